@@ -1,0 +1,61 @@
+"""The errors that poolcli raises on purpose."""
+
+import os
+from collections.abc import Iterable, Sequence
+
+
+class PoolError(ValueError):
+    """Input that cannot be pooled. The first line is the cause; later ones give details and a way out."""
+
+    def __init__(self, *lines: str) -> None:
+        super().__init__(*filter(None, lines))
+
+    def __str__(self) -> str:
+        return "\n".join(self.args)
+
+    def about(self, subject: object) -> "PoolError":
+        """The same error, naming the file or layer that it concerns."""
+        return type(self)(f"{subject}: {self.args[0]}", *self.args[1:])
+
+
+class UsageError(PoolError):
+    """A call that is wrong whatever the input holds."""
+
+
+def explain_failure(error: Exception) -> str:
+    """Any exception as a message for the user."""
+    if isinstance(error, MemoryError):
+        return "there is not enough memory\nset --max-memory lower, or use fewer threads with -j"
+    if isinstance(error, OSError) and error.strerror:
+        name = os.fsdecode(error.filename) if error.filename else ""
+        shown = name and ".poolcli-" not in name
+        return error.strerror[0].lower() + error.strerror[1:] + f": {name}" * bool(shown)
+    if isinstance(error, OSError):  # NumPy reports a short write so.
+        return f"reading or writing failed: {error}\ncheck that the disk has room"
+    if isinstance(error, PoolError):
+        return str(error)
+    return f"unexpected {type(error).__name__}: {error}\nthis is a fault in poolcli; POOLCLI_DEBUG=1 shows where"
+
+
+def wants_traceback(error: Exception) -> bool:
+    return bool(os.environ.get("POOLCLI_DEBUG")) and not isinstance(error, PoolError | OSError | MemoryError)
+
+
+def listed(words: Iterable[object], conjunction: str = "or") -> str:
+    """Join words as a sentence would: `a, b or c`."""
+    *first, last = map(str, words)
+    return f"{', '.join(first)} {conjunction} {last}" if first else last
+
+
+def counted(number: int, noun: str, plural: str = "") -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def suggestion(word: str, choices: Sequence[str]) -> str:
+    """The way out for a value that is not one of the choices."""
+    from difflib import get_close_matches
+
+    by_lower = {choice.lower(): choice for choice in choices}
+    near = get_close_matches(word.lower(), by_lower, n=1)
+    options = f"choose {listed(choices)}"
+    return f"did you mean {by_lower[near[0]]}? Otherwise {options}" if near else options

@@ -1,0 +1,239 @@
+"""Settings and a shape become a plan."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from . import dtypes, support
+from . import layout as layouts
+from .dialects import Dialect
+from .errors import PoolError, counted
+from .notation import show_shape
+from .plan import Plan, Quantization, Traits
+from .settings import Settings
+from .windows import Windows
+
+T = TypeVar("T")
+Shape = Sequence[int | None]
+NO_TRAITS = Traits()
+
+
+def check(settings: Settings) -> None:
+    """Refuse what no input could make right."""
+    support.require_features(settings.dialect, settings.op, support.features(settings))
+
+
+def make_plan(settings: Settings, shape: Shape, dtype: str | None = None, traits: Traits = NO_TRAITS) -> Plan:
+    """Plan one pooling. An unknown size counts as 1, and an unknown dtype as one that the call allows."""
+    check(settings)
+    require_cells(shape)
+    values = len(settings.kernel or settings.size or ())
+    outcome = outcome_of(lambda layout: make_plan(replace(settings, layout=layout), shape, dtype).out_shape)
+    layout, source = layouts.resolve(
+        shape, settings.layout, settings.dialect, values, outcome, traits.axes, traits.samples
+    )
+    pooled = layouts.pooled_axes(layout, values, settings.axes)
+    along = _pooled_windows(settings, shape, layout, pooled)
+    support.require_limits(settings, along, dtype)
+    windows = [Windows(size or 1, size or 1) for size in shape]
+    for axis, found in zip(pooled, along, strict=True):
+        windows[axis] = found
+    dtype = dtype or ("float32" if not settings.quantized else "int8" if (settings.zero_point or 0) < 0 else "uint8")
+    geometry = Plan(
+        settings.op,
+        layout,
+        source,
+        tuple(windows),
+        pooled,
+        dtype,
+        settings.dtype or dtypes.result_dtype(settings.op, dtype),
+        layouts.transposition(layout, settings.out_layout),
+    )
+    return _with_rules(geometry, settings, traits)
+
+
+def shape_facts(plan: Plan, shape: Shape) -> dict[str, Any]:
+    """The facts of a plan for a bare shape, whose unknown sizes stay unknown."""
+    result = [shape[axis] and plan.counts[axis] for axis in plan.out_order]
+    return plan.facts() | {"input_shape": list(shape), "output_shape": result, "dtype": None, "output_dtype": None}
+
+
+def require_cells(shape: Shape) -> None:
+    if not shape:
+        raise PoolError("the input is a single number, with no axis to pool")
+    if 0 in shape:
+        raise PoolError(f"the input {show_shape(shape)} is empty: one of its axes has size 0")
+
+
+def outcome_of(result_shape: Callable[[str], Sequence[int]]) -> Callable[[str], str]:
+    """Put in words what a layout would give."""
+
+    def outcome(layout: str) -> str:
+        try:
+            return f"the result is {show_shape(result_shape(layout))}"
+        except PoolError as error:
+            return str(error.args[0])
+
+    return outcome
+
+
+def per_axis(flag: str, values: Sequence[T], names: str) -> Sequence[T]:
+    if len(values) not in (1, len(names)):
+        raise PoolError(
+            f"{flag} has {len(values)} values, but {counted(len(names), 'axis is', 'axes are')} pooled ({names})",
+            "give one value, or one for each pooled axis" + "; uneven padding is before:after" * (flag == "--padding"),
+        )
+    return list(values) * (len(names) // len(values))
+
+
+def _pooled_windows(settings: Settings, shape: Shape, layout: str, pooled: Sequence[int]) -> list[Windows]:
+    names = "".join(layout[axis] for axis in pooled)
+    lengths = [size for axis in pooled if (size := shape[axis]) is not None]
+    if len(lengths) < len(pooled):
+        raise PoolError(f"the pooled axes ({names}) of {show_shape(shape)} ({layout}) need known sizes")
+    if settings.size:
+        counts = per_axis("--size", settings.size, names)
+        if any(length * count >= 2**62 for length, count in zip(lengths, counts, strict=True)):
+            raise PoolError(f"--size {show_shape(counts)} is too large for this input")
+        return list(map(Windows.fitted, lengths, counts))
+
+    dialect = settings.dialect
+    kernel = per_axis("--kernel", settings.kernel or (), names)
+    stride = per_axis(
+        "--stride", settings.stride or ((1,) if len(names) in dialect.unit_stride_ranks else kernel), names
+    )
+    dilation = per_axis("--dilation", settings.dilation or (1,), names)
+    padding = settings.padding or "valid"
+    pads = [padding] * len(names) if isinstance(padding, str) else per_axis("--padding", padding, names)
+    found = []
+    for name, n, k, s, d, pad in zip(names, lengths, kernel, stride, dilation, pads, strict=True):
+        windows = Windows.sliding(n, k, s, d, pad, settings.ceil, dialect.keeps_last_window)
+        if windows.span >= 2**60:
+            raise PoolError(f"kernel {k} with dilation {d} is too large")
+        if windows.count < 1:
+            padded = f", {n + windows.before + windows.after} with padding" * bool(windows.before or windows.after)
+            more = "--padding same" if dialect.has(settings.op, "same") else "more --padding"
+            raise PoolError(
+                "the window is larger than the input",
+                f"input {show_shape(shape)} ({layout}) has {name} = {n}{padded}; "
+                f"kernel {k}{f' with dilation {d}' * (d > 1)} spans {windows.span}",
+                f"try {more}, or a smaller --kernel{' or --dilation' * (d > 1)}",
+            )
+        found.append(windows)
+    return found
+
+
+def _with_rules(plan: Plan, settings: Settings, traits: Traits) -> Plan:
+    """Add the rules for values to a plan that has its windows."""
+    dialect, op = settings.dialect, settings.op
+    pad_mode = settings.pad_mode or _default_pad_mode(settings)
+    nodata, notes = resolve_nodata(settings.nodata, settings.like, plan.dtype, traits)
+    if nodata == (settings.zero_point or 0) and op != "avg":
+        pad_mode = "ignore"  # The padding would hold the very value that is left out.
+    skips_nan = settings.nan == "ignore" or (op == "max" and dialect.max_skips_nan)
+    if settings.kernel and not settings.stride and any(w.stride != w.kernel for w in plan.pooled_windows):
+        notes += (f"the stride defaulted to 1, as in {dialect.name}; -s sets another",)
+    return replace(
+        plan,
+        ceil=settings.ceil,
+        pad_mode=pad_mode,
+        counted="real" if pad_mode == "ignore" else "kernel" if dialect.counts_overhang else "padded",
+        divisor=settings.divisor,
+        norm=settings.norm or 2,
+        scaled_norm=op == "lp" and dialect.scaled_norm,
+        skip_nan=dtypes.is_float(plan.dtype) and (skips_nan or nodata != nodata),
+        floor=dialect.max_floor if op == "max" else None,
+        nodata=nodata,
+        rounding=settings.round or (dialect.rounding if op == "avg" and not settings.quantized else "even"),
+        quantization=_quantization(plan, settings),
+        index_weights=_index_weights(plan, dialect) if settings.indices else None,
+        joint=_is_joint(replace(plan, nodata=nodata), settings, traits),
+        like=settings.like,
+        notes=notes,
+    )
+
+
+def _default_pad_mode(settings: Settings) -> str:
+    if settings.op == "avg":
+        return settings.dialect.avg_padding or ("zero" if isinstance(settings.padding, tuple) else "ignore")
+    return settings.dialect.max_padding
+
+
+def resolve_nodata(
+    given: float | str | None, like: str | None, dtype: str, traits: Traits
+) -> tuple[float | None, tuple[str, ...]]:
+    """The value that is left out of every window, and any note about it."""
+    value = traits.nodata if given is None else given
+    if value is None or isinstance(value, str):
+        return None, ()
+    if like:
+        return None, (f"{like} knows no nodata, so the file's {value} is pooled as a value",)
+    if dtypes.is_float(dtype):
+        return value, ()
+    if dtypes.holds(dtype, value):
+        return int(value), ()
+    if given is None:
+        return None, ()
+    low, high = dtypes.INTEGER_RANGES[dtype]
+    raise PoolError(f"--nodata {value} cannot occur in {dtype} input", f"give a whole number from {low} to {high}")
+
+
+def _quantization(plan: Plan, settings: Settings) -> Quantization | None:
+    if not settings.quantized:
+        return None
+    zero_point = settings.zero_point or 0
+    if dtypes.is_float(plan.dtype) or plan.dtype in ("bool", "int64", "uint64"):
+        raise PoolError(f"--quant-scale and --zero-point are for integers of up to 32 bits, not for {plan.dtype}")
+    if not dtypes.holds(plan.dtype, zero_point):
+        low, high = dtypes.INTEGER_RANGES[plan.dtype]
+        raise PoolError(f"--zero-point {zero_point} is outside {plan.dtype}", f"give a value from {low} to {high}")
+    shift = None
+    # float32 arithmetic would lose digits of wider integers, so those are averaged exactly.
+    if plan.op == "avg" and not settings.round and dtypes.itemsize(plan.dtype) <= 2:
+        channel = layouts.channel_axis(plan.layout)
+        one_channel = channel is None or plan.shape[channel] == 1
+        shift = "after" if one_channel or (len(plan.pooled) == 3 and not settings.size) else "before"
+    return Quantization(settings.quant_scale or 1.0, zero_point, shift)
+
+
+def _index_weights(plan: Plan, dialect: Dialect) -> tuple[int, ...]:
+    channel = layouts.channel_axis(plan.layout)
+    channels = [] if channel is None or channel in plan.pooled else [channel]
+    batch = [axis for axis in range(len(plan.layout)) if axis not in (*plan.pooled, *channels)]
+    order = {
+        "plane": [*plan.pooled],
+        "item": [*plan.pooled, *channels],
+        "batch": [*batch, *channels, *plan.pooled],
+    }[dialect.index_origin]
+    return tuple(
+        math.prod(plan.shape[later] for later in order[order.index(axis) + 1 :]) if axis in order else 0
+        for axis in range(len(plan.layout))
+    )
+
+
+def _is_joint(plan: Plan, settings: Settings, traits: Traits) -> bool:
+    channel = layouts.channel_axis(plan.layout)
+    if plan.op != "avg":
+        return plan.op == "mode" and traits.colour and channel not in (None, *plan.pooled)
+    leaves_out = settings.nan == "ignore" or plan.nodata is not None
+    if settings.divisor or settings.quantized or leaves_out or channel in plan.pooled:
+        if settings.alpha == "weight":
+            raise PoolError(
+                "--alpha weight does not go with --divisor, --nodata, --nan, quantized input or pooled channels"
+            )
+        return False
+    return weighs_by_alpha(settings.alpha, settings.like, plan.layout, plan.shape, traits)
+
+
+def weighs_by_alpha(rule: str | None, like: str | None, layout: str, shape: Sequence[int], traits: Traits) -> bool:
+    channel = layouts.channel_axis(layout)
+    if rule != "weight":
+        return rule is None and traits.alpha and not like and channel is not None
+    if channel is not None and (traits.alpha or shape[channel] in (2, 4)):
+        return True
+    if traits.axes:  # A folder may mix pictures with and without alpha.
+        return False
+    raise PoolError(
+        f"--alpha weight needs 2 or 4 channels, alpha last, but the input is {show_shape(shape)} ({layout})"
+    )

@@ -1,0 +1,140 @@
+"""Whether a framework can do what a call asks, and which one can if it cannot."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from .dialects import DIALECTS, Dialect
+from .dtypes import is_float
+from .errors import PoolError, UsageError, listed
+from .settings import Settings
+from .windows import Windows
+
+_FEATURES = {
+    "global": "--global",
+    "adaptive": "adaptive windows (--size)",
+    "dilation": "--dilation",
+    "ceil": "--ceil",
+    "padding": "padding by numbers",
+    "uneven": "padding that differs before and after",
+    "same": "--padding same",
+    "same-lower": "--padding same-lower",
+    "pad-zero": "--pad-mode zero",
+    "pad-ignore": "--pad-mode ignore",
+    "divisor": "--divisor",
+    "indices": "--indices",
+    "quantized": "quantized input",
+    "nan-propagate": "--nan propagate",
+    "nan-ignore": "--nan ignore",
+    "nodata": "--nodata",
+    "align": "--method align",
+    "align-max": "--reduce max",
+    "pool": "--method pool",
+}
+
+
+class _Call(NamedTuple):
+    settings: Settings
+    windows: Sequence[Windows]
+    dtype: str | None
+
+    @property
+    def pads(self) -> list[tuple[int, int]]:
+        """The larger padding that is given as a number, and the kernel, of each padded axis."""
+        if isinstance(self.settings.padding, str):
+            return []
+        return [(max(w.before, w.after), w.kernel) for w in self.windows if w.before or w.after]
+
+    @property
+    def dilated(self) -> bool:
+        return any(w.dilation > 1 for w in self.windows)
+
+
+# Each limit: what the framework demands, and the test for a call that breaks it.
+_LIMITS: dict[str, tuple[str, Callable[[_Call], bool]]] = {
+    "pad-half-kernel": ("pads by at most half the kernel", lambda c: any(2 * pad > k for pad, k in c.pads)),
+    "pad-below-kernel": ("pads by less than the kernel", lambda c: any(pad >= k for pad, k in c.pads)),
+    "numbers-up-to-2d": ("has no padding by numbers in 3-D", lambda c: len(c.windows) > 2 and bool(c.pads)),
+    "dilation-alone": (
+        "dilates only with stride 1 and no padding",
+        lambda c: c.dilated and (c.settings.padding == "same" or bool(c.pads) or any(w.stride > 1 for w in c.windows)),
+    ),
+    "plain-2d-indices": (
+        "gives indices only in 2-D, with valid or same padding and no dilation",
+        lambda c: c.settings.indices and (len(c.windows) != 2 or bool(c.pads) or c.dilated),
+    ),
+    "3d-avg-fits": (
+        "averages in 3-D only if the kernel fits the input without padding",
+        lambda c: (
+            c.settings.op != "max"
+            and not c.settings.quantized
+            and len(c.windows) == 3
+            and any(w.length < w.kernel for w in c.windows)
+        ),
+    ),
+    "whole-norm": ("takes only a whole number as --norm", lambda c: not float(c.settings.norm or 2).is_integer()),
+    "square": (
+        "needs the same kernel, stride and padding on both axes",
+        lambda c: len({(w.kernel, w.stride, w.before) for w in c.windows}) > 1,
+    ),
+    "integers": ("pools quantized integers, not floats", lambda c: c.dtype is not None and is_float(c.dtype)),
+    "stride-within-kernel": (
+        "needs a stride no larger than the kernel",
+        lambda c: any(w.stride > w.kernel for w in c.windows),
+    ),
+}
+
+
+def features(settings: Settings) -> Iterator[str]:
+    """The features that a call needs."""
+    if settings.size:
+        yield "global" if set(settings.size) == {1} else "adaptive"
+    if settings.dilation and max(settings.dilation) > 1:
+        yield "dilation"
+    if isinstance(settings.padding, tuple):
+        if any(map(any, settings.padding)):
+            yield "padding"
+        if any(before != after for before, after in settings.padding):
+            yield "uneven"
+    elif settings.padding and settings.padding != "valid":
+        yield settings.padding
+    if settings.pad_mode:
+        yield f"pad-{settings.pad_mode}"
+    if settings.nan:
+        yield f"nan-{settings.nan}"
+    if settings.nodata not in (None, "none"):
+        yield "nodata"
+    yield from (name for name in ("ceil", "divisor", "indices", "quantized") if getattr(settings, name))
+
+
+def _lack(dialect: Dialect, op: str, needs: Iterable[str]) -> str | None:
+    if op not in dialect.offers:
+        return f"has no {op} pooling"
+    return next((f"has no {_FEATURES[need]} for {op}" for need in needs if not dialect.has(op, need)), None)
+
+
+def _breach(dialect: Dialect, call: _Call) -> str | None:
+    if len(call.windows) not in dialect.ranks:
+        return f"pools in {listed((f'{rank}-D' for rank in dialect.ranks), 'and')}, not in {len(call.windows)}-D"
+    return next((rule for rule, broken in map(_LIMITS.__getitem__, dialect.limits) if broken(call)), None)
+
+
+def _way_out(objection: Callable[[Dialect], str | None]) -> str:
+    able = [name for name, dialect in DIALECTS.items() if not objection(dialect)]
+    if not able:
+        return "no other framework can do this either, but poolcli can: leave out --like"
+    return f"{listed(able, 'and')} can do this: try --like {able[0]}, or leave out --like"
+
+
+def require_features(dialect: Dialect, op: str, needs: Iterable[str]) -> None:
+    """Refuse a call that the framework has no option for, whatever the input."""
+    needs = list(needs)
+    if lack := _lack(dialect, op, needs):
+        raise UsageError(f"{dialect.name} {lack}", _way_out(lambda other: _lack(other, op, needs)))
+
+
+def require_limits(settings: Settings, windows: Sequence[Windows], dtype: str | None) -> None:
+    """Refuse windows that the framework would refuse."""
+    call = _Call(settings, windows, dtype)
+    if settings.like and (breach := _breach(settings.dialect, call)):
+        way_out = _way_out(lambda other: _lack(other, settings.op, features(settings)) or _breach(other, call))
+        raise PoolError(f"{settings.like} {breach}", way_out)

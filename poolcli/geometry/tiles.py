@@ -1,0 +1,150 @@
+"""Cutting a plan into tiles. Threads, streaming and clusters all work on these."""
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from .plan import Plan
+from .windows import Windows
+
+Region = tuple[slice, ...]
+
+# A tile of overlapping windows spans this many halos, so that little is read twice.
+_HALOS_PER_TILE = 4
+# Folding by parts pays only if the state that it keeps is much smaller than the input.
+_SMALL_STATE = 4
+
+
+def whole(shape: Sequence[int]) -> Region:
+    return tuple(slice(0, size) for size in shape)
+
+
+def shape_of(region: Region) -> tuple[int, ...]:
+    return tuple(part.stop - part.start for part in region)
+
+
+def cells(region: Region) -> int:
+    return math.prod(shape_of(region))
+
+
+def within(region: Region, outer: Region) -> Region:
+    """A region counted from the corner of one that contains it."""
+    return tuple(slice(a.start - b.start, a.stop - b.start) for a, b in zip(region, outer, strict=True))
+
+
+def overlap(first: Region, second: Region) -> Region:
+    return tuple(slice(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(first, second, strict=True))
+
+
+def cut(region: Region, steps: Sequence[int]) -> Iterator[Region]:
+    """The pieces of a region, in row-major order."""
+    runs = (
+        [slice(start, min(start + step, part.stop)) for start in range(part.start, part.stop, step)]
+        for part, step in zip(region, steps, strict=True)
+    )
+    return itertools.product(*runs)
+
+
+class Tile(NamedTuple):
+    """Some windows of a plan and some of the input. Taps outside that input are left out."""
+
+    windows: tuple[Windows, ...]
+    outputs: Region
+    inputs: Region
+
+    @classmethod
+    def of(cls, windows: tuple[Windows, ...], outputs: Region | None = None) -> "Tile":
+        """The tile that reads all that these outputs need. By default, all outputs."""
+        outputs = outputs or whole([w.count for w in windows])
+        return cls(windows, outputs, tuple(w.reads(part) for w, part in zip(windows, outputs, strict=True)))
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return shape_of(self.outputs)
+
+    def axes(self) -> Iterator[tuple[Windows, slice, slice]]:
+        return zip(self.windows, self.outputs, self.inputs, strict=True)
+
+    def covering(self) -> "Tile":
+        """The same tile, reading also the cells that lie before the next tile's windows or after the last."""
+        inputs = (
+            slice(
+                part.start, max(part.stop, w.length if run.stop == w.count else min(w.taps(run.stop).start, w.length))
+            )
+            for w, run, part in self.axes()
+        )
+        return self._replace(inputs=tuple(inputs))
+
+    def split(self, steps: Sequence[int]) -> list["Tile"]:
+        return [Tile.of(self.windows, outputs) for outputs in cut(self.outputs, steps)]
+
+
+def load(windows: Sequence[Windows], steps: Sequence[int]) -> int:
+    """The cells that a tile of this many outputs holds: of input or of result, whichever has more."""
+    return max(math.prod(w.reach(step) for w, step in zip(windows, steps, strict=True)), math.prod(steps))
+
+
+def tile_steps(
+    plan: Plan,
+    shape: Sequence[int],
+    target: int,
+    chunks: Sequence[int] | None = None,
+    blocks: Sequence[int] | None = None,
+    limit: int | None = None,
+) -> list[int]:
+    """How many outputs, out of `shape`, a tile takes on each axis to hold about `target` cells.
+
+    The first axes are cut first, which keeps tiles contiguous. A tile covers the input's `chunks`
+    and several halos, even past the target, unless that takes it past `limit`. It always holds
+    whole `blocks` of the output.
+    """
+    windows, ones = plan.windows, [1] * len(shape)
+    units = [size if axis == plan.joint_axis else min((blocks or ones)[axis], size) for axis, size in enumerate(shape)]
+    steps = list(shape)
+    for axis, (w, unit, chunk) in enumerate(zip(windows, units, chunks or ones, strict=True)):
+        excess = load(windows, steps) / target
+        if excess <= 1:
+            break
+        per_chunk = -(-chunk // w.stride)
+        grain = per_chunk if unit == 1 else unit
+        halo = max(w.span - w.stride, 0) if plan.splittable else 0
+        least = max(per_chunk, -(-_HALOS_PER_TILE * halo // w.stride))
+        pieces = math.ceil(excess)
+        step = max(-(-steps[axis] // pieces), least)
+        steps[axis] = min(-(-step // grain) * grain, steps[axis])
+    while limit and held(plan, steps, target, chunks) > limit:
+        halves = [max(step // 2 // unit, 1) * unit for step, unit in zip(steps, units, strict=True)]
+        options = [[*steps[:axis], half, *steps[axis + 1 :]] for axis, half in enumerate(halves) if half < steps[axis]]
+        if not options:
+            break
+        steps = min(options, key=lambda option: (load(windows, option), -min(option[axis] for axis in plan.pooled)))
+    return steps
+
+
+def part_steps(plan: Plan, reach: Sequence[int], outputs: int, target: int, chunks: Sequence[int] | None) -> list[int]:
+    """How many input cells each part of a tile takes on each axis: `reach` itself if it is not cut."""
+    steps = list(reach)
+    if not plan.splittable or math.prod(reach) < max(2 * target, _SMALL_STATE * outputs):
+        return steps
+    for axis in (axis for axis in plan.pooled if not plan.windows[axis].is_identity):
+        chunk = chunks[axis] if chunks else 1
+        fitting = steps[axis] * max(target, outputs) // math.prod(steps)
+        steps[axis] = min(max(fitting // chunk, 1) * chunk, steps[axis])
+    return steps
+
+
+def parts(plan: Plan, tile: Tile, target: int, chunks: Sequence[int] | None = None) -> list[Tile]:
+    """Cut the input of a tile whose windows are too large to read at once."""
+    reach = shape_of(tile.inputs)
+    steps = part_steps(plan, reach, cells(tile.outputs), target, chunks)
+    if tuple(steps) == reach:
+        return [tile]
+    return [tile._replace(inputs=inputs) for inputs in cut(tile.inputs, steps)]
+
+
+def held(plan: Plan, steps: Sequence[int], target: int, chunks: Sequence[int] | None = None) -> int:
+    """Like `load`, for a tile that is read in parts where it can be."""
+    reach = [w.reach(step) for w, step in zip(plan.windows, steps, strict=True)]
+    outputs = math.prod(steps)
+    return max(math.prod(part_steps(plan, reach, outputs, target, chunks)), outputs)

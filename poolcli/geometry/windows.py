@@ -1,0 +1,119 @@
+"""The windows along one axis, in the coordinates of the whole array."""
+
+import math
+from typing import NamedTuple
+
+
+class Windows(NamedTuple):
+    """`count` windows over `length` cells. The defaults describe an axis that is not pooled."""
+
+    length: int
+    count: int  # type: ignore[assignment]  # Hides tuple.count, which nothing needs.
+    kernel: int = 1  # For adaptive windows, the widest.
+    stride: int = 1
+    dilation: int = 1
+    before: int = 0
+    after: int = 0
+    adaptive: bool = False
+
+    @classmethod
+    def sliding(
+        cls,
+        length: int,
+        kernel: int,
+        stride: int,
+        dilation: int = 1,
+        padding: tuple[int, int] | str = (0, 0),
+        ceil: bool = False,
+        keep_last: bool = False,
+    ) -> "Windows":
+        """Slide a kernel along an axis. The count is below 1 if it does not fit."""
+        span = dilation * (kernel - 1) + 1
+        if padding == "valid":
+            before = after = 0
+        elif isinstance(padding, str):
+            total = max((-(-length // stride) - 1) * stride + span - length, 0)
+            before = total // 2 if padding == "same" else total - total // 2
+            after = total - before
+        else:
+            before, after = padding
+        count = (length + before + after - span + (stride - 1 if ceil else 0)) // stride + 1
+        if ceil and not keep_last and (count - 1) * stride - before >= length:
+            count -= 1
+        return cls(length, count, kernel, stride, dilation, before, after)
+
+    @classmethod
+    def fitted(cls, length: int, count: int) -> "Windows":
+        """Adaptive windows. Where the count divides the length, they are plain sliding ones."""
+        if length % count == 0:
+            return cls(length, count, length // count, length // count)
+        widest = -(-(length + count - math.gcd(length, count)) // count)
+        return cls(length, count, widest, max(length // count, 1), adaptive=True)
+
+    @property
+    def span(self) -> int:
+        return self.dilation * (self.kernel - 1) + 1
+
+    @property
+    def is_identity(self) -> bool:
+        return self.kernel == self.stride == 1 and self.count == self.length and not self.before
+
+    def taps(self, index: int) -> range:
+        """The positions under one window, those in the padding included."""
+        if self.adaptive:
+            return range(index * self.length // self.count, -(-(index + 1) * self.length // self.count))
+        start = index * self.stride - self.before
+        return range(start, start + self.span, self.dilation)
+
+    def taps_within(self, index: int, low: int, high: int) -> range:
+        taps = self.taps(index)
+        skipped = max(-(-(low - taps.start) // taps.step), 0)
+        return range(taps.start + skipped * taps.step, min(taps.stop, high), taps.step)
+
+    def real_taps(self, index: int) -> range:
+        return self.taps_within(index, 0, self.length)
+
+    def reads(self, outputs: slice) -> slice:
+        """The cells under a run of windows."""
+        start = min(max(self.taps(outputs.start).start, 0), self.length)
+        return slice(start, max(min(self.taps(outputs.stop - 1).stop, self.length), start))
+
+    def reach(self, count: int) -> int:
+        """The most cells that lie under `count` neighbouring windows."""
+        if self.adaptive:
+            return min(-(-count * self.length // self.count) + 1, self.length)
+        return min((count - 1) * self.stride + self.span, self.length)
+
+    def counted(self, rule: str) -> tuple[int, int]:
+        """The positions whose taps an average divides by: `real`, `padded`, or the whole `kernel`."""
+        if rule == "real":
+            return 0, self.length
+        return -self.before, self.length + self.after + (self.overhang if rule == "kernel" else 0)
+
+    @property
+    def overhang(self) -> int:
+        """How far ceil mode lets the last window reach past the padding."""
+        return max(self.taps(self.count - 1).stop - self.length - self.after, 0)
+
+    @property
+    def may_be_empty(self) -> bool:
+        """False if every window surely holds a real cell."""
+        ends = self.real_taps(0), self.real_taps(self.count - 1)
+        return not all(ends) or self.dilation > self.length
+
+    @property
+    def dropped(self) -> int:
+        """Trailing cells that no window reads."""
+        if self.adaptive:
+            return 0
+        last = min(self.count - 1, (self.length - 1 + self.before) // self.stride)
+        # With dilation, an earlier window can reach further than the last one's real taps.
+        candidates = (self.real_taps(i) for i in range(last, max(last - min(self.dilation, 4096) - 1, -1), -1))
+        return self.length - 1 - max((taps[-1] for taps in candidates if taps), default=-1)
+
+    @property
+    def grid(self) -> tuple[float, float]:
+        """Where the result lies, in input cells: the size of its cells and the edge of the first."""
+        if self.adaptive:
+            return self.length / self.count, 0.0
+        return self.stride, (self.span - self.stride) / 2 - self.before
