@@ -1,0 +1,108 @@
+"""The kernels in C++: this hands them their arguments, and leaves to NumPy what they do not cover."""
+
+import math
+from types import ModuleType
+
+import numpy as np
+
+from ..geometry.tiles import Tile
+from .portable import Kernels
+from .sampling import AxisTaps
+from .taps import NOTHING_MISSING, Array, DType, Missing, most_taps
+
+# Beyond this many taps, sorting each window alone beats a sorting network across windows.
+_LARGEST_STACK = 1024
+_ROI_DTYPES = ("uint8", "uint16", "float32", "float64")
+
+
+def _covers(array: Array) -> bool:
+    return array.dtype.kind in "iu" or array.dtype.char in "fd"
+
+
+def _axes(tile: Tile, counted: str = "real") -> list[tuple[int, ...]]:
+    """The fields of `Axis` in native/grid.hpp."""
+    return [
+        (
+            *(inputs.start, outputs.start, w.length, w.count * w.adaptive),
+            *(w.kernel, w.stride, w.dilation, w.before, *w.counted(counted)),
+        )
+        for w, outputs, inputs in tile.axes()
+    ]
+
+
+def _rows(slab: Array) -> Array:
+    """The kernels take any strides, but vectorise only along contiguous rows."""
+    return slab if slab.strides[-1] == slab.itemsize else np.ascontiguousarray(slab)
+
+
+def _stackable(slab: Array, tile: Tile) -> bool:
+    return _covers(slab) and math.prod(most_taps(w, inputs) for w, _, inputs in tile.axes()) <= _LARGEST_STACK
+
+
+class CompiledKernels(Kernels):
+    compiled = True
+
+    def __init__(self, native: ModuleType) -> None:
+        self._native = native
+        self._convert_halves = getattr(native, "convert_halves", None)
+
+    def fold(
+        self,
+        op: str,
+        slab: Array,
+        tile: Tile,
+        dtype: DType,
+        missing: Missing = NOTHING_MISSING,
+        out: Array | None = None,
+    ) -> Array:
+        if not _covers(slab) or dtype.char == "g" or not slab.size:
+            return super().fold(op, slab, tile, dtype, missing, out)
+        out = np.empty(tile.shape, dtype) if out is None else out
+        if self._native.fold(op, _rows(slab), out, _axes(tile), *missing):
+            raise FloatingPointError
+        return out
+
+    def average(self, slab: Array, tile: Tile, counted: str, dtype: DType, small: bool, out: Array) -> bool:
+        if not _covers(slab) or not slab.size:
+            return False
+        return not self._native.average(_rows(slab), out, _axes(tile, counted), np.empty(1, dtype), small)
+
+    def locate(self, op: str, slab: Array, tile: Tile, missing: Missing) -> tuple[Array, Array]:
+        if not _stackable(slab, tile):
+            return super().locate(op, slab, tile, missing)
+        values, places = np.empty(tile.shape, slab.dtype), np.empty(tile.shape, np.int32)
+        self._native.select(op, _rows(slab), values, places, _axes(tile), *missing, 0)
+        return values, places
+
+    def rank(self, op: str, slab: Array, tile: Tile, missing: Missing) -> tuple[Array, Array]:
+        if not _stackable(slab, tile):
+            return super().rank(op, slab, tile, missing)
+        lows = np.empty(tile.shape, slab.dtype)
+        highs = np.empty_like(lows) if op == "median" else lows
+        self._native.select(op, _rows(slab), lows, highs, _axes(tile), *missing, missing.blank)
+        return lows, highs
+
+    def regions(
+        self, rule: str, slab: Array, out: Array, boxes: Array, rows: AxisTaps, columns: AxisTaps, top: int, left: int
+    ) -> None:
+        if not _covers(out):
+            return super().regions(rule, slab, out, boxes, rows, columns, top, left)
+        if slab.dtype.name not in _ROI_DTYPES:
+            slab = slab.astype(out.dtype, copy=False)
+        tables = (*rows[:3], top, *columns[:3], left)
+        self._native.regions(rule, slab, out, boxes, rows.grid * columns.grid, *tables)
+
+    def widen(self, halves: Array) -> Array:
+        if not self._convert_halves:
+            return super().widen(halves)
+        floats = np.empty(halves.shape, np.float32)
+        self._convert_halves(np.ascontiguousarray(halves), floats)
+        return floats
+
+    def narrow(self, floats: Array, out: Array) -> bool:
+        if not self._convert_halves:
+            return False
+        halves = np.empty(floats.shape, np.float16)
+        overflowed = self._convert_halves(np.ascontiguousarray(floats), halves)
+        out[...] = halves
+        return not overflowed

@@ -1,0 +1,108 @@
+// Python objects as C++ values, and C++ failures as Python exceptions.
+#pragma once
+
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+
+#include <new>
+
+#include "grid.hpp"
+
+// Thrown once a Python exception is set.
+struct PythonError {};
+
+inline void require(bool condition, const char* message) {
+    if (condition) return;
+    if (!PyErr_Occurred()) PyErr_SetString(PyExc_TypeError, message);
+    throw PythonError{};
+}
+
+template <PyObject* (*function)(PyObject*)> PyObject* guarded(PyObject*, PyObject* args) {
+    try {
+        return function(args);
+    } catch (const PythonError&) {
+        return nullptr;
+    } catch (const std::exception&) {  // Only allocations throw.
+        return PyErr_NoMemory();
+    }
+}
+
+class WithoutGil {
+  public:
+    WithoutGil() : state_(PyEval_SaveThread()) {}
+    ~WithoutGil() { PyEval_RestoreThread(state_); }
+
+  private:
+    PyThreadState* state_;
+};
+
+template <class T> struct Type {
+    using type = T;
+};
+
+// An aligned array in native byte order.
+class Array {
+  public:
+    Array(PyObject* object, int flags) { require(!PyObject_GetBuffer(object, &view_, flags | PyBUF_RECORDS_RO), ""); }
+    Array(const Array&) = delete;
+    ~Array() { PyBuffer_Release(&view_); }
+
+    template <class T = char> T* data() const { return static_cast<T*>(view_.buf); }
+    int ndim() const { return view_.ndim; }
+    i64 size(int axis) const { return view_.shape[axis]; }
+    i64 step(int axis) const { return view_.strides[axis]; }
+    i64 item() const { return view_.itemsize; }
+    i64 count() const { return view_.len / view_.itemsize; }
+
+    template <class T> bool holds() const {
+        const char code = view_.format[std::strlen(view_.format) - 1];
+        return item() == sizeof(T) && std::strchr(kIsFloat<T> ? "fd" : std::is_signed_v<T> ? "bhilq" : "?BHILQ", code);
+    }
+
+    template <class T> T* as() const {
+        require(holds<T>(), "an array has the wrong dtype");
+        return data<T>();
+    }
+
+    // body(Type<T>) for the array's own type.
+    template <class Body> void dispatch(Body body) const {
+        among<uint8_t, int8_t, uint16_t, int16_t, uint32_t, int32_t, uint64_t, int64_t, float, double>(body);
+    }
+
+    template <class... T, class Body> void among(Body body) const {
+        require(((holds<T>() && (body(Type<T>{}), true)) || ...), "no kernel for this dtype");
+    }
+
+  private:
+    Py_buffer view_;
+};
+
+constexpr int kRead = 0, kWrite = PyBUF_WRITABLE, kFlat = PyBUF_C_CONTIGUOUS;
+
+// `windows` has a tuple for each axis, with the fields of Axis from `origin` on.
+inline Grid read_grid(const Array& input, const Array& output, PyObject* windows) {
+    require(PyList_Size(windows) == input.ndim() && output.ndim() == input.ndim(), "the ranks differ");
+    std::vector<Axis> axes;
+    for (int i = 0; i < input.ndim(); ++i) {
+        long long v[10];
+        const int parsed =
+            PyArg_ParseTuple(PyList_GetItem(windows, i), "LLLLLLLLLL", v, v + 1, v + 2, v + 3, v + 4, v + 5, v + 6, v + 7, v + 8, v + 9);
+        require(parsed && input.size(i) && output.size(i), "a tile is empty");
+        axes.push_back({input.size(i), input.step(i), output.size(i), output.step(i), v[0], v[1], v[2], v[3], v[4], v[5], v[6], v[7], v[8], v[9]});
+    }
+    return Grid(input.data(), output.data(), std::move(axes), input.item(), output.item());
+}
+
+template <class T> T read_number(PyObject* number) {
+    T value;
+    if constexpr (kIsFloat<T>) value = PyFloat_AsDouble(number);
+    else value = PyLong_AsUnsignedLongLongMask(number);
+    require(!PyErr_Occurred(), "");
+    return value;
+}
+
+template <class T> Cells<T> read_cells(PyObject* nodata, bool skip_nan, Bits<T> flip = 0) {
+    Cells<T> cells{flip, nodata != Py_None, skip_nan && kIsFloat<T>};
+    if (cells.has_nodata) cells.nodata = cells.flipped(read_number<T>(nodata));
+    return cells;
+}

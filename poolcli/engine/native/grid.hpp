@@ -1,0 +1,146 @@
+// A tile as the kernels see it: rows of pixels, and the windows along each axis.
+#pragma once
+
+#include <vector>
+
+#include "cells.hpp"
+
+struct Window {
+    i64 first;    // Its first tap inside the slab, counted from the slab's start.
+    i64 taps;     // How many of its taps lie inside the slab.
+    i64 counted;  // Its factor of an average's divisor.
+};
+
+// One axis of a tile. Positions are those of the whole array, as in geometry/windows.py.
+struct Axis {
+    i64 cells = 1, step = 0;        // The slab's size, and its stride in bytes.
+    i64 outputs = 1, out_step = 0;  // The same for the result.
+    i64 origin = 0, first_output = 0;
+    i64 length = 1, bins = 0;  // `bins` is 0 unless the windows are adaptive.
+    i64 kernel = 1, stride = 1, dilation = 1, before = 0;
+    i64 counted_low = 0, counted_high = 1;
+
+    // Windows of `kernel` neighbouring cells, side by side.
+    static Axis plain(i64 outputs, i64 kernel, i64 step, i64 out_step) {
+        const i64 cells = outputs * kernel;
+        return {cells, step, outputs, out_step, 0, 0, cells, 0, kernel, kernel, 1, 0, 0, cells};
+    }
+
+    i64 span() const { return dilation * (kernel - 1) + 1; }
+    i64 most_taps() const { return std::min(kernel, (cells + dilation - 1) / dilation); }
+
+    // Where a sliding window starts, counted from the slab's start. It can lie outside the slab.
+    i64 start(i64 output) const { return (first_output + output) * stride - before - origin; }
+
+    bool is_identity() const { return !bins && kernel == 1 && stride == 1 && start(0) == 0 && outputs == cells; }
+
+    bool is_one_window() const {
+        const Window only = window(0);
+        return outputs == 1 && dilation == 1 && only.taps == cells && only.counted == cells;
+    }
+
+    INLINE Window window(i64 output) const {
+        i64 from = start(output), count = kernel;
+        if (bins) {
+            const i64 bin = first_output + output;
+            from = bin * length / bins - origin;
+            count = ((bin + 1) * length + bins - 1) / bins - origin - from;
+        }
+        if (from >= 0 && from + (count - 1) * dilation < cells) return {from, count, count};
+        // How many taps lie before a position.
+        const auto below = [&](i64 position) {
+            const i64 distance = std::max<i64>(position - from, 0);
+            return std::min(dilation == 1 ? distance : (distance + dilation - 1) / dilation, count);
+        };
+        const i64 skipped = below(0), taps = below(cells) - skipped;
+        return {taps ? from + skipped * dilation : 0, taps, below(counted_high - origin) - below(counted_low - origin)};
+    }
+};
+
+// The rows of one window on the outer axes, or on all axes but the row's own.
+using Rows = std::vector<const char*>;
+
+// Every axis but the last pooled one only chooses rows, so any rank and layout takes the same loops.
+struct Grid {
+    const char* input;
+    char* output;
+    std::vector<Axis> outer;
+    Axis height, width;
+    i64 channels = 1;  // Contiguous values at each position of a row.
+
+    // Larger pixels are better folded as rows of their own.
+    static constexpr i64 kLargestPixel = 2048;
+    // A small plane under one window is quicker as one row.
+    static constexpr i64 kLargestMergedRow = 4096;
+
+    Grid(const char* input, char* output, std::vector<Axis> axes, i64 item, i64 out_item)
+        : input(input), output(output) {
+        const auto trivial = [](const Axis& axis) { return axis.cells == 1 && axis.is_identity(); };
+        axes.erase(std::remove_if(axes.begin(), axes.end(), trivial), axes.end());
+        const auto continues_pixel = [&] {
+            if (axes.empty()) return false;
+            const Axis& last = axes.back();
+            return (last.cells == 1 || last.step == channels * item) &&
+                   (last.outputs == 1 || last.out_step == channels * out_item);
+        };
+        const auto take = [&] {
+            const Axis last = axes.back();
+            axes.pop_back();
+            return last;
+        };
+        while (continues_pixel() && axes.back().is_identity()) channels *= take().cells;
+        if (continues_pixel() && channels * item <= kLargestPixel) {
+            width = take();
+            while (!axes.empty() && width.is_one_window() && axes.back().is_one_window() &&
+                   axes.back().step == width.cells * channels * item &&
+                   axes.back().step * axes.back().cells <= kLargestMergedRow) {
+                width = Axis::plain(1, take().cells * width.cells, 0, 0);
+            }
+        } else {
+            width = Axis::plain(std::exchange(channels, 1), 1, 0, 0);
+        }
+        if (!axes.empty()) height = take();
+        outer = std::move(axes);
+    }
+
+    // visit(planes, result, counted) for each window on the outer axes, in row-major order.
+    // With `keep_absent`, a tap that a window lacks stays in the list as null.
+    template <class Visit> void each_plane(bool keep_absent, Visit visit) const {
+        std::vector<Rows> levels(outer.size() + 1);
+        levels[0] = {input};
+        descend(0, levels, output, 1, keep_absent, visit);
+    }
+
+  private:
+    template <class Visit>
+    void descend(size_t depth, std::vector<Rows>& levels, char* result, i64 counted, bool keep, Visit& visit) const {
+        if (depth == outer.size()) return visit(levels[depth], result, counted);
+        const Axis& axis = outer[depth];
+        Rows& planes = levels[depth + 1];
+        for (i64 i = 0; i < axis.outputs; ++i) {
+            const Window window = axis.window(i);
+            const i64 taps = keep ? axis.most_taps() : window.taps;
+            planes.clear();
+            for (const char* base : levels[depth])
+                for (i64 tap = 0; tap < taps; ++tap) {
+                    const bool real = base && tap < window.taps;
+                    planes.push_back(real ? base + (window.first + tap * axis.dilation) * axis.step : nullptr);
+                }
+            descend(depth + 1, levels, result + i * axis.out_step, counted * window.counted, keep, visit);
+        }
+    }
+};
+
+// Scratch memory that starts on a cache line, with room for vectors that run past its end.
+template <class T> class Scratch {
+  public:
+    T* reserve(i64 count) {
+        const size_t needed = count + 4 * kLine / sizeof(T);
+        if (memory_.size() < needed) memory_.resize(needed);
+        return memory_.data() + (-reinterpret_cast<uintptr_t>(memory_.data()) % kLine) / sizeof(T);
+    }
+
+  private:
+    static constexpr size_t kLine = 64;
+    std::vector<T> memory_;
+};

@@ -1,0 +1,148 @@
+// Short vectors on top of the GCC and Clang vector extension, and the ways to combine them.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <cstring>
+#include <limits>
+#include <type_traits>
+#include <utility>
+
+#ifdef __AVX2__
+#include <immintrin.h>
+#endif
+
+#define INLINE __attribute__((always_inline))
+
+using i64 = std::int64_t;
+
+#ifdef __AVX2__
+constexpr int kVectorBytes = 32;
+#else
+constexpr int kVectorBytes = 16;
+#endif
+
+template <class T> constexpr int kLanes = kVectorBytes / sizeof(T);
+template <class T> constexpr bool kIsFloat = std::is_floating_point_v<T>;
+template <class T>
+using Bits = std::conditional_t<sizeof(T) == 1, int8_t, std::conditional_t<sizeof(T) == 2, int16_t,
+                                std::conditional_t<sizeof(T) == 4, int32_t, int64_t>>>;
+template <int N> using Constant = std::integral_constant<int, N>;
+
+template <class T, int N> struct VectorOf {
+    typedef T type __attribute__((vector_size(N * sizeof(T))));
+};
+template <class T, int N> using Vector = typename VectorOf<T, N>::type;
+template <class V> using Lane = std::decay_t<decltype(std::declval<V>()[0])>;
+template <class V> constexpr int kWidth = sizeof(V) / sizeof(Lane<V>);
+
+template <int N, class T> INLINE inline Vector<T, N> load(const T* from) {
+    Vector<T, N> vector;
+    std::memcpy(&vector, from, sizeof vector);
+    return vector;
+}
+
+template <class V> INLINE inline void store(Lane<V>* to, V vector) { std::memcpy(to, &vector, sizeof vector); }
+
+template <int N, class T> INLINE inline Vector<T, N> splat(T value) { return value - Vector<T, N>{}; }
+
+// Convert each lane. Compilers vectorise this well only if the width at most doubles or halves at a time.
+template <class To, class V> INLINE inline auto convert(V vector) {
+    using From = Lane<V>;
+    if constexpr (!kIsFloat<From> && sizeof(From) < 4 && (sizeof(To) > 2 * sizeof(From))) {
+        return convert<To>(convert<std::conditional_t<sizeof(From) == 1, int16_t, int32_t>>(vector));
+    } else if constexpr (!kIsFloat<To> && sizeof(To) < 4 && sizeof(From) > 2 * sizeof(To)) {
+        return convert<To>(convert<std::conditional_t<sizeof(From) == 8, int32_t, int16_t>>(vector));
+    } else if constexpr (kIsFloat<From> != kIsFloat<To> && std::min(sizeof(From), sizeof(To)) < 4) {
+        return convert<To>(convert<int32_t>(vector));
+    } else {
+        return __builtin_convertvector(vector, Vector<To, kWidth<V>>);
+    }
+}
+
+// Load N values as a wider type. GCC would do the usual cases in halves.
+template <class To, int N, class From> INLINE inline Vector<To, N> load_as(const From* from) {
+#ifdef __AVX2__
+    using V = Vector<To, N>;
+    if constexpr (sizeof(V) == 32 && sizeof(To) > sizeof(From) && kIsFloat<To> == kIsFloat<From>) {
+        __m128i raw{};
+        std::memcpy(&raw, from, N * sizeof(From));
+        constexpr bool sign = std::is_signed_v<From>;
+        constexpr int bytes = 10 * sizeof(From) + sizeof(To);
+        if constexpr (kIsFloat<From>) return V(_mm256_cvtps_pd(__m128(raw)));
+        else if constexpr (bytes == 12) return V(sign ? _mm256_cvtepi8_epi16(raw) : _mm256_cvtepu8_epi16(raw));
+        else if constexpr (bytes == 14) return V(sign ? _mm256_cvtepi8_epi32(raw) : _mm256_cvtepu8_epi32(raw));
+        else if constexpr (bytes == 18) return V(sign ? _mm256_cvtepi8_epi64(raw) : _mm256_cvtepu8_epi64(raw));
+        else if constexpr (bytes == 24) return V(sign ? _mm256_cvtepi16_epi32(raw) : _mm256_cvtepu16_epi32(raw));
+        else if constexpr (bytes == 28) return V(sign ? _mm256_cvtepi16_epi64(raw) : _mm256_cvtepu16_epi64(raw));
+        else return V(sign ? _mm256_cvtepi32_epi64(raw) : _mm256_cvtepu32_epi64(raw));
+    }
+#endif
+    return convert<To>(load<N>(from));
+}
+
+template <class V, std::size_t... I> INLINE inline V even_lanes(V low, V high, std::index_sequence<I...>) {
+#if defined(__clang__)
+    return __builtin_shufflevector(low, high, (2 * I)...);
+#else
+    return __builtin_shuffle(low, high, decltype(low < high){(2 * I)...});
+#endif
+}
+
+// Every second lane of two neighbouring vectors.
+template <class V> INLINE inline V even_lanes(V low, V high) {
+    return even_lanes(low, high, std::make_index_sequence<kWidth<V>>{});
+}
+
+// to[i...] = make(width, i) for exactly n values. The last vector overlaps the one before it, and is
+// made first, so `make` may read what it replaces.
+template <int N, class T, class Make> INLINE inline void fill_by_vectors(T* to, i64 n, Make make) {
+    if (n >= N) {
+        const auto last = make(Constant<N>{}, n - N);
+        for (i64 i = 0; i < n - N; i += N) store(to + i, make(Constant<N>{}, i));
+        store(to + n - N, last);
+    } else if constexpr (N > 1) {
+        fill_by_vectors<(N > 4 ? 4 : 1)>(to, n, make);
+    }
+}
+
+// Call `body` with the count as a constant if it is a usual one, so that its loop unrolls.
+template <class Body> INLINE inline void with_count(i64 count, Body body) {
+    switch (count) {
+    case 1: return body(Constant<1>{});
+    case 2: return body(Constant<2>{});
+    case 3: return body(Constant<3>{});
+    case 4: return body(Constant<4>{});
+    default: return body(count);
+    }
+}
+
+// A comparison that holds sets every bit of its lane, and that is a NaN.
+template <class V> INLINE inline V keep_nan(V result, V other) {
+    if constexpr (kIsFloat<Lane<V>>) return V(decltype(other < other)(result) | (other != other));
+    else return result;
+}
+
+template <class T> constexpr T kHighest = kIsFloat<T> ? std::numeric_limits<T>::infinity() : std::numeric_limits<T>::max();
+template <class T> constexpr T kLowest = kIsFloat<T> ? -kHighest<T> : std::numeric_limits<T>::lowest();
+
+struct Max {
+    template <class T> static constexpr T identity() { return kLowest<T>; }
+    template <class V> INLINE static V apply(V a, V b) { return keep_nan(a < b ? b : a, b); }
+};
+
+struct Sum {
+    template <class T> static constexpr T identity() { return 0; }
+    template <class V> INLINE static V apply(V a, V b) { return a + b; }
+};
+
+// Combine the lanes of one vector.
+template <class Op, class V> INLINE inline Lane<V> across(V vector) {
+    if constexpr (kWidth<V> == 1) {
+        return vector[0];
+    } else {
+        Vector<Lane<V>, kWidth<V> / 2> halves[2];
+        std::memcpy(halves, &vector, sizeof vector);
+        return across<Op>(Op::apply(halves[0], halves[1]));
+    }
+}

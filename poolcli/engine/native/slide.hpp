@@ -1,0 +1,155 @@
+// The horizontal step: windows slide along lines of accumulators.
+// Lines are scratch memory with their padding in place, so vectors may run past a line's end.
+#pragma once
+
+#include "rows.hpp"
+
+template <class A> struct Lines {
+    A* data;
+    i64 pitch;
+};
+
+// Serves a run of outputs along the width.
+template <class Op, class A> class Slider {
+  public:
+    i64 low = 0, high = 0;  // The columns that a line covers, padding included.
+
+    Slider(const Axis& width, i64 channels)
+        : width_(width), channels_(channels),
+          // Padding far wider than the input is not worth laying out.
+          regular_(!width.bins && width.span() <= 4 * width.cells + 64) {}
+
+    void aim(i64 first, i64 count) {
+        count_ = count;
+        if (regular_) {
+            low = width_.start(first), high = width_.start(first + count - 1) + width_.span();
+            return;
+        }
+        windows_.clear();
+        low = width_.cells, high = 0;
+        for (i64 i = 0; i < count; ++i) {
+            const Window window = windows_.emplace_back(width_.window(first + i));
+            if (!window.taps) continue;
+            low = std::min(low, window.first);
+            high = std::max(high, window.first + (window.taps - 1) * width_.dilation + 1);
+        }
+        low = std::min(low, high);
+    }
+
+    // Even, so that a stride of 2 can run from one line into the next.
+    i64 pitch() const { return ((high - low) * channels_ + 1) / 2 * 2; }
+
+    // Each line of the result starts with its `count * channels` outputs.
+    Lines<A> slide(A* lines, i64 rows) {
+        if (!regular_) return by_table(lines, rows);
+        i64 taps = width_.kernel;
+        if (taps > 1 && (width_.stride == 1 || taps > 2 * width_.stride + 2)) {
+            lines = at_every_column(lines, rows * pitch());
+            taps = 1;
+        }
+        if (width_.stride == 1) return {lines, pitch()};
+        if (width_.stride == 2 && channels_ == 1) return at_even_columns(lines, rows, taps);
+        Lines<A> result{};
+        with_count(taps, [&](auto taps) INLINE {
+            const i64 step = width_.stride * channels_;
+            result = by_pixel(lines, rows, [=](i64 i) INLINE { return std::pair(i * step, taps); });
+        });
+        return result;
+    }
+
+  private:
+    static constexpr int kRadix = 4;
+
+    // A window at every column. Each level combines four runs of the level below, and a window is
+    // a few runs of each level, so the cost grows with the logarithm of the kernel.
+    A* at_every_column(A* level, i64 n) {
+        const auto combine_into = [&](size_t slot, const char* const* runs, i64 count, i64 length) {
+            A* to = levels_[slot].reserve(n);
+            combine<Op, A, A, Reading::plain>(to, nullptr, runs, count, length, {});
+            return to;
+        };
+        const i64 tap = width_.dilation * channels_, outputs = n - (width_.kernel - 1) * tap;
+        runs_.clear();
+        i64 run = tap, taken = 0, left = width_.kernel, valid = n;
+        const auto take = [&](i64 count) {
+            for (; count > 0; --count, taken += run) runs_.push_back(reinterpret_cast<char*>(level + taken));
+        };
+        for (size_t depth = 1; left > 2 * kRadix - 1; ++depth, left /= kRadix, run *= kRadix) {
+            take(left % kRadix);
+            const char* quarters[kRadix];
+            for (int i = 0; i < kRadix; ++i) quarters[i] = reinterpret_cast<char*>(level + i * run);
+            valid -= (kRadix - 1) * run;
+            level = combine_into(depth, quarters, kRadix, valid);
+        }
+        take(left);
+        return combine_into(0, runs_.data(), runs_.size(), outputs);
+    }
+
+    Lines<A> at_even_columns(const A* lines, i64 rows, i64 taps) {
+        constexpr int N = kLanes<A>;
+        const i64 n = (rows - 1) * pitch() / 2 + count_, tap = width_.dilation;
+        A* const to = result_.reserve(n);
+        with_count(taps, [&](auto taps) INLINE {
+            for (i64 i = 0; i < n; i += N)
+                store(to + i, even_lanes(gather<N>(lines + 2 * i, taps, tap), gather<N>(lines + 2 * i + N, taps, tap)));
+        });
+        return {to, pitch() / 2};
+    }
+
+    Lines<A> by_table(const A* lines, i64 rows) {
+        return by_pixel(lines, rows, [windows = windows_.data(), low = low, channels = channels_](i64 i) INLINE {
+            return std::pair((windows[i].first - low) * channels, windows[i].taps);
+        });
+    }
+
+    // One window at a time, with vectors across its channels. `window(i)` is its offset and its taps.
+    template <class Find> INLINE Lines<A> by_pixel(const A* lines, i64 rows, Find window) {
+        const i64 channels = channels_, count = count_, tap = width_.dilation * channels, line_pitch = pitch();
+        A* const result = result_.reserve(rows * count * channels);
+        const auto each = [&](auto pool) INLINE {
+            A* to = result;
+            for (i64 row = 0; row < rows; ++row)
+                for (i64 i = 0; i < count; ++i, to += channels) {
+                    const auto [offset, taps] = window(i);
+                    if (taps) pool(to, lines + row * line_pitch + offset, taps);
+                    else std::fill_n(to, channels, Op::template identity<A>());
+                }
+        };
+        constexpr int kShort = 16 / sizeof(A), N = kLanes<A>;
+        if (std::is_same_v<decltype(window(0).second), i64> && tap == 1 && width_.kernel >= 16) {
+            each([&](A* to, const A* from, i64 taps) INLINE { *to = along(from, taps); });
+        } else if (channels <= kShort) {
+            each([&](A* to, const A* from, auto taps) INLINE { store(to, gather<kShort>(from, taps, tap)); });
+        } else {
+            each([&](A* to, const A* from, auto taps) INLINE {
+                for (i64 c = 0; c < channels; c += N) store(to + c, gather<N>(from + c, taps, tap));
+            });
+        }
+        return {result, count * channels};
+    }
+
+    template <int N, class Count> INLINE static Vector<A, N> gather(const A* from, Count taps, i64 step) {
+        auto result = load<N>(from);
+        for (i64 tap = 1; tap < taps; ++tap) result = Op::apply(result, load<N>(from + tap * step));
+        return result;
+    }
+
+    // A long run of one channel, with vectors along it.
+    static A along(const A* from, i64 n) {
+        constexpr int N = kLanes<A>;
+        Vector<A, N> lane{};
+        for (int i = 0; i < N; ++i) lane[i] = i;
+        const i64 full = n / N;
+        auto result = lane < A(n % N) ? load<N>(from + full * N) : splat<N>(Op::template identity<A>());
+        if (full) result = Op::apply(result, gather<N>(from, full, N));
+        return across<Op>(result);
+    }
+
+    const Axis width_;
+    const i64 channels_;
+    const bool regular_;
+    i64 count_ = 0;
+    std::vector<Window> windows_;
+    Rows runs_;
+    Scratch<A> levels_[32], result_;
+};

@@ -1,0 +1,220 @@
+"""The kernels in NumPy. They serve where nothing was compiled, and for what the compiled ones leave out."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from ..geometry.tiles import Region, Tile, cut, within
+from ..geometry.windows import Windows
+from .sampling import AxisTaps
+from .taps import NOTHING_MISSING, Array, DType, Missing, along, clipped, identity, most_taps
+
+_UFUNCS: dict[str, np.ufunc] = {"max": np.maximum, "min": np.minimum, "sum": np.add, "count": np.add}
+_GATHERED_CELLS = 1 << 19  # Windows are laid side by side only this many cells at a time.
+_FEW_TAPS = 12
+
+
+class Kernels:
+    """Each takes the slab of input that a tile names. A float sum that overflows raises FloatingPointError."""
+
+    compiled = False
+
+    def fold(
+        self,
+        op: str,
+        slab: Array,
+        tile: Tile,
+        dtype: DType,
+        missing: Missing = NOTHING_MISSING,
+        out: Array | None = None,
+    ) -> Array:
+        """The `max`, `min`, `sum` or `count` of each window's cells, kept in `dtype`."""
+        empty = identity(op, dtype)
+        if op == "count":
+            slab = ~missing.mask(slab)
+        elif missing:
+            slab = np.where(missing.mask(slab), slab.dtype.type(empty), slab)
+        values = slab
+        with np.errstate(over="raise", invalid="ignore"):
+            for axis, (w, outputs, inputs) in enumerate(tile.axes()):
+                if not w.is_identity:
+                    lines = _fold_axis(_UFUNCS[op], values.swapaxes(0, axis), w, outputs, inputs, dtype, empty)
+                    values = lines.swapaxes(0, axis)
+        if out is None:
+            return values.astype(dtype, copy=values is slab)
+        out[...] = values
+        return out
+
+    def average(self, slab: Array, tile: Tile, counted: str, dtype: DType, small: bool, out: Array) -> bool:
+        """Sum in `dtype` and divide in one step, if these kernels can. Integers round half to even."""
+        return False
+
+    def locate(self, op: str, slab: Array, tile: Tile, missing: Missing) -> tuple[Array, Array]:
+        """Each window's `max` or `min` and its tap: the first of equals, the last NaN, or -1 if it has none."""
+        values, places = np.empty(tile.shape, slab.dtype), np.empty(tile.shape, np.int64)
+        worst = slab.dtype.type(identity(op, slab.dtype))
+        for region, cells, kept in _stacks(slab, tile, missing):
+            cells = cells if kept is None else np.where(kept, cells, worst)
+            best = _UFUNCS[op].reduce(cells, axis=-1, keepdims=True)
+            hits = cells == best if kept is None else (cells == best) & kept
+            place = np.where(hits.any(-1), hits.argmax(-1), -1)
+            if (spoiled := best[..., 0] != best[..., 0]).any():
+                place = np.where(spoiled, cells.shape[-1] - 1 - np.isnan(cells)[..., ::-1].argmax(-1), place)
+            values[region], places[region] = best[..., 0], place
+        return values, places
+
+    def rank(self, op: str, slab: Array, tile: Tile, missing: Missing) -> tuple[Array, Array]:
+        """Each window's two middle cells for `median`, or its `mode` twice. One with no cell gives a blank."""
+        lows, highs = np.empty(tile.shape, slab.dtype), np.empty(tile.shape, slab.dtype)
+        last = slab.dtype.type(identity("min", slab.dtype))
+        for region, cells, kept in _stacks(slab, tile, missing):
+            count = np.full((*cells.shape[:-1], 1), cells.shape[-1]) if kept is None else kept.sum(-1, keepdims=True)
+            radix = cells.itemsize == 1 and cells.shape[-1] > 64
+            cells = np.sort(cells if kept is None else np.where(kept, cells, last), kind="stable" if radix else None)
+            places = ((count - 1) // 2, count // 2) if op == "median" else (_longest_run(cells, count),) * 2
+            for result, place in zip((lows, highs), places, strict=True):
+                value = np.where(count, np.take_along_axis(cells, place, -1), slab.dtype.type(missing.blank))[..., 0]
+                # NaN sorts last.
+                result[region] = np.where(cells[..., -1] != cells[..., -1], cells[..., -1], value)
+        return lows, highs
+
+    def regions(
+        self, rule: str, slab: Array, out: Array, boxes: Array, rows: AxisTaps, columns: AxisTaps, top: int, left: int
+    ) -> None:
+        """Pool boxes from a CHW slab with its corner at (top, left) into out[boxes]. Empty bins are left open."""
+        with np.errstate(invalid="ignore", over="ignore"):
+            for box in boxes:
+                ys, xs = rows.of_box(box, top), columns.of_box(box, left)
+                if len(ys[1]) and len(xs[1]):
+                    crop = _pool_box(rule, slab, out.dtype, ys, xs)
+                    out[box] = crop / out.dtype.type(rows.grid[box] * columns.grid[box]) if rule == "mean" else crop
+
+    def widen(self, halves: Array) -> Array:
+        """float16 to float32."""
+        return halves.astype(np.float32)
+
+    def narrow(self, floats: Array, out: Array) -> bool:
+        """float32 to float16, if these kernels are quicker at it than NumPy and nothing overflows."""
+        return False
+
+
+def _fold_axis(
+    ufunc: np.ufunc, x: Array, w: Windows, outputs: slice, inputs: slice, dtype: DType, empty: float
+) -> Array:
+    """Fold windows along the first axis."""
+    count = outputs.stop - outputs.start
+    if not w.adaptive and min(count, w.kernel // w.stride) > _FEW_TAPS and w.span <= 4 * len(x):
+        return _fold_by_doubling(ufunc, x, w, w.taps(outputs.start).start - inputs.start, count, dtype, empty)
+    result = np.full_like(x, empty, dtype, shape=(count, *x.shape[1:]))
+    if count <= w.kernel:
+        for i in range(count):
+            if taps := w.taps_within(outputs.start + i, inputs.start, inputs.stop):
+                cells = x[taps.start - inputs.start : taps.stop - inputs.start : taps.step]
+                # Row after row, a long float32 sum would gather rounding error.
+                wide = np.promote_types(dtype, np.float64) if ufunc is np.add and dtype.kind == "f" else dtype
+                result[i] = ufunc.reduce(cells, axis=0, dtype=wide)
+    elif w.adaptive:
+        first, sizes = clipped(w, outputs, inputs.start, inputs.stop)
+        for tap in range(sizes.max()):
+            cells = x[np.clip(first + tap - inputs.start, 0, len(x) - 1)].astype(dtype, copy=False)
+            ufunc(result, cells, out=result, where=along(0, x.ndim, sizes > tap))
+    else:
+        for start in w.taps(outputs.start):
+            start -= inputs.start
+            low, high = max(-(start // w.stride), 0), min(-((start - len(x)) // w.stride), count)
+            if low < high:
+                cells = x[start + low * w.stride :: w.stride][: high - low]
+                ufunc(result[low:high], cells, out=result[low:high], dtype=dtype, casting="unsafe")
+    return result
+
+
+def _fold_by_doubling(
+    ufunc: np.ufunc, x: Array, w: Windows, start: int, count: int, dtype: DType, empty: float
+) -> Array:
+    """Build runs of 1, 2, 4... taps, and each window from those that add up to its kernel."""
+    reach = (count - 1) * w.stride + 1
+    runs = np.full_like(x, empty, dtype, shape=(reach + w.span - 1, *x.shape[1:]))
+    real = x[max(start, 0) : max(start + len(runs), 0)]
+    runs[max(-start, 0) :][: len(real)] = real
+    result = np.full_like(x, empty, dtype, shape=(count, *x.shape[1:]))
+    taken = 0
+    for bit in range(w.kernel.bit_length()):
+        length = w.dilation << bit
+        if bit:
+            runs = ufunc(runs[: -length // 2], runs[length // 2 :])
+        if w.kernel >> bit & 1:
+            ufunc(result, runs[taken : taken + reach : w.stride], out=result)
+            taken += length
+    return result
+
+
+def _stacks(slab: Array, tile: Tile, missing: Missing) -> Iterator[tuple[Region, Array, Array | None]]:
+    """Pieces of a tile with each window's cells on a last axis, and which of them count (None: all)."""
+    box = [most_taps(w, inputs) for w, _, inputs in tile.axes()]
+    steps = list(tile.shape)
+    for axis in range(slab.ndim):
+        steps[axis] = min(max(steps[axis] * _GATHERED_CELLS // math.prod(steps + box), 1), steps[axis])
+    for outputs in cut(tile.outputs, steps):
+        cells = slab
+        kept: Array | None = None
+        # Going backwards, each axis becomes two, (window, tap), without moving those before it.
+        for axis in reversed(range(slab.ndim)):
+            w, inputs, lead = tile.windows[axis], tile.inputs[axis], (slice(None),) * axis
+            first, sizes = clipped(w, outputs[axis], inputs.start, inputs.stop)
+            first -= inputs.start
+            if w.is_identity:
+                cells = cells[(*lead, slice(first[0], first[-1] + 1), None)]
+            elif len(first) == 1 and sizes[0] == box[axis]:
+                cells = cells[(*lead, None, slice(first[0], first[0] + w.dilation * box[axis], w.dilation))]
+            else:
+                taps = np.arange(box[axis])
+                cells = cells.take(first[:, None] + taps * w.dilation, axis, mode="clip")
+                if sizes.min() < box[axis]:
+                    real = (taps < sizes[:, None]).reshape(-1, box[axis], *[1] * 2 * (slab.ndim - axis - 1))
+                    kept = real if kept is None else kept & real
+        if missing:
+            kept = ~missing.mask(cells) if kept is None else kept & ~missing.mask(cells)
+        order, shape = [*range(0, cells.ndim, 2), *range(1, cells.ndim, 2)], (*cells.shape[::2], -1)
+        if kept is not None:
+            kept = np.broadcast_to(kept, cells.shape).transpose(order).reshape(shape)
+        yield within(outputs, tile.outputs), cells.transpose(order).reshape(shape), kept
+
+
+def _longest_run(cells: Array, count: Array) -> Array:
+    """A place in the first longest run among the first `count` of the sorted cells."""
+    place = np.arange(cells.shape[-1], dtype=np.min_scalar_type(cells.shape[-1]))
+    start = np.zeros(cells.shape, place.dtype)
+    np.multiply(cells[..., 1:] != cells[..., :-1], place[1:], out=start[..., 1:])
+    length = (place - np.maximum.accumulate(start, axis=-1)) * (place < count)
+    found: Array = length.argmax(-1, keepdims=True)
+    return found
+
+
+_BoxTaps = tuple[Array, Array, Array]
+
+
+def _pool_box(rule: str, slab: Array, dtype: DType, ys: _BoxTaps, xs: _BoxTaps) -> Array:
+    (y_starts, y_cells, y_weights), (x_starts, x_cells, x_weights) = ys, xs
+    left, together = x_cells.min(), 2 if rule == "sample" else 1
+    slab, x_cells, x_weights = slab[:, :, left : x_cells.max() + 1], x_cells - left, x_weights.astype(dtype)
+    fold = np.add if rule == "mean" else np.maximum
+    width = len(x_cells) if rule in ("term", "sample") else slab.shape[2]
+    lines = np.full((len(slab), len(y_starts) - 1, width // together), identity(fold.__name__[:3], dtype), dtype)
+    step = max(_GATHERED_CELLS // (len(slab) * width) // 2, 1) * 2
+    for row in range(len(y_starts) - 1):
+        for start in range(y_starts[row], y_starts[row + 1], step):
+            taken = slice(start, min(start + step, y_starts[row + 1]))
+            cells = slab[:, y_cells[taken]]
+            if rule == "mean":
+                cells = cells * y_weights[taken, None].astype(dtype)
+            elif rule != "pool":
+                cells = cells[:, :, x_cells] * (y_weights[taken, None].astype(dtype) * x_weights)
+                cells = cells.reshape(len(slab), -1, together, width // together, together).sum((2, 4))
+            fold(lines[:, row], fold.reduce(cells, axis=1), out=lines[:, row])
+    if rule in ("mean", "pool"):
+        lines = lines[:, :, x_cells] * x_weights if rule == "mean" else lines[:, :, x_cells]
+    crop = np.zeros((*lines.shape[:2], len(x_starts) - 1), dtype)
+    filled = x_starts[:-1] < x_starts[1:]
+    crop[:, :, filled] = fold.reduceat(lines, x_starts[:-1][filled] // together, axis=2)
+    return crop

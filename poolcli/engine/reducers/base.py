@@ -1,0 +1,93 @@
+"""The steps that every reducer takes."""
+
+from abc import ABC, abstractmethod
+from typing import NamedTuple
+
+import numpy as np
+
+from ...geometry.plan import Plan
+from ...geometry.tiles import Region, Tile
+from .. import backend
+from ..arithmetic import convert, fill_value
+from ..cells import as_numbers, working_dtype
+from ..taps import Array, DType, Missing
+
+State = tuple[Array, ...]
+
+# A float32 sum is trusted while no chain of additions is longer than this.
+_LONGEST_FLOAT32_CHAIN = 128
+
+
+class Result(NamedTuple):
+    values: Array
+    indices: Array | None = None
+
+    @classmethod
+    def empty(cls, plan: Plan, shape: tuple[int, ...]) -> "Result":
+        return cls(np.empty(shape, plan.out_dtype), np.empty(shape, np.int64) if plan.index_weights else None)
+
+    def part(self, region: Region) -> "Result":
+        return Result(self.values[region], None if self.indices is None else self.indices[region])
+
+
+class Reducer(ABC):
+    """`fold` turns cells into a state for each window, and `finish` writes the results.
+
+    A window that is read in parts has a state for each part, and `merge` joins those.
+    """
+
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
+        self.kernels = backend.kernels()
+        self.dtype = working_dtype(plan.dtype)
+        self.missing = Missing.of(plan.nodata, plan.skip_nan, plan.dtype)
+        self.zero = plan.quantization.zero_point if plan.quantization else 0
+        self.unconverted = plan.out_dtype == plan.dtype == self.dtype.name
+
+    @property
+    def is_one_pass(self) -> bool:
+        """Whether `run` makes no temporary arrays, so that tiles need not fit the cache."""
+        return False
+
+    @abstractmethod
+    def fold(self, slab: Array, tile: Tile) -> State: ...
+
+    def merge(self, first: State, second: State) -> State:
+        return tuple(a + b for a, b in zip(first, second, strict=True))
+
+    @abstractmethod
+    def finish(self, state: State, tile: Tile, out: Result) -> None: ...
+
+    def run(self, slab: Array, tile: Tile, out: Result) -> None:
+        self.finish(self.fold(slab, tile), tile, out)
+
+    def prepare(self, slab: Array) -> Array:
+        """The slab as `fold` and `run` take it."""
+        return as_numbers(slab, self.kernels)
+
+    def accumulator(self, dtype: DType, bound: float) -> DType:
+        """The narrowest type that can sum a window. For integers, `bound` is the largest magnitude of a cell."""
+        if dtype.kind == "f":
+            last = self.plan.pooled_windows[-1].kernel
+            short = max(last, self.plan.area // last) <= _LONGEST_FLOAT32_CHAIN and self.plan.out_dtype != "float64"
+            return dtype if short else np.promote_types(dtype, np.float64)
+        total = bound * self.plan.area + self.plan.area  # Rounding adds up to half the divisor.
+        return np.dtype(next((f"i{n}" for n in (2, 4) if n > dtype.itemsize and total <= 2 ** (8 * n - 1)), "i8"))
+
+    def present(self, slab: Array, tile: Tile, missing: Missing) -> Array:
+        """How many cells of each window are not missing."""
+        return self.kernels.fold("count", slab, tile, self.accumulator(slab.dtype, 1), missing)
+
+    def deliver(self, values: Array, out: Array, blank: Array | None = None) -> None:
+        """Write values in the result's dtype, and nodata or NaN for the windows that are `blank`."""
+        if blank is not None and not blank.any():
+            blank = None
+        if blank is not None:
+            values = np.where(blank, 0, values)
+        if self.plan.quantization and out.dtype.kind == "f":
+            values = (values.astype(np.float64) - self.zero) * self.plan.quantization.scale
+        if not (values.dtype == np.float32 and out.dtype == np.float16 and self.kernels.narrow(values, out)):
+            safe = np.can_cast(values.dtype, out.dtype)
+            out[...] = values if safe else convert(values, out.dtype, self.plan.rounding)
+        if blank is not None:
+            np.copyto(out, fill_value(self.plan.nodata, self.missing.value, out.dtype), where=blank)

@@ -1,0 +1,159 @@
+"""sum and avg. Integer sums are exact at any width."""
+
+from contextlib import suppress
+
+import numpy as np
+
+from ...geometry.dtypes import INTEGER_RANGES
+from ...geometry.errors import PoolError
+from ...geometry.plan import Plan
+from ...geometry.tiles import Tile
+from ..arithmetic import EXACT_IN_FLOAT32, EXACT_IN_FLOAT64, divide_integers, peak
+from ..taps import NOTHING_MISSING, Array, DType, Missing, tap_counts
+from .base import Reducer, Result, State
+
+_SAFE_IN_INT64 = 2**62
+_INT64 = np.dtype(np.int64)
+
+
+def _bound(dtype: DType) -> int:
+    """The largest magnitude of an integer dtype."""
+    return max(map(abs, INTEGER_RANGES.get(dtype.name, (0,))))
+
+
+class Sum(Reducer):
+    """The state is the total and, if cells can be missing, how many went into it."""
+
+    @property
+    def is_one_pass(self) -> bool:
+        return self.unconverted and self.dtype.kind == "f" and not self.missing
+
+    def run(self, slab: Array, tile: Tile, out: Result) -> None:
+        if not (self.is_one_pass and self.run_in_one_pass(slab, tile, out.values)):
+            super().run(slab, tile, out)
+
+    def run_in_one_pass(self, slab: Array, tile: Tile, out: Array) -> bool:
+        if self.accumulator(self.dtype, 0) == self.dtype:
+            with suppress(FloatingPointError):
+                self.kernels.fold("sum", slab, tile, self.dtype, out=out)
+                return True
+        return False
+
+    def fold(self, slab: Array, tile: Tile) -> State:
+        counts = (self.present(slab, tile, self.missing),) if self.missing else ()
+        slab, missing = self.centred(slab)
+        return self.total(slab, tile, missing), *counts
+
+    def centred(self, slab: Array) -> tuple[Array, Missing]:
+        """Quantized cells less their zero point, so that padding and sums mean what they would for real values."""
+        if not self.zero:
+            return slab, self.missing
+        value = self.missing.value
+        return slab.astype(f"i{2 * slab.itemsize}") - self.zero, Missing(None if value is None else value - self.zero)
+
+    def total(self, slab: Array, tile: Tile, missing: Missing = NOTHING_MISSING) -> Array:
+        """Each window's sum, in a type that holds it: Python integers if no other does."""
+        if slab.dtype.kind == "f":
+            for dtype in (self.accumulator(slab.dtype, 0), np.promote_types(slab.dtype, "d"), np.dtype("g")):
+                with suppress(FloatingPointError):
+                    return self.kernels.fold("sum", slab, tile, dtype, missing)
+            raise PoolError("a window's sum is too large for any float type")
+        if slab.dtype == object:
+            return self.kernels.fold("sum", slab, tile, slab.dtype)
+        bound = _bound(slab.dtype)
+        if bound * self.plan.area >= _SAFE_IN_INT64:
+            bound = peak(slab) if slab.size else 0
+        if bound * self.plan.area < _SAFE_IN_INT64:
+            return self.kernels.fold("sum", slab, tile, self.accumulator(slab.dtype, bound), missing)
+        slab = (np.where(missing.mask(slab), 0, slab) if missing else slab).astype(f"{slab.dtype.kind}8")
+        high, low = (
+            self.kernels.fold("sum", half, tile, _INT64).astype(object) for half in (slab >> 32, slab & 0xFFFFFFFF)
+        )
+        joined: Array = (high << 32) + low
+        return joined
+
+    def merge(self, first: State, second: State) -> State:
+        try:
+            with np.errstate(over="raise"):
+                return super().merge(first, second)
+        except FloatingPointError:
+            return super().merge((first[0].astype("g"), *first[1:]), second)
+
+    def finish(self, state: State, tile: Tile, out: Result) -> None:
+        totals = state[0] + np.array([self.zero]) if self.zero else state[0]
+        self.deliver(totals, out.values, state[1] == 0 if self.missing else None)
+
+
+class Average(Sum):
+    def __init__(self, plan: Plan) -> None:
+        super().__init__(plan)
+        self.bound = _bound(self.dtype)
+
+    @property
+    def is_one_pass(self) -> bool:
+        plan = self.plan
+        if not self.unconverted or self.missing or plan.divisor or plan.quantization or plan.joint:
+            return False
+        if self.dtype.kind == "f":
+            return True
+        exact = plan.rounding == "even" and self.bound * plan.area < EXACT_IN_FLOAT64
+        return exact and not any(w.may_be_empty for w in plan.pooled_windows)
+
+    def run_in_one_pass(self, slab: Array, tile: Tile, out: Array) -> bool:
+        small = self.bound * self.plan.area < EXACT_IN_FLOAT32
+        return self.kernels.average(slab, tile, self.plan.counted, self.accumulator(self.dtype, self.bound), small, out)
+
+    def divisors(self, tile: Tile, present: Array | None = None) -> Array:
+        if self.plan.divisor:
+            return np.array([self.plan.divisor])
+        if present is not None and self.plan.counted == "real":
+            return present
+        counted = tap_counts(tile, self.plan.counted)
+        return counted if present is None else present + (counted - tap_counts(tile, "real"))
+
+    def finish(self, state: State, tile: Tile, out: Result) -> None:
+        present = state[1] if self.missing else None
+        divisors = self.divisors(tile, present)
+        blank = (divisors if present is None else present) == 0
+        self.deliver(self.quotients(state[0], divisors + (divisors == 0), out.values.dtype), out.values, blank)
+
+    def quotients(self, totals: Array, divisors: Array, dtype: DType) -> Array:
+        """Unrounded for a float result or input; otherwise whole numbers."""
+        quantization = self.plan.quantization
+        if dtype.kind == "f" or totals.dtype.kind == "f":
+            single = dtype.name in ("float16", "float32") and not quantization
+            least = np.float32 if single else np.float64
+            real = np.float64 if totals.dtype == object else np.promote_types(totals.dtype, least)
+            means: Array = totals.astype(real, copy=False) / divisors.astype(real, copy=False)
+        elif quantization and quantization.shift:
+            return self._as_torch_quantizes(totals, divisors, quantization.shift)
+        else:
+            means = divide_integers(totals, divisors, self.plan.rounding)
+        return means + np.array([self.zero]) if self.zero else means
+
+    def _as_torch_quantizes(self, totals: Array, divisors: Array, shift: str) -> Array:
+        means = totals.astype(np.float32) * (np.float32(1) / divisors.astype(np.float32))
+        zero = np.float32(self.zero)
+        stored: Array = np.rint(means + zero) if shift == "before" else np.rint(means) + zero
+        return stored.clip(*INTEGER_RANGES[self.plan.dtype])
+
+
+class AlphaAverage(Average):
+    """Colours count in proportion to their alpha, so transparent pixels lend none. Without any, the colour is 0."""
+
+    def fold(self, slab: Array, tile: Tile) -> State:
+        wide = "d" if slab.dtype.kind == "f" else f"{slab.dtype.kind}{2 * slab.itemsize}" if slab.itemsize < 8 else "O"
+        weighted = slab.astype(wide)
+        *colours, alpha = np.moveaxis(weighted, self.plan.joint_axis or 0, 0)
+        for colour in colours:
+            colour *= alpha
+        return (self.total(weighted, tile),)
+
+    def finish(self, state: State, tile: Tile, out: Result) -> None:
+        totals, axis = state[0], self.plan.joint_axis or 0
+        divisors = np.empty_like(totals)
+        *colours, alpha = np.moveaxis(divisors, axis, 0)
+        for colour in colours:
+            colour[...] = np.moveaxis(totals, axis, 0)[-1]
+        alpha[...] = np.moveaxis(np.broadcast_to(self.divisors(tile), totals.shape), axis, 0)[-1]
+        self.deliver(self.quotients(totals, divisors + (divisors == 0), out.values.dtype), out.values)

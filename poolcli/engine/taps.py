@@ -1,0 +1,92 @@
+"""A tile's windows as arrays, and what the kernels share: identities and missing cells."""
+
+import math
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..geometry.tiles import Tile
+from ..geometry.windows import Windows
+
+Array = NDArray[Any]
+DType = np.dtype[Any]
+
+
+class Missing(NamedTuple):
+    """The cells that windows leave out."""
+
+    value: float | None = None
+    nan: bool = False
+
+    def __bool__(self) -> bool:
+        return self.value is not None or self.nan
+
+    @property
+    def blank(self) -> float:
+        """A value that is missing, if any is."""
+        return self.value if self.value is not None else math.nan if self.nan else 0
+
+    def mask(self, values: Array) -> Array:
+        found: Array = np.isnan(values) if self.value is None else values == self.value
+        return found | np.isnan(values) if self.nan and self.value is not None else found
+
+    @classmethod
+    def of(cls, nodata: float | None, skip_nan: bool, dtype: str) -> "Missing":
+        """A float nodata is taken as the dtype would store it."""
+        if nodata is None or np.dtype(dtype).kind != "f":
+            return cls(nodata, skip_nan)
+        with np.errstate(over="ignore"):
+            stored = float(np.array(float(nodata)).astype(dtype))
+        storable = math.isfinite(stored) or stored == nodata
+        return cls(stored if storable else None, skip_nan or math.isnan(stored))
+
+
+NOTHING_MISSING = Missing()
+
+
+def identity(op: str, dtype: DType) -> float:
+    """The result of a window with no cells."""
+    if op not in ("max", "min"):
+        return 0
+    if dtype.kind == "f":
+        return -math.inf if op == "max" else math.inf
+    return int(np.iinfo(dtype).min if op == "max" else np.iinfo(dtype).max)
+
+
+def clipped(w: Windows, outputs: slice, low: int, high: int) -> tuple[Array, Array]:
+    """For each window, its first tap in [low, high) and how many it has there."""
+    index = np.arange(outputs.start, outputs.stop)
+    size: Any = w.kernel
+    if w.adaptive:
+        start = index * w.length // w.count
+        size = -(-(index + 1) * w.length // w.count) - start
+    else:
+        start = index * w.stride - w.before
+    skipped, end = (np.minimum(np.maximum(-((start - edge) // w.dilation), 0), size) for edge in (low, high))
+    return start + skipped * w.dilation, end - skipped
+
+
+def most_taps(w: Windows, inputs: slice) -> int:
+    """Taps are numbered row-major in a box of this size per axis, from each window's first real one."""
+    return min(w.kernel, -(-int(inputs.stop - inputs.start) // w.dilation))
+
+
+def along(axis: int, ndim: int, values: Array) -> Array:
+    """Shape values so that they broadcast along one axis."""
+    return values.reshape([-1] + [1] * (ndim - axis - 1))
+
+
+def tap_counts(tile: Tile, rule: str) -> Array:
+    """How many taps each window has, by the rule of `Windows.counted`. It broadcasts over the tile."""
+    factors: list[Array] = []
+    for axis, (w, outputs, _) in enumerate(tile.axes()):
+        if not w.is_identity:
+            counts = clipped(w, outputs, *w.counted(rule))[1]
+            factors.append(along(axis, len(tile.windows), counts[:1] if counts.min() == counts.max() else counts))
+    return product(factors)
+
+
+def product(factors: Iterable[Array]) -> Array:
+    return np.asarray(math.prod(factors))
