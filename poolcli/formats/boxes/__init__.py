@@ -1,0 +1,1 @@
+"""Box files: tables, JSON, COCO, YOLO and Pascal VOC."""

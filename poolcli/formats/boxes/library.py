@@ -1,0 +1,146 @@
+"""Reading boxes from wherever the user keeps them, and finding those of each input."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path, PurePath
+
+import numpy as np
+
+from ...geometry.errors import PoolError, UsageError, listed
+from ...geometry.notation import number, show_bytes
+from ...geometry.tiles import whole
+from .. import table
+from ..catalog import by_suffix
+from ..model import ReadOptions, require_memory
+from ..sources import detect, open_source
+from .annotations import from_json, from_voc
+from .columns import from_table
+from .model import Boxes, Entry, from_array
+
+LARGEST_FILE = 10**9
+_MEMORY_PER_BYTE = 10
+_SUFFIXES = (".txt", ".xml", ".json", ".csv", ".tsv", ".npy")
+
+
+def read_boxes(path: Path, box_format: str | None, budget: int) -> Boxes:
+    """Read one file, whose content tells its kind. An empty one holds no boxes."""
+    size = path.stat().st_size
+    if size > LARGEST_FILE:
+        raise PoolError(f"the box file has {show_bytes(size)}, over the limit of {show_bytes(LARGEST_FILE)}")
+    require_memory("parsing the box file", size * _MEMORY_PER_BYTE, budget)
+    if size and detect(path).name in ("npy", "npz"):
+        source = open_source(path, ReadOptions())
+        require_memory("the box array", source.header.nbytes * _MEMORY_PER_BYTE, budget)
+        rows = source.read(whole(source.header.shape)) if source.header.shape else np.zeros(1)
+        return from_array(
+            rows, box_format, [Entry(row + 1) for row in range(len(np.atleast_2d(rows)) if rows.size else 0)]
+        )
+    text = table.decode(path.read_bytes())
+    if re.match(r"\s*<", text):
+        return from_voc(text.lstrip(), box_format)
+    if re.match(r"\s*[\[{]", text) and path.suffix.lower() not in (".csv", ".tsv"):
+        return from_json(text, box_format)
+    return from_table(table.parse(text), box_format)
+
+
+def typed_boxes(texts: Sequence[str], box_format: str | None) -> Boxes:
+    rows = [
+        [float(str(number("--box", word))) for word in re.split(r"\s*,\s*|\s+", text.strip("()[] "))] for text in texts
+    ]
+    if {len(row) for row in rows} not in ({4}, {5}):
+        raise UsageError("each --box takes X1,Y1,X2,Y2", "or each has a batch index before those")
+    boxes = from_array(np.array(rows), box_format, [Entry(row + 1) for row in range(len(rows))])
+    return replace(boxes, may_be_fractions=False)
+
+
+def _parts(name: str) -> tuple[str, ...]:
+    """A path as another system may have written it, from its stem outwards."""
+    path = PurePath(name.replace("\\", "/"))
+    known = by_suffix(Path(path.name)) or path.suffix.lower() in (*_SUFFIXES, ".heic", ".jp2")
+    return (path.stem if known else path.name, *reversed(path.parent.parts))
+
+
+class _Names:
+    """Finds the listed name that an input goes by: the same stem, then the most folders in common."""
+
+    def __init__(self, names: Iterable[str]) -> None:
+        self._by_stem: dict[str, list[str]] = defaultdict(list)
+        for name in dict.fromkeys(names):
+            self._by_stem[self._key(_parts(name)[0])].append(name)
+
+    @staticmethod
+    def _key(stem: str) -> str:
+        from unicodedata import normalize
+
+        # COCO's results give an image's id, where its file has leading zeros.
+        return stem.lstrip("0") if stem.isdigit() else normalize("NFC", stem).casefold()
+
+    def find(self, path: Path, relative: PurePath) -> str | None:
+        own = _parts(str(path.absolute()))
+
+        def closeness(name: str) -> tuple[bool, int, bool, bool]:
+            parts = _parts(name)
+            common = next(
+                (i for i, (a, b) in enumerate(zip(parts[1:], own[1:], strict=False)) if a != b), len(parts) - 1
+            )
+            return parts[0] == own[0], common, parts[1:] == _parts(str(relative))[1:], name.endswith(path.name)
+
+        def elsewhere(name: str) -> bool:
+            """Both lie in subfolders of the batch, and not in the same."""
+            folders = _parts(name)[1:2], _parts(str(relative))[1:2]
+            return all(folders) and folders[0] != folders[1]
+
+        names = [name for name in self._by_stem.get(self._key(own[0]), ()) if not elsewhere(name)]
+        best = [name for name in names if closeness(name) == max(map(closeness, names))]
+        if len(best) > 1:
+            raise PoolError(f"the boxes could be those of {listed(best)}", "keep only one of them")
+        return best[0] if best else None
+
+
+class BoxLibrary:
+    """The boxes of one call: the same for all inputs, tied to images by name, or a label file for each."""
+
+    def __init__(self, source: Path | Boxes, box_format: str | None, budget: int) -> None:
+        self._format, self._budget = box_format, budget
+        self._folder = source if isinstance(source, Path) and source.is_dir() else None
+        self._boxes: Boxes | None = None
+        if self._folder:
+            found = (path for path in self._folder.rglob("*") if path.suffix.lower() in _SUFFIXES and path.is_file())
+            labels = sorted(path for path in found if not path.name.startswith("."))
+            self.files = labels
+            self._names = _Names(str(path.relative_to(self._folder)) for path in labels)
+            return
+        self.files = [source] if isinstance(source, Path) else []
+        self._boxes = self._read(source) if isinstance(source, Path) else source
+        self._names = _Names(self._boxes.files or ())
+        self._rows: dict[str | None, list[int]] = defaultdict(list)
+        for row, entry in enumerate(self._boxes.entries):
+            self._rows[entry.file].append(row)
+
+    def _read(self, path: Path) -> Boxes:
+        try:
+            return read_boxes(path, self._format, self._budget)
+        except PoolError as error:
+            raise error.about(path) from None
+
+    def boxes_for(self, path: Path, relative: PurePath) -> Boxes | None:
+        """None if the input is not listed. `relative` is its path within the batch."""
+        if self._boxes is not None and self._boxes.files is None:
+            return self._boxes
+        name = self._names.find(path, relative)
+        if name is None:
+            return None
+        if self._folder:
+            return self._read(self._folder / name)
+        assert self._boxes is not None
+        return self._boxes.take(self._rows[name])
+
+    def only_image(self) -> Boxes | None:
+        """The boxes of a file that lists just one image, with a note that they were drawn on that one."""
+        if self._boxes is None or len(names := set(self._boxes.files or ())) != 1:
+            return None
+        return replace(
+            self._boxes, notes=(*self._boxes.notes, f"the boxes were drawn on {names.pop()}, not on this file")
+        )

@@ -1,0 +1,95 @@
+"""A matrix in CSV or other text."""
+
+import math
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+
+from ..geometry.errors import PoolError
+from ..geometry.layout import roles
+from ..geometry.notation import show_shape
+from ..geometry.tiles import whole
+from . import table
+from .model import Array, Decoded, Header, Readable, ReadOptions, Source, require_memory
+from .table import Row, counts_up, is_number
+
+_MEMORY_PER_BYTE = 20
+_SEPARATORS = {"csv": ",", "tsv": "\t", "txt": " "}
+
+
+def open_source(path: Path, options: ReadOptions) -> Source:
+    require_memory("parsing this text", path.stat().st_size * _MEMORY_PER_BYTE, options.budget, "save it as .npy")
+    values, notes = parse(table.decode(path.read_bytes()))
+    return Decoded(Header(values.shape, values.dtype.name, notes=notes), "text", lambda: values)
+
+
+def _is_data(row: Row, columns: range) -> bool:
+    """Titles and headers hold more words than numbers. A row with a typo does not, and is reported."""
+    numbers = sum(map(is_number, row.cells))
+    words = sum(map(bool, row.cells)) - numbers
+    return numbers > 0 and (
+        not words or (numbers >= words and len(row.cells) >= len(columns) and 2 * numbers >= len(columns))
+    )
+
+
+def parse(text: str) -> tuple[Array, tuple[str, ...]]:
+    """The matrix, int64 if all its numbers are whole, and notes on what was left out."""
+    found = table.parse(text)
+    widths = Counter(len(row.cells) for row in found.rows if any(map(is_number, row.cells[:8])))
+    usual = range(max(widths, key=lambda width: (widths[width], width), default=0))
+    start = next((i for i, row in enumerate(found.rows) if _is_data(row, usual)), None)
+    if start is None:
+        raise PoolError("unsupported format: the file is text, but no picture, array or table of numbers")
+    heading, rows, notes = found.rows[start - 1].cells if start else [], found.rows[start:], []
+    if not rows[0].cells[0] and counts_up(rows[0].cells[1:]):
+        heading, rows = rows[0].cells, rows[1:]
+    elif len(rows[0].cells) > 2 and counts_up(rows[0].cells):
+        notes.append(f"line {rows[0].line} counts 0, 1, 2...; it is pooled as data, so remove it if it is a header")
+    if not rows:
+        raise PoolError("the table has a header but no numbers")
+
+    width = max(len(row.cells) for row in rows)
+    columns = [i for i in range(width) if any(cell for row in rows for cell in row.cells[i : i + 1])]
+    columns = list(range(columns[0], columns[-1] + 1))
+    if (short := next((row for row in rows if len(row.cells) <= columns[-1]), None)) is not None:
+        raise PoolError(f"line {short.line} has {len(short.cells)} values, but other lines have {columns[-1] + 1}")
+    unnamed = len(heading) > columns[-1] and not heading[columns[0]] and all(heading[i] for i in columns[1:])
+    if len(columns) > 1 and (unnamed or not any(is_number(row.cells[columns[0]]) for row in rows)):
+        notes.append("the first column names the rows, and is left out")
+        del columns[0]
+    rows = [Row(line, cells[columns[0] : columns[-1] + 1]) for line, cells in rows]
+    if gaps := [row.line for row in rows if not all(row.cells)]:
+        notes.append(f"empty cells, the first on line {gaps[0]}, are read as NaN; --nan ignore leaves them out")
+        rows = [Row(line, [cell or "nan" for cell in cells]) for line, cells in rows]
+    return _as_array(found.numbers(rows)), tuple(notes)
+
+
+def _as_array(numbers: list[list[int | float]]) -> Array:
+    if any(isinstance(value, float) for row in numbers for value in row):
+        return np.array([[float(str(value)) if isinstance(value, int) else value for value in row] for row in numbers])
+    low, high = min(map(min, numbers)), max(map(max, numbers))
+    if low < -(2**63) or high >= (2**63 if low < 0 else 2**64):
+        raise PoolError(f"the whole numbers from {low} to {high} fit no 64-bit type", "write them as decimals")
+    return np.array(numbers, np.int64 if high < 2**63 else np.uint64)
+
+
+def check(header: Header, name: str) -> tuple[str, ...]:
+    if sum(size > 1 for size in header.shape) > 2:
+        raise PoolError(
+            f"{name.upper()} holds one matrix, but the result is {show_shape(header.shape)} ({header.axes})",
+            "use .npy or .tif (--format npy)",
+        )
+    return ()
+
+
+def write(path: Path, values: Readable, header: Header, name: str, quality: int | None) -> None:
+    array = values.read(whole(header.shape))
+    long = [size for size in array.shape if size > 1]
+    # A lone column stays one.
+    upright = len(long) == 1 and roles(header.axes or "")[array.shape.index(long[0])] == "H"
+    matrix = array.reshape(-1, 1 if upright else math.prod(long[-1:]))
+    with path.open("w", newline="") as file:
+        for row in matrix.astype(np.uint8) if matrix.dtype == np.bool_ else matrix:
+            # Each float has the fewest digits that give it back.
+            file.write(_SEPARATORS[name].join(row.astype(str)) + "\n")

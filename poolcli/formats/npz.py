@@ -1,0 +1,47 @@
+"""NumPy's .npz."""
+
+import zipfile
+from pathlib import Path
+
+from numpy.lib import format as npy_format
+
+from ..geometry.errors import PoolError
+from ..geometry.tiles import whole
+from .metadata import Metadata
+from .model import Array, Decoded, Header, Readable, ReadOptions, Source, choose_member
+from .npy import read_header
+
+
+def open_source(path: Path, options: ReadOptions) -> Source:
+    with zipfile.ZipFile(path) as archive:
+        names = [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")]
+        if not names:
+            raise PoolError(
+                "unsupported format: the file is a zip archive with no .npy array in it",
+                "save a tensor with numpy.save, and a spreadsheet as CSV",
+            )
+        name = choose_member(".npz file", names, options.key)
+        compressed = archive.getinfo(f"{name}.npy").compress_type != zipfile.ZIP_STORED
+        with archive.open(f"{name}.npy") as member:
+            shape, _, dtype = read_header(member)
+
+    def decode() -> Array:
+        with zipfile.ZipFile(path) as archive, archive.open(f"{name}.npy") as member:
+            return npy_format.read_array(member, allow_pickle=False)
+
+    meta = Metadata(compressed=compressed, display={"member": name})
+    return Decoded(Header(shape, dtype.name, meta=meta), "NPZ", decode)
+
+
+def check(header: Header, name: str) -> tuple[str, ...]:
+    return ()
+
+
+def write(path: Path, values: Readable, header: Header, name: str, quality: int | None) -> None:
+    method = zipfile.ZIP_DEFLATED if header.meta.compressed else zipfile.ZIP_STORED
+    member_name = header.meta.display.get("member", "arr_0") + ".npy"
+    with (
+        zipfile.ZipFile(path, "w", method, compresslevel=1) as archive,
+        archive.open(member_name, "w", force_zip64=True) as member,
+    ):
+        npy_format.write_array(member, values.read(whole(header.shape)), allow_pickle=False)

@@ -1,0 +1,119 @@
+"""What the picture formats share: their axes, their orientation, and what they can hold."""
+
+from collections.abc import Container
+from dataclasses import replace
+
+import numpy as np
+
+from ..geometry.errors import PoolError, listed
+from ..geometry.layout import channel_axis, find, roles
+from ..geometry.notation import show_shape
+from ..geometry.tiles import Region, whole
+from .metadata import Metadata, Resolution
+from .model import Array, Header, Readable, Source
+
+# For each EXIF orientation: whether to swap the axes, then whether to reverse the rows, and the columns.
+_TURNS = {2: (0, 0, 1), 3: (0, 1, 1), 4: (0, 1, 0), 5: (1, 0, 0), 6: (1, 0, 1), 7: (1, 1, 1), 8: (1, 1, 0)}
+
+
+def picture_header(frames: int, height: int, width: int, channels: int, dtype: str, meta: Metadata) -> Header:
+    sizes = {"T": frames, "H": height, "W": width, "C": channels}
+    axes = "".join(name for name, size in sizes.items() if size > 1 or name in "HW")
+    if meta.colour is None and meta.palette is None:
+        meta = replace(meta, colour="rgb" if channels > 2 else "gray", alpha=None if channels % 2 else "straight")
+    samples = len(axes) - 1 if channels > 1 else None
+    return Header(tuple(sizes[name] for name in axes), dtype, axes, samples, replace(meta, compressed=True))
+
+
+def upright(source: Source, orientation: object) -> Source:
+    return _Turned(source, *_TURNS[orientation]) if isinstance(orientation, int) and orientation in _TURNS else source
+
+
+class _Turned(Source):
+    def __init__(self, stored: Source, swap: int, flip_rows: int, flip_columns: int) -> None:
+        header = stored.header
+        y, x = (find(header.axes or "", name) for name in "HW")
+        self._stored, self._flipped = stored, [y] * flip_rows + [x] * flip_columns
+        self._order = [{y: x, x: y}.get(axis, axis) if swap else axis for axis in range(len(header.shape))]
+        meta = header.meta
+        if swap and meta.resolution:
+            meta = replace(meta, resolution=Resolution(meta.resolution.y, meta.resolution.x, meta.resolution.unit))
+        if swap:
+            meta = replace(meta, spacing={{"H": "W", "W": "H"}.get(role, role): s for role, s in meta.spacing.items()})
+        self.header = replace(header, shape=tuple(header.shape[axis] for axis in self._order), meta=meta)
+        self.chunks = stored.chunks and tuple(stored.chunks[axis] for axis in self._order)
+        self.least_bytes = stored.least_bytes
+
+    def read(self, region: Region) -> Array:
+        mirrored = [
+            slice(size - part.stop, size - part.start) if axis in self._flipped else part
+            for axis, (part, size) in enumerate(zip(region, self.header.shape, strict=True))
+        ]
+        values = self._stored.read(tuple(mirrored[axis] for axis in self._order))
+        turned: Array = np.flip(values.transpose(self._order), tuple(self._flipped))
+        if self.header.samples != turned.ndim - 1 or values.strides[-1] != values.itemsize:
+            return turned
+        # NumPy copies whole pixels several times faster than their channels one by one.
+        return np.ascontiguousarray(turned.view(f"V{turned.shape[-1] * turned.itemsize}")).view(turned.dtype)
+
+
+def _frame_order(header: Header) -> tuple[list[int], list[int], list[int]]:
+    """The axes of the frames, of the plane and of the channels."""
+    axes = header.axes or ""
+    plane = [axis for axis, role in enumerate(roles(axes)) if role in "HW"]
+    colour = [] if (channel := channel_axis(axes)) is None else [channel]
+    return [axis for axis in range(len(axes)) if axis not in plane + colour], plane, colour
+
+
+def check_picture(
+    header: Header,
+    name: str,
+    dtypes: tuple[str, ...],
+    channels: Container[int],
+    animated: bool,
+    largest: int = 2**31 - 1,
+) -> None:
+    """Refuse a result that a picture format cannot hold as it is."""
+    others, plane, colour = _frame_order(header)
+    stacked = [axis for axis in others if header.shape[axis] > 1]
+    depth = header.shape[colour[0]] if colour else 1
+    result, instead = f"{show_shape(header.shape)} ({header.axes})", "use .tif or .npy (--format tif)"
+    if len(plane) < 2:
+        raise PoolError(f"{name} needs a height and a width, but the result is {result}", "use .npy or .csv")
+    if header.dtype not in (*dtypes, "bool"):
+        raise PoolError(
+            f"{name} holds {listed(dtypes)}, but the result is {header.dtype}",
+            f"{instead}, or --dtype {dtypes[-1]} if the values fit",
+        )
+    if len(stacked) > animated or any((header.axes or "")[axis] == "N" for axis in stacked):
+        raise PoolError(f"one {name} file cannot hold the stack {result}", instead)
+    cmyk = header.meta.colour == "cmyk"
+    if depth not in channels or (depth == 4 and cmyk != (name == "JPEG")):
+        what = "CMYK" if cmyk else "alpha" if header.meta.alpha else f"{depth} channel{'s' * (depth > 1)}"
+        raise PoolError(f"{name} cannot hold {what}: the result is {result}", instead)
+    if header.meta.alpha == "premultiplied":
+        raise PoolError(f"{name} cannot hold premultiplied alpha", instead)
+    if max(header.shape[axis] for axis in plane) > largest:
+        raise PoolError(f"{name} holds at most {largest:,} pixels a side, but the result is {result}", instead)
+
+
+def picture_notes(header: Header, name: str) -> tuple[str, ...]:
+    lost = ["the georeference"] * bool(header.meta.geo) + ["the nodata value"] * (header.meta.nodata is not None)
+    return (f"{name} does not keep {listed(lost)}; .tif does",) if lost else ()
+
+
+def as_frames(values: Readable, header: Header) -> Array:
+    """A checked result as frames, height, width and channels. True becomes white."""
+    others, plane, colour = _frame_order(header)
+    array = values.read(whole(header.shape)).transpose(others + plane + colour)
+    array = array.reshape(-1, *(header.shape[axis] for axis in plane), header.shape[colour[0]] if colour else 1)
+    return array * np.uint8(255) if array.dtype == np.bool_ else array
+
+
+def palette_for(frames: Array, meta: Metadata) -> Array | None:
+    """The palette that the values index, if they can be stored so. Black fills in for missing entries."""
+    if meta.palette is None or frames.dtype != np.uint8 or frames.shape[-1] > 1:
+        return None
+    palette = meta.palette[:256]
+    padded: Array = np.pad(palette, ((0, max(int(frames.max()) + 1 - len(palette), 0)), (0, 0)))
+    return padded

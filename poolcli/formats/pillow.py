@@ -1,0 +1,249 @@
+"""JPEG, WebP, AVIF, GIF and BMP, which Pillow reads and writes."""
+
+import re
+import warnings
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from ..geometry.errors import PoolError
+from .metadata import Metadata, Resolution
+from .model import Array, Decoded, Header, Readable, ReadOptions, Source, damaged
+from .pictures import as_frames, check_picture, palette_for, picture_header, picture_notes, upright
+
+Image.MAX_IMAGE_PIXELS = None  # The memory budget guards against bombs, and lets real scans through.
+warnings.filterwarnings("ignore", module=r"PIL\.")  # Broken EXIF data is no reason to speak up.
+
+_ORIENTATION = 274
+_MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
+# For each format: its name, the channels that it holds, whether it has frames, and its longest side.
+_LIMITS = {
+    "jpg": ("JPEG", (1, 3, 4), False, 65500),
+    "webp": ("WebP", (1, 2, 3, 4), True, 16383),
+    "avif": ("AVIF", (1, 2, 3, 4), False, 16384),
+    "gif": ("GIF", (1, 2, 3, 4), True, 65535),
+    "bmp": ("BMP", (1, 3), False, 2**31 - 1),
+}
+
+
+def _frame_count(image: Image.Image) -> int:
+    # The other pictures of a phone's MPO are previews and depth maps.
+    return 1 if image.format == "MPO" else getattr(image, "n_frames", 1)
+
+
+def _orientation(image: Image.Image) -> object:
+    try:
+        return image.getexif().get(_ORIENTATION)
+    except Exception:  # Viewers show such a picture as it is stored.
+        return None
+
+
+def png_orientation(path: Path, exif: bytes | None) -> object:
+    with Image.open(path) as image:
+        if exif:
+            image.info["exif"] = exif  # Pillow would decode the picture to look for one behind it.
+        return _orientation(image)
+
+
+def _palette(image: Image.Image) -> Array:
+    assert image.palette is not None
+    raw_mode, data = image.palette.getdata()
+    colours = np.frombuffer(bytes(data), np.uint8).reshape(-1, len(raw_mode))[:, list(map(raw_mode.index, "RGB"))]
+    if (clear := image.info.get("transparency")) is None:
+        return colours
+    return np.column_stack([colours, 255 * (np.arange(len(colours)) != clear)]).astype(np.uint8)
+
+
+def _is_deep_avif(path: Path) -> bool:
+    with path.open("rb") as file:
+        config = re.search(rb"av1C\x81.(.)", file.read(1 << 20), re.DOTALL)
+    return config is not None and bool(config[1][0] & 0x40)
+
+
+def open_source(path: Path, options: ReadOptions) -> Source:
+    with Image.open(path) as image:
+        kind, frames = image.format or "", _frame_count(image)
+        # The frames of a GIF can each have a palette of their own.
+        indexed = options.indices and image.mode == "P" and frames == 1
+        base = 1 if image.mode in ("1", "L", "LA") else 4 if image.mode == "CMYK" else 3
+        dpi = image.info.get("dpi") if kind == "BMP" or image.info.get("jfif_unit") or 282 in image.getexif() else None
+        meta = Metadata(
+            colour="cmyk" if image.mode == "CMYK" else None,
+            icc=image.info.get("icc_profile") or None,
+            palette=_palette(image) if indexed else None,
+            resolution=Resolution(float(dpi[0]), float(dpi[1]), "inch") if dpi and min(dpi) > 0 else None,
+            durations=_durations(path, image, frames),
+            loop=image.info.get("loop"),
+        )
+        image.seek(0)
+        channels = 1 if indexed else base + image.has_transparency_data
+        deep = kind == "AVIF" and _is_deep_avif(path)
+        header = picture_header(frames, image.height, image.width, channels, "uint16" if deep else "uint8", meta)
+        orientation = _orientation(image)
+    if options.indices and frames > 1 and kind == "GIF":
+        header = replace(header, notes=("the frames of a GIF are composited, so their colours are pooled",))
+
+    def decode() -> Array:
+        if kind == "GIF":
+            _require_whole_gif(path.read_bytes())
+        quick = (
+            _decode_jpeg(path) if kind in ("JPEG", "MPO") and base < 4 else _decode_deep(path, header) if deep else None
+        )
+        return decode_frames(path, header) if quick is None else quick
+
+    return upright(Decoded(header, kind, decode), orientation)
+
+
+def _durations(path: Path, image: Image.Image, frames: int) -> tuple[float, ...]:
+    if frames == 1:
+        return ()
+    if image.format == "WEBP":  # Pillow would decode each frame to tell.
+        data = path.read_bytes()
+        return tuple(
+            int.from_bytes(data[at + 12 : at + 15], "little") for kind, at in _webp_chunks(data) if kind == b"ANMF"
+        )
+    durations = []
+    for frame in range(frames if image.format == "GIF" else 0):
+        image.seek(frame)
+        durations.append(image.info.get("duration", 100))
+    return tuple(durations)
+
+
+def _decode_jpeg(path: Path) -> Array | None:
+    """Twice as fast as Pillow, but it would fill in a cut file. So that is left to Pillow to report."""
+    import imagecodecs
+
+    data, at = path.read_bytes(), 2
+    while data[at] == 0xFF and data[at + 1] != 0xDA:  # Segments, and the thumbnails in them, up to the first scan.
+        at += 1 if data[at + 1] == 0xFF else 2 + int.from_bytes(data[at + 2 : at + 4])
+    if data[at] != 0xFF or data.rfind(b"\xff\xd9", at) < 0:
+        return None
+    return np.asarray(imagecodecs.jpeg8_decode(data))
+
+
+def _decode_deep(path: Path, header: Header) -> Array:
+    import imagecodecs
+
+    values = np.asarray(imagecodecs.avif_decode(path.read_bytes()))
+    if values.shape == header.shape:
+        return values
+    # Pillow, which gave the header, takes gray for RGB.
+    return values.reshape(*header.shape[:-1], -1)[..., [0, 0, 0, -1][: header.shape[-1]]]
+
+
+def _require_whole_gif(data: bytes) -> None:
+    """Walk the blocks to the trailer, because Pillow would just stop at a cut."""
+
+    def palette_bytes(flags: int) -> int:
+        return 6 << (flags & 7) if flags & 0x80 else 0
+
+    try:
+        at = 13 + palette_bytes(data[10])
+        while data[at] != ord(";"):
+            if data[at] in b",!":
+                at += 2 if data[at] == ord("!") else 11 + palette_bytes(data[at + 9])
+                while data[at]:
+                    at += data[at] + 1
+            at += 1
+    except IndexError:
+        raise damaged("GIF", "it ends early") from None
+
+
+def decode_frames(path: Path, header: Header) -> Array:
+    """Every frame, composited, in the channels that the header names."""
+    channels = 1 if header.samples is None else header.shape[-1]
+    mode = "P" if header.meta.palette is not None else "CMYK" if header.meta.colour == "cmyk" else _MODES[channels]
+    with Image.open(path) as image:
+
+        def frame(index: int) -> Array:
+            image.seek(index + bool(image.info.get("default_image")))
+            return np.asarray(image if image.mode == mode else image.convert(mode))
+
+        if "T" not in (header.axes or ""):
+            return frame(0)
+        frames = np.empty(header.shape, np.uint8)
+        for index in range(len(frames)):
+            frames[index] = frame(index)
+        return frames
+
+
+def lossless_format(path: Path) -> str:
+    with Image.open(path) as image:
+        if image.format == "WEBP" and _frame_count(image) == 1:
+            return "webp" if b"VP8L" in dict(_webp_chunks(path.read_bytes())) else "png"
+        return "tif" if image.mode == "CMYK" else "png"
+
+
+def _webp_chunks(data: bytes) -> Iterator[tuple[bytes, int]]:
+    """The kind of each chunk, and where its content starts."""
+    at = 12
+    while at < len(data):
+        yield data[at : at + 4], at + 8
+        at += 8 + (int.from_bytes(data[at + 4 : at + 8], "little") + 1) // 2 * 2
+
+
+def check(header: Header, name: str) -> tuple[str, ...]:
+    title, channels, animated, largest = _LIMITS[name]
+    check_picture(header, title, ("uint8",), channels, animated, largest)
+    notes = picture_notes(header, title)
+    if name == "webp" and (header.samples is None or header.shape[header.samples] < 3):
+        notes += ("WebP stores gray values and palette indices as RGB",)
+    if name in ("gif", "bmp") and header.meta.icc:
+        notes += (f"{title} does not keep the ICC profile; .png does",)
+    return notes
+
+
+def _exact_palette(frames: Array) -> tuple[Array, Array]:
+    """Indices and a palette that give these very pixels, since GIF would otherwise quantize them."""
+    pixels = frames.reshape(-1, frames.shape[-1])
+    codes = np.pad(pixels, ((0, 0), (0, 4 - pixels.shape[1]))).view(np.uint32).ravel()
+    _, first, indices = np.unique(codes, return_index=True, return_inverse=True)
+    if len(first) > 256:
+        raise PoolError(f"GIF holds 256 colours, but the result has {len(first):,}", "use .png (--format png)")
+    columns = {1: [0, 0, 0], 2: [0, 0, 0, 1]}.get(pixels.shape[1], slice(None))
+    return indices.astype(np.uint8).reshape(*frames.shape[:-1], 1), pixels[first][:, columns]
+
+
+def _gif_transparency(frames: Array, palette: Array) -> tuple[Array, dict[str, Any]]:
+    if palette.shape[1] < 4 or not len(clear := (palette[:, 3] < 255).nonzero()[0]):
+        return frames, {}
+    if palette[clear, 3].any():
+        raise PoolError("GIF cannot hold partly transparent pixels", "use .png (--format png)")
+    return np.where(np.isin(frames, clear), np.uint8(clear[0]), frames), {"transparency": int(clear[0]), "disposal": 2}
+
+
+def write(path: Path, values: Readable, header: Header, name: str, quality: int | None) -> None:
+    frames, meta = as_frames(values, header), header.meta
+    palette = palette_for(frames, meta) if name in ("gif", "bmp") else None
+    options: dict[str, Any] = {
+        "jpg": {"quality": quality or 95, "subsampling": 0},
+        "webp": {"lossless": quality is None, "quality": quality or 50, "exact": True},
+        "avif": {"quality": quality or 95, "subsampling": "4:4:4"},
+        "gif": {"optimize": False},
+        "bmp": {},
+    }[name]  # type: ignore[assignment]
+    if name == "gif":
+        frames, palette = _exact_palette(frames) if palette is None else (frames, palette)
+        frames, transparency = _gif_transparency(frames, palette)
+        options |= transparency
+    mode = "CMYK" if meta.colour == "cmyk" else _MODES[frames.shape[-1]]
+    images = [Image.frombytes(mode, frame.shape[1::-1], frame.tobytes()) for frame in frames]
+    if palette is not None:
+        for image in images:
+            image.putpalette(palette[:, :3].tobytes())
+    if meta.icc:
+        options["icc_profile"] = meta.icc
+    if meta.resolution and meta.resolution.dpi:
+        options["dpi"] = meta.resolution.dpi
+    if len(images) > 1:
+        durations = [round(time) for time in meta.durations] if len(meta.durations) == len(images) else 100
+        options |= {"save_all": True, "append_images": images[1:], "duration": durations, "loop": meta.loop or 0}
+    title = _LIMITS[name][0]
+    images[0].save(path, title, **options)
+    with Image.open(path) as written:
+        if _frame_count(written) != len(images):
+            raise PoolError(f"{title} would merge frames of the result that are equal", "use .png or .tif")

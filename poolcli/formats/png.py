@@ -1,0 +1,161 @@
+"""PNG at any depth. Pillow reads 16-bit colour as 8-bit and cannot write it, so chunks are handled here."""
+
+import logging
+import struct
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, Any
+
+import imagecodecs
+import numpy as np
+
+from .metadata import Metadata, Resolution
+from .model import Array, Decoded, Header, Readable, ReadOptions, Source, damaged
+from .pictures import as_frames, check_picture, palette_for, picture_header, picture_notes, upright
+
+logging.getLogger("imagecodecs").setLevel(logging.ERROR)  # libpng warns of every interlaced file.
+
+_SIGNATURE = b"\x89PNG\r\n\x1a\n"
+_CHANNELS = {0: 1, 2: 3, 3: 3, 4: 2, 6: 4}  # By colour type.
+_PALETTE = 3
+_COLOUR_CHUNKS = (b"gAMA", b"cHRM", b"sRGB", b"cICP")
+_KEPT = (b"IHDR", b"PLTE", b"tRNS", b"iCCP", b"pHYs", b"eXIf", b"acTL", *_COLOUR_CHUNKS)
+_LARGEST_PROFILE = 1 << 26
+_CHUNK_BYTES = 1 << 20
+
+
+def _read_chunks(path: Path) -> tuple[dict[bytes, bytes], list[float]]:
+    """The chunks that describe the picture, and the duration of each frame."""
+    chunks: dict[bytes, bytes] = {}
+    durations: list[float] = []
+    with path.open("rb") as file:
+        file.seek(len(_SIGNATURE))
+        while len(start := file.read(8)) == 8:
+            length, kind = struct.unpack(">I4s", start)
+            end = file.tell() + length + 4
+            if kind == b"IEND":
+                return chunks, durations
+            if kind in _KEPT and length < _LARGEST_PROFILE:
+                chunks[kind] = file.read(length)
+            elif kind == b"fcTL":
+                ticks, per_second = struct.unpack(">HH", file.read(24)[20:])
+                durations.append(1000 * ticks / (per_second or 100))
+            elif kind in (b"tEXt", b"zTXt") and file.read(21) == b"Raw profile type exif":
+                chunks[b"exif in text"] = b""
+            file.seek(end)
+    raise damaged("PNG", "it ends early")
+
+
+def _orientation(path: Path, chunks: dict[bytes, bytes]) -> object:
+    if not chunks.keys() & {b"eXIf", b"exif in text"}:
+        return None
+    from . import pillow
+
+    return pillow.png_orientation(path, chunks.get(b"eXIf"))
+
+
+def _palette(chunks: dict[bytes, bytes]) -> Array:
+    colours = np.frombuffer(chunks[b"PLTE"], np.uint8).reshape(-1, 3)
+    if b"tRNS" not in chunks:
+        return colours
+    alpha = chunks[b"tRNS"][: len(colours)].ljust(len(colours), b"\xff")
+    return np.column_stack([colours, np.frombuffer(alpha, np.uint8)])
+
+
+def _resolution(physical: bytes) -> Resolution:
+    x, y, metric = struct.unpack(">IIB", physical)
+    return Resolution(x / 100, y / 100, "cm") if metric else Resolution(x, y, None)
+
+
+def _profile(chunk: bytes) -> bytes | None:
+    try:
+        return zlib.decompressobj().decompress(chunk.partition(b"\0")[2][1:], _LARGEST_PROFILE)
+    except zlib.error:
+        return None
+
+
+def open_source(path: Path, options: ReadOptions) -> Source:
+    chunks, durations = _read_chunks(path)
+    width, height, depth, kind = struct.unpack(">IIBB", chunks[b"IHDR"][:10])
+    frames, loop = struct.unpack(">II", chunks[b"acTL"]) if b"acTL" in chunks else (1, None)
+    indexed = kind == _PALETTE and options.indices
+    channels = 1 if indexed else _CHANNELS[kind] + (b"tRNS" in chunks and kind in (0, 2, _PALETTE))
+    meta = Metadata(
+        icc=_profile(chunks[b"iCCP"]) if b"iCCP" in chunks else None,
+        colour_chunks=tuple((name, chunks[name]) for name in _COLOUR_CHUNKS if name in chunks),
+        palette=_palette(chunks) if indexed else None,
+        resolution=_resolution(chunks[b"pHYs"]) if b"pHYs" in chunks else None,
+        durations=tuple(durations),
+        loop=loop,
+    )
+    header = picture_header(frames, height, width, channels, "uint16" if depth == 16 else "uint8", meta)
+
+    def decode() -> Array:
+        if indexed or (b"acTL" in chunks and depth < 16):
+            from . import pillow
+
+            return pillow.decode_frames(path, header)
+        decoder: Any = imagecodecs.apng_decode if b"acTL" in chunks else imagecodecs.png_decode
+        return np.asarray(decoder(path.read_bytes()))
+
+    return upright(Decoded(header, "PNG", decode), _orientation(path, chunks))
+
+
+def check(header: Header, name: str) -> tuple[str, ...]:
+    check_picture(header, "PNG", ("uint8", "uint16"), (1, 2, 3, 4), animated=True)
+    return picture_notes(header, "PNG")
+
+
+def _put(file: IO[bytes], kind: bytes, data: bytes) -> None:
+    file.writelines([struct.pack(">I", len(data)), kind, data, struct.pack(">I", zlib.crc32(data, zlib.crc32(kind)))])
+
+
+def _compress(frame: Array) -> bytes:
+    """The Sub filter and the fastest level: within a few percent of the smallest file, many times sooner."""
+    rows = np.ascontiguousarray(frame, frame.dtype.newbyteorder(">")).view(np.uint8).reshape(len(frame), -1)
+    pixel = frame.shape[-1] * frame.itemsize
+    filtered = np.ones((len(rows), 1 + rows.shape[1]), np.uint8)
+    filtered[:, 1 : 1 + pixel] = rows[:, :pixel]
+    np.subtract(rows[:, pixel:], rows[:, :-pixel], out=filtered[:, 1 + pixel :])
+    return bytes(imagecodecs.deflate_encode(filtered, level=1))
+
+
+def _describe(frames: Array, meta: Metadata) -> Iterator[tuple[bytes, bytes]]:
+    count, height, width, channels = frames.shape
+    palette = palette_for(frames, meta)
+    kind = _PALETTE if palette is not None else {1: 0, 2: 4, 3: 2, 4: 6}[channels]
+    yield b"IHDR", struct.pack(">IIBBBBB", width, height, 8 * frames.itemsize, kind, 0, 0, 0)
+    if meta.icc:
+        yield b"iCCP", b"ICC profile\0\0" + zlib.compress(meta.icc)
+    yield from meta.colour_chunks
+    if palette is not None:
+        yield b"PLTE", palette[:, :3].tobytes()
+        if palette.shape[1] == 4:
+            yield b"tRNS", palette[:, 3].tobytes()
+    if meta.resolution:
+        dpi = meta.resolution.dpi
+        per_unit = [value / 0.0254 for value in dpi] if dpi else [1e4 * meta.resolution.x / meta.resolution.y, 1e4]
+        if all(1 <= value < 2**31 for value in per_unit):
+            yield b"pHYs", struct.pack(">IIB", *map(round, per_unit), bool(dpi))
+    if count > 1:
+        yield b"acTL", struct.pack(">II", count, meta.loop or 0)
+
+
+def write(path: Path, values: Readable, header: Header, name: str, quality: int | None) -> None:
+    frames, meta = as_frames(values, header), header.meta
+    durations = meta.durations if len(meta.durations) == len(frames) else (100,) * len(frames)
+    sequence = (struct.pack(">I", number) for number in range(2**31))
+    with path.open("wb") as file:
+        file.write(_SIGNATURE)
+        for chunk in _describe(frames, meta):
+            _put(file, *chunk)
+        for index, (frame, duration) in enumerate(zip(frames, durations, strict=True)):
+            if len(frames) > 1:
+                control = struct.pack(">4I2H2B", *frame.shape[1::-1], 0, 0, min(round(duration), 65535), 1000, 0, 0)
+                _put(file, b"fcTL", next(sequence) + control)
+            data = _compress(frame)
+            for start in range(0, len(data), _CHUNK_BYTES):
+                piece = data[start : start + _CHUNK_BYTES]
+                _put(file, *((b"fdAT", next(sequence) + piece) if index else (b"IDAT", piece)))
+        _put(file, b"IEND", b"")

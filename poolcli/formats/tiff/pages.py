@@ -1,0 +1,100 @@
+"""One TIFF page, read by strip or tile and turned into plain samples."""
+
+import itertools
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from tifffile import COMPRESSION, PHOTOMETRIC
+
+from ...geometry.errors import PoolError
+from ...geometry.tiles import overlap, shape_of, within
+from ..model import Array, damaged, decoding, require_numbers
+from ..raw import RawArray
+
+_GRAY = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE)
+_JPEG = (COMPRESSION.JPEG, COMPRESSION.OJPEG)
+_AS_STORED = (*_GRAY, PHOTOMETRIC.RGB, PHOTOMETRIC.PALETTE, PHOTOMETRIC.SEPARATED, PHOTOMETRIC.CFA, PHOTOMETRIC.MASK)
+
+
+def palette_of(page: Any) -> Array:
+    colours = page.colormap.T
+    # Some old writers store 8-bit entries in the 16-bit table.
+    table: Array = (colours >> 8 if colours.max() > 255 else colours).astype(np.uint8)
+    return table
+
+
+class Page:
+    def __init__(self, page: Any, indices: bool, fill: float) -> None:
+        """`fill` is the value of the tiles that a sparse file leaves out."""
+        key = self._key = page.keyframe
+        if key.dtype is None:
+            raise PoolError(f"unsupported TIFF samples: {key.bitspersample} bits of format {key.sampleformat}")
+        require_numbers(key.dtype)
+        if key.photometric not in _AS_STORED and key.compression not in _JPEG:
+            name = getattr(key.photometric, "name", key.photometric)
+            raise PoolError(f"unsupported TIFF colour space: {name}", "convert the file to RGB first")
+        handle = page.parent.filehandle
+        self._path, self._fill = Path(handle.path), fill
+        self._offsets, self._sizes, self._tables = page.dataoffsets, page.databytecounts, page.jpegtables
+        self._decode = key.decode
+        self._planes, _, self._height, self._width, self._samples = key.shaped
+        self.chunk = (key.tilelength, key.tilewidth) if key.is_tiled else (key.rowsperstrip, self._width)
+        self._grid = (-(-self._height // self.chunk[0]), -(-self._width // self.chunk[1]))
+        ends = map(sum, zip(self._offsets, self._sizes, strict=False))
+        if max(ends) > handle.size or min(len(self._offsets), len(self._sizes)) < self._planes * np.prod(self._grid):
+            raise damaged("TIFF", "it ends before its pixels do")
+        self._raw = None
+        if key.is_final and all(
+            a + n == b for a, n, b in zip(self._offsets, self._sizes, self._offsets[1:], strict=False)
+        ):
+            shape = (self._planes, self._height, self._width, self._samples)
+            self._raw = RawArray(self._path, self._offsets[0], shape, key.dtype.newbyteorder(page.parent.byteorder))
+            self.chunk = (1, min(self._width, 2048))
+            if self._raw.end > handle.size:
+                raise damaged("TIFF", "it ends before its pixels do")
+
+        has_palette = key.photometric == PHOTOMETRIC.PALETTE
+        self._palette = palette_of(page.aspage()) if has_palette and not indices else None
+        self._inverted = key.photometric == PHOTOMETRIC.MINISWHITE and key.dtype.kind in "bu"
+        self._top = 2 ** int(np.max(key.bitspersample)) - 1
+        self.scale = 255 // self._top if self._top in (1, 3, 15) and not has_palette else 1
+        self.channels = self._planes * self._samples + 2 * (self._palette is not None)
+        self.dtype = "uint8" if self._palette is not None or key.dtype == np.bool_ else key.dtype.name
+        self.is_plain = self._palette is None and not self._inverted and self._top > 15 and self._planes == 1
+
+    def read(self, rows: slice, columns: slice) -> Array:
+        """Height, width and samples."""
+        if self._raw:
+            stored = self._raw.read((slice(0, self._planes), rows, columns, slice(0, self._samples)))
+        else:
+            with decoding("TIFF"):
+                stored = self._read_segments(rows, columns)
+        return self._converted(stored[0] if self._planes == 1 else stored[..., 0].transpose(1, 2, 0))
+
+    def _read_segments(self, *region: slice) -> Array:
+        stored = np.empty((self._planes, *shape_of(region), self._samples), self._key.dtype)
+        touched = (range(part.start // n, -(-part.stop // n)) for part, n in zip(region, self.chunk, strict=True))
+        with self._path.open("rb") as file:
+            for plane, row, column in itertools.product(range(self._planes), *touched):
+                index = (plane * self._grid[0] + row) * self._grid[1] + column
+                area = tuple(slice(i * n, (i + 1) * n) for i, n in zip((row, column), self.chunk, strict=True))
+                shared = overlap(area, region)
+                if self._offsets[index] and self._sizes[index]:
+                    file.seek(self._offsets[index])
+                    data = file.read(self._sizes[index])
+                    segment = self._decode(data, index, jpegtables=self._tables, jpegheader=self._key.jpegheader)[0]
+                    stored[plane][within(shared, region)] = segment[0][within(shared, area)]
+                else:
+                    stored[plane][within(shared, region)] = self._fill
+        return stored
+
+    def _converted(self, samples: Array) -> Array:
+        if samples.dtype == np.bool_:
+            samples = samples.astype(np.uint8)
+        if self._palette is not None:
+            colours = self._palette.take(samples[..., 0], axis=0)
+            return colours if self.channels == 3 else np.concatenate([colours, samples[..., 1:]], axis=-1)
+        if self._inverted:
+            samples[..., 0] = self._top - samples[..., 0]
+        return samples if self.scale == 1 else samples * np.uint8(self.scale)
