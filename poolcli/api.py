@@ -1,0 +1,174 @@
+"""The Python functions. Their keywords mirror the flags."""
+
+from collections.abc import Sequence
+from typing import Any, Literal, TypedDict, Unpack, overload
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from .engine.pooling import pool_array
+from .engine.roi import check_boxes, pool_boxes
+from .engine.taps import Array
+from .engine.threads import usable_cores
+from .formats.boxes.model import from_array
+from .formats.model import require_numbers
+from .geometry import notation
+from .geometry.errors import PoolError
+from .geometry.planner import make_plan, shape_facts
+from .geometry.regions import RoiSettings, make_roi_plan
+from .geometry.settings import Settings
+
+Sizes = int | str | Sequence[int]
+
+
+class _Shared(TypedDict, total=False):
+    like: str | None
+    layout: str | None
+    out_layout: str | None
+    dtype: DTypeLike | None
+    round: str | None
+    nodata: float | None
+    alpha: str | None
+    jobs: int | None
+
+
+class Options(_Shared, total=False):
+    """The keywords of `pool`."""
+
+    stride: Sizes | None
+    padding: Sizes | Sequence[Sequence[int]] | None
+    dilation: Sizes | None
+    ceil: bool
+    pad_mode: str | None
+    size: Sizes | None
+    axes: str | Sequence[str] | None
+    divisor: int | None
+    norm: float | None
+    nan: str | None
+    quant_scale: float | None
+    zero_point: int | None
+
+
+class RoiOptions(_Shared, total=False):
+    """The keywords of `roi_pool`."""
+
+    spatial_scale: float
+    box_format: str | None
+
+
+class AlignOptions(RoiOptions, total=False):
+    """The keywords of `roi_align`."""
+
+    sampling_ratio: int
+    aligned: bool | None
+    reduce: str | None
+
+
+@overload
+def pool(
+    array: ArrayLike,
+    op: str,
+    kernel: Sizes | None = None,
+    *,
+    return_indices: Literal[False] = False,
+    **options: Unpack[Options],
+) -> Array: ...
+@overload
+def pool(
+    array: ArrayLike, op: str, kernel: Sizes | None = None, *, return_indices: Literal[True], **options: Unpack[Options]
+) -> tuple[Array, Array]: ...
+def pool(
+    array: ArrayLike, op: str, kernel: Sizes | None = None, *, return_indices: bool = False, **options: Unpack[Options]
+) -> Array | tuple[Array, Array]:
+    """Pool with `op`: max, avg, min, sum, median, mode or lp.
+
+    Give a `kernel`, or `size` for adaptive windows; `size=1` is global pooling. With
+    `return_indices`, max and min also return where each value came from.
+    """
+    given, jobs = _keywords(options, Options)
+    settings = Settings.parse(op, kernel=kernel, indices=return_indices, **given)
+    values = _numbers(array)
+    plan = make_plan(settings, values.shape, values.dtype.name)
+    try:
+        result = pool_array(plan, values, jobs)
+    except MemoryError:
+        raise PoolError(f"there is not enough memory for a result of {notation.show_shape(plan.out_shape)}") from None
+    return result.values if result.indices is None else (result.values, result.indices)
+
+
+@overload
+def max_pool(
+    array: ArrayLike, kernel: Sizes | None = None, *, return_indices: Literal[False] = False, **options: Unpack[Options]
+) -> Array: ...
+@overload
+def max_pool(
+    array: ArrayLike, kernel: Sizes | None = None, *, return_indices: Literal[True], **options: Unpack[Options]
+) -> tuple[Array, Array]: ...
+def max_pool(
+    array: ArrayLike, kernel: Sizes | None = None, *, return_indices: bool = False, **options: Unpack[Options]
+) -> Array | tuple[Array, Array]:
+    """The largest value of each window. See `pool`."""
+    if return_indices:
+        return pool(array, "max", kernel, return_indices=True, **options)
+    return pool(array, "max", kernel, **options)
+
+
+def avg_pool(array: ArrayLike, kernel: Sizes | None = None, **options: Unpack[Options]) -> Array:
+    """The mean of each window. See `pool`."""
+    return pool(array, "avg", kernel, **options)
+
+
+def roi_align(array: ArrayLike, boxes: ArrayLike, size: Sizes, **options: Unpack[AlignOptions]) -> Array:
+    """Resample each box to `size`. A box is `x1, y1, x2, y2`, after a batch index if it has five numbers."""
+    return _roi("align", array, boxes, size, *_keywords(options, AlignOptions))
+
+
+def roi_pool(array: ArrayLike, boxes: ArrayLike, size: Sizes, **options: Unpack[RoiOptions]) -> Array:
+    """The largest whole pixel in each of the `size` bins of each box. Boxes are as for `roi_align`."""
+    return _roi("pool", array, boxes, size, *_keywords(options, RoiOptions))
+
+
+def output_shape(
+    shape: Sequence[int | None] | str, kernel: Sizes | None = None, *, op: str = "max", **options: Unpack[Options]
+) -> tuple[int | None, ...]:
+    """The shape that `pool` would give. An unknown size, None, passes through if its axis is not pooled."""
+    sizes = notation.dimensions(shape)
+    plan = make_plan(Settings.parse(op, kernel=kernel, **_keywords(options, Options)[0]), sizes)
+    return tuple(shape_facts(plan, sizes)["output_shape"])
+
+
+def _keywords(options: Any, allowed: type) -> tuple[dict[str, Any], int]:
+    """The keywords that are settings, and the number of threads."""
+    if unknown := options.keys() - allowed.__annotations__.keys():
+        raise TypeError(f"unexpected keyword {min(unknown)!r}; the keywords are {', '.join(allowed.__annotations__)}")
+    given = dict(options)
+    jobs = given.pop("jobs", None)
+    if not isinstance(given.get("dtype"), str | None):
+        try:
+            given["dtype"] = np.dtype(given["dtype"]).name
+        except TypeError as error:
+            raise PoolError(str(error)) from None
+    return given, usable_cores() if jobs is None else notation.integer("jobs", jobs, least=1)
+
+
+def _numbers(array: ArrayLike) -> Array:
+    if type(array).__name__ == "MaskedArray":
+        raise PoolError("the mask of a masked array would be ignored", "pass array.filled(value) and nodata=value")
+    try:
+        values = np.asarray(array)
+    except (TypeError, ValueError) as error:
+        raise PoolError(f"the input is not an array of numbers: {error}") from None
+    require_numbers(values.dtype)
+    return values
+
+
+def _roi(method: str, array: ArrayLike, boxes: ArrayLike, size: Sizes, given: dict[str, Any], jobs: int) -> Array:
+    box_format = given.pop("box_format", None)
+    values = _numbers(array)
+    plan = make_roi_plan(RoiSettings.parse(method=method, size=size, **given), values.shape, values.dtype.name)
+    rows = from_array(_numbers(boxes), box_format).placed(plan)
+    check_boxes(plan, rows)
+    try:
+        return pool_boxes(plan, rows, values.__getitem__, jobs)
+    except MemoryError:
+        raise PoolError(f"there is not enough memory for {notation.show_shape(plan.out_shape(len(rows)))}") from None

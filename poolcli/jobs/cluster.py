@@ -1,0 +1,148 @@
+"""Running files and tiles on a Dask cluster, which does the scheduling and the retries."""
+
+import logging
+import os
+import pkgutil
+import time
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+from .. import __version__
+from ..geometry.errors import PoolError, UsageError
+from .tasks import Item, Outcome
+
+_CONNECT_SECONDS = 4
+_FIRST_WORKER_SECONDS = 10
+_NO_WORKER_SECONDS = 60  # Time for a dead worker to be replaced.
+_TASKS_IN_FLIGHT = 2048
+
+
+class Cluster:
+    def __init__(self, client: Any) -> None:
+        self._client = client
+
+    def map(self, function: Callable[[Item], Outcome], items: Sequence[Item]) -> Iterator[tuple[int, Outcome]]:
+        """Each item's position and outcome, as they finish."""
+        from queue import Empty, SimpleQueue
+
+        finished: SimpleQueue[Any] = SimpleQueue()
+        running: dict[Any, int] = {}
+        submitted, last_worker = 0, time.monotonic()
+        try:
+            while running or submitted < len(items):
+                if len(running) <= _TASKS_IN_FLIGHT // 2 and submitted < len(items):
+                    # Wrapped, lest Dask take an item that is a tuple for a task of its own.
+                    more = [_Call(function, item) for item in items[submitted : submitted + _TASKS_IN_FLIGHT // 2]]
+                    for future in self._client.map(_Call.run, more, pure=False):
+                        running[future], submitted = submitted, submitted + 1
+                        future.add_done_callback(finished.put)
+                try:
+                    future = finished.get(timeout=2)
+                except Empty:
+                    last_worker = self._watch(last_worker)
+                    continue
+                yield running.pop(future), self._result(future)
+                future.release()
+                last_worker = time.monotonic()
+        finally:
+            if running and self._client.status == "running":
+                self._client.cancel(list(running))
+
+    def _watch(self, last_worker: float) -> float:
+        if self._client.status != "running":
+            raise PoolError("the connection to the Dask scheduler was lost", "run again with --skip-existing")
+        if self._client.nthreads():
+            return time.monotonic()
+        if time.monotonic() - last_worker > _NO_WORKER_SECONDS:
+            raise PoolError("the cluster has no workers left", "start some, and run again with --skip-existing")
+        return last_worker
+
+    @staticmethod
+    def _result(future: Any) -> Any:
+        from concurrent.futures import CancelledError
+
+        from distributed import KilledWorker
+
+        try:
+            return future.result()
+        except KilledWorker:
+            raise PoolError(
+                "a task killed every worker that ran it", "give the workers more memory, or lower --max-memory"
+            ) from None
+        except CancelledError:
+            raise PoolError("the Dask scheduler dropped the work", "run again with --skip-existing") from None
+
+    def require_ready(self, sample: Path) -> None:
+        """Check that every process has this poolcli, and that workers see the input."""
+        client = self._client
+        try:
+            client.wait_for_workers(1, timeout=_FIRST_WORKER_SECONDS)
+        except TimeoutError:
+            raise PoolError(
+                "the cluster has no workers", f"start one with: dask worker {client.scheduler.address}"
+            ) from None
+        answers = client.run(pkgutil.resolve_name, "poolcli:__version__", on_error="return")
+        versions = {f"the worker {address}": answer for address, answer in answers.items()}
+        try:
+            versions["the scheduler"] = client.run_on_scheduler(pkgutil.resolve_name, "poolcli:__version__")
+        except (ImportError, AttributeError) as error:
+            versions["the scheduler"] = error
+        for name, version in versions.items():
+            if version != __version__:
+                found = f"poolcli {version}" if isinstance(version, str) else "no poolcli"
+                raise PoolError(
+                    f"{name} has {found}, but this is {__version__}",
+                    "install poolcli there from the same path or git URL as here, and restart it",
+                )
+        for name, seen in client.run(os.path.exists, os.path.abspath(sample)).items():
+            if not seen and sample.exists():
+                raise PoolError(
+                    f"the worker {name} cannot see {sample.absolute()}",
+                    "workers must share this file system, at the same paths",
+                )
+
+
+class _Call:
+    def __init__(self, function: Callable[[Any], Any], item: Any) -> None:
+        self._function, self._item = function, item
+
+    def run(self) -> Any:
+        return self._function(self._item)
+
+
+@contextmanager
+def connect(address: str, workers: int) -> Iterator[Cluster]:
+    """Join a scheduler, or for `local` start one that listens on this machine only."""
+    try:
+        import distributed
+    except ImportError:
+        raise UsageError("--cluster needs Dask, which is not installed", "run: pip install dask distributed") from None
+    with ExitStack() as stack:
+        stack.enter_context(warnings.catch_warnings(action="ignore"))
+        # Even a clean close can log tracebacks.
+        stack.callback(logging.disable, logging.root.manager.disable)
+        logging.disable(logging.CRITICAL)
+        scheduler: Any = address
+        if address.lower() == "local":
+            loopback: dict[str, Any] = {
+                "host": "127.0.0.1",
+                "dashboard_address": "127.0.0.1:0",
+                "worker_dashboard_address": "127.0.0.1:0",
+            }
+            scheduler = stack.enter_context(
+                distributed.LocalCluster(
+                    n_workers=workers, threads_per_worker=1, silence_logs=logging.CRITICAL, **loopback
+                )
+            )
+        try:
+            client = distributed.Client(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)
+        except (OSError, ValueError) as error:
+            cause = "no Dask scheduler answers at" if isinstance(error, OSError) else "this is no scheduler's address:"
+            raise PoolError(
+                f"{cause} {address}", "give the tcp://HOST:PORT that `dask scheduler` prints, or --cluster local"
+            ) from None
+        stack.callback(client.close)
+        yield Cluster(client)

@@ -1,0 +1,75 @@
+"""Noticing the labels that `mode` loses."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..formats.model import Array
+from ..geometry.errors import counted
+from ..geometry.plan import Plan
+
+MOST_LABELS = 1 << 20  # With more distinct values than this, they are measurements and not labels.
+_SHOWN = 8
+
+
+def _distinct(values: Array) -> Array:
+    def without_repeats(flat: Array) -> Array:
+        kept: Array = flat[np.concatenate([[True], flat[1:] != flat[:-1]])] if flat.size else flat
+        return kept
+
+    # Masks are mostly long runs, which are cheaper to drop than to sort.
+    return without_repeats(np.sort(without_repeats(values.ravel())))
+
+
+def _labels(values: Array, plan: Plan) -> Array | None:
+    if plan.joint_axis is None:
+        found = _distinct(values)
+        numbers: Array = found[found == found]
+        return numbers
+    planes = np.moveaxis(values, plan.joint_axis, 0)
+    if values.dtype.kind != "u" or len(planes) * values.itemsize > 8:
+        return None
+    codes = np.zeros(planes.shape[1:], np.uint64)
+    for plane in planes:
+        codes <<= np.uint64(8 * values.itemsize)
+        codes |= plane
+    return _distinct(codes)
+
+
+class Census(NamedTuple):
+    """The labels of some input and of its result."""
+
+    before: Array
+    after: Array
+
+    @classmethod
+    def take(cls, plan: Plan, slab: Array, result: Array) -> "Census | None":
+        if plan.quantization and plan.out_dtype != plan.dtype:
+            return None
+        before = _labels(slab, plan)
+        after = _labels(result if plan.joint_axis is None else result.astype(plan.dtype, copy=False), plan)
+        return None if before is None or after is None or len(before) > MOST_LABELS else cls(before, after)
+
+    def joined(self, other: "Census") -> "Census | None":
+        before, after = (_distinct(np.concatenate(pair)) for pair in zip(self, other, strict=True))
+        return None if len(before) > MOST_LABELS else Census(before, after)
+
+    def warnings(self, plan: Plan) -> list[str]:
+        lost = self.before[~np.isin(self.before.astype(self.after.dtype), self.after)]
+        if plan.joint_axis is None:
+            lost = lost if plan.nodata is None else lost[lost != plan.nodata]
+            names = [str(label) for label in lost[:_SHOWN]]
+        else:
+            digits = 2 * np.dtype(plan.dtype).itemsize
+            if plan.nodata is not None:
+                lost = lost[lost != int(f"{int(plan.nodata):0{digits}x}" * plan.shape[plan.joint_axis], 16)]
+            names = [f"#{label:0{digits * plan.shape[plan.joint_axis]}x}" for label in lost[:_SHOWN].tolist()]
+        if not names:
+            return []
+        way = (
+            "--nodata 0 keeps thin structures on a background of 0"
+            if plan.nodata is None
+            else "a smaller kernel keeps more"
+        )
+        shown = ", ".join(names) + ", ..." * (len(lost) > _SHOWN)
+        return [f"{counted(len(lost), 'label')} of the input missing from the result: {shown}; {way}"]

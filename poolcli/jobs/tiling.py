@@ -1,0 +1,120 @@
+"""Pooling one input tile by tile, here or on a cluster's workers."""
+
+import math
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from pathlib import Path
+
+import numpy as np
+
+from ..engine.pooling import pool_parts, pool_slab
+from ..engine.threads import run_all
+from ..formats.model import Array, ReadOptions, Source, require_memory
+from ..formats.sinks import Canvas
+from ..formats.sources import open_source
+from ..geometry import tiles
+from ..geometry.plan import Plan
+from ..geometry.tiles import Region, Tile
+from .labels import Census
+from .tasks import Context
+
+TILE_BYTES = 4 << 20
+CLUSTER_TILE_BYTES = 32 << 20  # A task costs milliseconds to schedule.
+_SMALLEST_TILE = 1 << 12
+
+
+@dataclass(frozen=True)
+class Tiling:
+    """How one input is cut so that its tiles fit the memory budget."""
+
+    steps: list[int]
+    target: int  # Cells that are read at a time.
+    threads: int
+    held_bytes: int
+
+    @classmethod
+    def choose(
+        cls, plan: Plan, source: Source, blocks: list[int] | None, budget: int, threads: int, remote: bool = False
+    ) -> "Tiling":
+        item = np.dtype(plan.dtype).itemsize
+        growth = min(math.prod(plan.counts) / math.prod(plan.shape), 1)
+        # A cell as read and as copied, and its share of the result, of the indices and of a state.
+        cell = 2 * item + math.ceil(growth * (2 * np.dtype(plan.out_dtype).itemsize + 16 * bool(plan.index_weights)))
+        cell += 0 if plan.splittable else item + 10
+        wanted = (CLUSTER_TILE_BYTES if remote else TILE_BYTES) // item
+        target = max(min(wanted, max(budget // (2 * threads * cell), _SMALLEST_TILE)), 1)
+        limit = max(budget // cell, 2 * target)
+        steps = tiles.tile_steps(plan, plan.counts, target, source.chunks, blocks, limit)
+        held = tiles.held(plan, steps, target, source.chunks)
+        if held > limit:
+            what = (
+                "one tile" if plan.splittable else f"a {plan.op} cannot be split, and one window of {plan.area:,} cells"
+            )
+            require_memory(what, held * cell, budget, "use smaller windows")
+        one = held * cell + (source.least_bytes if source.chunks else 0)
+        threads = max(min(threads, budget // one), 1) if held > target or source.chunks else threads
+        return cls(steps, target, threads, threads * one)
+
+
+@dataclass(frozen=True)
+class TileWork:
+    """All that a thread or a worker needs to pool any tile of one input."""
+
+    plan: Plan
+    tiling: Tiling
+    canvases: tuple[Canvas, ...]  # For the values, and for the indices if there are any.
+
+    def run(self, source: Source, outputs: Region, threads: int, advance: Callable[[float], None]) -> Census | None:
+        plan, tile = self.plan, Tile.of(self.plan.windows, outputs)
+        share = tiles.cells(outputs) / math.prod(plan.counts)
+        parts = tiles.parts(plan, tile, self.tiling.target, source.chunks)
+        census = None
+
+        def read(region: Region) -> Array:
+            advance(share / len(parts))
+            return source.read(region)
+
+        if len(parts) > 1:
+            result = pool_parts(plan, tile, parts, read, threads)
+        else:
+            tile = tile.covering() if plan.op == "mode" else tile
+            slab = read(tile.inputs)
+            result = pool_slab(plan, tile, slab, threads)
+            census = Census.take(plan, slab, result.values) if plan.op == "mode" else None
+        for canvas, values in zip(self.canvases, result, strict=False):
+            assert values is not None
+            canvas.write(tuple(outputs[axis] for axis in plan.out_order), values.transpose(plan.out_order))
+        return census
+
+    def run_all(self, source: Source, origin: tuple[Path, ReadOptions], context: Context) -> list[str]:
+        """Pool every tile, and give the warnings. A worker opens the source again from its `origin`."""
+        regions = list(tiles.cut(tiles.whole(self.plan.counts), self.tiling.steps))
+        total: list[Census | None] = []
+        lock = threading.Lock()
+
+        def gather(census: Census | None) -> None:
+            with lock:
+                total[:] = [census and total[0] and total[0].joined(census) if total else census]
+
+        if context.cluster:
+            from uuid import uuid4
+
+            for index, census in context.cluster.map(partial(_run_remotely, self, uuid4().hex, *origin), regions):
+                context.advance(tiles.cells(regions[index]) / math.prod(self.plan.counts))
+                gather(census)
+        else:
+            threads = self.tiling.threads
+            each = max(threads // len(regions), 1)
+            run_all(lambda outputs: gather(self.run(source, outputs, each, context.advance)), regions, threads)
+        return total[0].warnings(self.plan) if total[0] else []
+
+
+@lru_cache(maxsize=2)
+def _opened(run: str, path: Path, options: ReadOptions) -> Source:
+    return open_source(path, options)
+
+
+def _run_remotely(work: TileWork, run: str, path: Path, options: ReadOptions, outputs: Region) -> Census | None:
+    return work.run(_opened(run, path, options), outputs, 1, lambda share: None)
