@@ -1,0 +1,1 @@
+"""The commands, their reports and previews. Nothing else in the package prints."""

@@ -1,0 +1,100 @@
+"""Printing: with Rich on a terminal, plain in a pipe, and with users' text always as text."""
+
+import json
+import re
+import sys
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, TextIO
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+# Control characters, marks that reorder text, and the stand-ins for bytes that are no text.
+_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+Part = str | tuple[str, str]  # Text, alone or with a Rich style.
+
+
+def safe(text: str) -> str:
+    return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def _printable(text: str, stream: TextIO) -> str:
+    encoding = stream.encoding or "utf-8"
+    return safe(text).encode(encoding, "backslashreplace").decode(encoding)
+
+
+def console(stream: TextIO) -> "Console":
+    from rich.console import Console
+
+    return Console(file=stream, markup=False, emoji=False, highlight=False)
+
+
+def line(*parts: Part, stream: TextIO | None = None) -> None:
+    stream = stream or sys.stdout
+    styled = [
+        (_printable(text, stream), style) for text, style in ((p, "") if isinstance(p, str) else p for p in parts)
+    ]
+    if stream.isatty():
+        from rich.text import Text
+
+        console(stream).print(Text.assemble(*styled), soft_wrap=True)
+    else:
+        print("".join(text for text, _ in styled), file=stream, flush=True)
+
+
+def paragraph(text: str, indent: str = "  ", lead: Part = "", stream: TextIO | None = None, style: str = "") -> None:
+    """A line that, on a terminal, wraps between words."""
+    stream = stream or sys.stdout
+    start = lead if isinstance(lead, str) else lead[0]
+    lines = [start + safe(text)]
+    if stream.isatty():
+        import shutil
+        import textwrap
+
+        width = max(shutil.get_terminal_size().columns - 1, 40)
+        lines = textwrap.wrap(
+            lines[0], width, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False
+        ) or [""]
+    line(lead, (lines[0][len(start) :], style), stream=stream)
+    for rest in lines[1:]:
+        line((rest, style), stream=stream)
+
+
+def error(message: str, subject: str | None = None) -> None:
+    cause, *details = message.split("\n")
+    paragraph(f"{subject}: {cause}" if subject else cause, lead=("error: ", "bold red"), stream=sys.stderr)
+    for detail in details:
+        paragraph(detail, lead="  ", stream=sys.stderr)
+
+
+def warning(message: str, subject: str | None = None) -> None:
+    paragraph(f"{subject}: {message}" if subject else message, lead=("warning: ", "yellow"), stream=sys.stderr)
+
+
+def fields(rows: Sequence[tuple[str, str]], stream: TextIO | None = None) -> None:
+    """Names and their values, one pair a line."""
+    width = max(len(name) for name, _ in rows) + 2
+    for name, value in rows:
+        paragraph(value, " " * (width + 2), (f"  {name:{width}}", "cyan"), stream)
+
+
+def table(heading: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    cells = [[_printable(cell, sys.stdout) for cell in row] for row in rows]
+    if sys.stdout.isatty():
+        from rich import box
+        from rich.table import Table
+
+        drawn = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True, header_style="cyan")
+        for name in heading:
+            drawn.add_column(name, overflow="fold")
+        for row in cells:
+            drawn.add_row(*row)
+        console(sys.stdout).print(drawn)
+        return
+    widths = [max(map(len, column)) for column in zip(heading, *cells, strict=True)]
+    for texts in (heading, *cells):
+        print("  ".join(text.ljust(width) for text, width in zip(texts, widths, strict=True)).rstrip())
+
+
+def print_json(value: Any) -> None:
+    print(json.dumps(value), flush=True)

@@ -1,0 +1,270 @@
+"""Writing one framework's layer as code for another.
+
+The layer is planned at every size that could matter. Code is offered only if it has the same
+windows and divisors at all of them; otherwise the size must be given.
+"""
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from ..geometry.comparison import signature
+from ..geometry.dialects import DIALECTS
+from ..geometry.errors import PoolError, UsageError
+from ..geometry.notation import Padding, Pads, show_shape
+from ..geometry.plan import Plan
+from ..geometry.planner import Shape, check, make_plan
+from ..geometry.settings import Settings
+from ..geometry.windows import Windows
+from .targets import TARGETS, Target
+
+_SPACES = ("L", "HW", "DHW")
+_MOST_SIZES = 4096
+
+
+class _NoEquivalent(Exception):
+    pass
+
+
+def _plan(settings: Settings, lengths: Sequence[int]) -> Plan | None:
+    try:
+        return make_plan(replace(settings, layout="NC" + _SPACES[len(lengths) - 1], axes=None), (1, 1, *lengths))
+    except PoolError:
+        return None
+
+
+def _sample_plans(settings: Settings, rank: int) -> list[Plan]:
+    """The layer at each size from the least that fits, until the pattern of its last window repeats."""
+    if settings.size:
+        sizes = settings.size * (rank // len(settings.size))
+        return [
+            make_plan(replace(settings, layout="NC" + _SPACES[rank - 1]), (1, 1, *(k * n + 1 for n in sizes)))
+            for k in (2, 3)
+        ]
+    large = make_plan(replace(settings, layout="NC" + _SPACES[rank - 1]), (1, 1, *[2**30] * rank)).pooled_windows
+    reach = max(w.span + w.before + w.after + 2 * w.stride for w in large)
+    if reach > _MOST_SIZES:
+        raise UsageError("windows this large are translated for one size", "add --shape")
+    # A dilated window on fewer cells than its dilation can miss them all, which frameworks leave undefined.
+    least = [max(w.span - w.before - w.after - w.stride, w.dilation) for w in large]
+    mixed = (
+        [low + extra if moving in (axis, -1) else low + reach for axis, low in enumerate(least)]
+        for extra in range(reach + 1)
+        for moving in range(-1, rank if rank > 1 else 0)
+    )
+    return [plan for lengths in mixed if (plan := _plan(settings, lengths))]
+
+
+class _Translation:
+    def __init__(self, settings: Settings, plans: list[Plan], name: str, sized: bool) -> None:
+        self.settings, self.plans, self.name, self.sized = settings, plans, name, sized
+        self.windows = plans[-1].pooled_windows
+        self.target: Target = TARGETS[name](len(self.windows))
+        self.notes: list[str] = []
+        self.has_void = any(
+            not all(map(w.real_taps, (*range(min(w.count, 64)), w.count - 1))) for p in plans for w in p.pooled_windows
+        )
+
+    def write(self) -> None:
+        plan, target = self.plans[-1], self.target
+        if plan.op in ("median", "mode"):
+            raise _NoEquivalent(f"{self.name} has no {plan.op} pooling")
+        if plan.op not in ("max", "min") and plan.quantization:
+            raise _NoEquivalent("no other framework rounds a quantized average as torch does")
+        if self.single_call("x", self.plans):
+            return
+        p, x = plan.norm, "x"
+        if plan.op == "max":
+            self.maximum(x)
+        elif plan.op == "min":
+            target.apply("neg", self.maximum(target.apply("neg", x)))
+        elif plan.op == "lp" and p == math.inf and self.has_void:  # The norm of nothing is 0.
+            target.call(self.padded(target.apply("abs", x), None, "0"), self.sliding("max"), "y")
+        elif plan.op == "lp" and p == math.inf:
+            self.maximum(target.apply("abs", x))
+        elif plan.op == "lp":
+            x = x if plan.scaled_norm or p % 2 == 0 else target.apply("abs", x)
+            x = self.total(x if p == 1 else target.apply("pow", x, p), scaled=plan.scaled_norm)
+            if p != 1:
+                target.apply("pow", x, 1 / p)
+        elif plan.op == "sum" or plan.divisor:
+            self.total(x, divisor=plan.divisor or 1)
+        else:
+            self.average(x, plan.counted)
+
+    def calls(self, plan: Plan) -> Iterator[Settings]:
+        """The target's calls that might be this layer, the plainest first."""
+        own: dict[str, Any] = {
+            "like": self.name,
+            "divisor": plan.divisor,
+            "norm": plan.norm if plan.op == "lp" else None,
+        }
+        if self.settings.size:
+            yield Settings(plan.op, size=self.settings.size, **own)
+        if self.settings.size and (not self.sized or set(self.settings.size) == {1}):
+            return
+        if any(w.adaptive for w in self.windows) or plan.norm == math.inf:
+            return
+        paddings: list[Padding | None] = [None, tuple((w.before, w.before) for w in self.windows), "same", "same-lower"]
+        paddings += [tuple((w.before, w.after) for w in self.windows), *filter(None, [self.floor_padding()])]
+        if self.name == "tensorflow":
+            paddings.insert(1, "same")
+        for padding, ceil, pad_mode in itertools.product(paddings, (False, True), (None, "zero", "ignore")):
+            yield self.sliding(plan.op, padding=padding, ceil=ceil, pad_mode=pad_mode, **own)
+
+    def sliding(self, op: str, **fields: Any) -> Settings:
+        kernel, stride, dilation = zip(*((w.kernel, w.stride, w.dilation) for w in self.windows), strict=True)
+        return Settings(op, kernel, stride, dilation, **fields)
+
+    def single_call(self, x: str, plans: Sequence[Plan]) -> str | None:
+        if self.has_void and not self.target.keeps_infinity:
+            return None
+        wanted = [
+            (
+                [w.length for w in plan.pooled_windows],
+                signature(replace(plan, dtype="float32", out_dtype="float32", quantization=None)),
+            )
+            for plan in reversed(plans)
+        ]
+        for call in filter(self.target.trusts, self.calls(plans[-1])):
+            if all((mine := _plan(call, lengths)) and signature(mine) == theirs for lengths, theirs in wanted):
+                return self.target.call(x, call, "y")
+        return None
+
+    def floor_padding(self) -> Pads | None:
+        """Padding under which plain windows, without ceil mode, are the layer's at every size."""
+        pads = []
+        for axis, w in enumerate(self.windows):
+            along = [plan.pooled_windows[axis] for plan in self.plans]
+            after = max(max(v.taps(v.count - 1).stop - v.length, 0) for v in along)
+            plain = (Windows.sliding(v.length, w.kernel, w.stride, w.dilation, (w.before, after)) for v in along)
+            if any(
+                v.adaptive or (v.count, v.before, v.kernel) != (p.count, p.before, p.kernel)
+                for v, p in zip(along, plain, strict=True)
+            ):
+                return None
+            pads.append((w.before, after))
+        return tuple(pads)
+
+    def padded(self, x: str, inner: str | None, outer: str, to: str = "y") -> str:
+        """Pad as the layer does with `inner`, if that differs from what the overhang holds, `outer`."""
+        pads = self.floor_padding()
+        if pads is None:
+            raise self.needs_shape("padding")
+        own = tuple(
+            (before, min(after, max(p.pooled_windows[axis].after for p in self.plans)))
+            for axis, (before, after) in enumerate(pads)
+        )
+        rest = tuple((0, full[1] - part[1]) for full, part in zip(pads, own, strict=True))
+        for sides, value in [(own, inner), (rest, outer)] if inner else [(pads, outer)]:
+            x = self.target.pad(x, sides, value or "", to) if any(map(any, sides)) else x
+        return x
+
+    def needs_shape(self, what: str) -> UsageError:
+        return UsageError(
+            f"the {what} in {self.name} would depend on the size of the input", "add --shape, as in --shape 1x64x56x56"
+        )
+
+    def by_bins(self, op: str, x: str) -> str | None:
+        """Global and adaptive windows, where the target has no call for them."""
+        if not self.settings.size:
+            return None
+        if set(self.settings.size) == {1}:
+            return self.target.reduce(op, x)
+        if not self.sized:
+            raise self.needs_shape("windows")
+        if not any(w.adaptive for w in self.windows):
+            return None
+        self.notes.append(f"{self.name} has no adaptive {op} pooling, so each bin is reduced by itself")
+        for axis, w in zip(self.target.axes, self.windows, strict=True):
+            x = self.target.reduce(op, x, axis, [(w.taps(i).start, w.taps(i).stop) for i in range(w.count)])
+        return x
+
+    def as_op(self, op: str, **rules: Any) -> list[Plan]:
+        return [replace(plan, op=op, divisor=None, norm=2, **rules) for plan in self.plans]
+
+    def maximum(self, x: str) -> str:
+        plan = self.plans[-1]
+        if y := self.single_call(x, self.as_op("max")) or self.by_bins("max", x):
+            return y
+        zeros = plan.pad_mode == "zero"
+        if zeros and plan.quantization and plan.quantization.zero_point:
+            raise _NoEquivalent("padding with a zero point has no equivalent")
+        self.notes.append("no single call has these windows, so the input is padded first")
+        y = self.target.call(self.padded(x, "0" if zeros else None, "lowest"), self.sliding("max"), "y")
+        integers = self.settings.like == "tensorplay" or plan.quantization
+        if self.has_void and not integers and self.target.keeps_infinity == (plan.floor == "finite"):
+            return self.target.apply("floor" if self.target.keeps_infinity else "restore", y)
+        return y
+
+    def average(self, x: str, counted: str) -> str:
+        plans = self.as_op("avg", counted=counted)
+        if y := self.single_call(x, plans) or self.by_bins("avg", x):
+            return y
+        whole_kernel = all(signature(plan) == signature(replace(plan, counted="kernel")) for plan in plans)
+        if not whole_kernel:
+            share = self.padded(
+                self.target.apply("ones", x, to="share"), "1" if counted == "padded" else None, "0", "share"
+            )
+            share = self.target.call(share, self.sliding("avg"), "share")
+        y = self.target.call(self.padded(x, None, "0"), self.sliding("avg"), "y")
+        self.notes.append(
+            "no single call has these windows and this divisor, so the input is padded first"
+            + ("" if whole_kernel else ", and each mean is divided by the share of its window that counts")
+        )
+        return y if whole_kernel else self.target.apply("div", y, share)
+
+    def total(self, x: str, divisor: int = 1, scaled: bool = False) -> str:
+        """A sum over a divisor. A `scaled` one is the mean of the real cells times the whole kernel."""
+        if y := self.by_bins("sum", x):
+            return y if divisor == 1 else self.target.apply("mul", y, 1 / divisor)
+        return self.target.apply("mul", self.average(x, "real" if scaled else "kernel"), self.plans[-1].area / divisor)
+
+
+def translate(settings: Settings, target: str, shape: Shape | None = None) -> dict[str, Any]:
+    """The code, with `exact` true, or None and the reason. `shape` is in the layout of the source."""
+    check(settings)
+    if shape:
+        given = make_plan(settings, shape)
+        plans, rank = [given], len(given.pooled)
+    else:
+        named = sum(letter in "LDHWZYX" for letter in settings.layout or "")
+        values = (settings.kernel, settings.size, settings.stride, settings.dilation, settings.padding)
+        rank = named or max((len(v) for v in values if isinstance(v, tuple) and len(v) > 1), default=2)
+    if rank > 3:
+        raise UsageError(f"no framework pools {rank} axes at once")
+    translation = _Translation(settings, plans if shape else _sample_plans(settings, rank), target, bool(shape))
+    try:
+        translation.write()
+    except _NoEquivalent as reason:
+        return {"exact": False, "code": None, "notes": [str(reason)]}
+
+    space, plan, dialect = _SPACES[rank - 1], translation.plans[-1], DIALECTS[target]
+    notes = [f"x and y are {f'NC{space}' if translation.target.channels_first else f'N{space}C'}", *translation.notes]
+    if shape and not _holds_at_any_size(settings, rank, target, translation.target.code()):
+        notes.append(
+            f"the code is for inputs whose pooled axes are {show_shape(w.length for w in translation.windows)}"
+        )
+    if settings.like == "tensorplay" or plan.quantization:
+        notes.append(
+            "x holds the stored integers; the scale and zero point carry over"
+            + ", cast to float32" * (target == "onnx")
+        )
+    elif plan.op in ("max", "min") and (plan.skip_nan != dialect.max_skips_nan or target == "onnx"):
+        theirs = "leaves undefined" if target == "onnx" else "skips" if dialect.max_skips_nan else "propagates"
+        source = "skips" if plan.skip_nan else "propagates"
+        notes.append(f"exact for finite input only: {settings.dialect.name} {source} NaN, which {target} {theirs}")
+    elif plan.op not in ("max", "min"):
+        notes.append("exact for float input, up to the rounding of the sums")
+    return {"exact": True, "code": translation.target.code(), "notes": [*notes, *plan.notes]}
+
+
+def _holds_at_any_size(settings: Settings, rank: int, target: str, code: str) -> bool:
+    try:
+        general = _Translation(settings, _sample_plans(settings, rank), target, sized=False)
+        general.write()
+    except PoolError:
+        return False
+    return general.target.code() == code
