@@ -1,0 +1,89 @@
+"""Running the command, in this process or as a real one."""
+
+import contextlib
+import io
+import json
+import shlex
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from poolcli.cli.app import main
+
+ROOT = Path(__file__).resolve().parents[1]
+COMMAND = [str(Path(sys.executable).with_name("poolcli"))]
+
+
+class Run(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+    @property
+    def records(self):
+        return [json.loads(line) for line in self.out.splitlines()]
+
+
+def run(line, *more):
+    out, err = io.StringIO(), io.StringIO()
+    with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
+        status = main([*shlex.split(line), *map(str, more)])
+    return Run(status, out.getvalue(), err.getvalue())
+
+
+def succeed(line, *more):
+    done = run(line, *more)
+    assert done.status == 0, done.err
+    return done
+
+
+def answer(line, *more):
+    (record,) = succeed(line, *more, "--json").records
+    return record
+
+
+def pooled(line, *more):
+    """The array that a call gives."""
+    succeed(line, *more, "-o", "result.npy")
+    return np.load("result.npy")
+
+
+def read(path, flags=""):
+    """The array that poolcli finds in a file."""
+    return pooled(f"max -k 1 {flags}", path)
+
+
+def files(folder="."):
+    return sorted(str(path.relative_to(folder)) for path in Path(folder).rglob("*"))
+
+
+def refuse(line, *words, status=1):
+    """Check that a call fails with these words in its message, and changes no file."""
+    before = files()
+    done = run(line)
+    assert done.status in np.atleast_1d(status), done
+    for word in words:
+        assert word in done.err, done.err
+    assert files() == before
+    return done
+
+
+def noise(shape, dtype="uint8", seed=0):
+    random, dtype = np.random.default_rng(seed), np.dtype(dtype)
+    if dtype.kind == "f":
+        return random.standard_normal(shape).astype(dtype)
+    if dtype.kind == "b":
+        return random.random(shape) < 0.5
+    return random.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, shape, dtype, endpoint=True)
+
+
+def blocks(array, size=2):
+    """An HW or HWC array with each block's cells on axes 1 and 3."""
+    height, width = array.shape[0] // size, array.shape[1] // size
+    return array[: height * size, : width * size].reshape(height, size, width, size, *array.shape[2:])
+
+
+def assert_same(got, want):
+    np.testing.assert_array_equal(got, want, strict=True)

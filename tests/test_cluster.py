@@ -1,0 +1,124 @@
+"""A real Dask scheduler and worker processes, all on loopback."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tifffile
+import zarr
+from distributed import Client
+
+from support import COMMAND, assert_same, files, noise, pooled, succeed
+
+DASK = [sys.executable, "-m", "dask"]
+LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 120
+    while not (value := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+    return value
+
+
+class Processes:
+    """A scheduler, and workers that run in another folder than the command."""
+
+    def __init__(self, folder):
+        self.folder, self.started = folder, []
+        self.start("scheduler", "--port", "0", "--scheduler-file", "scheduler.json")
+        described = folder / "scheduler.json"
+        wait_for(lambda: described.exists() and described.read_text().rstrip().endswith("}"))
+        self.address = json.loads(described.read_text())["address"]
+        self.client = Client(self.address, set_as_default=False)
+
+    def start(self, *words, **environment):
+        self.started.append(
+            subprocess.Popen(
+                [*DASK, *words, *LOOPBACK], cwd=self.folder, env=os.environ | environment, stderr=subprocess.DEVNULL
+            )
+        )
+
+    def add_workers(self, count, **environment):
+        for _ in range(count):
+            self.start("worker", self.address, "--nthreads", "1", "--no-nanny", **environment)
+        self.client.wait_for_workers(count, timeout=120)
+
+    def run_and_kill_a_worker(self, line, is_midway):
+        command = subprocess.Popen(
+            [*COMMAND, *line.split(), "--cluster", self.address], stdout=subprocess.PIPE, stderr=subprocess.PIPE
+        )
+        wait_for(lambda: is_midway() or command.poll() is not None)
+        busy = [worker for worker, tasks in self.client.processing().items() if tasks]
+        assert busy, "the work ended before a worker could be killed"
+        os.kill(self.client.run(os.getpid, workers=busy[:1])[busy[0]], 9)
+        assert (command.communicate(timeout=240)[1], command.returncode) == (b"", 0)
+        assert len(self.client.nthreads()) == 1
+
+
+@pytest.fixture
+def cluster(tmp_path_factory):
+    processes = Processes(tmp_path_factory.mktemp("cluster"))
+    yield processes
+    processes.client.close()
+    for process in processes.started:
+        process.kill()
+        process.wait()
+
+
+def test_a_sharded_volume_survives_the_loss_of_a_worker(cluster):
+    zarr.create_array("a.zarr", data=noise((48, 192, 192), "float32"), chunks=(4, 32, 32), shards=(4, 96, 96))
+    line = "median a.zarr --layout DHW -k 5 -s 1 -p same"
+    cluster.add_workers(2)
+    cluster.run_and_kill_a_worker(f"{line} --max-memory 8MB -o out.zarr", lambda: list(Path().glob(".*/*/c/*/*/*")))
+    assert_same(zarr.open_array("out.zarr", mode="r")[...], pooled(line))
+    assert sorted(os.listdir()) == ["a.zarr", "out.zarr", "result.npy"]
+
+
+def test_a_folder_survives_the_loss_of_a_worker(cluster):
+    Path("in").mkdir()
+    for number in range(16):
+        tifffile.imwrite(f"in/{number}.tif", noise((400, 400), "float64", number))
+    line = "median in -k 11 -s 1"
+    cluster.add_workers(2)
+    cluster.run_and_kill_a_worker(f"{line} -o there", lambda: list(Path().glob("there/*.tif")))
+    succeed(f"{line} -o here")
+    assert files("there") == files("here")
+    for name in files("here"):
+        assert_same(tifffile.imread(f"there/{name}"), tifffile.imread(f"here/{name}"))
+
+
+def call(address):
+    np.save("a.npy", noise((64, 64)))
+    line = f"max a.npy -k 2 -o out.tif --indices where.npy -j 2 --cluster {address}"
+    return subprocess.run([*COMMAND, *line.split()], capture_output=True, text=True, timeout=120)
+
+
+def test_a_worker_without_poolcli(cluster):
+    (cluster.folder / "sitecustomize.py").write_text("import sys\nsys.modules['poolcli'] = None\n")
+    cluster.add_workers(1, PYTHONPATH=str(cluster.folder))
+    done = call(cluster.address)
+    assert (done.returncode, files()) == (1, ["a.npy"])
+    assert "has no poolcli" in done.stderr
+
+
+def test_an_unreachable_scheduler():
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        done = call(f"tcp://127.0.0.1:{closed.getsockname()[1]}")
+    assert (done.returncode, files(), len(done.stderr.splitlines())) == (1, ["a.npy"], 2)
+    assert "no Dask scheduler answers" in done.stderr
+
+
+def test_a_local_cluster_is_quiet():
+    done = call("local")
+    assert (done.returncode, done.stderr) == (0, "")
+    assert_same(tifffile.imread("out.tif"), noise((64, 64)).take(np.load("where.npy")))
+    assert_same(tifffile.imread("out.tif"), pooled("max a.npy -k 2"))

@@ -1,0 +1,51 @@
+"""Outputs that were recorded from the real frameworks, and faults that people reported in other tools."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from support import assert_same, refuse, succeed
+
+FOLDER = Path(__file__).parent / "conformance"
+
+
+def cases(name):
+    return [json.loads(line) for line in (FOLDER / name).read_text().splitlines()]
+
+
+@pytest.fixture(scope="module")
+def arrays():
+    with np.load(FOLDER / "arrays.npz") as stored:
+        return dict(stored)
+
+
+def check(case, arrays):
+    line = " ".join([*case["argv"], "input.npy -o out.npy"])
+    for name in ("input", "boxes"):
+        if name in arrays:
+            np.save(f"{name}.npy", arrays[name])
+    line += "".join(f" --{name} {name}.npy" for name in ("boxes", "indices") if name in arrays)
+    if case.get("refuse"):
+        refuse(line, "error", status=(1, 2))
+        return
+    succeed(line)
+    tolerance = {name: case.get(name, 0) for name in ("rtol", "atol")}
+    if any(tolerance.values()):
+        np.testing.assert_allclose(np.load("out.npy"), arrays["expect"], **tolerance, strict=True)
+    else:
+        assert_same(np.load("out.npy"), arrays["expect"])
+    if "indices" in arrays:
+        assert_same(np.load("indices.npy"), arrays["indices"])
+
+
+@pytest.mark.parametrize("case", cases("cases.jsonl"), ids=lambda case: case["id"])
+def test_recorded(engine, arrays, case):
+    check(case, {name: arrays[case[name]] for name in ("input", "boxes", "expect", "indices") if name in case})
+
+
+@pytest.mark.parametrize("case", cases("reported.jsonl"), ids=lambda case: case["id"])
+def test_reported(engine, case):
+    dtypes = {"input": case["dtype"], "expect": case.get("expect_dtype"), "boxes": "float32"}
+    check(case, {name: np.array(case[name], dtype) for name, dtype in dtypes.items() if name in case})

@@ -1,0 +1,102 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from PIL import Image
+
+import poolcli
+from poolcli.geometry.dialects import DIALECTS
+
+from layers import random_layer
+from strategies import randoms
+from support import answer, noise, pooled, refuse, run, succeed
+
+X = noise((1, 4, 14, 14), "float32")
+
+
+def explained(x, y, flags=""):
+    np.save("x.npy", x)
+    np.save("y.npy", y)
+    done = run(f"explain x.npy y.npy --json {flags}")
+    (record,) = done.records
+    assert done.status == (not record["matches"])
+    return record
+
+
+@pytest.mark.parametrize("like", [None, *DIALECTS])
+@settings(max_examples=settings.default.max_examples // 10)
+@given(randoms)
+def test_the_first_answer_gives_the_output_back(like, random):
+    op, options, x, y = random_layer(random, like, ("float32", "float32", "float64", "uint8", "int16"))
+    matches = explained(x, y)["matches"]
+    assert matches, (op, options, x.shape, x.dtype)
+    np.testing.assert_allclose(pooled("", *matches[0]["argv"], "x.npy"), y, rtol=1e-4, atol=1e-4, strict=True)
+    assert like is None or any(like in match["frameworks"] for match in matches), (op, options, x.shape, x.dtype)
+
+
+@pytest.mark.parametrize("shape", [(1, 4, 7, 7), (1, 4, 14, 14), (1, 4, 1, 1), (3, 5)])
+def test_noise_gets_no_match(shape):
+    assert not explained(X, noise(shape, "float32", seed=1))["matches"]
+
+
+def test_it_says_what_differs_from_the_expected():
+    y = poolcli.avg_pool(X, 3, stride=2, padding=1, like="onnx")
+    record = explained(X, y, "--op avg -k 3 -s 2 -p 1 --like torch")
+    assert record["matches"][0]["argv"] == [
+        "avg",
+        "-k",
+        "3",
+        "-s",
+        "2",
+        "-p",
+        "1",
+        "--pad-mode",
+        "ignore",
+        "--layout",
+        "NCHW",
+    ]
+    assert record["differences"][0] == "padding is not counted in the divisor"
+    assert record["differences"][1].startswith("only the border differs (52 of 196 values")
+    assert explained(X, y, "--op avg -k 3 -s 2 -p 1 --like onnx")["differences"] == []
+    assert "only the border" in succeed("explain x.npy y.npy -k 3 -s 2 -p 1").out
+
+
+def test_an_input_that_cannot_tell_settings_apart():
+    assert explained(np.ones_like(X), np.ones((1, 4, 7, 7), np.float32))["ambiguous"]
+    assert not explained(X, poolcli.max_pool(X, 2, layout="NCHW"))["ambiguous"]
+
+
+def test_the_nearest_and_where_it_differs():
+    y = poolcli.max_pool(X, 3, stride=2, padding=1, layout="NCHW")
+    y[0, 2, 3, 4] += 0.5
+    nearest = explained(X, y)["nearest"]
+    assert nearest["argv"][:7] == ["max", "-k", "3", "-s", "2", "-p", "1"]
+    assert (nearest["differing"], nearest["at"], nearest["max_error"]) == (1, [0, 2, 3, 4], pytest.approx(0.5))
+    assert explained(X, y, "--atol 0.6")["matches"]
+    assert "(0, 2, 3, 4)" in run("explain x.npy y.npy").out
+
+
+@pytest.mark.parametrize(
+    ("x", "op", "options"),
+    [
+        (noise((30, 40)), "avg", {"kernel": 2, "round": "up"}),
+        (noise((1, 2, 40, 40), "float32"), "max", {"kernel": 13, "stride": 1, "padding": 6}),
+        (noise((1, 2, 224, 224), "float32"), "avg", {"kernel": 32}),
+        (X, "max", {"kernel": 2, "out_layout": "NHWC"}),
+        (np.where(X > 1.5, np.nan, X), "max", {"kernel": 2, "nan": "ignore"}),
+        (np.maximum(X - 1.8, 0), "max", {"kernel": 3, "stride": 2, "padding": "same"}),
+        (noise((20, 20)) % 3, "mode", {"kernel": 3}),
+    ],
+)
+def test_less_usual_layers(x, op, options):
+    y = poolcli.pool(x, op, **options)
+    np.testing.assert_array_equal(pooled("", *explained(x, y)["matches"][0]["argv"], "x.npy"), y)
+
+
+def test_pictures():
+    Image.fromarray(noise((16, 20, 4))).save("a.png")
+    succeed("avg a.png -k 2 -o b.png")
+    assert answer("explain a.png b.png")["matches"][0]["argv"][:3] == ["avg", "-k", "2"]
+
+
+def test_errors_are_not_no_answer():
+    refuse("explain missing.npy other.npy", "missing.npy", status=2)

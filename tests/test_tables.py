@@ -1,0 +1,242 @@
+"""Matrices and boxes in text, however they were saved, and the parsers under random input."""
+
+import contextlib
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+
+from poolcli import PoolError
+from poolcli.formats.boxes.library import read_boxes
+from poolcli.formats.model import ReadOptions
+from poolcli.formats.sources import open_source
+from poolcli.geometry import notation
+from poolcli.geometry.chain import Layer
+from poolcli.geometry.tiles import whole
+
+from strategies import randoms
+from support import answer, assert_same, files, noise, read, refuse, run, succeed
+
+BOXES = [[1.5, 2.25, 20.5, 12.0], [4.0, 3.5, 9.75, 18.5]]
+VOC = """<annotation><filename>street.png</filename><size><width>{}</width><height>24</height></size>
+<object><name>car</name><bndbox><xmin>1.5</xmin><ymin>2.25</ymin><xmax>20.5</xmax><ymax>12</ymax></bndbox>
+<part><bndbox><xmin>0</xmin><ymin>0</ymin><xmax>1</xmax><ymax>1</ymax></bndbox></part></object>
+<object><name>sign</name><bndbox><ymax>18.5</ymax><xmin>4</xmin><ymin>3.5</ymin><xmax>9.75</xmax></bndbox></object>
+</annotation>"""
+COCO = {
+    "images": [
+        {"id": 1, "file_name": "old_street.png"},
+        {"id": 2, "file_name": "val/street.jpg", "width": 32, "height": 24},
+    ],
+    "categories": [{"id": 5, "name": "car"}],
+    "annotations": [
+        {"id": 70, "image_id": 1, "category_id": 5, "bbox": [0, 0, 1, 1]},
+        {"id": 71, "image_id": 2, "category_id": 5, "bbox": [1.5, 2.25, 19, 9.75]},
+        {"id": 72, "image_id": 2, "category_id": 5, "bbox": [4, 3.5, 5.75, 15]},
+    ],
+}
+
+
+@pytest.fixture(autouse=True)
+def street(in_scratch_folder):
+    Image.fromarray(noise((24, 32, 3))).save("street.png")
+
+
+def save_somehow(random, heading, rows):
+    """One table, in one of the ways that people and spreadsheets save it."""
+    separator = random.choice([",", ";", "\t", " ", ", ", "|"])
+    comma = random.random() < 0.5 and separator != ", "
+    quote = '"{}"'.format if (comma and separator == ",") or random.random() < 0.2 else str
+    lines = [separator.join(quote(str(cell).replace(".", "," if comma else ".")) for cell in row) for row in rows]
+    if random.random() < 0.3:
+        lines.insert(random.randint(0, len(lines)), random.choice(["", separator.strip() * 3]))
+    if heading:
+        lines.insert(0, separator.join(map(random.choice([str, str.upper, str.title]), heading)))
+        if random.random() < 0.4:
+            lines[:0] = [
+                random.choice(["Messung M\u00e4rz 2024", "Survey, part two", "# made by hand"]),
+                *[""] * random.randint(0, 1),
+            ]
+    end = random.choice(["\n", "\r\n", "\r"])
+    encoding = random.choice(["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+    Path("table.csv").write_bytes((end.join(lines) + end * random.randint(0, 2)).encode(encoding))
+
+
+def regions(flags):
+    return answer(f"roi street.png --size 2 -o out.npy {flags}")["regions"]
+
+
+@given(randoms)
+def test_a_matrix_is_the_same_however_it_is_saved(random):
+    rows = [[random.randint(-9999, 9999) / 100 for _ in range(4)] for _ in range(3)]
+    save_somehow(random, random.choice([None, ["a", "b", "c", "d"]]), rows)
+    assert_same(read("table.csv"), np.array(rows))
+
+
+@given(randoms)
+def test_boxes_are_the_same_however_they_are_saved(random):
+    heading = random.choice([None, ["x1", "y1", "x2", "y2"], ["xmin", "ymin", "xmax", "ymax"]])
+    order = random.sample(range(4), 4) if heading else range(4)
+    save_somehow(random, heading and [heading[i] for i in order], [[box[i] for i in order] for box in BOXES])
+    assert [region["box"] for region in regions("--boxes table.csv")] == BOXES
+
+
+@pytest.mark.parametrize(
+    ("text", "want"),
+    [
+        ("1,2\n3,9007199254740993\n", [[1, 2], [3, 9007199254740993]]),
+        (",0,1\n0,5,6\n1,7,8\n", [[5, 6], [7, 8]]),
+        (",a,b\n0,5,6\n1,7,8\n", [[5, 6], [7, 8]]),
+        ("name,a,b\nfirst,5,6\nsecond,7,8\n", [[5, 6], [7, 8]]),
+        ("# a b\n  1   2e0\n  3   nan\n", [[1.0, 2.0], [3.0, np.nan]]),
+        ("1,,2\n3,4,5\n", [[1.0, np.nan, 2.0], [3.0, 4.0, 5.0]]),
+        ("1,2,\n3,4,\n", [[1, 2], [3, 4]]),
+        ("1.234,5;2\n3;4,25\n", [[1234.5, 2.0], [3.0, 4.25]]),
+        ("5\n6\n", [[5], [6]]),
+    ],
+)
+def test_matrices(text, want):
+    Path("a.txt").write_text(text)
+    assert_same(read("a.txt"), np.array(want))
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("1,2,3\n4,5\n", "line 2 has 2 values"),
+        ("1,2,3\n4,x,6\n", "line 2 has 'x'"),
+        ("1,o,3\n4,5,6\n", "line 1 has 'o'"),
+        ("1,2\n#N/A,4\n", "line 2 has '#N/A'"),
+        ("1,234\t5\n6\t7\n", "thousands"),
+        ("1.234;5,5\n6;7\n", "thousands"),
+    ],
+)
+def test_doubtful_matrices_are_refused(text, words):
+    Path("a.csv").write_text(text)
+    refuse("max a.csv -k 1", words)
+
+
+@pytest.mark.parametrize(
+    ("text", "flags"),
+    [
+        ("0,1.5,2.25,20.5,12\n0,4,3.5,9.75,18.5", ""),
+        ("x,y,w,h,score\n1.5,2.25,19,9.75,.9\n4,3.5,5.75,15,.8", ""),
+        ("cx,cy,width,height\n11,7.125,19,9.75\n6.875,11,5.75,15", ""),
+        ("x0,y0,x1,y1\n1.5,2.25,20.5,12\n4,3.5,9.75,18.5", ""),
+        ("1.5 2.25 19 9.75\n4 3.5 5.75 15", "--box-format XYWH"),
+        ("# x1 y1 x2 y2\n1.5e0 2.25 20.5 12\n4 3.5 9.75 18.5", ""),
+        (",0,1,2,3\n0,1.5,2.25,20.5,12\n1,4,3.5,9.75,18.5", ""),
+        ("a/street.jpg,1.5,2.25,20.5,12,car\npark.jpg,0,0,5,5,car\na/street.jpg,4,3.5,9.75,18.5,sign", ""),
+        ("file,width,height,xmin,ymin,xmax,ymax\nstreet,32,24,1.5,2.25,20.5,12\nstreet,32,24,4,3.5,9.75,18.5", ""),
+        (
+            f"3 {11 / 32} {7.125 / 24} {19 / 32} {9.75 / 24}\n0 {6.875 / 32} {11 / 24} {5.75 / 32} {15 / 24}",
+            "--box-format yolo",
+        ),
+        (json.dumps(BOXES), ""),
+        (json.dumps({"boxes": BOXES, "labels": [1, 2]}), ""),
+        (json.dumps([dict(zip(("x1", "y1", "x2", "y2"), box, strict=True)) for box in BOXES]), ""),
+        (json.dumps(COCO), ""),
+        (VOC.format(32), ""),
+    ],
+)
+def test_box_files(text, flags):
+    Path("boxes.txt").write_text(text)
+    np.testing.assert_allclose([region["box"] for region in regions(f"--boxes boxes.txt {flags}")], BOXES)
+
+
+def test_the_report_ties_results_to_their_source():
+    Path("coco.json").write_text(json.dumps(COCO))
+    assert [(region["id"], region["label"]) for region in regions("--boxes coco.json")] == [(71, "car"), (72, "car")]
+    Path("a.csv").write_text('Title\nx1,y1,x2,y2,class\n\n1,1,5,5,"sign, round"\n')
+    assert [(region["row"], region["label"]) for region in regions("--boxes a.csv")] == [(4, "sign, round")]
+
+
+def test_doubtful_boxes_get_a_warning():
+    Path("a.xml").write_text(VOC.format(640))
+    assert "640 by 24" in succeed("roi street.png --boxes a.xml --size 2 -o out.npy").err
+    assert "inverted" in succeed("roi street.png --box 9,9,2,2 --size 2 -o out.npy").err
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("0 0.5 0.5 0.2 0.2\n3 0.5 0.5 0.2 0.2", "--box-format yolo"),
+        ("0 0.5 0.5 0.2 0.2 0.9", "--box-format yolo"),
+        ("x1,y1,x2,y2\n1,1,5,5\n1,nan,5,5", "row 3"),
+        ("x1,y1,x2,y2\n1,1,5,5\n1,,5,5", "line 3"),
+        ("x1,y1,x2,y2\n1,1,5,5,7", "line 2"),
+        ("0,1,1,5,5\n4,1,1,5,5", "row 2 has the batch index 4"),
+        ("1,1,5,5\n0,1,1,5,5", "line 1"),
+        ("a,b,c,d,e\n0,1,1,5,5", "does not say which columns"),
+        ("1,2,3", "4 numbers"),
+        ("file,x1,y1,x2,y2\na.png,1,1,5,5\nb.png,1,1,5,5", "no boxes are listed"),
+        ("[[1, 2, 3, null]]", "not a number"),
+        ("[[1, 2, 3, 4]", "cut short"),
+        ("[" * 100_000, "nested"),
+        ("<annotation>" + "<a>" * 100, "nested"),
+        ('<!DOCTYPE a [<!ENTITY e "x">]><annotation>&e;</annotation>', "entities are never expanded"),
+    ],
+    ids=lambda text: text[:24],
+)
+def test_bad_boxes_are_refused(text, words):
+    Path("boxes.txt").write_text(text)
+    refuse("roi street.png --boxes boxes.txt --size 2 -o out.npy", words)
+
+
+def test_a_folder_of_labels_is_paired_by_name():
+    for split, name, labels in (("train", "a", "1 .25 .5 .5 1\n2 .75 .5 .5 1"), ("val", "a", ""), ("val", "b", None)):
+        for folder in ("images", "labels"):
+            Path(folder, split).mkdir(parents=True, exist_ok=True)
+        Image.fromarray(noise((24, 32, 3))).save(f"images/{split}/{name}.png")
+        if labels is not None:
+            Path(f"labels/{split}/{name}.txt").write_text(labels)
+    done = run("roi images -r --boxes labels --box-format yolo --size 24x16 --aligned -o crops --json")
+    assert (done.status, [record["status"] for record in done.records]) == (0, ["ok", "ok", "skipped"])
+    assert files("crops") == ["train", "train/a_000.png", "train/a_001.png"]
+    assert [region["label"] for region in done.records[0]["regions"]] == ["1", "2"]
+    assert_same(np.asarray(Image.open("crops/train/a_001.png")), noise((24, 32, 3))[:, 16:])
+
+
+SEEDS = (
+    b"name;x1;y1;x2;y2\na.png;1,5;2;3;4\n",
+    b"1 2.5 3 4\n5 6 7e1 8\n",
+    json.dumps(COCO).encode(),
+    b'[{"bbox": [1, 2, 3, 4], "category_id": 1}]',
+    VOC.format(1).encode(),
+    b"P5 2 2 255\nabcd",
+    b"P2 2 1 9\n1 2",
+)
+
+
+@given(st.sampled_from(SEEDS), randoms)
+def test_damaged_text_gives_a_result_or_a_clear_error(seed, random):
+    data = bytearray(seed)
+    for _ in range(random.randint(1, 4)):
+        at = random.randrange(len(data))
+        data[at : at + random.randint(0, 3)] = random.choice(
+            [b"", b"9" * 400, *(bytes([c]) for c in b'\n\0\xff,;."[]{}<>#-e 0')]
+        )
+    Path("a.txt").write_bytes(data)
+    with contextlib.suppress(PoolError):
+        assert read_boxes(Path("a.txt"), None, 2**30).numbers.shape[1] == 4
+    with contextlib.suppress(PoolError):
+        source = open_source(Path("a.txt"), ReadOptions())
+        assert source.read(whole(source.header.shape)).shape == source.header.shape
+
+
+@given(st.text("0123456789x,:() -.eknspmaNoe=G", max_size=12))
+def test_typed_values_give_a_result_or_a_clear_error(text):
+    for parse in (
+        notation.padding,
+        notation.dimensions,
+        lambda t: notation.byte_count("-m", t),
+        lambda t: Layer.parse(f"max {t}", None),
+    ):
+        with contextlib.suppress(PoolError):
+            assert parse(text)
+    with contextlib.suppress(PoolError):
+        assert min(notation.sizes("-k", text)) >= 1

@@ -1,0 +1,95 @@
+"""`translate`. The tests marked `frameworks` run its code in the real ones."""
+
+import random
+
+import numpy as np
+import pytest
+
+import poolcli
+from poolcli.geometry.dialects import DIALECTS
+
+from layers import random_layer
+from strategies import Case
+from support import answer, noise, refuse, run
+
+LAYERS_PER_PAIR = 60
+
+
+@pytest.mark.parametrize(
+    ("call", "line"),
+    [
+        ("max -k 2 --from keras --to torch", "y = F.max_pool2d(x, kernel_size=2, stride=2)"),
+        ("max -k 2 -p same --from keras --to torch", "y = F.max_pool2d(x, kernel_size=2, stride=2, ceil_mode=True)"),
+        (
+            "avg -k 3 -s 2 -p 1 --from onnx --to torch",
+            "y = F.avg_pool2d(x, kernel_size=3, stride=2, padding=1, count_include_pad=False)",
+        ),
+        ("avg -k 3 -s 2 -p 1 --from torch --to tensorflow", "y = tf.pad(x, [[0, 0], [1, 1], [1, 1], [0, 0]])"),
+        ("avg --global --from torch --to tensorflow", "y = tf.reduce_mean(x, axis=[1, 2], keepdims=True)"),
+    ],
+)
+def test_plain_layers_need_no_shape(call, line):
+    record = answer(f"translate {call}")
+    assert record["exact"]
+    assert line in record["code"].splitlines()
+
+
+def test_a_shape_is_asked_for_when_it_matters():
+    call = "translate max -k 3 -s 2 -p same --from tensorflow --to torch"
+    refuse(call, "--shape", status=2)
+    assert "ceil_mode=True" in answer(f"{call} --shape 1x56x56x8")["code"]
+    assert "padding=1" in answer(f"{call} --shape 1x57x57x8")["code"]
+
+
+def test_limits_are_stated():
+    assert any("NaN" in note for note in answer("translate max -k 2 --from torch --to tensorflow")["notes"])
+    done = run("translate median -k 2 --to onnx --json")
+    assert (done.status, done.records[0]["exact"], done.records[0]["code"]) == (1, False, None)
+    refuse("translate max -k 2 -p same --from torch --to onnx", "torch has no", status=2)
+
+
+def run_code(target, code, x):
+    """x and the result have their channels first."""
+    if target == "torch":
+        import torch
+
+        exec(code, scope := {"x": torch.from_numpy(x)})
+        return scope["y"].numpy()
+    if target == "tensorflow":
+        import tensorflow as tf
+
+        exec(code, scope := {"x": tf.constant(np.moveaxis(x, 1, -1))})
+        return np.moveaxis(scope["y"].numpy(), -1, 1)
+    import onnxruntime
+
+    exec(code, scope := {})
+    return onnxruntime.InferenceSession(scope["model"].SerializeToString()).run(["y"], {"x": x})[0]
+
+
+@pytest.mark.frameworks
+@pytest.mark.parametrize("target", ["torch", "tensorflow", "onnx"])
+@pytest.mark.parametrize("source", [None, *DIALECTS])
+def test_the_code_agrees_in_the_real_framework(source, target):
+    draws = random.Random(f"{source} {target}")
+    for _ in range(LAYERS_PER_PAIR):
+        op, options, x, _ = random_layer(draws, source, ops=("max", "avg", "min", "sum", "lp"))
+        flags = [op, *Case(x, op, options, None, {}).flags(), "--to", target, "--json"]
+        done, inputs = run("translate", *flags), [x]
+        if done.status:
+            assert "--shape" in done.err, flags
+            done = run("translate", *flags, "--shape", "x".join(map(str, x.shape)))
+        else:  # It claims to hold at any size.
+            inputs += [noise([n + extra * (n > 3) for n in x.shape], x.dtype) for extra in (1, 2)]
+        (record,) = done.records
+        assert record["exact"], flags
+        for array in inputs:
+            want = poolcli.pool(array, op, out_layout="channels_first", **options)
+            first = np.moveaxis(array, options["layout"].index("C"), 1)
+            got = run_code(target, record["code"], np.ascontiguousarray(first, np.float32))
+            if source == "tensorplay":  # Its lowest value is the lowest integer.
+                got = np.maximum(got, -128)
+            # A signed sum near zero loses its digits under a root.
+            atol = 2e-2 if op == "lp" and source == "torch" and options["norm"] == 3 else 1e-5
+            np.testing.assert_allclose(
+                got, want, rtol=1e-4, atol=atol, err_msg=f"{flags} {array.shape}\n{record['code']}"
+            )
