@@ -1,14 +1,17 @@
 """The Python functions. Their keywords mirror the flags."""
 
+import math
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, Literal, TypedDict, Unpack, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from .engine.pooling import pool_array
+from .engine import backend
+from .engine.pooling import Schedule
 from .engine.roi import check_boxes, pool_boxes
-from .engine.taps import Array
+from .engine.taps import Array, DType
 from .engine.threads import usable_cores
 from .formats.boxes.model import from_array
 from .formats.model import require_numbers
@@ -17,6 +20,9 @@ from .geometry.errors import PoolError
 from .geometry.planner import make_plan, shape_facts
 from .geometry.regions import RoiSettings, make_roi_plan
 from .geometry.settings import Settings
+from .geometry.tiles import Tile
+
+_MOST_VALUES = 2**37  # Even cutting a larger result into blocks would take long.
 
 Sizes = int | str | Sequence[int]
 
@@ -85,14 +91,16 @@ def pool(
     Give a `kernel`, or `size` for adaptive windows; `size=1` is global pooling. With
     `return_indices`, max and min also return where each value came from.
     """
-    given, jobs = _keywords(options, Options)
-    settings = Settings.parse(op, kernel=kernel, indices=return_indices, **given)
     values = _numbers(array)
-    plan = make_plan(settings, values.shape, values.dtype.name)
+    call = (op, kernel, return_indices, values.shape, values.dtype, backend.current())
     try:
-        result = pool_array(plan, values, jobs)
+        schedule = _remembered_schedule(*call, **options)
+    except TypeError:  # A list cannot be a key.
+        schedule = _schedule(*call, **options)
+    try:
+        result = schedule.run_whole(values)
     except MemoryError:
-        raise PoolError(f"there is not enough memory for a result of {notation.show_shape(plan.out_shape)}") from None
+        raise _too_large(schedule.plan.out_shape) from None
     return result.values if result.indices is None else (result.values, result.indices)
 
 
@@ -137,6 +145,24 @@ def output_shape(
     return tuple(shape_facts(plan, sizes)["output_shape"])
 
 
+def _schedule(
+    op: str, kernel: Any, indices: bool, shape: tuple[int, ...], stored: DType, engine: str, /, **options: Any
+) -> Schedule:
+    given, jobs = _keywords(options, Options)
+    plan = make_plan(Settings.parse(op, kernel=kernel, indices=indices, **given), shape, stored.name)
+    if math.prod(plan.counts) > _MOST_VALUES:
+        raise _too_large(plan.out_shape)
+    return Schedule(plan, Tile.of(plan.windows), jobs)
+
+
+# Planning takes as long as pooling a small feature map, and a loop repeats the same call.
+_remembered_schedule = lru_cache(maxsize=64)(_schedule)
+
+
+def _too_large(shape: Sequence[int]) -> PoolError:
+    return PoolError(f"there is not enough memory for a result of {notation.show_shape(shape)}")
+
+
 def _keywords(options: Any, allowed: type) -> tuple[dict[str, Any], int]:
     """The keywords that are settings, and the number of threads."""
     if unknown := options.keys() - allowed.__annotations__.keys():
@@ -171,4 +197,4 @@ def _roi(method: str, array: ArrayLike, boxes: ArrayLike, size: Sizes, given: di
     try:
         return pool_boxes(plan, rows, values.__getitem__, jobs)
     except MemoryError:
-        raise PoolError(f"there is not enough memory for {notation.show_shape(plan.out_shape(len(rows)))}") from None
+        raise _too_large(plan.out_shape(len(rows))) from None

@@ -1,11 +1,13 @@
 """The kernels in C++: this hands them their arguments, and leaves to NumPy what they do not cover."""
 
 import math
+from functools import lru_cache
 from types import ModuleType
 
 import numpy as np
 
 from ..geometry.tiles import Tile
+from ..geometry.windows import Windows
 from .portable import Kernels
 from .sampling import AxisTaps
 from .taps import NOTHING_MISSING, Array, DType, Missing, most_taps
@@ -19,14 +21,15 @@ def _covers(array: Array) -> bool:
     return array.dtype.kind in "iu" or array.dtype.char in "fd"
 
 
+@lru_cache(maxsize=256)
+def _window_fields(w: Windows, counted: str) -> tuple[int, ...]:
+    return w.length, w.count * w.adaptive, w.kernel, w.stride, w.dilation, w.before, *w.counted(counted)
+
+
 def _axes(tile: Tile, counted: str = "real") -> list[tuple[int, ...]]:
     """The fields of `Axis` in native/grid.hpp."""
     return [
-        (
-            *(inputs.start, outputs.start, w.length, w.count * w.adaptive),
-            *(w.kernel, w.stride, w.dilation, w.before, *w.counted(counted)),
-        )
-        for w, outputs, inputs in tile.axes()
+        (inputs.start, outputs.start, *_window_fields(w, counted)) for w, outputs, inputs in zip(*tile, strict=True)
     ]
 
 
@@ -74,10 +77,10 @@ class CompiledKernels(Kernels):
         self._native.select(op, _rows(slab), values, places, _axes(tile), *missing, 0)
         return values, places
 
-    def rank(self, op: str, slab: Array, tile: Tile, missing: Missing) -> tuple[Array, Array]:
+    def rank(self, op: str, slab: Array, tile: Tile, missing: Missing, out: Array | None = None) -> tuple[Array, Array]:
         if not _stackable(slab, tile):
-            return super().rank(op, slab, tile, missing)
-        lows = np.empty(tile.shape, slab.dtype)
+            return super().rank(op, slab, tile, missing, out)
+        lows = np.empty(tile.shape, slab.dtype) if out is None else out
         highs = np.empty_like(lows) if op == "median" else lows
         self._native.select(op, _rows(slab), lows, highs, _axes(tile), *missing, missing.blank)
         return lows, highs

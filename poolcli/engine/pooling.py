@@ -1,7 +1,9 @@
 """Running a plan: on a slab in memory, or on windows so large that they are read in parts."""
 
+import math
 from collections.abc import Callable, Sequence
 from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,50 +17,74 @@ from .threads import run_all
 
 Read = Callable[[Region], Array]
 
-BLOCK_BYTES = 1 << 20  # With its temporaries, a block should stay in the cache.
-_LARGEST_BLOCK = 16 * BLOCK_BYTES
-_BLOCKS_PER_THREAD = 4
+BLOCK_BYTES = 2 << 20  # With its temporaries, a block should stay in the cache.
+_LARGEST_BLOCK = 32 << 20
+_BLOCKS_PER_THREAD = 2
 _SHORTEST_ROW = 1024
 
 
-def pool_array(plan: Plan, array: Array, jobs: int) -> Result:
-    """Pool a whole array. The result has the plan's output layout."""
-    order = sorted(range(array.ndim), key=lambda axis: -abs(array.strides[axis]))
-    keeps_ties = not plan.index_weights or [axis for axis in order if axis in plan.pooled] == list(plan.pooled)
-    if not array.flags.c_contiguous and keeps_ties:
-        # A transposed view is pooled in the order that it has in memory.
-        plan, array = plan.transposed(order), array.transpose(order)
-    tile = Tile.of(plan.windows)
-    values, indices = pool_slab(plan, tile, array[tile.inputs], jobs)
-    return Result(values.transpose(plan.out_order), None if indices is None else indices.transpose(plan.out_order))
+class _Block(NamedTuple):
+    tile: Tile
+    inputs: Region  # Within the slab.
+    outputs: Region  # Within the result.
+    parts: list[Tile]
+
+
+class Schedule:
+    """One tile, cut into blocks for threads. It can run on any slab of the input that the tile names."""
+
+    def __init__(self, plan: Plan, tile: Tile, jobs: int) -> None:
+        self.plan, self.tile, self.jobs = plan, tile, jobs
+        self._reducer = reducer = reducer_for(plan)
+        size, item = float(BLOCK_BYTES), reducer.dtype.itemsize
+        if reducer.is_one_pass and reducer.kernels.compiled:
+            size = min(max(tiles.cells(tile.inputs) * item / (jobs * _BLOCKS_PER_THREAD), size), _LARGEST_BLOCK)
+        else:
+            item = max(item, 2)
+        target = math.ceil(size / item)
+        rows = [1] * (len(tile.windows) - 1) + [_SHORTEST_ROW]
+        self._blocks = [
+            _Block(
+                block,
+                tiles.within(block.inputs, tile.inputs),
+                tiles.within(block.outputs, tile.outputs),
+                tiles.parts(plan, block, target),
+            )
+            for block in tile.split(tiles.tile_steps(plan, tile.shape, target, rows))
+        ]
+
+    def run(self, slab: Array) -> Result:
+        reducer, result = self._reducer, Result.empty(self.plan, self.tile.shape)
+
+        def read(region: Region) -> Array:
+            return slab[tiles.within(region, self.tile.inputs)]
+
+        def run(block: _Block) -> None:
+            out = result.part(block.outputs)
+            if len(block.parts) > 1:
+                _fold_parts(reducer, block.tile, block.parts, read, max(self.jobs // len(self._blocks), 1), out)
+                return
+            with np.errstate(all="ignore"):
+                reducer.run(reducer.prepare(slab[block.inputs]), block.tile, out)
+
+        run_all(run, self._blocks, self.jobs)
+        return result
+
+    def run_whole(self, array: Array) -> Result:
+        """Pool the whole array, to the plan's output layout."""
+        plan, schedule = self.plan, self
+        if not array.flags.c_contiguous:
+            # A transposed view is pooled in the order that it has in memory, unless that would move a tie.
+            order = sorted(range(array.ndim), key=lambda axis: -abs(array.strides[axis]))
+            if not plan.index_weights or [axis for axis in order if axis in plan.pooled] == list(plan.pooled):
+                plan, array = plan.transposed(order), array.transpose(order)
+                schedule = Schedule(plan, Tile.of(plan.windows), self.jobs)
+        values, indices = schedule.run(array[schedule.tile.inputs])
+        return Result(values.transpose(plan.out_order), None if indices is None else indices.transpose(plan.out_order))
 
 
 def pool_slab(plan: Plan, tile: Tile, slab: Array, jobs: int) -> Result:
-    """Pool one tile, given the input that it names."""
-    reducer = reducer_for(plan)
-    result = Result.empty(plan, tile.shape)
-    size = BLOCK_BYTES
-    if reducer.is_one_pass and reducer.kernels.compiled:
-        size = min(max(slab.nbytes // (jobs * _BLOCKS_PER_THREAD), size), _LARGEST_BLOCK)
-    target = max(size // max(reducer.dtype.itemsize, 2), 1)
-    rows = [1] * (slab.ndim - 1) + [_SHORTEST_ROW]
-    blocks = tile.split(tiles.tile_steps(plan, tile.shape, target, rows))
-    block_jobs = max(jobs // len(blocks), 1)
-
-    def read(region: Region) -> Array:
-        return slab[tiles.within(region, tile.inputs)]
-
-    def run(block: Tile) -> None:
-        out = result.part(tiles.within(block.outputs, tile.outputs))
-        parts = tiles.parts(plan, block, target)
-        if len(parts) > 1:
-            _fold_parts(reducer, block, parts, read, block_jobs, out)
-            return
-        with np.errstate(all="ignore"):
-            reducer.run(reducer.prepare(read(block.inputs)), block, out)
-
-    run_all(run, blocks, jobs)
-    return result
+    return Schedule(plan, tile, jobs).run(slab)
 
 
 def pool_parts(plan: Plan, tile: Tile, parts: Sequence[Tile], read: Read, jobs: int) -> Result:

@@ -64,11 +64,17 @@ class Kernels:
             values[region], places[region] = best[..., 0], place
         return values, places
 
-    def rank(self, op: str, slab: Array, tile: Tile, missing: Missing) -> tuple[Array, Array]:
-        """Each window's two middle cells for `median`, or its `mode` twice. One with no cell gives a blank."""
-        lows, highs = np.empty(tile.shape, slab.dtype), np.empty(tile.shape, slab.dtype)
+    def rank(self, op: str, slab: Array, tile: Tile, missing: Missing, out: Array | None = None) -> tuple[Array, Array]:
+        """Each window's two middle cells for `median`, or its `mode` twice. One with no cell gives a blank.
+
+        The first result goes to `out`, which must be contiguous.
+        """
+        lows, highs = np.empty(tile.shape, slab.dtype) if out is None else out, np.empty(tile.shape, slab.dtype)
         last = slab.dtype.type(identity("min", slab.dtype))
         for region, cells, kept in _stacks(slab, tile, missing):
+            if op == "median" and kept is None and cells.itemsize > 1:
+                lows[region], highs[region] = _middles(cells)
+                continue
             count = np.full((*cells.shape[:-1], 1), cells.shape[-1]) if kept is None else kept.sum(-1, keepdims=True)
             radix = cells.itemsize == 1 and cells.shape[-1] > 64
             cells = np.sort(cells if kept is None else np.where(kept, cells, last), kind="stable" if radix else None)
@@ -179,6 +185,15 @@ def _stacks(slab: Array, tile: Tile, missing: Missing) -> Iterator[tuple[Region,
         if kept is not None:
             kept = np.broadcast_to(kept, cells.shape).transpose(order).reshape(shape)
         yield within(outputs, tile.outputs), cells.transpose(order).reshape(shape), kept
+
+
+def _middles(cells: Array) -> tuple[Array, Array]:
+    """Without sorting all of them."""
+    count = cells.shape[-1]
+    cells = np.partition(cells, count // 2)
+    top = cells[..., count // 2 :].max(-1)
+    high = np.where(top != top, top, cells[..., count // 2])
+    return high if count % 2 else cells[..., : count // 2].max(-1), high
 
 
 def _longest_run(cells: Array, count: Array) -> Array:

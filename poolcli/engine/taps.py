@@ -1,7 +1,6 @@
 """A tile's windows as arrays, and what the kernels share: identities and missing cells."""
 
 import math
-from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -82,11 +81,9 @@ def tap_counts(tile: Tile, rule: str) -> Array:
     """How many taps each window has, by the rule of `Windows.counted`. It broadcasts over the tile."""
     factors: list[Array] = []
     for axis, (w, outputs, _) in enumerate(tile.axes()):
-        if not w.is_identity:
-            counts = clipped(w, outputs, *w.counted(rule))[1]
-            factors.append(along(axis, len(tile.windows), counts[:1] if counts.min() == counts.max() else counts))
-    return product(factors)
-
-
-def product(factors: Iterable[Array]) -> Array:
+        low, high = w.counted(rule)
+        if not w.adaptive and w.taps(outputs.start).start >= low and w.taps(outputs.stop - 1).stop <= high:
+            factors.append(np.array([w.kernel]))
+        else:
+            factors.append(along(axis, len(tile.windows), clipped(w, outputs, low, high)[1]))
     return np.asarray(math.prod(factors))

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from .layout import channel_axis
@@ -71,11 +72,11 @@ class Plan:
     def out_layout(self) -> str:
         return "".join(self.layout[axis] for axis in self.out_order)
 
-    @property
+    @cached_property
     def pooled_windows(self) -> list[Windows]:
         return [self.windows[axis] for axis in self.pooled]
 
-    @property
+    @cached_property
     def area(self) -> int:
         """The most taps that a window has."""
         return math.prod(w.kernel for w in self.windows)

@@ -16,6 +16,9 @@ template <class T> struct Cells {
 
     bool can_be_missing() const { return has_nodata || skip_nan; }
 
+    // A key that is missing, if any can be.
+    T absent() const { return has_nodata ? nodata : skip_nan ? std::numeric_limits<T>::quiet_NaN() : kLowest<T>; }
+
     // From a value to its key, or back.
     INLINE T flipped(T x) const { return flipped(Vector<T, 1>{x})[0]; }
     template <class V> INLINE V flipped(V x) const { return V(Vector<Bits<T>, kWidth<V>>(x) ^ flip); }

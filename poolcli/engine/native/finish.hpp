@@ -3,12 +3,16 @@
 
 #include "grid.hpp"
 
+struct Destination {
+    char* row;
+    i64 counted;  // The row's factor of the divisor.
+};
+
 template <class A> struct Finisher {
     virtual ~Finisher() = default;
     // Announce the run of outputs that the next rows hold.
     virtual void aim(const Axis&, i64 /*channels*/, i64 /*first*/, i64 /*count*/) {}
-    // `counted` is the row's factor of the divisor.
-    virtual void write(char* to, const A* line, i64 n, i64 counted) const = 0;
+    virtual void write(const Destination* to, Lines<A> lines, i64 count, i64 n) const = 0;
 };
 
 // Writes sums as they are, and keys as the values that they stand for.
@@ -16,10 +20,15 @@ template <class A> class Copier final : public Finisher<A> {
   public:
     explicit Copier(const Cells<A>& cells) : cells_(cells) {}
 
-    void write(char* to, const A* line, i64 n, i64) const override {
-        fill_by_vectors<kLanes<A>>(reinterpret_cast<A*>(to), n, [line, cells = cells_](auto width, i64 i) INLINE {
-            return cells.flipped(load<width>(line + i));
-        });
+    void write(const Destination* to, Lines<A> lines, i64 count, i64 n) const override {
+        const Cells<A> cells = cells_;
+        for (; count > 0; --count, ++to, lines.data += lines.pitch) {
+            A* const row = reinterpret_cast<A*>(to->row);
+            fill_by_vectors<kLanes<A>>(row, n, [&](auto width, i64 i) INLINE {
+                prefetch_beyond(row + i);
+                return cells.flipped(load<width>(lines.data + i));
+            });
+        }
     }
 
   private:
@@ -39,8 +48,13 @@ template <class A, class T, class F> class Divider final : public Finisher<A> {
         for (i64 i = 0; i < count; ++i) std::fill_n(&factors_[i * channels], channels, width.window(first + i).counted);
     }
 
-    void write(char* row, const A* sums, i64 n, i64 counted) const override {
-        T* const to = reinterpret_cast<T*>(row);
+    void write(const Destination* to, Lines<A> lines, i64 count, i64 n) const override {
+        for (; count > 0; --count, ++to, lines.data += lines.pitch)
+            write_row(reinterpret_cast<T*>(to->row), lines.data, n, to->counted);
+    }
+
+  private:
+    INLINE void write_row(T* to, const A* sums, i64 n, i64 counted) const {
         const i64 divisor = common_ * counted;
         if constexpr (!kIsFloat<T>) {
             if (divisor > 1 && !(divisor & (divisor - 1))) return shift(to, sums, n, __builtin_ctzll(divisor));
@@ -50,9 +64,9 @@ template <class A, class T, class F> class Divider final : public Finisher<A> {
         divide(to, sums, n, [=](auto width, i64 i) INLINE { return load<width>(factors + i) * F(counted); });
     }
 
-  private:
     template <class Divisors> INLINE static void divide(T* to, const A* sums, i64 n, Divisors divisors) {
         fill_by_vectors<kLanes<F>>(to, n, [&](auto width, i64 i) INLINE {
+            prefetch_beyond(to + i);
             auto quotient = convert<F>(load<width>(sums + i)) / divisors(width, i);
             if constexpr (!kIsFloat<T>) {
                 // Adding this leaves no bits for a fraction, so the hardware rounds half to even.
@@ -63,11 +77,10 @@ template <class A, class T, class F> class Divider final : public Finisher<A> {
         });
     }
 
-    static void shift(T* to, const A* sums, i64 n, int bits) {
-        const A almost_half = (A(1) << (bits - 1)) - 1;
+    INLINE static void shift(T* to, const A* sums, i64 n, int bits) {
         fill_by_vectors<kLanes<A>>(to, n, [&](auto width, i64 i) INLINE {
-            const auto sum = load<width>(sums + i);
-            return convert<T>((sum + almost_half + ((sum >> bits) & 1)) >> bits);
+            prefetch_beyond(to + i);
+            return convert<T>(shift_to_even(load<width>(sums + i), bits));
         });
     }
 

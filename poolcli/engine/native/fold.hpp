@@ -18,13 +18,13 @@ inline i64 outputs_per_line(const Axis& width, i64 pixel_bytes, i64 queued_lines
 }
 
 template <class Op, class A>
-void fold(const Grid& grid, i64 item, i64 out_item, Combine<A> read, const Cells<A>& cells, Finisher<A>&& finisher) {
+void fold(const Grid& grid, const Reader<A>& reader, i64 out_item, Finisher<A>&& finisher) {
     const Axis width = grid.width, height = grid.height;
     const i64 channels = grid.channels;
-    RowFolder<Op, A> folder(height, read, cells);
+    RowFolder<Op, A> folder(grid, reader);
     Slider<Op, A> slider(width, channels);
     Scratch<A> scratch;
-    std::vector<std::pair<char*, i64>> pending;  // For each line of the band, its result and divisor.
+    std::vector<Destination> pending;
 
     const i64 piece = outputs_per_line(width, channels * sizeof(A), folder.depth());
     for (i64 first = 0; first < width.outputs; first += piece) {
@@ -39,20 +39,19 @@ void fold(const Grid& grid, i64 item, i64 out_item, Combine<A> read, const Cells
         // Rows are only ever written between the margins, which so keep this padding.
         A* const lines = scratch.reserve(band * pitch);
         if ((high - low) * channels < pitch) std::fill_n(lines, band * pitch, Op::template identity<A>());
+        folder.aim(low * channels * reader.item, (high - low) * channels, lines + margin, pitch, band);
         pending.resize(band);
         i64 rows = 0;
         const auto flush = [&] {
-            const Lines<A> slid = slider.slide(lines, rows);
-            for (i64 row = 0; row < rows; ++row)
-                finisher.write(pending[row].first, slid.data + row * slid.pitch, count * channels, pending[row].second);
+            folder.flush();
+            finisher.write(pending.data(), slider.slide(lines, rows), rows, count * channels);
             rows = 0;
         };
-        grid.each_plane(false, [&](const Rows& planes, char* result, i64 counted) {
-            folder.begin(planes, low * channels * item, (high - low) * channels);
+        grid.each_plane([&](const Rows& planes, char* result, i64 counted) {
             result += first * channels * out_item;
             for (i64 y = 0; y < height.outputs; ++y) {
                 const Window window = height.window(y);
-                folder.fold(lines + rows * pitch + margin, window);
+                folder.add(planes, y, window);
                 pending[rows++] = {result + y * height.out_step, counted * window.counted};
                 if (rows == band) flush();
             }

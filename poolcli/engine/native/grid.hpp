@@ -1,6 +1,8 @@
 // A tile as the kernels see it: rows of pixels, and the windows along each axis.
 #pragma once
 
+#include <functional>
+#include <tuple>
 #include <vector>
 
 #include "cells.hpp"
@@ -27,7 +29,7 @@ struct Axis {
     }
 
     i64 span() const { return dilation * (kernel - 1) + 1; }
-    i64 most_taps() const { return std::min(kernel, (cells + dilation - 1) / dilation); }
+    i64 most_taps() const { return dilation == 1 ? std::min(kernel, cells) : std::min(kernel, (cells + dilation - 1) / dilation); }
 
     // Where a sliding window starts, counted from the slab's start. It can lie outside the slab.
     i64 start(i64 output) const { return (first_output + output) * stride - before - origin; }
@@ -37,6 +39,14 @@ struct Axis {
     bool is_one_window() const {
         const Window only = window(0);
         return outputs == 1 && dilation == 1 && only.taps == cells && only.counted == cells;
+    }
+
+    // The run of outputs whose sliding windows have all their taps.
+    std::pair<i64, i64> whole_windows() const {
+        i64 left = 0, right = bins ? 0 : outputs;
+        while (left < right && window(left).taps < kernel) ++left;
+        while (left < right && window(right - 1).taps < kernel) --right;
+        return {left, right};
     }
 
     INLINE Window window(i64 output) const {
@@ -103,32 +113,44 @@ struct Grid {
         outer = std::move(axes);
     }
 
+    // The most taps that a window has on the outer axes.
+    i64 planes() const {
+        i64 taps = 1;
+        for (const Axis& axis : outer) taps *= axis.most_taps();
+        return taps;
+    }
+
     // visit(planes, result, counted) for each window on the outer axes, in row-major order.
-    // With `keep_absent`, a tap that a window lacks stays in the list as null.
-    template <class Visit> void each_plane(bool keep_absent, Visit visit) const {
+    // A tap that the window lacks is in the list as null.
+    void each_plane(const std::function<void(const Rows&, char*, i64)>& visit) const {
         std::vector<Rows> levels(outer.size() + 1);
         levels[0] = {input};
-        descend(0, levels, output, 1, keep_absent, visit);
+        descend(0, levels, output, 1, visit);
     }
 
   private:
     template <class Visit>
-    void descend(size_t depth, std::vector<Rows>& levels, char* result, i64 counted, bool keep, Visit& visit) const {
+    void descend(size_t depth, std::vector<Rows>& levels, char* result, i64 counted, Visit& visit) const {
         if (depth == outer.size()) return visit(levels[depth], result, counted);
         const Axis& axis = outer[depth];
         Rows& planes = levels[depth + 1];
         for (i64 i = 0; i < axis.outputs; ++i) {
             const Window window = axis.window(i);
-            const i64 taps = keep ? axis.most_taps() : window.taps;
+            const i64 taps = axis.most_taps();
             planes.clear();
             for (const char* base : levels[depth])
                 for (i64 tap = 0; tap < taps; ++tap) {
                     const bool real = base && tap < window.taps;
                     planes.push_back(real ? base + (window.first + tap * axis.dilation) * axis.step : nullptr);
                 }
-            descend(depth + 1, levels, result + i * axis.out_step, counted * window.counted, keep, visit);
+            descend(depth + 1, levels, result + i * axis.out_step, counted * window.counted, visit);
         }
     }
+};
+
+template <class A> struct Lines {
+    A* data;
+    i64 pitch;
 };
 
 // Scratch memory that starts on a cache line, with room for vectors that run past its end.

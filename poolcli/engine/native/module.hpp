@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "fold.hpp"
+#include "halve.hpp"
 #include "roi.hpp"
 #include "select.hpp"
 
@@ -49,7 +50,8 @@ PyObject* fold_windows(PyObject* args) {
                               : cells.flip           ? combine<Max, K, K, Reading::keys>
                                                      : combine<Max, K, K, Reading::plain>;
             const WithoutGil released;
-            return fold<Max, K>(grid, sizeof(K), sizeof(K), read, cells, Copier(cells));
+            if (!cells.can_be_missing() && halve<Max, K, K>(grid, cells)) return;
+            return fold<Max, K>(grid, {read, cells, cells.flipped(kLowest<K>)}, sizeof(K), Copier(cells));
         }
         with_accumulator<T>(output, [&](auto accumulator) {
             using A = typename decltype(accumulator)::type;
@@ -57,7 +59,8 @@ PyObject* fold_windows(PyObject* args) {
             const auto read = op == "count"            ? combine<Sum, T, A, Reading::presence>
                               : cells.can_be_missing() ? combine<Sum, T, A, Reading::masked>
                                                        : combine<Sum, T, A, Reading::plain>;
-            overflowed = overflows([&] { fold<Sum, A>(grid, sizeof(T), sizeof(A), read, cells, Copier(cells)); });
+            const T neutral = cells.can_be_missing() ? T(cells.absent()) : T(0);
+            overflowed = overflows([&] { fold<Sum, A>(grid, {read, cells, neutral}, sizeof(A), Copier(cells)); });
         });
     });
     return PyBool_FromLong(overflowed);
@@ -72,14 +75,19 @@ PyObject* average_windows(PyObject* args) {
     const Array input(input_object, kRead), output(output_object, kWrite), sums(accumulator_object, kRead);
     const Grid grid = read_grid(input, output, windows);
     bool overflowed = false;
-    input.among<uint8_t, int8_t, uint16_t, int16_t, uint32_t, int32_t, float, double>([&](auto type) {
+    input.among<uint8_t, int8_t, uint16_t, int16_t, uint32_t, int32_t, int64_t, float, double>([&](auto type) {
         using T = typename decltype(type)::type;
         output.as<T>();
         with_accumulator<T>(sums, [&](auto accumulator) {
             using A = typename decltype(accumulator)::type;
             const auto run = [&](auto divider) {
-                const Combine<A> read = combine<Sum, T, A, Reading::plain>;
-                overflowed = overflows([&] { fold<Sum, A>(grid, sizeof(T), sizeof(T), read, {}, std::move(divider)); });
+                const Reader<A> reader(combine<Sum, T, A, Reading::plain>, {}, T(0));
+                overflowed = overflows([&] {
+                    if constexpr (sizeof(A) == (kIsFloat<T> ? 1 : 2) * sizeof(T)) {
+                        if (halve<Sum, T, A>(grid, {})) return;
+                    }
+                    fold<Sum, A>(grid, reader, sizeof(T), std::move(divider));
+                });
             };
             if constexpr (std::is_same_v<A, int32_t>) small ? run(Divider<A, T, float>{}) : run(Divider<A, T, double>{});
             else run(Divider<A, T, std::conditional_t<sizeof(A) == 8, double, float>>{});
@@ -109,7 +117,7 @@ PyObject* select_cells(PyObject* args) {
         require(first.holds<T>() && (located ? second.holds<int32_t>() : second.holds<T>()), "a result has the wrong dtype");
         const WithoutGil released;
         if (located) locate(grid, cells, first.data<K>(), second.data<int32_t>());
-        else rank(grid, cells, blank, first.data<K>(), op == "median" ? second.data<K>() : nullptr);
+        else Ranker<K>::run(grid, cells, blank, first.data<K>(), op == "median" ? second.data<K>() : nullptr);
     });
     Py_RETURN_NONE;
 }

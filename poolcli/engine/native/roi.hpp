@@ -71,7 +71,7 @@ template <Rule rule, class T> class RoiKernel {
 
   private:
     using Tap = typename Taps<W>::Tap;
-    static constexpr int N = kLanes<A>, kGroup = 2 * N;
+    static constexpr int N = kLanes<A>, kGroup = 2 * N, kWide = rule == Rule::mean || rule == Rule::pool ? 8 : 2;
 
     // `pixel` is the size of a packed pixel, or 0 to read the input where it is.
     RoiKernel(const RoiJob& job, i64 pixel)
@@ -91,15 +91,16 @@ template <Rule rule, class T> class RoiKernel {
 
     void in_place() const {
         const bool contiguous = job_.steps[0] == sizeof(T);
-        for (i64 box = 0; box < job_.box_count; ++box) {
+        each_bin([&](i64 box, i64 row_bin, i64 column_bin, char* to) INLINE {
             i64 c = 0;
             const auto take = [&](auto width, auto vectors) INLINE {
                 for (; c + width * vectors <= job_.channels; c += width * vectors)
-                    pool_box<width, vectors>(box, job_.input + c * job_.steps[0], c, width * vectors);
+                    pool_bin(width, vectors, job_.input + c * job_.steps[0], box, row_bin, column_bin,
+                             to + c * job_.out_steps[1], width * vectors);
             };
-            if (contiguous) take(Constant<N>{}, Constant<4>{}), take(Constant<N>{}, Constant<1>{});
+            if (contiguous) take(Constant<N>{}, Constant<kWide>{}), take(Constant<N>{}, Constant<1>{});
             take(Constant<1>{}, Constant<1>{});
-        }
+        });
     }
 
     // Planes are interleaved a few channels at a time, into a buffer that stays in the cache.
@@ -114,57 +115,55 @@ template <Rule rule, class T> class RoiKernel {
                     T* to = pixels + y * width * kGroup + c;
                     for (i64 x = 0; x < width; ++x) to[x * kGroup] = *reinterpret_cast<const T*>(from + x * step);
                 }
-            for (i64 box = 0; box < job_.box_count; ++box)
-                pool_box<N, 2>(box, reinterpret_cast<char*>(pixels), first, count);
+            each_bin([&](i64 box, i64 row_bin, i64 column_bin, char* to) INLINE {
+                pool_bin(Constant<N>{}, Constant<2>{}, reinterpret_cast<char*>(pixels), box, row_bin, column_bin,
+                         to + first * job_.out_steps[1], count);
+            });
         }
     }
 
-    // One box, for `vectors` vectors of channels, of which the first `count` are written.
-    template <int width, int vectors> void pool_box(i64 box, const char* pixels, i64 channel, i64 count) const {
-        const i64 tall = job_.rows.bins, wide = job_.columns.bins, step = job_.out_steps[1];
-        char* const crop = job_.output + job_.boxes[box] * job_.out_steps[0] + channel * step;
-        const W divisor = job_.divisors[job_.boxes[box]];
-        for (i64 y = 0; y < tall; ++y)
-            for (i64 x = 0; x < wide; ++x) {
-                Vector<A, width> result[vectors];
-                pool_bin<width, vectors>(result, pixels, box * tall + y, box * wide + x);
-                A values[width * vectors];
-                for (int v = 0; v < vectors; ++v) {
-                    if constexpr (rule == Rule::mean) result[v] /= divisor;
-                    store(values + v * width, result[v]);
-                }
-                char* const to = crop + y * job_.out_steps[2] + x * job_.out_steps[3];
-                if (step == sizeof(A) && count == width * vectors) std::memcpy(to, values, sizeof values);
-                else for (i64 c = 0; c < count; ++c) *reinterpret_cast<A*>(to + c * step) = values[c];
-            }
+    template <class Visit> INLINE void each_bin(Visit visit) const {
+        const i64 tall = job_.rows.bins, wide = job_.columns.bins;
+        for (i64 box = 0; box < job_.box_count; ++box) {
+            char* const crop = job_.output + job_.boxes[box] * job_.out_steps[0];
+            for (i64 y = 0; y < tall; ++y)
+                for (i64 x = 0; x < wide; ++x)
+                    visit(box, box * tall + y, box * wide + x, crop + y * job_.out_steps[2] + x * job_.out_steps[3]);
+        }
     }
 
+    // One bin, for some vectors of channels, of which the first `count` channels are written.
     template <int width, int vectors>
-    INLINE void pool_bin(Vector<A, width>* result, const char* pixels, i64 row_bin, i64 column_bin) const {
+    INLINE void pool_bin(Constant<width>, Constant<vectors> all, const char* pixels, i64 box, i64 row_bin,
+                         i64 column_bin, char* to, i64 count) const {
         constexpr int kTogether = rule == Rule::sample ? 2 : 1;
-        const auto cell = [&](const Tap* y, const Tap* x, int v) INLINE {
+        const auto cell = [&](const Tap* y, const Tap* x, i64 v) INLINE {
             return load_as<A, width>(reinterpret_cast<const T*>(pixels + y->offset + x->offset) + v * width);
         };
-        for (int v = 0; v < vectors; ++v) result[v] = splat<width>(rule == Rule::mean ? A(0) : Max::identity<A>());
+        Vector<A, width> result[vectors];
+        repeat(0, all, [&](i64 v) INLINE { result[v] = splat<width>(rule == Rule::mean ? A(0) : kLowest<A>); });
         const Tap *const left = columns_.begin(column_bin), *const right = columns_.begin(column_bin + 1);
-        for (const Tap *y = rows_.begin(row_bin), *bottom = rows_.begin(row_bin + 1); y < bottom; y += kTogether) {
-            Vector<A, width> line[vectors] = {};
+        for (const Tap *y = rows_.begin(row_bin), *bottom = rows_.begin(row_bin + 1); y < bottom; y += kTogether)
             for (const Tap* x = left; x < right; x += kTogether)
-                for (int v = 0; v < vectors; ++v) {
-                    if constexpr (rule == Rule::mean) {
-                        line[v] += x->weight * cell(y, x, v);
-                    } else if constexpr (rule == Rule::pool) {
+                repeat(0, all, [&](i64 v) INLINE {
+                    if constexpr (rule == Rule::pool) {
                         result[v] = Max::apply(result[v], cell(y, x, v));
                     } else {
                         auto value = y->weight * x->weight * cell(y, x, v);
-                        for (int i = 1; i < kTogether * kTogether; ++i)
+                        repeat(1, Constant<kTogether * kTogether>{}, [&](i64 i) INLINE {
                             value += y[i / 2].weight * x[i % 2].weight * cell(y + i / 2, x + i % 2, v);
-                        result[v] = Max::apply(result[v], value);
+                        });
+                        result[v] = rule == Rule::mean ? result[v] + value : Max::apply(result[v], value);
                     }
-                }
-            if constexpr (rule == Rule::mean)
-                for (int v = 0; v < vectors; ++v) result[v] += y->weight * line[v];
-        }
+                });
+        const i64 step = job_.out_steps[1];
+        const bool together = step == sizeof(A) && count == width * vectors;
+        A values[width * vectors];
+        repeat(0, all, [&](i64 v) INLINE {
+            if constexpr (rule == Rule::mean) result[v] /= W(job_.divisors[job_.boxes[box]]);
+            store((together ? reinterpret_cast<A*>(to) : values) + v * width, result[v]);
+        });
+        for (i64 c = 0; c < count && !together; ++c) *reinterpret_cast<A*>(to + c * step) = values[c];
     }
 
     const RoiJob& job_;

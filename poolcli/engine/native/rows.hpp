@@ -3,103 +3,159 @@
 
 #include "grid.hpp"
 
-// How cells are read: as they are, as keys, with the missing ones left out, or as 1 for each that is present.
-enum class Reading { plain, keys, masked, presence };
+// How cells are read: from scratch lines, as they are, as keys, with the missing ones left out, or as 1 for each that is present.
+enum class Reading { scratch, plain, keys, masked, presence };
 
-// to = seed (if any) combined with each row. `to` may be `seed`.
-template <class A>
-using Combine = void (*)(A* to, const A* seed, const char* const* rows, i64 count, i64 n, const Cells<A>& cells);
+// Lines to make, each from `count` rows of n values and, if there is one, a seed. `to` may be the seed.
+template <class A> struct Combination {
+    A* to;
+    const A* seed;
+    const char* const* rows;
+    i64 count, n;
+    i64 lines = 1, pitch = 0;
+};
 
-// More streams than this defeat the prefetcher.
+template <class A> using Combine = void (*)(Combination<A>, Cells<A>);
+
+// More streams than this defeat the cache.
 constexpr i64 kRowsPerPass = 8;
 
-template <class Op, class T, class A, Reading reading>
-void combine(A* to, const A* seed, const char* const* rows, i64 count, i64 n, const Cells<A>& shared) {
-    const Cells<A> cells = shared;
+template <class Op, class T, class A, Reading reading> void combine(const Combination<A> job, const Cells<A> cells = {}) {
     const auto read = [&](auto width, const char* row, i64 i) INLINE {
-        auto x = load_as<A, width>(reinterpret_cast<const T*>(row) + i);
-        if constexpr (reading != Reading::plain && std::is_same_v<Op, Max>) x = cells.flipped(x);
-        if constexpr (reading == Reading::plain || reading == Reading::keys) return x;
+        const T* const from = reinterpret_cast<const T*>(row) + i;
+        if constexpr (reading != Reading::scratch) prefetch_beyond(from);
+        auto x = load_as<A, width>(from);
+        if constexpr (reading > Reading::plain && std::is_same_v<Op, Max>) x = cells.flipped(x);
+        if constexpr (reading < Reading::masked) return x;
         const auto kept = reading == Reading::masked ? x : splat<width>(A(1));
         return cells.missing(x) ? splat<width>(Op::template identity<A>()) : kept;
     };
-    const auto pass = [&](auto taken, auto seeded) INLINE {
-        const char* local[kRowsPerPass] = {};  // Stores through `to` cannot alias these.
-        for (i64 r = 0; r < taken; ++r) local[r] = rows[r];
-        fill_by_vectors<kLanes<A>>(to, n, [&](auto width, i64 i) INLINE {
-            auto result = read(width, local[0], i);
-            for (i64 r = 1; r < taken; ++r) result = Op::apply(result, read(width, local[r], i));
-            return seeded ? Op::apply(result, load<width>(seed + i)) : result;
-        });
+    const auto pass = [&](i64 first, auto taken, const A* seed) INLINE {
+        for (i64 line = 0; line < job.lines; ++line) {
+            const char* const* const rows = job.rows + line * job.count + first;
+            const char* local[kRowsPerPass];  // No store can alias these, so they stay in registers.
+            constexpr bool kFixed = !std::is_same_v<decltype(taken), i64>;
+            if constexpr (kFixed) repeat(0, taken, [&](i64 r) INLINE { local[r] = rows[r]; });
+            const char* const* const from = kFixed ? local : rows;
+            const i64 offset = line * job.pitch;
+            const auto make = [&](auto width, i64 i) INLINE {
+                auto result = read(width, from[0], i);
+                repeat(1, taken, [&](i64 r) INLINE { result = Op::apply(result, read(width, from[r], i)); });
+                return seed ? Op::apply(result, load<width>(seed + offset + i)) : result;
+            };
+            if constexpr (kFixed) fill_by_whole_vectors<kLanes<A>>(job.to + offset, job.n, make);
+            else fill_by_vectors<kLanes<A>>(job.to + offset, job.n, make);
+        }
     };
-    if (count == 0) std::fill_n(to, n, Op::template identity<A>());
-    if constexpr (reading == Reading::plain || reading == Reading::keys) {
-        if (count == 1 && seed) return pass(Constant<1>{}, std::true_type{});
-        if (count == 2 && !seed) return pass(Constant<2>{}, std::false_type{});
-        if (count == 3 && !seed) return pass(Constant<3>{}, std::false_type{});
+    if (job.n >= kLanes<A>) {
+        if (job.count == 1) return pass(0, Constant<1>{}, job.seed);
+        if (job.count == 2 && !job.seed) return pass(0, Constant<2>{}, nullptr);
+        if constexpr (reading <= Reading::keys) {
+            if (job.count == 3 && !job.seed) return pass(0, Constant<3>{}, nullptr);
+            if (job.count == 4 && !job.seed) return pass(0, Constant<4>{}, nullptr);
+            if (job.count == 5 && !job.seed) return pass(0, Constant<5>{}, nullptr);
+        }
     }
-    for (; count > 0; count -= kRowsPerPass, rows += kRowsPerPass, seed = to)
-        pass(std::min(count, kRowsPerPass), seed != nullptr);
+    for (i64 first = 0; first < job.count; first += kRowsPerPass)
+        pass(first, std::min(job.count - first, kRowsPerPass), first ? job.to : job.seed);
 }
 
-// Folds the rows of one window after another, down a plane.
+// How the rows of an input are read.
+template <class A> struct Reader {
+    Combine<A> combine;
+    Cells<A> cells;
+    i64 item;
+    char neutral[8] = {};  // A cell that changes no window.
+
+    template <class T> Reader(Combine<A> combine, Cells<A> cells, T cell) : combine(combine), cells(cells), item(sizeof cell) {
+        std::memcpy(neutral, &cell, sizeof cell);
+    }
+};
+
+// Folds the rows of one window after another into the lines of a band.
 template <class Op, class A> class RowFolder {
   public:
-    RowFolder(const Axis& height, Combine<A> read, const Cells<A>& cells)
-        : height_(height), read_(read), cells_(cells),
-          queued_(height.dilation == 1 && height.outputs > 2 && height.most_taps() > 4 * height.stride + 3) {}
+    RowFolder(const Grid& grid, const Reader<A>& reader)
+        : height_(grid.height), reader_(reader), tall_(height_.most_taps()), planes_(grid.planes()),
+          queued_(height_.dilation == 1 && height_.outputs > 2 && tall_ > 4 * height_.stride + 3),
+          absent_(reader.neutral, reader.neutral + reader.item) {}
 
     // How many lines of scratch it needs.
-    i64 depth() const { return queued_ ? height_.most_taps() + 1 : 0; }
+    i64 depth() const { return queued_ ? tall_ + 1 : 0; }
 
-    // Begin a plane, of which n values are read at `offset` bytes into each row.
-    void begin(const Rows& planes, i64 offset, i64 n) {
-        planes_ = &planes, offset_ = offset, n_ = n;
-        middle_ = end_ = 0;
-        rows_.resize(planes.size() * height_.most_taps());
-        pitch_ = (n + kLanes<A> - 1) / kLanes<A> * kLanes<A>;
-        if (queued_) lines_ = scratch_.reserve(depth() * pitch_);
+    // From now on, n values at `offset` bytes into each row go to these lines.
+    void aim(i64 offset, i64 n, A* lines, i64 pitch, i64 band) {
+        offset_ = offset;
+        job_ = {lines, nullptr, nullptr, planes_ * tall_, n, 0, pitch};
+        rows_.resize(job_.count * (queued_ ? 1 : band));
+        // A row of these stands in for each that a window lacks, so that all lines take one loop.
+        while (i64(absent_.size()) < n * reader_.item) {
+            absent_.resize(2 * absent_.size());
+            std::copy_n(absent_.begin(), absent_.size() / 2, absent_.begin() + absent_.size() / 2);
+        }
+        queue_pitch_ = (n + kLanes<A> - 1) / kLanes<A> * kLanes<A>;
+        if (queued_) queue_ = scratch_.reserve(depth() * queue_pitch_);
     }
 
-    INLINE void fold(A* to, const Window& window) {
-        if (queued_ && window.taps && !planes_->empty()) fold_queued(to, window.first, window.first + window.taps);
-        else read_rows(to, nullptr, window.first, window.taps);
+    // The windows of a plane must come in order, from y = 0.
+    INLINE void add(const Rows& planes, i64 y, const Window& window) {
+        if (queued_) fold_queued(planes, y == 0, window.first, window.first + window.taps);
+        else list_rows(rows_.data() + job_.lines * job_.count, planes, window.first, window.taps, tall_);
+        ++job_.lines;
+    }
+
+    // Complete the lines that were added, and begin again at the first.
+    void flush() {
+        job_.rows = rows_.data();
+        if (!queued_) reader_.combine(job_, reader_.cells);
+        job_.lines = 0;
     }
 
   private:
-    INLINE void read_rows(A* to, const A* seed, i64 first, i64 taps) {
-        const char** row = rows_.data();
+    INLINE void list_rows(const char** row, const Rows& planes, i64 first, i64 taps, i64 slots) const {
         const i64 step = height_.dilation * height_.step, start = offset_ + first * height_.step;
-        for (const char* plane : *planes_)
-            for (i64 tap = 0; tap < taps; ++tap) *row++ = plane + start + tap * step;
-        read_(to, seed, rows_.data(), row - rows_.data(), n_, cells_);
+        const char* const absent = absent_.data();
+        for (const char* plane : planes) {
+            const char** const end = row + slots;
+            for (i64 tap = 0; plane && tap < taps; ++tap) *row++ = plane + start + tap * step;
+            while (row < end) *row++ = absent;
+        }
     }
 
     // Tall windows that overlap (van Herk; Gil and Werman). Each is a stored suffix of the rows before
     // `middle_` plus the running prefix of those after it: three passes, whatever the height.
     // Nothing is ever subtracted, so float sums do not drift and an infinity spoils only its own windows.
-    void fold_queued(A* to, i64 first, i64 end) {
-        A* const prefix = lines_;
-        const auto suffix = [&](i64 row) { return lines_ + (middle_ - row) * pitch_; };
+    void fold_queued(const Rows& planes, bool is_new_plane, i64 first, i64 end) {
+        A *const to = job_.to + job_.lines * job_.pitch, *const prefix = queue_;
+        const auto suffix = [&](i64 row) { return queue_ + (middle_ - row) * queue_pitch_; };
+        const auto read = [&](A* line, const A* seed, i64 from, i64 taps) {
+            list_rows(rows_.data(), planes, from, taps, taps);
+            reader_.combine({line, seed, rows_.data(), planes_ * taps, job_.n}, reader_.cells);
+        };
+        if (is_new_plane) middle_ = end_ = 0;
+        if (first == end) {
+            std::fill_n(to, job_.n, Op::template identity<A>());
+            return;
+        }
         if (first >= middle_) {
             middle_ = end_ = end;
-            for (i64 row = end - 1; row >= first; --row)
-                read_rows(suffix(row), row + 1 < end ? suffix(row + 1) : nullptr, row, 1);
+            for (i64 row = end - 1; row >= first; --row) read(suffix(row), row + 1 < end ? suffix(row + 1) : nullptr, row, 1);
         } else if (end > end_) {
-            read_rows(prefix, end_ > middle_ ? prefix : nullptr, end_, end - end_);
+            read(prefix, end_ > middle_ ? prefix : nullptr, end_, end - end_);
             end_ = end;
         }
         const char* halves[] = {reinterpret_cast<char*>(suffix(first)), reinterpret_cast<char*>(prefix)};
-        combine<Op, A, A, Reading::plain>(to, nullptr, halves, end_ > middle_ ? 2 : 1, n_, cells_);
+        combine<Op, A, A, Reading::scratch>({to, nullptr, halves, end_ > middle_ ? 2 : 1, job_.n});
     }
 
     const Axis height_;
-    const Combine<A> read_;
-    const Cells<A> cells_;
+    const Reader<A> reader_;
+    const i64 tall_, planes_;
     const bool queued_;
-    const Rows* planes_ = nullptr;
+    Combination<A> job_{};
     Rows rows_;
+    std::vector<char> absent_;
     Scratch<A> scratch_;
-    A* lines_ = nullptr;
-    i64 offset_ = 0, n_ = 0, pitch_ = 0, middle_ = 0, end_ = 0;
+    A* queue_ = nullptr;
+    i64 offset_ = 0, queue_pitch_ = 0, middle_ = 0, end_ = 0;
 };

@@ -7,8 +7,7 @@
 // The first of the largest keys, or the last NaN. A window with no cell gives the lowest key and tap -1.
 template <class T> void locate(const Grid& grid, const Cells<T> cells, T* values, int32_t* places) {
     constexpr int N = Stack<T>::N;
-    const T absent = cells.has_nodata ? cells.nodata : cells.skip_nan ? std::numeric_limits<T>::quiet_NaN() : kLowest<T>;
-    Stack<T> stack(grid, cells.flipped(absent));
+    Stack<T> stack(grid, cells.flipped(cells.absent()));
     stack.each_batch([&](i64 done) {
         const auto scan = [&](auto masked) INLINE {
             stack.each_vector([&](i64 i, auto real, auto write) INLINE {
@@ -30,78 +29,130 @@ template <class T> void locate(const Grid& grid, const Cells<T> cells, T* values
     });
 }
 
-// The comparisons of Batcher's merge exchange sort for n values.
-inline std::vector<std::pair<int, int>> sorting_network(int n) {
-    std::vector<std::pair<int, int>> pairs;
+// exchange(i, j) for each comparison of Batcher's merge sort of n values.
+template <class Exchange> constexpr void sorting_network(int n, Exchange exchange) {
     for (int run = 1; run < n; run *= 2)
         for (int gap = run; gap >= 1; gap /= 2)
             for (int start = gap % run; start + gap < n; start += 2 * gap)
                 for (int i = start; i < start + gap && i + gap < n; ++i)
-                    if (i / (2 * run) == (i + gap) / (2 * run)) pairs.emplace_back(i, i + gap);
-    return pairs;
+                    if (i / (2 * run) == (i + gap) / (2 * run)) exchange(i, i + gap);
 }
 
-// Turns the stack into keys and sorts each lane, the cells that count first. `real` becomes their
-// number, or -1 where a NaN spoils the window.
-template <class T> void sort_lanes(Stack<T>& stack, const Cells<T> cells, const std::vector<std::pair<int, int>>& network) {
-    constexpr int N = Stack<T>::N, kFull = kLanes<T>;
-    // Absent taps hold the highest key. If that is nodata, they are counted out again below.
-    const bool absent_is_missing = cells.has_nodata && cells.nodata == kHighest<T>;
-    if (kIsFloat<T> || cells.can_be_missing() || cells.flip)
-        stack.each_vector([&](i64 i, auto kept, auto) INLINE {
-            if (absent_is_missing) kept = splat<N>(Count<T>(stack.taps));
-            decltype(kept) spoiled{};
-            for (i64 tap = 0; tap < stack.taps; ++tap) {
-                const auto x = cells.flipped(load<N>(stack.tap(tap) + i));
-                const auto gone = cells.missing(x), nan = x != x;
-                kept += as_mask<Count<T>>(gone);
-                spoiled |= as_mask<Count<T>>(nan & ~gone);
-                store(stack.tap(tap) + i, gone | nan ? splat<N>(kHighest<T>) : x);
-            }
-            store(stack.real + i, kept | spoiled);
-        });
-    for (const auto& [first, second] : network) {
-        T *const low = stack.tap(first), *const high = stack.tap(second);
-        for (i64 i = 0, n = stack.lanes; i < n; i += kFull) {
-            const auto a = load<kFull>(low + i), b = load<kFull>(high + i);
-            store(low + i, b < a ? b : a);
-            store(high + i, b < a ? a : b);
-        }
+template <int n> struct FixedNetwork {
+    int size = 0, low[n * n] = {}, high[n * n] = {};
+    constexpr FixedNetwork() {
+        sorting_network(n, [this](int i, int j) { low[size] = i, high[size++] = j; });
     }
-}
+};
 
 // The two middle cells of each window, or with no `highs`, its most frequent cell and the smallest of
 // those. A window with no cell gives `blank`.
-template <class T> void rank(const Grid& grid, const Cells<T> cells, T blank, T* lows, T* highs) {
-    constexpr int N = Stack<T>::N;
-    Stack<T> stack(grid, cells.flipped(kHighest<T>));
-    const auto network = sorting_network(stack.taps);
-    const Count<T> taps = stack.taps;
-    stack.each_batch([&](i64 done) {
-        sort_lanes(stack, cells, network);
-        stack.each_vector([&, cells, taps, first = stack.tap(0), pitch = stack.pitch()](i64 i, auto kept, auto write) INLINE {
-            const auto at = [&](i64 tap) INLINE { return load<N>(first + tap * pitch + i); };
-            const auto settle = [&](T* to, auto keys) INLINE {
-                auto values = as_mask<T>(kept == 0) ? splat<N>(blank) : cells.flipped(keys);
-                if constexpr (kIsFloat<T>) values = kept < 0 ? splat<N>(std::numeric_limits<T>::quiet_NaN()) : values;
-                write(to + done, values);
-            };
-            auto low = at(0), high = low;
-            if (highs) {
-                for (Count<T> tap = 1; tap <= taps / 2; ++tap) {
-                    low = as_mask<T>(kept > Count<T>(2 * tap)) ? at(tap) : low;
-                    high = as_mask<T>(kept >= Count<T>(2 * tap)) ? at(tap) : high;
-                }
-                settle(highs, high);
-            } else {
-                decltype(kept) run{}, longest{};
-                for (Count<T> tap = 1; tap < taps; ++tap) {
-                    run = (run + 1) & as_mask<Count<T>>(at(tap) == at(tap - 1)) & (kept > tap);
-                    low = as_mask<T>(run > longest) ? at(tap) : low;
-                    longest = run > longest ? run : longest;
-                }
-            }
-            settle(lows, low);
+template <class T> class Ranker {
+  public:
+    static void run(const Grid& grid, const Cells<T>& cells, T blank, T* lows, T* highs) {
+        Stack<T> stack(grid, cells.flipped(kHighest<T>));
+        const Ranker ranker{cells, blank, lows, highs};
+        std::vector<std::pair<int, int>> network;
+        sorting_network(stack.taps, [&](int i, int j) { network.emplace_back(i, j); });
+        stack.each_batch([&](i64 done) {
+            if (stack.taps == 4) ranker.in_registers<4>(stack, done);
+            else if (stack.taps == 9) ranker.in_registers<9>(stack, done);
+            else ranker.in_memory(stack, network, done);
         });
-    });
-}
+    }
+
+    const Cells<T> cells;
+    const T blank;
+    T *const lows, *const highs;
+
+  private:
+    static constexpr int N = Stack<T>::N;
+    using Keys = Vector<T, N>;
+    using Counts = Vector<Count<T>, N>;
+
+    template <int taps> void in_registers(const Stack<T>& stack, i64 done) const {
+        static constexpr FixedNetwork<taps> kNetwork;
+        const Ranker self = *this;
+        const T* const first = stack.tap(0);
+        stack.each_vector([&, pitch = stack.pitch()](i64 i, Counts real, auto write) INLINE {
+            Keys keys[taps];
+            repeat(0, Constant<taps>{}, [&](i64 tap) INLINE { keys[tap] = load<N>(first + tap * pitch + i); });
+            const Counts kept = self.prepare(Constant<taps>{}, real, [&](i64 tap, auto change) INLINE { change(keys[tap]); });
+            repeat(0, Constant<kNetwork.size>{}, [&](i64 step) INLINE {
+                const Keys a = keys[kNetwork.low[step]], b = keys[kNetwork.high[step]];
+                keys[kNetwork.low[step]] = smaller(a, b), keys[kNetwork.high[step]] = larger(b, a);
+            });
+            self.pick(Constant<taps>{}, kept, [&](i64 tap) INLINE { return keys[tap]; }, done, write);
+        });
+    }
+
+    void in_memory(Stack<T>& stack, const std::vector<std::pair<int, int>>& network, i64 done) const {
+        const Ranker self = *this;
+        T* const first = stack.tap(0);
+        const i64 pitch = stack.pitch(), taps = stack.taps;
+        stack.each_vector([&](i64 i, Counts real, auto) INLINE {
+            store(stack.real + i, self.prepare(taps, real, [&](i64 tap, auto change) INLINE {
+                Keys keys = load<N>(first + tap * pitch + i);
+                change(keys);
+                store(first + tap * pitch + i, keys);
+            }));
+        });
+        for (const auto& [one, other] : network) {
+            T *const low = first + one * pitch, *const high = first + other * pitch;
+            for (i64 i = 0, n = stack.lanes; i < n; i += kLanes<T>) {
+                const auto a = load<kLanes<T>>(low + i), b = load<kLanes<T>>(high + i);
+                store(low + i, smaller(a, b));
+                store(high + i, larger(b, a));
+            }
+        }
+        stack.each_vector([&](i64 i, Counts kept, auto write) INLINE {
+            self.pick(taps, kept, [&](i64 tap) INLINE { return load<N>(first + tap * pitch + i); }, done, write);
+        });
+    }
+
+    // Turns values into keys that sort the cells that count first. Gives their number, or -1 where a NaN spoils it.
+    template <class Taps, class Update> INLINE Counts prepare(Taps taps, Counts kept, Update update) const {
+        if (!kIsFloat<T> && !cells.has_nodata) {
+            if (cells.flip) repeat(0, taps, [&](i64 tap) INLINE { update(tap, [&](Keys& x) INLINE { x = cells.flipped(x); }); });
+            return kept;
+        }
+        // Absent taps hold the highest key. If that is nodata, they are counted out again below.
+        if (cells.has_nodata && cells.nodata == kHighest<T>) kept = splat<N>(Count<T>(taps));
+        Counts spoiled{};
+        repeat(0, taps, [&](i64 tap) INLINE {
+            update(tap, [&](Keys& x) INLINE {
+                x = cells.flipped(x);
+                const auto gone = cells.missing(x), nan = x != x;
+                kept += as_mask<Count<T>>(gone);
+                spoiled |= as_mask<Count<T>>(nan & ~gone);
+                x = gone | nan ? splat<N>(kHighest<T>) : x;
+            });
+        });
+        return kept | spoiled;
+    }
+
+    template <class Taps, class At, class Write> INLINE void pick(Taps taps, Counts kept, At at, i64 done, Write write) const {
+        const auto settle = [&](T* to, Keys keys) INLINE {
+            Keys values = as_mask<T>(kept == 0) ? splat<N>(blank) : cells.flipped(keys);
+            if constexpr (kIsFloat<T>) values = kept < 0 ? splat<N>(std::numeric_limits<T>::quiet_NaN()) : values;
+            write(to + done, values);
+        };
+        Keys low = at(0), high = low;
+        if (highs) {
+            repeat(1, taps, [&](i64 tap) INLINE {
+                if (2 * tap > taps) return;
+                low = as_mask<T>(kept > Count<T>(2 * tap)) ? at(tap) : low;
+                high = as_mask<T>(kept >= Count<T>(2 * tap)) ? at(tap) : high;
+            });
+            settle(highs, high);
+        } else {
+            Counts run{}, longest{};
+            repeat(1, taps, [&](i64 tap) INLINE {
+                run = (run + 1) & as_mask<Count<T>>(at(tap) == at(tap - 1)) & (kept > Count<T>(tap));
+                low = as_mask<T>(run > longest) ? at(tap) : low;
+                longest = larger(longest, run);
+            });
+        }
+        settle(lows, low);
+    }
+};

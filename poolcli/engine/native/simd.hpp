@@ -81,29 +81,68 @@ template <class To, int N, class From> INLINE inline Vector<To, N> load_as(const
     return convert<To>(load<N>(from));
 }
 
-template <class V, std::size_t... I> INLINE inline V even_lanes(V low, V high, std::index_sequence<I...>) {
+template <int First, class V, std::size_t... I> INLINE inline V alternate_lanes(V low, V high, std::index_sequence<I...>) {
 #if defined(__clang__)
-    return __builtin_shufflevector(low, high, (2 * I)...);
+    return __builtin_shufflevector(low, high, (First + 2 * I)...);
 #else
-    return __builtin_shuffle(low, high, decltype(low < high){(2 * I)...});
+    return __builtin_shuffle(low, high, decltype(low < high){(First + 2 * I)...});
 #endif
 }
 
-// Every second lane of two neighbouring vectors.
-template <class V> INLINE inline V even_lanes(V low, V high) {
-    return even_lanes(low, high, std::make_index_sequence<kWidth<V>>{});
+// Every second lane of two neighbouring vectors, from lane `First`.
+template <int First, class V> INLINE inline V alternate_lanes(V low, V high) {
+    return alternate_lanes<First>(low, high, std::make_index_sequence<kWidth<V>>{});
 }
 
-// to[i...] = make(width, i) for exactly n values. The last vector overlaps the one before it, and is
+// The bytes of a 16-byte vector in another order. Without an instruction for that, it stays as it is.
+#ifdef __AVX2__
+constexpr bool kCanPickBytes = true;
+template <class V> INLINE inline V pick_bytes(V vector, Vector<uint8_t, 16> picks) {
+    return V(_mm_shuffle_epi8(__m128i(vector), __m128i(picks)));
+}
+#else
+constexpr bool kCanPickBytes = false;
+template <class V> INLINE inline V pick_bytes(V vector, Vector<uint8_t, 16>) { return vector; }
+#endif
+
+// Divide by 2^bits, with halves going to the even neighbour.
+template <class V> INLINE inline V shift_to_even(V sums, int bits) {
+    return (sums + Lane<V>((i64(1) << (bits - 1)) - 1) + ((sums >> bits) & 1)) >> bits;
+}
+
+// to[i...] = make(width, i) for exactly n >= N values. The last vector overlaps the one before it, and is
 // made first, so `make` may read what it replaces.
-template <int N, class T, class Make> INLINE inline void fill_by_vectors(T* to, i64 n, Make make) {
-    if (n >= N) {
+template <int N, class T, class Make> INLINE inline void fill_by_whole_vectors(T* to, i64 n, Make make) {
+    if constexpr (N == 1) {
+        for (i64 i = 0; i < n; ++i) store(to + i, make(Constant<1>{}, i));
+    } else {
         const auto last = make(Constant<N>{}, n - N);
         for (i64 i = 0; i < n - N; i += N) store(to + i, make(Constant<N>{}, i));
         store(to + n - N, last);
-    } else if constexpr (N > 1) {
-        fill_by_vectors<(N > 4 ? 4 : 1)>(to, n, make);
     }
+}
+
+// The same for any n, with narrower vectors if it is small.
+template <int N, class T, class Make> INLINE inline void fill_by_vectors(T* to, i64 n, Make make) {
+    if (n >= N || N == 1) fill_by_whole_vectors<N>(to, n, make);
+    else if constexpr (N > 1) fill_by_vectors<(N > 4 ? 4 : 1)>(to, n, make);
+}
+
+// body(i) for `from` <= i < `to`. The loop is unrolled if its end is a Constant.
+template <class Body> INLINE inline void repeat(i64 from, i64 to, Body body) {
+    for (i64 i = from; i < to; ++i) body(i);
+}
+
+template <int To, class Body> INLINE inline void repeat(i64 from, Constant<To>, Body body) {
+#pragma GCC unroll 32
+    for (i64 i = from; i < To; ++i) body(i);
+}
+
+// Several short rows at once, read in bursts, defeat the hardware's prefetcher. This fetches into the
+// second cache, which takes more requests at a time than the first and measured up to twice as fast.
+constexpr int kPrefetchBytes = 4096;
+INLINE inline void prefetch_beyond(const void* address) {
+    __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(address) + kPrefetchBytes), 0, 2);
 }
 
 // Call `body` with the count as a constant if it is a usual one, so that its loop unrolls.
@@ -126,9 +165,27 @@ template <class V> INLINE inline V keep_nan(V result, V other) {
 template <class T> constexpr T kHighest = kIsFloat<T> ? std::numeric_limits<T>::infinity() : std::numeric_limits<T>::max();
 template <class T> constexpr T kLowest = kIsFloat<T> ? -kHighest<T> : std::numeric_limits<T>::lowest();
 
+// Both give `a` if either is NaN. GCC finds the single instruction only for integers.
+template <class V> INLINE inline V larger(V a, V b) {
+#ifdef __AVX2__
+    if constexpr (std::is_same_v<V, Vector<float, 8>>) return _mm256_max_ps(b, a);
+    if constexpr (std::is_same_v<V, Vector<float, 4>>) return _mm_max_ps(b, a);
+    if constexpr (std::is_same_v<V, Vector<double, 4>>) return _mm256_max_pd(b, a);
+#endif
+    return a < b ? b : a;
+}
+
+template <class V> INLINE inline V smaller(V a, V b) {
+#ifdef __AVX2__
+    if constexpr (std::is_same_v<V, Vector<float, 8>>) return _mm256_min_ps(b, a);
+    if constexpr (std::is_same_v<V, Vector<double, 4>>) return _mm256_min_pd(b, a);
+#endif
+    return b < a ? b : a;
+}
+
 struct Max {
     template <class T> static constexpr T identity() { return kLowest<T>; }
-    template <class V> INLINE static V apply(V a, V b) { return keep_nan(a < b ? b : a, b); }
+    template <class V> INLINE static V apply(V a, V b) { return keep_nan(larger(a, b), b); }
 };
 
 struct Sum {

@@ -4,11 +4,6 @@
 
 #include "rows.hpp"
 
-template <class A> struct Lines {
-    A* data;
-    i64 pitch;
-};
-
 // Serves a run of outputs along the width.
 template <class Op, class A> class Slider {
   public:
@@ -65,7 +60,7 @@ template <class Op, class A> class Slider {
     A* at_every_column(A* level, i64 n) {
         const auto combine_into = [&](size_t slot, const char* const* runs, i64 count, i64 length) {
             A* to = levels_[slot].reserve(n);
-            combine<Op, A, A, Reading::plain>(to, nullptr, runs, count, length, {});
+            combine<Op, A, A, Reading::scratch>({to, nullptr, runs, count, length});
             return to;
         };
         const i64 tap = width_.dilation * channels_, outputs = n - (width_.kernel - 1) * tap;
@@ -91,7 +86,7 @@ template <class Op, class A> class Slider {
         A* const to = result_.reserve(n);
         with_count(taps, [&](auto taps) INLINE {
             for (i64 i = 0; i < n; i += N)
-                store(to + i, even_lanes(gather<N>(lines + 2 * i, taps, tap), gather<N>(lines + 2 * i + N, taps, tap)));
+                store(to + i, alternate_lanes<0>(gather<N>(lines + 2 * i, taps, tap), gather<N>(lines + 2 * i + N, taps, tap)));
         });
         return {to, pitch() / 2};
     }
@@ -109,6 +104,7 @@ template <class Op, class A> class Slider {
         const auto each = [&](auto pool) INLINE {
             A* to = result;
             for (i64 row = 0; row < rows; ++row)
+#pragma GCC unroll 2
                 for (i64 i = 0; i < count; ++i, to += channels) {
                     const auto [offset, taps] = window(i);
                     if (taps) pool(to, lines + row * line_pitch + offset, taps);
@@ -130,7 +126,7 @@ template <class Op, class A> class Slider {
 
     template <int N, class Count> INLINE static Vector<A, N> gather(const A* from, Count taps, i64 step) {
         auto result = load<N>(from);
-        for (i64 tap = 1; tap < taps; ++tap) result = Op::apply(result, load<N>(from + tap * step));
+        repeat(1, taps, [&](i64 tap) INLINE { result = Op::apply(result, load<N>(from + tap * step)); });
         return result;
     }
 

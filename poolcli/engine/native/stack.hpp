@@ -17,7 +17,8 @@ template <class T> class Stack {
     i64 lanes = 0;    // How many are filled.
     Count<T>* real;  // The real taps of each lane.
 
-    Stack(const Grid& grid, T filler) : taps(count_taps(grid)), grid_(grid), filler_(filler) {
+    Stack(const Grid& grid, T filler)
+        : taps(grid.planes() * grid.height.most_taps() * grid.width.most_taps()), grid_(grid), filler_(filler) {
         const i64 bytes = std::clamp<i64>(kStackBytes / taps, 256, 2048);
         capacity_ = std::max<i64>(bytes / sizeof(T), grid.channels);
         // An odd number of cache lines, lest all taps compete for one set of the cache.
@@ -34,6 +35,7 @@ template <class T> class Stack {
         const Count<T>* const counts = real;
         for (i64 i = 0, n = lanes; i < n; i += N)
             body(i, load<N>(counts + i), [=](auto* to, auto vector) INLINE {
+                prefetch_beyond(to + i);
                 if (i + N <= n) return store(to + i, vector);
                 const auto last = vector;
                 std::memcpy(to + i, &last, (n - i) * sizeof *to);
@@ -49,12 +51,10 @@ template <class T> class Stack {
             reduce(done);
             done += std::exchange(lanes, 0);
         };
-        // Whole windows lie between `left` and `right`.
-        i64 left = 0, right = width.bins ? 0 : width.outputs;
-        while (left < right && width.window(left).taps < width.kernel) ++left;
-        while (left < right && width.window(right - 1).taps < width.kernel) --right;
+        i64 left, right;
+        std::tie(left, right) = width.whole_windows();
 
-        grid_.each_plane(true, [&](const Rows& planes, char*, i64) {
+        grid_.each_plane([&](const Rows& planes, char*, i64) {
             for (i64 y = 0; y < height.outputs; ++y) {
                 const Window window = height.window(y);
                 rows_.clear();
@@ -77,12 +77,6 @@ template <class T> class Stack {
   private:
     static constexpr i64 kStackBytes = 16 << 10;
 
-    static i64 count_taps(const Grid& grid) {
-        i64 taps = grid.width.most_taps() * grid.height.most_taps();
-        for (const Axis& axis : grid.outer) taps *= axis.most_taps();
-        return taps;
-    }
-
     // Add `count` windows like this one, a stride apart.
     void push(const Window& window, i64 count) {
         const Axis& width = grid_.width;
@@ -96,11 +90,15 @@ template <class T> class Stack {
                 if (n == 1) *to = *from;
                 else copy_pixels(to, from, count, channels, width.stride);
             }
-            for (i64 i = found; i < wide; ++i, to += pitch_) std::fill_n(to, n, filler_);
+            for (i64 i = found; i < wide; ++i, to += pitch_) fill(to, n, filler_);
             present += found;
         }
-        std::fill_n(real + lanes, n, present);
+        fill(real + lanes, n, Count<T>(present));
         lanes += n;
+    }
+
+    template <class V> INLINE static void fill(V* to, i64 n, V value) {
+        for (i64 i = 0; i < n; i += kLanes<V>) store(to + i, splat<kLanes<V>>(value));
     }
 
     // Never reads past the last pixel, but may write past it.
@@ -113,7 +111,8 @@ template <class T> class Stack {
         } else if (channels == 1) {
             if (stride == 2 && count > N) {
                 const auto pick = [&](i64 at) INLINE {
-                    store(to + at, even_lanes(load<N>(from + 2 * at), load<N>(from + 2 * at + N)));
+                    prefetch_beyond(from + 2 * at);
+                    store(to + at, alternate_lanes<0>(load<N>(from + 2 * at), load<N>(from + 2 * at + N)));
                 };
                 for (; i + N < count - 1; i += N) pick(i);
                 pick(count - 1 - N);

@@ -1,6 +1,7 @@
 """The steps that every reducer takes."""
 
 from abc import ABC, abstractmethod
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -42,9 +43,9 @@ class Reducer(ABC):
         self.dtype = working_dtype(plan.dtype)
         self.missing = Missing.of(plan.nodata, plan.skip_nan, plan.dtype)
         self.zero = plan.quantization.zero_point if plan.quantization else 0
-        self.unconverted = plan.out_dtype == plan.dtype == self.dtype.name
+        self.unconverted = plan.out_dtype == plan.dtype and plan.dtype not in ("bool", "float16")
 
-    @property
+    @cached_property
     def is_one_pass(self) -> bool:
         """Whether `run` makes no temporary arrays, so that tiles need not fit the cache."""
         return False

@@ -1,5 +1,7 @@
 """max and min, with or without the place of each value."""
 
+from functools import cached_property
+
 import numpy as np
 
 from ...geometry.plan import Plan
@@ -17,7 +19,7 @@ class Extreme(Reducer):
         self.worst = identity(plan.op, self.dtype)
         self.pads_with_zero = plan.pad_mode == "zero" and any(w.before or w.after for w in plan.windows)
 
-    @property
+    @cached_property
     def is_one_pass(self) -> bool:
         plan = self.plan
         return self.unconverted and not (

@@ -2,11 +2,13 @@
 
 import math
 from contextlib import suppress
+from functools import cached_property
 
 import numpy as np
 
 from ...geometry.errors import PoolError
 from ...geometry.tiles import Tile
+from ..arithmetic import EXACT_IN_FLOAT64, peak
 from ..taps import Array, tap_counts
 from .base import Result, State
 from .sums import Sum
@@ -15,7 +17,7 @@ from .sums import Sum
 class Norm(Sum):
     """The state is that of a sum of powers, or the largest magnitude if p is infinite."""
 
-    @property
+    @cached_property
     def is_one_pass(self) -> bool:
         return False
 
@@ -33,11 +35,12 @@ class Norm(Sum):
     def powers(self, slab: Array) -> Array:
         """|x|^p, in the narrowest float type that loses none of them."""
         p = self.plan.norm
-        if slab.dtype == np.float32 and p in (1, 2, 3, 4) and self.plan.out_dtype != "float64":
+        if np.can_cast(slab.dtype, "f") and p in (1, 2, 3, 4) and self.plan.out_dtype in ("float16", "float32"):
             types = "fdg"
+        elif slab.dtype.char == "g" or (slab.dtype.kind != "f" and slab.size and peak(slab) >= EXACT_IN_FLOAT64):
+            types = "g"
         else:
-            fits = slab.dtype.char != "g" and (slab.dtype.kind == "f" or np.all(slab.astype("d") ** 2 < 2.0**100))
-            types = "dg" if fits else "g"
+            types = "dg"
         for real in types:
             with suppress(FloatingPointError), np.errstate(over="raise", under="raise"):
                 base = slab.astype(real, copy=False)

@@ -1,5 +1,7 @@
 """median and mode, which need all of a window's cells at once."""
 
+from functools import cached_property
+
 import numpy as np
 
 from ...geometry.tiles import Tile
@@ -12,6 +14,18 @@ from .base import Reducer, Result, State
 class Mode(Reducer):
     """The state is the two cells that `Kernels.rank` picks, and which windows had none."""
 
+    @cached_property
+    def is_one_pass(self) -> bool:
+        plan = self.plan
+        plain = plan.op == "mode" and not plan.joint and plan.pad_mode == "ignore"
+        return plain and self.unconverted and not any(w.may_be_empty for w in plan.pooled_windows)
+
+    def run(self, slab: Array, tile: Tile, out: Result) -> None:
+        if self.is_one_pass and out.values.flags.c_contiguous:
+            self.kernels.rank("mode", slab, tile, self.missing, out.values)
+        else:
+            super().run(slab, tile, out)
+
     def fold(self, slab: Array, tile: Tile) -> State:
         blank = np.array(False)
         if self.plan.pad_mode == "zero":
@@ -20,7 +34,7 @@ class Mode(Reducer):
             slab, tile = _with_padding(slab, tile, self.zero)
         if not slab.size:
             return np.zeros(tile.shape, slab.dtype), np.zeros(tile.shape, slab.dtype), np.array(True)
-        if any(w.may_be_empty for w in tile.windows):
+        if any(w.may_be_empty for w in map(tile.windows.__getitem__, self.plan.pooled)):
             blank = blank | (tap_counts(tile, "real") == 0)
         lows, highs, unpicked = self.pick(slab, tile, self.missing)
         return lows, highs, blank | unpicked

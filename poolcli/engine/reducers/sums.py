@@ -1,6 +1,7 @@
 """sum and avg. Integer sums are exact at any width."""
 
 from contextlib import suppress
+from functools import cached_property
 
 import numpy as np
 
@@ -17,14 +18,14 @@ _INT64 = np.dtype(np.int64)
 
 
 def _bound(dtype: DType) -> int:
-    """The largest magnitude of an integer dtype."""
-    return max(map(abs, INTEGER_RANGES.get(dtype.name, (0,))))
+    """The largest magnitude of an integer dtype, and 0 for a float."""
+    return 0 if dtype.kind == "f" else 2 ** (8 * dtype.itemsize - (dtype.kind == "i")) - (dtype.kind == "u")
 
 
 class Sum(Reducer):
     """The state is the total and, if cells can be missing, how many went into it."""
 
-    @property
+    @cached_property
     def is_one_pass(self) -> bool:
         return self.unconverted and self.dtype.kind == "f" and not self.missing
 
@@ -85,23 +86,37 @@ class Sum(Reducer):
 
 
 class Average(Sum):
-    def __init__(self, plan: Plan) -> None:
-        super().__init__(plan)
-        self.bound = _bound(self.dtype)
-
-    @property
-    def is_one_pass(self) -> bool:
+    @cached_property
+    def is_plain(self) -> bool:
+        """Whether the kernels may divide by themselves."""
         plan = self.plan
-        if not self.unconverted or self.missing or plan.divisor or plan.quantization or plan.joint:
+        if plan.out_dtype != plan.dtype or self.missing or plan.divisor or plan.quantization or plan.joint:
             return False
-        if self.dtype.kind == "f":
-            return True
-        exact = plan.rounding == "even" and self.bound * plan.area < EXACT_IN_FLOAT64
-        return exact and not any(w.may_be_empty for w in plan.pooled_windows)
+        rounds_to_even = plan.rounding == "even" and not any(w.may_be_empty for w in plan.pooled_windows)
+        return self.dtype.kind == "f" or (self.unconverted and rounds_to_even)
+
+    @cached_property
+    def is_one_pass(self) -> bool:
+        return self.is_plain and self.unconverted and _bound(self.dtype) * self.plan.area < EXACT_IN_FLOAT64
+
+    def run(self, slab: Array, tile: Tile, out: Result) -> None:
+        if not (self.is_plain and slab.size and self.run_in_one_pass(slab, tile, out.values)):
+            self.finish(self.fold(slab, tile), tile, out)
 
     def run_in_one_pass(self, slab: Array, tile: Tile, out: Array) -> bool:
-        small = self.bound * self.plan.area < EXACT_IN_FLOAT32
-        return self.kernels.average(slab, tile, self.plan.counted, self.accumulator(self.dtype, self.bound), small, out)
+        bound = _bound(slab.dtype)
+        if bound * self.plan.area >= EXACT_IN_FLOAT64:
+            bound = peak(slab)
+            if bound * self.plan.area >= EXACT_IN_FLOAT64:
+                return False
+        if slab.dtype == np.uint64:
+            slab, out = slab.view(np.int64), out.view(np.int64)
+        means = out if self.unconverted else np.empty(out.shape, slab.dtype)
+        sums, small = self.accumulator(slab.dtype, bound), bound * self.plan.area < EXACT_IN_FLOAT32
+        done = self.kernels.average(slab, tile, self.plan.counted, sums, small, means)
+        if done and means is not out:
+            self.deliver(means, out)
+        return done
 
     def divisors(self, tile: Tile, present: Array | None = None) -> Array:
         if self.plan.divisor:
@@ -121,7 +136,7 @@ class Average(Sum):
         """Unrounded for a float result or input; otherwise whole numbers."""
         quantization = self.plan.quantization
         if dtype.kind == "f" or totals.dtype.kind == "f":
-            single = dtype.name in ("float16", "float32") and not quantization
+            single = dtype.char in "ef" and not quantization
             least = np.float32 if single else np.float64
             real = np.float64 if totals.dtype == object else np.promote_types(totals.dtype, least)
             means: Array = totals.astype(real, copy=False) / divisors.astype(real, copy=False)
