@@ -1,62 +1,50 @@
-"""The entry point: builds the Typer app, and turns every ending into an exit status."""
+"""The entry point: runs a command, and turns every ending into an exit status."""
 
+import gc
 import importlib
 import os
 import signal
 import sys
-import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from functools import partial
-from typing import Annotated, Any
-
-import typer
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cache
+from types import ModuleType
+from typing import Any
 
 from .. import __version__
 from ..geometry.errors import PoolError, UsageError, explain_failure, wants_traceback
-from . import terminal
+from . import quick, terminal
 from .commands import COMMANDS
-from .options import with_options
-
-_ABOUT = "Pool images and arrays, with any framework's exact numbers."
-_EXAMPLES = (
-    "avg photo.png -k 2 -o half.png",
-    "max x.npy -k 3 -s 2 -p 1 --like torch -o y.npy",
-    "shape 1x3x224x224 -k 2",
-)
 
 
-def _epilog(examples: Sequence[str]) -> str:
-    return "\n\n".join(["Examples:", "\n".join(f"poolcli {example}" for example in examples)])
+def _version() -> str:
+    from ..engine import backend
+
+    name = backend.current()
+    why = "" if len(backend.available()) > 1 else "; the C++ kernels did not build at install time"
+    return f"poolcli {__version__} (engine: {f'numpy{why}' if name == 'numpy' else f'compiled, {name}'})"
 
 
-def _print_version(wanted: bool) -> None:
-    if wanted:
-        from ..engine import backend
-
-        name = backend.current()
-        why = "" if len(backend.available()) > 1 else "; no C++ compiler was found at install time"
-        print(f"poolcli {__version__} (engine: {f'numpy{why}' if name == 'numpy' else f'compiled, {name}'})")
-        raise typer.Exit
-
-
-def _root(
-    version: Annotated[
-        bool,
-        typer.Option(
-            "--version", callback=_print_version, is_eager=True, help="Show the version and the engine in use."
-        ),
-    ] = False,
-) -> None:
-    pass
+@cache
+def _load(module: str) -> ModuleType:
+    """Imports make many objects that live to the end. Collecting among them would take a tenth of the start-up."""
+    collects = gc.isenabled()
+    gc.disable()
+    try:
+        return importlib.import_module(f"{__package__}.{module}")
+    finally:
+        gc.freeze()
+        if collects:
+            gc.enable()
 
 
 def _run(name: str, values: dict[str, Any]) -> int:
     module, function = COMMANDS[name].handler.split(":")
     try:
-        status: int = getattr(importlib.import_module(f"{__package__}.{module}"), function)(name, values)
-    except BrokenPipeError:
-        raise
+        status: int = getattr(_load(module), function)(name, values)
+    except BrokenPipeError:  # As after `| head`. Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
     except Exception as error:
         if wants_traceback(error):
             raise
@@ -66,37 +54,13 @@ def _run(name: str, values: dict[str, Any]) -> int:
     return status
 
 
-def build_app(only: str | None = None) -> typer.Typer:
-    """Typer inspects every option at each start, so a call that names its command gets `only` that one."""
-    app = typer.Typer(
-        help=_ABOUT,
-        epilog=_epilog(_EXAMPLES),
-        no_args_is_help=True,
-        add_completion=not only,
-        pretty_exceptions_enable=False,
-        context_settings={"help_option_names": ["-h", "--help"]},
-    )
-    app.callback()(_root)
-    for name, command in COMMANDS.items():
-        if only in (None, name):
-            function = with_options(partial(_run, name), command.options.split())
-            app.command(name, help=command.summary, epilog=_epilog(command.examples), rich_help_panel=command.panel)(
-                function
-            )
-    return app
-
-
 @contextmanager
 def _terminate_like_interrupt() -> Iterator[None]:
     """A scheduler's SIGTERM cleans up as Ctrl-C does."""
-    if threading.current_thread() is not threading.main_thread():
+    with ExitStack() as stack:
+        with suppress(ValueError):  # Only the main thread may set a handler.
+            stack.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, signal.default_int_handler))
         yield
-        return
-    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGTERM, before)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -107,7 +71,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     only = words[0].lower() if words and words[0].lower() in COMMANDS else None
     try:
         with _terminate_like_interrupt():
-            build_app(only)([only, *words[1:]] if only else words, prog_name="poolcli")
+            if only and (values := quick.parse(COMMANDS[only].options.split(), words[1:])):
+                return _run(only, values)
+            from .typer_app import build_app
+
+            build_app(_run, _version, only)([only, *words[1:]] if only else words, prog_name="poolcli")
     except SystemExit as stop:
         return stop.code if isinstance(stop.code, int) else 0
     except KeyboardInterrupt:

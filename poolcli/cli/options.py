@@ -1,10 +1,7 @@
 """Every option, declared once. Values stay text here: the library parses them, as it does for Python callers."""
 
-import inspect
-from collections.abc import Callable, Sequence
-from typing import Annotated, Any
-
-import typer
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 from ..formats.catalog import FORMATS
 from ..geometry import dtypes, layout
@@ -15,7 +12,21 @@ from ..geometry.settings import ALPHA_RULES, NAN_RULES, OPS, PAD_MODES, ROUNDING
 WINDOWS, AXES, VALUES, REGIONS = "More windows", "Layout", "Values", "Sampling"
 FILES, BATCH, REPORT, QUESTIONS = "Files", "Batches and large data", "Report", "Questions"
 
-_DECLARED: dict[str, tuple[Any, Any]] = {}
+
+class Option(NamedTuple):
+    flags: tuple[str, ...]  # An argument has none. A switch with an opposite is written `--on/--off`.
+    metavar: str  # A switch has none.
+    help: str
+    panel: str | None
+    values: Sequence[str]  # For shell completion.
+    many: bool
+
+    @property
+    def default(self) -> Any:
+        return None if self.metavar or "/" in self.flags[0] else False
+
+
+OPTIONS: dict[str, Option] = {}
 
 
 def _declare(
@@ -27,36 +38,14 @@ def _declare(
     values: Sequence[str] = (),
     many: bool = False,
 ) -> None:
-    """With no metavar, the option is a switch. `values` are offered by shell completion."""
-
-    def complete(incomplete: str) -> list[str]:
-        return [value for value in values if value.lower().startswith(incomplete.lower())]
-
-    info = typer.Option(
-        *flags.split(),
-        metavar=metavar or None,
-        help=text,
-        rich_help_panel=panel,
-        show_default=False,
-        autocompletion=complete if values else None,
-    )
-    is_switch = not metavar and "/" not in flags
-    kind = bool if is_switch else list[str] | None if many else str | None if metavar else bool | None
-    _DECLARED[name] = Annotated[kind, info], False if is_switch else None
+    OPTIONS[name] = Option(tuple(flags.split()), metavar, text, panel, values, many)
 
 
-def _argument(name: str, metavar: str, text: str, kind: Any = str) -> None:
-    _DECLARED[name] = (
-        Annotated[kind, typer.Argument(metavar=metavar, help=text, show_default=False)],
-        inspect.Parameter.empty,
-    )
-
-
-_argument("inputs", "INPUT...", "Files, folders or patterns; - reads standard input.", list[str])
-_argument("dims", "DIMS", "A shape such as 1x3x224x224 or '(None, 224, 224, 3)', or a file.", list[str])
-_argument("before", "INPUT", "The array or picture that went in.")
-_argument("after", "OUTPUT", "The one that came out.")
-_argument("operation", "OP", "max, avg, lp, min or sum.")
+_declare("inputs", "", "INPUT...", "Files, folders or patterns; - reads standard input.", many=True)
+_declare("dims", "", "DIMS", "A shape such as 1x3x224x224 or '(None, 224, 224, 3)', or a file.", many=True)
+_declare("before", "", "INPUT", "The array or picture that went in.")
+_declare("after", "", "OUTPUT", "The one that came out.")
+_declare("operation", "", "OP", "max, avg, lp, min or sum.")
 
 _declare("kernel", "-k --kernel", "SIZE", "The window: 3, or per axis 3x2 or 2x2x2.")
 _declare("stride", "-s --stride", "SIZE", "The step between windows. Default: the kernel.")
@@ -197,20 +186,3 @@ _declare("atol", "--atol", "F", "Absolute tolerance. Default: by the size of the
 _declare("source", "--from --like", "NAME", f"The layer's framework: {', '.join(DIALECTS)}.", None, tuple(DIALECTS))
 _declare("target", "--to", "NAME", "torch, tensorflow or onnx.", None, ("torch", "tensorflow", "onnx"))
 _declare("shape", "--shape", "DIMS", "The input's shape in the source framework, where the code depends on it.")
-
-
-def with_options(function: Callable[[dict[str, Any]], int], names: Sequence[str]) -> Callable[..., None]:
-    """A Typer command that takes these options, and hands their values to a function that gives the exit status."""
-
-    def command(**values: Any) -> None:
-        raise typer.Exit(function(values))
-
-    parameters = [
-        inspect.Parameter(
-            name, inspect.Parameter.KEYWORD_ONLY, annotation=_DECLARED[name][0], default=_DECLARED[name][1]
-        )
-        for name in names
-    ]
-    command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    return command

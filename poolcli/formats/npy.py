@@ -1,5 +1,8 @@
 """NumPy's .npy."""
 
+import errno
+import os
+import sys
 from pathlib import Path
 from typing import IO, Any
 
@@ -41,4 +44,10 @@ def create(path: Path, header: Header) -> RawArray:
         npy_format.write_array_header_1_0(file, {"descr": dtype.str, "fortran_order": False, "shape": header.shape})
         array = RawArray(path, file.tell(), header.shape, dtype)
         file.truncate(array.end)
+        if sys.platform == "linux":  # A full disk then shows at once, and writing is quicker.
+            try:
+                os.posix_fallocate(file.fileno(), 0, array.end)
+            except OSError as error:
+                if error.errno not in (errno.EOPNOTSUPP, errno.EINVAL):
+                    raise
     return array

@@ -2,7 +2,9 @@
 
 import itertools
 import math
+import mmap
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,11 +17,12 @@ from .model import Array, Header, Source, damaged
 # One system call costs about as much as copying this many bytes.
 _CALL_BYTES = 8 << 10
 _LARGEST_DETOUR = 4 << 20
+_SHORTEST_MAPPED = 1 << 20
 
 
 @dataclass(frozen=True)
 class RawArray:
-    """It keeps no file open and maps nothing, so it pickles, and memory follows the size of a region."""
+    """It keeps no file open and maps only a region at a time, so it pickles, and its memory is that of a region."""
 
     path: Path
     offset: int
@@ -56,6 +59,13 @@ class RawArray:
             return self.read(tuple(wider))[tuple(inner)]
         length, starts = self._runs(region)
         with self.path.open("rb", buffering=0) as file:
+            if length == values.nbytes >= _SHORTEST_MAPPED:
+                start, starts = next(starts), self._runs(region)[1]
+                # Where the file system cannot map, or the file has shrunk, plain reads follow.
+                with suppress(OSError, ValueError):
+                    skip = start % mmap.ALLOCATIONGRANULARITY
+                    view = mmap.mmap(file.fileno(), skip + length, access=mmap.ACCESS_COPY, offset=start - skip)
+                    return np.frombuffer(view, self.dtype, offset=skip).reshape(values.shape)
             for start, run in zip(starts, values.reshape(-1).view(np.uint8).reshape(-1, length), strict=True):
                 file.seek(start)
                 done = 0

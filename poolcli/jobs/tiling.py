@@ -4,7 +4,7 @@ import math
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -20,7 +20,7 @@ from ..geometry.tiles import Region, Tile
 from .labels import Census
 from .tasks import Context
 
-TILE_BYTES = 4 << 20
+TILE_BYTES = 16 << 20
 CLUSTER_TILE_BYTES = 32 << 20  # A task costs milliseconds to schedule.
 _SMALLEST_TILE = 1 << 12
 
@@ -98,6 +98,7 @@ class TileWork:
             with lock:
                 total[:] = [census and total[0] and total[0].joined(census) if total else census]
 
+        _keep_freed_memory()
         if context.cluster:
             from uuid import uuid4
 
@@ -109,6 +110,15 @@ class TileWork:
             each = max(threads // len(regions), 1)
             run_all(lambda outputs: gather(self.run(source, outputs, each, context.advance)), regions, threads)
         return total[0].warnings(self.plan) if total[0] else []
+
+
+@cache
+def _keep_freed_memory() -> None:
+    """glibc returns freed memory to the system, so each tile would pay for fresh pages.
+
+    Once it has seen a block this large freed, it keeps smaller ones for reuse.
+    """
+    np.empty(30 << 20, np.uint8)
 
 
 @lru_cache(maxsize=2)

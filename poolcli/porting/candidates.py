@@ -15,15 +15,24 @@ class Range(NamedTuple):
     stride: int
     dilation: int
     centred: bool = False
+    only_common: bool = False  # Only for max and avg.
 
     def __str__(self) -> str:
         if self.centred:
             return f"kernels up to {self.kernel}, or that tile the input, unpadded or centred at any stride"
-        return "kernels up to {}, strides up to {} and dilations up to {}, with any padding".format(*self)
+        return "kernels up to {}, strides up to {} and dilations up to {}, with any padding".format(*self) + (
+            " (max and avg)" if self.only_common else ""
+        )
 
 
 # In the order of the search, which ends with the first that holds a match.
-RANGES = (Range(4, 4, 2), Range(129, 0, 1, centred=True), Range(5, 5, 3), Range(8, 8, 4), Range(16, 8, 4))
+RANGES = (
+    Range(4, 4, 2),
+    Range(129, 0, 1, centred=True),
+    Range(5, 5, 3),
+    Range(8, 8, 4, only_common=True),
+    Range(16, 8, 2, only_common=True),
+)
 
 
 def oddness(w: Windows) -> float:

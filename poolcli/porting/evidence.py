@@ -22,6 +22,7 @@ from .probes import Probe
 
 _RANDOM_PROBES = 24
 _SAMPLE_SIDE = 32
+_EFFORT = 2_000_000
 # Layouts by the rank of the array, in groups that are tried in turn, with the number of pooled axes.
 _READINGS = {
     1: [(1, "L")],
@@ -71,6 +72,7 @@ class Evidence:
     traits: Traits
     tolerance: Tolerance
     jobs: int
+    effort: int  # The most combinations of windows that one range may hold.
 
     def __post_init__(self) -> None:
         self._verdicts: dict[Hashable, tuple[int, ...] | float] = {}
@@ -116,17 +118,16 @@ class Evidence:
             rtol, atol = self.tolerance
             return Fit(~same & ((error >= atol + rtol * np.abs(want.astype(np.float64))) | np.isinf(error)), error)
 
+    def corner(self, plan: Plan) -> Region:
+        """The far corner of one channel, where most wrong plans already fail."""
+        sides = [_SAMPLE_SIDE if axis in self.pooled or axis == plan.joint_axis else 1 for axis in range(self.y.ndim)]
+        return tuple(slice(max(n - side, 0), n) for n, side in zip(self.y.shape, sides, strict=True))
+
     def verdict(self, plan: Plan) -> tuple[int, ...] | float:
         """The largest error if the plan gives the output, or else a place where it does not."""
         key = signature(plan), self.is_finite or (plan.skip_nan, plan.floor), plan.nodata
         if key not in self._verdicts:
-            # Most plans fail in the far corner of one channel.
-            sides = [
-                n if axis == plan.joint_axis else _SAMPLE_SIDE if axis in self.pooled else 1
-                for axis, n in enumerate(self.y.shape)
-            ]
-            corner = tuple(slice(max(n - side, 0), n) for n, side in zip(self.y.shape, sides, strict=True))
-            for region in (corner, whole(self.y.shape)):
+            for region in (self.corner(plan), whole(self.y.shape)):
                 if not (fit := self.fit(plan, region)).matches:
                     place = np.unravel_index(fit.wrong.argmax(), fit.wrong.shape)
                     self._verdicts[key] = tuple(int(i) + part.start for i, part in zip(place, region, strict=True))
@@ -189,6 +190,7 @@ def readings(
         if layout
         else _READINGS.get(x.ndim, [])
     )
+    effort = _EFFORT
     for turned, (values, layouts) in itertools.product((False, True), groups):
         group = []
         for name in layouts.split():
@@ -209,6 +211,7 @@ def readings(
                 continue
             if [n for axis, n in enumerate(result.shape) if axis not in pooled] == kept:
                 base = replace(known, layout=name, out_layout="".join(name[axis] for axis in order) if turned else None)
-                group.append(Evidence(x, result, base, pooled, traits, tolerance, jobs))
+                group.append(Evidence(x, result, base, pooled, traits, tolerance, jobs, effort))
         if group:
             yield group
+            effort = _EFFORT // 8  # The further readings are less likely.

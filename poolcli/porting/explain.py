@@ -25,7 +25,6 @@ _FAMILIES = (
     *(Family("lp", norm, signed=True) for norm in (1, 3)),
 )
 _FACTS = ("layout", "axes", "quant_scale", "zero_point", "nodata")  # Flags that describe the input.
-_MOST_COMBINATIONS = 2_000_000
 _MOST_TRIALS, _TRIALS_FOR_RIVALS = 64, 6  # For each family and range, before and after a first match.
 _MOST_PER_FAMILY, _MOST_MATCHES = 4, 8
 
@@ -75,10 +74,10 @@ def _confirm(
 def _sieves(evidence: Evidence, scope: Range, families: Sequence[Family]) -> Iterator[Sieve] | None:
     """None if the range is too large for these sizes."""
     candidates = [axis_candidates(evidence.x.shape[axis], evidence.y.shape[axis], scope) for axis in evidence.pooled]
-    if math.prod(map(len, candidates)) > _MOST_COMBINATIONS:
+    if math.prod(map(len, candidates)) > evidence.effort:
         if not scope.centred:
             return None
-        candidates = [axis[: int(_MOST_COMBINATIONS ** (1 / len(candidates)))] for axis in candidates]
+        candidates = [axis[: int(evidence.effort ** (1 / len(candidates)))] for axis in candidates]
     return (Sieve(family, candidates) for family in families if all(candidates))
 
 
@@ -106,7 +105,7 @@ def _matches(group: Sequence[Evidence], families: Sequence[Family], searched: di
     found = [match for e in group for family in families for match in _confirm(e, family, _adaptive_ways(e))[0]]
     for scope in RANGES:
         for evidence in group:
-            if (sieves := _sieves(evidence, scope, families)) is not None:
+            if (sieves := _sieves(evidence, scope, families[:2] if scope.only_common else families)) is not None:
                 searched[scope] = None
                 for sieve in sieves:
                     found += _search(evidence, sieve, _TRIALS_FOR_RIVALS if found else _MOST_TRIALS)
@@ -153,7 +152,7 @@ def _nearest(group: Sequence[Evidence], families: Sequence[Family], expected: di
             plans.setdefault((plan.layout, plan.out_order, signature(plan)), _Found(evidence, settings, plan, ()))
 
     def distance(trial: _Found) -> tuple[float, float]:
-        fit = trial.evidence.fit(trial.plan)
+        fit = trial.evidence.fit(trial.plan, trial.evidence.corner(trial.plan))
         # A few values that agree by chance count for nothing.
         return min(fit.wrong.mean(), 0.5), np.nan_to_num(fit.error, posinf=1e30).mean()
 
@@ -231,10 +230,8 @@ def explain(
         matches = _distinct(
             [m for group in groups for e in group for family in families for m in _confirm(e, family, ways)[0]]
         )
-    best = matches[0] if matches else _nearest([e for group in groups for e in group], families, expected)
-    widest = [scope for scope in searched if scope.centred] + [
-        scope for scope in RANGES if scope in searched and not scope.centred
-    ][-1:]
+    best = matches[0] if matches else _nearest(groups[0] if groups else [], families, expected)
+    widest = [scope for scope in RANGES if scope in searched and (scope != RANGES[0] or RANGES[2] not in searched)]
     notes = (
         [f"the output lacks the pooled axes; poolcli keeps them, as {show_shape(best.plan.out_shape)}"]
         if best and y.ndim != x.ndim
@@ -258,7 +255,7 @@ def explain(
         if matches or not best
         else {"argv": best.settings.words(), **_departure(best.evidence.fit(best.plan), best.plan)},
         "differences": _against_expectation(best, expected, op) if matches and best and has_expectation else None,
-        "searched": ["every operation and rule, and adaptive windows", *map(str, reversed(widest))] if groups else [],
+        "searched": ["every operation and rule, and adaptive windows", *map(str, widest)] if groups else [],
         "rtol": tolerance.rtol,
         "atol": tolerance.atol,
         "notes": notes,
