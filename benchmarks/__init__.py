@@ -1,0 +1,1 @@
+"""poolcli beside its peers. Run it with `make bench`."""

@@ -1,0 +1,50 @@
+"""Every reducer, dtype and option on one size, to show any that is far behind its neighbours."""
+
+from functools import partial
+
+import numpy as np
+
+import poolcli
+
+from .measure import THREADS, best_times, heading, noise, row
+
+DTYPES = ("bool", "uint8", "int16", "uint16", "int32", "int64", "float16", "float32", "float64")
+CALLS = {
+    **{op: {"op": op, "kernel": 2} for op in ("max", "min", "avg", "sum", "median", "mode")},
+    "lp": {"op": "lp", "kernel": 2, "dtype": "float32"},
+    "max 3/1": {"op": "max", "kernel": 3, "stride": 1, "padding": 1},
+    "avg 3/2": {"op": "avg", "kernel": 3, "stride": 2, "padding": "same"},
+    "avg 3/3": {"op": "avg", "kernel": 3},
+    "median 3/1": {"op": "median", "kernel": 3, "stride": 1, "padding": 1},
+    "mode 8/8": {"op": "mode", "kernel": 8},
+    "max, indices": {"op": "max", "kernel": 2, "return_indices": True},
+    **{f"{op}, nodata": {"op": op, "kernel": 2, "nodata": 0} for op in ("max", "avg", "mode")},
+    "avg, round up": {"op": "avg", "kernel": 2, "round": "up"},
+    "avg to float32": {"op": "avg", "kernel": 2, "dtype": "float32"},
+    "adaptive avg": {"op": "avg", "size": 300},
+    **{f"global {op}": {"op": op, "size": 1} for op in ("max", "avg", "median")},
+    "global, indices": {"op": "max", "size": 1, "return_indices": True},
+}
+SHAPES = {
+    **{f"HWC, C={c}": ("HWC", (2048, 4096 // c, c)) for c in (2, 3, 4, 5, 7, 17, 33)},
+    **{f"NCHW, {n}x{n}": ("NCHW", (2**23 // (256 * n * n), 256, n, n)) for n in (7, 14, 28)},
+    "NCL": ("NCL", (8, 16, 2**16)),
+}
+
+
+def _cost(x: np.ndarray, **options: object) -> str:
+    call = partial(poolcli.pool, x, jobs=THREADS, **options)
+    return f"{best_times({'': call}, 1, 0.1)[''] / x.size * 1e9:.2f}"
+
+
+def run(only: str) -> None:
+    heading("Nanoseconds per input cell, on 8x1024x1024 (2/2 unless named)", "Work", *DTYPES)
+    arrays = [noise((8, 1024, 1024), dtype) for dtype in DTYPES]
+    for name, options in CALLS.items():
+        if only in name:
+            row(name, *(_cost(x, layout="CHW", **options) for x in arrays))
+    names = ("max", "avg", "avg 3/2", "median", "max, indices", "global avg")
+    heading("The same by shape, for uint8 and float32", "Shape", *names)
+    for title, (layout, shape) in SHAPES.items():
+        arrays = [noise(shape, dtype) for dtype in ("uint8", "float32")]
+        row(title, *(", ".join(_cost(x, layout=layout, **CALLS[name]) for x in arrays) for name in names))

@@ -1,0 +1,137 @@
+"""The Python functions against the fastest library for each job."""
+
+import statistics
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+import tinybrain
+
+import poolcli
+
+from .measure import THREADS, added_megabytes, best_times, heading, ms, noise, photograph, read_once, row
+from .peers import Call, roi_peers, window_peers
+
+cv2.setNumThreads(THREADS)
+pool = partial(poolcli.pool, jobs=THREADS)
+
+
+class Row(NamedTuple):
+    name: str
+    x: np.ndarray
+    ours: Call
+    peers: dict[str, Call]
+    agrees: Callable[[np.ndarray, np.ndarray], bool] = lambda a, b: np.allclose(a, b, rtol=0, atol=1e-4)
+
+
+def networks() -> Iterator[Row]:
+    for op, k, s, p, shape, layout in [
+        ("max", 3, 2, 1, (32, 64, 112, 112), "NCHW"),
+        ("max", 3, 2, 1, (32, 112, 112, 64), "NHWC"),
+        ("max", 2, 2, 0, (8, 64, 224, 224), "NCHW"),
+        ("avg", 3, 1, 1, (32, 288, 35, 35), "NCHW"),
+        ("avg", 2, 2, 0, (32, 56, 56, 128), "NHWC"),
+        ("max", 5, 1, 2, (16, 256, 20, 20), "NCHW"),
+        ("max", 2, 2, 0, (2, 32, 64, 64, 64), "NCDHW"),
+    ]:
+        x = noise(shape)
+        ours = partial(pool, x, op, k, stride=s, padding=p, layout=layout)
+        yield Row(
+            f"{op} {k}/{s}/{p}, {'x'.join(map(str, shape))} {layout}",
+            x,
+            ours,
+            window_peers(x, op, k, s, p, layout == "NHWC"),
+        )
+
+
+def _within_one(a: np.ndarray, b: np.ndarray) -> bool:
+    """The peers round halves up or down, where poolcli rounds them to even."""
+    return np.abs(a.astype(np.int32) - b).max() <= 1
+
+
+def pictures() -> Iterator[Row]:
+    rgb, gray = photograph(6000, 4000), noise((4000, 6000), "uint16")
+    square = np.ones((2, 2), np.uint8)
+    peers = {"OpenCV": lambda: cv2.dilate(rgb, square, anchor=(0, 0))[::2, ::2]}
+    yield Row("max 2/2, RGB uint8", rgb, partial(pool, rgb, "max", 2), peers)
+    for name, x, k in (("RGB uint8", rgb, 2), ("RGB uint8", rgb, 4), ("gray uint16", gray, 2)):
+        peers = {"OpenCV": partial(cv2.resize, x, (6000 // k, 4000 // k), interpolation=cv2.INTER_AREA)}
+        if x is gray:  # tinybrain wants Fortran order, which the transposed view has.
+            peers["tinybrain"] = lambda: tinybrain.downsample_with_averaging(gray.T[..., None], (2, 2, 1))[0][..., 0].T
+        yield Row(f"avg {k}/{k}, {name}", x, partial(pool, x, "avg", k), peers, _within_one)
+
+    labels = np.kron(noise((308, 462), "uint32"), np.ones((13, 13), np.uint32))[:4000, :6000].copy()
+
+    def votes(result: np.ndarray) -> np.ndarray:
+        return (labels.reshape(2000, 2, 3000, 2) == result[:, None, :, None]).sum((1, 3))
+
+    peers = {"tinybrain": lambda: tinybrain.downsample_segmentation(labels.T[..., None], (2, 2, 1))[0][..., 0].T}
+    # It breaks ties in another way, so the winners must only be equally frequent.
+    yield Row(
+        "mode 2/2, uint32 labels",
+        labels,
+        partial(pool, labels, "mode", 2),
+        peers,
+        lambda a, b: (votes(a) == votes(b)).all(),
+    )
+
+
+def wide_windows() -> Iterator[Row]:
+    gray, floats = noise((3000, 4000), "uint8"), noise((3000, 4000))
+    for k in (31, 101):
+        peers = {"OpenCV": partial(cv2.dilate, gray, np.ones((k, k), np.uint8))}
+        yield Row(f"max {k}, uint8", gray, partial(pool, gray, "max", k, stride=1, padding=k // 2), peers)
+    peers = {"OpenCV": partial(cv2.blur, floats, (31, 31), borderType=cv2.BORDER_CONSTANT)}
+    yield Row("avg 31, float32", floats, partial(pool, floats, "avg", 31, stride=1, padding=15), peers)
+
+
+def random_boxes(count: int) -> np.ndarray:
+    """From 4 to 60 cells a side, on a map of 100x136."""
+    random = np.random.default_rng(0)
+    sizes = random.uniform(4, 60, (count, 2))
+    corners = random.uniform(0, (136, 100) - sizes)
+    return np.column_stack([np.zeros(count), corners, corners + sizes]).astype(np.float32)
+
+
+def roi_align() -> Iterator[Row]:
+    first, boxes = noise((1, 256, 100, 136)), random_boxes(500)
+    for layout, order in (("NCHW", (0, 1, 2, 3)), ("NHWC", (0, 2, 3, 1))):
+        x = np.ascontiguousarray(first.transpose(order))
+        for ratio in (2, 0):
+            ours = partial(
+                poolcli.roi_align, x, boxes, 7, sampling_ratio=ratio, aligned=True, layout=layout, jobs=THREADS
+            )
+            yield Row(f"{layout}, sampling ratio {ratio or 'adaptive'}", x, ours, roi_peers(first, boxes, ratio, order))
+
+
+# Each group, with its goals for the geometric mean and for the worst row.
+GROUPS = (
+    ("Networks, float32", networks, 2, 0.9),
+    ("Pictures, 24 megapixels", pictures, 2, 0.9),
+    ("Wide windows at stride 1, 12 megapixels", wide_windows, 1.5, 0.9),
+    ("ROI align, 500 boxes to 7x7 on 1x256x100x136", roi_align, 6, 4),
+)
+
+
+def run(only: str) -> None:
+    for title, rows, mean_goal, least_goal in GROUPS:
+        if only.lower() not in title.lower():
+            continue
+        heading(title, "Work", "poolcli ms", "Fastest peer ms", "Speed", "One read ms", "Added MB: poolcli, peer")
+        ratios = []
+        for name, x, ours, peers, agrees in rows():
+            result = ours()
+            for peer, call in peers.items():
+                if (theirs := call()).shape != result.shape or not agrees(result, theirs):
+                    raise SystemExit(f"{name}: the result differs from that of {peer}")
+            times = best_times({"poolcli": ours, "read": partial(read_once, x), **peers})
+            peer = min(peers, key=times.get)
+            ratios.append(times[peer] / times["poolcli"])
+            memory = f"{added_megabytes(ours):.0f}, {added_megabytes(peers[peer]):.0f}"
+            row(
+                name, ms(times["poolcli"]), f"{ms(times[peer])} {peer}", f"{ratios[-1]:.2f}x", ms(times["read"]), memory
+            )
+        mean = statistics.geometric_mean(ratios)
+        print(f"\nGeometric mean {mean:.2f}x (goal {mean_goal}x); worst row {min(ratios):.2f}x (goal {least_goal}x).")
