@@ -155,7 +155,7 @@ def test_reports_hold_the_records():
 def test_pipes():
     pictures("a.png")
     first = subprocess.run(
-        [*COMMAND, *["max", "-", "-k", "2", "-o", "-"]],
+        [*COMMAND, *"max - -k 2 -o -".split()],
         input=Path("a.png").read_bytes(),
         capture_output=True,
         check=True,
@@ -163,7 +163,7 @@ def test_pipes():
     assert_same(np.load(io.BytesIO(first.stdout)), blocks(RGB).max((1, 3)))
     assert b"4x5x3" in first.stderr
     second = subprocess.run(
-        [*COMMAND, *["max", "-", "-k", "1x5", "--layout", "HWC", "-o", "-", "--format", "csv"]],
+        [*COMMAND, *"max - -k 1x5 --layout HWC -o - --format csv".split()],
         input=first.stdout,
         capture_output=True,
         check=True,

@@ -41,19 +41,7 @@ def test_noise_gets_no_match(shape):
 def test_it_says_what_differs_from_the_expected():
     y = poolcli.avg_pool(X, 3, stride=2, padding=1, like="onnx")
     record = explained(X, y, "--op avg -k 3 -s 2 -p 1 --like torch")
-    assert record["matches"][0]["argv"] == [
-        "avg",
-        "-k",
-        "3",
-        "-s",
-        "2",
-        "-p",
-        "1",
-        "--pad-mode",
-        "ignore",
-        "--layout",
-        "NCHW",
-    ]
+    assert record["matches"][0]["argv"] == "avg -k 3 -s 2 -p 1 --pad-mode ignore --layout NCHW".split()
     assert record["differences"][0] == "padding is not counted in the divisor"
     assert record["differences"][1].startswith("only the border differs (52 of 196 values")
     assert explained(X, y, "--op avg -k 3 -s 2 -p 1 --like onnx")["differences"] == []

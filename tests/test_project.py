@@ -1,0 +1,77 @@
+"""The docs' examples, and the direction of imports."""
+
+import ast
+import re
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from poolcli.cli.commands import COMMANDS
+from support import ROOT, pooled, run
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+MAY_IMPORT = {
+    "geometry": set(),
+    "engine": {"geometry"},
+    "formats": {"geometry"},
+    "jobs": {"geometry", "engine", "formats"},
+    "porting": {"geometry", "engine"},
+}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_examples_run_and_links_lead_somewhere(page):
+    """Each line that is shown under a command must be in its output, up to any `...`."""
+    shutil.copytree(ROOT / "samples", "samples")
+    text = page.read_text()
+    for kind, block in re.findall(r"```(console|python)\n(.*?)```", text, re.DOTALL):
+        if kind == "python":
+            exec(block, {})
+        for command, shown in re.findall(r"^\$ poolcli (.*)\n((?:(?!\$ ).*\n)*)", block, re.MULTILINE):
+            done = run(command)
+            assert done.status == 0, (command, done.err)
+            assert all(line.removesuffix("...") in done.out for line in shown.splitlines()), done.out
+    for target in re.findall(r"\]\(([\w./-]+)[)#]", text):
+        assert (page.parent / target).exists(), target
+
+
+def test_the_table_of_differences():
+    rows = re.findall(r"^\| `(.*?)` \| `(.*?)` \| (.*) \|$", (ROOT / "docs/frameworks.md").read_text(), re.MULTILINE)
+    assert len(rows) > 5
+    for values, call, results in rows:
+        np.save("a.npy", np.array([values.split()], np.float32))
+        for names, want in re.findall(r"([\w, ]+): `(.*?)`", results):
+            for name in names.split(","):
+                got = pooled(f"{call} a.npy --like {name}").ravel()
+                np.testing.assert_allclose(got, np.array(want.split(), np.float32), atol=1e-3, strict=True)
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_the_examples_in_the_help_are_correct_calls(name):
+    for example in COMMANDS[name].examples:
+        done = run(example)
+        assert done.status == 0 or "no such file" in done.err, (example, done.err)
+
+
+def imported_by(path):
+    package = path.relative_to(ROOT).parent.parts
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            base = package[: len(package) - node.level + 1] if node.level else ()
+            yield from (".".join([*base, *filter(None, [node.module]), alias.name]) for alias in node.names)
+
+
+@pytest.mark.parametrize("folder", MAY_IMPORT)
+def test_imports_point_one_way(folder):
+    paths = list(Path(ROOT, "poolcli", folder).rglob("*.py"))
+    names = {name for path in paths for name in imported_by(path)}
+    own = {name.split(".")[1] for name in names if name.startswith("poolcli.")}
+    assert folder in own
+    assert own <= {folder, "__version__", *MAY_IMPORT[folder]}
+    outside = {name.split(".")[0] for name in names}
+    assert not outside & {"rich", "typer", *(["numpy"] if folder == "geometry" else [])}
+    assert not any(re.search(r"\bprint\(", path.read_text()) for path in paths)
