@@ -40,6 +40,7 @@ np.save('out/a.npy', ((total + 2) >> 2).astype(x.dtype))""",
 
 def _jobs(folder: Path) -> Iterator[Job]:
     python = sys.executable
+    imports = f"{python} -c 'import typer, rich.console, rich.table'"
     for name, text in _SCRIPTS.items():
         (folder / name).write_text(text)
     Image.fromarray(photograph(6000, 4000)).save(folder / "a.jpg", quality=90)
@@ -77,14 +78,14 @@ def _jobs(folder: Path) -> Iterator[Job]:
         "shape",
         {
             "poolcli": f"{POOLCLI} shape 1x3x224x224 -k 3 -s 2 -p 1",
-            "the imports": f"{python} -c 'import typer, rich.console, rich.table'",
+            "the imports": imports,
         },
     )
     yield (
         "shape, on a terminal",
         {
             "poolcli": f"script -qec '{POOLCLI} shape 1x3x224x224 -k 3 -s 2 -p 1' /dev/null </dev/null",
-            "the imports": f"""script -qec "{python} -c 'import typer, rich.console, rich.table'" /dev/null </dev/null""",
+            "the imports": f'script -qec "{imports}" /dev/null </dev/null',
         },
     )
 

@@ -1,7 +1,7 @@
 """The Python functions. Their keywords mirror the flags."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any, Literal, TypedDict, Unpack, overload
 
@@ -156,7 +156,7 @@ def _schedule(
 
 
 # Planning takes as long as pooling a small feature map, and a loop repeats the same call.
-_remembered_schedule = lru_cache(maxsize=64)(_schedule)
+_remembered_schedule: Callable[..., Schedule] = lru_cache(maxsize=64)(_schedule)
 
 
 def _too_large(shape: Sequence[int]) -> PoolError:

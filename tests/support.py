@@ -3,12 +3,16 @@
 import contextlib
 import io
 import json
+import os
 import shlex
+import shutil
+import subprocess
 import sys
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import pytest
 
 from poolcli.cli.app import main
 
@@ -68,6 +72,13 @@ def refuse(line, *words, status=1):
         assert word in done.err, done.err
     assert files() == before
     return done
+
+
+def gdal(line):
+    """Run one of GDAL's programs. Only outside CI may it be missing."""
+    if not shutil.which(line.split()[0]) and not os.environ.get("CI"):
+        pytest.skip("needs GDAL")
+    return subprocess.run(line.split(), capture_output=True, check=True).stdout
 
 
 def noise(shape, dtype="uint8", seed=0):

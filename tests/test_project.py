@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from poolcli.cli.commands import COMMANDS
+
 from support import ROOT, pooled, run
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

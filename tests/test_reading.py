@@ -13,7 +13,7 @@ import pytest
 import tifffile
 from PIL import Image, ImageOps
 
-from support import answer, assert_same, blocks, noise, pooled, read, refuse
+from support import answer, assert_same, blocks, gdal, noise, pooled, read, refuse
 
 RGB = noise((12, 18, 3))
 PALETTE = noise((16, 3), seed=1)
@@ -145,6 +145,26 @@ def test_tiff_types_and_storage(dtype, options):
 def test_tiff_with_jpeg_tiles():
     tifffile.imwrite("a.tif", smooth(), compression="jpeg", tile=(16, 16))
     assert_same(read("a.tif"), tifffile.imread("a.tif"))
+
+
+def test_lerc_keeps_nan():
+    x = np.where(LABELS < 4, np.nan, LABELS).astype(np.float32)
+    data = imagecodecs.lerc_encode(np.nan_to_num(x), masks=~np.isnan(x))
+    tifffile.imwrite("a.tif", iter([data]), shape=x.shape, dtype=x.dtype, compression="lerc", rowsperstrip=len(x))
+    assert_same(read("a.tif"), x)
+
+
+@pytest.mark.parametrize("option", ["PHOTOMETRIC=MINISBLACK", "INTERLEAVE=BAND"])
+def test_jpeg_bands_as_gdal_writes_them(option):
+    Image.fromarray(smooth()).save("a.png")
+    gdal(f"gdal_translate -co COMPRESS=JPEG -co JPEG_QUALITY=100 -co {option} a.png a.tif")
+    np.testing.assert_allclose(read("a.tif").astype(int), smooth(), atol=3)
+
+
+def test_a_tiff_that_is_cut_in_its_description():
+    tifffile.imwrite("a.ome.tif", noise((2, 5, 8, 10)), metadata={"axes": "CZYX"})
+    Path("a.ome.tif").write_bytes(Path("a.ome.tif").read_bytes()[:-100])
+    refuse("max a.ome.tif -k 2", "truncated")
 
 
 def test_white_is_always_the_largest_value():

@@ -15,6 +15,7 @@ from poolcli.cli import quick
 from poolcli.cli.commands import COMMANDS
 from poolcli.cli.options import OPTIONS
 from poolcli.cli.typer_app import build_app
+
 from strategies import randoms
 from support import COMMAND, noise, refuse, succeed
 

@@ -2,13 +2,13 @@
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 
 import poolcli
 from poolcli.engine import pooling
 
 import reference
-from strategies import OPS, assert_close, awkward_storage, random_case, randoms
+from strategies import DTYPES, OPS, Case, assert_close, awkward_array, awkward_storage, random_case, randoms
 from support import assert_same, blocks, noise
 
 
@@ -67,6 +67,28 @@ def test_wide_windows(engine, kernel):
     assert_same(poolcli.pool(x, "median", kernel, stride=9, dtype="float64"), np.median(windows[::9, ::9], (2, 3)))
 
 
+@pytest.mark.parametrize("op", ["max", "avg", "min"])
+@pytest.mark.parametrize(("kernel", "stride", "pad"), [(3, 1, 1), (5, 1, 2), (3, 2, 1), (2, 2, 0)])
+@settings(max_examples=settings.default.max_examples // 20)
+@given(randoms)
+def test_the_windows_that_have_kernels_of_their_own(engine, op, kernel, stride, pad, random):
+    channels = random.choice([1, 1, 2, 3, 5, 8, 35])
+    shape = (random.randint(2, 6), random.choice([7, 8, 9, 20, 70]) if channels < 8 else 5, channels)
+    x = awkward_array(
+        random, shape, random.choice(["float32"] * 12 + [*DTYPES]) if stride == 1 else random.choice(DTYPES)
+    )
+    zero = op == "avg" and random.random() < 0.5
+    options = {
+        "kernel": kernel,
+        "stride": stride,
+        "padding": pad,
+        "pad_mode": "zero" if zero else "ignore",
+        "layout": "HWC",
+    }
+    windows = {axis: reference.sliding(shape[axis], kernel, stride, 1, (pad, pad), False) for axis in (0, 1)}
+    check_against_reference(Case(x, op, options, lambda: windows, {"zero": zero}), random)
+
+
 def test_an_infinity_spoils_only_its_own_wide_windows(engine):
     x = np.ones((90, 90), np.float32)
     x[0, 0] = np.inf
@@ -106,6 +128,17 @@ def test_integer_norms(engine):
     assert poolcli.pool(np.array([60000, 1], np.uint16), "lp", 2, norm=100).tolist() == [60000]
     with pytest.raises(poolcli.PoolError, match="128, does not fit int8"):
         poolcli.pool(np.array([-128], np.int8), "lp", 1, norm="inf")
+
+
+def test_memory_is_reused_only_when_no_view_of_it_is_left():
+    x = np.zeros((6000, 6000), np.uint8)
+    corner = poolcli.max_pool(x, 1)[:2, :2].T
+    second = poolcli.max_pool(x + 1, 1)
+    assert not corner.any()
+    address = second.ctypes.data
+    del second
+    assert poolcli.max_pool(x + 2, 1).ctypes.data == address
+    assert not corner.any()
 
 
 def test_true_stored_as_255(engine):

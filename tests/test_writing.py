@@ -1,9 +1,6 @@
 """Results in each format, read back by another library, and their metadata."""
 
 import json
-import os
-import shutil
-import subprocess
 from pathlib import Path
 
 import imagecodecs
@@ -13,7 +10,7 @@ import pytest
 import tifffile
 from PIL import Image, ImageCms, ImageSequence
 
-from support import answer, assert_same, blocks, noise, pooled, read, refuse, succeed
+from support import answer, assert_same, blocks, gdal, noise, pooled, read, refuse, succeed
 
 PROFILE = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
 
@@ -209,10 +206,26 @@ def test_ome_spacing_and_channels():
         assert tiff.series[0].axes == "CZYX"
 
 
+def test_nodata_stays_true():
+    tifffile.imwrite(
+        "a.tif", np.array([[100, 100, 1, 255], [50, 5, 1, 1]], np.uint8), extratags=[(42113, "s", 0, "255")]
+    )
+    assert "will look missing" in succeed("sum a.tif -k 2 -o out.tif").err
+    assert not succeed("avg a.tif -k 2 --dtype int8 -o out.tif").err
+    with tifffile.TiffFile("out.tif") as tiff:
+        assert 42113 not in tiff.pages[0].tags
+
+
+def test_swapping_height_and_width():
+    Image.fromarray(noise((4, 6))).save("a.png", dpi=(100, 200))
+    succeed("max a.png -k 1 --out-layout WH -o out.png")
+    assert Image.open("out.png").info["dpi"] == pytest.approx((200, 100), abs=0.05)
+    tifffile.imwrite("a.tif", noise((4, 6)), extratags=[(33550, "d", 3, (10, 10, 0))])
+    refuse("max a.tif -k 1 --out-layout WH", "georeference")
+
+
 def gdalinfo(path):
-    if not shutil.which("gdalinfo") and not os.environ.get("CI"):
-        pytest.skip("needs GDAL's gdalinfo")
-    return json.loads(subprocess.run(["gdalinfo", "-json", path], capture_output=True, check=True).stdout)
+    return json.loads(gdal(f"gdalinfo -json {path}"))
 
 
 @pytest.mark.parametrize("raster_type", [1, 2], ids=["area", "point"])

@@ -103,7 +103,7 @@ class Reporter:
                 if (shared := f"{window_words(record)}; layout {layout_words(record)}") not in self._said:
                     self._said.add(shared)
                     terminal.paragraph(shared, stream=self._stream, style="cyan")
-                terminal.line(*title, (f"  {brief(record)}", "dim"), stream=self._stream)
+                terminal.row(title, (f"  {brief(record)}", "dim"), self._stream)
             else:
                 terminal.line(*title, stream=self._stream)
                 terminal.fields(report_rows(record), self._stream)

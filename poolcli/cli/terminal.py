@@ -42,6 +42,13 @@ def line(*parts: Part, stream: TextIO | None = None) -> None:
         print("".join(text for text, _ in styled), file=stream, flush=True)
 
 
+def row(first: Sequence[Part], rest: Part, stream: TextIO) -> None:
+    """One line, or two where the terminal would break it."""
+    length = sum(len(part if isinstance(part, str) else part[0]) for part in (*first, rest))
+    for parts in (first, [rest]) if stream.isatty() and length > console(stream).width else ([*first, rest],):
+        line(*parts, stream=stream)
+
+
 def paragraph(text: str, indent: str = "  ", lead: Part = "", stream: TextIO | None = None, style: str = "") -> None:
     """A line that, on a terminal, wraps between words."""
     stream = stream or sys.stdout
@@ -87,13 +94,13 @@ def table(heading: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
         drawn = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True, header_style="cyan")
         for name in heading:
             drawn.add_column(name, overflow="fold")
-        for row in cells:
-            drawn.add_row(*row)
+        for texts in cells:
+            drawn.add_row(*texts)
         console(sys.stdout).print(drawn)
         return
     widths = [max(map(len, column)) for column in zip(heading, *cells, strict=True)]
-    for texts in (heading, *cells):
-        print("  ".join(text.ljust(width) for text, width in zip(texts, widths, strict=True)).rstrip())
+    for columns in (heading, *cells):
+        print("  ".join(text.ljust(width) for text, width in zip(columns, widths, strict=True)).rstrip())
 
 
 def print_json(value: Any) -> None:

@@ -27,7 +27,8 @@ def _epilog(examples: Sequence[str]) -> str:
 def _parameter(name: str) -> inspect.Parameter:
     option = OPTIONS[name]
     make = partial(inspect.Parameter, name, inspect.Parameter.KEYWORD_ONLY)
-    shown: dict[str, Any] = {"metavar": option.metavar or None, "help": option.help, "show_default": False}
+    # A blank metavar keeps the help from showing a switch as if it took a <bool>.
+    shown: dict[str, Any] = {"metavar": option.metavar or " ", "help": option.help, "show_default": False}
     kind: Any = list[str] if option.many else str if option.metavar else bool
     if not option.flags:
         return make(annotation=Annotated[kind, typer.Argument(**shown)])

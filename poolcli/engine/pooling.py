@@ -33,9 +33,9 @@ class _Block(NamedTuple):
 class Schedule:
     """One tile, cut into blocks for threads. It can run on any slab of the input that the tile names."""
 
-    def __init__(self, plan: Plan, tile: Tile, jobs: int) -> None:
+    def __init__(self, plan: Plan, tile: Tile, jobs: int, reducer: Reducer | None = None) -> None:
         self.plan, self.tile, self.jobs = plan, tile, jobs
-        self._reducer = reducer = reducer_for(plan)
+        self._reducer = reducer = reducer or reducer_for(plan)
         size, item = float(BLOCK_BYTES), reducer.dtype.itemsize
         if reducer.is_one_pass and reducer.kernels.compiled:
             size = min(max(tiles.cells(tile.inputs) * item / (jobs * _BLOCKS_PER_THREAD), size), _LARGEST_BLOCK)
@@ -53,13 +53,15 @@ class Schedule:
             for block in tile.split(tiles.tile_steps(plan, tile.shape, target, rows))
         ]
 
-    def run(self, slab: Array) -> Result:
+    def run(self, slab: Array, advance: Callable[[float], None] = lambda share: None) -> Result:
+        """`advance` hears of each block as it starts, and may raise to stop the work."""
         reducer, result = self._reducer, Result.empty(self.plan, self.tile.shape)
 
         def read(region: Region) -> Array:
             return slab[tiles.within(region, self.tile.inputs)]
 
         def run(block: _Block) -> None:
+            advance(1 / len(self._blocks))
             out = result.part(block.outputs)
             if len(block.parts) > 1:
                 _fold_parts(reducer, block.tile, block.parts, read, max(self.jobs // len(self._blocks), 1), out)
@@ -83,14 +85,10 @@ class Schedule:
         return Result(values.transpose(plan.out_order), None if indices is None else indices.transpose(plan.out_order))
 
 
-def pool_slab(plan: Plan, tile: Tile, slab: Array, jobs: int) -> Result:
-    return Schedule(plan, tile, jobs).run(slab)
-
-
-def pool_parts(plan: Plan, tile: Tile, parts: Sequence[Tile], read: Read, jobs: int) -> Result:
+def pool_parts(reducer: Reducer, tile: Tile, parts: Sequence[Tile], read: Read, jobs: int) -> Result:
     """Pool one tile, holding only `jobs` of its parts at a time."""
-    result = Result.empty(plan, tile.shape)
-    _fold_parts(reducer_for(plan), tile, parts, read, jobs, result)
+    result = Result.empty(reducer.plan, tile.shape)
+    _fold_parts(reducer, tile, parts, read, jobs, result)
     return result
 
 

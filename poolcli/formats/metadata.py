@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
+from ..geometry.dtypes import holds, is_float
 from ..geometry.layout import roles
 from . import georeference
 
@@ -21,6 +22,9 @@ class Resolution(NamedTuple):
     def dpi(self) -> tuple[float, float] | None:
         factor = {"inch": 1, "cm": 2.54}.get(self.unit or "")
         return (self.x * factor, self.y * factor) if factor else None
+
+    def swapped(self) -> "Resolution":
+        return Resolution(self.y, self.x, self.unit)
 
 
 class Spacing(NamedTuple):
@@ -87,6 +91,11 @@ class Metadata:
         """The metadata of a result whose values are on another scale, such as a sum."""
         display = {key: value for key, value in self.display.items() if key not in ("min", "max", "Ranges", "omero")}
         return replace(self, palette=None, maxval=None, display=display, geo=georeference.without_offset(self.geo))
+
+    def with_nodata(self, used: float | None, dtype: str) -> "Metadata":
+        """The nodata value that was `used`, or else the file's own, unless the result's dtype cannot have it."""
+        nodata = self.nodata if used is None else used
+        return replace(self, nodata=nodata if nodata is None or is_float(dtype) or holds(dtype, nodata) else None)
 
     def transposed(self, order: Sequence[int]) -> "Metadata":
         if not self.storage:

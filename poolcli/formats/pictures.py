@@ -9,7 +9,7 @@ from ..geometry.errors import PoolError, listed
 from ..geometry.layout import channel_axis, find, roles
 from ..geometry.notation import show_shape
 from ..geometry.tiles import Region, whole
-from .metadata import Metadata, Resolution
+from .metadata import Metadata
 from .model import Array, Header, Readable, Source
 
 # For each EXIF orientation: whether to swap the axes, then whether to reverse the rows, and the columns.
@@ -37,7 +37,7 @@ class _Turned(Source):
         self._order = [{y: x, x: y}.get(axis, axis) if swap else axis for axis in range(len(header.shape))]
         meta = header.meta
         if swap and meta.resolution:
-            meta = replace(meta, resolution=Resolution(meta.resolution.y, meta.resolution.x, meta.resolution.unit))
+            meta = replace(meta, resolution=meta.resolution.swapped())
         if swap:
             meta = replace(meta, spacing={{"H": "W", "W": "H"}.get(role, role): s for role, s in meta.spacing.items()})
         self.header = replace(header, shape=tuple(header.shape[axis] for axis in self._order), meta=meta)

@@ -77,7 +77,7 @@ def open_source(path: Path, options: ReadOptions) -> Source:
             palette=_palette(image) if indexed else None,
             resolution=Resolution(float(dpi[0]), float(dpi[1]), "inch") if dpi and min(dpi) > 0 else None,
             durations=_durations(path, image, frames),
-            loop=image.info.get("loop"),
+            loop=image.info.get("loop", 1 if kind == "GIF" else None),
         )
         image.seek(0)
         channels = 1 if indexed else base + image.has_transparency_data
@@ -107,8 +107,10 @@ def _durations(path: Path, image: Image.Image, frames: int) -> tuple[float, ...]
             int.from_bytes(data[at + 12 : at + 15], "little") for kind, at in _webp_chunks(data) if kind == b"ANMF"
         )
     durations = []
-    for frame in range(frames if image.format == "GIF" else 0):
+    for frame in range(frames):
         image.seek(frame)
+        if image.format == "AVIF":
+            image.load()
         durations.append(image.info.get("duration", 100))
     return tuple(durations)
 
@@ -241,7 +243,9 @@ def write(path: Path, values: Readable, header: Header, name: str, quality: int 
         options["dpi"] = meta.resolution.dpi
     if len(images) > 1:
         durations = [round(time) for time in meta.durations] if len(meta.durations) == len(images) else 100
-        options |= {"save_all": True, "append_images": images[1:], "duration": durations, "loop": meta.loop or 0}
+        options |= {"save_all": True, "append_images": images[1:], "duration": durations}
+        if name != "gif" or meta.loop != 1:  # A GIF that plays once says nothing of loops.
+            options["loop"] = meta.loop or 0
     title = _LIMITS[name][0]
     images[0].save(path, title, **options)
     with Image.open(path) as written:

@@ -28,6 +28,7 @@ _NOT_READ = {
     rb"\x89HDF": ("HDF5", ".npy or Zarr"),
     rb"\x80[\x02-\x05]": ("a pickle, which is never loaded", ".npy"),
     rb"\x1f\x8b": ("gzip", "its unpacked form"),
+    rb"P[7Ff]\s": ("PAM or PFM", "PNG or TIFF"),
     rb"%PDF": ("PDF", "PNG or TIFF"),
 }
 
@@ -62,6 +63,13 @@ def open_source(path: Path, options: ReadOptions) -> Source:
     with decoding(kind.name.upper()):
         source: Source = module_of(kind).open_source(path, options)
     return source
+
+
+def world_file_notes(path: Path) -> tuple[str, ...]:
+    """A georeference in a file beside the picture does not reach the result."""
+    suffix = path.suffix[1:]
+    beside = [path.with_suffix(f".{name}") for name in (f"{suffix[0]}{suffix[-1]}w", "wld")] if suffix else []
+    return tuple(f"{other.name} is not carried over; a GeoTIFF's own tags are" for other in beside if other.is_file())
 
 
 def lossless_format(path: Path) -> Format:

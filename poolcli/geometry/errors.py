@@ -56,6 +56,7 @@ def suggestion(word: str, choices: Sequence[str]) -> str:
     from difflib import get_close_matches
 
     by_lower = {choice.lower(): choice for choice in choices}
-    near = get_close_matches(word.lower(), by_lower, n=1)
+    swapped = [choice for choice in by_lower if sorted(choice) == sorted(word.lower())]
+    near = swapped or get_close_matches(word.lower(), by_lower, n=1)
     options = f"choose {listed(choices)}"
     return f"did you mean {by_lower[near[0]]}? Otherwise {options}" if near else options

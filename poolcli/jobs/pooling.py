@@ -8,10 +8,10 @@ from ..formats.catalog import Format
 from ..formats.metadata import Metadata
 from ..formats.model import Header, Source, require_memory
 from ..formats.sinks import Sink
-from ..formats.sources import open_source
+from ..formats.sources import open_source, world_file_notes
 from ..formats.staging import staged
 from ..geometry import dtypes
-from ..geometry.layout import channel_axis
+from ..geometry.layout import channel_axis, roles
 from ..geometry.plan import Plan
 from ..geometry.planner import make_plan
 from ..geometry.settings import Settings
@@ -49,7 +49,11 @@ def result_header(header: Header, plan: Plan) -> Header:
     meta = header.meta.resampled(header.axes or plan.layout, [w.grid for w in plan.windows])
     if plan.op in ("sum", "lp") or plan.divisor or plan.out_dtype != plan.dtype:
         meta = meta.rescaled()
-    meta = replace(meta, nodata=header.meta.nodata if plan.nodata is None else plan.nodata).transposed(plan.out_order)
+    meta = meta.with_nodata(plan.nodata, plan.out_dtype).transposed(plan.out_order)
+    if meta.resolution and [role for role in roles(plan.out_layout) if role in "HW"] != [
+        role for role in roles(plan.layout) if role in "HW"
+    ]:
+        meta = replace(meta, resolution=meta.resolution.swapped())
     # The file's own names stay, unless --layout gave the plane or the channels another place.
     own = header.axes and all(
         (a in "HWYX", a in "CS") == (b in "HWYX", b in "CS") for a, b in zip(header.axes, plan.layout, strict=True)
@@ -66,7 +70,7 @@ def pool_file(task: Task, settings: Settings, resources: Resources, context: Con
     record |= {"dtype": header.dtype, "input_shape": list(header.shape)}
     plan = _for_format(make_plan(settings, header.shape, header.dtype, header.traits), settings, task.kind)
     record |= plan.facts()
-    record["warnings"] += header.notes + plan.notes
+    record["warnings"] += header.notes + plan.notes + world_file_notes(resources.located(task.input.path))
 
     described = result_header(header, plan)
     sinks = {task.output: Sink(task.kind, described, budget, resources.quality)}

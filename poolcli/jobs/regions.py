@@ -63,7 +63,7 @@ def _regions(task: Task, boxes: Boxes, rows: Array) -> list[dict[str, Any]]:
 
 def _headers(header: Header, plan: RoiPlan, rows: Array, one_each: bool) -> list[Header]:
     meta = header.meta if plan.out_dtype == plan.dtype else header.meta.rescaled()
-    meta = replace(meta, storage=None, nodata=meta.nodata if plan.nodata is None else plan.nodata)
+    meta = replace(meta.with_nodata(plan.nodata, plan.out_dtype), storage=None)
     shape, axes = plan.out_shape(len(rows)), plan.out_layout
     if not one_each:
         meta = replace(meta, spacing={}, geo={}, resolution=None)

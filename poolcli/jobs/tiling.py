@@ -9,7 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
-from ..engine.pooling import pool_parts, pool_slab
+from ..engine.pooling import Schedule, pool_parts
+from ..engine.reducers import reducer_for
 from ..engine.threads import run_all
 from ..formats.model import Array, ReadOptions, Source, require_memory
 from ..formats.sinks import Canvas
@@ -17,7 +18,7 @@ from ..formats.sources import open_source
 from ..geometry import tiles
 from ..geometry.plan import Plan
 from ..geometry.tiles import Region, Tile
-from .labels import Census
+from .findings import Census, Findings
 from .tasks import Context
 
 TILE_BYTES = 16 << 20
@@ -66,50 +67,50 @@ class TileWork:
     tiling: Tiling
     canvases: tuple[Canvas, ...]  # For the values, and for the indices if there are any.
 
-    def run(self, source: Source, outputs: Region, threads: int, advance: Callable[[float], None]) -> Census | None:
+    def run(self, source: Source, outputs: Region, threads: int, advance: Callable[[float], None]) -> Findings:
         plan, tile = self.plan, Tile.of(self.plan.windows, outputs)
         share = tiles.cells(outputs) / math.prod(plan.counts)
         parts = tiles.parts(plan, tile, self.tiling.target, source.chunks)
-        census = None
+        reducer, census = reducer_for(plan), None
 
         def read(region: Region) -> Array:
             advance(share / len(parts))
             return source.read(region)
 
         if len(parts) > 1:
-            result = pool_parts(plan, tile, parts, read, threads)
+            result = pool_parts(reducer, tile, parts, read, threads)
         else:
             tile = tile.covering() if plan.op == "mode" else tile
-            slab = read(tile.inputs)
-            result = pool_slab(plan, tile, slab, threads)
+            slab = source.read(tile.inputs)
+            result = Schedule(plan, tile, threads, reducer).run(slab, lambda part: advance(part * share))
             census = Census.take(plan, slab, result.values) if plan.op == "mode" else None
         for canvas, values in zip(self.canvases, result, strict=False):
             assert values is not None
             canvas.write(tuple(outputs[axis] for axis in plan.out_order), values.transpose(plan.out_order))
-        return census
+        return Findings(census, reducer.hit_nodata)
 
     def run_all(self, source: Source, origin: tuple[Path, ReadOptions], context: Context) -> list[str]:
         """Pool every tile, and give the warnings. A worker opens the source again from its `origin`."""
         regions = list(tiles.cut(tiles.whole(self.plan.counts), self.tiling.steps))
-        total: list[Census | None] = []
+        total: list[Findings] = []
         lock = threading.Lock()
 
-        def gather(census: Census | None) -> None:
+        def gather(findings: Findings) -> None:
             with lock:
-                total[:] = [census and total[0] and total[0].joined(census) if total else census]
+                total[:] = [total[0].joined(findings) if total else findings]
 
         _keep_freed_memory()
         if context.cluster:
             from uuid import uuid4
 
-            for index, census in context.cluster.map(partial(_run_remotely, self, uuid4().hex, *origin), regions):
+            for index, findings in context.cluster.map(partial(_run_remotely, self, uuid4().hex, *origin), regions):
                 context.advance(tiles.cells(regions[index]) / math.prod(self.plan.counts))
-                gather(census)
+                gather(findings)
         else:
             threads = self.tiling.threads
             each = max(threads // len(regions), 1)
             run_all(lambda outputs: gather(self.run(source, outputs, each, context.advance)), regions, threads)
-        return total[0].warnings(self.plan) if total[0] else []
+        return total[0].warnings(self.plan)
 
 
 @cache
@@ -126,5 +127,5 @@ def _opened(run: str, path: Path, options: ReadOptions) -> Source:
     return open_source(path, options)
 
 
-def _run_remotely(work: TileWork, run: str, path: Path, options: ReadOptions, outputs: Region) -> Census | None:
+def _run_remotely(work: TileWork, run: str, path: Path, options: ReadOptions, outputs: Region) -> Findings:
     return work.run(_opened(run, path, options), outputs, 1, lambda share: None)

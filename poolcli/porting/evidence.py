@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..engine.pooling import pool_slab
+from ..engine.pooling import Schedule
 from ..engine.taps import Array
 from ..geometry import dtypes
 from ..geometry.comparison import signature
@@ -103,7 +103,7 @@ class Evidence:
 
     def run(self, plan: Plan, outputs: Region | None = None, x: Array | None = None) -> Array:
         tile = Tile.of(plan.windows, outputs)
-        return pool_slab(plan, tile, (self.x if x is None else x)[tile.inputs], self.jobs).values
+        return Schedule(plan, tile, self.jobs).run((self.x if x is None else x)[tile.inputs]).values
 
     def fit(self, plan: Plan, outputs: Region | None = None) -> Fit:
         want = self.y[outputs or ...]

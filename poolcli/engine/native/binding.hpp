@@ -85,10 +85,11 @@ inline Grid read_grid(const Array& input, const Array& output, PyObject* windows
     std::vector<Axis> axes;
     for (int i = 0; i < input.ndim(); ++i) {
         long long v[10];
-        const int parsed =
-            PyArg_ParseTuple(PyList_GetItem(windows, i), "LLLLLLLLLL", v, v + 1, v + 2, v + 3, v + 4, v + 5, v + 6, v + 7, v + 8, v + 9);
+        const int parsed = PyArg_ParseTuple(PyList_GetItem(windows, i), "LLLLLLLLLL", v, v + 1, v + 2, v + 3, v + 4,
+                                            v + 5, v + 6, v + 7, v + 8, v + 9);
         require(parsed && input.size(i) && output.size(i), "a tile is empty");
-        axes.push_back({input.size(i), input.step(i), output.size(i), output.step(i), v[0], v[1], v[2], v[3], v[4], v[5], v[6], v[7], v[8], v[9]});
+        axes.push_back({input.size(i), input.step(i), output.size(i), output.step(i), v[0], v[1], v[2], v[3], v[4],
+                        v[5], v[6], v[7], v[8], v[9]});
     }
     return Grid(input.data(), output.data(), std::move(axes), input.item(), output.item());
 }

@@ -5,8 +5,7 @@
 
 // Flipping bits turns min into max, and unsigned order into signed or back. So one kernel for each
 // width serves both operations and both signs. The key types are those with the best instructions.
-template <class T>
-using Key = std::conditional_t<kIsFloat<T>, T, std::conditional_t<sizeof(T) == 1, uint8_t, Bits<T>>>;
+template <class T> using Key = std::conditional_t<kIsFloat<T>, T, std::conditional_t<sizeof(T) == 1, uint8_t, Bits<T>>>;
 
 template <class T> struct Cells {
     Bits<T> flip = 0;

@@ -29,7 +29,9 @@ struct Axis {
     }
 
     i64 span() const { return dilation * (kernel - 1) + 1; }
-    i64 most_taps() const { return dilation == 1 ? std::min(kernel, cells) : std::min(kernel, (cells + dilation - 1) / dilation); }
+    i64 most_taps() const {
+        return dilation == 1 ? std::min(kernel, cells) : std::min(kernel, (cells + dilation - 1) / dilation);
+    }
 
     // Where a sliding window starts, counted from the slab's start. It can lie outside the slab.
     i64 start(i64 output) const { return (first_output + output) * stride - before - origin; }

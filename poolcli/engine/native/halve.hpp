@@ -11,7 +11,8 @@ template <class Op, class T, class A, int Tall, int Wide> class Halver {
     static bool run(const Grid& grid, const Cells<A>& cells) {
         const Axis &width = grid.width, &height = grid.height;
         const i64 pixel = grid.channels * sizeof(T), tall = height.most_taps();
-        const bool fits = width.stride == 2 && width.kernel == Wide && width.dilation == 1 && grid.planes() * tall == Tall;
+        const bool fits =
+            width.stride == 2 && width.kernel == Wide && width.dilation == 1 && grid.planes() * tall == Tall;
         if (!fits || (pixel > 16 && grid.channels < kLanes<A>) || !suits(width) || !suits(height) ||
             !std::all_of(grid.outer.begin(), grid.outer.end(), suits))
             return false;
@@ -110,10 +111,12 @@ template <class Op, class T, class A, int Tall, int Wide> class Halver {
             for (; x < end; x += pixels) {
                 const i64 at = start + 2 * x * channels;
                 prefetch(at, to + x * channels);
-                store(to + x * channels, pick_bytes(pooled(Constant<kShort>{}, at, at + channels, at + 2 * channels), picks));
+                store(to + x * channels,
+                      pick_bytes(pooled(Constant<kShort>{}, at, at + channels, at + 2 * channels), picks));
             }
         }
-        for (const auto& [from, end] : {std::pair(i64(0), left_), std::pair(x, outputs)}) by_pixel(Constant<1>{}, from, end);
+        for (const auto& [from, end] : {std::pair(i64(0), left_), std::pair(x, outputs)})
+            by_pixel(Constant<1>{}, from, end);
     }
 
     const Axis width_;

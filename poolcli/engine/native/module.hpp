@@ -8,6 +8,7 @@
 
 #include "fold.hpp"
 #include "halve.hpp"
+#include "maps.hpp"
 #include "roi.hpp"
 #include "select.hpp"
 
@@ -50,7 +51,9 @@ PyObject* fold_windows(PyObject* args) {
                               : cells.flip           ? combine<Max, K, K, Reading::keys>
                                                      : combine<Max, K, K, Reading::plain>;
             const WithoutGil released;
-            if (!cells.can_be_missing() && halve<Max, K, K>(grid, cells)) return;
+            if (!cells.can_be_missing() &&
+                (halve<Max, K, K>(grid, cells) || (!cells.flip && pool_small_maps<Max, K>(grid))))
+                return;
             return fold<Max, K>(grid, {read, cells, cells.flipped(kLowest<K>)}, sizeof(K), Copier(cells));
         }
         with_accumulator<T>(output, [&](auto accumulator) {
@@ -84,12 +87,13 @@ PyObject* average_windows(PyObject* args) {
                 const Reader<A> reader(combine<Sum, T, A, Reading::plain>, {}, T(0));
                 overflowed = overflows([&] {
                     if constexpr (sizeof(A) == (kIsFloat<T> ? 1 : 2) * sizeof(T)) {
-                        if (halve<Sum, T, A>(grid, {})) return;
+                        if (halve<Sum, T, A>(grid, {}) || pool_small_maps<Sum, A>(grid)) return;
                     }
                     fold<Sum, A>(grid, reader, sizeof(T), std::move(divider));
                 });
             };
-            if constexpr (std::is_same_v<A, int32_t>) small ? run(Divider<A, T, float>{}) : run(Divider<A, T, double>{});
+            if constexpr (std::is_same_v<A, int32_t>)
+                small ? run(Divider<A, T, float>{}) : run(Divider<A, T, double>{});
             else run(Divider<A, T, std::conditional_t<sizeof(A) == 8, double, float>>{});
         });
     });
@@ -103,7 +107,8 @@ PyObject* select_cells(PyObject* args) {
     PyObject *input_object, *first_object, *second_object, *windows, *nodata, *blank_object;
     int nan;
     require(PyArg_ParseTuple(args, "sOOOOOpO", &name, &input_object, &first_object, &second_object, &windows, &nodata,
-                             &nan, &blank_object), "");
+                             &nan, &blank_object),
+            "");
     const std::string_view op = name;
     const Array input(input_object, kRead), first(first_object, kWrite | kFlat), second(second_object, kWrite | kFlat);
     require(first.count() == second.count(), "the results differ in size");
@@ -114,7 +119,8 @@ PyObject* select_cells(PyObject* args) {
         const auto cells = read_cells<K>(nodata, nan, flip_for<T>(op == "min"));
         const K blank = read_number<K>(blank_object);
         const bool located = op == "max" || op == "min";
-        require(first.holds<T>() && (located ? second.holds<int32_t>() : second.holds<T>()), "a result has the wrong dtype");
+        require(first.holds<T>() && (located ? second.holds<int32_t>() : second.holds<T>()),
+                "a result has the wrong dtype");
         const WithoutGil released;
         if (located) locate(grid, cells, first.data<K>(), second.data<int32_t>());
         else Ranker<K>::run(grid, cells, blank, first.data<K>(), op == "median" ? second.data<K>() : nullptr);
@@ -129,19 +135,28 @@ PyObject* pool_regions(PyObject* args) {
     PyObject* o[10];
     long long top, left;
     require(PyArg_ParseTuple(args, "sOOOOOOOLOOOL", &name, o, o + 1, o + 2, o + 3, o + 4, o + 5, o + 6, &top, o + 7,
-                             o + 8, o + 9, &left), "");
+                             o + 8, o + 9, &left),
+            "");
     const std::string_view rule = name;
     const Array input(o[0], kRead), output(o[1], kWrite), boxes(o[2], kFlat), divisors(o[3], kFlat);
-    const Array y[] = {{o[4], kFlat}, {o[5], kFlat}, {o[6], kFlat}}, x[] = {{o[7], kFlat}, {o[8], kFlat}, {o[9], kFlat}};
+    const Array y[] = {{o[4], kFlat}, {o[5], kFlat}, {o[6], kFlat}},
+                x[] = {{o[7], kFlat}, {o[8], kFlat}, {o[9], kFlat}};
     require(input.ndim() == 3 && output.ndim() == 4 && input.size(0) == output.size(1), "the shapes differ");
     const auto table = [](const Array* axis, i64 bins, i64 origin) {
         return TapTable{axis[0].as<i64>(), axis[1].as<i64>(), axis[2].as<double>(), bins, origin};
     };
-    const RoiJob job{input.data(), input.size(0), input.size(1), input.size(2),
+    const RoiJob job{input.data(),
+                     input.size(0),
+                     input.size(1),
+                     input.size(2),
                      {input.step(0), input.step(1), input.step(2)},
-                     output.data(), {output.step(0), output.step(1), output.step(2), output.step(3)},
-                     boxes.as<i64>(), boxes.count(), divisors.as<double>(),
-                     table(y, output.size(2), top), table(x, output.size(3), left)};
+                     output.data(),
+                     {output.step(0), output.step(1), output.step(2), output.step(3)},
+                     boxes.as<i64>(),
+                     boxes.count(),
+                     divisors.as<double>(),
+                     table(y, output.size(2), top),
+                     table(x, output.size(3), left)};
     const auto run = [&](auto kernel) {
         using Kernel = typename decltype(kernel)::type;
         output.as<typename Kernel::A>();

@@ -3,7 +3,8 @@
 
 #include "grid.hpp"
 
-// How cells are read: from scratch lines, as they are, as keys, with the missing ones left out, or as 1 for each that is present.
+// How cells are read: from scratch lines, as they are, as keys, with the missing ones left out, or as 1 for each that
+// is present.
 enum class Reading { scratch, plain, keys, masked, presence };
 
 // Lines to make, each from `count` rows of n values and, if there is one, a seed. `to` may be the seed.
@@ -20,7 +21,8 @@ template <class A> using Combine = void (*)(Combination<A>, Cells<A>);
 // More streams than this defeat the cache.
 constexpr i64 kRowsPerPass = 8;
 
-template <class Op, class T, class A, Reading reading> void combine(const Combination<A> job, const Cells<A> cells = {}) {
+template <class Op, class T, class A, Reading reading>
+void combine(const Combination<A> job, const Cells<A> cells = {}) {
     const auto read = [&](auto width, const char* row, i64 i) INLINE {
         const T* const from = reinterpret_cast<const T*>(row) + i;
         if constexpr (reading != Reading::scratch) prefetch_beyond(from);
@@ -67,7 +69,8 @@ template <class A> struct Reader {
     i64 item;
     char neutral[8] = {};  // A cell that changes no window.
 
-    template <class T> Reader(Combine<A> combine, Cells<A> cells, T cell) : combine(combine), cells(cells), item(sizeof cell) {
+    template <class T>
+    Reader(Combine<A> combine, Cells<A> cells, T cell) : combine(combine), cells(cells), item(sizeof cell) {
         std::memcpy(neutral, &cell, sizeof cell);
     }
 };
@@ -139,7 +142,8 @@ template <class Op, class A> class RowFolder {
         }
         if (first >= middle_) {
             middle_ = end_ = end;
-            for (i64 row = end - 1; row >= first; --row) read(suffix(row), row + 1 < end ? suffix(row + 1) : nullptr, row, 1);
+            for (i64 row = end - 1; row >= first; --row)
+                read(suffix(row), row + 1 < end ? suffix(row + 1) : nullptr, row, 1);
         } else if (end > end_) {
             read(prefix, end_ > middle_ ? prefix : nullptr, end_, end - end_);
             end_ = end;

@@ -77,7 +77,8 @@ template <class T> class Ranker {
         stack.each_vector([&, pitch = stack.pitch()](i64 i, Counts real, auto write) INLINE {
             Keys keys[taps];
             repeat(0, Constant<taps>{}, [&](i64 tap) INLINE { keys[tap] = load<N>(first + tap * pitch + i); });
-            const Counts kept = self.prepare(Constant<taps>{}, real, [&](i64 tap, auto change) INLINE { change(keys[tap]); });
+            const Counts kept =
+                self.prepare(Constant<taps>{}, real, [&](i64 tap, auto change) INLINE { change(keys[tap]); });
             repeat(0, Constant<kNetwork.size>{}, [&](i64 step) INLINE {
                 const Keys a = keys[kNetwork.low[step]], b = keys[kNetwork.high[step]];
                 keys[kNetwork.low[step]] = smaller(a, b), keys[kNetwork.high[step]] = larger(b, a);
@@ -113,7 +114,8 @@ template <class T> class Ranker {
     // Turns values into keys that sort the cells that count first. Gives their number, or -1 where a NaN spoils it.
     template <class Taps, class Update> INLINE Counts prepare(Taps taps, Counts kept, Update update) const {
         if (!kIsFloat<T> && !cells.has_nodata) {
-            if (cells.flip) repeat(0, taps, [&](i64 tap) INLINE { update(tap, [&](Keys& x) INLINE { x = cells.flipped(x); }); });
+            if (cells.flip)
+                repeat(0, taps, [&](i64 tap) INLINE { update(tap, [&](Keys& x) INLINE { x = cells.flipped(x); }); });
             return kept;
         }
         // Absent taps hold the highest key. If that is nodata, they are counted out again below.
@@ -131,7 +133,8 @@ template <class T> class Ranker {
         return kept | spoiled;
     }
 
-    template <class Taps, class At, class Write> INLINE void pick(Taps taps, Counts kept, At at, i64 done, Write write) const {
+    template <class Taps, class At, class Write>
+    INLINE void pick(Taps taps, Counts kept, At at, i64 done, Write write) const {
         const auto settle = [&](T* to, Keys keys) INLINE {
             Keys values = as_mask<T>(kept == 0) ? splat<N>(blank) : cells.flipped(keys);
             if constexpr (kIsFloat<T>) values = kept < 0 ? splat<N>(std::numeric_limits<T>::quiet_NaN()) : values;

@@ -25,8 +25,9 @@ constexpr int kVectorBytes = 16;
 template <class T> constexpr int kLanes = kVectorBytes / sizeof(T);
 template <class T> constexpr bool kIsFloat = std::is_floating_point_v<T>;
 template <class T>
-using Bits = std::conditional_t<sizeof(T) == 1, int8_t, std::conditional_t<sizeof(T) == 2, int16_t,
-                                std::conditional_t<sizeof(T) == 4, int32_t, int64_t>>>;
+using Bits = std::conditional_t<
+    sizeof(T) == 1, int8_t,
+    std::conditional_t<sizeof(T) == 2, int16_t, std::conditional_t<sizeof(T) == 4, int32_t, int64_t>>>;
 template <int N> using Constant = std::integral_constant<int, N>;
 
 template <class T, int N> struct VectorOf {
@@ -81,7 +82,8 @@ template <class To, int N, class From> INLINE inline Vector<To, N> load_as(const
     return convert<To>(load<N>(from));
 }
 
-template <int First, class V, std::size_t... I> INLINE inline V alternate_lanes(V low, V high, std::index_sequence<I...>) {
+template <int First, class V, std::size_t... I>
+INLINE inline V alternate_lanes(V low, V high, std::index_sequence<I...>) {
 #if defined(__clang__)
     return __builtin_shufflevector(low, high, (First + 2 * I)...);
 #else
@@ -162,7 +164,8 @@ template <class V> INLINE inline V keep_nan(V result, V other) {
     else return result;
 }
 
-template <class T> constexpr T kHighest = kIsFloat<T> ? std::numeric_limits<T>::infinity() : std::numeric_limits<T>::max();
+template <class T>
+constexpr T kHighest = kIsFloat<T> ? std::numeric_limits<T>::infinity() : std::numeric_limits<T>::max();
 template <class T> constexpr T kLowest = kIsFloat<T> ? -kHighest<T> : std::numeric_limits<T>::lowest();
 
 // Both give `a` if either is NaN. GCC finds the single instruction only for integers.

@@ -86,7 +86,8 @@ template <class Op, class A> class Slider {
         A* const to = result_.reserve(n);
         with_count(taps, [&](auto taps) INLINE {
             for (i64 i = 0; i < n; i += N)
-                store(to + i, alternate_lanes<0>(gather<N>(lines + 2 * i, taps, tap), gather<N>(lines + 2 * i + N, taps, tap)));
+                store(to + i,
+                      alternate_lanes<0>(gather<N>(lines + 2 * i, taps, tap), gather<N>(lines + 2 * i + N, taps, tap)));
         });
         return {to, pitch() / 2};
     }

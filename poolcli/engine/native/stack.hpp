@@ -14,7 +14,7 @@ template <class T> class Stack {
   public:
     static constexpr int N = kLanes<Count<T>>;
     const i64 taps;
-    i64 lanes = 0;    // How many are filled.
+    i64 lanes = 0;   // How many are filled.
     Count<T>* real;  // The real taps of each lane.
 
     Stack(const Grid& grid, T filler)

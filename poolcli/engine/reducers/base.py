@@ -10,6 +10,7 @@ from ...geometry.plan import Plan
 from ...geometry.tiles import Region, Tile
 from .. import backend
 from ..arithmetic import convert, fill_value
+from ..buffers import new_array
 from ..cells import as_numbers, working_dtype
 from ..taps import Array, DType, Missing
 
@@ -25,7 +26,7 @@ class Result(NamedTuple):
 
     @classmethod
     def empty(cls, plan: Plan, shape: tuple[int, ...]) -> "Result":
-        return cls(np.empty(shape, plan.out_dtype), np.empty(shape, np.int64) if plan.index_weights else None)
+        return cls(new_array(shape, plan.out_dtype), np.empty(shape, np.int64) if plan.index_weights else None)
 
     def part(self, region: Region) -> "Result":
         return Result(self.values[region], None if self.indices is None else self.indices[region])
@@ -43,6 +44,7 @@ class Reducer(ABC):
         self.dtype = working_dtype(plan.dtype)
         self.missing = Missing.of(plan.nodata, plan.skip_nan, plan.dtype)
         self.zero = plan.quantization.zero_point if plan.quantization else 0
+        self.hit_nodata = False  # Whether a true result came out as the nodata value.
         self.unconverted = plan.out_dtype == plan.dtype and plan.dtype not in ("bool", "float16")
 
     @cached_property
@@ -90,5 +92,8 @@ class Reducer(ABC):
         if not (values.dtype == np.float32 and out.dtype == np.float16 and self.kernels.narrow(values, out)):
             safe = np.can_cast(values.dtype, out.dtype)
             out[...] = values if safe else convert(values, out.dtype, self.plan.rounding)
+        if self.missing.value is not None and self.plan.op in ("avg", "sum", "lp", "median"):
+            hits = out == self.missing.value
+            self.hit_nodata |= bool((hits if blank is None else hits & ~blank).any())
         if blank is not None:
             np.copyto(out, fill_value(self.plan.nodata, self.missing.value, out.dtype), where=blank)

@@ -7,7 +7,6 @@ import numpy as np
 
 from ...geometry.dtypes import INTEGER_RANGES
 from ...geometry.errors import PoolError
-from ...geometry.plan import Plan
 from ...geometry.tiles import Tile
 from ..arithmetic import EXACT_IN_FLOAT32, EXACT_IN_FLOAT64, divide_integers, peak
 from ..taps import NOTHING_MISSING, Array, DType, Missing, tap_counts

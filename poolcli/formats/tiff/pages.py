@@ -14,6 +14,7 @@ from ..raw import RawArray
 
 _GRAY = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE)
 _JPEG = (COMPRESSION.JPEG, COMPRESSION.OJPEG)
+_JPEG_2000_YCBCR = (33003, 33004)
 _AS_STORED = (*_GRAY, PHOTOMETRIC.RGB, PHOTOMETRIC.PALETTE, PHOTOMETRIC.SEPARATED, PHOTOMETRIC.CFA, PHOTOMETRIC.MASK)
 
 
@@ -34,6 +35,10 @@ class Page:
         if key.photometric not in _AS_STORED and key.compression not in _JPEG:
             name = getattr(key.photometric, "name", key.photometric)
             raise PoolError(f"unsupported TIFF colour space: {name}", "convert the file to RGB first")
+        if key.compression in _JPEG_2000_YCBCR and key.samplesperpixel > 1:
+            raise PoolError(
+                "unsupported TIFF compression: JPEG 2000 with samples in YCbCr", "convert the file with vips or GDAL"
+            )
         handle = page.parent.filehandle
         self._path, self._fill = Path(handle.path), fill
         self._offsets, self._sizes, self._tables = page.dataoffsets, page.databytecounts, page.jpegtables
@@ -82,12 +87,31 @@ class Page:
                 shared = overlap(area, region)
                 if self._offsets[index] and self._sizes[index]:
                     file.seek(self._offsets[index])
-                    data = file.read(self._sizes[index])
-                    segment = self._decode(data, index, jpegtables=self._tables, jpegheader=self._key.jpegheader)[0]
-                    stored[plane][within(shared, region)] = segment[0][within(shared, area)]
+                    segment = self._segment(file.read(self._sizes[index]), index)
+                    stored[plane][within(shared, region)] = segment[within(shared, area)]
                 else:
                     stored[plane][within(shared, region)] = self._fill
         return stored
+
+    def _segment(self, data: bytes, index: int) -> Array:
+        """Height, width and samples. tifffile's decoder is wrong for some of what GDAL writes."""
+        import imagecodecs
+
+        key = self._key
+        if key.compression == COMPRESSION.JPEG and (
+            self._planes > 1 or (key.photometric in _GRAY and self._samples == 3)
+        ):
+            space = "RGB" if self._samples == 3 else "GRAYSCALE"  # The same in and out, so nothing is converted.
+            return np.atleast_3d(
+                imagecodecs.jpeg8_decode(data, tables=self._tables, colorspace=space, outcolorspace=space)
+            )
+        segment: Array = self._decode(data, index, jpegtables=self._tables, jpegheader=key.jpegheader)[0][0]
+        if key.compression == COMPRESSION.LERC and key.dtype.kind == "f":  # NaN is kept as a mask.
+            valid = imagecodecs.lerc_decode(data, masks=True)[1]
+            if valid is not None:
+                masks = np.moveaxis(valid.reshape(-1, *segment.shape[:2]), 0, -1)
+                segment = np.where(masks, segment, np.nan)
+        return segment
 
     def _converted(self, samples: Array) -> Array:
         if samples.dtype == np.bool_:

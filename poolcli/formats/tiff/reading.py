@@ -57,6 +57,16 @@ def _require_sound(tiff: Any) -> None:
     handle.seek(tiff.pages.next_page_offset)
     if struct.unpack(layout.offsetformat, handle.read(layout.offsetsize))[0]:
         raise damaged("TIFF", f"it ends after page {len(tiff.pages)}, but points to more")
+    # It also drops a tag whose value is cut off, such as the axes or the georeference.
+    for page in (tiff.pages.first, tiff.pages[-1]):
+        handle.seek(page.offset)
+        (tags,) = struct.unpack(layout.tagnoformat, handle.read(layout.tagnosize))
+        for entry in [handle.read(layout.tagsize) for _ in range(tags)]:
+            code, kind = struct.unpack(layout.tagformat1, entry[:4])
+            count, value = struct.unpack(layout.tagformat2, entry[4:])
+            size = count * struct.calcsize("<" + tifffile.TIFF.DATA_FORMATS.get(kind, "0B"))
+            if size > layout.offsetsize and struct.unpack(layout.offsetformat, value)[0] + size > handle.size:
+                raise damaged("TIFF", f"it ends before the value of tag {code} does")
     if any(
         "<!DOCTYPE" in text or "<!ENTITY" in text
         for text in (tiff.pages.first.description, tiff.pages.first.description1)

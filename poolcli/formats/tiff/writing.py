@@ -53,6 +53,11 @@ def check(header: Header, name: str) -> tuple[str, ...]:
             f"TIFF needs height and width last, but the result is {show_shape(header.shape)} ({header.axes})",
             "use .npy (--format npy), or reorder the axes with --out-layout",
         )
+    names = roles(header.axes or "")
+    if names.index("W") < names.index("H") and (header.meta.geo or header.meta.spacing):
+        raise PoolError(
+            "TIFF's georeference and spacing need height before width", "leave --out-layout out, or use .npy"
+        )
     if header.dtype not in NAMES:
         raise PoolError(f"TIFF cannot hold {header.dtype}", "use .npy, or --dtype float64")
     lost = header.meta.spacing and not _flavour(header, tiled=False)

@@ -1,4 +1,4 @@
-"""Noticing the labels that `mode` loses."""
+"""What the tiles of an input notice on the way: labels that `mode` loses, and results that look missing."""
 
 from typing import NamedTuple
 
@@ -12,13 +12,15 @@ MOST_LABELS = 1 << 20  # With more distinct values than this, they are measureme
 _SHOWN = 8
 
 
-def _distinct(values: Array) -> Array:
-    def without_repeats(flat: Array) -> Array:
-        kept: Array = flat[np.concatenate([[True], flat[1:] != flat[:-1]])] if flat.size else flat
-        return kept
+def _without_repeats(flat: Array) -> Array:
+    kept: Array = flat[np.concatenate([[True], flat[1:] != flat[:-1]])] if flat.size else flat
+    return kept
 
-    # Masks are mostly long runs, which are cheaper to drop than to sort.
-    return without_repeats(np.sort(without_repeats(values.ravel())))
+
+def _distinct(values: Array) -> Array:
+    # Masks are mostly long runs, which are cheaper to drop than to sort. A stable sort is a radix sort
+    # for narrow types, and merges sorted runs.
+    return _without_repeats(np.sort(_without_repeats(values.ravel()), kind="stable"))
 
 
 def _labels(values: Array, plan: Plan) -> Array | None:
@@ -73,3 +75,18 @@ class Census(NamedTuple):
         )
         shown = ", ".join(names) + ", ..." * (len(lost) > _SHOWN)
         return [f"{counted(len(lost), 'label')} of the input missing from the result: {shown}; {way}"]
+
+
+class Findings(NamedTuple):
+    census: Census | None
+    hit_nodata: bool
+
+    def joined(self, other: "Findings") -> "Findings":
+        census = self.census and other.census and self.census.joined(other.census)
+        return Findings(census or None, self.hit_nodata or other.hit_nodata)
+
+    def warnings(self, plan: Plan) -> list[str]:
+        lost = self.census.warnings(plan) if self.census else []
+        return (
+            lost + [f"some true results equal the nodata value {plan.nodata}, and will look missing"] * self.hit_nodata
+        )
