@@ -33,7 +33,7 @@ def test_the_first_answer_gives_the_output_back(like, random):
     assert like is None or any(like in match["frameworks"] for match in matches), (op, options, x.shape, x.dtype)
 
 
-@pytest.mark.parametrize("shape", [(1, 4, 7, 7), (1, 4, 14, 14), (1, 4, 1, 1), (3, 5)])
+@pytest.mark.parametrize("shape", [(1, 4, 7, 7), (1, 4, 14, 14), (1, 4, 1, 1), (1, 4, 20, 30), (1, 14, 14, 4), (3, 5)])
 def test_noise_gets_no_match(shape):
     assert not explained(X, noise(shape, "float32", seed=1))["matches"]
 

@@ -85,6 +85,7 @@ def test_an_ambiguous_layout_shows_both_readings():
         ("-k 2 --like tourch", ["did you mean torch"], 2),
         ("-k 2 --layout NCHWW", ["did you mean NCHW"], 2),
         ("-k 2 --layout HW", ["names 2 axes"], 1),
+        ("-k 2x1 --axes WH", ["--axes HW"], 1),
         ("-k 2 -s 1x1x1", ["3 values"], 1),
         ("-k 2 --size 3", ["cannot be combined"], 2),
         ("-k 2.5", ["whole numbers"], 2),

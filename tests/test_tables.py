@@ -200,6 +200,13 @@ def test_a_folder_of_labels_is_paired_by_name():
     assert [region["label"] for region in done.records[0]["regions"]] == ["1", "2"]
     assert_same(np.asarray(Image.open("crops/train/a_001.png")), noise((24, 32, 3))[:, 16:])
 
+    Path("labels/classes.txt").write_text("ant\nbee\ncat\n")
+    again = run("roi images -r --boxes labels --box-format yolo --size 24x16 -o crops --skip-existing --json").records[
+        0
+    ]
+    assert (again["status"], [region["label_name"] for region in again["regions"]]) == ("skipped", ["bee", "cat"])
+    refuse("roi images -r --boxes labels/train --box-format yolo --size 4", "would both get", status=2)
+
 
 SEEDS = (
     b"name;x1;y1;x2;y2\na.png;1,5;2;3;4\n",

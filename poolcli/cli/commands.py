@@ -34,7 +34,7 @@ COMMANDS = {
         "Average each window.",
         "divisor alpha",
         "avg photo.png -k 4 -o small.png",
-        "avg stacks/ -k 2 -o binned/",
+        "avg stacks/ -k 2x4x4 -o binned/",
         "avg x.npy -k 3 -s 2 -p same --like tensorflow -o y.npy",
     ),
     "min": _pooling(
@@ -70,13 +70,14 @@ COMMANDS = {
     "roi": Command(
         "running:roi",
         "Pool",
-        "Cut boxes to one size, by ROI align or ROI pool.",
+        "Cut boxes to one size, by ROI align or ROI pool.\n\n"
+        "--report crops.csv ties each result to its box, label and file.",
         "inputs boxes box roi_size box_format output like method reduce spatial_scale sampling_ratio aligned "
         f"layout out_layout dtype round nodata alpha {_FILES} {_REPORT}",
         (
             "roi x.npy --boxes boxes.csv --size 7 --like torch -o rois.npy",
             "roi photo.png --box 40,30,200,180 --size 64 --aligned -o crop.png",
-            "roi images/ --boxes labels/ --box-format yolo --size 64 --aligned -o crops/",
+            "roi images/ -r --boxes labels/ --box-format yolo --size 64 --aligned",
         ),
     ),
     "shape": Command(

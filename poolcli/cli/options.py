@@ -43,11 +43,13 @@ def _declare(
 
 _declare("inputs", "", "INPUT...", "Files, folders or patterns; - reads standard input.", many=True)
 _declare("dims", "", "DIMS", "A shape such as 1x3x224x224 or '(None, 224, 224, 3)', or a file.", many=True)
-_declare("before", "", "INPUT", "The array or picture that went in.")
+_declare("before", "", "INPUT", "The array or picture that went into the layer.")
 _declare("after", "", "OUTPUT", "The one that came out.")
 _declare("operation", "", "OP", "max, avg, lp, min or sum.")
 
-_declare("kernel", "-k --kernel", "SIZE", "The window: 3, or per axis 3x2 or 2x2x2.")
+_declare(
+    "kernel", "-k --kernel", "SIZE", "The window: 3, or per axis as HxW or ZxHxW. Only three values pool a stack's Z."
+)
 _declare("stride", "-s --stride", "SIZE", "The step between windows. Default: the kernel.")
 _declare(
     "padding",

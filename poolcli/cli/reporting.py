@@ -93,7 +93,7 @@ class Reporter:
             title: list[terminal.Part] = [
                 record["input"],
                 (" -> ", "dim"),
-                (record["output"], "bold"),
+                (record["output"] or "nothing", "bold"),
                 (mark, "yellow"),
             ]
             if status == "skipped":

@@ -77,5 +77,5 @@ def brief(record: Mapping[str, Any]) -> str:
     if record["op"] != "roi" and any(map(any, record["padding"])):
         words += f", padding {show_padding(record['padding'])}"
     if record["op"] != "roi" and any(record["dropped"]):
-        words += f", dropped {show_shape(record['dropped'])}"
+        words += f", dropped {dropped_words(record)}"
     return words

@@ -34,6 +34,7 @@ def make_plan(settings: Settings, shape: Shape, dtype: str | None = None, traits
         shape, settings.layout, settings.dialect, values, outcome, traits.axes, traits.samples
     )
     pooled = layouts.pooled_axes(layout, values, settings.axes)
+    _require_array_order(settings, layout, pooled)
     along = _pooled_windows(settings, shape, layout, pooled)
     support.require_limits(settings, along, dtype)
     windows = [Windows(size or 1, size or 1) for size in shape]
@@ -85,6 +86,18 @@ def per_axis(flag: str, values: Sequence[T], names: str) -> Sequence[T]:
             "give one value, or one for each pooled axis" + "; uneven padding is before:after" * (flag == "--padding"),
         )
     return list(values) * (len(names) // len(values))
+
+
+def _require_array_order(settings: Settings, layout: str, pooled: Sequence[int]) -> None:
+    """In `-k 2x2x1 --axes XYZ`, the values could follow either order."""
+    values = (settings.kernel, settings.size, settings.stride, settings.dilation, settings.padding)
+    differ = any(isinstance(per_axis, tuple) and len(set(per_axis)) > 1 for per_axis in values)
+    if differ and settings.axes and [layouts.find(layout, letter) for letter in settings.axes] != list(pooled):
+        names = "".join(layout[axis] for axis in pooled)
+        raise PoolError(
+            f"values per axis follow the array's order, {names}, but --axes says {settings.axes}",
+            f"write --axes {names}, and give the values in that order",
+        )
 
 
 def _pooled_windows(settings: Settings, shape: Shape, layout: str, pooled: Sequence[int]) -> list[Windows]:

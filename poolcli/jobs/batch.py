@@ -94,6 +94,8 @@ def _with_boxes(task: Task, library: "BoxLibrary", destination: Destination, alo
     try:
         boxes = library.boxes_for(task.input.path, task.input.relative)
     except (PoolError, OSError) as error:
+        if isinstance(error, UsageError):
+            raise
         return replace(task, verdict=("failed", explain_failure(error)))
     if boxes is None and alone:
         boxes = library.only_image()
@@ -113,9 +115,13 @@ def run_task(settings: AnySettings, resources: Resources, task: Task, context: C
     output = task.output if task.crops in (None, (task.output,)) else task.output.parent
     op = settings.op if isinstance(settings, Settings) else "roi"
     record |= {"input": task.input.label, "output": str(output), "warnings": [], "op": op, "like": settings.like}
-    if task.verdict:
-        status, why = task.verdict
-        return record | {"status": status} | ({"error": why} if status == "failed" else {"warnings": [why] * bool(why)})
+    status, why = task.verdict or ("planned" if resources.dry_run else "ok", None)
+    if status == "failed":
+        return record | {"status": status, "error": why}
+    if status == "skipped":
+        if task.boxes is None:
+            return record | {"status": status, "warnings": [why] * bool(why)} | ({"output": None} if why else {})
+        resources = replace(resources, dry_run=True)  # The report of a resumed run still lists every region.
     try:
         if isinstance(settings, Settings):
             pool_file(task, settings, resources, context or Context(), record)
@@ -127,7 +133,7 @@ def run_task(settings: AnySettings, resources: Resources, task: Task, context: C
         if wants_traceback(error):
             raise
         return record | {"status": "failed", "error": explain_failure(error)}
-    return record | {"status": "planned" if resources.dry_run else "ok"}
+    return record | {"status": status}
 
 
 class Batch:

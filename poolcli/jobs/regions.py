@@ -53,6 +53,7 @@ def _regions(task: Task, boxes: Boxes, rows: Array) -> list[dict[str, Any]]:
             "row": entry.row,
             "id": entry.id,
             "label": entry.label,
+            "label_name": entry.label_name,
             "batch_index": int(row[0]),
             "box": row[1:],
             "file": str(task.output if task.crops is None else task.crops[index]),

@@ -72,7 +72,7 @@ def axis_candidates(length: int, count: int, scope: Range) -> list[Windows]:
             1,
             2,
         }
-        for s in near:
+        for s in near - {0}:
             for k in {
                 *range(1, scope.kernel + 1),
                 s,

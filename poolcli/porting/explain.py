@@ -239,6 +239,8 @@ def explain(
     )
     if not groups:
         notes.append(f"no usual layout turns {show_shape(x.shape)} into {show_shape(y.shape)}; try --layout and --axes")
+    if not matches and y.size >= x.size:
+        notes.append("the first file should be the layer's input, and the second its output")
     has_expectation = op or expected.keys() - set(_FACTS)
     return {
         "matches": [

@@ -21,6 +21,7 @@ from .model import Boxes, Entry, from_array
 
 LARGEST_FILE = 10**9
 _MEMORY_PER_BYTE = 10
+_LARGEST_CLASS_LIST = 1 << 20
 _SUFFIXES = (".txt", ".xml", ".json", ".csv", ".tsv", ".npy")
 
 
@@ -60,6 +61,16 @@ def _parts(name: str) -> tuple[str, ...]:
     path = PurePath(name.replace("\\", "/"))
     known = by_suffix(Path(path.name)) or path.suffix.lower() in (*_SUFFIXES, ".heic", ".jp2")
     return (path.stem if known else path.name, *reversed(path.parent.parts))
+
+
+def _class_names(folder: Path) -> dict[str | None, str]:
+    """YOLO's class numbers are the lines of a classes.txt beside the labels, or up to two folders above."""
+    for path in (above / "classes.txt" for above in (folder, *folder.parents[:2])):
+        if path.is_file() and path.stat().st_size < _LARGEST_CLASS_LIST:
+            return {
+                str(number): line.strip() for number, line in enumerate(table.decode(path.read_bytes()).splitlines())
+            }
+    return {}
 
 
 class _Names:
@@ -106,6 +117,7 @@ class BoxLibrary:
         self._format, self._budget = box_format, budget
         self._folder = source if isinstance(source, Path) and source.is_dir() else None
         self._boxes: Boxes | None = None
+        self._claims: dict[str, PurePath] = {}
         if self._folder:
             found = (path for path in self._folder.rglob("*") if path.suffix.lower() in _SUFFIXES and path.is_file())
             labels = sorted(path for path in found if not path.name.startswith("."))
@@ -121,9 +133,13 @@ class BoxLibrary:
 
     def _read(self, path: Path) -> Boxes:
         try:
-            return read_boxes(path, self._format, self._budget)
+            boxes = read_boxes(path, self._format, self._budget)
         except PoolError as error:
             raise error.about(path) from None
+        if self._format != "yolo":
+            return boxes
+        names = _class_names(path.absolute().parent)
+        return replace(boxes, entries=[entry._replace(label_name=names.get(entry.label)) for entry in boxes.entries])
 
     def boxes_for(self, path: Path, relative: PurePath) -> Boxes | None:
         """None if the input is not listed. `relative` is its path within the batch."""
@@ -132,6 +148,12 @@ class BoxLibrary:
         name = self._names.find(path, relative)
         if name is None:
             return None
+        other = self._claims.setdefault(name, relative)
+        if other.parent != relative.parent:
+            raise UsageError(
+                f"{other} and {relative} would both get the boxes of {name}",
+                "give boxes that name their folders too, or run each folder apart",
+            )
         if self._folder:
             return self._read(self._folder / name)
         assert self._boxes is not None

@@ -23,6 +23,7 @@ class Entry(NamedTuple):
     id: int | str | None = None
     file: str | None = None
     size: tuple[float, float] | None = None  # The width and height of the image that it was drawn on.
+    label_name: str | None = None  # What a YOLO class number stands for.
 
     @property
     def name(self) -> str:

@@ -60,13 +60,18 @@ def check(header: Header, name: str) -> tuple[str, ...]:
         )
     if header.dtype not in NAMES:
         raise PoolError(f"TIFF cannot hold {header.dtype}", "use .npy, or --dtype float64")
-    lost = header.meta.spacing and not _flavour(header, tiled=False)
-    return (
-        f"neither ImageJ nor OME can describe {header.dtype} as {header.axes}, so the spacing is only noted",
-    ) * bool(lost)
+    flavour = _flavour(header)
+    if header.meta.spacing and not flavour:
+        return (f"neither ImageJ nor OME can describe {header.dtype} as {header.axes}, so the spacing is only noted",)
+    changed = (header.meta.flavour, flavour) == ("imagej", "ome")
+    return ("ImageJ's own format cannot hold this result, so it is written as OME-TIFF",) * changed
 
 
-def _flavour(header: Header, tiled: bool) -> str | None:
+def _is_tiled(header: Header) -> bool:
+    return header.nbytes // math.prod(header.shape[: (_axes(header) or "").index("Y")]) > _LARGEST_PAGE
+
+
+def _flavour(header: Header) -> str | None:
     """ImageJ's format holds little, so OME stands in for it where it must."""
     meta, axes = header.meta, _axes(header) or ""
     if not (meta.flavour or meta.spacing) or not set(axes) <= set("TZCYXS"):
@@ -79,7 +84,7 @@ def _flavour(header: Header, tiled: bool) -> str | None:
         and ordered
         and rgb
         and header.dtype in dtypes
-        and not tiled
+        and not _is_tiled(header)
         and header.nbytes < _LARGEST_CLASSIC
     ):
         return "imagej"
@@ -145,8 +150,7 @@ def _pieces(values: Readable, shape: tuple[int, ...], lead: int, tiled: bool) ->
 def write(path: Path, values: Readable, header: Header, name: str, quality: int | None) -> None:
     meta, axes, shape = header.meta, _axes(header) or "", header.shape
     lead, samples = axes.index("Y"), shape[-1] if "S" in axes else 1
-    tiled = header.nbytes // math.prod(shape[:lead]) > _LARGEST_PAGE
-    flavour = _flavour(header, tiled)
+    tiled, flavour = _is_tiled(header), _flavour(header)
     if samples == 1:
         shape, axes = shape[: lead + 2], axes[: lead + 2]
     pieces = (piece.reshape(piece.shape[: len(shape) - lead]) for piece in _pieces(values, header.shape, lead, tiled))
