@@ -33,7 +33,9 @@ test-lowest:
 # The kernel tests on a build with AddressSanitizer and UBSan. Needs GCC on Linux.
 sanitize:
 	$(PYTHON) -m venv --clear .venv-sanitize
+	rm -rf build
 	POOLCLI_SANITIZE=1 .venv-sanitize/bin/pip install -q ".[test]"
+	rm -rf build
 	.venv-sanitize/bin/poolcli --version 2>&1 | grep -q ASan
 	LD_PRELOAD="$$(g++ -print-file-name=libasan.so) $$(g++ -print-file-name=libstdc++.so)" ASAN_OPTIONS=detect_leaks=0 \
 		.venv-sanitize/bin/pytest -q -n auto -s -k 'not numpy' tests/test_windows.py tests/test_roi.py tests/test_conformance.py

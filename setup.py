@@ -13,7 +13,9 @@ FLAGS = ["-std=c++17", "-O2", "-g0", "-fno-tree-vectorize", "-fvisibility=hidden
 INSTRUCTION_SETS = {"baseline": []}
 if sysconfig.get_platform().endswith("x86_64") and sys.maxsize > 2**32:
     INSTRUCTION_SETS["avx2"] = ["-mavx2", "-mfma", "-mf16c"]
-SANITIZERS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"] if os.environ.get("POOLCLI_SANITIZE") else []
+SANITIZERS = (
+    ["-O1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"] if os.environ.get("POOLCLI_SANITIZE") else []
+)
 
 
 class BuildKernels(build_ext):
