@@ -193,5 +193,5 @@ def test_a_missing_extra_is_named(monkeypatch):
     np.save("a.npy", noise((4, 4)))
     monkeypatch.setitem(sys.modules, "zarr", None)
     monkeypatch.setitem(sys.modules, "distributed", None)
-    refuse("max a.npy -k 2 -o out.zarr", "pip install 'zarr")
+    refuse("max a.npy -k 2 -o out.zarr", "pip install zarr")
     refuse("max a.npy -k 2 --cluster local", "pip install dask distributed", status=2)

@@ -65,7 +65,12 @@ def _show_explanation(answer: dict[str, Any]) -> None:
     if answer["matches"]:
         best, *others = answer["matches"]
         terminal.paragraph(" ".join(best["argv"]), lead=("match: ", "bold green"), style="bold")
-        rows.append(("frameworks", listed(best["frameworks"], "and") if best["frameworks"] else "none in one call"))
+        rows.append(
+            (
+                "frameworks",
+                f"{listed(best['frameworks'], 'and')} can compute it" if best["frameworks"] else "none in one call",
+            )
+        )
         rows.append(("padding", padding_words(best)))
         rows.append(
             ("error", f"at most {best['max_error']:.2g}" if best["max_error"] else "none, the values are equal")

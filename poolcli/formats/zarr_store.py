@@ -33,7 +33,7 @@ def _zarr() -> Any:
     try:
         import zarr
     except ImportError:
-        raise PoolError("Zarr needs the package zarr, which is not installed", "run: pip install 'zarr>=3.1'") from None
+        raise PoolError("Zarr needs the package zarr, which is not installed", "run: pip install zarr") from None
     return zarr
 
 

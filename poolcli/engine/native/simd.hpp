@@ -109,7 +109,8 @@ template <class V> INLINE inline V pick_bytes(V vector, Vector<uint8_t, 16>) { r
 
 // Divide by 2^bits, with halves going to the even neighbour.
 template <class V> INLINE inline V shift_to_even(V sums, int bits) {
-    return (sums + Lane<V>((i64(1) << (bits - 1)) - 1) + ((sums >> bits) & 1)) >> bits;
+    const Lane<V> almost_half = (i64(1) << (bits - 1)) - 1;
+    return (sums + almost_half + ((sums >> bits) & 1)) >> bits;
 }
 
 // to[i...] = make(width, i) for exactly n >= N values. The last vector overlaps the one before it, and is

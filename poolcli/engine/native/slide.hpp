@@ -137,7 +137,8 @@ template <class Op, class A> class Slider {
         Vector<A, N> lane{};
         for (int i = 0; i < N; ++i) lane[i] = i;
         const i64 full = n / N;
-        auto result = lane < A(n % N) ? load<N>(from + full * N) : splat<N>(Op::template identity<A>());
+        const A rest = n % N;
+        auto result = lane < rest ? load<N>(from + full * N) : splat<N>(Op::template identity<A>());
         if (full) result = Op::apply(result, gather<N>(from, full, N));
         return across<Op>(result);
     }
