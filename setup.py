@@ -14,7 +14,7 @@ INSTRUCTION_SETS = {"baseline": []}
 if sysconfig.get_platform().endswith("x86_64") and sys.maxsize > 2**32:
     INSTRUCTION_SETS["avx2"] = ["-mavx2", "-mfma", "-mf16c"]
 SANITIZERS = (
-    ["-O1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"] if os.environ.get("POOLCLI_SANITIZE") else []
+    ["-O0", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"] if os.environ.get("POOLCLI_SANITIZE") else []
 )
 
 

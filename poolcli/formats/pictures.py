@@ -98,8 +98,7 @@ def check_picture(
 
 
 def picture_notes(header: Header, name: str) -> tuple[str, ...]:
-    lost = ["the georeference"] * bool(header.meta.geo) + ["the nodata value"] * (header.meta.nodata is not None)
-    return (f"{name} does not keep {listed(lost)}; .tif does",) if lost else ()
+    return (f"{name} does not keep the georeference or its nodata value; .tif does",) * bool(header.meta.geo)
 
 
 def as_frames(values: Readable, header: Header) -> Array:

@@ -11,6 +11,7 @@ from ..formats.sinks import Sink
 from ..formats.sources import open_source, world_file_notes
 from ..formats.staging import staged
 from ..geometry import dtypes
+from ..geometry.errors import UsageError
 from ..geometry.layout import channel_axis, roles
 from ..geometry.plan import Plan
 from ..geometry.planner import make_plan
@@ -75,6 +76,8 @@ def pool_file(task: Task, settings: Settings, resources: Resources, context: Con
     described = result_header(header, plan)
     sinks = {task.output: Sink(task.kind, described, budget, resources.quality)}
     if task.indices and task.indices_kind:
+        if task.indices_kind.picture and task.indices_kind.name != "tif":
+            raise UsageError(f".{task.indices_kind.name} cannot hold int64 indices", "give --indices an .npy file")
         record["indices"] = str(task.indices)
         sinks[task.indices] = Sink(task.indices_kind, replace(described, dtype="int64", meta=Metadata()), budget)
     for path, sink in sinks.items():

@@ -12,7 +12,11 @@
 #include <immintrin.h>
 #endif
 
+#ifdef __SANITIZE_ADDRESS__
+#define INLINE  // With a check in every inlined copy, the build would take many minutes.
+#else
 #define INLINE __attribute__((always_inline))
+#endif
 
 using i64 = std::int64_t;
 
