@@ -32,7 +32,7 @@ def _write_zarr(path: Path, size: float, block: np.ndarray) -> None:
     shape = (round(size / block.nbytes), _SIDE, _SIDE)
     array = zarr.create_array(path, shape=shape, dtype="uint16", chunks=(5, 250, 250), shards=(5, 1000, 1000))
     for start in range(0, shape[0], 5):
-        array[start : start + 5] = block
+        array[start : start + 5] = np.broadcast_to(block, (5, *block.shape))
 
 
 def _corner(path: Path) -> np.ndarray:

@@ -1,5 +1,8 @@
 """Every set of kernels against the plain-loop reference."""
 
+import itertools
+import statistics
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -67,7 +70,7 @@ def test_wide_windows(engine, kernel):
     assert_same(poolcli.pool(x, "median", kernel, stride=9, dtype="float64"), np.median(windows[::9, ::9], (2, 3)))
 
 
-@pytest.mark.parametrize("op", ["max", "avg", "min"])
+@pytest.mark.parametrize("op", ["max", "avg", "min", "mode"])
 @pytest.mark.parametrize(("kernel", "stride", "pad"), [(3, 1, 1), (5, 1, 2), (3, 2, 1), (2, 2, 0)])
 @settings(max_examples=settings.default.max_examples // 20)
 @given(randoms)
@@ -87,6 +90,14 @@ def test_the_windows_that_have_kernels_of_their_own(engine, op, kernel, stride, 
     }
     windows = {axis: reference.sliding(shape[axis], kernel, stride, 1, (pad, pad), False) for axis in (0, 1)}
     check_against_reference(Case(x, op, options, lambda: windows, {"zero": zero}), random)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int8", "uint16", "int32", "uint32", "uint64"])
+def test_every_order_of_four_labels(engine, dtype):
+    limits = np.iinfo(dtype)
+    windows = np.array(list(itertools.product([limits.min, 1, 2, limits.max], repeat=4)), dtype)
+    x = windows.reshape(-1, 2, 2).transpose(1, 0, 2).reshape(2, -1)
+    assert poolcli.pool(x, "mode", 2)[0].tolist() == [min(statistics.multimode(w)) for w in windows.tolist()]
 
 
 def test_an_infinity_spoils_only_its_own_wide_windows(engine):

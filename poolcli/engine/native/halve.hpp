@@ -17,6 +17,7 @@ template <class Op, class T, class A, int Tall, int Wide> class Halver {
             !std::all_of(grid.outer.begin(), grid.outer.end(), suits))
             return false;
         const Halver halver(grid, cells);
+        if (grid.channels == 1 && halver.right_ - halver.left_ < kLanes<A>) return false;  // Too short for a vector.
         grid.each_plane([&](const Rows& planes, char* result, i64) {
             for (i64 y = 0; y < height.outputs; ++y) {
                 const Window window = height.window(y);
@@ -94,7 +95,7 @@ template <class Op, class T, class A, int Tall, int Wide> class Halver {
 
         if (channels >= kLanes<A> && channels > 1) return by_pixel(Constant<kLanes<A>>{}, 0, outputs);
         i64 x = left_;
-        if (channels == 1 && right_ - left_ >= kLanes<A>) {
+        if (channels == 1) {
             fill_by_whole_vectors<kLanes<A>>(to + x, right_ - x, [&, first = start + 2 * x](auto width, i64 i) INLINE {
                 const i64 at = first + 2 * i;
                 prefetch(at, to + i);
@@ -104,7 +105,7 @@ template <class Op, class T, class A, int Tall, int Wide> class Halver {
                 else return finish(Op::apply(two, alternate_lanes<0>(column(width, at), column(width, at + width))));
             });
             x = right_;
-        } else if (channels > 1) {
+        } else {
             // A window at every pixel of a short vector, of which every second is kept.
             const auto picks = picks_;
             const i64 pixels = pixels_, end = right_ - (kShort + channels - 1) / channels + 1;
@@ -131,4 +132,40 @@ template <class Op, class T, class A> bool halve(const Grid& grid, const Cells<A
     if (Halver<Op, T, A, 2, 2>::run(grid, cells) || Halver<Op, T, A, 4, 2>::run(grid, cells)) return true;
     if constexpr (std::is_same_v<Op, Max>) return Halver<Op, T, A, 3, 3>::run(grid, cells);
     return false;
+}
+
+// The mode of whole 2x2 windows on one channel of integers, which is how label masks are halved.
+// False, with nothing done, if the windows are not of this kind.
+template <class T> bool halve_labels(const Grid& grid, const Cells<T> cells) {
+    const Axis width = grid.width, height = grid.height;
+    const auto in_pairs = [](const Axis& axis) {
+        return axis.kernel == 2 && axis.dilation == 1 && axis.whole_windows() == std::pair(i64(0), axis.outputs);
+    };
+    const auto unpooled = [](const Axis& axis) { return axis.is_identity(); };
+    if (kIsFloat<T> || cells.can_be_missing() || grid.channels != 1 || width.stride != 2 || width.outputs < kLanes<T> ||
+        !in_pairs(width) || !in_pairs(height) || !std::all_of(grid.outer.begin(), grid.outer.end(), unpooled))
+        return false;
+    grid.each_plane([&](const Rows& planes, char* result, i64) {
+        for (i64 y = 0; y < height.outputs; ++y) {
+            const char* const row = planes[0] + height.start(y) * height.step + width.start(0) * sizeof(T);
+            T* const to = reinterpret_cast<T*>(result + y * height.out_step);
+            fill_by_whole_vectors<kLanes<T>>(to, width.outputs, [=, step = height.step](auto lanes, i64 i) INLINE {
+                const auto sorted_pair = [&](i64 offset) INLINE {
+                    const T* const from = reinterpret_cast<const T*>(row + offset) + 2 * i;
+                    prefetch_beyond(from);
+                    const auto low = cells.flipped(load<lanes>(from)), high = cells.flipped(load<lanes>(from + lanes));
+                    const auto left = alternate_lanes<0>(low, high), right = alternate_lanes<1>(low, high);
+                    return std::pair(smaller(left, right), larger(left, right));
+                };
+                const auto [a, b] = sorted_pair(0);
+                const auto [c, d] = sorted_pair(step);
+                const auto first = smaller(a, c), fourth = larger(b, d), p = larger(a, c), q = smaller(b, d);
+                const auto second = smaller(p, q), third = larger(p, q);
+                prefetch_beyond(to + i);
+                // The third wins only if it has an equal and the first has none.
+                return cells.flipped(((third == second) | (third == fourth)) & (first != second) ? third : first);
+            });
+        }
+    });
+    return true;
 }

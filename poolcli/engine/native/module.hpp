@@ -123,7 +123,8 @@ PyObject* select_cells(PyObject* args) {
                 "a result has the wrong dtype");
         const WithoutGil released;
         if (located) locate(grid, cells, first.data<K>(), second.data<int32_t>());
-        else Ranker<K>::run(grid, cells, blank, first.data<K>(), op == "median" ? second.data<K>() : nullptr);
+        else if (op != "mode" || !halve_labels(grid, cells))
+            Ranker<K>::run(grid, cells, blank, first.data<K>(), op == "median" ? second.data<K>() : nullptr);
     });
     Py_RETURN_NONE;
 }
