@@ -179,7 +179,7 @@ def test_results_that_cannot_fit_are_refused_from_the_plan():
     refuse("roi a.png --box 0,0,4,4 --size 50000 -o out.npy", "--max-memory")
 
 
-SLOW = "median in -k 9 -s 1 -j 2 -o out"
+SLOW = "median in -k 17 -s 1 -j 2 -o out"
 
 
 @pytest.fixture
@@ -192,7 +192,7 @@ def slow_batch(in_scratch_folder):
 def whole_results():
     """Loading fails on a file that is cut short, and an unwritten end would be zeros."""
     results = [np.load(path) for path in Path("out").rglob("*.npy")]
-    assert all(result.shape == (392, 392) and result.all() for result in results)
+    assert all(result.shape == (384, 384) and result.all() for result in results)
     return len(results)
 
 

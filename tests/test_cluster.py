@@ -75,7 +75,7 @@ def cluster(tmp_path_factory):
 
 def test_a_sharded_volume_survives_the_loss_of_a_worker(cluster):
     zarr.create_array("a.zarr", data=noise((48, 192, 192), "float32"), chunks=(4, 32, 32), shards=(4, 96, 96))
-    line = "median a.zarr --layout DHW -k 5 -s 1 -p same"
+    line = "median a.zarr --layout DHW -k 7 -s 1 -p same"
     cluster.add_workers(2)
     cluster.run_and_kill_a_worker(f"{line} --max-memory 8MB -o out.zarr", lambda: list(Path().glob(".*/*/c/*/*/*")))
     assert_same(zarr.open_array("out.zarr", mode="r")[...], pooled(line))
@@ -86,7 +86,7 @@ def test_a_folder_survives_the_loss_of_a_worker(cluster):
     Path("in").mkdir()
     for number in range(16):
         tifffile.imwrite(f"in/{number}.tif", noise((400, 400), "float64", number))
-    line = "median in -k 11 -s 1"
+    line = "median in -k 17 -s 1"
     cluster.add_workers(2)
     cluster.run_and_kill_a_worker(f"{line} -o there", lambda: list(Path().glob("there/*.tif")))
     succeed(f"{line} -o here")
