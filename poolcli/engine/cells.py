@@ -18,3 +18,12 @@ def as_numbers(slab: Array, kernels: Kernels) -> Array:
         ones: Array = slab.view(np.uint8) != 0  # Some libraries store True as 255.
         return ones.view(np.uint8)
     return kernels.widen(slab) if slab.dtype == np.float16 else slab
+
+
+def packed_colours(planes: Array, dtype: DType) -> Array:
+    """Each pixel's unsigned channels as one integer, with the first channel in the highest bits."""
+    codes = np.zeros(planes.shape[1:], dtype)
+    for plane in planes:
+        codes <<= 8 * planes.itemsize
+        codes |= plane
+    return codes

@@ -86,7 +86,7 @@ class Schedule:
 
 
 def pool_parts(reducer: Reducer, tile: Tile, parts: Sequence[Tile], read: Read, jobs: int) -> Result:
-    """Pool one tile, holding only `jobs` of its parts at a time."""
+    """Pool one tile, reading only `jobs` of its parts at a time."""
     result = Result.empty(reducer.plan, tile.shape)
     _fold_parts(reducer, tile, parts, read, jobs, result)
     return result

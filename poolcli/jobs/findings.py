@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..engine.cells import packed_colours
 from ..formats.model import Array
 from ..geometry.errors import counted
 from ..geometry.plan import Plan
@@ -31,11 +32,7 @@ def _labels(values: Array, plan: Plan) -> Array | None:
     planes = np.moveaxis(values, plan.joint_axis, 0)
     if values.dtype.kind != "u" or len(planes) * values.itemsize > 8:
         return None
-    codes = np.zeros(planes.shape[1:], np.uint64)
-    for plane in planes:
-        codes <<= np.uint64(8 * values.itemsize)
-        codes |= plane
-    return _distinct(codes)
+    return _distinct(packed_colours(planes, np.dtype(np.uint64)))
 
 
 class Census(NamedTuple):

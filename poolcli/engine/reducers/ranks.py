@@ -4,9 +4,10 @@ from functools import cached_property
 
 import numpy as np
 
-from ...geometry.tiles import Tile
+from ...geometry.tiles import Tile, shape_of
 from ...geometry.windows import Windows
 from ..arithmetic import round_quotient
+from ..cells import packed_colours
 from ..taps import NOTHING_MISSING, Array, Missing, tap_counts
 from .base import Reducer, Result, State
 
@@ -58,10 +59,7 @@ class ColourMode(Mode):
         bits = 8 * slab.itemsize
         packable = slab.dtype.kind == "u" and bits * len(planes) < 64
         if packable:
-            codes = np.zeros(planes.shape[1:], np.int32 if bits * len(planes) < 32 else np.int64)
-            for plane in planes:
-                codes <<= bits
-                codes |= plane
+            codes = packed_colours(planes, np.dtype(np.int32 if bits * len(planes) < 32 else np.int64))
         else:
             colours, codes = np.unique(planes.reshape(len(planes), -1), axis=1, return_inverse=True)
             codes = codes.reshape(planes.shape[1:])
@@ -101,7 +99,7 @@ def _with_padding(slab: Array, tile: Tile, value: int) -> tuple[Array, Tile]:
         for w in tile.windows
     )
     wider = Tile.of(windows, tile.outputs)
-    padded = np.full([part.stop - part.start for part in wider.inputs], value, slab.dtype)
+    padded = np.full(shape_of(wider.inputs), value, slab.dtype)
     if slab.size:
         corner = (w.before + old.start - new.start for (w, _, old), new in zip(tile.axes(), wider.inputs, strict=True))
         padded[tuple(slice(start, start + size) for start, size in zip(corner, slab.shape, strict=True))] = slab
