@@ -31,6 +31,10 @@ y = np.empty((len(x), x.shape[1] // 2, x.shape[2] // 2), x.dtype)
 for i, plane in enumerate(x):
     y[i] = half(plane)
 np.save('out/a.npy', y)""",
+    "least.py": """import typer
+def main(kernel: str = typer.Option('2', '-k')):
+    print(kernel)
+typer.run(main)""",
     "plain.py": """import numpy as np
 x = np.load('a.npy', mmap_mode='r')
 total = x[:, ::2, ::2].astype(np.uint32) + x[:, 1::2, ::2] + x[:, ::2, 1::2] + x[:, 1::2, 1::2]
@@ -40,7 +44,7 @@ np.save('out/a.npy', ((total + 2) >> 2).astype(x.dtype))""",
 
 def _jobs(folder: Path) -> Iterator[Job]:
     python = sys.executable
-    imports = f"{python} -c 'import typer, rich.console, rich.table'"
+    least = f"{python} least.py -k 3"
     for name, text in _SCRIPTS.items():
         (folder / name).write_text(text)
     Image.fromarray(photograph(6000, 4000)).save(folder / "a.jpg", quality=90)
@@ -78,14 +82,14 @@ def _jobs(folder: Path) -> Iterator[Job]:
         "shape",
         {
             "poolcli": f"{POOLCLI} shape 1x3x224x224 -k 3 -s 2 -p 1",
-            "the imports": imports,
+            "the least Typer program": least,
         },
     )
     yield (
         "shape, on a terminal",
         {
             "poolcli": f"script -qec '{POOLCLI} shape 1x3x224x224 -k 3 -s 2 -p 1' /dev/null </dev/null",
-            "the imports": f'script -qec "{imports}" /dev/null </dev/null',
+            "the least Typer program": f'script -qec "{least}" /dev/null </dev/null',
         },
     )
 

@@ -1,9 +1,9 @@
 """The Python functions. Their keywords mirror the flags."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
-from typing import Any, Literal, TypedDict, Unpack, overload
+from typing import Any, Literal, NamedTuple, TypedDict, Unpack, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -17,14 +17,14 @@ from .formats.boxes.model import from_array
 from .formats.model import require_numbers
 from .geometry import notation
 from .geometry.errors import PoolError
-from .geometry.planner import make_plan, shape_facts
+from .geometry.operations import MAX, operation_named
+from .geometry.planner import make_plan
 from .geometry.regions import RoiSettings, make_roi_plan
-from .geometry.settings import Settings
+from .geometry.settings import Settings, WindowKeywords
+from .geometry.settings import SizesLike as Sizes
 from .geometry.tiles import Tile
 
 _MOST_VALUES = 2**37  # Even cutting a larger result into blocks would take long.
-
-Sizes = int | str | Sequence[int]
 
 
 class _Shared(TypedDict, total=False):
@@ -38,21 +38,8 @@ class _Shared(TypedDict, total=False):
     jobs: int | None
 
 
-class Options(_Shared, total=False):
+class Options(_Shared, WindowKeywords, total=False):
     """The keywords of `pool`."""
-
-    stride: Sizes | None
-    padding: Sizes | Sequence[Sequence[int]] | None
-    dilation: Sizes | None
-    ceil: bool
-    pad_mode: str | None
-    size: Sizes | None
-    axes: str | Sequence[str] | None
-    divisor: int | None
-    norm: float | None
-    nan: str | None
-    quant_scale: float | None
-    zero_point: int | None
 
 
 class RoiOptions(_Shared, total=False):
@@ -128,28 +115,29 @@ def avg_pool(array: ArrayLike, kernel: Sizes | None = None, **options: Unpack[Op
 
 def roi_align(array: ArrayLike, boxes: ArrayLike, size: Sizes, **options: Unpack[AlignOptions]) -> Array:
     """Resample each box to `size`. A box is `x1, y1, x2, y2`, after a batch index if it has five numbers."""
-    return _roi("align", array, boxes, size, *_keywords(options, AlignOptions))
+    return _roi("align", array, boxes, size, options.pop("box_format", None), _keywords(options, AlignOptions))
 
 
 def roi_pool(array: ArrayLike, boxes: ArrayLike, size: Sizes, **options: Unpack[RoiOptions]) -> Array:
     """The largest whole pixel in each of the `size` bins of each box. Boxes are as for `roi_align`."""
-    return _roi("pool", array, boxes, size, *_keywords(options, RoiOptions))
+    return _roi("pool", array, boxes, size, options.pop("box_format", None), _keywords(options, RoiOptions))
 
 
 def output_shape(
-    shape: Sequence[int | None] | str, kernel: Sizes | None = None, *, op: str = "max", **options: Unpack[Options]
+    shape: Sequence[int | None] | str, kernel: Sizes | None = None, *, op: str = MAX.name, **options: Unpack[Options]
 ) -> tuple[int | None, ...]:
     """The shape that `pool` would give. An unknown size, None, passes through if its axis is not pooled."""
     sizes = notation.dimensions(shape)
-    plan = make_plan(Settings.parse(op, kernel=kernel, **_keywords(options, Options)[0]), sizes)
-    return tuple(shape_facts(plan, sizes)["output_shape"])
+    settings = Settings.parse(operation_named(op), whole=False, kernel=kernel, **_keywords(options, Options).settings)
+    return tuple(make_plan(settings, sizes).facts_for(sizes).output_shape)
 
 
 def _schedule(
     op: str, kernel: Any, indices: bool, shape: tuple[int, ...], stored: DType, engine: str, /, **options: Any
 ) -> Schedule:
     given, jobs = _keywords(options, Options)
-    plan = make_plan(Settings.parse(op, kernel=kernel, indices=indices, **given), shape, stored.name)
+    settings = Settings.parse(operation_named(op), whole=False, kernel=kernel, indices=indices, **given)
+    plan = make_plan(settings, shape, stored.name)
     if math.prod(plan.counts) > _MOST_VALUES:
         raise _too_large(plan.out_shape)
     return Schedule(plan, Tile.of(plan.windows), jobs)
@@ -163,8 +151,12 @@ def _too_large(shape: Sequence[int]) -> PoolError:
     return PoolError(f"there is not enough memory for a result of {notation.show_shape(shape)}")
 
 
-def _keywords(options: Any, allowed: type) -> tuple[dict[str, Any], int]:
-    """The keywords that are settings, and the number of threads."""
+class _Keywords(NamedTuple):
+    settings: Mapping[str, object]
+    jobs: int
+
+
+def _keywords(options: Any, allowed: type) -> _Keywords:
     if unknown := options.keys() - allowed.__annotations__.keys():
         raise TypeError(f"unexpected keyword {min(unknown)!r}; the keywords are {', '.join(allowed.__annotations__)}")
     given = dict(options)
@@ -174,7 +166,7 @@ def _keywords(options: Any, allowed: type) -> tuple[dict[str, Any], int]:
             given["dtype"] = np.dtype(given["dtype"]).name
         except TypeError as error:
             raise PoolError(str(error)) from None
-    return given, usable_cores() if jobs is None else notation.integer("jobs", jobs, least=1)
+    return _Keywords(given, usable_cores() if jobs is None else notation.integer("jobs", jobs, least=1))
 
 
 def _numbers(array: ArrayLike) -> Array:
@@ -188,8 +180,10 @@ def _numbers(array: ArrayLike) -> Array:
     return values
 
 
-def _roi(method: str, array: ArrayLike, boxes: ArrayLike, size: Sizes, given: dict[str, Any], jobs: int) -> Array:
-    box_format = given.pop("box_format", None)
+def _roi(
+    method: str, array: ArrayLike, boxes: ArrayLike, size: Sizes, box_format: str | None, keywords: _Keywords
+) -> Array:
+    given, jobs = keywords
     values = _numbers(array)
     plan = make_roi_plan(RoiSettings.parse(method=method, size=size, **given), values.shape, values.dtype.name)
     rows = from_array(_numbers(boxes), box_format).placed(plan)

@@ -10,10 +10,8 @@ def random_layer(random, like, dtypes=("float32",), ops=None):
     """An operation, its keywords, an input in the dialect's own layout, and the result."""
     dialect = DIALECTS.get(like, PLAIN)
     while True:
-        op, rank = (
-            random.choice([op for op in dialect.offers if op in (ops or set(dialect.offers) - {"roi"})]),
-            random.choice([1, 2, 2, 2, 3]),
-        )
+        op = random.choice([op.name for op in dialect.offers if ops is None or op.name in ops])
+        rank = random.choice([1, 2, 2, 2, 3])
 
         def sizes(low, high, rank=rank):
             return (

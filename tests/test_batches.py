@@ -14,9 +14,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from poolcli.formats.staging import staged
+from poolcli.jobs.outputs import IfExists, Output, Role
+from poolcli.jobs.staging import staged
 
-from support import COMMAND, assert_same, blocks, files, noise, refuse, run, succeed
+from support import COMMAND, assert_same, blocks, files, noise, pooled, refuse, run, succeed
 
 RGB = noise((8, 10, 3))
 
@@ -241,6 +242,47 @@ def test_a_failed_write_leaves_nothing(slow_batch):
 def test_the_work_of_a_live_run_is_not_swept():
     pictures("a.png")
     with staged() as staging:
-        staging.path_for(Path("pooled/other.txt")).write_text("whole")
+        staging.path_for(Output.at(Path("pooled/other.txt"), None, Role.REPORT, IfExists.REFUSE)).write_text("whole")
         succeed("max a.png -k 2")
     assert files("pooled") == ["a.png", "other.txt"]
+
+
+def test_a_pattern_does_not_follow_a_loop_of_links():
+    pictures("in/deep/a.png")
+    os.symlink("..", "in/deep/loop")
+    succeed("max 'in/**/*.png' -k 2")
+    assert files("pooled") == ["deep", "deep/a.png"]
+
+
+def test_one_mistake_in_the_flags_is_printed_once():
+    for size in (3, 4, 5):
+        np.save(f"{size}.npy", noise((size, size)))
+    done = run("max 3.npy 4.npy 5.npy -k 9 --json")
+    assert (done.status, done.err.count("larger than the input")) == (1, 1)
+    assert "2 other inputs failed as 3.npy did: 4.npy, 5.npy" in done.err
+    assert all(f"H = {size}" in record["error"] for size, record in zip((3, 4, 5), done.records, strict=True))
+
+
+def test_the_record_has_every_setting_that_changes_values():
+    pictures("a.png")
+    (record,) = succeed("avg a.png -k 2 --divisor 3 --round up --nodata 7 --dtype uint16 --json").records
+    assert (record["divisor"], record["round"], record["nodata"]) == (3, "up", 7)
+    (record,) = succeed("lp a.png -k 2 --norm 3 --dtype float32 -o b.npy --json").records
+    assert record["norm"] == 3
+
+
+@pytest.mark.parametrize("op", ["max", "avg", "median", "mode"])
+@pytest.mark.parametrize("suffix", ["npy", "npz", "zarr"])
+def test_an_empty_batch_gives_an_empty_result(op, suffix):
+    np.save("a.npy", np.zeros((0, 3, 8, 8), np.float32))
+    succeed(f"{op} a.npy -k 2 -o b.{suffix} --preview p.png")
+    assert pooled(f"max b.{suffix} -k 1 --layout NCHW").shape == (0, 3, 4, 4)
+
+
+def test_frames_of_one_name_in_many_folders_get_their_own_boxes():
+    names = [f"seq{number}/img1/000001.png" for number in range(30)]
+    pictures(*(f"in/{name}" for name in names))
+    rows = "".join(f"{name},0,0,4,{number + 1}\n" for number, name in enumerate(names))
+    Path("b.csv").write_text(f"filename,x1,y1,x2,y2\n{rows}")
+    records = succeed("roi in -r --boxes b.csv --size 2 --dry-run --json").records
+    assert {r["input"]: r["regions"][0]["box"][3] for r in records} == {f"in/{n}": i + 1 for i, n in enumerate(names)}

@@ -122,3 +122,25 @@ def test_a_local_cluster_is_quiet():
     assert (done.returncode, done.stderr) == (0, "")
     assert_same(tifffile.imread("out.tif"), noise((64, 64)).take(np.load("where.npy")))
     assert_same(tifffile.imread("out.tif"), pooled("max a.npy -k 2"))
+
+
+def test_a_file_that_kills_its_workers_fails_alone():
+    for name in ("a", "deadly", "z"):
+        np.save(f"{name}.npy", noise((8, 8)))
+    Path("hook").mkdir()
+    Path("hook/sitecustomize.py").write_text(
+        "import os, sys\n"
+        "def die(event, details):\n"
+        "    if event == 'open' and 'deadly.npy' in str(details[0]) and '--multiprocessing-fork' in sys.orig_argv:\n"
+        "        os._exit(9)\n"
+        "sys.addaudithook(die)\n"
+    )
+    done = subprocess.run(
+        [*COMMAND, *"max a.npy deadly.npy z.npy -k 2 -j 2 --cluster local --json".split()],
+        env=os.environ
+        | {"PYTHONPATH": str(Path("hook").absolute()), "DASK_DISTRIBUTED__SCHEDULER__ALLOWED_FAILURES": "0"},
+        capture_output=True,
+        timeout=240,
+    )
+    assert [json.loads(line)["status"] for line in done.stdout.splitlines()] == ["ok", "failed", "ok"]
+    assert (done.returncode, files("pooled")) == (1, ["a.npy", "z.npy"])

@@ -14,9 +14,9 @@ from hypothesis import given
 from PIL import Image
 
 import poolcli
-from poolcli.formats import raw, sinks
+from poolcli.formats import raw
 from poolcli.formats.tiff import writing
-from poolcli.jobs import pooling, tiling
+from poolcli.jobs import tiling
 
 from strategies import assert_close, random_case, randoms
 from support import answer, assert_same, blocks, noise, pooled, refuse, run, succeed
@@ -61,7 +61,7 @@ def test_tiled_results_equal_whole_ones(engine, monkeypatch, random):
 
 def test_a_turned_tiff_in_tiles_to_a_tiled_tiff(monkeypatch):
     monkeypatch.setattr(tiling, "TILE_BYTES", 20_000)
-    monkeypatch.setattr(sinks, "_LARGEST_HELD", 1)
+    monkeypatch.setattr(writing, "_LARGEST_HELD", 1)
     monkeypatch.setattr(writing, "_LARGEST_PAGE", 1)
     x = noise((600, 530, 3), "uint16")
     tifffile.imwrite("a.tif", x, tile=(64, 64), extratags=[(274, "H", 1, 6)])
@@ -79,7 +79,13 @@ print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
 """
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def peak_megabytes(line):
+    if sys.platform != "linux":
+        pytest.skip("reads /proc")
+    words = f"{line} -q -j 2 -o out.npy".split()
+    return int(subprocess.run([sys.executable, "-c", PEAK, *words], capture_output=True, check=True).stdout) / 1000
+
+
 @pytest.mark.parametrize("order", ["C", "F"])
 @pytest.mark.parametrize(
     "call",
@@ -94,10 +100,7 @@ def test_memory_does_not_follow_the_input(call, order):
     np.lib.format.open_memmap(
         "a.npy", "w+", np.float32, (12_000, 12_000), fortran_order=order == "F"
     )  # 576 MB of holes.
-    done = subprocess.run(
-        [sys.executable, "-c", PEAK, *f"{call} a.npy -q -j 2 -o out.npy".split()], capture_output=True, check=True
-    )
-    assert int(done.stdout) < 200_000
+    assert peak_megabytes(f"{call} a.npy") < 200
 
 
 def test_a_window_that_cannot_be_split_obeys_the_budget():
@@ -113,7 +116,7 @@ def test_the_budget_bounds_a_parallel_batch(monkeypatch):
         Image.fromarray(noise((600, 600))).save(f"in/{number}.png")
     running, most, pair = set(), [], threading.Barrier(2)
 
-    def watched(work, *arguments, run_all=pooling.TileWork.run_all):
+    def watched(work, *arguments, run_all=tiling.TileWork.run_all):
         running.add(id(work))
         most.append(len(running))
         try:
@@ -123,7 +126,7 @@ def test_the_budget_bounds_a_parallel_batch(monkeypatch):
         running.remove(id(work))
         return run_all(work, *arguments)
 
-    monkeypatch.setattr(pooling.TileWork, "run_all", watched)
+    monkeypatch.setattr(tiling.TileWork, "run_all", watched)
     succeed("max in -k 2 -j 4 --max-memory 1MB -o tight")
     assert max(most) == 1
     succeed("max in -k 2 -j 4 -o roomy")
@@ -195,3 +198,9 @@ def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
     refuse("max a.npy -k 2 -o out.zarr", "pip install zarr")
     refuse("max a.npy -k 2 --cluster local", "pip install dask distributed", status=2)
+
+
+@pytest.mark.parametrize("call", ["max", "avg", "lp --dtype float32", "median"])
+def test_one_window_over_a_whole_photograph(call):
+    Image.fromarray(np.tile(noise((30, 40, 3)), (100, 100, 1))).save("a.bmp")
+    assert peak_megabytes(f"{call} a.bmp --global") < 300

@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from poolcli.cli.commands import COMMANDS
+from poolcli.cli.app import COMMANDS
+from poolcli.geometry.operations import OPERATIONS
 
 from support import ROOT, pooled, run
 
@@ -52,7 +53,7 @@ def test_the_table_of_differences():
 @pytest.mark.parametrize("name", COMMANDS)
 def test_the_examples_in_the_help_are_correct_calls(name):
     for example in COMMANDS[name].examples:
-        done = run(example)
+        done = run(f"{name} {example}")
         assert done.status == 0 or "no such file" in done.err, (example, done.err)
 
 
@@ -76,3 +77,17 @@ def test_imports_point_one_way(folder):
     outside = {name.split(".")[0] for name in names}
     assert not outside & {"rich", "typer", *(["numpy"] if folder == "geometry" else [])}
     assert not any(re.search(r"\bprint\(", path.read_text()) for path in paths)
+
+
+def test_only_the_table_of_operations_knows_their_names():
+    """Code that compared a name would give a new operation a silent default."""
+    for path in Path(ROOT, "poolcli").rglob("*.py"):
+        for comparison in (node for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.Compare)):
+            words = {node.value for node in ast.walk(comparison) if isinstance(node, ast.Constant)}
+            assert not words & set(OPERATIONS), f"{path}:{comparison.lineno}"
+
+
+@pytest.mark.parametrize("name", OPERATIONS)
+def test_every_operation_runs(name):
+    np.save("a.npy", np.ones((4, 4), np.float32))
+    assert pooled(f"{name} a.npy -k 2").shape == (2, 2)

@@ -12,7 +12,7 @@ from PIL import Image
 
 from poolcli import PoolError
 from poolcli.formats.boxes.library import read_boxes
-from poolcli.formats.model import ReadOptions
+from poolcli.formats.protocol import ReadOptions
 from poolcli.formats.sources import open_source
 from poolcli.geometry import notation
 from poolcli.geometry.chain import Layer

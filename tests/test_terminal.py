@@ -8,15 +8,10 @@ from contextlib import suppress
 
 import numpy as np
 import pytest
-from hypothesis import given
 from PIL import Image
 
-from poolcli.cli import quick
-from poolcli.cli.commands import COMMANDS
-from poolcli.cli.options import OPTIONS
-from poolcli.cli.typer_app import build_app
+from poolcli.cli.app import COMMANDS
 
-from strategies import randoms
 from support import COMMAND, noise, refuse, succeed
 
 
@@ -38,22 +33,7 @@ def plain(text):
     return re.sub(r"\x1b\[[\d;?]*[a-zA-Z]", "", text)
 
 
-@given(randoms)
-def test_the_quick_parser_agrees_with_typer(random):
-    name = random.choice(list(COMMANDS))
-    names = COMMANDS[name].options.split()
-    groups = [[random.choice(["a.png", "-"])] for option in names if not OPTIONS[option].flags]
-    for option in random.choices([OPTIONS[option] for option in names if OPTIONS[option].flags], k=5):
-        flag = random.choice(random.choice(option.flags).split("/"))
-        groups.append([flag, random.choice(["3", "-9999", "-", "a b", ""])] if option.metavar else [flag])
-    words = [word for group in random.sample(groups, len(groups)) for word in group]
-    seen = []
-    with pytest.raises(SystemExit):
-        build_app(lambda _, values: seen.append(values) or 0, str, name)([name, *words])
-    assert seen == [quick.parse(names, words)]
-
-
-def test_other_spellings_go_through_typer():
+def test_other_spellings_of_commands_and_flags():
     assert "4x3" in succeed("SHAPE --kernel=2 -s2 -- 8x6").out
 
 

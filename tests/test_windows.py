@@ -2,6 +2,8 @@
 
 import itertools
 import statistics
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -176,3 +178,16 @@ def test_alpha_weights_the_colours(engine, dtype):
     x = np.array([[[200, 0, 0, 30], [0, 100, 0, 10], [9, 9, 9, 0], [7, 7, 7, 0]]], dtype)
     want = np.array([[[150, 25, 0, 20], [0, 0, 0, 0]]], dtype)
     assert_same(poolcli.avg_pool(x, (1, 2), layout="HWC", alpha="weight"), want)
+
+
+def test_pooling_in_a_thread_that_outlives_the_main_one():
+    script = (
+        "import threading, numpy, poolcli\n"
+        "def late():\n"
+        "    threading.main_thread().join()\n"
+        "    print(poolcli.max_pool(numpy.ones((8, 3, 512, 512), 'f4'), 2, jobs=2).sum())\n"
+        "poolcli.max_pool\n"
+        "threading.Thread(target=late).start()\n"
+    )
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert (done.stderr, float(done.stdout)) == ("", 8 * 3 * 256 * 256)

@@ -1,86 +1,130 @@
-"""The entry point: runs a command, and turns every ending into an exit status."""
+"""The Typer app, and the entry point that turns every ending into an exit status."""
 
 import gc
-import importlib
 import os
 import signal
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from functools import cache
-from types import ModuleType
-from typing import Any
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperCommand
 
 from .. import __version__
-from ..geometry.errors import PoolError, UsageError, explain_failure, wants_traceback
-from . import quick, terminal
-from .commands import COMMANDS
+from ..geometry.errors import UsageError, explain_failure, wants_traceback
+from .commands import Command, explain, roi, shape, translate, windows
+from .show import terminal
+
+COMMANDS = {
+    command.name: command
+    for command in (*windows.COMMANDS, roi.COMMAND, shape.COMMAND, explain.COMMAND, translate.COMMAND)
+}
+_EXAMPLES = (
+    "avg photo.png -k 2 -o half.png",
+    "max x.npy -k 3 -s 2 -p 1 --like torch -o y.npy",
+    "shape 1x3x224x224 -k 2",
+)
 
 
-def _version() -> str:
+def _show_version(wanted: bool) -> None:
+    if not wanted:
+        return
     from ..engine import backend
 
-    name = backend.current()
-    why = "" if len(backend.available()) > 1 else "; the C++ kernels did not build at install time"
-    return f"poolcli {__version__} (engine: {f'numpy{why}' if name == 'numpy' else f'compiled, {name}'})"
+    engine = backend.current()
+    if engine != "numpy":
+        engine = f"compiled, {engine}"
+    elif len(backend.available()) == 1:
+        engine += "; the C++ kernels did not build at install time"
+    print(f"poolcli {__version__} (engine: {engine})")
+    raise typer.Exit
 
 
-@cache
-def _load(module: str) -> ModuleType:
-    """Imports make many objects that live to the end. Collecting among them would take a tenth of the start-up."""
-    collects = gc.isenabled()
-    gc.disable()
-    try:
-        return importlib.import_module(f"{__package__}.{module}")
-    finally:
-        gc.freeze()
-        if collects:
-            gc.enable()
+def _root(
+    _: Annotated[
+        bool,
+        typer.Option(
+            "--version",
+            metavar=" ",
+            callback=_show_version,
+            is_eager=True,
+            help="Show the version and the engine in use.",
+        ),
+    ] = False,
+) -> None:
+    """Pool images and arrays, with any framework's exact numbers."""
 
 
-def _run(name: str, values: dict[str, Any]) -> int:
-    module, function = COMMANDS[name].handler.split(":")
-    try:
-        status: int = getattr(_load(module), function)(name, values)
-    except BrokenPipeError:  # As after `| head`. Python would complain again when it flushes at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 1
-    except Exception as error:
-        if wants_traceback(error):
-            raise
-        terminal.error(explain_failure(error))
-        # As with diff, explain and translate keep 1 for "no answer".
-        return 2 if isinstance(error, UsageError) or module == "porting" else 1
-    return status
+class _WithHiddenOptions(TyperCommand):
+    def __init__(self, name: str, **settings: Any) -> None:
+        super().__init__(name, **settings)
+        for parameter in self.params:
+            if parameter.name in COMMANDS[name].hidden:
+                parameter.hidden = True  # type: ignore[attr-defined]
+
+
+def _epilog(examples: Iterable[str]) -> str:
+    return "Examples:\n\n" + "\n".join(f"poolcli {example}" for example in examples)
+
+
+def build_app(commands: Iterable[Command]) -> typer.Typer:
+    app = typer.Typer(
+        callback=_root,
+        epilog=_epilog(_EXAMPLES),
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    for command in commands:
+        app.command(
+            command.name,
+            cls=_WithHiddenOptions,
+            help=command.summary,
+            epilog=_epilog(f"{command.name} {example}" for example in command.examples),
+            rich_help_panel=command.panel,
+        )(command.function)
+    return app
 
 
 @contextmanager
-def _terminate_like_interrupt() -> Iterator[None]:
-    """A scheduler's SIGTERM cleans up as Ctrl-C does."""
+def _process_settings() -> Iterator[None]:
+    # OpenBLAS would start threads as NumPy is imported, which takes longer than most poolings.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     with ExitStack() as stack:
-        with suppress(ValueError):  # Only the main thread may set a handler.
+        # Imports make many objects that live to the end. Collecting among them would take a tenth of the start-up.
+        stack.callback(gc.set_threshold, *gc.get_threshold())
+        gc.set_threshold(200_000)
+        # A scheduler's SIGTERM cleans up as Ctrl-C does. Only the main thread may set a handler.
+        with suppress(ValueError):
             stack.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, signal.default_int_handler))
         yield
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
-    """Run one command line and give its exit status. It can be called many times in one process."""
-    words = list(sys.argv[1:] if arguments is None else arguments)
-    # OpenBLAS would start threads as NumPy is imported, which takes longer than most poolings.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    only = words[0].lower() if words and words[0].lower() in COMMANDS else None
+def _run(words: list[str]) -> int:
+    # Typer inspects every option of the commands that it is given, so a call that names one gets only that.
+    named = COMMANDS.get(words[0].lower()) if words else None
     try:
-        with _terminate_like_interrupt():
-            if only and (values := quick.parse(COMMANDS[only].options.split(), words[1:])):
-                return _run(only, values)
-            from .typer_app import build_app
-
-            build_app(_run, _version, only)([only, *words[1:]] if only else words, prog_name="poolcli")
+        if named:
+            build_app([named])([named.name, *words[1:]], prog_name="poolcli")
+        else:
+            build_app(COMMANDS.values())(words, prog_name="poolcli")
     except SystemExit as stop:
         return stop.code if isinstance(stop.code, int) else 0
     except KeyboardInterrupt:
         return 130
-    except PoolError as error:
-        terminal.error(str(error))
-        return 2
+    except Exception as error:
+        if wants_traceback(error):
+            raise
+        terminal.error(explain_failure(error))
+        return named.error_status if named and not isinstance(error, UsageError) else 2
     return 0
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run one command line and give its exit status. Given `arguments`, it can be called many times in one process."""
+    with _process_settings():
+        status = _run(list(sys.argv[1:] if arguments is None else arguments))
+    if arguments is None:
+        gc.freeze()  # The process is about to end, and a last collection would only delay that.
+    return status

@@ -1,190 +1,231 @@
-"""Every option, declared once. Values stay text here: the library parses them, as it does for Python callers."""
+"""The options that several commands share. Values stay text here: the library parses them, as for Python callers."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Annotated, Any
+
+import typer
 
 from ..formats.catalog import FORMATS
 from ..geometry import dtypes, layout
 from ..geometry.dialects import DIALECTS
-from ..geometry.regions import BOX_FORMATS, METHODS, REDUCTIONS
-from ..geometry.settings import ALPHA_RULES, NAN_RULES, OPS, PAD_MODES, ROUNDINGS
+from ..geometry.settings import ALPHA_RULES, NAN_RULES, PAD_MODES, ROUNDINGS
 
-WINDOWS, AXES, VALUES, REGIONS = "More windows", "Layout", "Values", "Sampling"
-FILES, BATCH, REPORT, QUESTIONS = "Files", "Batches and large data", "Report", "Questions"
-
-
-class Option(NamedTuple):
-    flags: tuple[str, ...]  # An argument has none. A switch with an opposite is written `--on/--off`.
-    metavar: str  # A switch has none.
-    help: str
-    panel: str | None
-    values: Sequence[str]  # For shell completion.
-    many: bool
-
-    @property
-    def default(self) -> Any:
-        return None if self.metavar or "/" in self.flags[0] else False
+WINDOWS, AXES, VALUES = "More windows", "Layout", "Values"
+FILES, BATCH, REPORT = "Files", "Batches and large data", "Report"
+PALETTE_RULES = ("index", "expand")
 
 
-OPTIONS: dict[str, Option] = {}
+def argument(metavar: str, text: str) -> Any:
+    return typer.Argument(metavar=metavar, help=text, show_default=False)
 
 
-def _declare(
-    name: str,
-    flags: str,
-    metavar: str,
-    text: str,
-    panel: str | None = None,
-    values: Sequence[str] = (),
-    many: bool = False,
-) -> None:
-    OPTIONS[name] = Option(tuple(flags.split()), metavar, text, panel, values, many)
+def option(*flags: str, metavar: str, text: str, panel: str | None = None, values: Sequence[str] = ()) -> Any:
+    """An option that takes a value. The shell completes it from `values`."""
+
+    def complete(incomplete: str) -> list[str]:
+        return [value for value in values if value.lower().startswith(incomplete.lower())]
+
+    return typer.Option(
+        *flags,
+        metavar=metavar,
+        help=text,
+        rich_help_panel=panel,
+        autocompletion=complete if values else None,
+        show_default=False,
+    )
 
 
-_declare("inputs", "", "INPUT...", "Files, folders or patterns; - reads standard input.", many=True)
-_declare("dims", "", "DIMS", "A shape such as 1x3x224x224 or '(None, 224, 224, 3)', or a file.", many=True)
-_declare("before", "", "INPUT", "The array or picture that went into the layer.")
-_declare("after", "", "OUTPUT", "The one that came out.")
-_declare("operation", "", "OP", "max, avg, lp, min or sum.")
+def switch(*flags: str, text: str, panel: str | None = None) -> Any:
+    # A blank metavar keeps the help from showing a switch as if it took a <bool>.
+    return option(*flags, metavar=" ", text=text, panel=panel)
 
-_declare(
-    "kernel", "-k --kernel", "SIZE", "The window: 3, or per axis as HxW or ZxHxW. Only three values pool a stack's Z."
-)
-_declare("stride", "-s --stride", "SIZE", "The step between windows. Default: the kernel.")
-_declare(
-    "padding",
-    "-p --padding",
-    "PAD",
-    "1, 1x2, 0:1x0:1 (before:after), valid, same or same-lower.",
-    None,
-    ("valid", "same", "same-lower"),
-)
-_declare("output", "-o --output", "PATH", "A file, a folder (default: pooled/), or - to print or pipe.")
-_declare("like", "--like", "NAME", f"Give a framework's numbers: {', '.join(DIALECTS)}.", None, tuple(DIALECTS))
-_declare(
-    "like_or_all",
-    "--like",
-    "NAME",
-    f"A framework's rules, or all side by side: {', '.join(DIALECTS)}, all.",
-    None,
-    (*DIALECTS, "all"),
-)
 
-_declare("dilation", "-d --dilation", "SIZE", "The step between a window's cells.", WINDOWS)
-_declare("ceil", "--ceil", "", "Keep a partial last window.", WINDOWS)
-_declare(
-    "pad_mode",
-    "--pad-mode",
-    "MODE",
-    "What padding holds: ignore or zero. Default: zero for avg with numeric padding.",
-    WINDOWS,
-    PAD_MODES,
-)
-_declare("size", "--size", "SIZE", "Adaptive windows that give this size, such as 7x7.", WINDOWS)
-_declare("whole", "--global", "", "One window over each whole axis.", WINDOWS)
+Inputs = Annotated[list[str], argument("INPUT...", "Files, folders or patterns; - reads standard input.")]
+Output = Annotated[
+    str | None,
+    option("-o", "--output", metavar="PATH", text="A file, a folder (default: pooled/), or - to print or pipe."),
+]
+Like = Annotated[
+    str | None,
+    option(
+        "--like", metavar="NAME", text=f"Give a framework's numbers: {', '.join(DIALECTS)}.", values=tuple(DIALECTS)
+    ),
+]
 
-_declare(
-    "layout",
-    "--layout",
-    "AXES",
-    "The input's axes: NCHW, NHWC, HWC, DHW, TZCYX, channels_first...",
-    AXES,
-    layout.COMMON,
-)
-_declare("out_layout", "--out-layout", "AXES", "Transpose the result to these axes.", AXES, layout.COMMON)
-_declare("axes", "--axes", "AXES", "The axes to pool: --global --axes Z is a projection.", AXES)
+Kernel = Annotated[
+    str | None,
+    option(
+        "-k",
+        "--kernel",
+        metavar="SIZE",
+        text="The window: 3, or per axis as HxW or ZxHxW. Only three values pool a stack's Z.",
+    ),
+]
+Stride = Annotated[
+    str | None, option("-s", "--stride", metavar="SIZE", text="The step between windows. Default: the kernel.")
+]
+Padding = Annotated[
+    str | None,
+    option(
+        "-p",
+        "--padding",
+        metavar="PAD",
+        text="1, 1x2, 0:1x0:1 (before:after), valid, same or same-lower.",
+        values=("valid", "same", "same-lower"),
+    ),
+]
+Dilation = Annotated[
+    str | None, option("-d", "--dilation", metavar="SIZE", text="The step between a window's cells.", panel=WINDOWS)
+]
+Ceil = Annotated[bool, switch("--ceil", text="Keep a partial last window.", panel=WINDOWS)]
+PadMode = Annotated[
+    str | None,
+    option(
+        "--pad-mode",
+        metavar="MODE",
+        text="What padding holds: ignore or zero. Default: zero for avg with numeric padding.",
+        panel=WINDOWS,
+        values=PAD_MODES,
+    ),
+]
+Size = Annotated[
+    str | None,
+    option("--size", metavar="SIZE", text="Adaptive windows that give this size, such as 7x7.", panel=WINDOWS),
+]
+Whole = Annotated[bool, switch("--global", text="One window over each whole axis.", panel=WINDOWS)]
 
-_declare("divisor", "--divisor", "N", "Divide each sum by N, not by the count.", VALUES)
-_declare("norm", "--norm", "P", "The p of the norm; inf is allowed. Default: 2.", VALUES)
-_declare("indices", "--indices", "PATH", "Also write where each value came from (.npy, or a folder).", VALUES)
-_declare("dtype", "--dtype", "TYPE", "The result's type; float32 gives unrounded means.", VALUES, dtypes.NAMES)
-_declare("round", "--round", "RULE", "even (default), away, up, floor or trunc.", VALUES, ROUNDINGS)
-_declare("nan", "--nan", "RULE", "propagate (default) or ignore.", VALUES, NAN_RULES)
-_declare(
-    "nodata", "--nodata", "V", "Leave V out of every window. Default: a GeoTIFF's own; none turns that off.", VALUES
-)
-_declare(
-    "alpha",
-    "--alpha",
-    "RULE",
-    "weight colours by alpha (default for pictures), or pool it as a channel.",
-    VALUES,
-    ALPHA_RULES,
-)
-_declare("quant_scale", "--quant-scale", "S", "The scale of quantized integers.", VALUES)
-_declare("zero_point", "--zero-point", "Z", "Their zero point.", VALUES)
+Layout = Annotated[
+    str | None,
+    option(
+        "--layout",
+        metavar="AXES",
+        text="The input's axes: NCHW, NHWC, HWC, DHW, TZCYX, channels_first...",
+        panel=AXES,
+        values=layout.COMMON,
+    ),
+]
+OutLayout = Annotated[
+    str | None,
+    option(
+        "--out-layout", metavar="AXES", text="Transpose the result to these axes.", panel=AXES, values=layout.COMMON
+    ),
+]
+Axes = Annotated[
+    str | None,
+    option("--axes", metavar="AXES", text="The axes to pool: --global --axes Z is a projection.", panel=AXES),
+]
 
-_declare("boxes", "--boxes", "PATH", "A box file (CSV, .npy, JSON, COCO, YOLO, VOC) or a folder of label files.")
-_declare("box", "--box", "X1,Y1,X2,Y2", "One box. Repeat it for more.", many=True)
-_declare("roi_size", "--size", "SIZE", "Each result's height and width: 7, or 14x7.")
-_declare("box_format", "--box-format", "NAME", "xyxy (default), xywh, cxcywh or yolo.", None, BOX_FORMATS)
-_declare(
-    "method", "--method", "NAME", "align (default) interpolates; pool takes the max of whole pixels.", REGIONS, METHODS
-)
-_declare("reduce", "--reduce", "OP", "avg (default) or max of a bin's samples.", REGIONS, REDUCTIONS)
-_declare(
-    "spatial_scale", "--spatial-scale", "F", "Multiplies the boxes, as 0.25 for a map a quarter the size.", REGIONS
-)
-_declare("sampling_ratio", "--sampling-ratio", "N", "Samples per bin and axis. Default: 0, adaptive.", REGIONS)
-_declare(
-    "aligned",
-    "--aligned/--no-aligned",
-    "",
-    "Take coordinates as pixel edges, which crops of pictures want. Default: off.",
-    REGIONS,
-)
+Divisor = Annotated[
+    str | None, option("--divisor", metavar="N", text="Divide each sum by N, not by the count.", panel=VALUES)
+]
+Norm = Annotated[
+    str | None, option("--norm", metavar="P", text="The p of the norm; inf is allowed. Default: 2.", panel=VALUES)
+]
+Dtype = Annotated[
+    str | None,
+    option(
+        "--dtype",
+        metavar="TYPE",
+        text="The result's type; float32 gives unrounded means.",
+        panel=VALUES,
+        values=dtypes.NAMES,
+    ),
+]
+Rounding = Annotated[
+    str | None,
+    option("--round", metavar="RULE", text="even (default), away, up, floor or trunc.", panel=VALUES, values=ROUNDINGS),
+]
+Nan = Annotated[
+    str | None, option("--nan", metavar="RULE", text="propagate (default) or ignore.", panel=VALUES, values=NAN_RULES)
+]
+Nodata = Annotated[
+    str | None,
+    option(
+        "--nodata",
+        metavar="V",
+        text="Leave V out of every window. Default: the file's own; none turns that off.",
+        panel=VALUES,
+    ),
+]
+Alpha = Annotated[
+    str | None,
+    option(
+        "--alpha",
+        metavar="RULE",
+        text="weight colours by alpha (default for avg), or pool it as a channel.",
+        panel=VALUES,
+        values=ALPHA_RULES,
+    ),
+]
+QuantScale = Annotated[
+    str | None, option("--quant-scale", metavar="S", text="The scale of quantized integers.", panel=VALUES)
+]
+ZeroPoint = Annotated[str | None, option("--zero-point", metavar="Z", text="Their zero point.", panel=VALUES)]
 
-_declare(
-    "format",
-    "--format",
-    "NAME",
-    "The format in a folder or pipe: png, tif, npy, csv, zarr... Default: the input's, if lossless.",
-    FILES,
-    tuple(FORMATS),
-)
-_declare("quality", "--quality", "1-100", "For JPEG, AVIF and lossy WebP.", FILES)
-_declare("key", "--key", "NAME", "The array in an .npz or Zarr group, or the series of a TIFF.", FILES)
-_declare(
-    "palette",
-    "--palette",
-    "RULE",
-    "index pools a palette's indices (default for mode); expand, its colours.",
-    FILES,
-    ("index", "expand"),
-)
+FormatName = Annotated[
+    str | None,
+    option(
+        "--format",
+        metavar="NAME",
+        text="The format in a folder or pipe: png, tif, npy, csv, zarr... Default: the input's, if lossless.",
+        panel=FILES,
+        values=tuple(FORMATS),
+    ),
+]
+Quality = Annotated[
+    str | None, option("--quality", metavar="1-100", text="For JPEG, AVIF and lossy WebP.", panel=FILES)
+]
+Key = Annotated[
+    str | None,
+    option("--key", metavar="NAME", text="The array in an .npz or Zarr group, or the series of a TIFF.", panel=FILES),
+]
+Palette = Annotated[
+    str | None,
+    option(
+        "--palette",
+        metavar="RULE",
+        text="index pools a palette's indices (default for mode); expand, its colours.",
+        panel=FILES,
+        values=PALETTE_RULES,
+    ),
+]
 
-_declare("recursive", "-r --recursive", "", "Descend into subfolders.", BATCH)
-_declare(
-    "include", "--include", "GLOB", "Select a folder's files by pattern, not by suffix. Repeatable.", BATCH, many=True
-)
-_declare("overwrite", "--overwrite", "", "Replace results that exist in the folder.", BATCH)
-_declare("skip_existing", "--skip-existing", "", "Keep results that exist, and do the rest.", BATCH)
-_declare("dry_run", "--dry-run", "", "Report what would be done, and write nothing.", BATCH)
-_declare("jobs", "-j --jobs", "N", "Threads. Default: the usable cores.", BATCH)
-_declare("max_memory", "--max-memory", "SIZE", "The memory budget, such as 2GB. Default: half the machine's.", BATCH)
-_declare("cluster", "--cluster", "ADDRESS", "Run on a Dask scheduler, or start one with local.", BATCH, ("local",))
+Recursive = Annotated[bool, switch("-r", "--recursive", text="Descend into subfolders.", panel=BATCH)]
+Include = Annotated[
+    list[str] | None,
+    option(
+        "--include", metavar="GLOB", text="Select a folder's files by pattern, not by suffix. Repeatable.", panel=BATCH
+    ),
+]
+Overwrite = Annotated[bool, switch("--overwrite", text="Replace results that exist in the folder.", panel=BATCH)]
+SkipExisting = Annotated[bool, switch("--skip-existing", text="Keep results that exist, and do the rest.", panel=BATCH)]
+DryRun = Annotated[bool, switch("--dry-run", text="Report what would be done, and write nothing.", panel=BATCH)]
+Jobs = Annotated[
+    str | None, option("-j", "--jobs", metavar="N", text="Threads. Default: the usable cores.", panel=BATCH)
+]
+MaxMemory = Annotated[
+    str | None,
+    option(
+        "--max-memory", metavar="SIZE", text="The memory budget, such as 2GB. Default: half the machine's.", panel=BATCH
+    ),
+]
+Cluster = Annotated[
+    str | None,
+    option(
+        "--cluster",
+        metavar="ADDRESS",
+        text="Run on a Dask scheduler, or start one with local.",
+        panel=BATCH,
+        values=("local",),
+    ),
+]
 
-_declare("json", "--json", "", "Print JSON, one object a line.", REPORT)
-_declare("report", "--report", "FILE", "Save the records as .jsonl, .json or .csv.", REPORT)
-_declare("preview", "--preview", "FILE.png", "Draw the first input and its result side by side.", REPORT)
-_declare("quiet", "-q --quiet", "", "Print only warnings and errors.", REPORT)
-
-_declare("op", "--op", "OP", "The operation. Default: max.", None, OPS)
-_declare(
-    "layer",
-    "--layer",
-    "LAYER",
-    "One layer of a chain, such as 'conv k=7 s=2 p=3 c=64'. Repeat it.",
-    QUESTIONS,
-    many=True,
-)
-_declare("to", "--to", "SIZE", "List settings that give this size.", QUESTIONS)
-_declare("draw", "--draw", "", "Draw the windows, padding and dropped cells.", QUESTIONS)
-
-_declare("expected_op", "--op", "OP", "The operation that you expected.", None, OPS)
-_declare("rtol", "--rtol", "F", "Relative tolerance. Default: 1e-5 for float32, 0 for integers.")
-_declare("atol", "--atol", "F", "Absolute tolerance. Default: by the size of the data.")
-
-_declare("source", "--from --like", "NAME", f"The layer's framework: {', '.join(DIALECTS)}.", None, tuple(DIALECTS))
-_declare("target", "--to", "NAME", "torch, tensorflow or onnx.", None, ("torch", "tensorflow", "onnx"))
-_declare("shape", "--shape", "DIMS", "The input's shape in the source framework, where the code depends on it.")
+AsJson = Annotated[bool, switch("--json", text="Print JSON, one object a line.", panel=REPORT)]
+Report = Annotated[
+    str | None, option("--report", metavar="FILE", text="Save the records as .jsonl, .json or .csv.", panel=REPORT)
+]
+Preview = Annotated[
+    str | None,
+    option("--preview", metavar="FILE.png", text="Draw the first input and its result side by side.", panel=REPORT),
+]
+Quiet = Annotated[bool, switch("-q", "--quiet", text="Print only warnings and errors.", panel=REPORT)]

@@ -1,135 +1,129 @@
-"""The commands that write files: the poolings and `roi`."""
+"""Running a job from the command line: what all commands that write files share."""
 
 import shutil
 import sys
 import tempfile
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from ..engine import backend
+import typer
+
 from ..formats import catalog
-from ..geometry import notation, planner
+from ..formats.catalog import NPY, Holds
 from ..geometry.errors import PoolError, UsageError, listed
-from ..geometry.regions import BOX_FORMATS, RoiSettings
-from ..geometry.settings import Settings
-from ..jobs.batch import AnySettings, Batch, Outputs, plan_tasks
+from ..jobs.batch import Batch, plan_tasks
 from ..jobs.inputs import Selection
-from ..jobs.outputs import DEFAULT_FOLDER, Destination
-from ..jobs.tasks import Resources, Task
-from . import terminal
-from .common import Flags, given, read_options, threads
-from .reporting import REPORT_SUFFIXES, Reporter, left_out, save_report
-
-if TYPE_CHECKING:
-    from ..formats.boxes.library import BoxLibrary
+from ..jobs.outputs import DEFAULT_FOLDER, Destination, IfExists, Output, Pipe, Role
+from ..jobs.records import Record, Status
+from ..jobs.tasks import Job, Resources, Task
+from .show import terminal
+from .show.reporting import Reporter, left_out
+from .show.saving import REPORT_SUFFIXES, save_report
 
 
-def pool(op: str, flags: Flags) -> int:
-    settings = Settings.parse(op, whole=flags["whole"], **given(flags))
-    planner.check(settings)
-    return _run(settings, flags, _resources(flags, op))
+@dataclass(frozen=True, kw_only=True)
+class Call:
+    """The flags for inputs, outputs, batches and reports."""
 
+    inputs: Sequence[str]
+    output: str | None
+    format_name: str | None
+    recursive: bool
+    include: Sequence[str] | None
+    overwrite: bool
+    skip_existing: bool
+    cluster: str | None
+    as_json: bool
+    report: str | None
+    preview: str | None
+    quiet: bool
 
-def roi(op: str, flags: Flags) -> int:
-    from ..formats.boxes.library import BoxLibrary, typed_boxes
+    @property
+    def if_exists(self) -> IfExists:
+        if self.overwrite and self.skip_existing:
+            raise UsageError("--overwrite and --skip-existing cannot be combined")
+        if self.skip_existing:
+            return IfExists.KEEP
+        return IfExists.REPLACE if self.overwrite else IfExists.REFUSE
 
-    settings = RoiSettings.parse(**given(flags, RoiSettings) | {"size": flags["roi_size"], "aligned": flags["aligned"]})
-    if bool(flags["boxes"]) == bool(flags["box"]):
-        raise UsageError("roi takes its boxes from one of --boxes FILE and --box X1,Y1,X2,Y2")
-    box_format = flags["box_format"] and notation.choice("--box-format", flags["box_format"], BOX_FORMATS)
-    resources = _resources(flags, op)
-    source = Path(flags["boxes"]) if flags["boxes"] else typed_boxes(flags["box"], box_format)
-    return _run(settings, flags, resources, BoxLibrary(source, box_format, resources.read.budget))
+    @property
+    def is_piped(self) -> bool:
+        return self.output == "-"
 
-
-def _resources(flags: Flags, op: str) -> Resources:
-    backend.current()  # A wrong POOLCLI_ENGINE is a wrong call, not a failure of each file.
-    quality = flags["quality"] and notation.integer("--quality", flags["quality"], least=1)
-    if quality and quality > 100:
-        raise UsageError(f"--quality runs from 1 to 100, not to {quality}")
-    return Resources(read_options(flags, op), threads(flags), quality or None, flags["dry_run"])
-
-
-def _outputs(flags: Flags, scratch: Path) -> Outputs:
-    if flags["overwrite"] and flags["skip_existing"]:
-        raise UsageError("--overwrite and --skip-existing cannot be combined")
-    if flags["output"] == "-":
-        kind = catalog.named(flags["format"] or "npy")
-        if flags["json"]:
+    def destination(self, scratch: Path) -> Destination:
+        if not self.is_piped:
+            text = self.output or f"{DEFAULT_FOLDER}/"
+            return Destination.parse("-o", text, Role.RESULT, self.if_exists, self.format_name)
+        kind = catalog.named(self.format_name) if self.format_name else NPY
+        if self.as_json:
             raise UsageError("-o - and --json would both write to standard output", "save the record with --report")
-        if kind.name == "zarr" or (flags["format"] and sys.stdout.isatty() and kind.module != "matrix"):
+        if kind.is_store or (self.format_name and sys.stdout.isatty() and kind.holds is not Holds.MATRIX):
             raise UsageError(f"{kind.name} cannot be printed here", "write it to a file with -o")
-        destination = Destination(scratch / f"result.{kind.name}", False, kind)
-    else:
-        destination = Destination.parse("-o", flags["output"] or f"{DEFAULT_FOLDER}/", flags["format"])
-    extras = []
-    for name, suffixes in (("report", REPORT_SUFFIXES), ("preview", (".png",))):
-        if flags[name]:
-            if Path(flags[name]).suffix.lower() not in suffixes:
-                raise UsageError(f"--{name} writes {listed(suffixes)}, not {flags[name]}")
-            extras.append((Path(flags[name]), f"--{name}"))
-    if flags.get("indices") == "-":
-        raise UsageError("--indices takes a file or a folder")
-    indices = Destination.parse("--indices", flags["indices"]) if flags.get("indices") else None
-    return Outputs(
-        destination, indices, "skip" if flags["skip_existing"] else "overwrite" if flags["overwrite"] else None, extras
-    )
+        return Pipe("-o", scratch / f"result.{kind.name}", False, kind, Role.RESULT, self.if_exists)
 
 
-def _run(settings: AnySettings, flags: Flags, resources: Resources, library: "BoxLibrary | None" = None) -> int:
-    piped = flags["output"] == "-"
+def _extra(flag: str, text: str | None, role: Role, suffixes: Sequence[str]) -> Output | None:
+    if not text:
+        return None
+    if Path(text).suffix.lower() not in suffixes:
+        raise UsageError(f"{flag} writes {listed(suffixes)}, not {text}")
+    return Output.at(Path(text), None, role, IfExists.REPLACE)
+
+
+def run(call: Call, resources: Resources, job_for: Callable[[Destination], Job]) -> None:
+    """Run the job that writes to the call's destination, and exit with status 1 if any input fails."""
+    report = _extra("--report", call.report, Role.REPORT, REPORT_SUFFIXES)
+    preview = _extra("--preview", call.preview, Role.PREVIEW, (".png",))
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="poolcli-")))
-        outputs = _outputs(flags, scratch)
-        avoid = [place.path for place in (outputs.destination, outputs.indices) if place and place.is_folder]
-        selection = Selection(flags["recursive"], flags["include"] or (), avoid).gather(flags["inputs"], scratch)
+        job = job_for(call.destination(scratch))
+        folders = [place.label for place in job.destinations if place.is_folder]
+        selection = Selection(call.recursive, call.include or (), folders).gather(call.inputs, scratch, resources.read)
         if not selection.inputs:
-            raise PoolError(f"no input was found in {listed(flags['inputs'], 'and')}", *left_out(selection))
-        tasks = plan_tasks(selection, outputs, library)
-        if piped and len(tasks[0].written) > 1 + bool(tasks[0].indices):
-            raise UsageError(
-                f"-o - takes one result, but {tasks[0].kind.name} needs a file for each box", "use --format npy"
-            )
+            raise PoolError(f"no input was found in {listed(call.inputs, 'and')}", *left_out(selection))
+        tasks = plan_tasks(job, selection.inputs, [extra for extra in (report, preview) if extra])
         cluster = None
-        if flags["cluster"] and not resources.dry_run:
+        if call.cluster and not resources.dry_run:
             from ..jobs.cluster import connect
 
-            cluster = stack.enter_context(connect(flags["cluster"], resources.threads))
+            cluster = stack.enter_context(connect(call.cluster, resources.threads))
             cluster.require_ready(tasks[0].input.path)
 
-        reporter = Reporter(selection, sys.stderr if piped else sys.stdout, flags["json"], flags["quiet"], piped)
+        reporter = Reporter(selection, sys.stderr if call.is_piped else sys.stdout, call.as_json, call.quiet)
         try:
             with reporter.progress():
-                Batch(tasks, settings, resources, reporter.add, reporter.advance).run(cluster)
+                Batch(tasks, resources, reporter.add, reporter.advance).run(cluster)
         except KeyboardInterrupt:
             terminal.error("interrupted\nfinished files are whole; --skip-existing does the rest")
             raise
         finally:
-            if flags["report"]:
-                save_report(Path(flags["report"]), reporter.records)
+            if report:
+                save_report(report, reporter.records)
         reporter.summarize()
-        done = [
-            (task, record)
-            for task, record in zip(tasks, reporter.records, strict=True)
-            if record["status"] == "ok" and task.written
-        ]
-        if done and flags["preview"]:
-            from .preview import save_preview
-
-            save_preview(Path(flags["preview"]), *done[0], resources.read)
-        if done and piped:
-            _send(done[0][0], done[0][1]["output_layout"])
-    return int(any(record["status"] == "failed" for record in reporter.records))
+        for task, record in zip(tasks, reporter.records, strict=True):
+            if record.status is Status.OK and task.outputs:
+                _show_first_result(task, record, preview, resources, call.is_piped)
+                break
+    if any(record.status is Status.FAILED for record in reporter.records):
+        raise typer.Exit(1)
 
 
-def _send(task: Task, layout: str) -> None:
-    if sys.stdout.isatty() and task.kind.name == "npy":
-        from .values import print_values
+def _show_first_result(task: Task, record: Record, preview: Output | None, resources: Resources, piped: bool) -> None:
+    if preview:
+        from .show.preview import save_preview
 
-        print_values(task.output, layout)
+        save_preview(preview, task, record, resources.read)
+    if not piped:
+        return
+    result = task.outputs[0]
+    if sys.stdout.isatty() and result.kind is NPY and record.facts:
+        from .show.values import print_values
+
+        print_values(result.path, record.facts.output_layout)
         return
     sys.stdout.flush()
-    with task.output.open("rb") as result:
-        shutil.copyfileobj(result, sys.stdout.buffer)
+    with result.path.open("rb") as file:
+        shutil.copyfileobj(file, sys.stdout.buffer)
     sys.stdout.buffer.flush()

@@ -10,10 +10,11 @@ from ..geometry.tiles import Tile
 from ..geometry.windows import Windows
 from .portable import Kernels
 from .sampling import AxisTaps
-from .taps import NOTHING_MISSING, Array, DType, Missing, most_taps
+from .taps import NOTHING_MISSING, Array, DType, Fold, Missing, most_taps
 
 # Beyond this many taps, sorting each window alone beats a sorting network across windows.
 _LARGEST_STACK = 1024
+_LARGE_PIXEL = 256  # Bytes.
 _ROI_DTYPES = ("uint8", "uint16", "float32", "float64")
 
 
@@ -33,9 +34,18 @@ def _axes(tile: Tile, counted: str = "real") -> list[tuple[int, ...]]:
     ]
 
 
-def _rows(slab: Array) -> Array:
-    """The kernels take any strides, but vectorise only along contiguous rows."""
-    return slab if slab.strides[-1] == slab.itemsize else np.ascontiguousarray(slab)
+def _rows(slab: Array, tile: Tile) -> Array:
+    """The kernels take any strides, but are slow unless small pixels lie side by side along the last pooled axis."""
+    if slab.flags.c_contiguous:
+        return slab
+    pixel = slab.itemsize
+    for size, step, w in zip(slab.shape[::-1], slab.strides[::-1], tile.windows[::-1], strict=True):
+        if size > 1 and step != pixel:
+            return np.ascontiguousarray(slab)
+        pixel *= size
+        if pixel >= _LARGE_PIXEL or (size > 1 and not w.is_identity):
+            break
+    return slab
 
 
 def _stackable(slab: Array, tile: Tile) -> bool:
@@ -51,7 +61,7 @@ class CompiledKernels(Kernels):
 
     def fold(
         self,
-        op: str,
+        fold: Fold,
         slab: Array,
         tile: Tile,
         dtype: DType,
@@ -59,31 +69,37 @@ class CompiledKernels(Kernels):
         out: Array | None = None,
     ) -> Array:
         if not _covers(slab) or dtype.char == "g" or not slab.size:
-            return super().fold(op, slab, tile, dtype, missing, out)
+            return super().fold(fold, slab, tile, dtype, missing, out)
         out = np.empty(tile.shape, dtype) if out is None else out
-        if self._native.fold(op, _rows(slab), out, _axes(tile), *missing):
+        if self._native.fold(fold.value, _rows(slab, tile), out, _axes(tile), *missing):
             raise FloatingPointError
         return out
 
     def average(self, slab: Array, tile: Tile, counted: str, dtype: DType, small: bool, out: Array) -> bool:
         if not _covers(slab) or not slab.size:
             return False
-        return not self._native.average(_rows(slab), out, _axes(tile, counted), np.empty(1, dtype), small)
+        return not self._native.average(_rows(slab, tile), out, _axes(tile, counted), np.empty(1, dtype), small)
 
-    def locate(self, op: str, slab: Array, tile: Tile, missing: Missing) -> tuple[Array, Array]:
+    def locate(self, fold: Fold, slab: Array, tile: Tile, missing: Missing) -> tuple[Array, Array]:
         if not _stackable(slab, tile):
-            return super().locate(op, slab, tile, missing)
+            return super().locate(fold, slab, tile, missing)
         values, places = np.empty(tile.shape, slab.dtype), np.empty(tile.shape, np.int32)
-        self._native.select(op, _rows(slab), values, places, _axes(tile), *missing, 0)
+        self._native.select(fold.value, _rows(slab, tile), values, places, _axes(tile), *missing, 0)
         return values, places
 
-    def rank(self, op: str, slab: Array, tile: Tile, missing: Missing, out: Array | None = None) -> tuple[Array, Array]:
+    def middles(self, slab: Array, tile: Tile, missing: Missing) -> tuple[Array, Array]:
         if not _stackable(slab, tile):
-            return super().rank(op, slab, tile, missing, out)
-        lows = np.empty(tile.shape, slab.dtype) if out is None else out
-        highs = np.empty_like(lows) if op == "median" else lows
-        self._native.select(op, _rows(slab), lows, highs, _axes(tile), *missing, missing.blank)
+            return super().middles(slab, tile, missing)
+        lows, highs = np.empty(tile.shape, slab.dtype), np.empty(tile.shape, slab.dtype)
+        self._native.select("median", _rows(slab, tile), lows, highs, _axes(tile), *missing, missing.blank)
         return lows, highs
+
+    def modes(self, slab: Array, tile: Tile, missing: Missing, out: Array | None = None) -> Array:
+        if not _stackable(slab, tile):
+            return super().modes(slab, tile, missing, out)
+        out = np.empty(tile.shape, slab.dtype) if out is None else out
+        self._native.select("mode", _rows(slab, tile), out, out, _axes(tile), *missing, missing.blank)
+        return out
 
     def regions(
         self, rule: str, slab: Array, out: Array, boxes: Array, rows: AxisTaps, columns: AxisTaps, top: int, left: int

@@ -94,8 +94,11 @@ def pool_parts(reducer: Reducer, tile: Tile, parts: Sequence[Tile], read: Read, 
 
 def _fold_parts(reducer: Reducer, tile: Tile, parts: Sequence[Tile], read: Read, jobs: int, out: Result) -> None:
     def fold(part: Tile) -> State:
+        # A reducer's temporaries can be many times its slab, so it gets a block at a time.
+        slab, blocks = read(part.inputs), tiles.parts(reducer.plan, part, BLOCK_BYTES // reducer.dtype.itemsize)
+        slabs = (reducer.prepare(slab[tiles.within(block.inputs, part.inputs)]) for block in blocks)
         with np.errstate(all="ignore"):
-            return reducer.fold(reducer.prepare(read(part.inputs)), part)
+            return reduce(reducer.merge, map(reducer.fold, slabs, blocks))
 
     # States are merged in a fixed order, so that a float sum is the same in every run.
     wave = jobs * _BLOCKS_PER_THREAD if tiles.cells(tile.outputs) < BLOCK_BYTES // 64 else jobs

@@ -2,17 +2,18 @@
 
 import math
 from collections.abc import Iterator
+from typing import Literal
 
 import numpy as np
 
 from ..geometry.tiles import Region, Tile, cut, within
 from ..geometry.windows import Windows
 from .sampling import AxisTaps
-from .taps import NOTHING_MISSING, Array, DType, Missing, along, clipped, identity, most_taps
+from .taps import NOTHING_MISSING, Array, DType, Fold, Missing, along, clipped, most_taps
 
-_UFUNCS: dict[str, np.ufunc] = {"max": np.maximum, "min": np.minimum, "sum": np.add, "count": np.add}
 _GATHERED_CELLS = 1 << 19  # Windows are laid side by side only this many cells at a time.
 _FEW_TAPS = 12
+_MANY_TAPS = 1 << 12
 
 
 class Kernels:
@@ -22,16 +23,16 @@ class Kernels:
 
     def fold(
         self,
-        op: str,
+        fold: Fold,
         slab: Array,
         tile: Tile,
         dtype: DType,
         missing: Missing = NOTHING_MISSING,
         out: Array | None = None,
     ) -> Array:
-        """The `max`, `min`, `sum` or `count` of each window's cells, kept in `dtype`."""
-        empty = identity(op, dtype)
-        if op == "count":
+        """Each window's cells combined, in `dtype`."""
+        empty = fold.identity(dtype)
+        if fold is Fold.COUNT:
             slab = ~missing.mask(slab)
         elif missing:
             slab = np.where(missing.mask(slab), slab.dtype.type(empty), slab)
@@ -39,7 +40,7 @@ class Kernels:
         with np.errstate(over="raise", invalid="ignore"):
             for axis, (w, outputs, inputs) in enumerate(tile.axes()):
                 if not w.is_identity:
-                    lines = _fold_axis(_UFUNCS[op], values.swapaxes(0, axis), w, outputs, inputs, dtype, empty)
+                    lines = _fold_axis(fold.ufunc, values.swapaxes(0, axis), w, outputs, inputs, dtype, empty)
                     values = lines.swapaxes(0, axis)
         if out is None:
             return values.astype(dtype, copy=values is slab)
@@ -50,13 +51,13 @@ class Kernels:
         """Sum in `dtype` and divide in one step, if these kernels can. Integers round half to even."""
         return False
 
-    def locate(self, op: str, slab: Array, tile: Tile, missing: Missing) -> tuple[Array, Array]:
-        """Each window's `max` or `min` and its tap: the first of equals, the last NaN, or -1 if it has none."""
+    def locate(self, fold: Fold, slab: Array, tile: Tile, missing: Missing) -> tuple[Array, Array]:
+        """Each window's extreme and its tap: the first of equals, the last NaN, or -1 if it has none."""
         values, places = np.empty(tile.shape, slab.dtype), np.empty(tile.shape, np.int64)
-        worst = slab.dtype.type(identity(op, slab.dtype))
+        worst = slab.dtype.type(fold.identity(slab.dtype))
         for region, cells, kept in _stacks(slab, tile, missing):
             cells = cells if kept is None else np.where(kept, cells, worst)
-            best = _UFUNCS[op].reduce(cells, axis=-1, keepdims=True)
+            best = fold.ufunc.reduce(cells, axis=-1, keepdims=True)
             hits = cells == best if kept is None else (cells == best) & kept
             place = np.where(hits.any(-1), hits.argmax(-1), -1)
             if (spoiled := best[..., 0] != best[..., 0]).any():
@@ -64,26 +65,25 @@ class Kernels:
             values[region], places[region] = best[..., 0], place
         return values, places
 
-    def rank(self, op: str, slab: Array, tile: Tile, missing: Missing, out: Array | None = None) -> tuple[Array, Array]:
-        """Each window's two middle cells for `median`, or its `mode` twice. One with no cell gives a blank.
-
-        The first result goes to `out`, which must be contiguous.
-        """
-        lows, highs = np.empty(tile.shape, slab.dtype) if out is None else out, np.empty(tile.shape, slab.dtype)
-        last = slab.dtype.type(identity("min", slab.dtype))
+    def middles(self, slab: Array, tile: Tile, missing: Missing) -> tuple[Array, Array]:
+        """Each window's two middle cells. One with no cell gives a blank."""
+        lows, highs = np.empty(tile.shape, slab.dtype), np.empty(tile.shape, slab.dtype)
         for region, cells, kept in _stacks(slab, tile, missing):
-            if op == "median" and kept is None and cells.itemsize > 1:
+            if kept is None and cells.itemsize > 1:
                 lows[region], highs[region] = _middles(cells)
                 continue
-            count = np.full((*cells.shape[:-1], 1), cells.shape[-1]) if kept is None else kept.sum(-1, keepdims=True)
-            radix = cells.itemsize == 1 and cells.shape[-1] > 64
-            cells = np.sort(cells if kept is None else np.where(kept, cells, last), kind="stable" if radix else None)
-            places = ((count - 1) // 2, count // 2) if op == "median" else (_longest_run(cells, count),) * 2
-            for result, place in zip((lows, highs), places, strict=True):
-                value = np.where(count, np.take_along_axis(cells, place, -1), slab.dtype.type(missing.blank))[..., 0]
-                # NaN sorts last.
-                result[region] = np.where(cells[..., -1] != cells[..., -1], cells[..., -1], value)
+            cells, count = _sorted(cells, kept)
+            lows[region] = _taken(cells, count, (count - 1) // 2, missing)
+            highs[region] = _taken(cells, count, count // 2, missing)
         return lows, highs
+
+    def modes(self, slab: Array, tile: Tile, missing: Missing, out: Array | None = None) -> Array:
+        """Each window's most frequent cell, or a blank if it has none. `out` must be contiguous."""
+        out = np.empty(tile.shape, slab.dtype) if out is None else out
+        for region, cells, kept in _stacks(slab, tile, missing):
+            cells, count = _sorted(cells, kept)
+            out[region] = _taken(cells, count, _longest_run(cells, count), missing)
+        return out
 
     def regions(
         self, rule: str, slab: Array, out: Array, boxes: Array, rows: AxisTaps, columns: AxisTaps, top: int, left: int
@@ -187,6 +187,21 @@ def _stacks(slab: Array, tile: Tile, missing: Missing) -> Iterator[tuple[Region,
         yield within(outputs, tile.outputs), cells.transpose(order).reshape(shape), kept
 
 
+def _sorted(cells: Array, kept: Array | None) -> tuple[Array, Array]:
+    """Each window's cells in order, with those that count first, and how many those are."""
+    # For bytes, a stable sort is a radix sort.
+    kind: Literal["stable"] | None = "stable" if cells.itemsize == 1 and cells.shape[-1] > 64 else None
+    if kept is None:
+        return np.sort(cells, kind=kind), np.full((*cells.shape[:-1], 1), cells.shape[-1])
+    last = cells.dtype.type(Fold.MIN.identity(cells.dtype))
+    return np.sort(np.where(kept, cells, last), kind=kind), kept.sum(-1, keepdims=True)
+
+
+def _taken(cells: Array, count: Array, place: Array, missing: Missing) -> Array:
+    value = np.where(count, np.take_along_axis(cells, place, -1), cells.dtype.type(missing.blank))[..., 0]
+    return np.where(cells[..., -1] != cells[..., -1], cells[..., -1], value)  # NaN sorts last.
+
+
 def _middles(cells: Array) -> tuple[Array, Array]:
     """Without sorting all of them."""
     count = cells.shape[-1]
@@ -198,6 +213,13 @@ def _middles(cells: Array) -> tuple[Array, Array]:
 
 def _longest_run(cells: Array, count: Array) -> Array:
     """A place in the first longest run among the first `count` of the sorted cells."""
+    if cells.shape[-1] > _MANY_TAPS:  # One window at a time needs no large temporaries.
+        places = np.empty(count.shape, np.int64)
+        for window in np.ndindex(count.shape[:-1]):
+            row = cells[window][: count[window].item()]
+            starts = np.flatnonzero(np.concatenate([[True], row[1:] != row[:-1], [True]]))
+            places[window] = starts[np.diff(starts).argmax()]
+        return places
     place = np.arange(cells.shape[-1], dtype=np.min_scalar_type(cells.shape[-1]))
     start = np.zeros(cells.shape, place.dtype)
     np.multiply(cells[..., 1:] != cells[..., :-1], place[1:], out=start[..., 1:])
@@ -213,9 +235,10 @@ def _pool_box(rule: str, slab: Array, dtype: DType, ys: _BoxTaps, xs: _BoxTaps) 
     (y_starts, y_cells, y_weights), (x_starts, x_cells, x_weights) = ys, xs
     left, together = x_cells.min(), 2 if rule == "sample" else 1
     slab, x_cells, x_weights = slab[:, :, left : x_cells.max() + 1], x_cells - left, x_weights.astype(dtype)
-    fold = np.add if rule == "mean" else np.maximum
+    how = Fold.SUM if rule == "mean" else Fold.MAX
+    fold = how.ufunc
     width = len(x_cells) if rule in ("term", "sample") else slab.shape[2]
-    lines = np.full((len(slab), len(y_starts) - 1, width // together), identity(fold.__name__[:3], dtype), dtype)
+    lines = np.full((len(slab), len(y_starts) - 1, width // together), how.identity(dtype), dtype)
     step = max(_GATHERED_CELLS // (len(slab) * width) // 2, 1) * 2
     for row in range(len(y_starts) - 1):
         for start in range(y_starts[row], y_starts[row + 1], step):

@@ -14,7 +14,7 @@ from .arithmetic import convert, fill_value
 from .cells import as_numbers, working_dtype
 from .pooling import Read
 from .sampling import axis_taps, by_row, samples_per_box
-from .taps import Array, Missing, identity
+from .taps import Array, Fold, Missing
 from .threads import run_all
 
 _SAMPLES_AT_ONCE = 1 << 20  # Bounds the tables.
@@ -152,7 +152,7 @@ class _Cropper:
 
         if blank is not None:
             gone = self.missing.mask(slab)
-            self._pool(np.where(gone, identity("max", self.dtype) if self.rule == "pool" else 0, slab), group, crops)
+            self._pool(np.where(gone, Fold.MAX.identity(self.dtype) if self.rule == "pool" else 0, slab), group, crops)
             if self.rule in ("term", "sample"):
                 blank[group] = pooled(gone) > 0
             else:

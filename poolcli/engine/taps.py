@@ -1,6 +1,7 @@
 """A tile's windows as arrays, and what the kernels share: identities and missing cells."""
 
 import math
+from enum import Enum
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -45,13 +46,28 @@ class Missing(NamedTuple):
 NOTHING_MISSING = Missing()
 
 
-def identity(op: str, dtype: DType) -> float:
-    """The result of a window with no cells."""
-    if op not in ("max", "min"):
-        return 0
-    if dtype.kind == "f":
-        return -math.inf if op == "max" else math.inf
-    return int(np.iinfo(dtype).min if op == "max" else np.iinfo(dtype).max)
+class Fold(Enum):
+    """The ways in which kernels combine cells. Each value is the name that the compiled ones know."""
+
+    MAX = "max"
+    MIN = "min"
+    SUM = "sum"
+    COUNT = "count"
+
+    @property
+    def ufunc(self) -> np.ufunc:
+        return _UFUNCS[self]
+
+    def identity(self, dtype: DType) -> float:
+        """The result of a window with no cells."""
+        if self.ufunc is np.add:
+            return 0
+        if dtype.kind == "f":
+            return -math.inf if self is Fold.MAX else math.inf
+        return int(np.iinfo(dtype).min if self is Fold.MAX else np.iinfo(dtype).max)
+
+
+_UFUNCS: dict[Fold, np.ufunc] = {Fold.MAX: np.maximum, Fold.MIN: np.minimum, Fold.SUM: np.add, Fold.COUNT: np.add}
 
 
 def clipped(w: Windows, outputs: slice, low: int, high: int) -> tuple[Array, Array]:

@@ -2,11 +2,12 @@
 
 import os
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cache
 from typing import TYPE_CHECKING, TypeVar
 
 if TYPE_CHECKING:
-    from concurrent.futures import ThreadPoolExecutor
+    from concurrent.futures import Future, ThreadPoolExecutor
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
@@ -53,7 +54,11 @@ def run_all(
                 waiting.clear()
                 raise
 
-    helpers = [_helpers(os.getpid()).submit(work) for _ in range(min(jobs, len(items), _MOST_HELPERS) - 1)]
+    helpers: list[Future[None]] = []
+    # Python starts no helpers once the main thread has ended. The caller then does all the work.
+    with suppress(RuntimeError):
+        for _ in range(min(jobs, len(items), _MOST_HELPERS) - 1):
+            helpers.append(_helpers(os.getpid()).submit(work))
     try:
         work()
         for helper in helpers:

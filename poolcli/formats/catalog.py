@@ -1,41 +1,144 @@
-"""The formats by name and suffix. It imports none of them, so the command line can use it at once."""
+"""The formats: how each is recognised, and what it can hold.
 
-from pathlib import Path
-from typing import NamedTuple
+A format's module is imported when it is first used, so the command line can read this table at once.
+"""
+
+from collections.abc import Callable
+from enum import Enum, auto
+from pathlib import Path, PurePath
+from typing import TYPE_CHECKING, NamedTuple
 
 from ..geometry.notation import choice
+
+if TYPE_CHECKING:
+    from .protocol import Codec
+
+
+class Holds(Enum):
+    ARRAYS = auto()  # Of any shape and dtype.
+    PLANES = auto()  # Of any dtype, on any number of leading axes.
+    PIXELS = auto()  # Within the limits of a picture format.
+    MATRIX = auto()
+
+
+class Pixels(NamedTuple):
+    """The limits of a picture format."""
+
+    dtypes: tuple[str, ...]
+    channels: tuple[int, ...]
+    animated: bool = False
+    longest_side: int = 2**31 - 1
+    cmyk: bool = False  # Whether four channels are inks, and not RGBA.
 
 
 class Format(NamedTuple):
     name: str  # Also its usual suffix.
-    module: str
+    title: str
+    codec: Callable[[], "Codec"]
+    signature: bytes | None  # A pattern for the start of its files.
+    holds: Holds
+    pixels: Pixels | None = None
     aliases: tuple[str, ...] = ()
-    picture: bool = True
     lossy: bool = False
+    stand_in: str | None = None  # The format that its results take in a folder, if it might not hold them exactly.
+    is_store: bool = False  # It is a folder, not a file.
 
 
-FORMATS = {
-    row.name: row
-    for row in (
-        Format("png", "png", ("apng",)),
-        Format("tif", "tiff", ("tiff", "btf", "tf8")),
-        Format("npy", "npy", picture=False),
-        Format("npz", "npz", picture=False),
-        Format("zarr", "zarr_store", picture=False),
-        Format("csv", "matrix", picture=False),
-        Format("tsv", "matrix", picture=False),
-        Format("txt", "matrix", picture=False),
-        Format("jpg", "pillow", ("jpeg", "jpe", "jfif", "mpo"), lossy=True),
-        Format("webp", "pillow"),
-        Format("avif", "pillow", lossy=True),
-        Format("gif", "pillow"),
-        Format("bmp", "pillow"),
-        Format("pgm", "pnm"),
-        Format("ppm", "pnm"),
-        Format("pnm", "pnm", ("pbm",)),
-    )
-}
-_BY_SUFFIX = {suffix: row for row in FORMATS.values() for suffix in (row.name, *row.aliases)}
+def _png() -> "Codec":
+    from . import png
+
+    return png
+
+
+def _tiff() -> "Codec":
+    from . import tiff
+
+    return tiff
+
+
+def _npy() -> "Codec":
+    from . import npy
+
+    return npy
+
+
+def _npz() -> "Codec":
+    from . import npz
+
+    return npz
+
+
+def _zarr() -> "Codec":
+    from . import zarr_store
+
+    return zarr_store
+
+
+def _matrix() -> "Codec":
+    from . import matrix
+
+    return matrix
+
+
+def _pillow() -> "Codec":
+    from . import pillow
+
+    return pillow
+
+
+def _pnm() -> "Codec":
+    from . import pnm
+
+    return pnm
+
+
+_BYTES, _DEEP = ("uint8",), ("uint8", "uint16")
+_ANY = (1, 2, 3, 4)
+
+NPY = Format("npy", "NPY", _npy, rb"\x93NUMPY", Holds.ARRAYS)
+ZARR = Format("zarr", "Zarr", _zarr, None, Holds.ARRAYS, is_store=True)
+CSV = Format("csv", "CSV", _matrix, None, Holds.MATRIX)
+_ROWS = (
+    Format("png", "PNG", _png, rb"\x89PNG", Holds.PIXELS, Pixels(_DEEP, _ANY, animated=True), ("apng",)),
+    Format("tif", "TIFF", _tiff, rb"II[*+]\x00|MM\x00[*+]", Holds.PLANES, aliases=("tiff", "btf", "tf8")),
+    NPY,
+    Format("npz", "NPZ", _npz, rb"PK\x03\x04|PK\x05\x06", Holds.ARRAYS),
+    ZARR,
+    CSV,
+    Format("tsv", "TSV", _matrix, None, Holds.MATRIX),
+    Format("txt", "TXT", _matrix, None, Holds.MATRIX),
+    Format(
+        "jpg",
+        "JPEG",
+        _pillow,
+        rb"\xff\xd8\xff",
+        Holds.PIXELS,
+        Pixels(_BYTES, (1, 3, 4), longest_side=65500, cmyk=True),
+        aliases=("jpeg", "jpe", "jfif", "mpo"),
+        lossy=True,
+        stand_in="png",
+    ),
+    Format("webp", "WebP", _pillow, rb"RIFF....WEBP", Holds.PIXELS, Pixels(_BYTES, _ANY, True, 16383), stand_in="png"),
+    Format(
+        "avif",
+        "AVIF",
+        _pillow,
+        rb"....ftyp(....){0,8}avi[fs]",
+        Holds.PIXELS,
+        Pixels(_BYTES, _ANY, longest_side=16384),
+        lossy=True,
+        stand_in="png",
+    ),
+    Format("gif", "GIF", _pillow, rb"GIF8[79]a", Holds.PIXELS, Pixels(_BYTES, _ANY, True, 65535), stand_in="png"),
+    Format(
+        "bmp", "BMP", _pillow, rb"BM.{12}[\x0c\x28\x34\x38\x40\x6c\x7c]\0\0\0", Holds.PIXELS, Pixels(_BYTES, (1, 3))
+    ),
+    Format("pgm", "PGM", _pnm, None, Holds.PIXELS, Pixels(_DEEP, (1,))),
+    Format("ppm", "PPM", _pnm, None, Holds.PIXELS, Pixels(_DEEP, (3,))),
+    Format("pnm", "PNM", _pnm, rb"P[1-6](\s|#[^\n]*\n)+(\d|#)", Holds.PIXELS, Pixels(_DEEP, (1, 3)), ("pbm",)),
+)
+FORMATS = {row.name: row for row in _ROWS}
+_BY_SUFFIX = {suffix: row for row in _ROWS for suffix in (row.name, *row.aliases)}
 ZARR_MARKS = ("zarr.json", ".zarray", ".zgroup")
 
 
@@ -44,15 +147,15 @@ def named(name: str) -> Format:
     return _BY_SUFFIX.get(word) or FORMATS[choice("--format", word, tuple(FORMATS))]
 
 
-def by_suffix(path: Path) -> Format | None:
+def by_suffix(path: PurePath) -> Format | None:
     return _BY_SUFFIX.get(path.suffix[1:].lower())
 
 
 def is_selected(path: Path) -> bool:
     """Whether a file in a folder counts as an input. Text files there are mostly labels and notes."""
     found = by_suffix(path)
-    return found is not None and found.module != "matrix"
+    return found is not None and found.holds is not Holds.MATRIX
 
 
-def is_zarr(path: Path) -> bool:
+def is_store(path: Path) -> bool:
     return any((path / mark).is_file() for mark in ZARR_MARKS)

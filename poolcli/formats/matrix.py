@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,11 +12,17 @@ from ..geometry.layout import roles
 from ..geometry.notation import show_shape
 from ..geometry.tiles import whole
 from . import table
-from .model import Array, Decoded, Header, Readable, ReadOptions, Source, require_memory
+from .catalog import Format
+from .model import Array, Header, require_memory
+from .protocol import Readable, ReadOptions, Sink, Source, WriteOptions, one_file
+from .reading import Decoded
 from .table import Row, counts_up, is_number
+from .writing import Gathering
 
 _MEMORY_PER_BYTE = 20
 _SEPARATORS = {"csv": ",", "tsv": "\t", "txt": " "}
+
+survey = one_file
 
 
 def open_source(path: Path, options: ReadOptions) -> Source:
@@ -74,16 +81,16 @@ def _as_array(numbers: list[list[int | float]]) -> Array:
     return np.array(numbers, np.int64 if high < 2**63 else np.uint64)
 
 
-def check(header: Header, name: str) -> tuple[str, ...]:
+def sink_for(kind: Format, header: Header, options: WriteOptions) -> Sink:
     if sum(size > 1 for size in header.shape) > 2:
         raise PoolError(
-            f"{name.upper()} holds one matrix, but the result is {show_shape(header.shape)} ({header.axes})",
+            f"{kind.title} holds one matrix, but the result is {show_shape(header.shape)} ({header.axes})",
             "use .npy or .tif (--format npy)",
         )
-    return ()
+    return Gathering(header, partial(_write, header, _SEPARATORS[kind.name]))
 
 
-def write(path: Path, values: Readable, header: Header, name: str, quality: int | None) -> None:
+def _write(header: Header, separator: str, path: Path, values: Readable) -> None:
     array = values.read(whole(header.shape))
     long = [size for size in array.shape if size > 1]
     # A lone column stays one.
@@ -92,4 +99,4 @@ def write(path: Path, values: Readable, header: Header, name: str, quality: int 
     with path.open("w", newline="") as file:
         for row in matrix.astype(np.uint8) if matrix.dtype == np.bool_ else matrix:
             # Each float has the fewest digits that give it back.
-            file.write(_SEPARATORS[name].join(row.astype(str)) + "\n")
+            file.write(separator.join(row.astype(str)) + "\n")

@@ -1,5 +1,6 @@
 """What a file says about its values and their place in the world, and how pooling changes that."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -11,12 +12,18 @@ from . import georeference
 # For each axis of a result: the size of its cells and the edge of the first, in cells of the input.
 Grid = Sequence[tuple[float, float]]
 UNCHANGED = (1.0, 0.0)
+_CONTRAST = ("min", "max", "Ranges", "omero")
 
 
 class Resolution(NamedTuple):
     x: float
     y: float
     unit: str | None  # Pixels per "inch" or "cm". With None, only the ratio counts.
+
+    @classmethod
+    def of(cls, x: float, y: float, unit: str | None) -> "Resolution | None":
+        """Writers that know no resolution put 0 or 0/0."""
+        return cls(float(x), float(y), unit) if 0 < x < math.inf and 0 < y < math.inf else None
 
     @property
     def dpi(self) -> tuple[float, float] | None:
@@ -89,7 +96,7 @@ class Metadata:
 
     def rescaled(self) -> "Metadata":
         """The metadata of a result whose values are on another scale, such as a sum."""
-        display = {key: value for key, value in self.display.items() if key not in ("min", "max", "Ranges", "omero")}
+        display = {key: value for key, value in self.display.items() if key not in _CONTRAST}
         return replace(self, palette=None, maxval=None, display=display, geo=georeference.without_offset(self.geo))
 
     def with_nodata(self, used: float | None, dtype: str) -> "Metadata":

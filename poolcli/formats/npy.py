@@ -1,16 +1,19 @@
 """NumPy's .npy."""
 
-import errno
-import os
-import sys
+import io
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
 from numpy.lib import format as npy_format
 
-from .model import Header, ReadOptions, Source, damaged, require_numbers
+from .catalog import Format
+from .model import Header, require_numbers
+from .protocol import Canvas, ReadOptions, Sink, Source, WriteOptions, one_file
 from .raw import RawArray, RawSource
+from .reading import damaged
+
+survey = one_file
 
 
 def read_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
@@ -30,24 +33,23 @@ def open_source(path: Path, options: ReadOptions) -> Source:
         array = RawArray(path, file.tell(), shape[::-1] if fortran else shape, dtype)
         file.seek(min(array.end, path.stat().st_size))
         more = file.read(6) == npy_format.MAGIC_PREFIX
-    notes = ("several arrays were saved into this file; only the first is read",) * more
+    notes = ("several arrays were saved into this file; only the first is read",) if more else ()
     return RawSource(Header(shape, dtype.name, notes=notes), "NPY", array, fortran)
 
 
-def check(header: Header, name: str) -> tuple[str, ...]:
-    return ()
+class _InPlace(Sink):
+    def __init__(self, header: Header) -> None:
+        self._header, self.disk_bytes = header, header.nbytes
+
+    def open(self, path: Path, shared: bool = False) -> Canvas:
+        start, dtype = io.BytesIO(), np.dtype(self._header.dtype)
+        described = {"descr": dtype.str, "fortran_order": False, "shape": self._header.shape}
+        npy_format.write_array_header_1_0(start, described)
+        return RawArray.create(path, self._header, start.getvalue())
+
+    def finish(self) -> None:
+        """The regions are the file."""
 
 
-def create(path: Path, header: Header) -> RawArray:
-    dtype = np.dtype(header.dtype)
-    with path.open("wb") as file:
-        npy_format.write_array_header_1_0(file, {"descr": dtype.str, "fortran_order": False, "shape": header.shape})
-        array = RawArray(path, file.tell(), header.shape, dtype)
-        file.truncate(array.end)
-        if sys.platform == "linux":  # A full disk then shows at once, and writing is quicker.
-            try:
-                os.posix_fallocate(file.fileno(), 0, array.end)
-            except OSError as error:
-                if error.errno not in (errno.EOPNOTSUPP, errno.EINVAL):
-                    raise
-    return array
+def sink_for(kind: Format, header: Header, options: WriteOptions) -> Sink:
+    return _InPlace(header)

@@ -1,15 +1,22 @@
 """NumPy's .npz."""
 
 import zipfile
+from functools import partial
 from pathlib import Path
 
 from numpy.lib import format as npy_format
 
 from ..geometry.errors import PoolError
 from ..geometry.tiles import whole
+from .catalog import Format
 from .metadata import Metadata
-from .model import Array, Decoded, Header, Readable, ReadOptions, Source, choose_member
+from .model import Array, Header
 from .npy import read_header
+from .protocol import Readable, ReadOptions, Sink, Source, WriteOptions, one_file
+from .reading import Decoded, choose_member
+from .writing import Gathering
+
+survey = one_file
 
 
 def open_source(path: Path, options: ReadOptions) -> Source:
@@ -33,11 +40,11 @@ def open_source(path: Path, options: ReadOptions) -> Source:
     return Decoded(Header(shape, dtype.name, meta=meta), "NPZ", decode)
 
 
-def check(header: Header, name: str) -> tuple[str, ...]:
-    return ()
+def sink_for(kind: Format, header: Header, options: WriteOptions) -> Sink:
+    return Gathering(header, partial(_write, header))
 
 
-def write(path: Path, values: Readable, header: Header, name: str, quality: int | None) -> None:
+def _write(header: Header, path: Path, values: Readable) -> None:
     method = zipfile.ZIP_DEFLATED if header.meta.compressed else zipfile.ZIP_STORED
     member_name = header.meta.display.get("member", "arr_0") + ".npy"
     with (

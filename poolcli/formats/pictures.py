@@ -1,19 +1,37 @@
 """What the picture formats share: their axes, their orientation, and what they can hold."""
 
-from collections.abc import Container
+from collections.abc import Callable
 from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from ..geometry.errors import PoolError, listed
+from ..geometry.errors import PoolError, counted, listed
 from ..geometry.layout import channel_axis, find, roles
 from ..geometry.notation import show_shape
 from ..geometry.tiles import Region, whole
+from .catalog import Format
 from .metadata import Metadata
-from .model import Array, Header, Readable, Source
+from .model import Array, Header
+from .protocol import Readable, Sink, Source
+from .writing import Gathering
 
-# For each EXIF orientation: whether to swap the axes, then whether to reverse the rows, and the columns.
-_TURNS = {2: (0, 0, 1), 3: (0, 1, 1), 4: (0, 1, 0), 5: (1, 0, 0), 6: (1, 0, 1), 7: (1, 1, 1), 8: (1, 1, 0)}
+
+class _Turn(NamedTuple):
+    swaps_axes: bool
+    reverses: str  # Which of H and W, after the swap.
+
+
+_TURNS = {  # By EXIF orientation.
+    2: _Turn(False, "W"),
+    3: _Turn(False, "HW"),
+    4: _Turn(False, "H"),
+    5: _Turn(True, ""),
+    6: _Turn(True, "W"),
+    7: _Turn(True, "HW"),
+    8: _Turn(True, "H"),
+}
 
 
 def picture_header(frames: int, height: int, width: int, channels: int, dtype: str, meta: Metadata) -> Header:
@@ -26,14 +44,14 @@ def picture_header(frames: int, height: int, width: int, channels: int, dtype: s
 
 
 def upright(source: Source, orientation: object) -> Source:
-    return _Turned(source, *_TURNS[orientation]) if isinstance(orientation, int) and orientation in _TURNS else source
+    return _Turned(source, _TURNS[orientation]) if isinstance(orientation, int) and orientation in _TURNS else source
 
 
 class _Turned(Source):
-    def __init__(self, stored: Source, swap: int, flip_rows: int, flip_columns: int) -> None:
-        header = stored.header
+    def __init__(self, stored: Source, turn: _Turn) -> None:
+        header, swap = stored.header, turn.swaps_axes
         y, x = (find(header.axes or "", name) for name in "HW")
-        self._stored, self._flipped = stored, [y] * flip_rows + [x] * flip_columns
+        self._stored, self._flipped = stored, [find(header.axes or "", name) for name in turn.reverses]
         self._order = [{y: x, x: y}.get(axis, axis) if swap else axis for axis in range(len(header.shape))]
         meta = header.meta
         if swap and meta.resolution:
@@ -65,15 +83,20 @@ def _frame_order(header: Header) -> tuple[list[int], list[int], list[int]]:
     return [axis for axis in range(len(axes)) if axis not in plane + colour], plane, colour
 
 
-def check_picture(
-    header: Header,
-    name: str,
-    dtypes: tuple[str, ...],
-    channels: Container[int],
-    animated: bool,
-    largest: int = 2**31 - 1,
-) -> None:
+def picture_sink(
+    kind: Format, header: Header, encode: Callable[[Path, Array], None], notes: tuple[str, ...] = ()
+) -> Sink:
+    """`encode` gets the result as frames, height, width and channels."""
+    _require_fit(kind, header)
+    if header.meta.geo:
+        notes += (f"{kind.title} does not keep the georeference or its nodata value; .tif does",)
+    return Gathering(header, lambda path, values: encode(path, _as_frames(values, header)), notes)
+
+
+def _require_fit(kind: Format, header: Header) -> None:
     """Refuse a result that a picture format cannot hold as it is."""
+    assert kind.pixels is not None
+    name, (dtypes, channels, animated, largest, holds_cmyk) = kind.title, kind.pixels
     others, plane, colour = _frame_order(header)
     stacked = [axis for axis in others if header.shape[axis] > 1]
     depth = header.shape[colour[0]] if colour else 1
@@ -88,8 +111,8 @@ def check_picture(
     if len(stacked) > animated or any((header.axes or "")[axis] == "N" for axis in stacked):
         raise PoolError(f"one {name} file cannot hold the stack {result}", instead)
     cmyk = header.meta.colour == "cmyk"
-    if depth not in channels or (depth == 4 and cmyk != (name == "JPEG")):
-        what = "CMYK" if cmyk else "alpha" if header.meta.alpha else f"{depth} channel{'s' * (depth > 1)}"
+    if depth not in channels or (depth == 4 and cmyk != holds_cmyk):
+        what = "CMYK" if cmyk else "alpha" if header.meta.alpha else counted(depth, "channel")
         raise PoolError(f"{name} cannot hold {what}: the result is {result}", instead)
     if header.meta.alpha == "premultiplied":
         raise PoolError(f"{name} cannot hold premultiplied alpha", instead)
@@ -97,12 +120,8 @@ def check_picture(
         raise PoolError(f"{name} holds at most {largest:,} pixels a side, but the result is {result}", instead)
 
 
-def picture_notes(header: Header, name: str) -> tuple[str, ...]:
-    return (f"{name} does not keep the georeference or its nodata value; .tif does",) * bool(header.meta.geo)
-
-
-def as_frames(values: Readable, header: Header) -> Array:
-    """A checked result as frames, height, width and channels. True becomes white."""
+def _as_frames(values: Readable, header: Header) -> Array:
+    """True becomes white."""
     others, plane, colour = _frame_order(header)
     array = values.read(whole(header.shape)).transpose(others + plane + colour)
     array = array.reshape(-1, *(header.shape[axis] for axis in plane), header.shape[colour[0]] if colour else 1)

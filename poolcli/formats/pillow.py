@@ -4,30 +4,27 @@ import re
 import warnings
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from PIL import Image
 
 from ..geometry.errors import PoolError
+from .catalog import Format
 from .metadata import Metadata, Resolution
-from .model import Array, Decoded, Header, Readable, ReadOptions, Source, damaged
-from .pictures import as_frames, check_picture, palette_for, picture_header, picture_notes, upright
+from .model import Array, Header
+from .pictures import palette_for, picture_header, picture_sink, upright
+from .protocol import ReadOptions, Sink, Source, Survey, WriteOptions
+from .reading import Decoded, damaged
+from .writing import CheckedFile
 
 Image.MAX_IMAGE_PIXELS = None  # The memory budget guards against bombs, and lets real scans through.
 warnings.filterwarnings("ignore", module=r"PIL\.")  # Broken EXIF data is no reason to speak up.
 
 _ORIENTATION = 274
+_WEBP_ALPHA_FLAGS = {b"VP8X": 0, b"VP8L": 4}  # The byte of each chunk that has the flag.
 _MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
-# For each format: its name, the channels that it holds, whether it has frames, and its longest side.
-_LIMITS = {
-    "jpg": ("JPEG", (1, 3, 4), False, 65500),
-    "webp": ("WebP", (1, 2, 3, 4), True, 16383),
-    "avif": ("AVIF", (1, 2, 3, 4), False, 16384),
-    "gif": ("GIF", (1, 2, 3, 4), True, 65535),
-    "bmp": ("BMP", (1, 3), False, 2**31 - 1),
-}
 
 
 def _frame_count(image: Image.Image) -> int:
@@ -75,7 +72,7 @@ def open_source(path: Path, options: ReadOptions) -> Source:
             colour="cmyk" if image.mode == "CMYK" else None,
             icc=image.info.get("icc_profile") or None,
             palette=_palette(image) if indexed else None,
-            resolution=Resolution(float(dpi[0]), float(dpi[1]), "inch") if dpi and min(dpi) > 0 else None,
+            resolution=Resolution.of(dpi[0], dpi[1], "inch") if dpi else None,
             durations=_durations(path, image, frames),
             loop=image.info.get("loop", 1 if kind == "GIF" else None),
         )
@@ -173,11 +170,11 @@ def decode_frames(path: Path, header: Header) -> Array:
         return frames
 
 
-def lossless_format(path: Path) -> str:
+def survey(path: Path, options: ReadOptions) -> Survey:
     with Image.open(path) as image:
-        if image.format == "WEBP" and _frame_count(image) == 1:
-            return "webp" if b"VP8L" in dict(_webp_chunks(path.read_bytes())) else "png"
-        return "tif" if image.mode == "CMYK" else "png"
+        if image.format == "WEBP" and _frame_count(image) == 1 and b"VP8L" in dict(_webp_chunks(path.read_bytes())):
+            return Survey([path], "webp")
+        return Survey([path], "tif" if image.mode == "CMYK" else None)
 
 
 def _webp_chunks(data: bytes) -> Iterator[tuple[bytes, int]]:
@@ -188,50 +185,65 @@ def _webp_chunks(data: bytes) -> Iterator[tuple[bytes, int]]:
         at += 8 + (int.from_bytes(data[at + 4 : at + 8], "little") + 1) // 2 * 2
 
 
-def check(header: Header, name: str) -> tuple[str, ...]:
-    title, channels, animated, largest = _LIMITS[name]
-    check_picture(header, title, ("uint8",), channels, animated, largest)
-    notes = picture_notes(header, title)
-    if name == "webp" and (header.samples is None or header.shape[header.samples] < 3):
-        notes += ("WebP stores gray values and palette indices as RGB",)
-    if name in ("gif", "bmp") and header.meta.icc:
-        notes += (f"{title} does not keep the ICC profile; .png does",)
-    return notes
+def sink_for(kind: Format, header: Header, options: WriteOptions) -> Sink:
+    notes = []
+    if kind.lossy or (options.quality and kind.name == "webp"):
+        notes.append(f".{kind.name} is lossy, so the file's values are not the exact result; .png keeps them")
+    if kind.name == "webp" and (header.samples is None or header.shape[header.samples] < 3):
+        notes.append("WebP stores gray values and palette indices as RGB")
+    if kind.name == "gif" and header.samples is not None and header.shape[header.samples] in (2, 4):
+        notes.append("GIF stores alpha as one transparent colour, and only if a pixel has it")
+    if kind.name in ("gif", "bmp") and header.meta.icc:
+        notes.append(f"{kind.title} does not keep the ICC profile; .png does")
+    return picture_sink(kind, header, partial(_write, kind, header.meta, options.quality), tuple(notes))
 
 
 def _exact_palette(frames: Array) -> tuple[Array, Array]:
     """Indices and a palette that give these very pixels, since GIF would otherwise quantize them."""
+    if frames.shape[-1] == 1:  # Under the whole ramp, readers give the values back as gray.
+        return frames, np.arange(256, dtype=np.uint8).repeat(3).reshape(256, 3)
     pixels = frames.reshape(-1, frames.shape[-1])
-    codes = np.pad(pixels, ((0, 0), (0, 4 - pixels.shape[1]))).view(np.uint32).ravel()
+    codes = pixels @ (1 << 8 * np.arange(pixels.shape[1]))
     _, first, indices = np.unique(codes, return_index=True, return_inverse=True)
     if len(first) > 256:
         raise PoolError(f"GIF holds 256 colours, but the result has {len(first):,}", "use .png (--format png)")
-    columns = {1: [0, 0, 0], 2: [0, 0, 0, 1]}.get(pixels.shape[1], slice(None))
+    columns = [0, 0, 0, 1] if pixels.shape[1] == 2 else slice(None)
     return indices.astype(np.uint8).reshape(*frames.shape[:-1], 1), pixels[first][:, columns]
 
 
-def _gif_transparency(frames: Array, palette: Array) -> tuple[Array, dict[str, Any]]:
+def _gif_transparency(frames: Array, palette: Array) -> tuple[Array, int | None]:
     if palette.shape[1] < 4 or not len(clear := (palette[:, 3] < 255).nonzero()[0]):
-        return frames, {}
+        return frames, None
     if palette[clear, 3].any():
         raise PoolError("GIF cannot hold partly transparent pixels", "use .png (--format png)")
-    return np.where(np.isin(frames, clear), np.uint8(clear[0]), frames), {"transparency": int(clear[0]), "disposal": 2}
+    return np.where(np.isin(frames, clear), np.uint8(clear[0]), frames), int(clear[0])
 
 
-def write(path: Path, values: Readable, header: Header, name: str, quality: int | None) -> None:
-    frames, meta = as_frames(values, header), header.meta
+def _declare_webp_alpha(path: Path) -> None:
+    """libwebp marks alpha as unused if it is opaque everywhere, and readers would then give three channels."""
+    data = bytearray(path.read_bytes())
+    for kind, at in _webp_chunks(bytes(data)):
+        if kind in _WEBP_ALPHA_FLAGS:
+            data[at + _WEBP_ALPHA_FLAGS[kind]] |= 0x10
+    path.write_bytes(data)
+
+
+def _write(kind: Format, meta: Metadata, quality: int | None, path: Path, frames: Array) -> None:
+    name = kind.name
     palette = palette_for(frames, meta) if name in ("gif", "bmp") else None
-    options: dict[str, Any] = {
+    by_format: dict[str, dict[str, object]] = {
         "jpg": {"quality": quality or 95, "subsampling": 0},
         "webp": {"lossless": quality is None, "quality": quality or 50, "exact": True},
         "avif": {"quality": quality or 95, "subsampling": "4:4:4"},
         "gif": {"optimize": False},
         "bmp": {},
-    }[name]  # type: ignore[assignment]
+    }
+    options = by_format[name]
     if name == "gif":
         frames, palette = _exact_palette(frames) if palette is None else (frames, palette)
-        frames, transparency = _gif_transparency(frames, palette)
-        options |= transparency
+        frames, clear = _gif_transparency(frames, palette)
+        if clear is not None:
+            options |= {"transparency": clear, "disposal": 2}
     mode = "CMYK" if meta.colour == "cmyk" else _MODES[frames.shape[-1]]
     images = [Image.frombytes(mode, frame.shape[1::-1], frame.tobytes()) for frame in frames]
     if palette is not None:
@@ -246,8 +258,10 @@ def write(path: Path, values: Readable, header: Header, name: str, quality: int 
         options |= {"save_all": True, "append_images": images[1:], "duration": durations}
         if name != "gif" or meta.loop != 1:  # A GIF that plays once says nothing of loops.
             options["loop"] = meta.loop or 0
-    title = _LIMITS[name][0]
-    images[0].save(path, title, **options)
+    with CheckedFile(path) as file:
+        images[0].save(file, kind.title, **options)
+    if name == "webp" and mode == "RGBA" and not quality:
+        _declare_webp_alpha(path)
     with Image.open(path) as written:
         if _frame_count(written) != len(images):
-            raise PoolError(f"{title} would merge frames of the result that are equal", "use .png or .tif")
+            raise PoolError(f"{kind.title} would merge frames of the result that are equal", "use .png or .tif")

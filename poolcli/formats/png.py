@@ -4,15 +4,19 @@ import logging
 import struct
 import zlib
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
 import imagecodecs
 import numpy as np
 
+from .catalog import Format
 from .metadata import Metadata, Resolution
-from .model import Array, Decoded, Header, Readable, ReadOptions, Source, damaged
-from .pictures import as_frames, check_picture, palette_for, picture_header, picture_notes, upright
+from .model import Array, Header
+from .pictures import palette_for, picture_header, picture_sink, upright
+from .protocol import ReadOptions, Sink, Source, WriteOptions, one_file
+from .reading import Decoded, damaged
 
 logging.getLogger("imagecodecs").setLevel(logging.ERROR)  # libpng warns of every interlaced file.
 
@@ -23,6 +27,8 @@ _COLOUR_CHUNKS = (b"gAMA", b"cHRM", b"sRGB", b"cICP")
 _KEPT = (b"IHDR", b"PLTE", b"tRNS", b"iCCP", b"pHYs", b"eXIf", b"acTL", *_COLOUR_CHUNKS)
 _LARGEST_PROFILE = 1 << 26
 _CHUNK_BYTES = 1 << 20
+
+survey = one_file
 
 
 def _read_chunks(path: Path) -> tuple[dict[bytes, bytes], list[float]]:
@@ -63,9 +69,9 @@ def _palette(chunks: dict[bytes, bytes]) -> Array:
     return np.column_stack([colours, np.frombuffer(alpha, np.uint8)])
 
 
-def _resolution(physical: bytes) -> Resolution:
+def _resolution(physical: bytes) -> Resolution | None:
     x, y, metric = struct.unpack(">IIB", physical)
-    return Resolution(x / 100, y / 100, "cm") if metric else Resolution(x, y, None)
+    return Resolution.of(x / 100, y / 100, "cm") if metric else Resolution.of(x, y, None)
 
 
 def _profile(chunk: bytes) -> bytes | None:
@@ -102,9 +108,8 @@ def open_source(path: Path, options: ReadOptions) -> Source:
     return upright(Decoded(header, "PNG", decode), _orientation(path, chunks))
 
 
-def check(header: Header, name: str) -> tuple[str, ...]:
-    check_picture(header, "PNG", ("uint8", "uint16"), (1, 2, 3, 4), animated=True)
-    return picture_notes(header, "PNG")
+def sink_for(kind: Format, header: Header, options: WriteOptions) -> Sink:
+    return picture_sink(kind, header, partial(_write, header.meta))
 
 
 def _put(file: IO[bytes], kind: bytes, data: bytes) -> None:
@@ -142,8 +147,7 @@ def _describe(frames: Array, meta: Metadata) -> Iterator[tuple[bytes, bytes]]:
         yield b"acTL", struct.pack(">II", count, meta.loop or 0)
 
 
-def write(path: Path, values: Readable, header: Header, name: str, quality: int | None) -> None:
-    frames, meta = as_frames(values, header), header.meta
+def _write(meta: Metadata, path: Path, frames: Array) -> None:
     durations = meta.durations if len(meta.durations) == len(frames) else (100,) * len(frames)
     sequence = (struct.pack(">I", number) for number in range(2**31))
     with path.open("wb") as file:

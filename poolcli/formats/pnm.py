@@ -1,19 +1,25 @@
 """PBM, PGM and PPM. Samples are kept as stored, where Pillow would stretch or narrow them."""
 
 import re
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from ..geometry.errors import PoolError
+from .catalog import Format
 from .metadata import Metadata
-from .model import Array, Decoded, Header, Readable, ReadOptions, Source, damaged
-from .pictures import as_frames, check_picture, picture_header, picture_notes
+from .model import Array, Header
+from .pictures import picture_header, picture_sink
+from .protocol import ReadOptions, Sink, Source, WriteOptions, one_file
 from .raw import RawArray, RawSource
+from .reading import Decoded, damaged
 
 _NUMBER = rb"(?:\s|#[^\r\n]*+)++(\d{1,10})"
 _HEADER = re.compile(rb"P([14])%s%s\s|P([2356])%s%s%s\s" % ((_NUMBER,) * 5))
 _LONGEST_HEADER = 1 << 16
+
+survey = one_file
 
 
 def open_source(path: Path, options: ReadOptions) -> Source:
@@ -54,14 +60,12 @@ def _decode(data: bytes, kind: int, header: Header) -> Array:
     return ((1 - values) * 255 if kind in (1, 4) else values).astype(header.dtype)
 
 
-def check(header: Header, name: str) -> tuple[str, ...]:
-    channels = {"pgm": (1,), "ppm": (3,)}.get(name, (1, 3))
-    check_picture(header, name.upper(), ("uint8", "uint16"), channels, animated=False)
-    return picture_notes(header, name.upper())
+def sink_for(kind: Format, header: Header, options: WriteOptions) -> Sink:
+    return picture_sink(kind, header, partial(_write, header))
 
 
-def write(path: Path, values: Readable, header: Header, name: str, quality: int | None) -> None:
-    (picture,) = as_frames(values, header)
+def _write(header: Header, path: Path, frames: Array) -> None:
+    (picture,) = frames
     height, width, channels = picture.shape
     maxval = header.meta.maxval or 0
     if picture.max() > maxval or (maxval > 255) != (picture.itemsize > 1) or not maxval:

@@ -1,10 +1,10 @@
 """An array that lies uncompressed in a file, read and written by region."""
 
+import errno
 import itertools
 import math
-import mmap
+import os
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,22 +12,39 @@ from typing import Any
 import numpy as np
 
 from ..geometry.tiles import Region, cells, shape_of
-from .model import Array, Header, Source, damaged
+from .model import Array, Header
+from .protocol import Source
+from .reading import damaged
 
 # One system call costs about as much as copying this many bytes.
 _CALL_BYTES = 8 << 10
 _LARGEST_DETOUR = 4 << 20
-_SHORTEST_MAPPED = 1 << 20
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 @dataclass(frozen=True)
 class RawArray:
-    """It keeps no file open and maps only a region at a time, so it pickles, and its memory is that of a region."""
+    """It keeps no file open, so it pickles. Nor is the file mapped, since one that shrank would crash the process."""
 
     path: Path
     offset: int
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
+
+    @classmethod
+    def create(cls, path: Path, header: Header, start: bytes = b"") -> "RawArray":
+        """A new file with room for an array after these bytes."""
+        array = cls(path, len(start), header.shape, np.dtype(header.dtype))
+        with path.open("w+b") as file:
+            file.write(start)
+            file.truncate(array.end)
+            if hasattr(os, "posix_fallocate"):  # A full disk then shows at once, and writing is quicker.
+                try:
+                    os.posix_fallocate(file.fileno(), 0, array.end)
+                except OSError as error:
+                    if error.errno in _NO_ROOM:  # File systems that cannot reserve room say so in many ways.
+                        raise
+        return array
 
     @property
     def end(self) -> int:
@@ -59,13 +76,6 @@ class RawArray:
             return self.read(tuple(wider))[tuple(inner)]
         length, starts = self._runs(region)
         with self.path.open("rb", buffering=0) as file:
-            if length == values.nbytes >= _SHORTEST_MAPPED:
-                start, starts = next(starts), self._runs(region)[1]
-                # Where the file system cannot map, or the file has shrunk, plain reads follow.
-                with suppress(OSError, ValueError):
-                    skip = start % mmap.ALLOCATIONGRANULARITY
-                    view = mmap.mmap(file.fileno(), skip + length, access=mmap.ACCESS_COPY, offset=start - skip)
-                    return np.frombuffer(view, self.dtype, offset=skip).reshape(values.shape)
             for start, run in zip(starts, values.reshape(-1).view(np.uint8).reshape(-1, length), strict=True):
                 file.seek(start)
                 done = 0

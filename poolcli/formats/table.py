@@ -2,7 +2,6 @@
 
 import csv
 import io
-import json
 import re
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -18,6 +17,7 @@ _EITHER_WAY = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 # Not a column named "#", and not a spreadsheet's #N/A or #DIV/0!.
 _COMMENT = re.compile(r"\s*#(?![,;|]|\t\S|N/A|NV\b|[A-Z/0]+[!?])")
 _SAMPLED_LINES = 200
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 
 
 class Row(NamedTuple):
@@ -73,10 +73,15 @@ def is_number(cell: str) -> bool:
 
 
 def decode(data: bytes) -> str:
-    try:
-        return data.decode(json.detect_encoding(data))
-    except UnicodeDecodeError:  # What Windows saves as "ANSI".
-        return data.decode("cp1252", "replace")
+    from charset_normalizer import from_bytes
+
+    # A short table of digits and marks looks like a mess to it, so no reading is ruled out for that.
+    text = from_bytes(data, cp_isolation=_ENCODINGS, threshold=100).best()
+    if text is None or "\0" in str(text):
+        raise PoolError(
+            "unsupported format: the file is neither text nor a kind of picture or array that poolcli knows"
+        )
+    return str(text)
 
 
 def _separator(lines: list[str]) -> str:
@@ -97,10 +102,6 @@ def _separator(lines: list[str]) -> str:
 
 
 def parse(text: str) -> Table:
-    if "\0" in text:
-        raise PoolError(
-            "unsupported format: the file is neither text nor a kind of picture or array that poolcli knows"
-        )
     lines = io.StringIO(text.rstrip("\x1a"), newline=None).readlines()
     start = next((i for i, line in enumerate(lines) if re.search(r"\d", line) and not _COMMENT.match(line)), 0)
     lines = [*map(_uncommented, lines[:start]), *("\n" if _COMMENT.match(line) else line for line in lines[start:])]

@@ -1,7 +1,6 @@
 """Zarr v2 and v3, plain or OME-Zarr."""
 
 import math
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,9 +9,12 @@ from typing import Any
 from ..geometry.errors import PoolError
 from ..geometry.layout import roles
 from ..geometry.tiles import Region
-from .catalog import is_zarr
+from .catalog import Format, is_store
 from .metadata import Metadata, Spacing, Storage
-from .model import Array, Header, ReadOptions, Source, choose_member, decoding, require_numbers
+from .model import Array, Header, require_numbers
+from .protocol import Canvas, ReadOptions, Sink, Source, Survey, WriteOptions
+from .reading import choose_member, decoding
+from .writing import BEST_COMPRESSION
 
 _LETTERS = {
     "X": ("x", "w", "width", "col", "column", "lon", "longitude"),
@@ -37,6 +39,15 @@ def _zarr() -> Any:
     return zarr
 
 
+def _store(path: Path, read_only: bool = False) -> Any:
+    """zarr would take text for a URL, or for a chain of them if it holds `::`."""
+    return _zarr().storage.LocalStore(path, read_only=read_only)
+
+
+def _open(path: Path) -> Any:
+    return _zarr().open(_store(path, read_only=True), mode="r")
+
+
 class _ZarrSource(Source):
     def __init__(self, header: Header, array: Any) -> None:
         self.header, self._array, self.chunks = header, array, array.chunks
@@ -54,20 +65,24 @@ def _ome(group: Any) -> Mapping[str, Any]:
     return described
 
 
-def _find(path: Path, key: str | None) -> tuple[Any, Mapping[str, Any], str]:
-    """The array, the OME description of the group that it is in, and its name there."""
+def _find(path: Path, key: str | None) -> Path:
+    """The array that a store and a key stand for."""
     zarr = _zarr()
-    node = zarr.open(str(path), mode="r")
-    if isinstance(node, zarr.Group):
-        if key is None and (multiscales := _ome(node).get("multiscales")):
-            key = multiscales[0]["datasets"][0]["path"]
-        key = key and key.strip("/")
-        if key and ".." not in key and is_zarr(path / key):
-            return _find(path / key, None)
-        names = sorted(name for name, member in node.members(max_depth=None) if isinstance(member, zarr.Array))
-        return _find(path / choose_member("Zarr group", names, key), None)
-    parent = path.resolve().parent
-    return node, _ome(zarr.open(str(parent), mode="r")) if is_zarr(parent) else {}, path.resolve().name
+    node = _open(path)
+    if not isinstance(node, zarr.Group):
+        return path
+    if key is None and (multiscales := _ome(node).get("multiscales")):
+        key = multiscales[0]["datasets"][0]["path"]
+    key = key and key.strip("/")
+    if key and ".." not in key and is_store(path / key):
+        return _find(path / key, None)
+    names = sorted(name for name, member in node.members(max_depth=None) if isinstance(member, zarr.Array))
+    return _find(path / choose_member("Zarr group", names, key), None)
+
+
+def survey(path: Path, options: ReadOptions) -> Survey:
+    array = _find(path, options.key)
+    return Survey([array, *(array.resolve().parent / name for name in ("zarr.json", ".zattrs"))])
 
 
 def _letters(names: list[str | None]) -> str | None:
@@ -83,7 +98,8 @@ def _is_text(value: Any) -> bool:
 
 
 def open_source(path: Path, options: ReadOptions) -> Source:
-    array, ome, name = _find(path, options.key)
+    path = _find(path, options.key).resolve()
+    array, ome, name = _open(path), _ome(_open(path.parent)) if is_store(path.parent) else {}, path.name
     require_numbers(array.dtype)
     attributes = {key: value for key, value in array.attrs.items() if key not in _OME_KEYS}
     names = attributes.pop(_XARRAY_NAMES, None) or getattr(array.metadata, "dimension_names", None)
@@ -113,30 +129,17 @@ def open_source(path: Path, options: ReadOptions) -> Source:
     storage = Storage(
         array.metadata.zarr_format, array.chunks, array.shards, (names and tuple(names)) or None, kept, multiscale
     )
-    notes = (f"attributes with numbers are not carried over: {', '.join(stale)}",) * bool(stale)
+    notes = (f"attributes with numbers are not carried over: {', '.join(stale)}",) if stale else ()
     meta = Metadata(spacing=spacing, display=display, compressed=True, storage=storage)
     return _ZarrSource(Header(array.shape, array.dtype.name, letters or None, meta=meta, notes=notes), array)
 
 
 @dataclass(frozen=True)
-class ZarrCanvas:
-    """Writers must own whole `blocks`: two in one chunk or shard would undo each other's work."""
-
+class _Canvas:
     path: Path
-    blocks: tuple[int, ...]
 
     def write(self, region: Region, values: Array) -> None:
-        _zarr().open_array(str(self.path), mode="r+")[region] = values
-
-    def tidy(self) -> None:
-        """Remove what a killed worker left of a chunk."""
-        for leftover in self.path.rglob("*.partial"):
-            leftover.unlink()
-
-
-def check(header: Header, name: str) -> tuple[str, ...]:
-    _zarr()
-    return ("Zarr does not keep the georeference; .tif does",) * bool(header.meta.geo)
+        _zarr().open_array(_store(self.path), mode="r+")[region] = values
 
 
 def _default_storage(header: Header) -> Storage:
@@ -170,34 +173,47 @@ def _multiscale_attributes(header: Header, storage: Storage) -> dict[str, Any]:
     return {"ome": {"version": "0.5", "multiscales": [entry], **display}}
 
 
-def create(path: Path, header: Header) -> ZarrCanvas:
-    zarr = _zarr()
-    storage = header.meta.storage or _default_storage(header)
-    chunks = tuple(max(min(pair), 1) for pair in zip(storage.chunks, header.shape, strict=True))
-    shards = storage.shards and tuple(
-        max(-(-min(shard, size) // chunk), 1) * chunk
-        for shard, size, chunk in zip(storage.shards, header.shape, chunks, strict=True)
-    )
-    if header.meta.spacing and storage.names:
-        zarr.create_group(str(path), zarr_format=storage.version, attributes=_multiscale_attributes(header, storage))
-        path /= "0"
-    old_names = {_XARRAY_NAMES: list(storage.names)} if storage.names and storage.version == 2 else {}
-    zarr.create_array(
-        str(path),
-        shape=header.shape,
-        dtype=header.dtype,
-        chunks=chunks,
-        shards=shards,
-        fill_value=0,
-        zarr_format=storage.version,
-        dimension_names=storage.names if storage.version == 3 else None,
-        attributes={**storage.attributes, **old_names},
-    )
-    return ZarrCanvas(path, shards or chunks)
+class _InPlace(Sink):
+    """Writers must own whole `blocks`: two in one chunk or shard would undo each other's work."""
+
+    def __init__(self, header: Header) -> None:
+        _zarr()
+        self._header, self.disk_bytes = header, header.nbytes // BEST_COMPRESSION
+        storage = header.meta.storage or _default_storage(header)
+        chunks = tuple(max(min(pair), 1) for pair in zip(storage.chunks, header.shape, strict=True))
+        shards = storage.shards and tuple(
+            max(-(-min(shard, size) // chunk), 1) * chunk
+            for shard, size, chunk in zip(storage.shards, header.shape, chunks, strict=True)
+        )
+        self._storage, self.blocks = storage._replace(chunks=chunks, shards=shards), shards or chunks
+        if header.meta.geo:
+            self.notes = ("Zarr does not keep the georeference; .tif does",)
+
+    def open(self, path: Path, shared: bool = False) -> Canvas:
+        zarr, header, storage = _zarr(), self._header, self._storage
+        if header.meta.spacing and storage.names:
+            attributes = _multiscale_attributes(header, storage)
+            zarr.create_group(_store(path), zarr_format=storage.version, attributes=attributes)
+            path /= "0"
+        old_names = {_XARRAY_NAMES: list(storage.names)} if storage.names and storage.version == 2 else {}
+        zarr.create_array(
+            _store(path),
+            shape=header.shape,
+            dtype=header.dtype,
+            chunks=storage.chunks,
+            shards=storage.shards,
+            fill_value=0,
+            zarr_format=storage.version,
+            dimension_names=storage.names if storage.version == 3 else None,
+            attributes={**storage.attributes, **old_names},
+        )
+        self._path = path
+        return _Canvas(path)
+
+    def finish(self) -> None:
+        for leftover in self._path.rglob("*.partial"):  # What a killed worker left of a chunk.
+            leftover.unlink()
 
 
-def holds_only_one_array(path: Path) -> bool:
-    """Whether a folder is a store like those written here, so that replacing it loses nothing else."""
-    own = re.compile(r"zarr\.json|\.z(array|attrs|group|metadata)|c|(c\.)?\d+(\.\d+)*")
-    members = [entry for entry in path.iterdir() if entry.is_dir() and is_zarr(entry)]
-    return is_zarr(path) and len(members) < 2 and all(own.fullmatch(entry.name) for entry in path.iterdir())
+def sink_for(kind: Format, header: Header, options: WriteOptions) -> Sink:
+    return _InPlace(header)

@@ -4,16 +4,19 @@ import math
 import re
 from bisect import bisect_left
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from fractions import Fraction
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from .errors import PoolError, UsageError, suggestion
+from .facts import WindowFacts
 from .layout import channel_axis
-from .notation import LARGEST_SIZE, integer
+from .notation import LARGEST_SIZE, Shape, choice, integer
+from .operations import ALIASES, MAX, OPERATIONS
 from .plan import Plan, Traits
-from .planner import NO_TRAITS, Shape, make_plan, shape_facts
-from .settings import OPS, Settings, named
+from .planner import NO_TRAITS, make_plan
+from .serial import inline
+from .settings import Settings
 from .windows import Windows
 
 _KEYS = {"k": "kernel", "s": "stride", "p": "padding", "d": "dilation", "c": "channels", "pad": "padding"}
@@ -31,8 +34,8 @@ class Layer(NamedTuple):
     def parse(cls, text: str, like: str | None) -> "Layer":
         """Read `conv k=7 s=2 p=3 c=64`, `max k=3 s=2 ceil` or `avg global`."""
         kind, *words = re.findall(r"(?:\([^)]*\)|[^\s(])+", re.sub(r"\s*=\s*", "=", text)) or [""]
-        kind = named("a layer", re.sub(r"_?(pool)?([123]d)?$", "", kind.lower()), ("conv", *OPS))
-        given: dict[str, Any] = {}
+        kind = choice("a layer", re.sub(r"_?(pool)?([123]d)?$", "", kind.lower()), ("conv", *OPERATIONS), ALIASES)
+        given: dict[str, object] = {}
         for word in words:
             key, _, value = word.rstrip(",").partition("=")
             key = _KEYS.get(key.lower(), key.lower().replace("-", "_"))
@@ -45,9 +48,8 @@ class Layer(NamedTuple):
         if kind == "conv":
             # It has the geometry of a pooling, but none of a dialect's limits.
             given, like = {"stride": 1} | given, None
-        settings = Settings.parse(
-            "max" if kind == "conv" else kind, whole=given.pop("global", False), like=like, **given
-        )
+        settings = Settings.parse(OPERATIONS.get(kind, MAX), whole=bool(given.pop("global", False)), like=like, **given)
+        settings.require_whole_call()
         return cls(
             text.strip(), settings, kind == "conv", None if channels is None else integer("c", channels, least=1)
         )
@@ -68,63 +70,99 @@ class Layer(NamedTuple):
         return bisect_left(range(max(w.length, LARGEST_SIZE)), outputs, lo=1, key=count)
 
 
-def trace(
-    texts: Sequence[str], shape: Shape, like: str | None, layout: str | None, traits: Traits = NO_TRAITS
-) -> dict[str, Any]:
-    """The facts of each layer, and of the whole chain."""
-    layers: list[Layer] = []
-    plans: list[Plan] = []
-    rows: list[dict[str, Any]] = []
-    current = list(shape)
-    for number, text in enumerate(texts, 1):
-        try:
-            layer = Layer.parse(text, like)
-            if not plans:  # The framework tells the layout even if a convolution comes first.
-                probe = Settings.parse(
-                    "max",
-                    kernel=[1] * len(layer.settings.kernel or layer.settings.size or ()),
-                    like=like,
-                    layout=layout,
-                )
-                first = make_plan(probe, shape, None, traits)
-            plan = make_plan(replace(layer.settings, layout=first.layout), current)
-            row: dict[str, Any] = (
-                {"layer": layer.text} | shape_facts(plan, current) | ({"op": "conv"} if layer.is_convolution else {})
-            )
-            current = list(row["output_shape"])
-            if layer.channels:
-                if (channel := channel_axis(plan.layout)) is None:
-                    raise PoolError(f"c={layer.channels} needs a channel axis, and the layout {plan.layout} has none")
-                current[channel] = row["output_shape"][channel] = layer.channels
-        except PoolError as error:
-            raise error.about(f"layer {number} ({text.strip()})") from None
-        layers.append(layer)
-        plans.append(plan)
-        rows.append(row)
+@dataclass(frozen=True, kw_only=True)
+class LayerAnswer:
+    layer: str
+    facts: WindowFacts = inline()
+    cumulative_stride: Sequence[float]
+    receptive_field: Sequence[int]
 
-    axes = sorted({axis for plan in plans for axis in plan.pooled})
+
+@dataclass(frozen=True, kw_only=True)
+class ChainAnswer:
+    like: str | None
+    layout: str
+    layout_source: str
+    input_shape: Shape
+    output_layout: str
+    output_shape: Shape
+    axes: str
+    layers: Sequence[LayerAnswer]
+    cumulative_stride: Sequence[float]
+    receptive_field: Sequence[int]
+    min_input: Sequence[int]
+
+
+class _Step(NamedTuple):
+    layer: Layer
+    plan: Plan
+    facts: WindowFacts
+
+
+def _step(layer: Layer, shape: Shape, layout: str) -> _Step:
+    plan = make_plan(replace(layer.settings, layout=layout), shape)
+    facts = plan.facts_for(shape)
+    if layer.is_convolution:
+        facts = replace(facts, op="conv")
+    if layer.channels:
+        if (channel := channel_axis(layout)) is None:
+            raise PoolError(f"c={layer.channels} needs a channel axis, and the layout {layout} has none")
+        result = list(facts.output_shape)
+        result[channel] = layer.channels
+        facts = replace(facts, output_shape=result)
+    return _Step(layer, plan, facts)
+
+
+def _answers(steps: Sequence[_Step], axes: Sequence[int]) -> list[LayerAnswer]:
+    answers = []
     field, jump = [Fraction(1)] * len(axes), [Fraction(1)] * len(axes)
-    for plan, row in zip(plans, rows, strict=True):
+    for layer, plan, facts in steps:
         windows = [plan.windows[axis] for axis in axes]
         field = [f + (w.span - 1) * j for f, j, w in zip(field, jump, windows, strict=True)]
         jump = [
             j * (Fraction(w.length, w.count) if w.adaptive else w.stride) for j, w in zip(jump, windows, strict=True)
         ]
-        row["cumulative_stride"] = [int(j) if j.denominator == 1 else float(j) for j in jump]
-        row["receptive_field"] = [math.ceil(f) for f in field]
+        answers.append(
+            LayerAnswer(
+                layer=layer.text,
+                facts=facts,
+                cumulative_stride=[int(j) if j.denominator == 1 else float(j) for j in jump],
+                receptive_field=[math.ceil(f) for f in field],
+            )
+        )
+    return answers
+
+
+def trace(
+    texts: Sequence[str], shape: Shape, like: str | None, layout: str | None, traits: Traits = NO_TRAITS
+) -> ChainAnswer:
+    """The facts of each layer, and of the whole chain."""
+    steps: list[_Step] = []
+    for number, text in enumerate(texts, 1):
+        try:
+            layer = Layer.parse(text, like)
+            if not steps:  # The framework tells the layout even if a convolution comes first.
+                probe = Settings.parse(MAX, kernel=[1] * layer.settings.window_values, like=like, layout=layout)
+                first = make_plan(probe, shape, None, traits)
+            steps.append(_step(layer, steps[-1].facts.output_shape if steps else shape, first.layout))
+        except PoolError as error:
+            raise error.about(f"layer {number} ({text.strip()})") from None
+
+    axes = sorted({axis for step in steps for axis in step.plan.pooled})
+    layers = _answers(steps, axes)
     fewest = [1] * len(axes)
-    for layer, plan in zip(reversed(layers), reversed(plans), strict=True):
+    for layer, plan, _ in reversed(steps):
         fewest = [layer.fewest_cells(plan, axis, outputs) for axis, outputs in zip(axes, fewest, strict=True)]
-    return {
-        "like": first.like,
-        "layout": first.layout,
-        "layout_source": first.layout_source,
-        "input_shape": list(shape),
-        "output_layout": first.layout,
-        "output_shape": current,
-        "axes": "".join(first.layout[axis] for axis in axes),
-        "layers": rows,
-        "cumulative_stride": rows[-1]["cumulative_stride"],
-        "receptive_field": rows[-1]["receptive_field"],
-        "min_input": fewest,
-    }
+    return ChainAnswer(
+        like=first.settings.like,
+        layout=first.layout,
+        layout_source=first.layout_source,
+        input_shape=shape,
+        output_layout=first.layout,
+        output_shape=steps[-1].facts.output_shape,
+        axes="".join(first.layout[axis] for axis in axes),
+        layers=layers,
+        cumulative_stride=layers[-1].cumulative_stride,
+        receptive_field=layers[-1].receptive_field,
+        min_input=fewest,
+    )

@@ -5,6 +5,7 @@ from functools import lru_cache
 
 from .dtypes import is_float
 from .notation import show_padding, show_shape
+from .operations import Zeros
 from .plan import Plan
 from .windows import Windows
 
@@ -34,7 +35,7 @@ def cells_read(plan: Plan) -> Hashable:
 
 def _padding_counted(plan: Plan) -> Hashable:
     """None if the padding plays no part in any value."""
-    if plan.counted == "real" or plan.op in ("sum", "lp") or plan.divisor:
+    if plan.counted == "real" or plan.op.zeros is Zeros.VANISH or plan.settings.divisor:
         return None
     counts = tuple(_taps(w, plan.counted) for w in plan.pooled_windows)
     return counts if any(counts) else None
@@ -50,9 +51,9 @@ def _is_scaled(plan: Plan) -> Hashable:
 
 def _rounding(plan: Plan) -> str | None:
     """None if nothing is rounded. Without negative values, some rules are one and the same."""
-    if is_float(plan.out_dtype) or not (is_float(plan.dtype) or plan.op in ("avg", "median", "lp")):
+    if not plan.rounds:
         return None
-    signed = not plan.dtype.startswith("u") or plan.quantization or (plan.divisor or 1) < 0
+    signed = not plan.dtype.startswith("u") or plan.quantization or (plan.settings.divisor or 1) < 0
     return plan.rounding if signed else {"trunc": "floor", "away": "up"}.get(plan.rounding, plan.rounding)
 
 
@@ -62,53 +63,61 @@ def _finite_void(plan: Plan) -> bool:
 
 def signature(plan: Plan) -> Hashable:
     """Equal for plans that give the same values on every finite input."""
-    norm = (plan.norm, _is_scaled(plan)) if plan.op == "lp" else None
-    quantization = plan.quantization if plan.op not in ("max", "min") or plan.pad_mode == "zero" else None
-    rules = plan.divisor, norm, _rounding(plan), _finite_void(plan), quantization, plan.joint
-    return plan.op, cells_read(plan), _padding_counted(plan), rules
+    quantization = None if plan.op.is_extreme and plan.pad_mode == "ignore" else plan.quantization
+    rules = plan.norm, _is_scaled(plan), _rounding(plan), _finite_void(plan), quantization, plan.joint
+    return plan.op, cells_read(plan), _padding_counted(plan), rules, *plan.settings.as_given.items()
 
 
 def differences(plan: Plan, other: Plan) -> list[str]:
     """What `plan` does that `other` does not, for finite input."""
-    found = [f"the operation is {plan.op}, not {other.op}"] * (plan.op != other.op)
+    found = []
+    if plan.op is not other.op:
+        found.append(f"the operation is {plan.op}, not {other.op}")
     if cells_read(plan) != cells_read(other):
         found += _window_differences(plan, other)
-    return found + list(_rule_differences(plan, other) if plan.op == other.op else ())
+    if plan.op is other.op:
+        found += _rule_differences(plan, other)
+    return found
 
 
 def _window_differences(plan: Plan, other: Plan) -> Iterator[str]:
     mine, theirs = plan.facts(), other.facts()
-    if mine["kernel"] is None or theirs["kernel"] is None:
-        yield "the windows are adaptive" if mine["kernel"] is None else "the windows slide, and are not adaptive"
+    if mine.kernel is None or theirs.kernel is None:
+        yield "the windows are adaptive" if mine.kernel is None else "the windows slide, and are not adaptive"
         return
-    for name in ("kernel", "stride", "dilation"):
-        if mine[name] != theirs[name]:
-            yield f"the {name} is {show_shape(mine[name])}, not {show_shape(theirs[name])}"
-    if mine["padding"] != theirs["padding"]:
-        yield f"the padding is {show_padding(mine['padding'])}, not {show_padding(theirs['padding'])}"
-    if plan.ceil != other.ceil:
-        yield "a partial last window is " + ("kept (ceil mode)" if plan.ceil else "dropped (no ceil mode)")
-    elif all(mine[name] == theirs[name] for name in ("kernel", "stride", "dilation", "padding")):
+    found = [
+        f"the {name} is {show_shape(getattr(mine, name))}, not {show_shape(getattr(theirs, name))}"
+        for name in ("kernel", "stride", "dilation")
+        if getattr(mine, name) != getattr(theirs, name)
+    ]
+    if mine.padding != theirs.padding:
+        found.append(f"the padding is {show_padding(mine.padding)}, not {show_padding(theirs.padding)}")
+    yield from found
+    if mine.ceil != theirs.ceil:
+        yield "a partial last window is " + ("kept (ceil mode)" if mine.ceil else "dropped (no ceil mode)")
+    elif not found:
         yield f"a last window that starts past the input is {'kept' if plan.counts > other.counts else 'dropped'}"
 
 
 def _rule_differences(plan: Plan, other: Plan) -> Iterator[str]:
-    padded = all(any(w.before or w.after or w.overhang for w in p.windows) for p in (plan, other))
-    if plan.divisor != other.divisor:
-        yield f"the divisor is {plan.divisor or 'the number of cells'}, not {other.divisor or 'the number of cells'}"
+    padded = all(any(w.is_padded or w.overhang for w in p.windows) for p in (plan, other))
+    divides = plan.op.zeros is Zeros.DILUTE
+    if plan.settings.divisor != other.settings.divisor:
+        mine, theirs = (p.settings.divisor or "the number of cells" for p in (plan, other))
+        yield f"the divisor is {mine}, not {theirs}"
     elif padded and plan.counted != other.counted and _padding_counted(plan) != _padding_counted(other):
-        if plan.op != "avg":
+        if not divides:
             yield "the padding holds 0" if plan.pad_mode == "zero" else "the padding is ignored, and does not hold 0"
         else:
             plain = plan.counted != "real" and not any(w.overhang for w in plan.windows)
             yield "padding is counted in the divisor" if plain else _DIVISORS[plan.counted]
-    if plan.op == "lp" and plan.norm != other.norm:
+    if plan.norm != other.norm:
         yield f"the norm is {plan.norm}, not {other.norm}"
-    elif plan.op == "lp" and _is_scaled(plan) != _is_scaled(other):
+    elif _is_scaled(plan) != _is_scaled(other):
         yield "lp takes no absolute value and scales up a partial window" if plan.scaled_norm else "lp is a true norm"
     if _rounding(plan) and _rounding(other) and _rounding(plan) != _rounding(other):
         yield f"integers round by {plan.rounding}, not by {other.rounding}"
-    if plan.op == "avg" and plan.quantization != other.quantization:
+    if divides and plan.quantization != other.quantization:
         point = plan.quantization and f"quantized, with zero point {plan.quantization.zero_point}"
         yield f"the input is {point or 'not quantized'}"
     if _finite_void(plan) != _finite_void(other):

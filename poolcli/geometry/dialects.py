@@ -3,31 +3,43 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from .operations import AVG, LP, MAX, OPERATIONS, Operation, Zeros
+
+
+class Offer(NamedTuple):
+    """How a framework does one operation. The defaults are poolcli's own."""
+
+    features: str  # Separated by spaces. `support.py` explains the words.
+    pad_mode: str | None = "ignore"  # None is zero for padding by numbers, and ignore for words such as `same`.
+    skips_nan: bool = False
+    floor: str | None = None  # What a max starts from, and gives for only NaN: "infinite" or "finite".
+    counts_overhang: bool = False
+    rounding: str = "even"  # Of unquantized integers.
+    scaled_norm: bool = False  # The norm is (mean(x^p) * area)^(1/p), without an absolute value.
+
+
+class RoiOffer(NamedTuple):
+    """How a framework pools boxes."""
+
+    features: str
+    aligned: bool = False
+    largest: str = "sample"  # What a max takes: the largest "sample", weighted "term", or "unclamped" term.
+    pool_skips_nan: bool = False
+
 
 class Dialect(NamedTuple):
-    """The defaults are poolcli's own. `support.py` explains the words in `offers` and `limits`."""
-
     name: str
-    offers: Mapping[str, str]  # Operation -> the features it has, separated by spaces.
+    offers: Mapping[Operation, Offer]
+    roi: RoiOffer | None = None
     channels: str | None = None  # "first" or "last".
     ranks: tuple[int, ...] = (1, 2, 3)
-    limits: tuple[str, ...] = ()
+    limits: tuple[str, ...] = ()  # `support.py` explains these too.
     unit_stride_ranks: tuple[int, ...] = ()  # Where the stride defaults to 1, and not to the kernel.
     keeps_last_window: bool = False  # Under ceil mode, even if it starts past the input.
-    max_padding: str = "ignore"
-    max_skips_nan: bool = False
-    max_floor: str | None = None  # What max starts from, and gives for only NaN: "infinite" or "finite".
-    avg_padding: str | None = None  # None: zero for numbers, ignore for words.
-    counts_overhang: bool = False
-    rounding: str = "even"  # Of an unquantized integer average.
-    scaled_norm: bool = False  # lp is (mean(x^p) * area)^(1/p), without an absolute value.
     index_origin: str = "plane"  # An index counts from the start of its "plane", "item" or "batch".
-    roi_aligned: bool = False
-    roi_max: str = "sample"  # The largest "sample", weighted "term", or "unclamped" term.
-    roi_pool_skips_nan: bool = False
 
-    def has(self, op: str, feature: str) -> bool:
-        return feature in self.offers.get(op, "").split()
+    def has(self, op: Operation, feature: str) -> bool:
+        return op in self.offers and feature in self.offers[op].features.split()
 
 
 _EVERYTHING = (
@@ -36,22 +48,20 @@ _EVERYTHING = (
 )
 PLAIN = Dialect(
     "poolcli",
-    dict.fromkeys(("max", "avg", "min", "sum", "median", "mode", "lp"), _EVERYTHING)
-    | {"roi": "align align-max pool nodata"},
+    {op: Offer(_EVERYTHING, pad_mode=None if op.zeros is Zeros.DILUTE else "ignore") for op in OPERATIONS.values()},
+    RoiOffer("align align-max pool nodata"),
 )
 
 _ONNX_WINDOWS = "global dilation ceil padding uneven same same-lower pad-ignore nan-propagate"
 _TENSORFLOW = Dialect(
     "tensorflow",
     {
-        "max": "global dilation padding uneven same pad-ignore indices nan-ignore",
-        "avg": "global dilation same pad-ignore nan-propagate",
+        MAX: Offer("global dilation padding uneven same pad-ignore indices nan-ignore", skips_nan=True),
+        AVG: Offer("global dilation same pad-ignore nan-propagate"),
     },
     channels="last",
     limits=("pad-below-kernel", "numbers-up-to-2d", "dilation-alone", "plain-2d-indices"),
     unit_stride_ranks=(1, 2, 3),
-    max_skips_nan=True,
-    avg_padding="ignore",
     index_origin="item",
 )
 
@@ -59,86 +69,76 @@ _ROWS = (
     Dialect(
         "torch",
         {
-            "max": "global adaptive dilation ceil padding pad-ignore indices quantized nan-propagate",
-            "avg": "global adaptive ceil padding pad-zero pad-ignore divisor quantized nan-propagate",
-            "lp": "global ceil pad-ignore nan-propagate",
-            "roi": "align pool",
+            MAX: Offer("global adaptive dilation ceil padding pad-ignore indices quantized nan-propagate"),
+            AVG: Offer(
+                "global adaptive ceil padding pad-zero pad-ignore divisor quantized nan-propagate",
+                pad_mode="zero",
+                rounding="trunc",
+            ),
+            LP: Offer("global ceil pad-ignore nan-propagate", scaled_norm=True),
         },
+        RoiOffer("align pool", pool_skips_nan=True),
         channels="first",
         limits=("pad-half-kernel", "3d-avg-fits"),
-        avg_padding="zero",
-        rounding="trunc",
-        scaled_norm=True,
-        roi_pool_skips_nan=True,
     ),
     _TENSORFLOW,
     _TENSORFLOW._replace(name="keras", unit_stride_ranks=()),
     Dialect(
         "onnx",
-        {
-            "max": f"{_ONNX_WINDOWS} indices",
-            "avg": f"{_ONNX_WINDOWS} pad-zero",
-            "lp": _ONNX_WINDOWS,
-            "roi": "align align-max pool",
-        },
+        {MAX: Offer(f"{_ONNX_WINDOWS} indices"), AVG: Offer(f"{_ONNX_WINDOWS} pad-zero"), LP: Offer(_ONNX_WINDOWS)},
+        RoiOffer("align align-max pool", aligned=True, largest="term", pool_skips_nan=True),
         channels="first",
         limits=("pad-below-kernel", "whole-norm"),
         unit_stride_ranks=(1, 2, 3),
-        avg_padding="ignore",
         index_origin="batch",
-        roi_aligned=True,
-        roi_max="term",
-        roi_pool_skips_nan=True,
     ),
     Dialect(
         "modular",
         {
-            "max": "dilation ceil padding pad-ignore nan-ignore",
-            "avg": "dilation ceil padding pad-zero pad-ignore nan-propagate",
-            "roi": "align align-max",
+            MAX: Offer("dilation ceil padding pad-ignore nan-ignore", skips_nan=True, floor="infinite"),
+            AVG: Offer(
+                "dilation ceil padding pad-zero pad-ignore nan-propagate",
+                pad_mode="zero",
+                counts_overhang=True,
+                rounding="trunc",
+            ),
         },
+        RoiOffer("align align-max", largest="unclamped"),
         channels="last",
         ranks=(2,),
         unit_stride_ranks=(2,),
         keeps_last_window=True,
-        max_skips_nan=True,
-        max_floor="infinite",
-        avg_padding="zero",
-        counts_overhang=True,
-        rounding="trunc",
-        roi_max="unclamped",
     ),
     Dialect(
         "aitemplate",
-        {"max": "padding pad-ignore nan-ignore", "avg": "padding pad-zero nan-propagate"},
+        {
+            MAX: Offer("padding pad-ignore nan-ignore", skips_nan=True, floor="finite"),
+            AVG: Offer("padding pad-zero nan-propagate", pad_mode="zero"),
+        },
         channels="last",
         ranks=(2,),
         limits=("square",),
-        max_skips_nan=True,
-        max_floor="finite",
-        avg_padding="zero",
     ),
     Dialect(
         "tensorplay",
-        {"max": "dilation ceil padding pad-ignore quantized nan-propagate"},
+        {MAX: Offer("dilation ceil padding pad-ignore quantized nan-propagate")},
         channels="first",
         limits=("pad-half-kernel", "integers"),
     ),
     Dialect(
         "flint",
-        {"max": "dilation padding pad-zero nan-propagate"},
+        {MAX: Offer("dilation padding pad-zero nan-propagate", pad_mode="zero")},
         channels="first",
         ranks=(1, 2),
         unit_stride_ranks=(1,),
-        max_padding="zero",
     ),
     Dialect(
         "rlgraph",
-        {"max": "same pad-ignore nan-ignore"},
+        {MAX: Offer("same pad-ignore nan-ignore", skips_nan=True)},
         channels="last",
         ranks=(2,),
         limits=("stride-within-kernel",),
-        max_skips_nan=True,
     ),
 )
 DIALECTS = {row.name: row for row in _ROWS}
+ALIASES = {"pytorch": "torch", "torchvision": "torch", "tf": "tensorflow", "onnxruntime": "onnx", "ort": "onnx"}

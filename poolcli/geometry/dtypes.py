@@ -25,9 +25,3 @@ def holds(dtype: str, value: float) -> bool:
 def narrowest(low: int, high: int) -> str | None:
     """The smallest integer dtype that holds a range, if any does."""
     return next((name for name in INTEGER_RANGES if name != "bool" and holds(name, low) and holds(name, high)), None)
-
-
-def result_dtype(op: str, dtype: str) -> str:
-    if op == "sum" and not is_float(dtype):
-        return "uint64" if dtype.startswith("u") else "int64"
-    return "float32" if dtype == "bool" and op in ("avg", "lp") else dtype

@@ -27,9 +27,9 @@ def explain_failure(error: Exception) -> str:
     if isinstance(error, MemoryError):
         return "there is not enough memory\nset --max-memory lower, or use fewer threads with -j"
     if isinstance(error, OSError) and error.strerror:
+        cause = error.strerror[0].lower() + error.strerror[1:]
         name = os.fsdecode(error.filename) if error.filename else ""
-        shown = name and ".poolcli-" not in name
-        return error.strerror[0].lower() + error.strerror[1:] + f": {name}" * bool(shown)
+        return f"{cause}: {name}" if name and ".poolcli-" not in name else cause
     if isinstance(error, OSError):  # NumPy reports a short write so.
         return f"reading or writing failed: {error}\ncheck that the disk has room"
     if isinstance(error, PoolError):
@@ -45,6 +45,12 @@ def listed(words: Iterable[object], conjunction: str = "or") -> str:
     """Join words as a sentence would: `a, b or c`."""
     *first, last = map(str, words)
     return f"{', '.join(first)} {conjunction} {last}" if first else last
+
+
+def some_of(words: Sequence[object], most: int) -> str:
+    """The first words of a list that may be long."""
+    shown = ", ".join(map(str, words[:most]))
+    return f"{shown}, ..." if len(words) > most else shown
 
 
 def counted(number: int, noun: str, plural: str = "") -> str:

@@ -1,13 +1,15 @@
 """How sizes, padding and numbers are typed, and how they are printed."""
 
+import math
 import operator
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from .errors import UsageError, suggestion
 
 Sizes = tuple[int, ...]
+Shape = Sequence[int | None]  # None is a size that is not known.
 Pads = tuple[tuple[int, int], ...]
 Padding = Pads | str
 
@@ -16,9 +18,11 @@ LARGEST_SIZE = 2**40  # Keeps every product of two coordinates that the kernels 
 _BYTE_UNITS = "kmgt"
 
 
-def choice(flag: str, value: object, choices: Sequence[str]) -> str:
+def choice(flag: str, value: object, choices: Sequence[str], aliases: Mapping[str, str] | None = None) -> str:
     """One of the choices, typed in any letter case and with `_` or `-`."""
     word = str(value).strip().lower().replace("_", "-")
+    if aliases:
+        word = aliases.get(word, word)
     if word not in choices:
         raise UsageError(f"{flag} cannot be {value!r}", suggestion(word, choices))
     return word
@@ -46,6 +50,14 @@ def number(flag: str, value: Any) -> int | float:
     raise UsageError(f"{flag} takes a number, not {value!r}")
 
 
+def positive(flag: str, value: Any, *, finite: bool = True) -> float:
+    found = number(flag, value)
+    if not found > 0 or (finite and found == math.inf):
+        kind = "finite number" if finite else "number"
+        raise UsageError(f"{flag} must be a {kind} above 0, not {value}")
+    return found
+
+
 def _items(value: Any) -> list[Any]:
     if isinstance(value, str):
         text = re.sub(r"\s*:\s*", ":", value.strip().strip("()[]").strip().rstrip(","))
@@ -70,8 +82,7 @@ def sizes(flag: str, value: Any) -> Sizes:
 def padding(value: Any) -> Padding:
     """Read `1`, `1x2`, `0:1x0:1`, a sequence of numbers or of pairs, or a padding word."""
     if isinstance(value, str) and value.strip()[:1].isalpha():
-        upper = value.strip().lower().replace("_", "-") == "same-upper"
-        return "same" if upper else choice("--padding", value, PADDING_WORDS)
+        return choice("--padding", value, PADDING_WORDS, {"same-upper": "same"})
     pads = []
     for item in _items(value):
         sides = item.split(":") if isinstance(item, str) else _items(item)

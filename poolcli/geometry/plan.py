@@ -4,9 +4,14 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from .dtypes import is_float
+from .facts import WindowFacts
 from .layout import channel_axis
+from .notation import Shape
+from .operations import Channels, Operation, Values
+from .settings import Settings
 from .windows import Windows
 
 
@@ -31,7 +36,7 @@ class Quantization(NamedTuple):
 class Plan:
     """The engine runs this and the report prints it. It has the rules of a dialect, never its code."""
 
-    op: str
+    settings: Settings  # As they were given. The other fields have what follows from them.
     layout: str
     layout_source: str
     windows: tuple[Windows, ...]  # One for every axis.
@@ -39,21 +44,25 @@ class Plan:
     dtype: str
     out_dtype: str
     out_order: tuple[int, ...]
-    ceil: bool = False
     pad_mode: str = "ignore"
     counted: str = "real"  # See Windows.counted.
-    divisor: int | None = None
-    norm: float = 2
     scaled_norm: bool = False
     skip_nan: bool = False
-    floor: str | None = None  # See Dialect.max_floor.
+    floor: str | None = None  # See Offer.floor.
     nodata: float | None = None
     rounding: str = "even"
     quantization: Quantization | None = None
     index_weights: tuple[int, ...] | None = None  # An index is the dot product of these and a position.
-    joint: bool = False  # Channels are pooled together: weighted by alpha under avg, as one colour under mode.
-    like: str | None = None
+    joint: bool = False  # Whether channels are pooled together, by the operation's rule for them.
     notes: tuple[str, ...] = ()
+
+    @property
+    def op(self) -> Operation:
+        return self.settings.op
+
+    @property
+    def norm(self) -> float:
+        return self.settings.norm or 2
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -85,10 +94,17 @@ class Plan:
     def joint_axis(self) -> int | None:
         return channel_axis(self.layout) if self.joint else None
 
+    @cached_property
+    def held_windows(self) -> tuple[Windows, ...]:
+        """The windows over the cells that are held in memory. A reducer that ranks its cells lays out zero padding."""
+        if self.op.mergeable or self.pad_mode == "ignore":
+            return self.windows
+        return tuple(w.over_padding() for w in self.windows)
+
     @property
-    def splittable(self) -> bool:
-        """Whether a window can be folded part by part."""
-        return self.op not in ("median", "mode")
+    def rounds(self) -> bool:
+        """Whether the rule for rounding plays a part."""
+        return not is_float(self.out_dtype) and (is_float(self.dtype) or self.op.values is Values.FRACTIONS)
 
     def transposed(self, order: Sequence[int]) -> "Plan":
         """The plan for the same array with its axes in another order, which has the same result."""
@@ -101,31 +117,49 @@ class Plan:
             index_weights=self.index_weights and tuple(self.index_weights[axis] for axis in order),
         )
 
-    def facts(self) -> dict[str, Any]:
-        """The plan's part of a record."""
+    def facts(self) -> WindowFacts:
         windows = self.pooled_windows
         adaptive = any(w.adaptive for w in windows)
-        facts: dict[str, Any] = {
-            "op": self.op,
-            "like": self.like,
-            "layout": self.layout,
-            "layout_source": self.layout_source,
-            "dtype": self.dtype,
-            "input_shape": list(self.shape),
-            "output_layout": self.out_layout,
-            "output_dtype": self.out_dtype,
-            "output_shape": list(self.out_shape),
-            "axes": "".join(self.layout[axis] for axis in self.pooled),
-            "kernel": None if adaptive else [w.kernel for w in windows],
-            "stride": None if adaptive else [w.stride for w in windows],
-            "dilation": [w.dilation for w in windows],
-            "padding": [[w.before, w.after] for w in windows],
-            "pad_mode": self.pad_mode,
-            "ceil": self.ceil,
-            "dropped": [w.dropped for w in windows],
-        }
-        if self.quantization:
-            facts |= {"quant_scale": self.quantization.scale, "zero_point": self.quantization.zero_point}
+        return WindowFacts(
+            op=self.op.name,
+            like=self.settings.like,
+            layout=self.layout,
+            layout_source=self.layout_source,
+            dtype=self.dtype,
+            input_shape=self.shape,
+            output_layout=self.out_layout,
+            output_dtype=self.out_dtype,
+            output_shape=self.out_shape,
+            axes="".join(self.layout[axis] for axis in self.pooled),
+            kernel=None if adaptive else tuple(w.kernel for w in windows),
+            stride=None if adaptive else tuple(w.stride for w in windows),
+            dilation=tuple(w.dilation for w in windows),
+            padding=tuple((w.before, w.after) for w in windows),
+            pad_mode=self.pad_mode,
+            ceil=self.settings.ceil,
+            dropped=tuple(w.dropped for w in windows),
+            rules=self._rules(),
+        )
+
+    def facts_for(self, shape: Shape) -> WindowFacts:
+        """The facts of a plan for a bare shape, whose unknown sizes stay unknown."""
+        result = tuple(shape[axis] and self.counts[axis] for axis in self.out_order)
+        return replace(self.facts(), input_shape=tuple(shape), output_shape=result, dtype=None, output_dtype=None)
+
+    def _rules(self) -> dict[str, float | str]:
+        rules = self.settings.as_given
+        if "norm" in self.op.own_flags:
+            rules["norm"] = self.norm
+        if self.rounds or self.settings.round:
+            rules["round"] = self.rounding
+        if self.skip_nan or self.settings.nan:
+            rules["nan"] = "ignore" if self.skip_nan else "propagate"
         if self.nodata is not None:
-            facts["nodata"] = self.nodata if math.isfinite(self.nodata) else str(self.nodata)
-        return facts
+            rules["nodata"] = self.nodata
+        if self.joint and self.op.channels is Channels.BY_ALPHA:
+            rules["alpha"] = "weight"
+        elif self.settings.alpha:
+            rules["alpha"] = "channel"
+        if self.quantization:
+            rules |= {"quant_scale": self.quantization.scale, "zero_point": self.quantization.zero_point}
+        return rules

@@ -1,70 +1,70 @@
 """Settings and a shape become a plan."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from . import dtypes, support
 from . import layout as layouts
 from .dialects import Dialect
 from .errors import PoolError, counted
-from .notation import show_shape
+from .notation import Shape, show_shape
+from .operations import Channels, Zeros
 from .plan import Plan, Quantization, Traits
 from .settings import Settings
 from .windows import Windows
 
 T = TypeVar("T")
-Shape = Sequence[int | None]
 NO_TRAITS = Traits()
 
 
 def check(settings: Settings) -> None:
     """Refuse what no input could make right."""
-    support.require_features(settings.dialect, settings.op, support.features(settings))
+    settings.require_whole_call()
+    support.require_features(settings)
 
 
 def make_plan(settings: Settings, shape: Shape, dtype: str | None = None, traits: Traits = NO_TRAITS) -> Plan:
     """Plan one pooling. An unknown size counts as 1, and an unknown dtype as one that the call allows."""
     check(settings)
-    require_cells(shape)
-    values = len(settings.kernel or settings.size or ())
+    require_axes(shape)
+    values = settings.window_values
     outcome = outcome_of(lambda layout: make_plan(replace(settings, layout=layout), shape, dtype).out_shape)
     layout, source = layouts.resolve(
         shape, settings.layout, settings.dialect, values, outcome, traits.axes, traits.samples
     )
     pooled = layouts.pooled_axes(layout, values, settings.axes)
+    require_cells(shape, pooled)
     _require_array_order(settings, layout, pooled)
     along = _pooled_windows(settings, shape, layout, pooled)
     support.require_limits(settings, along, dtype)
-    windows = [Windows(size or 1, size or 1) for size in shape]
+    windows = [Windows(1, 1) if size is None else Windows(size, size) for size in shape]
     for axis, found in zip(pooled, along, strict=True):
         windows[axis] = found
     dtype = dtype or ("float32" if not settings.quantized else "int8" if (settings.zero_point or 0) < 0 else "uint8")
     geometry = Plan(
-        settings.op,
+        settings,
         layout,
         source,
         tuple(windows),
         pooled,
         dtype,
-        settings.dtype or dtypes.result_dtype(settings.op, dtype),
+        settings.dtype or settings.op.result_dtype(dtype),
         layouts.transposition(layout, settings.out_layout),
     )
-    return _with_rules(geometry, settings, traits)
+    return _with_rules(geometry, traits)
 
 
-def shape_facts(plan: Plan, shape: Shape) -> dict[str, Any]:
-    """The facts of a plan for a bare shape, whose unknown sizes stay unknown."""
-    result = [shape[axis] and plan.counts[axis] for axis in plan.out_order]
-    return plan.facts() | {"input_shape": list(shape), "output_shape": result, "dtype": None, "output_dtype": None}
-
-
-def require_cells(shape: Shape) -> None:
+def require_axes(shape: Shape) -> None:
     if not shape:
         raise PoolError("the input is a single number, with no axis to pool")
-    if 0 in shape:
-        raise PoolError(f"the input {show_shape(shape)} is empty: one of its axes has size 0")
+
+
+def require_cells(shape: Shape, pooled: Iterable[int]) -> None:
+    """An empty batch gives an empty result, as in torch. Only the pooled axes need cells."""
+    if any(shape[axis] == 0 for axis in pooled):
+        raise PoolError(f"the input {show_shape(shape)} is empty: an axis that is pooled has size 0")
 
 
 def outcome_of(result_shape: Callable[[str], Sequence[int]]) -> Callable[[str], str]:
@@ -81,9 +81,12 @@ def outcome_of(result_shape: Callable[[str], Sequence[int]]) -> Callable[[str], 
 
 def per_axis(flag: str, values: Sequence[T], names: str) -> Sequence[T]:
     if len(values) not in (1, len(names)):
+        way_out = "give one value, or one for each pooled axis"
+        if flag == "--padding":
+            way_out += "; uneven padding is before:after"
         raise PoolError(
             f"{flag} has {len(values)} values, but {counted(len(names), 'axis is', 'axes are')} pooled ({names})",
-            "give one value, or one for each pooled axis" + "; uneven padding is before:after" * (flag == "--padding"),
+            way_out,
         )
     return list(values) * (len(names) // len(values))
 
@@ -125,52 +128,47 @@ def _pooled_windows(settings: Settings, shape: Shape, layout: str, pooled: Seque
         if windows.span >= 2**60:
             raise PoolError(f"kernel {k} with dilation {d} is too large")
         if windows.count < 1:
-            padded = f", {n + windows.before + windows.after} with padding" * bool(windows.before or windows.after)
-            more = "--padding same" if dialect.has(settings.op, "same") else "more --padding"
-            raise PoolError(
-                "the window is larger than the input",
-                f"input {show_shape(shape)} ({layout}) has {name} = {n}{padded}; "
-                f"kernel {k}{f' with dilation {d}' * (d > 1)} spans {windows.span}",
-                f"try {more}, or a smaller --kernel{' or --dilation' * (d > 1)}",
-            )
+            raise _window_too_large(settings, f"input {show_shape(shape)} ({layout}) has {name} = {n}", windows)
         found.append(windows)
     return found
 
 
-def _with_rules(plan: Plan, settings: Settings, traits: Traits) -> Plan:
+def _window_too_large(settings: Settings, size: str, w: Windows) -> PoolError:
+    kernel, smaller = f"kernel {w.kernel}", "--kernel"
+    if w.dilation > 1:
+        kernel, smaller = f"{kernel} with dilation {w.dilation}", "--kernel or --dilation"
+    if w.is_padded:
+        size += f", {w.over_padding().length} with padding"
+    more = "--padding same" if settings.dialect.has(settings.op, "same") else "more --padding"
+    return PoolError(
+        "the window is larger than the input", f"{size}; {kernel} spans {w.span}", f"try {more}, or a smaller {smaller}"
+    )
+
+
+def _with_rules(plan: Plan, traits: Traits) -> Plan:
     """Add the rules for values to a plan that has its windows."""
-    dialect, op = settings.dialect, settings.op
-    pad_mode = settings.pad_mode or _default_pad_mode(settings)
+    settings = plan.settings
+    dialect, offer = settings.dialect, settings.dialect.offers[plan.op]
+    pad_mode = settings.pad_mode or offer.pad_mode or ("zero" if isinstance(settings.padding, tuple) else "ignore")
     nodata, notes = resolve_nodata(settings.nodata, settings.like, plan.dtype, traits)
-    if nodata == (settings.zero_point or 0) and op != "avg":
+    if nodata == (settings.zero_point or 0) and plan.op.zeros is not Zeros.DILUTE:
         pad_mode = "ignore"  # The padding would hold the very value that is left out.
-    skips_nan = settings.nan == "ignore" or (op == "max" and dialect.max_skips_nan)
     if settings.kernel and not settings.stride and any(w.stride != w.kernel for w in plan.pooled_windows):
         notes += (f"the stride defaulted to 1, as in {dialect.name}; -s sets another",)
     return replace(
         plan,
-        ceil=settings.ceil,
         pad_mode=pad_mode,
-        counted="real" if pad_mode == "ignore" else "kernel" if dialect.counts_overhang else "padded",
-        divisor=settings.divisor,
-        norm=settings.norm or 2,
-        scaled_norm=op == "lp" and dialect.scaled_norm,
-        skip_nan=dtypes.is_float(plan.dtype) and (skips_nan or nodata != nodata),
-        floor=dialect.max_floor if op == "max" else None,
+        counted="real" if pad_mode == "ignore" else "kernel" if offer.counts_overhang else "padded",
+        scaled_norm=offer.scaled_norm,
+        skip_nan=dtypes.is_float(plan.dtype) and (settings.nan == "ignore" or offer.skips_nan or nodata != nodata),
+        floor=offer.floor,
         nodata=nodata,
-        rounding=settings.round or (dialect.rounding if op == "avg" and not settings.quantized else "even"),
+        rounding=settings.round or ("even" if settings.quantized else offer.rounding),
         quantization=_quantization(plan, settings),
         index_weights=_index_weights(plan, dialect) if settings.indices else None,
         joint=_is_joint(replace(plan, nodata=nodata), settings, traits),
-        like=settings.like,
         notes=notes,
     )
-
-
-def _default_pad_mode(settings: Settings) -> str:
-    if settings.op == "avg":
-        return settings.dialect.avg_padding or ("zero" if isinstance(settings.padding, tuple) else "ignore")
-    return settings.dialect.max_padding
 
 
 def resolve_nodata(
@@ -203,7 +201,7 @@ def _quantization(plan: Plan, settings: Settings) -> Quantization | None:
         raise PoolError(f"--zero-point {zero_point} is outside {plan.dtype}", f"give a value from {low} to {high}")
     shift = None
     # float32 arithmetic would lose digits of wider integers, so those are averaged exactly.
-    if plan.op == "avg" and not settings.round and dtypes.itemsize(plan.dtype) <= 2:
+    if plan.op.zeros is Zeros.DILUTE and not settings.round and dtypes.itemsize(plan.dtype) <= 2:
         channel = layouts.channel_axis(plan.layout)
         one_channel = channel is None or plan.shape[channel] == 1
         shift = "after" if one_channel or (len(plan.pooled) == 3 and not settings.size) else "before"
@@ -227,8 +225,8 @@ def _index_weights(plan: Plan, dialect: Dialect) -> tuple[int, ...]:
 
 def _is_joint(plan: Plan, settings: Settings, traits: Traits) -> bool:
     channel = layouts.channel_axis(plan.layout)
-    if plan.op != "avg":
-        return plan.op == "mode" and traits.colour and channel not in (None, *plan.pooled)
+    if plan.op.channels is not Channels.BY_ALPHA:
+        return plan.op.channels is Channels.AS_COLOUR and traits.colour and channel not in (None, *plan.pooled)
     leaves_out = settings.nan == "ignore" or plan.nodata is not None
     if settings.divisor or settings.quantized or leaves_out or channel in plan.pooled:
         if settings.alpha == "weight":

@@ -6,68 +6,58 @@ from typing import Any
 
 from . import layout as layouts
 from . import support
-from .dialects import DIALECTS, PLAIN, Dialect
+from .dtypes import is_float
 from .errors import PoolError, UsageError
-from .notation import Sizes, choice, integer
+from .facts import RoiFacts
+from .notation import Sizes, integer, positive, sizes
+from .operations import AVG, MAX, OPERATIONS, Operation
 from .plan import Traits
-from .planner import NO_TRAITS, outcome_of, require_cells, resolve_nodata, weighs_by_alpha
-from .settings import parse_fields, positive
+from .planner import NO_TRAITS, outcome_of, require_axes, require_cells, resolve_nodata, weighs_by_alpha
+from .settings import SharedSettings, one_of, parse_fields, setting, switch
 
 METHODS = ("align", "pool")
-REDUCTIONS = ("avg", "max")
+REDUCTIONS = (AVG.name, MAX.name)
 BOX_FORMATS = ("xyxy", "xywh", "cxcywh", "yolo")
 
 
+def _reduction(flag: str, value: Any) -> Operation:
+    return OPERATIONS[one_of(REDUCTIONS)(flag, value)]
+
+
+def _sampling_ratio(flag: str, value: Any) -> int:
+    return max(integer(flag, value, least=-1), 0)  # torchvision spells the adaptive ratio -1.
+
+
 @dataclass(frozen=True)
-class RoiSettings:
-    size: Sizes
-    method: str = "align"
-    reduce: str = "avg"
-    spatial_scale: float = 1.0
-    sampling_ratio: int = 0
-    aligned: bool | None = None
-    like: str | None = None
-    layout: str | None = None
-    out_layout: str | None = None
-    dtype: str | None = None
-    round: str | None = None
-    nodata: float | str | None = None
-    alpha: str | None = None
+class RoiSettings(SharedSettings):
+    """One pooling of boxes."""
+
+    size: Sizes = setting(sizes, ())
+    method: str = setting(one_of(METHODS), "align")
+    reduce: Operation = setting(_reduction, AVG)
+    spatial_scale: float = setting(positive, 1.0)
+    sampling_ratio: int = setting(_sampling_ratio, 0)
+    aligned: bool | None = setting(switch)
 
     @classmethod
-    def parse(
-        cls,
-        *,
-        method: str | None = None,
-        reduce: str | None = None,
-        spatial_scale: Any = None,
-        sampling_ratio: Any = None,
-        aligned: bool | None = None,
-        **given: Any,
-    ) -> "RoiSettings":
-        values = parse_fields(given)
-        if len(values.get("size", ())) not in (1, 2):
+    def parse(cls, **given: object) -> "RoiSettings":
+        """Read values as they were typed or passed in Python."""
+        settings = cls(**parse_fields(cls, given))
+        if len(settings.size) not in (1, 2):
             raise UsageError("roi needs --size, with one or two values", "for example --size 7, or --size 14x7")
-        method = choice("--method", method or "align", METHODS)
-        reduce = choice("--reduce", reduce or ("max" if method == "pool" else "avg"), REDUCTIONS)
-        # torchvision spells the adaptive ratio -1.
-        ratio = max(integer("--sampling-ratio", sampling_ratio or 0, least=-1), 0)
-        if method == "pool" and (reduce == "avg" or ratio or aligned):
-            raise UsageError(
-                "--method pool takes the max of whole pixels",
-                "--reduce avg, --sampling-ratio and --aligned are for --method align",
-            )
-        scale = 1.0 if spatial_scale is None else positive("--spatial-scale", spatial_scale)
-        settings = cls(
-            method=method, reduce=reduce, spatial_scale=scale, sampling_ratio=ratio, aligned=aligned, **values
-        )
-        needs = ["align-max" if (method, reduce) == ("align", "max") else method]
-        support.require_features(settings.dialect, "roi", needs + ["nodata"] * (settings.nodata not in (None, "none")))
+        if settings.method == "pool":
+            if given.get("reduce") is None:
+                settings = replace(settings, reduce=MAX)
+            if not settings.reduce.is_extreme or settings.sampling_ratio or settings.aligned:
+                raise UsageError(
+                    "--method pool takes the max of whole pixels",
+                    "--reduce avg, --sampling-ratio and --aligned are for --method align",
+                )
+        needs = ["align-max" if settings.method == "align" and settings.reduce.is_extreme else settings.method]
+        if settings.nodata not in (None, "none"):
+            needs.append("nodata")
+        support.require_roi_features(settings.dialect, needs)
         return settings
-
-    @property
-    def dialect(self) -> Dialect:
-        return DIALECTS[self.like] if self.like else PLAIN
 
 
 @dataclass(frozen=True)
@@ -81,7 +71,7 @@ class RoiPlan:
     dtype: str
     out_dtype: str
     bins: tuple[int, int]
-    rule: str  # "mean", "pool", or one of Dialect.roi_max.
+    rule: str  # "mean", "pool", or one of RoiOffer.largest.
     aligned: bool
     skip_nan: bool
     nodata: float | None
@@ -127,36 +117,48 @@ class RoiPlan:
     def out_shape(self, boxes: int) -> tuple[int, ...]:
         return tuple((boxes, *self.crop_shape)[axis] for axis in self.out_order)
 
-    def facts(self, boxes: int) -> dict[str, Any]:
-        """The plan's part of a record."""
+    def facts(self, boxes: int) -> RoiFacts:
         settings = self.settings
-        return {
-            "op": "roi",
-            "like": settings.like,
-            "layout": self.layout,
-            "layout_source": self.layout_source,
-            "dtype": self.dtype,
-            "input_shape": list(self.shape),
-            "output_layout": self.out_layout,
-            "output_dtype": self.out_dtype,
-            "output_shape": list(self.out_shape(boxes)),
-            "size": list(self.bins),
-            "method": settings.method,
-            "reduce": settings.reduce,
-            "spatial_scale": settings.spatial_scale,
-            "sampling_ratio": settings.sampling_ratio,
-            "aligned": self.aligned,
-        }
+        return RoiFacts(
+            op="roi",
+            like=settings.like,
+            layout=self.layout,
+            layout_source=self.layout_source,
+            dtype=self.dtype,
+            input_shape=self.shape,
+            output_layout=self.out_layout,
+            output_dtype=self.out_dtype,
+            output_shape=self.out_shape(boxes),
+            size=self.bins,
+            method=settings.method,
+            reduce=settings.reduce.name,
+            spatial_scale=settings.spatial_scale,
+            sampling_ratio=settings.sampling_ratio,
+            aligned=self.aligned,
+            rules=self._rules(),
+        )
+
+    def _rules(self) -> dict[str, float | str]:
+        rules: dict[str, float | str] = {}
+        if self.settings.round or (not is_float(self.out_dtype) and (self.rule != "pool" or is_float(self.dtype))):
+            rules["round"] = self.settings.round or "even"
+        if self.nodata is not None:
+            rules["nodata"] = self.nodata
+        if self.weighted or self.settings.alpha:
+            rules["alpha"] = "weight" if self.weighted else "channel"
+        return rules
 
 
 def make_roi_plan(settings: RoiSettings, shape: Sequence[int], dtype: str, traits: Traits = NO_TRAITS) -> RoiPlan:
-    require_cells(shape)
-    dialect = settings.dialect
+    require_axes(shape)
+    dialect, offer = settings.dialect, settings.dialect.roi
+    assert offer is not None
     outcome = outcome_of(lambda layout: make_roi_plan(replace(settings, layout=layout), shape, dtype).crop_shape)
     layout, source = layouts.resolve(shape, settings.layout, dialect, 2, outcome, traits.axes, traits.samples)
     if not {"H", "W"} <= set(layouts.roles(layout)):
         raise PoolError(f"roi needs a height and a width, but the layout is {layout}", "name the axes with --layout")
-    rule = "pool" if settings.method == "pool" else "mean" if settings.reduce == "avg" else dialect.roi_max
+    require_cells(shape, [axis for axis, name in enumerate(layout) if name != "N"])
+    rule = "pool" if settings.method == "pool" else offer.largest if settings.reduce.is_extreme else "mean"
     nodata, notes = resolve_nodata(settings.nodata, settings.like, dtype, traits)
     return RoiPlan(
         settings,
@@ -167,8 +169,8 @@ def make_roi_plan(settings: RoiSettings, shape: Sequence[int], dtype: str, trait
         settings.dtype or ("float32" if dtype == "bool" and rule != "pool" else dtype),
         bins=(settings.size[0], settings.size[-1]),
         rule=rule,
-        aligned=rule != "pool" and (dialect.roi_aligned if settings.aligned is None else settings.aligned),
-        skip_nan=rule == "pool" and dialect.roi_pool_skips_nan,
+        aligned=rule != "pool" and (offer.aligned if settings.aligned is None else settings.aligned),
+        skip_nan=rule == "pool" and offer.pool_skips_nan,
         nodata=nodata,
         weighted=rule == "mean" and weighs_by_alpha(settings.alpha, settings.like, layout, shape, traits),
         notes=notes,

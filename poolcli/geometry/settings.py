@@ -1,74 +1,147 @@
 """What the user asked for, checked as far as is possible without an input."""
 
-import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, fields
 from functools import partial
-from typing import Any
+from typing import Any, TypedDict
 
-from . import dtypes, layout, notation
+from . import dialects, dtypes, notation
+from . import layout as layouts
 from .dialects import DIALECTS, PLAIN, Dialect
 from .errors import UsageError, listed
-from .notation import Padding, Sizes, choice, integer, number, sizes
+from .notation import Padding, Sizes, choice, integer, number, positive, sizes
+from .operations import OPERATIONS, OWN_FLAGS, Channels, Operation
 
-OPS = ("max", "avg", "min", "sum", "median", "mode", "lp")
 PAD_MODES = ("ignore", "zero")
 NAN_RULES = ("propagate", "ignore")
 ROUNDINGS = ("even", "away", "up", "floor", "trunc")
 ALPHA_RULES = ("weight", "channel")
-_ALIASES = {"pytorch": "torch", "torchvision": "torch", "tf": "tensorflow", "onnxruntime": "onnx", "ort": "onnx"}
-_ALIASES |= {"mean": "avg", "average": "avg"}
-_ONLY_FOR = {"divisor": ("avg",), "norm": ("lp",), "indices": ("max", "min")}
+
+SizesLike = int | str | Sequence[int]
 
 
-@dataclass(frozen=True)
-class Settings:
-    """One pooling call. Each field mirrors a flag, and None leaves the choice to the dialect."""
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
 
-    op: str
-    kernel: Sizes | None = None
-    stride: Sizes | None = None
-    dilation: Sizes | None = None
-    padding: Padding | None = None
-    ceil: bool = False
-    pad_mode: str | None = None
-    size: Sizes | None = None  # (1,) is global pooling.
-    divisor: int | None = None
-    norm: float | None = None
-    indices: bool = False
-    nan: str | None = None
-    nodata: float | str | None = None  # "none" turns a file's own off.
-    dtype: str | None = None
-    round: str | None = None
-    quant_scale: float | None = None
-    zero_point: int | None = None
-    alpha: str | None = None
-    like: str | None = None
-    layout: str | None = None
-    out_layout: str | None = None
-    axes: str | None = None
 
-    @classmethod
-    def parse(cls, op: str, *, whole: bool = False, **given: Any) -> "Settings":
-        """Build settings from values as typed on the command line or passed in Python."""
-        values = parse_fields(given)
-        if whole:
-            if "size" in values:
-                raise UsageError("--global and --size cannot be combined", "--global is --size 1")
-            values["size"] = (1,)
-        settings = cls(named("the operation", op, OPS), **values)
-        settings._check()
-        return settings
+def setting(parser: Callable[[str, Any], Any], default: object = None, *, as_given: bool = False) -> Any:
+    """A field that mirrors a flag. `parser` gets the flag and a value as it was typed or passed in Python.
+
+    A setting that reducers take `as_given` needs no planning. It goes into the record, and tells plans apart.
+    """
+    return field(default=default, metadata={"parser": parser, "as_given": as_given})
+
+
+def parse_fields(owner: type, given: Mapping[str, object]) -> Any:
+    """Keywords for a dataclass of settings: the values that are given, each read by its field's parser."""
+    parsers = {declared.name: declared.metadata["parser"] for declared in fields(owner) if declared.metadata}
+    return {name: parsers[name](flag(name), value) for name, value in given.items() if value is not None}
+
+
+def switch(_: str, value: object) -> bool:
+    return bool(value)
+
+
+def one_of(choices: Sequence[str], aliases: Mapping[str, str] | None = None) -> Callable[[str, Any], str]:
+    return partial(choice, choices=choices, aliases=aliases)
+
+
+def _divisor(what: str, value: Any) -> int:
+    divisor = integer(what, value)
+    if not divisor:
+        raise UsageError(f"{what} cannot be 0")
+    return divisor
+
+
+def _nodata(what: str, value: Any) -> float | str:
+    return "none" if str(value).lower() == "none" else number(what, value)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SharedSettings:
+    """What windows and boxes both take. None leaves a choice to the dialect or the file."""
+
+    nodata: float | str | None = setting(_nodata)  # "none" turns a file's own off.
+    dtype: str | None = setting(one_of(dtypes.NAMES))
+    round: str | None = setting(one_of(ROUNDINGS))
+    alpha: str | None = setting(one_of(ALPHA_RULES))
+    like: str | None = setting(one_of(tuple(DIALECTS), dialects.ALIASES))
+    layout: str | None = setting(layouts.parse)
+    out_layout: str | None = setting(layouts.parse)
 
     @property
     def dialect(self) -> Dialect:
         return DIALECTS[self.like] if self.like else PLAIN
 
+
+class WindowKeywords(TypedDict, total=False):
+    """The settings of windows as Python callers give them."""
+
+    stride: SizesLike | None
+    padding: SizesLike | Sequence[Sequence[int]] | None
+    dilation: SizesLike | None
+    ceil: bool
+    pad_mode: str | None
+    size: SizesLike | None
+    axes: str | Sequence[str] | None
+    divisor: int | None
+    norm: float | None
+    nan: str | None
+    quant_scale: float | None
+    zero_point: int | None
+
+
+@dataclass(frozen=True)
+class Settings(SharedSettings):
+    """One pooling with windows."""
+
+    op: Operation
+    kernel: Sizes | None = setting(sizes)
+    stride: Sizes | None = setting(sizes)
+    dilation: Sizes | None = setting(sizes)
+    padding: Padding | None = setting(lambda _, value: notation.padding(value))
+    ceil: bool = setting(switch, False)
+    pad_mode: str | None = setting(one_of(PAD_MODES))
+    size: Sizes | None = setting(sizes)  # (1,) is global pooling.
+    divisor: int | None = setting(_divisor, as_given=True)
+    norm: float | None = setting(partial(positive, finite=False))
+    indices: bool = setting(switch, False)
+    nan: str | None = setting(one_of(NAN_RULES))
+    quant_scale: float | None = setting(positive)
+    zero_point: int | None = setting(integer)
+    axes: str | None = setting(layouts.parse_axes)
+
+    @classmethod
+    def parse(cls, op: Operation, *, whole: bool = False, **given: object) -> "Settings":
+        """Read values as they were typed or passed in Python. They need not make a whole call yet."""
+        if whole:
+            if given.get("size") is not None:
+                raise UsageError("--global and --size cannot be combined", "--global is --size 1")
+            given["size"] = 1
+        return cls(op, **parse_fields(cls, given))
+
     @property
     def quantized(self) -> bool:
         return self.quant_scale is not None or self.zero_point is not None
 
-    def _check(self) -> None:
+    @property
+    def window_values(self) -> int:
+        """How many values the kernel or the size has. That picks the pooled axes."""
+        return len(self.kernel or self.size or ())
+
+    @property
+    def given(self) -> list[str]:
+        """The names of the settings that were given, the operation's own before the shared ones."""
+        names = [
+            name for name, value in vars(self).items() if name != "op" and value is not None and value is not False
+        ]
+        return sorted(names, key=_SHARED.__contains__)
+
+    @property
+    def as_given(self) -> dict[str, float | str]:
+        return {name: value for name in _AS_GIVEN if (value := getattr(self, name)) is not None}
+
+    def require_whole_call(self) -> None:
         if self.size:
             for name in ("kernel", "stride", "dilation", "padding", "ceil"):
                 if getattr(self, name):
@@ -78,16 +151,19 @@ class Settings:
                     )
         elif not self.kernel:
             raise UsageError("no window is given", "add a kernel (-k 2), an output size (--size 7x7) or --global")
-        for name, ops in _ONLY_FOR.items():
-            if getattr(self, name) and self.op not in ops:
-                raise UsageError(f"{flag(name)} is for {listed(ops, 'and')}, not for {self.op}")
+        for name in OWN_FLAGS:
+            if getattr(self, name) and name not in self.op.own_flags:
+                owners = [op for op in OPERATIONS.values() if name in op.own_flags]
+                raise UsageError(f"{flag(name)} is for {listed(owners, 'and')}, not for {self.op}")
+        if self.alpha == "weight" and self.op.channels is not Channels.BY_ALPHA:
+            owners = [op for op in OPERATIONS.values() if op.channels is Channels.BY_ALPHA]
+            raise UsageError(f"--alpha weight is for {listed(owners, 'and')}, not for {self.op}")
 
     def words(self) -> list[str]:
         """The command-line words that ask for these settings."""
-        words = [self.op]
-        for name, value in vars(self).items():
-            if name == "op" or value is None or value is False:
-                continue
+        words = [self.op.name]
+        for name in self.given:
+            value = getattr(self, name)
             if name == "size" and value == (1,):
                 words.append("--global")
             elif value is True:
@@ -104,58 +180,5 @@ class Settings:
         return words
 
 
-def flag(field: str) -> str:
-    return "--" + field.replace("_", "-")
-
-
-def named(what: str, value: object, choices: tuple[str, ...]) -> str:
-    alias = _ALIASES.get(str(value).lower())
-    return alias if alias in choices else choice(what, value, choices)
-
-
-def positive(what: str, value: Any, *, finite: bool = True) -> float:
-    found = number(what, value)
-    if not found > 0 or (finite and found == math.inf):
-        raise UsageError(f"{what} must be a {'finite ' * finite}number above 0, not {value}")
-    return found
-
-
-def _divisor(what: str, value: Any) -> int:
-    divisor = integer(what, value)
-    if not divisor:
-        raise UsageError(f"{what} cannot be 0")
-    return divisor
-
-
-def _nodata(what: str, value: Any) -> float | str:
-    return "none" if str(value).lower() == "none" else number(what, value)
-
-
-_PARSERS: dict[str, Callable[[str, Any], Any]] = {
-    "kernel": sizes,
-    "stride": sizes,
-    "dilation": sizes,
-    "size": sizes,
-    "padding": lambda _, value: notation.padding(value),
-    "ceil": lambda _, value: bool(value),
-    "indices": lambda _, value: bool(value),
-    "pad_mode": partial(choice, choices=PAD_MODES),
-    "divisor": _divisor,
-    "norm": partial(positive, finite=False),
-    "nan": partial(choice, choices=NAN_RULES),
-    "nodata": _nodata,
-    "dtype": partial(choice, choices=dtypes.NAMES),
-    "round": partial(choice, choices=ROUNDINGS),
-    "quant_scale": positive,
-    "zero_point": integer,
-    "alpha": partial(choice, choices=ALPHA_RULES),
-    "like": partial(named, choices=tuple(DIALECTS)),
-    "layout": layout.parse,
-    "out_layout": layout.parse,
-    "axes": layout.parse_axes,
-}
-
-
-def parse_fields(given: dict[str, Any]) -> dict[str, Any]:
-    """Read the values that are given, each by the rule for its name."""
-    return {name: _PARSERS[name](flag(name), value) for name, value in given.items() if value is not None}
+_SHARED = frozenset(declared.name for declared in fields(SharedSettings))
+_AS_GIVEN = [declared.name for declared in fields(Settings) if declared.metadata.get("as_given")]

@@ -1,9 +1,9 @@
 """Whether a framework can do what a call asks, and which one can if it cannot."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from .dialects import DIALECTS, Dialect
+from .dialects import DIALECTS, Dialect, Offer, RoiOffer
 from .dtypes import is_float
 from .errors import PoolError, UsageError, listed
 from .settings import Settings
@@ -65,7 +65,7 @@ _LIMITS: dict[str, tuple[str, Callable[[_Call], bool]]] = {
     "3d-avg-fits": (
         "averages in 3-D only if the kernel fits the input without padding",
         lambda c: (
-            c.settings.op != "max"
+            not c.settings.op.is_extreme
             and not c.settings.quantized
             and len(c.windows) == 3
             and any(w.length < w.kernel for w in c.windows)
@@ -106,10 +106,15 @@ def features(settings: Settings) -> Iterator[str]:
     yield from (name for name in ("ceil", "divisor", "indices", "quantized") if getattr(settings, name))
 
 
-def _lack(dialect: Dialect, op: str, needs: Iterable[str]) -> str | None:
-    if op not in dialect.offers:
-        return f"has no {op} pooling"
-    return next((f"has no {_FEATURES[need]} for {op}" for need in needs if not dialect.has(op, need)), None)
+def _lack(offer: Offer | RoiOffer | None, job: object, needs: Sequence[str]) -> str | None:
+    if offer is None:
+        return f"has no {job} pooling"
+    return next((f"has no {_FEATURES[need]} for {job}" for need in needs if need not in offer.features.split()), None)
+
+
+def _lack_for(settings: Settings) -> Callable[[Dialect], str | None]:
+    needs = list(features(settings))
+    return lambda dialect: _lack(dialect.offers.get(settings.op), settings.op, needs)
 
 
 def _breach(dialect: Dialect, call: _Call) -> str | None:
@@ -125,16 +130,23 @@ def _way_out(objection: Callable[[Dialect], str | None]) -> str:
     return f"{listed(able, 'and')} can do this: try --like {able[0]}, or leave out --like"
 
 
-def require_features(dialect: Dialect, op: str, needs: Iterable[str]) -> None:
+def _require(dialect: Dialect, lack_of: Callable[[Dialect], str | None]) -> None:
+    if lack := lack_of(dialect):
+        raise UsageError(f"{dialect.name} {lack}", _way_out(lack_of))
+
+
+def require_features(settings: Settings) -> None:
     """Refuse a call that the framework has no option for, whatever the input."""
-    needs = list(needs)
-    if lack := _lack(dialect, op, needs):
-        raise UsageError(f"{dialect.name} {lack}", _way_out(lambda other: _lack(other, op, needs)))
+    _require(settings.dialect, _lack_for(settings))
+
+
+def require_roi_features(dialect: Dialect, needs: Sequence[str]) -> None:
+    _require(dialect, lambda other: _lack(other.roi, "roi", needs))
 
 
 def require_limits(settings: Settings, windows: Sequence[Windows], dtype: str | None) -> None:
     """Refuse windows that the framework would refuse."""
     call = _Call(settings, windows, dtype)
     if settings.like and (breach := _breach(settings.dialect, call)):
-        way_out = _way_out(lambda other: _lack(other, settings.op, features(settings)) or _breach(other, call))
+        way_out = _way_out(lambda other: _lack_for(settings)(other) or _breach(other, call))
         raise PoolError(f"{settings.like} {breach}", way_out)

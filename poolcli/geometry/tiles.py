@@ -38,9 +38,9 @@ def overlap(first: Region, second: Region) -> Region:
 
 
 def cut(region: Region, steps: Sequence[int]) -> Iterator[Region]:
-    """The pieces of a region, in row-major order."""
+    """The pieces of a region, in row-major order. An empty one has none."""
     runs = (
-        [slice(start, min(start + step, part.stop)) for start in range(part.start, part.stop, step)]
+        [slice(start, min(start + step, part.stop)) for start in range(part.start, part.stop, step or 1)]
         for part, step in zip(region, steps, strict=True)
     )
     return itertools.product(*runs)
@@ -99,7 +99,9 @@ def tile_steps(
     and several halos, even past the target, unless that takes it past `limit`. It always holds
     whole `blocks` of the output.
     """
-    windows, ones = plan.windows, [1] * len(shape)
+    if 0 in shape:
+        return list(shape)
+    windows, ones = plan.held_windows, [1] * len(shape)
     units = [size if axis == plan.joint_axis else min((blocks or ones)[axis], size) for axis, size in enumerate(shape)]
     steps = list(shape)
     for axis, (w, unit, chunk) in enumerate(zip(windows, units, chunks or ones, strict=True)):
@@ -108,7 +110,7 @@ def tile_steps(
             break
         per_chunk = -(-chunk // w.stride)
         grain = per_chunk if unit == 1 else unit
-        halo = max(w.span - w.stride, 0) if plan.splittable else 0
+        halo = max(w.span - w.stride, 0) if plan.op.mergeable else 0
         least = max(per_chunk, -(-_HALOS_PER_TILE * halo // w.stride))
         pieces = math.ceil(excess)
         step = max(-(-steps[axis] // pieces), least)
@@ -125,7 +127,7 @@ def tile_steps(
 def part_steps(plan: Plan, reach: Sequence[int], outputs: int, target: int, chunks: Sequence[int] | None) -> list[int]:
     """How many input cells each part of a tile takes on each axis: `reach` itself if it is not cut."""
     steps = list(reach)
-    if not plan.splittable or math.prod(reach) < max(2 * target, _SMALL_STATE * outputs):
+    if not plan.op.mergeable or math.prod(reach) < max(2 * target, _SMALL_STATE * outputs):
         return steps
     for axis in (axis for axis in plan.pooled if not plan.windows[axis].is_identity):
         chunk = chunks[axis] if chunks else 1
@@ -145,6 +147,6 @@ def parts(plan: Plan, tile: Tile, target: int, chunks: Sequence[int] | None = No
 
 def held(plan: Plan, steps: Sequence[int], target: int, chunks: Sequence[int] | None = None) -> int:
     """Like `load`, for a tile that is read in parts where it can be."""
-    reach = [w.reach(step) for w, step in zip(plan.windows, steps, strict=True)]
+    reach = [w.reach(step) for w, step in zip(plan.held_windows, steps, strict=True)]
     outputs = math.prod(steps)
     return max(math.prod(part_steps(plan, reach, outputs, target, chunks)), outputs)

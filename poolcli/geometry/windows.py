@@ -55,6 +55,14 @@ class Windows(NamedTuple):
         return self.dilation * (self.kernel - 1) + 1
 
     @property
+    def is_padded(self) -> bool:
+        return bool(self.before or self.after)
+
+    def over_padding(self) -> "Windows":
+        """The same windows, on an axis whose padding has become real cells."""
+        return self._replace(length=self.before + self.length + self.after, before=0, after=0)
+
+    @property
     def is_identity(self) -> bool:
         return self.kernel == self.stride == 1 and self.count == self.length and not self.before
 

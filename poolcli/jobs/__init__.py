@@ -1,1 +1,1 @@
-"""Finds inputs, names outputs, and runs them in tiles on threads or a cluster. It returns records."""
+"""A job turns inputs into tasks. One check sees all their files; then they run in tiles, and each gives a record."""

@@ -24,8 +24,26 @@ class Cluster:
     def __init__(self, client: Any) -> None:
         self._client = client
 
-    def map(self, function: Callable[[Item], Outcome], items: Sequence[Item]) -> Iterator[tuple[int, Outcome]]:
-        """Each item's position and outcome, as they finish."""
+    def map(
+        self, function: Callable[[Item], Outcome], items: Sequence[Item]
+    ) -> Iterator[tuple[int, Outcome | PoolError]]:
+        """Each item's position and outcome, as they finish. An item that kills its workers gives an error."""
+        suspects: dict[int, PoolError] = {}
+        for position, outcome in self._map(function, items):
+            if isinstance(outcome, PoolError):
+                suspects[position] = outcome
+            else:
+                yield position, outcome
+        if len(suspects) == 1:
+            yield from suspects.items()
+            return
+        for position in suspects:  # Dask also blames what waited on a worker that died, so each is tried alone.
+            for _, outcome in self._map(function, [items[position]]):
+                yield position, outcome
+
+    def _map(
+        self, function: Callable[[Item], Outcome], items: Sequence[Item]
+    ) -> Iterator[tuple[int, Outcome | PoolError]]:
         from queue import Empty, SimpleQueue
 
         finished: SimpleQueue[Any] = SimpleQueue()
@@ -69,9 +87,9 @@ class Cluster:
         try:
             return future.result()
         except KilledWorker:
-            raise PoolError(
-                "a task killed every worker that ran it", "give the workers more memory, or lower --max-memory"
-            ) from None
+            return PoolError(
+                "it killed every worker that ran it", "give the workers more memory, or lower --max-memory"
+            )
         except CancelledError:
             raise PoolError("the Dask scheduler dropped the work", "run again with --skip-existing") from None
 
@@ -97,10 +115,10 @@ class Cluster:
                     f"{name} has {found}, but this is {__version__}",
                     "install poolcli there from the same path or git URL as here, and restart it",
                 )
-        for name, seen in client.run(os.path.exists, os.path.abspath(sample)).items():
+        for name, seen in client.run(os.path.exists, str(sample)).items():
             if not seen and sample.exists():
                 raise PoolError(
-                    f"the worker {name} cannot see {sample.absolute()}",
+                    f"the worker {name} cannot see {sample}",
                     "workers must share this file system, at the same paths",
                 )
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..engine.cells import packed_colours
 from ..formats.model import Array
-from ..geometry.errors import counted
+from ..geometry.errors import counted, some_of
 from ..geometry.plan import Plan
 
 MOST_LABELS = 1 << 20  # With more distinct values than this, they are measurements and not labels.
@@ -19,9 +19,9 @@ def _without_repeats(flat: Array) -> Array:
 
 
 def _distinct(values: Array) -> Array:
-    # Masks are mostly long runs, which are cheaper to drop than to sort. A stable sort is a radix sort
-    # for narrow types, and merges sorted runs.
-    return _without_repeats(np.sort(_without_repeats(values.ravel()), kind="stable"))
+    # Masks are mostly long runs, which are cheaper to drop than to sort. For narrow types, a stable sort is a
+    # radix sort.
+    return _without_repeats(np.sort(_without_repeats(values.ravel()), kind="stable" if values.itemsize < 4 else None))
 
 
 def _labels(values: Array, plan: Plan) -> Array | None:
@@ -32,7 +32,7 @@ def _labels(values: Array, plan: Plan) -> Array | None:
     planes = np.moveaxis(values, plan.joint_axis, 0)
     if values.dtype.kind != "u" or len(planes) * values.itemsize > 8:
         return None
-    return _distinct(packed_colours(planes, np.dtype(np.uint64)))
+    return _distinct(packed_colours(planes, np.dtype(np.uint32 if len(planes) * values.itemsize <= 4 else np.uint64)))
 
 
 class Census(NamedTuple):
@@ -57,12 +57,12 @@ class Census(NamedTuple):
         lost = self.before[~np.isin(self.before.astype(self.after.dtype), self.after)]
         if plan.joint_axis is None:
             lost = lost if plan.nodata is None else lost[lost != plan.nodata]
-            names = [str(label) for label in lost[:_SHOWN]]
+            names = [str(label) for label in lost[: _SHOWN + 1]]
         else:
             digits = 2 * np.dtype(plan.dtype).itemsize
             if plan.nodata is not None:
                 lost = lost[lost != int(f"{int(plan.nodata):0{digits}x}" * plan.shape[plan.joint_axis], 16)]
-            names = [f"#{label:0{digits * plan.shape[plan.joint_axis]}x}" for label in lost[:_SHOWN].tolist()]
+            names = [f"#{label:0{digits * plan.shape[plan.joint_axis]}x}" for label in lost[: _SHOWN + 1].tolist()]
         if not names:
             return []
         way = (
@@ -70,8 +70,7 @@ class Census(NamedTuple):
             if plan.nodata is None
             else "a smaller kernel keeps more"
         )
-        shown = ", ".join(names) + ", ..." * (len(lost) > _SHOWN)
-        return [f"{counted(len(lost), 'label')} of the input missing from the result: {shown}; {way}"]
+        return [f"{counted(len(lost), 'label')} of the input missing from the result: {some_of(names, _SHOWN)}; {way}"]
 
 
 class Findings(NamedTuple):
@@ -83,7 +82,7 @@ class Findings(NamedTuple):
         return Findings(census or None, self.hit_nodata or other.hit_nodata)
 
     def warnings(self, plan: Plan) -> list[str]:
-        lost = self.census.warnings(plan) if self.census else []
-        return (
-            lost + [f"some true results equal the nodata value {plan.nodata}, and will look missing"] * self.hit_nodata
-        )
+        found = self.census.warnings(plan) if self.census else []
+        if self.hit_nodata:
+            found.append(f"some true results equal the nodata value {plan.nodata}, and will look missing")
+        return found

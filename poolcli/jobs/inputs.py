@@ -11,14 +11,29 @@ from fnmatch import fnmatchcase
 from pathlib import Path, PurePath
 from typing import NamedTuple
 
-from ..formats.catalog import is_selected, is_zarr
+from ..formats.catalog import Format, is_selected, is_store
+from ..formats.protocol import ReadOptions
+from ..formats.sources import survey
 from ..geometry.errors import UsageError
 
 
+def resolved(path: Path) -> Path:
+    """Where a path leads. A `..` after a folder that does not exist yet counts as it would once that is made."""
+    return Path(os.path.realpath(path))
+
+
 class Input(NamedTuple):
-    path: Path
+    path: Path  # Absolute. Its last part may be a link, since the files beside it go by that name.
     label: str  # As the user would write it.
     relative: PurePath  # Its place in the tree that an output folder mirrors.
+    files: Sequence[Path]  # All that reading it opens. A folder stands for everything in it.
+    lossless: Format  # The format of its result in a folder.
+
+
+class _Found(NamedTuple):
+    path: Path
+    relative: PurePath
+    label: str | None = None  # If it is not the path.
 
 
 @dataclass
@@ -27,42 +42,46 @@ class Selection:
 
     recursive: bool = False
     include: Sequence[str] = ()
-    avoid: Sequence[Path] = ()  # Output folders.
+    output_folders: Sequence[Path] = ()
     inputs: list[Input] = field(default_factory=list)
     left_out: int = 0  # Files in folders that the suffixes or patterns did not select.
     unvisited: int = 0  # Subfolders, without `recursive`.
     is_batch: bool = False  # Even if it turned out to be one file.
 
-    def gather(self, words: Sequence[str], scratch: Path) -> "Selection":
+    def gather(self, words: Sequence[str], scratch: Path, options: ReadOptions) -> "Selection":
         """Streams are copied into `scratch`, because formats need to seek."""
         if list(words).count("-") > 1:
             raise UsageError("standard input (-) can be read only once")
-        self._avoided = {os.path.realpath(path) for path in self.avoid}
-        folders = [
-            word for word in words if self._is_folder(Path(word)) and os.path.realpath(word) not in self._avoided
-        ]
-        found: list[Input] = []
+        self._avoided = set(map(resolved, self.output_folders))
+        several_folders = sum(_is_folder(Path(word)) for word in words) > 1
+        found: list[_Found] = []
         for number, word in enumerate(words):
             path = Path(word)
             if word == "-" or _is_stream(path):
                 found.append(_spooled(word, scratch / f"input-{number}"))
-            elif self._is_folder(path):
+            elif _is_folder(path):
+                self._require_no_output(path)
                 self.is_batch = True
-                # `poolcli max *` also names the results of the run before.
-                if word in folders or len(words) == 1:
-                    found += self._walk(path, PurePath(path.resolve().name if len(folders) > 1 else ""), set())
+                found += self._walk(path, PurePath(resolved(path).name if several_folders else ""), frozenset())
             elif os.path.lexists(path) or not (matches := self._expand(word)):
-                found.append(Input(path, word, PurePath(path.name or path.resolve().name)))
+                found.append(_Found(path, PurePath(_own_name(path)), word))
             else:
                 self.is_batch = True
                 found += matches
-        self.inputs = list({(os.path.abspath(item.path)): item for item in found}.values())
+        once = {_absolute(item.path): item for item in found}
+        self.inputs = [
+            Input(path, item.label or str(item.path), item.relative, *survey(path, options))
+            for path, item in once.items()
+        ]
         self.is_batch |= len(self.inputs) > 1
         return self
 
-    @staticmethod
-    def _is_folder(path: Path) -> bool:
-        return os.path.isdir(path) and not is_zarr(path)
+    def _require_no_output(self, folder: Path) -> None:
+        if any(output.exists() and folder.samefile(output) for output in self._avoided):
+            raise UsageError(
+                f"{folder} is both an input and the output folder, and an input is never replaced",
+                "leave it out of the inputs, or write elsewhere with -o",
+            )
 
     def _selects(self, path: Path, relative: PurePath) -> bool:
         if not self.include:
@@ -70,19 +89,23 @@ class Selection:
         names = (path.name.lower(), relative.as_posix().lower())
         return any(fnmatchcase(name, pattern.lower()) for name in names for pattern in self.include)
 
-    def _walk(self, folder: Path, relative: PurePath, above: set[str]) -> Iterator[Input]:
-        above = above | {os.path.realpath(folder)}
+    def _is_passed_over(self, path: Path, above: frozenset[Path]) -> bool:
+        """Whether this is a hidden folder, an output folder, or a link back to a folder that the walk came through."""
+        return path.is_dir() and (path.name.startswith(".") or resolved(path) in self._avoided | above)
+
+    def _walk(self, folder: Path, relative: PurePath, above: frozenset[Path]) -> Iterator[_Found]:
+        above |= {resolved(folder)}
         try:
             paths = sorted(folder.iterdir())
         except OSError:  # It fails as an input, with the reason.
-            yield Input(folder, str(folder), relative)
+            yield _Found(folder, relative)
             return
         for path in paths:
-            if path.is_dir() and (path.name.startswith(".") or os.path.realpath(path) in self._avoided | above):
+            if self._is_passed_over(path, above):
                 continue
-            if not self._is_folder(path):
+            if not _is_folder(path):
                 if self._selects(path, relative / path.name) and not _is_stream(path):
-                    yield Input(path, str(path), relative / path.name)
+                    yield _Found(path, relative / path.name)
                 else:
                     self.left_out += 1
             elif self.recursive:
@@ -90,16 +113,44 @@ class Selection:
             else:
                 self.unvisited += 1
 
-    def _expand(self, pattern: str) -> list[Input]:
+    def _expand(self, pattern: str) -> list[_Found]:
         """Results mirror the tree below the pattern's first wildcard."""
         parts = PurePath(pattern).parts
-        root = PurePath(*parts[: next((i for i, part in enumerate(parts) if glob.has_magic(part)), 0)])
-        paths = map(Path, sorted(glob.glob(pattern, recursive=True)))
-        return [
-            Input(path, str(path), path.relative_to(root))
-            for path in paths
-            if not self._is_folder(path) and not self._avoided & set(map(str, path.resolve().parents))
-        ]
+        first = next((i for i, part in enumerate(parts) if glob.has_magic(part)), None)
+        if first is None:
+            return []
+        root = Path(*parts[:first])
+        paths = sorted(set(self._match(root, parts[first:], frozenset())), key=str)
+        # A `..` after a wildcard must not lead a result out of its folder.
+        below = (PurePath(*(part for part in path.parts[first:] if part != "..")) for path in paths)
+        return [_Found(path, relative) for path, relative in zip(paths, below, strict=True) if not _is_folder(path)]
+
+    def _match(self, folder: Path, parts: Sequence[str], above: frozenset[Path]) -> Iterator[Path]:
+        """Like `glob`, whose `**` would follow a loop of links."""
+        part, *rest = parts
+        if part == "**":
+            above |= {resolved(folder)}
+            yield from self._match(folder, rest or ["*"], above)
+        for path in (folder / name for name in glob.glob("*" if part == "**" else part, root_dir=folder)):
+            if part == "**":
+                if path.is_dir() and not self._is_passed_over(path, above):
+                    yield from self._match(path, parts, above)
+            elif not rest:
+                yield path
+            elif path.is_dir() and resolved(path) not in self._avoided:
+                yield from self._match(path, rest, above)
+
+
+def _own_name(path: Path) -> str:
+    return resolved(path).name if path.name in ("", "..") else path.name
+
+
+def _absolute(path: Path) -> Path:
+    return resolved(path) if path.name in ("", "..") else resolved(path.parent) / path.name
+
+
+def _is_folder(path: Path) -> bool:
+    return os.path.isdir(path) and not is_store(path)
 
 
 def _is_stream(path: Path) -> bool:
@@ -109,7 +160,7 @@ def _is_stream(path: Path) -> bool:
         return False
 
 
-def _spooled(word: str, path: Path) -> Input:
+def _spooled(word: str, path: Path) -> _Found:
     if word == "-" and sys.stdin.isatty():
         raise UsageError("the input is -, but nothing is piped in")
     with path.open("wb") as copy:
@@ -118,4 +169,4 @@ def _spooled(word: str, path: Path) -> Input:
         else:
             with open(word, "rb") as stream:
                 shutil.copyfileobj(stream, copy)
-    return Input(path, word, PurePath("stdin" if word == "-" else PurePath(word).name))
+    return _Found(path, PurePath("stdin" if word == "-" else PurePath(word).name), word)

@@ -1,76 +1,143 @@
-"""The work for one input, and the record that comes of it."""
+"""What every kind of job implements, and what its tasks are given to work with."""
 
+import shutil
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol, TypeVar
+from typing import ClassVar, NamedTuple, Protocol, TypeVar
 
-from ..formats.boxes.model import Boxes
-from ..formats.catalog import Format
-from ..formats.model import ReadOptions
+from ..formats.model import Header, require_memory
+from ..formats.protocol import ReadOptions, Sink, Source, WriteOptions
+from ..formats.sources import open_source
+from ..formats.writing import sink_for
+from ..geometry.errors import PoolError
+from ..geometry.notation import show_bytes
 from .inputs import Input
+from .outputs import Destination, Output
+from .records import Record, Status
+from .staging import Staging
 
-Record = dict[str, Any]
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 
-# Every record has these keys, in this order. A failed one has None for what was not found out.
-RECORD_KEYS = (
-    *("input", "output", "status", "error", "warnings", "op", "like", "layout", "layout_source", "dtype"),
-    *("input_shape", "output_layout", "output_dtype", "output_shape"),
-    *("kernel", "stride", "dilation", "padding", "pad_mode", "ceil", "dropped"),
-)
+_COPIES = 3  # Decoders and encoders hold a copy or two of a picture.
 
 
-@dataclass(frozen=True)
-class Task:
-    input: Input
-    output: Path
-    kind: Format
-    indices: Path | None = None
-    indices_kind: Format | None = None
-    boxes: Boxes | None = None
-    crops: tuple[Path, ...] | None = None  # One file for each box, in place of `output`.
-    verdict: tuple[str, str | None] | None = None  # A status, and why, that was settled before any work.
-
-    @property
-    def written(self) -> list[Path]:
-        if self.crops is not None:
-            return list(self.crops)
-        return [self.output] if self.indices is None else [self.output, self.indices]
-
-
-@dataclass(frozen=True)
-class Resources:
+class Resources(NamedTuple):
     """How tasks run, apart from what they compute."""
 
     read: ReadOptions
+    write: WriteOptions
     threads: int = 1
-    quality: int | None = None
     dry_run: bool = False
-    folder: str = ""  # Relative paths start here, also on another machine.
-
-    def located(self, path: Path) -> Path:
-        return Path(self.folder, path) if self.folder else path
 
 
 class Spreader(Protocol):
-    """Runs the tiles of one input somewhere else."""
+    """Runs work somewhere else."""
 
-    def map(self, function: Callable[[Item], Outcome], items: Sequence[Item]) -> Iterator[tuple[int, Outcome]]: ...
-
-
-@contextmanager
-def _unlimited(size: int) -> Iterator[None]:
-    yield
+    def map(
+        self, function: Callable[[Item], Outcome], items: Sequence[Item]
+    ) -> Iterator[tuple[int, Outcome | PoolError]]:
+        """Each item's position and outcome, as they finish. An item that kills its workers gives an error."""
 
 
-@dataclass(frozen=True)
-class Context:
+class Sharing(NamedTuple):
     """What a running task shares with its batch."""
 
     # Reports the share of the task that was just done. It raises if the batch was interrupted.
     advance: Callable[[float], None] = lambda share: None
-    reserve: Callable[[int], AbstractContextManager[None]] = _unlimited
+    reserve: Callable[[int], AbstractContextManager[object]] = nullcontext  # Waits for so many bytes of the budget.
     cluster: Spreader | None = None
+
+
+@dataclass(frozen=True)
+class Context:
+    """A running task's only way to its files."""
+
+    resources: Resources
+    sharing: Sharing
+    record: Record
+    staging: Staging
+
+    @property
+    def budget(self) -> int:
+        return self.resources.read.budget
+
+    def open(self, item: Input) -> Source:
+        options, record = self.resources.read, self.record
+        source = open_source(item.path, options)
+        header = source.header
+        record.dtype, record.input_shape, record.key = header.dtype, header.shape, options.key
+        record.palette = "index" if header.meta.palette is not None else None
+        record.warnings += header.notes
+        if source.chunks:
+            require_memory("one chunk of this file", source.least_bytes, self.budget)
+        else:
+            require_memory("decoding this file", source.least_bytes, self.budget, "convert it to .npy, TIFF or Zarr")
+        return source
+
+    def sink(self, output: Output, header: Header) -> Sink:
+        assert output.kind is not None
+        return sink_for(output.kind, header, self.resources.write)
+
+    def accept(self, output: Output, sink: Sink, copies: int = 1) -> None:
+        """Check that the disk has room for so many results like this one, and record what they will lack."""
+        folder = next(parent for parent in output.path.parents if parent.is_dir())
+        free, needed = shutil.disk_usage(folder).free, sink.disk_bytes * copies
+        if 0 < free < needed:  # File systems that cannot tell say 0. A disk that is truly full fails the write.
+            raise PoolError(
+                f"the result needs {show_bytes(needed)}, but the disk has {show_bytes(free)} free",
+                "make room, or write elsewhere with -o",
+            )
+        self.record.warnings += sink.notes
+        self.record.quality = self.resources.write.quality
+
+    def reserve(self, source: Source, sinks: Sequence[Sink], working: int) -> AbstractContextManager[object]:
+        """Wait for the memory that the work takes, and for that of whatever cannot be streamed."""
+        whole = (0 if source.chunks else source.least_bytes) + sum(sink.held_bytes for sink in sinks)
+        return self.sharing.reserve(_COPIES * whole + working)
+
+
+class Settled(NamedTuple):
+    """The end of a task that was known before any work."""
+
+    status: Status
+    why: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Task(ABC):
+    """The work for one input, with every file that it reads and writes. It can be sent to another machine."""
+
+    input: Input
+    outputs: Sequence[Output]
+    settled: Settled | None = None
+
+    can_spread_by_tiles: ClassVar[bool]
+    reports_when_skipped: ClassVar[bool]  # Whether a resumed run must plan it again, for the record's sake.
+
+    @property
+    def reads(self) -> list[Path]:
+        return [self.input.path, *self.input.files]
+
+    @abstractmethod
+    def new_record(self) -> Record: ...
+
+    @abstractmethod
+    def run(self, context: Context) -> None:
+        """Fill in the record and, unless it is a dry run, write the outputs to their staged paths."""
+
+
+class Job(Protocol):
+    """One kind of work, with its settings."""
+
+    @property
+    def destinations(self) -> Sequence[Destination]: ...
+
+    @property
+    def reads(self) -> Sequence[Path]:
+        """The files that `tasks` read beside the inputs."""
+
+    def tasks(self, inputs: Sequence[Input]) -> Sequence[Task]: ...

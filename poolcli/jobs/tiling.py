@@ -12,18 +12,20 @@ import numpy as np
 from ..engine.pooling import Schedule, pool_parts
 from ..engine.reducers import reducer_for
 from ..engine.threads import run_all
-from ..formats.model import Array, ReadOptions, Source, require_memory
-from ..formats.sinks import Canvas
+from ..formats.model import Array, require_memory
+from ..formats.protocol import Canvas, ReadOptions, Source
 from ..formats.sources import open_source
 from ..geometry import tiles
+from ..geometry.errors import PoolError
 from ..geometry.plan import Plan
 from ..geometry.tiles import Region, Tile
 from .findings import Census, Findings
-from .tasks import Context
+from .tasks import Sharing
 
 TILE_BYTES = 16 << 20
 CLUSTER_TILE_BYTES = 32 << 20  # A task costs milliseconds to schedule.
 _SMALLEST_TILE = 1 << 12
+_SHORTEST_RUN = 64
 
 
 @dataclass(frozen=True)
@@ -40,22 +42,26 @@ class Tiling:
         cls, plan: Plan, source: Source, blocks: list[int] | None, budget: int, threads: int, remote: bool = False
     ) -> "Tiling":
         item = np.dtype(plan.dtype).itemsize
-        growth = min(math.prod(plan.counts) / math.prod(plan.shape), 1)
+        growth = min(math.prod(plan.counts) / max(math.prod(plan.shape), 1), 1)
         # A cell as read and as copied, and its share of the result, of the indices and of a state.
-        cell = 2 * item + math.ceil(growth * (2 * np.dtype(plan.out_dtype).itemsize + 16 * bool(plan.index_weights)))
-        cell += 0 if plan.splittable else item + 10
+        cell = 2 * item + math.ceil(
+            growth * (2 * np.dtype(plan.out_dtype).itemsize + (16 if plan.index_weights else 0))
+        )
+        if not plan.op.mergeable:
+            cell += item + 10  # Its sorted copy, and its place in that.
         wanted = (CLUSTER_TILE_BYTES if remote else TILE_BYTES) // item
         target = max(min(wanted, max(budget // (2 * threads * cell), _SMALLEST_TILE)), 1)
         limit = max(budget // cell, 2 * target)
-        steps = tiles.tile_steps(plan, plan.counts, target, source.chunks, blocks, limit)
+        grain = source.chunks
+        if grain is None and plan.op.mergeable:  # Cutting between a pixel's channels would read it several times.
+            grain = (*[1] * (len(plan.shape) - 1), _SHORTEST_RUN)
+        steps = tiles.tile_steps(plan, plan.counts, target, grain, blocks, limit)
         held = tiles.held(plan, steps, target, source.chunks)
         if held > limit:
-            what = (
-                "one tile" if plan.splittable else f"a {plan.op} cannot be split, and one window of {plan.area:,} cells"
-            )
-            require_memory(what, held * cell, budget, "use smaller windows")
+            unsplit = f"a {plan.op} cannot be split, and one window of {plan.area:,} cells"
+            require_memory("one tile" if plan.op.mergeable else unsplit, held * cell, budget, "use smaller windows")
         one = held * cell + (source.least_bytes if source.chunks else 0)
-        threads = max(min(threads, budget // one), 1) if held > target or source.chunks else threads
+        threads = max(min(threads, budget // max(one, 1)), 1) if held > target or source.chunks else threads
         return cls(steps, target, threads, threads * one)
 
 
@@ -80,16 +86,16 @@ class TileWork:
         if len(parts) > 1:
             result = pool_parts(reducer, tile, parts, read, threads)
         else:
-            tile = tile.covering() if plan.op == "mode" else tile
+            tile = tile.covering() if plan.op.for_labels else tile
             slab = source.read(tile.inputs)
             result = Schedule(plan, tile, threads, reducer).run(slab, lambda part: advance(part * share))
-            census = Census.take(plan, slab, result.values) if plan.op == "mode" else None
+            census = Census.take(plan, slab, result.values) if plan.op.for_labels else None
         for canvas, values in zip(self.canvases, result, strict=False):
             assert values is not None
             canvas.write(tuple(outputs[axis] for axis in plan.out_order), values.transpose(plan.out_order))
         return Findings(census, reducer.hit_nodata)
 
-    def run_all(self, source: Source, origin: tuple[Path, ReadOptions], context: Context) -> list[str]:
+    def run_all(self, source: Source, origin: tuple[Path, ReadOptions], sharing: Sharing) -> list[str]:
         """Pool every tile, and give the warnings. A worker opens the source again from its `origin`."""
         regions = list(tiles.cut(tiles.whole(self.plan.counts), self.tiling.steps))
         total: list[Findings] = []
@@ -100,16 +106,20 @@ class TileWork:
                 total[:] = [total[0].joined(findings) if total else findings]
 
         _keep_freed_memory()
-        if context.cluster:
+        if not regions:
+            return []
+        if sharing.cluster:
             from uuid import uuid4
 
-            for index, findings in context.cluster.map(partial(_run_remotely, self, uuid4().hex, *origin), regions):
-                context.advance(tiles.cells(regions[index]) / math.prod(self.plan.counts))
+            for index, findings in sharing.cluster.map(partial(_run_remotely, self, uuid4().hex, *origin), regions):
+                if isinstance(findings, PoolError):
+                    raise findings
+                sharing.advance(tiles.cells(regions[index]) / math.prod(self.plan.counts))
                 gather(findings)
         else:
             threads = self.tiling.threads
             each = max(threads // len(regions), 1)
-            run_all(lambda outputs: gather(self.run(source, outputs, each, context.advance)), regions, threads)
+            run_all(lambda outputs: gather(self.run(source, outputs, each, sharing.advance)), regions, threads)
         return total[0].warnings(self.plan)
 
 

@@ -4,8 +4,24 @@ import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from ..geometry.notation import Padding
+from ..geometry.notation import Padding, Sizes
+from ..geometry.settings import Settings
 from ..geometry.windows import Windows
+
+
+class Way(NamedTuple):
+    """One way to ask for some windows."""
+
+    kernel: Sizes | None = None
+    stride: Sizes | None = None
+    dilation: Sizes | None = None
+    padding: Padding | None = None
+    ceil: bool = False
+    size: Sizes | None = None
+
+    @classmethod
+    def of(cls, settings: Settings) -> "Way":
+        return cls(settings.kernel, settings.stride, settings.dilation, settings.padding, settings.ceil, settings.size)
 
 
 class Range(NamedTuple):
@@ -20,9 +36,8 @@ class Range(NamedTuple):
     def __str__(self) -> str:
         if self.centred:
             return f"kernels up to {self.kernel}, or that tile the input, unpadded or centred at any stride"
-        return "kernels up to {}, strides up to {} and dilations up to {}, with any padding".format(*self) + (
-            " (max and avg)" if self.only_common else ""
-        )
+        sizes = f"kernels up to {self.kernel}, strides up to {self.stride} and dilations up to {self.dilation}"
+        return f"{sizes}, with any padding" + (" (max and avg)" if self.only_common else "")
 
 
 # In the order of the search, which ends with the first that holds a match.
@@ -86,13 +101,22 @@ def axis_candidates(length: int, count: int, scope: Range) -> list[Windows]:
                 pads = {0, k // 2, (k - 1) // 2, *([same // 2, same - same // 2] if same < k else [])}
                 found += _placed(length, count, k, s, 1, pads if k <= 2 * length + 1 else ())
     else:
-        for k, s, d in itertools.product(*(range(1, top + 1) for top in scope[:3])):
+        for k, s, d in itertools.product(*(range(1, top + 1) for top in (scope.kernel, scope.stride, scope.dilation))):
             if k > 1 or d == 1:
                 found += _placed(length, count, k, s, d, range(max(d * (k - 1) // 2, k) + 2))
     return sorted(found, key=oddness)
 
 
-def spellings(windows: Sequence[Windows]) -> Iterator[tuple[Padding | None, bool]]:
+def ways_to_ask(windows: Sequence[Windows]) -> list[Way]:
+    """The plainest first."""
+    kernel, stride, dilation = zip(*((w.kernel, w.stride, w.dilation) for w in windows), strict=True)
+    return [
+        Way(kernel, stride, dilation if max(dilation) > 1 else None, padding, ceil)
+        for padding, ceil in _spellings(windows)
+    ]
+
+
+def _spellings(windows: Sequence[Windows]) -> Iterator[tuple[Padding | None, bool]]:
     """Each padding and ceil mode that places these windows in some dialect, the plainest first."""
 
     def places(w: Windows, padding: tuple[int, int] | str, ceil: bool) -> bool:

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,11 +14,13 @@ from ..geometry import dtypes
 from ..geometry.comparison import signature
 from ..geometry.errors import PoolError
 from ..geometry.layout import channel_axis, pooled_axes, transposition
+from ..geometry.operations import Channels, Operation, Values
 from ..geometry.plan import Plan, Traits
 from ..geometry.planner import make_plan
 from ..geometry.settings import Settings
 from ..geometry.tiles import Region, Tile, whole
-from .probes import Probe
+from .candidates import Way
+from .probes import Family, Probe
 
 _RANDOM_PROBES = 24
 _SAMPLE_SIDE = 32
@@ -81,17 +83,17 @@ class Evidence:
     def is_finite(self) -> bool:
         return bool(np.isfinite(self.x).all())
 
-    def settings(self, op: str, **fields: Any) -> Settings:
+    def settings(self, op: Operation, way: Way) -> Settings:
         """Settings that give the output's dtype, with one kernel value where that says the same."""
-        dtype = None if dtypes.result_dtype(op, self.x.dtype.name) == self.y.dtype.name else self.y.dtype.name
-        for name in ("kernel", "size"):
-            if (
-                len(set(fields.get(name) or ())) == 1
-                and pooled_axes(self.base.layout or "", 1, self.base.axes) == self.pooled
-            ):
-                fields[name] = fields[name][:1]
-        fields.setdefault("dtype", dtype)
-        return replace(self.base, op=op, **fields)
+        dtype = None if op.result_dtype(self.x.dtype.name) == self.y.dtype.name else self.y.dtype.name
+        window = way.kernel or way.size or ()
+        if len(set(window)) == 1 and pooled_axes(self.base.layout or "", 1, self.base.axes) == self.pooled:
+            way = way._replace(kernel=window[:1]) if way.kernel else way._replace(size=window[:1])
+        return replace(self.base, op=op, dtype=dtype, **way._asdict())
+
+    def rounds(self, op: Operation) -> bool:
+        """Whether the output holds rounded results, if it is of this operation."""
+        return self.y.dtype.kind != "f" and (self.x.dtype.kind == "f" or op.values is Values.FRACTIONS)
 
     def plan(self, settings: Settings) -> Plan | None:
         """None if the settings are refused or give another shape."""
@@ -136,16 +138,17 @@ class Evidence:
                 self._verdicts[key] = float(fit.error.max())
         return self._verdicts[key]
 
-    def probe(self, place: tuple[int, ...], op: str) -> Probe | None:
+    def probe(self, place: tuple[int, ...], family: Family) -> Probe | None:
         """None where the value tells nothing about the window."""
         channel = channel_axis(self.base.layout or "")
-        if op == "avg" and self._is_translucent and channel is not None:  # Only alpha itself is a plain average.
+        if family.op.channels is Channels.BY_ALPHA and self._is_translucent and channel is not None:
+            # Only alpha itself is a plain average.
             place = (*place[:channel], self.y.shape[channel] - 1, *place[channel + 1 :])
         value, nodata = float(self.y[place]), self.base.nodata if self.base.nodata is not None else self.traits.nodata
         if not np.isfinite(value) or value == nodata:
             return None
         plane = self.x[tuple(slice(None) if axis in self.pooled else i for axis, i in enumerate(place))]
-        rounds = self.y.dtype.kind != "f" and (self.x.dtype.kind == "f" or op not in ("max", "min", "mode"))
+        rounds = self.rounds(family.op) or (family.any_divisor and self.y.dtype.kind != "f")
         tolerance = self.tolerance.atol + (self.tolerance.rtol + 1e-12) * abs(value) + rounds
         limits = dtypes.INTEGER_RANGES.get(self.x.dtype.name) or (float(np.finfo(self.x.dtype).min),)
         zero, is_extreme = self.base.zero_point or 0, value in map(float, limits)

@@ -2,39 +2,81 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from ..engine.taps import Array
 from ..geometry.comparison import differences, signature
 from ..geometry.errors import PoolError
+from ..geometry.facts import WindowFacts
 from ..geometry.notation import show_shape
+from ..geometry.operations import AVG, LP, MAX, MEDIAN, MIN, MODE, SUM, Operation, Zeros
 from ..geometry.plan import Plan, Traits
-from ..geometry.planner import NO_TRAITS, make_plan, require_cells
+from ..geometry.planner import NO_TRAITS, make_plan, require_axes, require_cells
+from ..geometry.serial import inline
 from ..geometry.settings import Settings
-from .candidates import RANGES, Range, axis_candidates, oddness
+from .candidates import RANGES, Range, Way, axis_candidates, oddness, ways_to_ask
 from .evidence import Evidence, Fit, Tolerance, readings
 from .probes import Family, Sieve
-from .variants import frameworks, variants, window_fields
+from .variants import frameworks, variants
 
+_COMMON = (Family(MAX), Family(AVG))
+_PLAIN = (*_COMMON, Family(MIN), Family(SUM, any_divisor=True), Family(MEDIAN), Family(MODE), Family(LP))
 _FAMILIES = (
-    *map(Family, ("max", "avg", "min", "sum", "median", "mode")),
-    *(Family("lp", norm) for norm in (2, 1, 3, 4, 1.5, math.inf)),
-    *(Family("lp", norm, signed=True) for norm in (1, 3)),
+    *_PLAIN,
+    *(Family(LP, norm) for norm in (1, 3, 4, 1.5, math.inf)),
+    *(Family(LP, norm, signed=True) for norm in (1, 3)),
 )
+# How unlikely a layer is to have each operation. That decides between matches that fit equally well.
+_RARITY = {MAX: 0, AVG: 0, MIN: 4, SUM: 4, MEDIAN: 5, MODE: 5, LP: 5}
 _FACTS = ("layout", "axes", "quant_scale", "zero_point", "nodata")  # Flags that describe the input.
 _MOST_TRIALS, _TRIALS_FOR_RIVALS = 64, 6  # For each family and range, before and after a first match.
 _MOST_PER_FAMILY, _MOST_MATCHES = 4, 8
 
 
+@dataclass(frozen=True, kw_only=True)
+class Match:
+    argv: Sequence[str]
+    frameworks: Sequence[str]
+    max_error: float
+    facts: WindowFacts = inline()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Departure:
+    """Where and by how much the result of some settings differs from the output, in the layout of the output."""
+
+    argv: Sequence[str]
+    differing: int
+    values: int
+    only_border: bool
+    max_error: float | None  # None if it is infinite or NaN.
+    at: Sequence[int]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Explanation:
+    matches: Sequence[Match]
+    ambiguous: bool
+    nearest: Departure | None
+    differences: Sequence[str] | None  # From what was expected, if anything was.
+    searched: Sequence[str]
+    rtol: float
+    atol: float
+    notes: Sequence[str]
+
+
 class _Found(NamedTuple):
     evidence: Evidence
-    settings: Settings
     plan: Plan
-    ways: Sequence[dict[str, Any]]
+    ways: Sequence[Way]
     error: float = 0
+
+    @property
+    def settings(self) -> Settings:
+        return self.plan.settings
 
     @property
     def oddness(self) -> float:
@@ -43,19 +85,20 @@ class _Found(NamedTuple):
             value is not None for value in (s.like, s.round, s.nan, s.divisor, s.norm, s.zero_point, s.out_layout)
         )
         windows = self.plan.pooled_windows
+        slides = len({(w.kernel, w.stride, w.dilation) for w in windows})
         if not s.kernel:
-            shape = 3.0 * (s.size != (1,))
+            shape = 0.0 if s.size == (1,) else 3.0
         elif isinstance(s.padding, str):
-            shape = sum(oddness(w._replace(before=0, after=0)) + 2 for w in windows) + len({w[2:5] for w in windows})
+            shape = sum(oddness(w._replace(before=0, after=0)) + 2 for w in windows) + slides
         else:
-            shape = sum(map(oddness, windows)) + len({w[2:5] for w in windows}) + 2 * len({w[5:7] for w in windows}) - 2
-        rules = s.ceil + bool(s.pad_mode) * (1 if s.op == "avg" else 3) + 3 * extras
-        return shape + rules + 4 * (s.op not in ("max", "avg")) + (s.op in ("median", "mode", "lp"))
+            shape = sum(map(oddness, windows)) + slides + 2 * len({(w.before, w.after) for w in windows}) - 2
+        rules = s.ceil + 3 * extras
+        if s.pad_mode:
+            rules += 1 if s.op.zeros is Zeros.DILUTE else 3
+        return shape + rules + _RARITY[s.op]
 
 
-def _confirm(
-    evidence: Evidence, family: Family, ways: Sequence[dict[str, Any]]
-) -> tuple[list[_Found], tuple[int, ...] | None]:
+def _confirm(evidence: Evidence, family: Family, ways: Sequence[Way]) -> tuple[list[_Found], tuple[int, ...] | None]:
     """The variants of some windows that give the whole output, and a place where one did not."""
     found: dict[object, _Found] = {}
     miss = None
@@ -65,7 +108,7 @@ def _confirm(
         if plan := evidence.plan(settings):
             verdict = evidence.verdict(plan)
             if isinstance(verdict, float):
-                found.setdefault(signature(plan), _Found(evidence, settings, plan, ways, verdict))
+                found.setdefault(signature(plan), _Found(evidence, plan, ways, verdict))
             else:
                 miss = miss or verdict
     return list(found.values()), miss
@@ -82,30 +125,36 @@ def _sieves(evidence: Evidence, scope: Range, families: Sequence[Family]) -> Ite
 
 
 def _search(evidence: Evidence, sieve: Sieve, trials: int) -> list[_Found]:
-    op = sieve.family.op
-    if not all(sieve.apply(probe) for place in evidence.places if (probe := evidence.probe(place, op))):
+    family = sieve.family
+    if not all(sieve.apply(probe) for place in evidence.places if (probe := evidence.probe(place, family))):
         return []
     found: list[_Found] = []
     for _ in range(trials):
         if len(found) >= _MOST_PER_FAMILY or (windows := sieve.take_plainest()) is None:
             break
-        matches, miss = _confirm(evidence, sieve.family, window_fields(windows))
+        matches, miss = _confirm(evidence, family, ways_to_ask(windows))
         found += matches
         # The place that refuted one survivor is likely to refute others.
-        if not matches and miss and (probe := evidence.probe(miss, op)):
+        if not matches and miss and (probe := evidence.probe(miss, family)):
             sieve.apply(probe)
     return found
 
 
-def _adaptive_ways(evidence: Evidence) -> list[dict[str, Any]]:
-    return [{"size": tuple(evidence.y.shape[axis] for axis in evidence.pooled)}]
+def _adaptive(evidence: Evidence) -> Way:
+    return Way(size=tuple(evidence.y.shape[axis] for axis in evidence.pooled))
+
+
+def _as_expected(evidence: Evidence, op: Operation, expected: Settings, way: Way) -> Settings:
+    """These windows, with all that the user gave."""
+    given = {name: getattr(expected, name) for name in expected.given if name not in _FACTS}
+    return replace(evidence.settings(op, way), **given)
 
 
 def _matches(group: Sequence[Evidence], families: Sequence[Family], searched: dict[Range, None]) -> list[_Found]:
-    found = [match for e in group for family in families for match in _confirm(e, family, _adaptive_ways(e))[0]]
+    found = [match for e in group for family in families for match in _confirm(e, family, [_adaptive(e)])[0]]
     for scope in RANGES:
         for evidence in group:
-            if (sieves := _sieves(evidence, scope, families[:2] if scope.only_common else families)) is not None:
+            if (sieves := _sieves(evidence, scope, _COMMON if scope.only_common else families)) is not None:
                 searched[scope] = None
                 for sieve in sieves:
                     found += _search(evidence, sieve, _TRIALS_FOR_RIVALS if found else _MOST_TRIALS)
@@ -127,29 +176,27 @@ def _distinct(found: Sequence[_Found]) -> list[_Found]:
     return list(merged.values())[:_MOST_MATCHES]
 
 
-def _nearest(group: Sequence[Evidence], families: Sequence[Family], expected: dict[str, Any]) -> _Found | None:
+def _nearest(group: Sequence[Evidence], expected: Settings) -> _Found | None:
     """Of the windows that pass the most probes, the one with the fewest wrong values, then the least error."""
     trials: list[tuple[Evidence, Settings]] = []
     for evidence in group:
-        for family in families[:6]:
-            trials.append((evidence, evidence.settings(family.op, **_adaptive_ways(evidence)[0])))
-            if "kernel" in expected:
-                trials.append(
-                    (evidence, evidence.settings(family.op, **{k: v for k, v in expected.items() if k not in _FACTS}))
-                )
+        for family in _PLAIN:
+            trials.append((evidence, evidence.settings(family.op, _adaptive(evidence))))
+            if expected.kernel:
+                trials.append((evidence, _as_expected(evidence, family.op, expected, Way())))
         for scope in (Range(5, 5, 1), Range(16, 0, 1, centred=True)):
-            for sieve in _sieves(evidence, scope, families[:7]) or ():
-                probes = [probe for place in evidence.places if (probe := evidence.probe(place, sieve.family.op))]
+            for sieve in _sieves(evidence, scope, _PLAIN) or ():
+                probes = [probe for place in evidence.places if (probe := evidence.probe(place, sieve.family))]
                 if windows := sieve.take_plainest(sum(sieve.passes(probe).astype(int) for probe in probes)):
                     trials += [
-                        (evidence, evidence.settings(sieve.family.op, pad_mode=pad_mode, **way))
-                        for way in window_fields(windows)[:2]
+                        (evidence, replace(evidence.settings(sieve.family.op, way), pad_mode=pad_mode))
+                        for way in ways_to_ask(windows)[:2]
                         for pad_mode in (None, "zero", "ignore")
                     ]
     plans: dict[object, _Found] = {}
     for evidence, settings in trials:
         if plan := evidence.plan(settings):
-            plans.setdefault((plan.layout, plan.out_order, signature(plan)), _Found(evidence, settings, plan, ()))
+            plans.setdefault((plan.layout, plan.out_order, signature(plan)), _Found(evidence, plan, ()))
 
     def distance(trial: _Found) -> tuple[float, float]:
         fit = trial.evidence.fit(trial.plan, trial.evidence.corner(trial.plan))
@@ -159,8 +206,7 @@ def _nearest(group: Sequence[Evidence], families: Sequence[Family], expected: di
     return min(plans.values(), key=distance, default=None)
 
 
-def _departure(fit: Fit, plan: Plan) -> dict[str, Any]:
-    """Where and by how much a result differs, in the layout of the output."""
+def _departure(fit: Fit, plan: Plan) -> Departure:
     inner = []
     for w in plan.windows:
         full = [i for i in range(min(w.count, w.span + w.before + 1)) if w.adaptive or len(w.real_taps(i)) == w.kernel]
@@ -168,97 +214,98 @@ def _departure(fit: Fit, plan: Plan) -> dict[str, Any]:
         inner.append(slice(full[0], last) if full else slice(0, 0))
     worst = np.unravel_index(fit.error.argmax(), fit.error.shape)
     error = float(fit.error.max())
-    return {
-        "differing": int(fit.wrong.sum()),
-        "values": fit.wrong.size,
-        "only_border": not fit.matches and not fit.wrong[tuple(inner)].any(),
-        "max_error": error if math.isfinite(error) else None,
-        "at": [int(worst[axis]) for axis in plan.out_order],
-    }
+    return Departure(
+        argv=plan.settings.words(),
+        differing=int(fit.wrong.sum()),
+        values=fit.wrong.size,
+        only_border=not fit.matches and not fit.wrong[tuple(inner)].any(),
+        max_error=error if math.isfinite(error) else None,
+        at=[int(worst[axis]) for axis in plan.out_order],
+    )
 
 
-def _against_expectation(best: _Found, expected: dict[str, Any], op: str | None) -> list[str]:
+def _against_expectation(best: _Found, expected: Settings, op: Operation | None) -> list[str]:
     """How the answer differs from the flags that the user gave."""
-    evidence, fields = best.evidence, {name: value for name, value in expected.items() if name not in _FACTS}
-    if not fields.keys() & {"kernel", "size"}:
-        fields = {
-            name: getattr(best.settings, name) for name in ("kernel", "size", "stride", "dilation", "padding", "ceil")
-        } | fields
-    if evidence.plan(settings := evidence.settings(op or best.settings.op, **fields)) is None:
-        try:
-            plan = make_plan(settings, evidence.x.shape, evidence.x.dtype.name, evidence.traits)
-        except PoolError as error:
-            return [f"the expected settings are refused: {error.args[0]}"]
+    evidence = best.evidence
+    way = Way() if expected.window_values else Way.of(best.settings)
+    settings = _as_expected(evidence, op or best.settings.op, expected, way)
+    try:
+        plan = make_plan(settings, evidence.x.shape, evidence.x.dtype.name, evidence.traits)
+    except PoolError as error:
+        return [f"the expected settings are refused: {error.args[0]}"]
+    if plan.counts != evidence.y.shape:
         return [*differences(best.plan, plan), f"the expected settings would give {show_shape(plan.out_shape)}"]
-    plan = make_plan(settings, evidence.x.shape, evidence.x.dtype.name, evidence.traits)
     if (fit := evidence.fit(plan)).matches:
         return []
     found = differences(best.plan, plan)
     if not evidence.is_finite and best.plan.skip_nan != plan.skip_nan:
         found.append("NaN is skipped" if best.plan.skip_nan else "NaN is not skipped")
     where = _departure(fit, plan)
-    share = f"{where['differing']:,} of {where['values']:,} values" + f", by up to {where['max_error'] or math.inf:.3g}"
-    return [*found, f"only the border differs ({share})" if where["only_border"] else f"the difference is in {share}"]
+    share = f"{where.differing:,} of {where.values:,} values, by up to {where.max_error or math.inf:.3g}"
+    return [*found, f"only the border differs ({share})" if where.only_border else f"the difference is in {share}"]
+
+
+def _families(x: Array, y: Array, expected: Settings) -> list[Family]:
+    families = list(_FAMILIES)
+    if expected.norm not in (None, 2) and Family(LP, expected.norm) not in families:
+        families.append(Family(LP, expected.norm))
+    if x.dtype == y.dtype and x.dtype.name in ("int8", "uint8") and not expected.quantized:
+        families.append(Family(AVG, quantized=True))
+    return families
 
 
 def explain(
     x: Array,
     y: Array,
-    expected: dict[str, Any],
-    op: str | None = None,
+    expected: Settings,
+    op: Operation | None = None,
     traits: Traits = NO_TRAITS,
     rtol: float | None = None,
     atol: float | None = None,
     jobs: int = 1,
-) -> dict[str, Any]:
-    """`expected` has the parsed flags that the user gave, and `op` the operation that they had in mind."""
-    require_cells(x.shape)
-    require_cells(y.shape)
-    known = Settings("max", **{name: expected[name] for name in _FACTS if name in expected})
+) -> Explanation:
+    """`expected` has the flags that the user gave, and `op` the operation that they had in mind, if any."""
+    for array in (x, y):
+        require_axes(array.shape)
+        require_cells(array.shape, range(array.ndim))
+    known = Settings(MAX, **{name: getattr(expected, name) for name in _FACTS})
     if known.layout and "_" not in known.layout and len(known.layout) != x.ndim:
         make_plan(replace(known, kernel=(1,)), x.shape)  # It says what is wrong with the layout.
     tolerance = Tolerance.choose(x, y, rtol, atol)
     groups = list(readings(x, y, known, traits, tolerance, jobs))
-    families = list(dict.fromkeys([*_FAMILIES, Family("lp", expected.get("norm", 2))]))
-    if x.dtype == y.dtype and x.dtype.name in ("int8", "uint8") and not known.quantized:
-        families.append(Family("avg", quantized=True))
+    families = _families(x, y, expected)
     searched: dict[Range, None] = {}
     matches = _distinct(next((found for group in groups if (found := _matches(group, families, searched))), []))
-    if not matches and expected.keys() & {"kernel", "size"}:  # It may lie outside the ranges.
-        way = {name: expected.get(name) for name in ("kernel", "size", "stride", "dilation", "padding")}
-        ways = [way | {"ceil": ceil} for ceil in (False, True)]
+    if not matches and expected.window_values:  # It may lie outside the ranges.
+        ways = [Way.of(expected)._replace(ceil=ceil) for ceil in (False, True)]
         matches = _distinct(
             [m for group in groups for e in group for family in families for m in _confirm(e, family, ways)[0]]
         )
-    best = matches[0] if matches else _nearest(groups[0] if groups else [], families, expected)
+    best = matches[0] if matches else _nearest(groups[0] if groups else [], expected)
     widest = [scope for scope in RANGES if scope in searched and (scope != RANGES[0] or RANGES[2] not in searched)]
-    notes = (
-        [f"the output lacks the pooled axes; poolcli keeps them, as {show_shape(best.plan.out_shape)}"]
-        if best and y.ndim != x.ndim
-        else []
-    )
+    notes = []
+    if best and y.ndim != x.ndim:
+        notes.append(f"the output lacks the pooled axes; poolcli keeps them, as {show_shape(best.plan.out_shape)}")
     if not groups:
         notes.append(f"no usual layout turns {show_shape(x.shape)} into {show_shape(y.shape)}; try --layout and --axes")
     if not matches and y.size >= x.size:
         notes.append("the first file should be the layer's input, and the second its output")
-    has_expectation = op or expected.keys() - set(_FACTS)
-    return {
-        "matches": [
-            {
-                "argv": m.settings.words(),
-                "frameworks": frameworks(m.evidence, m.settings, m.ways),
-                "max_error": m.error,
-                **m.plan.facts(),
-            }
-            for m in matches
+    has_expectation = op or set(expected.given) - set(_FACTS)
+    return Explanation(
+        matches=[
+            Match(
+                argv=match.settings.words(),
+                frameworks=frameworks(match.evidence, match.settings, match.ways),
+                max_error=match.error,
+                facts=match.plan.facts(),
+            )
+            for match in matches
         ],
-        "ambiguous": len(matches) > 1,
-        "nearest": None
-        if matches or not best
-        else {"argv": best.settings.words(), **_departure(best.evidence.fit(best.plan), best.plan)},
-        "differences": _against_expectation(best, expected, op) if matches and best and has_expectation else None,
-        "searched": ["every operation and rule, and adaptive windows", *map(str, widest)] if groups else [],
-        "rtol": tolerance.rtol,
-        "atol": tolerance.atol,
-        "notes": notes,
-    }
+        ambiguous=len(matches) > 1,
+        nearest=_departure(best.evidence.fit(best.plan), best.plan) if best and not matches else None,
+        differences=_against_expectation(matches[0], expected, op) if matches and has_expectation else None,
+        searched=["every operation and rule, and adaptive windows", *map(str, widest)] if groups else [],
+        rtol=tolerance.rtol,
+        atol=tolerance.atol,
+        notes=notes,
+    )

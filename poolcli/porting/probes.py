@@ -5,20 +5,22 @@ matrix products. Each family of operations turns those into a test that its true
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property, reduce
 from typing import NamedTuple
 
 import numpy as np
 
 from ..engine.taps import Array
+from ..geometry.operations import AVG, LP, MAX, MEDIAN, MIN, MODE, SUM, Operation
 from ..geometry.windows import Windows
 from .candidates import oddness
 
 
 class Family(NamedTuple):
-    op: str  # `sum` stands for any multiple of the sum.
-    norm: float = 2
+    op: Operation
+    norm: float | None = None
+    any_divisor: bool = False  # A sum also stands for its quotient by any whole number.
     signed: bool = False  # torch's lp.
     quantized: bool = False  # An average whose padding holds an unknown zero point.
 
@@ -37,6 +39,18 @@ class Probe(NamedTuple):
 
 def _outer(factors: Sequence[Array]) -> Array:
     return reduce(np.multiply.outer, factors)
+
+
+class _Ranks(NamedTuple):
+    """Where a value stands among the cells of each combination of windows."""
+
+    above: Array
+    hits: Array
+    in_padding: Array  # Whether padding with zeros could have given it.
+
+    @property
+    def is_top(self) -> Array:
+        return np.asarray((self.above == 0) & ((self.hits > 0) | self.in_padding))
 
 
 class _Neighbourhood:
@@ -67,6 +81,10 @@ class _Neighbourhood:
             sums = np.tensordot(sums, mask, (0, 1))
         return sums
 
+    def ranks(self, cells: Array, value: float, tolerance: float) -> _Ranks:
+        in_padding = self.real < self.area if abs(value) <= tolerance else np.array(False)
+        return _Ranks(self.total(cells > value + tolerance), self.total(np.abs(cells - value) <= tolerance), in_padding)
+
     @cached_property
     def real(self) -> Array:
         return _outer([mask.sum(axis=1) for mask in self.masks]) if self.present.all() else self.total(np.ones(1))
@@ -93,9 +111,8 @@ class Sieve:
     def passes(self, probe: Probe) -> Array:
         near = _Neighbourhood(probe, self._tables)
         value, tolerance = probe.value - probe.zero, probe.tolerance
-        test = {"avg": self._average, "sum": self._multiple, "lp": self._norm}.get(self.family.op, self._order)
         with np.errstate(all="ignore"):
-            passed = test(near, value, tolerance)
+            passed = _TESTS[self.family.op](self, near, value, tolerance)
         return np.where(near.real == 0, probe.is_extreme or abs(value) <= tolerance, passed)
 
     def apply(self, probe: Probe) -> bool:
@@ -124,25 +141,25 @@ class Sieve:
         self.alive[place] = False
         return tuple(axis[i] for axis, i in zip(self._candidates, place, strict=True))
 
-    def _order(self, near: _Neighbourhood, value: float, tolerance: float) -> Array:
-        op = self.family.op
-        cells = np.abs(near.cells) if op == "lp" else near.cells
-        cells, value = (-cells, -value) if op == "min" else (cells, value)
-        above, hits = near.total(cells > value + tolerance), near.total(np.abs(cells - value) <= tolerance)
-        padded_zero = near.real < near.area if abs(value) <= tolerance else np.array(False)
-        if op == "median":
-            below, zeros = near.real - above - hits, near.area - near.real
-            with_zeros = np.maximum(above + zeros * (value < -tolerance), below + zeros * (value > tolerance))
-            result = (2 * np.maximum(above, below) <= near.real) | (2 * with_zeros <= near.area)
-        elif op == "mode":
-            result = (hits > 1) | ((hits == 1) & (above + 1 == near.real))
-            rivals, counts = np.unique(cells, return_counts=True)
-            for rival in rivals[np.argsort(-counts)[: min((counts > 1).sum(), 4)]]:
-                result &= near.total(cells == rival) <= hits
-            result |= padded_zero
-        else:
-            result = (above == 0) & ((hits > 0) | padded_zero)
-        return np.asarray(result)
+    def _largest(self, near: _Neighbourhood, value: float, tolerance: float) -> Array:
+        return near.ranks(near.cells, value, tolerance).is_top
+
+    def _smallest(self, near: _Neighbourhood, value: float, tolerance: float) -> Array:
+        return near.ranks(-near.cells, -value, tolerance).is_top
+
+    def _middle(self, near: _Neighbourhood, value: float, tolerance: float) -> Array:
+        above, hits, _ = near.ranks(near.cells, value, tolerance)
+        below, zeros = near.real - above - hits, near.area - near.real
+        with_zeros = np.maximum(above + zeros * (value < -tolerance), below + zeros * (value > tolerance))
+        return np.asarray((2 * np.maximum(above, below) <= near.real) | (2 * with_zeros <= near.area))
+
+    def _commonest(self, near: _Neighbourhood, value: float, tolerance: float) -> Array:
+        above, hits, in_padding = near.ranks(near.cells, value, tolerance)
+        result = (hits > 1) | ((hits == 1) & (above + 1 == near.real))
+        rivals, counts = np.unique(near.cells, return_counts=True)
+        for rival in rivals[np.argsort(-counts)[: min((counts > 1).sum(), 4)]]:
+            result &= near.total(near.cells == rival) <= hits
+        return np.asarray(result | in_padding)
 
     def _average(self, near: _Neighbourhood, value: float, tolerance: float) -> Array:
         sums = near.total(near.cells)
@@ -162,12 +179,24 @@ class Sieve:
         return result & (np.abs(sums) >= abs(value) - tolerance)
 
     def _norm(self, near: _Neighbourhood, value: float, tolerance: float) -> Array:
-        p, signed = self.family.norm, self.family.signed
+        p, signed = self.family.norm or 2, self.family.signed
         if p == math.inf:
-            return self._order(near, value, tolerance)
+            return near.ranks(np.abs(near.cells), value, tolerance).is_top
         sums = near.total((near.cells if signed else np.abs(near.cells)) ** p)
         low, high = (np.sign(edge) * np.abs(np.float64(edge)) ** p for edge in (value - tolerance, value + tolerance))
         # torch scales up a window with overhang.
         scaled = np.where(near.overhangs, sums * near.area / near.real, sums)
         result: Array = ((sums >= low) | (scaled >= low)) & ((sums <= high) | (scaled <= high))
         return result
+
+
+# `explain` searches for these operations.
+_TESTS: dict[Operation, Callable[[Sieve, _Neighbourhood, float, float], Array]] = {
+    MAX: Sieve._largest,
+    MIN: Sieve._smallest,
+    MEDIAN: Sieve._middle,
+    MODE: Sieve._commonest,
+    AVG: Sieve._average,
+    SUM: Sieve._multiple,
+    LP: Sieve._norm,
+}

@@ -4,12 +4,23 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
+from ..geometry.dialects import DIALECTS
 from ..geometry.notation import Pads
+from ..geometry.operations import AVG, LP, MAX, SUM, Operation, Zeros
 from ..geometry.settings import Settings
 
 
 def _values(values: Sequence[int]) -> str:
     return str(values[0]) if len(set(values)) == 1 else str(tuple(values))
+
+
+def _divides_with(settings: Settings, pad_mode: str) -> bool:
+    """Whether the call has a divisor, and asks for this rule for its padding."""
+    return settings.op.zeros is Zeros.DILUTE and settings.pad_mode == pad_mode
+
+
+def _norm(settings: Settings) -> float | None:
+    return (settings.norm or 2) if "norm" in settings.op.own_flags else None
 
 
 class Target(ABC):
@@ -44,7 +55,7 @@ class Target(ABC):
         """Elementwise: neg, abs, ones, mul or pow by a number, div by a value, floor at or restore from the lowest."""
 
     @abstractmethod
-    def reduce(self, op: str, x: str, axis: int | None = None, bins: Sequence[tuple[int, int]] = ()) -> str:
+    def reduce(self, op: Operation, x: str, axis: int | None = None, bins: Sequence[tuple[int, int]] = ()) -> str:
         """max, avg or sum over all pooled axes, or over each bin of one."""
 
     def code(self) -> str:
@@ -72,27 +83,27 @@ class Torch(_Python):
     }
 
     def trusts(self, settings: Settings) -> bool:
-        return not (settings.divisor and (self.rank == 1 or settings.size)) and not (
-            settings.size and settings.op == "lp"
-        )
+        if settings.size:
+            return not (settings.divisor or _norm(settings))
+        return not (settings.divisor and self.rank == 1)
 
     def call(self, x: str, settings: Settings, to: str) -> str:
         name = f"{settings.op}_pool{self.rank}d"
         if settings.size:
             return self.assign(to, f"F.adaptive_{name}({x}, {_values(settings.size)})")
         kernel, stride, dilation = settings.kernel or (), settings.stride or (), settings.dilation or (1,)
-        if settings.op == "avg" and max(dilation) > 1:  # torch's own average has no dilation.
+        if max(dilation) > 1 and not DIALECTS["torch"].has(settings.op, "dilation"):  # An average.
             for axis, k, s, d in zip(self.axes, kernel, stride, dilation, strict=True):
                 x = self.assign(to, f"{x}.unfold({axis}, {d * (k - 1) + 1}, {s})[..., ::{d}].mean(-1)")
             return x
         options = {
-            "norm_type": settings.op == "lp" and (settings.norm or 2),
+            "norm_type": _norm(settings),
             "kernel_size": _values(kernel),
             "stride": _values(stride),
             "padding": isinstance(settings.padding, tuple) and _values([before for before, _ in settings.padding]),
             "dilation": max(dilation) > 1 and _values(dilation),
             "ceil_mode": settings.ceil,
-            "count_include_pad": settings.op == "avg" and settings.pad_mode == "ignore" and "False",
+            "count_include_pad": _divides_with(settings, "ignore") and "False",
             "divisor_override": settings.divisor,
         }
         return self.assign(
@@ -104,8 +115,8 @@ class Torch(_Python):
         fill = {"0": "", "1": ", value=1.0", "lowest": ', value=float("-inf")'}[value]
         return self.assign(to, f"F.pad({x}, {sides}{fill})")
 
-    def reduce(self, op: str, x: str, axis: int | None = None, bins: Sequence[tuple[int, int]] = ()) -> str:
-        method = {"max": "amax", "avg": "mean", "sum": "sum"}[op]
+    def reduce(self, op: Operation, x: str, axis: int | None = None, bins: Sequence[tuple[int, int]] = ()) -> str:
+        method = {MAX: "amax", AVG: "mean", SUM: "sum"}[op]
         if axis is None:
             return self.assign("y", f"{x}.{method}({tuple(self.axes)}, keepdim=True)")
         return self.assign(
@@ -133,8 +144,8 @@ class TensorFlow(_Python):
         )
         if max(dilation, default=1) > 1:  # It dilates only at stride 1.
             picks = "".join(f", ::{s}" for s in stride)
-            pooled = f'tf.nn.pool({x}, {kernel}, "{settings.op.upper()}", padding="VALID", dilations={dilation})'
-            return self.assign(to, pooled + f"[:{picks}]" * (max(stride) > 1))
+            pooled = f'tf.nn.pool({x}, {kernel}, "{settings.op.name.upper()}", padding="VALID", dilations={dilation})'
+            return self.assign(to, f"{pooled}[:{picks}]" if max(stride) > 1 else pooled)
         padding = settings.padding or "valid"
         spelled = f'"{padding.upper()}"' if isinstance(padding, str) else [[0, 0], *map(list, padding), [0, 0]]
         return self.assign(to, f"tf.nn.{settings.op}_pool({x}, ksize={kernel}, strides={stride}, padding={spelled})")
@@ -143,8 +154,8 @@ class TensorFlow(_Python):
         fill = {"0": "", "1": ", constant_values=1", "lowest": f", constant_values=tf.as_dtype({x}.dtype).min"}[value]
         return self.assign(to, f"tf.pad({x}, {[[0, 0], *map(list, pads), [0, 0]]}{fill})")
 
-    def reduce(self, op: str, x: str, axis: int | None = None, bins: Sequence[tuple[int, int]] = ()) -> str:
-        function = f"tf.reduce_{'mean' if op == 'avg' else op}"
+    def reduce(self, op: Operation, x: str, axis: int | None = None, bins: Sequence[tuple[int, int]] = ()) -> str:
+        function = {MAX: "tf.reduce_max", AVG: "tf.reduce_mean", SUM: "tf.reduce_sum"}[op]
         if axis is None:
             return self.assign("y", f"{function}({x}, axis={self.axes}, keepdims=True)")
         return self.assign(
@@ -182,8 +193,8 @@ class Onnx(Target):
         return not (isinstance(settings.padding, str) and (skips or max(settings.dilation or (1,)) > 1))
 
     def call(self, x: str, settings: Settings, to: str) -> str:
-        kind = {"max": "MaxPool", "avg": "AveragePool", "lp": "LpPool"}[settings.op]
-        norm = int(settings.norm or 2) if settings.op == "lp" else None
+        kind = {MAX: "MaxPool", AVG: "AveragePool", LP: "LpPool"}[settings.op]
+        norm = int(p) if (p := _norm(settings)) else None
         if settings.size:
             return self.node(f"Global{kind}", x, p=norm)
         padding = settings.padding
@@ -198,7 +209,7 @@ class Onnx(Target):
             if isinstance(padding, str)
             else None,
             ceil_mode=1 if settings.ceil else None,
-            count_include_pad=1 if settings.op == "avg" and settings.pad_mode == "zero" else None,
+            count_include_pad=1 if _divides_with(settings, "zero") else None,
             p=norm,
         )
 
@@ -219,8 +230,8 @@ class Onnx(Target):
         operands = [] if other is None else [other if step == "div" else self.number(other)]
         return self.node(step.title(), x, *operands)
 
-    def reduce(self, op: str, x: str, axis: int | None = None, bins: Sequence[tuple[int, int]] = ()) -> str:
-        kind = {"max": "ReduceMax", "avg": "ReduceMean", "sum": "ReduceSum"}[op]
+    def reduce(self, op: Operation, x: str, axis: int | None = None, bins: Sequence[tuple[int, int]] = ()) -> str:
+        kind = {MAX: "ReduceMax", AVG: "ReduceMean", SUM: "ReduceSum"}[op]
         axes = self.integers(self.axes if axis is None else [axis])
         if axis is None:
             return self.node(kind, x, axes)

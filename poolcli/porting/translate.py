@@ -6,22 +6,32 @@ windows and divisors at all of them; otherwise the size must be given.
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 
 from ..geometry.comparison import signature
 from ..geometry.dialects import DIALECTS
 from ..geometry.errors import PoolError, UsageError
-from ..geometry.notation import Padding, Pads, show_shape
+from ..geometry.notation import Padding, Pads, Shape, show_shape
+from ..geometry.operations import AVG, LP, MAX, MIN, SUM, Operation
 from ..geometry.plan import Plan
-from ..geometry.planner import Shape, check, make_plan
+from ..geometry.planner import check, make_plan
 from ..geometry.settings import Settings
 from ..geometry.windows import Windows
+from .candidates import Way
 from .targets import TARGETS, Target
 
 _SPACES = ("L", "HW", "DHW")
 _MOST_SIZES = 4096
+
+
+@dataclass(frozen=True)
+class Translation:
+    """The code, or None and the reason as a note."""
+
+    exact: bool
+    code: str | None
+    notes: Sequence[str]
 
 
 class _NoEquivalent(Exception):
@@ -57,7 +67,7 @@ def _sample_plans(settings: Settings, rank: int) -> list[Plan]:
     return [plan for lengths in mixed if (plan := _plan(settings, lengths))]
 
 
-class _Translation:
+class _Writer:
     def __init__(self, settings: Settings, plans: list[Plan], name: str, sized: bool) -> None:
         self.settings, self.plans, self.name, self.sized = settings, plans, name, sized
         self.windows = plans[-1].pooled_windows
@@ -68,41 +78,37 @@ class _Translation:
         )
 
     def write(self) -> None:
-        plan, target = self.plans[-1], self.target
-        if plan.op in ("median", "mode"):
+        plan = self.plans[-1]
+        if plan.op not in _COMPOSED:
             raise _NoEquivalent(f"{self.name} has no {plan.op} pooling")
-        if plan.op not in ("max", "min") and plan.quantization:
+        if plan.quantization and not plan.op.is_extreme:
             raise _NoEquivalent("no other framework rounds a quantized average as torch does")
-        if self.single_call("x", self.plans):
-            return
-        p, x = plan.norm, "x"
-        if plan.op == "max":
-            self.maximum(x)
-        elif plan.op == "min":
-            target.apply("neg", self.maximum(target.apply("neg", x)))
-        elif plan.op == "lp" and p == math.inf and self.has_void:  # The norm of nothing is 0.
-            target.call(self.padded(target.apply("abs", x), None, "0"), self.sliding("max"), "y")
-        elif plan.op == "lp" and p == math.inf:
-            self.maximum(target.apply("abs", x))
-        elif plan.op == "lp":
-            x = x if plan.scaled_norm or p % 2 == 0 else target.apply("abs", x)
-            x = self.total(x if p == 1 else target.apply("pow", x, p), scaled=plan.scaled_norm)
-            if p != 1:
-                target.apply("pow", x, 1 / p)
-        elif plan.op == "sum" or plan.divisor:
-            self.total(x, divisor=plan.divisor or 1)
-        else:
-            self.average(x, plan.counted)
+        if not self.single_call("x", self.plans):
+            _COMPOSED[plan.op](self, "x")
+
+    def minimum(self, x: str) -> str:
+        return self.target.apply("neg", self.maximum(self.target.apply("neg", x)))
+
+    def norm(self, x: str) -> str:
+        plan, target = self.plans[-1], self.target
+        p = plan.norm
+        if p == math.inf and self.has_void:  # The norm of nothing is 0.
+            return target.call(self.padded(target.apply("abs", x), None, "0"), self.sliding(MAX), "y")
+        if p == math.inf:
+            return self.maximum(target.apply("abs", x))
+        x = x if plan.scaled_norm or p % 2 == 0 else target.apply("abs", x)
+        x = self.total(x if p == 1 else target.apply("pow", x, p), scaled=plan.scaled_norm)
+        return x if p == 1 else target.apply("pow", x, 1 / p)
+
+    def mean(self, x: str) -> str:
+        divisor = self.settings.divisor
+        return self.total(x, divisor) if divisor else self.average(x, self.plans[-1].counted)
 
     def calls(self, plan: Plan) -> Iterator[Settings]:
         """The target's calls that might be this layer, the plainest first."""
-        own: dict[str, Any] = {
-            "like": self.name,
-            "divisor": plan.divisor,
-            "norm": plan.norm if plan.op == "lp" else None,
-        }
+        own = Settings(plan.op, like=self.name, divisor=plan.settings.divisor, norm=plan.settings.norm)
         if self.settings.size:
-            yield Settings(plan.op, size=self.settings.size, **own)
+            yield replace(own, size=self.settings.size)
         if self.settings.size and (not self.sized or set(self.settings.size) == {1}):
             return
         if any(w.adaptive for w in self.windows) or plan.norm == math.inf:
@@ -112,11 +118,16 @@ class _Translation:
         if self.name == "tensorflow":
             paddings.insert(1, "same")
         for padding, ceil, pad_mode in itertools.product(paddings, (False, True), (None, "zero", "ignore")):
-            yield self.sliding(plan.op, padding=padding, ceil=ceil, pad_mode=pad_mode, **own)
+            yield replace(own, **self.slide._replace(padding=padding, ceil=ceil)._asdict(), pad_mode=pad_mode)
 
-    def sliding(self, op: str, **fields: Any) -> Settings:
+    @property
+    def slide(self) -> Way:
+        """The layer's windows, without padding."""
         kernel, stride, dilation = zip(*((w.kernel, w.stride, w.dilation) for w in self.windows), strict=True)
-        return Settings(op, kernel, stride, dilation, **fields)
+        return Way(kernel, stride, dilation)
+
+    def sliding(self, op: Operation) -> Settings:
+        return Settings(op, **self.slide._asdict())
 
     def single_call(self, x: str, plans: Sequence[Plan]) -> str | None:
         if self.has_void and not self.target.keeps_infinity:
@@ -167,7 +178,7 @@ class _Translation:
             f"the {what} in {self.name} would depend on the size of the input", "add --shape, as in --shape 1x64x56x56"
         )
 
-    def by_bins(self, op: str, x: str) -> str | None:
+    def by_bins(self, op: Operation, x: str) -> str | None:
         """Global and adaptive windows, where the target has no call for them."""
         if not self.settings.size:
             return None
@@ -182,34 +193,34 @@ class _Translation:
             x = self.target.reduce(op, x, axis, [(w.taps(i).start, w.taps(i).stop) for i in range(w.count)])
         return x
 
-    def as_op(self, op: str, **rules: Any) -> list[Plan]:
-        return [replace(plan, op=op, divisor=None, norm=2, **rules) for plan in self.plans]
+    def as_op(self, op: Operation) -> list[Plan]:
+        return [replace(plan, settings=replace(plan.settings, op=op, divisor=None, norm=None)) for plan in self.plans]
 
     def maximum(self, x: str) -> str:
         plan = self.plans[-1]
-        if y := self.single_call(x, self.as_op("max")) or self.by_bins("max", x):
+        if y := self.single_call(x, self.as_op(MAX)) or self.by_bins(MAX, x):
             return y
         zeros = plan.pad_mode == "zero"
         if zeros and plan.quantization and plan.quantization.zero_point:
             raise _NoEquivalent("padding with a zero point has no equivalent")
         self.notes.append("no single call has these windows, so the input is padded first")
-        y = self.target.call(self.padded(x, "0" if zeros else None, "lowest"), self.sliding("max"), "y")
+        y = self.target.call(self.padded(x, "0" if zeros else None, "lowest"), self.sliding(MAX), "y")
         integers = self.settings.like == "tensorplay" or plan.quantization
         if self.has_void and not integers and self.target.keeps_infinity == (plan.floor == "finite"):
             return self.target.apply("floor" if self.target.keeps_infinity else "restore", y)
         return y
 
     def average(self, x: str, counted: str) -> str:
-        plans = self.as_op("avg", counted=counted)
-        if y := self.single_call(x, plans) or self.by_bins("avg", x):
+        plans = [replace(plan, counted=counted) for plan in self.as_op(AVG)]
+        if y := self.single_call(x, plans) or self.by_bins(AVG, x):
             return y
         whole_kernel = all(signature(plan) == signature(replace(plan, counted="kernel")) for plan in plans)
         if not whole_kernel:
             share = self.padded(
                 self.target.apply("ones", x, to="share"), "1" if counted == "padded" else None, "0", "share"
             )
-            share = self.target.call(share, self.sliding("avg"), "share")
-        y = self.target.call(self.padded(x, None, "0"), self.sliding("avg"), "y")
+            share = self.target.call(share, self.sliding(AVG), "share")
+        y = self.target.call(self.padded(x, None, "0"), self.sliding(AVG), "y")
         self.notes.append(
             "no single call has these windows and this divisor, so the input is padded first"
             + ("" if whole_kernel else ", and each mean is divided by the share of its window that counts")
@@ -218,13 +229,23 @@ class _Translation:
 
     def total(self, x: str, divisor: int = 1, scaled: bool = False) -> str:
         """A sum over a divisor. A `scaled` one is the mean of the real cells times the whole kernel."""
-        if y := self.by_bins("sum", x):
+        if y := self.by_bins(SUM, x):
             return y if divisor == 1 else self.target.apply("mul", y, 1 / divisor)
         return self.target.apply("mul", self.average(x, "real" if scaled else "kernel"), self.plans[-1].area / divisor)
 
 
-def translate(settings: Settings, target: str, shape: Shape | None = None) -> dict[str, Any]:
-    """The code, with `exact` true, or None and the reason. `shape` is in the layout of the source."""
+# How each operation is put together where the target has no single call for it.
+_COMPOSED: dict[Operation, Callable[[_Writer, str], str]] = {
+    MAX: _Writer.maximum,
+    MIN: _Writer.minimum,
+    AVG: _Writer.mean,
+    SUM: _Writer.total,
+    LP: _Writer.norm,
+}
+
+
+def translate(settings: Settings, target: str, shape: Shape | None = None) -> Translation:
+    """`shape` is in the layout of the source."""
     check(settings)
     if shape:
         given = make_plan(settings, shape)
@@ -235,35 +256,31 @@ def translate(settings: Settings, target: str, shape: Shape | None = None) -> di
         rank = named or max((len(v) for v in values if isinstance(v, tuple) and len(v) > 1), default=2)
     if rank > 3:
         raise UsageError(f"no framework pools {rank} axes at once")
-    translation = _Translation(settings, plans if shape else _sample_plans(settings, rank), target, bool(shape))
+    writer = _Writer(settings, plans if shape else _sample_plans(settings, rank), target, bool(shape))
     try:
-        translation.write()
+        writer.write()
     except _NoEquivalent as reason:
-        return {"exact": False, "code": None, "notes": [str(reason)]}
+        return Translation(False, None, [str(reason)])
 
-    space, plan, dialect = _SPACES[rank - 1], translation.plans[-1], DIALECTS[target]
-    notes = [f"x and y are {f'NC{space}' if translation.target.channels_first else f'N{space}C'}", *translation.notes]
-    if shape and not _holds_at_any_size(settings, rank, target, translation.target.code()):
-        notes.append(
-            f"the code is for inputs whose pooled axes are {show_shape(w.length for w in translation.windows)}"
-        )
+    space, plan, dialect = _SPACES[rank - 1], writer.plans[-1], DIALECTS[target]
+    notes = [f"x and y are {f'NC{space}' if writer.target.channels_first else f'N{space}C'}", *writer.notes]
+    if shape and not _holds_at_any_size(settings, rank, target, writer.target.code()):
+        notes.append(f"the code is for inputs whose pooled axes are {show_shape(w.length for w in writer.windows)}")
     if settings.like == "tensorplay" or plan.quantization:
-        notes.append(
-            "x holds the stored integers; the scale and zero point carry over"
-            + ", cast to float32" * (target == "onnx")
-        )
-    elif plan.op in ("max", "min") and (plan.skip_nan != dialect.max_skips_nan or target == "onnx"):
-        theirs = "leaves undefined" if target == "onnx" else "skips" if dialect.max_skips_nan else "propagates"
+        cast = ", cast to float32" if target == "onnx" else ""
+        notes.append(f"x holds the stored integers; the scale and zero point carry over{cast}")
+    elif not plan.op.is_extreme:
+        notes.append("exact for float input, up to the rounding of the sums")
+    elif plan.skip_nan != dialect.offers[MAX].skips_nan or target == "onnx":
+        theirs = "leaves undefined" if target == "onnx" else "skips" if dialect.offers[MAX].skips_nan else "propagates"
         source = "skips" if plan.skip_nan else "propagates"
         notes.append(f"exact for finite input only: {settings.dialect.name} {source} NaN, which {target} {theirs}")
-    elif plan.op not in ("max", "min"):
-        notes.append("exact for float input, up to the rounding of the sums")
-    return {"exact": True, "code": translation.target.code(), "notes": [*notes, *plan.notes]}
+    return Translation(True, writer.target.code(), [*notes, *plan.notes])
 
 
 def _holds_at_any_size(settings: Settings, rank: int, target: str, code: str) -> bool:
     try:
-        general = _Translation(settings, _sample_plans(settings, rank), target, sized=False)
+        general = _Writer(settings, _sample_plans(settings, rank), target, sized=False)
         general.write()
     except PoolError:
         return False

@@ -7,6 +7,7 @@
 constexpr i64 kLineBytes = 16 << 10;    // A line, and what is made of it, should stay in the first cache.
 constexpr i64 kBandBytes = 4 << 10;     // Short lines are slid together, as one long one.
 constexpr i64 kQueueBytes = 512 << 10;  // The lines of a tall window should stay in the second cache.
+constexpr i64 kBandRows = 8 << 10;      // Bounds the list of a band's rows, however tall its windows are.
 
 // How many outputs of a row are made at a time.
 inline i64 outputs_per_line(const Axis& width, i64 pixel_bytes, i64 queued_lines) {
@@ -32,7 +33,8 @@ void fold(const Grid& grid, const Reader<A>& reader, i64 out_item, Finisher<A>&&
         slider.aim(first, count);
         finisher.aim(width, channels, first, count);
         const i64 pitch = slider.pitch();
-        const i64 band = std::max<i64>(kBandBytes / sizeof(A) / std::max<i64>(pitch, 1), 1);
+        const i64 fitting = kBandBytes / sizeof(A) / std::max<i64>(pitch, 1);
+        const i64 band = std::max<i64>(std::min(fitting, kBandRows / (grid.planes() * height.most_taps())), 1);
         const i64 low = std::clamp<i64>(slider.low, 0, width.cells), high = std::clamp(slider.high, low, width.cells);
         const i64 margin = high > low ? (low - slider.low) * channels : 0;
 

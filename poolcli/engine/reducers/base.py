@@ -1,18 +1,20 @@
 """The steps that every reducer takes."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from ...geometry.operations import Operation
 from ...geometry.plan import Plan
 from ...geometry.tiles import Region, Tile
 from .. import backend
 from ..arithmetic import convert, fill_value
 from ..buffers import new_array
 from ..cells import as_numbers, working_dtype
-from ..taps import Array, DType, Missing
+from ..taps import Array, DType, Fold, Missing
 
 State = tuple[Array, ...]
 
@@ -49,7 +51,7 @@ class Reducer(ABC):
 
     @cached_property
     def is_one_pass(self) -> bool:
-        """Whether `run` makes no temporary arrays, so that tiles need not fit the cache."""
+        """Whether `shortcut` applies and makes no temporary arrays, so that tiles need not fit the cache."""
         return False
 
     @abstractmethod
@@ -61,8 +63,13 @@ class Reducer(ABC):
     @abstractmethod
     def finish(self, state: State, tile: Tile, out: Result) -> None: ...
 
+    def shortcut(self, slab: Array, tile: Tile, out: Array) -> bool:
+        """Write the results without a state, if that can be done."""
+        return False
+
     def run(self, slab: Array, tile: Tile, out: Result) -> None:
-        self.finish(self.fold(slab, tile), tile, out)
+        if not self.shortcut(slab, tile, out.values):
+            self.finish(self.fold(slab, tile), tile, out)
 
     def prepare(self, slab: Array) -> Array:
         """The slab as `fold` and `run` take it."""
@@ -79,7 +86,7 @@ class Reducer(ABC):
 
     def present(self, slab: Array, tile: Tile, missing: Missing) -> Array:
         """How many cells of each window are not missing."""
-        return self.kernels.fold("count", slab, tile, self.accumulator(slab.dtype, 1), missing)
+        return self.kernels.fold(Fold.COUNT, slab, tile, self.accumulator(slab.dtype, 1), missing)
 
     def deliver(self, values: Array, out: Array, blank: Array | None = None) -> None:
         """Write values in the result's dtype, and nodata or NaN for the windows that are `blank`."""
@@ -92,8 +99,11 @@ class Reducer(ABC):
         if not (values.dtype == np.float32 and out.dtype == np.float16 and self.kernels.narrow(values, out)):
             safe = np.can_cast(values.dtype, out.dtype)
             out[...] = values if safe else convert(values, out.dtype, self.plan.rounding)
-        if self.missing.value is not None and self.plan.op in ("avg", "sum", "lp", "median"):
+        if self.missing.value is not None and self.plan.op.makes_new_values:
             hits = out == self.missing.value
             self.hit_nodata |= bool((hits if blank is None else hits & ~blank).any())
         if blank is not None:
             np.copyto(out, fill_value(self.plan.nodata, self.missing.value, out.dtype), where=blank)
+
+
+Reducers = dict[Operation, Callable[[Plan], Reducer]]

@@ -1,23 +1,24 @@
 """max and min, with or without the place of each value."""
 
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
+from ...geometry.operations import MAX, MIN
 from ...geometry.plan import Plan
 from ...geometry.tiles import Tile
-from ..taps import Array, along, clipped, identity, most_taps, tap_counts
-from .base import Reducer, Result, State
+from ..taps import Array, Fold, along, clipped, most_taps, tap_counts
+from .base import Reducer, Reducers, Result, State
 
 
 class Extreme(Reducer):
     """The state is the best value and, if cells can be missing, whether the window had any."""
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, how: Fold) -> None:
         super().__init__(plan)
-        self.best = np.maximum if plan.op == "max" else np.minimum
-        self.worst = identity(plan.op, self.dtype)
-        self.pads_with_zero = plan.pad_mode == "zero" and any(w.before or w.after for w in plan.windows)
+        self.how, self.best, self.worst = how, how.ufunc, how.identity(self.dtype)
+        self.beats = np.greater if how is Fold.MAX else np.less
+        self.pads_with_zero = plan.pad_mode == "zero" and any(w.is_padded for w in plan.windows)
 
     @cached_property
     def is_one_pass(self) -> bool:
@@ -26,14 +27,13 @@ class Extreme(Reducer):
             self.missing or self.pads_with_zero or plan.floor == "finite" or plan.index_weights
         )
 
-    def run(self, slab: Array, tile: Tile, out: Result) -> None:
+    def shortcut(self, slab: Array, tile: Tile, out: Array) -> bool:
         if self.is_one_pass:
-            self.kernels.fold(self.plan.op, slab, tile, self.dtype, out=out.values)
-        else:
-            super().run(slab, tile, out)
+            self.kernels.fold(self.how, slab, tile, self.dtype, out=out)
+        return self.is_one_pass
 
     def fold(self, slab: Array, tile: Tile) -> State:
-        values = self.kernels.fold(self.plan.op, slab, tile, self.dtype, self.missing)
+        values = self.kernels.fold(self.how, slab, tile, self.dtype, self.missing)
         if not self.missing:
             return (values,)
         seen = values != self.worst
@@ -52,7 +52,7 @@ class Extreme(Reducer):
             self.best(values, self.dtype.type(self.zero), out=values, where=self.touches_padding(tile))
         if self.plan.floor == "finite" and self.dtype.kind == "f":
             np.maximum(values, np.finfo(self.plan.dtype).min, out=values)
-        if self.plan.dtype == "bool" and self.plan.op == "min":
+        if self.plan.dtype == "bool" and self.how is Fold.MIN:
             values = np.minimum(values, 1)  # An empty window gave the largest byte.
         self.deliver(values, out.values, blank)
 
@@ -68,7 +68,7 @@ class LocatedExtreme(Extreme):
     def fold(self, slab: Array, tile: Tile) -> State:
         if not slab.size:
             return np.full(tile.shape, self.worst, self.dtype), np.full(tile.shape, -1)
-        values, taps = self.kernels.locate(self.plan.op, slab, tile, self.missing)
+        values, taps = self.kernels.locate(self.how, slab, tile, self.missing)
         weights = self.plan.index_weights or ()
         box = [most_taps(w, inputs) for w, _, inputs in tile.axes()]
         steps = [weight * w.dilation for weight, w in zip(weights, tile.windows, strict=True)]
@@ -85,9 +85,8 @@ class LocatedExtreme(Extreme):
 
     def merge(self, first: State, second: State) -> State:
         (a, at), (b, bt) = first, second
-        better = b > a if self.plan.op == "max" else b < a
         later_nan = (b != b) & ((a == a) | (bt > at))
-        wins = (bt >= 0) & ((at < 0) | better | later_nan | ((a == b) & (bt < at)))
+        wins = (bt >= 0) & ((at < 0) | self.beats(b, a) | later_nan | ((a == b) & (bt < at)))
         return np.where(wins, b, a), np.where(wins, bt, at)
 
     def finish(self, state: State, tile: Tile, out: Result) -> None:
@@ -95,6 +94,12 @@ class LocatedExtreme(Extreme):
         assert out.indices is not None
         out.indices[...] = indices
         if self.pads_with_zero:
-            beaten = values < self.zero if self.plan.op == "max" else values > self.zero
-            out.indices[beaten & self.touches_padding(tile)] = -1
+            out.indices[self.beats(self.zero, values) & self.touches_padding(tile)] = -1
         super().finish((values, indices >= 0) if self.missing else (values,), tile, out)
+
+
+def _extreme(how: Fold, plan: Plan) -> Reducer:
+    return LocatedExtreme(plan, how) if plan.index_weights else Extreme(plan, how)
+
+
+REDUCERS: Reducers = {MAX: partial(_extreme, Fold.MAX), MIN: partial(_extreme, Fold.MIN)}

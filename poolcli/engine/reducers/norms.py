@@ -7,10 +7,11 @@ from functools import cached_property
 import numpy as np
 
 from ...geometry.errors import PoolError
+from ...geometry.operations import LP
 from ...geometry.tiles import Tile
 from ..arithmetic import EXACT_IN_FLOAT64, peak
-from ..taps import Array, tap_counts
-from .base import Result, State
+from ..taps import Array, Fold, tap_counts
+from .base import Reducers, Result, State
 from .sums import Sum
 
 
@@ -29,7 +30,7 @@ class Norm(Sum):
         if self.plan.norm == math.inf:
             sizes = np.abs(slab)
             sizes = sizes.view(f"u{slab.itemsize}") if slab.dtype.kind == "i" else sizes  # |-128| is no int8.
-            return np.maximum(self.kernels.fold("max", sizes, tile, sizes.dtype), 0), *counts
+            return np.maximum(self.kernels.fold(Fold.MAX, sizes, tile, sizes.dtype), 0), *counts
         return self.total(self.powers(slab), tile), *counts
 
     def powers(self, slab: Array) -> Array:
@@ -68,3 +69,6 @@ class Norm(Sum):
                     whole = np.rint(norms)
                     norms = np.where(np.abs(norms - whole) <= whole * 16 * np.finfo(norms.dtype).eps, whole, norms)
         super().finish((norms, *state[1:]), tile, out)
+
+
+REDUCERS: Reducers = {LP: Norm}

@@ -7,10 +7,12 @@ import numpy as np
 
 from ...geometry.dtypes import INTEGER_RANGES
 from ...geometry.errors import PoolError
+from ...geometry.operations import AVG, SUM
+from ...geometry.plan import Plan
 from ...geometry.tiles import Tile
 from ..arithmetic import EXACT_IN_FLOAT32, EXACT_IN_FLOAT64, divide_integers, peak
-from ..taps import NOTHING_MISSING, Array, DType, Missing, tap_counts
-from .base import Reducer, Result, State
+from ..taps import NOTHING_MISSING, Array, DType, Fold, Missing, tap_counts
+from .base import Reducer, Reducers, Result, State
 
 _SAFE_IN_INT64 = 2**62
 _INT64 = np.dtype(np.int64)
@@ -28,14 +30,10 @@ class Sum(Reducer):
     def is_one_pass(self) -> bool:
         return self.unconverted and self.dtype.kind == "f" and not self.missing
 
-    def run(self, slab: Array, tile: Tile, out: Result) -> None:
-        if not (self.is_one_pass and self.run_in_one_pass(slab, tile, out.values)):
-            super().run(slab, tile, out)
-
-    def run_in_one_pass(self, slab: Array, tile: Tile, out: Array) -> bool:
-        if self.accumulator(self.dtype, 0) == self.dtype:
+    def shortcut(self, slab: Array, tile: Tile, out: Array) -> bool:
+        if self.is_one_pass and self.accumulator(self.dtype, 0) == self.dtype:
             with suppress(FloatingPointError):
-                self.kernels.fold("sum", slab, tile, self.dtype, out=out)
+                self.kernels.fold(Fold.SUM, slab, tile, self.dtype, out=out)
                 return True
         return False
 
@@ -56,18 +54,18 @@ class Sum(Reducer):
         if slab.dtype.kind == "f":
             for dtype in (self.accumulator(slab.dtype, 0), np.promote_types(slab.dtype, "d"), np.dtype("g")):
                 with suppress(FloatingPointError):
-                    return self.kernels.fold("sum", slab, tile, dtype, missing)
+                    return self.kernels.fold(Fold.SUM, slab, tile, dtype, missing)
             raise PoolError("a window's sum is too large for any float type")
         if slab.dtype == object:
-            return self.kernels.fold("sum", slab, tile, slab.dtype)
+            return self.kernels.fold(Fold.SUM, slab, tile, slab.dtype)
         bound = _bound(slab.dtype)
         if bound * self.plan.area >= _SAFE_IN_INT64:
             bound = peak(slab) if slab.size else 0
         if bound * self.plan.area < _SAFE_IN_INT64:
-            return self.kernels.fold("sum", slab, tile, self.accumulator(slab.dtype, bound), missing)
+            return self.kernels.fold(Fold.SUM, slab, tile, self.accumulator(slab.dtype, bound), missing)
         slab = (np.where(missing.mask(slab), 0, slab) if missing else slab).astype(f"{slab.dtype.kind}8")
         high, low = (
-            self.kernels.fold("sum", half, tile, _INT64).astype(object) for half in (slab >> 32, slab & 0xFFFFFFFF)
+            self.kernels.fold(Fold.SUM, half, tile, _INT64).astype(object) for half in (slab >> 32, slab & 0xFFFFFFFF)
         )
         joined: Array = (high << 32) + low
         return joined
@@ -89,7 +87,7 @@ class Average(Sum):
     def is_plain(self) -> bool:
         """Whether the kernels may divide by themselves."""
         plan = self.plan
-        if plan.out_dtype != plan.dtype or self.missing or plan.divisor or plan.quantization or plan.joint:
+        if plan.out_dtype != plan.dtype or self.missing or plan.settings.divisor or plan.quantization or plan.joint:
             return False
         rounds_to_even = plan.rounding == "even" and not any(w.may_be_empty for w in plan.pooled_windows)
         return self.dtype.kind == "f" or (self.unconverted and rounds_to_even)
@@ -98,11 +96,9 @@ class Average(Sum):
     def is_one_pass(self) -> bool:
         return self.is_plain and self.unconverted and _bound(self.dtype) * self.plan.area < EXACT_IN_FLOAT64
 
-    def run(self, slab: Array, tile: Tile, out: Result) -> None:
-        if not (self.is_plain and slab.size and self.run_in_one_pass(slab, tile, out.values)):
-            self.finish(self.fold(slab, tile), tile, out)
-
-    def run_in_one_pass(self, slab: Array, tile: Tile, out: Array) -> bool:
+    def shortcut(self, slab: Array, tile: Tile, out: Array) -> bool:
+        if not (self.is_plain and slab.size):
+            return False
         bound = _bound(slab.dtype)
         if bound * self.plan.area >= EXACT_IN_FLOAT64:
             bound = peak(slab)
@@ -118,8 +114,8 @@ class Average(Sum):
         return done
 
     def divisors(self, tile: Tile, present: Array | None = None) -> Array:
-        if self.plan.divisor:
-            return np.array([self.plan.divisor])
+        if self.plan.settings.divisor:
+            return np.array([self.plan.settings.divisor])
         if present is not None and self.plan.counted == "real":
             return present
         counted = tap_counts(tile, self.plan.counted)
@@ -171,3 +167,10 @@ class AlphaAverage(Average):
             colour[...] = np.moveaxis(totals, axis, 0)[-1]
         alpha[...] = np.moveaxis(np.broadcast_to(self.divisors(tile), totals.shape), axis, 0)[-1]
         self.deliver(self.quotients(totals, divisors + (divisors == 0), out.values.dtype), out.values)
+
+
+def _average(plan: Plan) -> Reducer:
+    return AlphaAverage(plan) if plan.joint else Average(plan)
+
+
+REDUCERS: Reducers = {SUM: Sum, AVG: _average}

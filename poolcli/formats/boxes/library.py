@@ -2,27 +2,28 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path, PurePath
 
 import numpy as np
 
-from ...geometry.errors import PoolError, UsageError, listed
+from ...geometry.errors import PoolError, UsageError
 from ...geometry.notation import number, show_bytes
 from ...geometry.tiles import whole
 from .. import table
-from ..catalog import by_suffix
-from ..model import ReadOptions, require_memory
+from ..catalog import Holds
+from ..model import require_memory
+from ..protocol import ReadOptions
 from ..sources import detect, open_source
 from .annotations import from_json, from_voc
 from .columns import from_table
 from .model import Boxes, Entry, from_array
+from .names import SUFFIXES, Names
 
 LARGEST_FILE = 10**9
 _MEMORY_PER_BYTE = 10
 _LARGEST_CLASS_LIST = 1 << 20
-_SUFFIXES = (".txt", ".xml", ".json", ".csv", ".tsv", ".npy")
 
 
 def read_boxes(path: Path, box_format: str | None, budget: int) -> Boxes:
@@ -31,7 +32,7 @@ def read_boxes(path: Path, box_format: str | None, budget: int) -> Boxes:
     if size > LARGEST_FILE:
         raise PoolError(f"the box file has {show_bytes(size)}, over the limit of {show_bytes(LARGEST_FILE)}")
     require_memory("parsing the box file", size * _MEMORY_PER_BYTE, budget)
-    if size and detect(path).name in ("npy", "npz"):
+    if size and detect(path).holds is Holds.ARRAYS:
         source = open_source(path, ReadOptions())
         require_memory("the box array", source.header.nbytes * _MEMORY_PER_BYTE, budget)
         rows = source.read(whole(source.header.shape)) if source.header.shape else np.zeros(1)
@@ -56,77 +57,25 @@ def typed_boxes(texts: Sequence[str], box_format: str | None) -> Boxes:
     return replace(boxes, may_be_fractions=False)
 
 
-def _parts(name: str) -> tuple[str, ...]:
-    """A path as another system may have written it, from its stem outwards."""
-    path = PurePath(name.replace("\\", "/"))
-    known = by_suffix(Path(path.name)) or path.suffix.lower() in (*_SUFFIXES, ".heic", ".jp2")
-    return (path.stem if known else path.name, *reversed(path.parent.parts))
-
-
-def _class_names(folder: Path) -> dict[str | None, str]:
-    """YOLO's class numbers are the lines of a classes.txt beside the labels, or up to two folders above."""
-    for path in (above / "classes.txt" for above in (folder, *folder.parents[:2])):
-        if path.is_file() and path.stat().st_size < _LARGEST_CLASS_LIST:
-            return {
-                str(number): line.strip() for number, line in enumerate(table.decode(path.read_bytes()).splitlines())
-            }
-    return {}
-
-
-class _Names:
-    """Finds the listed name that an input goes by: the same stem, then the most folders in common."""
-
-    def __init__(self, names: Iterable[str]) -> None:
-        self._by_stem: dict[str, list[str]] = defaultdict(list)
-        for name in dict.fromkeys(names):
-            self._by_stem[self._key(_parts(name)[0])].append(name)
-
-    @staticmethod
-    def _key(stem: str) -> str:
-        from unicodedata import normalize
-
-        # COCO's results give an image's id, where its file has leading zeros.
-        return stem.lstrip("0") if stem.isdigit() else normalize("NFC", stem).casefold()
-
-    def find(self, path: Path, relative: PurePath) -> str | None:
-        own = _parts(str(path.absolute()))
-
-        def closeness(name: str) -> tuple[bool, int, bool, bool]:
-            parts = _parts(name)
-            common = next(
-                (i for i, (a, b) in enumerate(zip(parts[1:], own[1:], strict=False)) if a != b), len(parts) - 1
-            )
-            return parts[0] == own[0], common, parts[1:] == _parts(str(relative))[1:], name.endswith(path.name)
-
-        def elsewhere(name: str) -> bool:
-            """Both lie in subfolders of the batch, and not in the same."""
-            folders = _parts(name)[1:2], _parts(str(relative))[1:2]
-            return all(folders) and folders[0] != folders[1]
-
-        names = [name for name in self._by_stem.get(self._key(own[0]), ()) if not elsewhere(name)]
-        best = [name for name in names if closeness(name) == max(map(closeness, names))]
-        if len(best) > 1:
-            raise PoolError(f"the boxes could be those of {listed(best)}", "keep only one of them")
-        return best[0] if best else None
-
-
 class BoxLibrary:
     """The boxes of one call: the same for all inputs, tied to images by name, or a label file for each."""
 
-    def __init__(self, source: Path | Boxes, box_format: str | None, budget: int) -> None:
+    def __init__(self, source: Path | Boxes, box_format: str | None, budget: int, inputs: Sequence[Path]) -> None:
         self._format, self._budget = box_format, budget
         self._folder = source if isinstance(source, Path) and source.is_dir() else None
         self._boxes: Boxes | None = None
         self._claims: dict[str, PurePath] = {}
+        self._classes: dict[Path, dict[str | None, str]] = {}
+        self.files: list[Path] = []  # All that boxes and their names were or could be read from.
         if self._folder:
-            found = (path for path in self._folder.rglob("*") if path.suffix.lower() in _SUFFIXES and path.is_file())
-            labels = sorted(path for path in found if not path.name.startswith("."))
-            self.files = labels
-            self._names = _Names(str(path.relative_to(self._folder)) for path in labels)
+            found = (path for path in self._folder.rglob("*") if path.suffix.lower() in SUFFIXES and path.is_file())
+            self.files += sorted(path for path in found if not path.name.startswith("."))
+            self._names = Names((str(path.relative_to(self._folder)) for path in self.files), inputs)
             return
-        self.files = [source] if isinstance(source, Path) else []
+        if isinstance(source, Path):
+            self.files.append(source)
         self._boxes = self._read(source) if isinstance(source, Path) else source
-        self._names = _Names(self._boxes.files or ())
+        self._names = Names(self._boxes.files or (), inputs)
         self._rows: dict[str | None, list[int]] = defaultdict(list)
         for row, entry in enumerate(self._boxes.entries):
             self._rows[entry.file].append(row)
@@ -138,8 +87,19 @@ class BoxLibrary:
             raise error.about(path) from None
         if self._format != "yolo":
             return boxes
-        names = _class_names(path.absolute().parent)
+        names = self._class_names(path.absolute().parent)
         return replace(boxes, entries=[entry._replace(label_name=names.get(entry.label)) for entry in boxes.entries])
+
+    def _class_names(self, folder: Path) -> dict[str | None, str]:
+        """YOLO's class numbers are the lines of a classes.txt beside the labels, or up to two folders above."""
+        for path in (above / "classes.txt" for above in (folder, *folder.parents[:2])):
+            if path not in self._classes and path.is_file() and path.stat().st_size < _LARGEST_CLASS_LIST:
+                lines = table.decode(path.read_bytes()).splitlines()
+                self._classes[path] = {str(number): line.strip() for number, line in enumerate(lines)}
+                self.files.append(path)
+            if path in self._classes:
+                return self._classes[path]
+        return {}
 
     def boxes_for(self, path: Path, relative: PurePath) -> Boxes | None:
         """None if the input is not listed. `relative` is its path within the batch."""

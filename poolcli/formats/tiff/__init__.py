@@ -2,10 +2,10 @@
 
 import logging
 
-from .reading import open_source
-from .writing import check, write
+from .reading import open_source, survey
+from .writing import sink_for
 
-__all__ = ["check", "open_source", "write"]
+__all__ = ["open_source", "sink_for", "survey"]
 
 # tifffile only logs some damage, and logs about sound files too. The reader checks for itself.
 logging.getLogger("tifffile").setLevel(logging.CRITICAL)

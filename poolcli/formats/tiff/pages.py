@@ -9,8 +9,9 @@ from tifffile import COMPRESSION, PHOTOMETRIC
 
 from ...geometry.errors import PoolError
 from ...geometry.tiles import overlap, shape_of, within
-from ..model import Array, damaged, decoding, require_numbers
+from ..model import Array, require_numbers
 from ..raw import RawArray
+from ..reading import damaged, decoding
 
 _GRAY = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE)
 _JPEG = (COMPRESSION.JPEG, COMPRESSION.OJPEG)

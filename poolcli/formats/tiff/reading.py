@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import re
 import struct
 from dataclasses import replace
 from pathlib import Path
@@ -12,9 +13,11 @@ import tifffile
 
 from ...geometry.errors import PoolError
 from ...geometry.tiles import Region, shape_of
-from ..model import Array, Decoded, Header, ReadOptions, Source, choose_member, damaged
+from ..model import Array, Header
 from ..pictures import upright
+from ..protocol import ReadOptions, Source, Survey
 from ..raw import RawArray, RawSource
+from ..reading import Decoded, Reshaped, choose_member, damaged
 from .pages import Page
 from .tags import read_metadata, read_nodata
 
@@ -96,6 +99,27 @@ def _letters(names: str) -> str:
     return "".join(reversed([name or next(spare) for name in reversed(kept)]))
 
 
+def survey(path: Path, options: ReadOptions) -> Survey:
+    """An OME image can lie in several files, with its XML in yet another. So can Micro-Manager's."""
+    with tifffile.TiffFile(path) as tiff:
+        folder, files = Path(tiff.filehandle.path).parent, [path]
+        texts = [tiff.ome_metadata or ""]
+        for name in _named_files("MetadataFile", texts[0]):
+            files.append(folder / name)
+            if files[-1].is_file() and name.lower().endswith(".ome"):
+                texts.append(files[-1].read_text("utf-8", "replace"))
+        files += [folder / name for text in texts for name in _named_files("FileName", text)]
+        if tiff.is_mmstack or tiff.is_ndtiff:
+            files += [Path(page.parent.filehandle.path) for series in tiff.series for page in series.pages if page]
+    return Survey(list(dict.fromkeys(files)))
+
+
+def _named_files(attribute: str, xml: str) -> list[str]:
+    from html import unescape
+
+    return [unescape(name) for _, name in set(re.findall(rf"""\b{attribute}\s*=\s*(["'])(.*?)\1""", xml))]
+
+
 def open_source(path: Path, options: ReadOptions) -> Source:
     with tifffile.TiffFile(path) as tiff:
         _require_sound(tiff)
@@ -105,9 +129,14 @@ def open_source(path: Path, options: ReadOptions) -> Source:
         fill = nodata if nodata is not None and (key.dtype is None or key.dtype.kind == "f" or nodata == nodata) else 0
         first = Page(key, options.indices, fill)
         lead = series.ndim - key.ndim
-        if key.imagedepth > 1 or series.shape[lead:] != key.shape:
-            return _reshaped(path, series, tiff.series.index(series))
         names, sizes = series.axes[:lead], series.shape[:lead]
+        is_paged = key.imagedepth == 1 and series.shape[lead:] == key.shape
+        if not is_paged:
+            # tifffile stores a shape that ends in 1 on pages of the axes before. 0.1.0 wrote results so.
+            rest = _before_pages(series.shape, key.shape)
+            if rest is None or key.imagedepth > 1 or len(chosen) > 1:
+                return _decoded(path, series, tiff.series.index(series))
+            names, sizes = "Q" * len(rest), rest
         if len({other.shape for other in chosen}) > 1:
             names, sizes = "I", (sum(other.size for other in chosen) // key.size,)
         elif len(chosen) > 1:
@@ -120,10 +149,11 @@ def open_source(path: Path, options: ReadOptions) -> Source:
         axes = _letters(names) + "YX" + "S" * len(samples) if names else "HW" + "C" * len(samples)
         shape = (*sizes, key.imagelength, key.imagewidth, *samples)
         meta = read_metadata(tiff, key, index, options.indices)
-        notes = ["the file's mask is not applied; only a nodata value is"] * any(
-            s.keyframe.is_mask for s in tiff.series
-        )
-        notes += ["RPC coefficients are not carried over to the result"] * (_RPC in key.tags)
+        notes = []
+        if any(other.keyframe.is_mask for other in tiff.series):
+            notes.append("the file's mask is not applied; only a nodata value is")
+        if _RPC in key.tags:
+            notes.append("RPC coefficients are not carried over to the result")
         if names.endswith("Q") and not samples and key.imagewidth <= 16 < min(shape[-3:-1]):
             notes.append(f"the file stores pages {key.imagewidth} wide; if that axis is channels, say so with --layout")
         if nodata is not None and first.channels > key.samplesperpixel:
@@ -131,12 +161,17 @@ def open_source(path: Path, options: ReadOptions) -> Source:
         elif nodata is not None:
             meta = replace(meta, nodata=nodata * first.scale)
         header = Header(shape, first.dtype, axes, len(shape) - 1 if samples else None, meta, tuple(notes))
-        orientation = key.tags.valueof(_ORIENTATION)
+
+        def finished(stored: Source) -> Source:
+            if is_paged:
+                return upright(stored, key.tags.valueof(_ORIENTATION))
+            return Reshaped(stored, replace(_declared(series), dtype=header.dtype, meta=header.meta))
+
         if len(chosen) == 1 and first.is_plain and key.is_final and series.dataoffset is not None:
             array = RawArray(
                 Path(key.parent.filehandle.path), series.dataoffset, shape, key.dtype.newbyteorder(tiff.byteorder)
             )
-            return upright(RawSource(header, "TIFF", array), orientation)
+            return finished(RawSource(header, "TIFF", array))
         stored = [page for other in chosen for page in other.pages]
         if len(stored) != math.prod(sizes) or any(page is None for page in stored):
             raise damaged("TIFF", f"some of its {math.prod(sizes)} planes are missing")
@@ -145,11 +180,23 @@ def open_source(path: Path, options: ReadOptions) -> Source:
         pages = [Page(page, options.indices, fill) for page in stored]
         if len({(page.channels, page.dtype) for page in pages}) > 1:
             raise PoolError("the pages of the TIFF file differ in their kind of pixel", "choose a series with --key 0")
-        return upright(_Stack(header, pages), orientation)
+        return finished(_Stack(header, pages))
 
 
-def _reshaped(path: Path, series: Any, index: int) -> Source:
-    """An array whose shape is not that of its pages, as tifffile saves one with a last axis of 1."""
-    axes = series.axes if series.axes in ("ZYX", "ZYXS", "YXS") else None
-    header = Header(series.shape, series.dtype.name, axes)
-    return Decoded(header, "TIFF", lambda: np.asarray(tifffile.imread(path, series=index)))
+def _before_pages(shape: tuple[int, ...], page: tuple[int, ...]) -> tuple[int, ...] | None:
+    """The sizes that count the pages, if the shape ends in a page but for axes of size 1."""
+    sizes, own = ([size for size in sizes if size != 1] for sizes in (shape, page))
+    lead = len(sizes) - len(own)
+    return tuple(sizes[:lead]) if lead >= 0 and sizes[lead:] == own else None
+
+
+def _declared(series: Any) -> Header:
+    lead, plane, samples = series.axes.partition("YX")
+    if not plane or samples not in ("", "S"):
+        return Header(series.shape, series.dtype.name)
+    return Header(series.shape, series.dtype.name, _letters(lead) + plane + samples)
+
+
+def _decoded(path: Path, series: Any, index: int) -> Source:
+    """A volume in one page, or an array that is cut into pages of another shape."""
+    return Decoded(_declared(series), "TIFF", lambda: np.asarray(tifffile.imread(path, series=index)))

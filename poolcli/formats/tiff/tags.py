@@ -37,7 +37,7 @@ def _resolution(page: Any) -> Resolution | None:
     if not all((*x, *y)):
         return None
     unit = {RESUNIT.INCH: "inch", RESUNIT.CENTIMETER: "cm"}.get(page.resolutionunit)
-    return Resolution(x[0] / x[1], y[0] / y[1], unit)
+    return Resolution.of(x[0] / x[1], y[0] / y[1], unit)
 
 
 def read_metadata(tiff: Any, page: Any, image: int, indices: bool) -> Metadata:

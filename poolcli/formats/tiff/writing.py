@@ -1,7 +1,10 @@
 """Writing TIFF, page by page or tile by tile, in the flavour of the input."""
 
+import json
 import math
+import re
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +17,15 @@ from ...geometry.layout import roles
 from ...geometry.notation import show_shape
 from ...geometry.tiles import cut, whole
 from .. import georeference
+from ..catalog import Format
 from ..metadata import Metadata
-from ..model import Array, Header, Readable
+from ..model import Array, Header
+from ..protocol import Readable, Sink, WriteOptions
+from ..writing import CheckedFile, Gathering
 from .tags import OME_SPACING
 
 _TILE = 256
+_LARGEST_HELD = 32 << 20  # A larger result is gathered on disk.
 _LARGEST_PAGE = 64 << 20  # A larger one is tiled, and never held whole.
 _LARGEST_CLASSIC = 2**32 - 2**27
 _OME_UNITS = {
@@ -47,7 +54,12 @@ def _axes(header: Header) -> str | None:
     return plane and names.removesuffix(plane).replace("D", "Z") + "YXS"[: len(plane)]
 
 
-def check(header: Header, name: str) -> tuple[str, ...]:
+def sink_for(kind: Format, header: Header, options: WriteOptions) -> Sink:
+    on_disk = header.nbytes > min(_LARGEST_HELD, options.budget // 4)
+    return Gathering(header, partial(_write, header), _check(header), on_disk)
+
+
+def _check(header: Header) -> tuple[str, ...]:
     if not _axes(header):
         raise PoolError(
             f"TIFF needs height and width last, but the result is {show_shape(header.shape)} ({header.axes})",
@@ -63,8 +75,9 @@ def check(header: Header, name: str) -> tuple[str, ...]:
     flavour = _flavour(header)
     if header.meta.spacing and not flavour:
         return (f"neither ImageJ nor OME can describe {header.dtype} as {header.axes}, so the spacing is only noted",)
-    changed = (header.meta.flavour, flavour) == ("imagej", "ome")
-    return ("ImageJ's own format cannot hold this result, so it is written as OME-TIFF",) * changed
+    if (header.meta.flavour, flavour) == ("imagej", "ome"):
+        return ("ImageJ's own format cannot hold this result, so it is written as OME-TIFF",)
+    return ()
 
 
 def _is_tiled(header: Header) -> bool:
@@ -91,8 +104,10 @@ def _flavour(header: Header) -> str | None:
     return None if header.dtype in ("int64", "uint64", "float16") else "ome"
 
 
-def _description(meta: Metadata, flavour: str | None) -> dict[str, Any]:
+def _description(meta: Metadata, flavour: str | None, channels: int) -> dict[str, Any]:
     described = dict(meta.display) if flavour and flavour == meta.flavour else {}
+    if any(len(values) != channels for values in described.get("Channel", {}).values()):
+        del described["Channel"]  # One name for three colours names none of them once they lie apart.
     for role, (step, unit, _) in meta.spacing.items():
         if flavour == "imagej":
             described |= {"Z": {"spacing": step}, "T": {"finterval": step}}.get(role, {})
@@ -109,6 +124,24 @@ def _description(meta: Metadata, flavour: str | None) -> dict[str, Any]:
                 f"{name}Unit": _OME_UNITS.get(unit or "", unit or ("s" if role == "T" else "pixel")),
             }
     return described
+
+
+def _described(
+    meta: Metadata, flavour: str | None, shape: tuple[int, ...], axes: str, dtype: str
+) -> tuple[str, list[tuple[Any, ...]]]:
+    """The description, and any tags that go with it. Left to tifffile, a last axis of 1 would change the pages."""
+    sizes = dict(zip(axes, shape, strict=True))
+    described = _description(meta, flavour, sizes.get("C", 1))
+    if flavour == "imagej":
+        binary = {name: described.pop(name) for name in ("Info", "Labels", "Ranges", "LUTs") if name in described}
+        text = tifffile.imagej_description(shape, axes=axes, colormapped=meta.palette is not None, **described)
+        return text, list(tifffile.imagej_metadata_tag(binary, "<"))
+    if flavour == "ome":
+        stored = (math.prod(shape[: axes.index("Y")]), 1, 1, sizes["Y"], sizes["X"], sizes.get("S", 1))
+        xml = tifffile.OmeXml(Creator="poolcli")
+        xml.addimage(np.dtype(dtype), shape, stored, axes=axes, **described)
+        return re.sub(' UUID="[^"]*"', "", xml.tostring(declaration=True), count=1), []  # Equal runs, equal files.
+    return json.dumps({"shape": shape, "axes": axes, **described}), []
 
 
 def _colour(header: Header, samples: int) -> dict[str, Any]:
@@ -138,7 +171,9 @@ def _tags(meta: Metadata) -> list[tuple[Any, ...]]:
         for code, kind in georeference.TYPES.items()
         if (value := meta.geo.get(code)) is not None
     ]
-    return tags + [(georeference.NODATA, "s", 0, str(meta.nodata), False)] * (meta.nodata is not None)
+    if meta.nodata is not None:
+        tags.append((georeference.NODATA, "s", 0, str(meta.nodata), False))
+    return tags
 
 
 def _pieces(values: Readable, shape: tuple[int, ...], lead: int, tiled: bool) -> Iterator[Array]:
@@ -147,7 +182,7 @@ def _pieces(values: Readable, shape: tuple[int, ...], lead: int, tiled: bool) ->
         yield from (band[:, left : left + _TILE] for left in range(0, band.shape[1], _TILE)) if tiled else [band]
 
 
-def write(path: Path, values: Readable, header: Header, name: str, quality: int | None) -> None:
+def _write(header: Header, path: Path, values: Readable) -> None:
     meta, axes, shape = header.meta, _axes(header) or "", header.shape
     lead, samples = axes.index("Y"), shape[-1] if "S" in axes else 1
     tiled, flavour = _is_tiled(header), _flavour(header)
@@ -156,14 +191,18 @@ def write(path: Path, values: Readable, header: Header, name: str, quality: int 
     pieces = (piece.reshape(piece.shape[: len(shape) - lead]) for piece in _pieces(values, header.shape, lead, tiled))
     # TIFF's single bits are for one sample only.
     dtype = "uint8" if header.dtype == "bool" and samples > 1 else header.dtype
+    description, own_tags = _described(meta, flavour, shape, axes, dtype)
     resolution = meta.resolution
     if flavour == "imagej" and "W" in meta.spacing:
         per_unit: Any = (1 / meta.spacing["W"].step, 1 / meta.spacing["H"].step)
     else:
         per_unit = resolution and resolution[:2]
-    with tifffile.TiffWriter(
-        path, bigtiff=header.nbytes >= _LARGEST_CLASSIC, imagej=flavour == "imagej", ome=flavour == "ome"
-    ) as writer:
+    with (
+        CheckedFile(path) as file,
+        tifffile.TiffWriter(
+            file, bigtiff=header.nbytes >= _LARGEST_CLASSIC, byteorder="<", shaped=False, ome=False
+        ) as writer,
+    ):
         writer.write(
             (piece.astype(dtype, copy=False) for piece in pieces),
             shape=shape,
@@ -174,8 +213,9 @@ def write(path: Path, values: Readable, header: Header, name: str, quality: int 
             resolution=per_unit,
             resolutionunit={"inch": "inch", "cm": "centimeter"}.get((resolution and resolution.unit) or "", "none"),
             iccprofile=meta.icc,
-            extratags=_tags(meta),
-            metadata={"axes": axes, **_description(meta, flavour)},
+            extratags=[*_tags(meta), *own_tags],
+            description=description.encode(),
+            metadata=None,
             software="poolcli",
             buffersize=16 << 20,
             **_colour(header, samples),

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from ..formats.model import Array
-from ..geometry.errors import counted
-from ..geometry.layout import roles
+from ...formats.model import Array
+from ...geometry.errors import counted
+from ...geometry.layout import roles
 from . import terminal
 
 _MOST_ROWS, _MOST_PLANES = 24, 6
@@ -42,17 +42,18 @@ def _print_plane(plane: Array, corner: str) -> bool:
 def print_values(path: Path, layout: str) -> None:
     """One table for each plane. A large result shows only its edges."""
     array = np.load(path, mmap_mode="r")
+    if not array.size:
+        return
     plane = [axis for axis, role in enumerate(roles(layout)) if role in "HWL"][-2:] or [array.ndim - 1]
     others = [axis for axis in range(array.ndim) if axis not in plane]
     array = array.transpose(others + plane)
     count = int(np.prod(array.shape[: len(others)]))
-    complete = count <= _MOST_PLANES
+    complete = True
     for index in itertools.islice(np.ndindex(array.shape[: len(others)]), _MOST_PLANES):
         if count > 1:
             terminal.line((" ".join(f"{layout[axis]}={i}" for axis, i in zip(others, index, strict=True)), "cyan"))
         complete &= _print_plane(np.atleast_2d(array[index]), "\\".join(layout[axis] for axis in plane))
-    if not complete:
-        more = f"{counted(count - _MOST_PLANES, 'more plane')} and " * (count > _MOST_PLANES)
-        terminal.line(
-            (f"{more}the rest: use -o FILE, or a pipe" if more else "for all values, use -o FILE or a pipe", "dim")
-        )
+    if count > _MOST_PLANES:
+        terminal.line((f"{counted(count - _MOST_PLANES, 'more plane')} and the rest: use -o FILE, or a pipe", "dim"))
+    elif not complete:
+        terminal.line(("for all values, use -o FILE or a pipe", "dim"))

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from ..geometry.plan import Plan
-from ..geometry.windows import Windows
+from ...geometry.plan import Plan
+from ...geometry.windows import Windows
 from . import terminal
 
 _MOST_COLUMNS, _MOST_ROWS = 33, 17
@@ -75,6 +75,9 @@ def draw(plan: Plan) -> None:
         cells = ((f" {mark}", _MARKS.get(mark.upper() if mark in "flb" else mark, ("", "dim"))[1]) for mark in marks)
         terminal.line((number.rjust(margin), "dim"), *cells)
     legend = [f"{mark} {name}" for mark, (name, _) in _MARKS.items() if {mark, mark.lower()} & used]
-    legend += ["lower case: on padding"] * bool(used & set("flb")) + ["... or : not drawn"] * bool(used & {"...", ":"})
+    if used & set("flb"):
+        legend.append("lower case: on padding")
+    if used & {"...", ":"}:
+        legend.append("... or : not drawn")
     terminal.line()
     terminal.paragraph("   ".join(item.replace(" ", "\u00a0") for item in legend), lead="  ")

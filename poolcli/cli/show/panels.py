@@ -7,9 +7,10 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from ..formats.model import Array, Source
-from ..geometry.layout import channel_axis, roles
-from ..geometry.tiles import cut
+from ...formats.model import Array
+from ...formats.protocol import Source
+from ...geometry.layout import channel_axis, roles
+from ...geometry.tiles import cut
 
 MOST_CHANNELS = 16
 BACKGROUND = (255, 255, 255)

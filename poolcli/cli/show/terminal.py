@@ -4,7 +4,9 @@ import json
 import re
 import sys
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, TextIO
+from typing import TYPE_CHECKING, TextIO
+
+from ...geometry.serial import JsonObject
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -80,7 +82,7 @@ def warning(message: str, subject: str | None = None) -> None:
 
 def fields(rows: Sequence[tuple[str, str]], stream: TextIO | None = None) -> None:
     """Names and their values, one pair a line."""
-    width = max(len(name) for name, _ in rows) + 2
+    width = max((len(name) for name, _ in rows), default=0) + 2
     for name, value in rows:
         paragraph(value, " " * (width + 2), (f"  {name:{width}}", "cyan"), stream)
 
@@ -103,5 +105,5 @@ def table(heading: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
         print("  ".join(text.ljust(width) for text, width in zip(columns, widths, strict=True)).rstrip())
 
 
-def print_json(value: Any) -> None:
+def print_json(value: JsonObject) -> None:
     print(json.dumps(value), flush=True)

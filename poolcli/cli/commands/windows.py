@@ -1,0 +1,128 @@
+"""`max`, `avg` and the other operations on windows, which share one function."""
+
+from dataclasses import replace
+from typing import Annotated
+
+import typer
+
+from ...formats.catalog import NPY
+from ...geometry import planner
+from ...geometry.errors import UsageError
+from ...geometry.operations import OPERATIONS, OWN_FLAGS, operation_named
+from ...geometry.settings import Settings
+from .. import options as o
+from . import Command
+
+_Indices = Annotated[
+    str | None,
+    o.option(
+        "--indices", metavar="PATH", text="Also write where each value came from (.npy, or a folder).", panel=o.VALUES
+    ),
+]
+
+
+def pool(
+    context: typer.Context,
+    inputs: o.Inputs,
+    kernel: o.Kernel = None,
+    stride: o.Stride = None,
+    padding: o.Padding = None,
+    output: o.Output = None,
+    like: o.Like = None,
+    dilation: o.Dilation = None,
+    ceil: o.Ceil = False,
+    pad_mode: o.PadMode = None,
+    size: o.Size = None,
+    whole: o.Whole = False,
+    layout: o.Layout = None,
+    out_layout: o.OutLayout = None,
+    axes: o.Axes = None,
+    indices: _Indices = None,
+    divisor: o.Divisor = None,
+    norm: o.Norm = None,
+    alpha: o.Alpha = None,
+    dtype: o.Dtype = None,
+    rounding: o.Rounding = None,
+    nan: o.Nan = None,
+    nodata: o.Nodata = None,
+    quant_scale: o.QuantScale = None,
+    zero_point: o.ZeroPoint = None,
+    format_name: o.FormatName = None,
+    quality: o.Quality = None,
+    key: o.Key = None,
+    palette: o.Palette = None,
+    recursive: o.Recursive = False,
+    include: o.Include = None,
+    overwrite: o.Overwrite = False,
+    skip_existing: o.SkipExisting = False,
+    dry_run: o.DryRun = False,
+    jobs: o.Jobs = None,
+    max_memory: o.MaxMemory = None,
+    cluster: o.Cluster = None,
+    as_json: o.AsJson = False,
+    report: o.Report = None,
+    preview: o.Preview = None,
+    quiet: o.Quiet = False,
+) -> None:
+    from ...jobs.outputs import Destination, Role
+    from ...jobs.tasks import Resources
+    from ...jobs.windows import WindowJob
+    from ..resources import read_options, thread_count, write_options
+    from ..running import Call, run
+
+    op = operation_named(context.command.name)
+    settings = Settings.parse(
+        op,
+        kernel=kernel,
+        stride=stride,
+        padding=padding,
+        dilation=dilation,
+        ceil=ceil,
+        pad_mode=pad_mode,
+        size=size,
+        whole=whole,
+        layout=layout,
+        like=like,
+        out_layout=out_layout,
+        axes=axes,
+        indices=indices,
+        divisor=divisor,
+        norm=norm,
+        alpha=alpha,
+        dtype=dtype,
+        round=rounding,
+        nan=nan,
+        nodata=nodata,
+        quant_scale=quant_scale,
+        zero_point=zero_point,
+    )
+    planner.check(settings)
+    call = Call(
+        inputs=inputs,
+        output=output,
+        format_name=format_name,
+        recursive=recursive,
+        include=include,
+        overwrite=overwrite,
+        skip_existing=skip_existing,
+        cluster=cluster,
+        as_json=as_json,
+        report=report,
+        preview=preview,
+        quiet=quiet,
+    )
+    reading = read_options(op, key, palette, max_memory)
+    resources = Resources(reading, write_options(quality, reading.budget), thread_count(jobs), dry_run)
+    where = None
+    if indices == "-":
+        raise UsageError("--indices takes a file or a folder")
+    if indices:
+        where = Destination.parse("--indices", indices, Role.INDICES, call.if_exists)
+        where = replace(where, kind=where.kind or NPY)
+    run(call, resources, lambda values: WindowJob(settings, values, where))
+
+
+COMMANDS = [
+    Command(op.name, pool, "Pool", op.examples, op.summary, [name for name in OWN_FLAGS if name not in op.own_flags])
+    for op in OPERATIONS.values()
+]

@@ -1,0 +1,65 @@
+"""The answers of `explain` and `translate`."""
+
+from typing import TYPE_CHECKING
+
+from ...geometry.errors import counted, listed
+from ...geometry.serial import to_json
+from . import terminal
+from .summary import Row, padding_words
+
+if TYPE_CHECKING:
+    from ...porting.explain import Departure, Explanation
+    from ...porting.translate import Translation
+
+
+def _match_rows(answer: "Explanation") -> list[Row]:
+    best, *others = answer.matches
+    rows = [
+        ("frameworks", f"{listed(best.frameworks, 'and')} can compute it" if best.frameworks else "none in one call"),
+        ("padding", padding_words(best.facts)),
+        ("error", f"at most {best.max_error:.2g}" if best.max_error else "none, the values are equal"),
+    ]
+    if answer.differences:
+        rows.append(("not as expected", "; ".join(answer.differences)))
+    elif answer.differences is not None:
+        rows.append(("as expected", "your settings give this output too"))
+    if others:
+        rivals = counted(len(others), "other setting")
+        rows.append(("ambiguous", f"this input cannot tell it from {rivals}; a larger, random one can"))
+    return rows + [("or", " ".join(other.argv)) for other in others]
+
+
+def _nearest_rows(nearest: "Departure") -> list[Row]:
+    where = ", all at the border" if nearest.only_border else ""
+    size = "an infinite or NaN difference" if nearest.max_error is None else f"{nearest.max_error:.3g}"
+    return [
+        ("nearest", " ".join(nearest.argv)),
+        ("differs", f"in {nearest.differing:,} of {nearest.values:,} values{where}"),
+        ("largest", f"{size}, at {tuple(nearest.at)}"),
+    ]
+
+
+def show_explanation(answer: "Explanation", as_json: bool) -> None:
+    if as_json:
+        terminal.print_json(to_json(answer))
+        return
+    if answer.matches:
+        terminal.paragraph(" ".join(answer.matches[0].argv), lead=("match: ", "bold green"), style="bold")
+        rows = _match_rows(answer)
+    else:
+        terminal.line(("no match", "bold red"), f" within rtol {answer.rtol:.2g} and atol {answer.atol:.2g}")
+        rows = _nearest_rows(answer.nearest) if answer.nearest else []
+    if answer.searched:
+        rows.append(("searched", "; ".join(answer.searched)))
+    terminal.fields([*rows, *(("note", note) for note in answer.notes)])
+
+
+def show_translation(answer: "Translation", as_json: bool) -> None:
+    if as_json:
+        terminal.print_json(to_json(answer))
+    elif answer.code:
+        print(answer.code)
+        for note in answer.notes:
+            terminal.paragraph(note, "# ", ("# ", "dim"), style="dim")
+    else:
+        terminal.line(("no equivalent: ", "bold red"), answer.notes[0])

@@ -1,0 +1,134 @@
+"""`--preview`: an input and its result side by side, with a caption."""
+
+import math
+import textwrap
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from ...formats.protocol import ReadOptions
+from ...formats.sources import open_source
+from ...formats.writing import CheckedFile
+from ...geometry.facts import Facts, RoiFacts, WindowFacts
+from ...geometry.operations import Scale, operation_named
+from ...jobs.outputs import Output
+from ...jobs.records import BoxRecord, Record
+from ...jobs.roi import RoiTask
+from ...jobs.staging import staged
+from ...jobs.tasks import Task
+from . import terminal
+from .panels import BACKGROUND, MOST_CHANNELS, Painter, Sample, take_sample
+from .summary import dropped_words, input_words, output_words, padding_words, window_words
+
+_SIDE, _MARGIN, _LINE = 512, 16, 22
+_MOST_CROPS = 16
+_INK = (30, 30, 30)
+_BOX_COLOURS = ("#e6194b", "#0082c8", "#f58230", "#3cb44b", "#911eb4", "#008080", "#f032e6", "#aa6e28")
+
+
+class _Panels(NamedTuple):
+    painter: Painter
+    before: Image.Image
+    after: Image.Image
+    notes: list[str]
+
+
+def _font(size: int = 15) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
+    return ImageFont.load_default(size)
+
+
+def _result_sample(path: Path, layout: str, facts: Facts, options: ReadOptions, side: int, item: int = 0) -> Sample:
+    source = open_source(path, options._replace(key=None))
+    # A picture or a matrix has dropped the axes of size 1.
+    same = source.header.shape == facts.output_shape[-len(layout) :]
+    return take_sample(source, layout if same else source.header.axes or "HW", side, item)
+
+
+def _tag(draw: ImageDraw.ImageDraw, at: tuple[float, float], text: str, colour: str) -> None:
+    left, top, right, bottom = draw.textbbox(at, text, _font(12))
+    draw.rectangle((left - 2, top - 2, right + 2, bottom + 2), fill=colour)
+    draw.text(at, text, "white", _font(12))
+
+
+def _with_regions(task: Task, facts: RoiFacts, boxes: Sequence[BoxRecord], options: ReadOptions) -> _Panels:
+    """The boxes on the first item that has any, and their crops, in the first channel of a map."""
+    item, layout, side = boxes[0].batch_index, facts.output_layout, _SIDE // 2
+    regions = [region for region in boxes if region.batch_index == item][:_MOST_CROPS]
+    before = take_sample(open_source(task.input.path, options), facts.layout, _SIDE, item)
+    if isinstance(task, RoiTask) and task.file_per_box:
+        crops = [_result_sample(task.outputs[box.index].path, layout[1:], facts, options, side) for box in regions]
+    else:
+        crops = [_result_sample(task.outputs[0].path, layout, facts, options, side, box.index) for box in regions]
+    notes = [f"{len(regions)} of {len(boxes)} boxes"] if len(regions) < len(boxes) else []
+    if not Painter([before], False).is_photo and before.channels > 1:
+        before, *crops = (sample._replace(values=sample.values[:1], channels=1) for sample in (before, *crops))
+        notes.append("the first channel")
+    painter = Painter([before, *crops], labels=False)
+    left = painter.paint(before, painter.cells(before, before.extent, _SIDE))
+    columns = math.ceil(math.sqrt(len(crops)))
+    room = max(min(_SIDE, max(left.height, _SIDE // 2)) // columns, 48)
+    right = Image.new("RGB", (columns * room, math.ceil(len(crops) / columns) * room), BACKGROUND)
+    zoom = facts.spatial_scale * left.width / before.extent[1]
+    for number, (region, crop) in enumerate(zip(regions, crops, strict=True)):
+        colour = _BOX_COLOURS[number % len(_BOX_COLOURS)]
+        x1, y1, x2, y2 = np.clip(np.array(region.box) * zoom, -9, 9999)
+        draw = ImageDraw.Draw(left)
+        draw.rectangle((min(x1, x2), min(y1, y2), max(x1, x2), max(y1, y2)), outline=colour, width=2)
+        _tag(draw, (max(min(x1, x2), 0) + 3, max(min(y1, y2), 0)), str(region.index), colour)
+        x, y = number % columns * room, number // columns * room
+        right.paste(painter.paint(crop, painter.cells(crop, crop.extent, room - 6)), (x, y))
+        label = terminal.safe(f"{region.index} {region.label or ''}".strip())[: room // 8]
+        _tag(ImageDraw.Draw(right), (x + 2, y), label, colour)
+    return _Panels(painter, left, right, notes)
+
+
+def _with_windows(task: Task, facts: WindowFacts, options: ReadOptions) -> _Panels:
+    op = operation_named(facts.op)
+    before = take_sample(open_source(task.input.path, options), facts.layout, _SIDE)
+    after = _result_sample(task.outputs[0].path, facts.output_layout, facts, options, _SIDE)
+    painter = Painter([before, after], op.for_labels)
+    cells = painter.cells(before, before.extent, _SIDE)
+    notes = [f"padding: {padding_words(facts)}", f"dropped: {dropped_words(facts)}"]
+    if before.channels > MOST_CHANNELS:
+        notes.append(f"{MOST_CHANNELS} of {before.channels} channels")
+    if math.prod(before.source.header.shape) > math.prod(before.extent) * before.channels:
+        notes.append("one plane of the stack")
+    own_scale = op.scale is not Scale.KEPT and painter.is_photo  # On the result's scale, the input would be black.
+    left = (Painter([before], False) if own_scale else painter).paint(before, cells)
+    return _Panels(painter, left, painter.paint(after, cells), notes)
+
+
+def save_preview(output: Output, task: Task, record: Record, options: ReadOptions) -> None:
+    facts = record.facts
+    if isinstance(facts, RoiFacts) and record.regions and 0 not in facts.output_shape:
+        painter, *panels, notes = _with_regions(task, facts, record.regions, options)
+    elif isinstance(facts, WindowFacts) and 0 not in facts.output_shape:
+        painter, *panels, notes = _with_windows(task, facts, options)
+    else:
+        terminal.warning(f"there are no {'boxes' if record.regions == [] else 'values'} to preview", record.input)
+        return
+    column = max(*(panel.width for panel in panels), 320)
+    width, top = 2 * column + 3 * _MARGIN, _MARGIN + _LINE + 4
+    caption = textwrap.wrap("; ".join([window_words(facts), *notes]), width // 8)
+    bottom = top + max(panel.height for panel in panels) + _MARGIN // 2
+    sheet = Image.new("RGB", (width, bottom + _LINE * (len(caption) + painter.has_scale) + _MARGIN // 2), BACKGROUND)
+    draw = ImageDraw.Draw(sheet)
+    titles = f"input  {input_words(facts)}", f"result  {output_words(facts)}"
+    for left, panel, title in zip((_MARGIN, column + 2 * _MARGIN), panels, titles, strict=True):
+        draw.text((left, _MARGIN), title, _INK, _font())
+        sheet.paste(panel, (left, top))
+    for number, text in enumerate(caption):
+        draw.text((_MARGIN, bottom + number * _LINE), text, _INK, _font())
+    if painter.has_scale:
+        y, low = bottom + len(caption) * _LINE, f"{painter.low:.4g}"
+        start = _MARGIN + int(draw.textlength(low, _font())) + 8
+        draw.text((_MARGIN, y), low, _INK, _font())
+        sheet.paste(
+            Image.fromarray(painter.ramp(np.tile(np.linspace(0, 1, 200), (12, 1))).astype(np.uint8)), (start, y + 3)
+        )
+        draw.text((start + 208, y), f"{painter.high:.4g}", _INK, _font())
+    with staged() as staging, CheckedFile(staging.path_for(output)) as file:
+        sheet.save(file, "PNG")

@@ -1,0 +1,150 @@
+"""Showing a batch as it runs."""
+
+import re
+import sys
+import threading
+import time
+from collections import Counter
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, TextIO
+
+from ...geometry.errors import counted, some_of
+from ...jobs.inputs import Selection
+from ...jobs.records import Record, Status
+from . import terminal
+from .summary import array_rows, brief, layout_words, setting_rows, window_words
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+_PROGRESS_AFTER_SECONDS = 0.5
+_NAMES_SHOWN = 10
+
+
+class Reporter:
+    """Records go to `stream`; warnings, errors and progress go to standard error."""
+
+    def __init__(self, selection: Selection, stream: TextIO, as_json: bool, quiet: bool) -> None:
+        self.records: list[Record] = []
+        self._selection, self._stream, self._json, self._quiet = selection, stream, as_json, quiet
+        self._said: set[str] = set()
+        self._failed: dict[Hashable, list[str]] = {}  # The inputs, by the mistake that they share.
+        self._done, self._started = 0.0, time.monotonic()
+        self._progress: Progress | None = None
+        self._lock = threading.RLock()
+
+    def advance(self, share: float) -> None:
+        self._done += share
+        if self._progress:
+            self._progress.update(self._progress.task_ids[0], completed=self._done)
+
+    @contextmanager
+    def progress(self) -> Iterator[None]:
+        """Show a bar on a terminal, once the work has proved long."""
+        timer = threading.Timer(_PROGRESS_AFTER_SECONDS, self._show_bar)
+        if sys.stderr.isatty() and not self._quiet:
+            timer.start()
+        try:
+            yield
+        finally:
+            timer.cancel()
+            if timer.is_alive():
+                timer.join()
+            if self._progress:
+                self._progress.stop()
+                self._progress = None
+
+    def _show_bar(self) -> None:
+        from rich import progress
+
+        columns = (
+            progress.SpinnerColumn(),
+            progress.BarColumn(),
+            progress.TaskProgressColumn(),
+            progress.TimeRemainingColumn(),
+        )
+        bar = progress.Progress(
+            *columns, console=terminal.console(sys.stderr), transient=True, redirect_stdout=False, redirect_stderr=False
+        )
+        bar.add_task("", total=len(self._selection.inputs), completed=int(self._done))
+        with self._lock:
+            self._progress = bar
+            bar.start()
+
+    def add(self, record: Record) -> None:
+        self.records.append(record)
+        with self._lock:
+            if self._progress:
+                self._progress.stop()
+            self._print(record)
+            if self._progress:
+                self._progress.start()
+
+    def _print(self, record: Record) -> None:
+        if self._json:
+            terminal.print_json(record.to_json())
+        elif not self._quiet and record.status is not Status.FAILED:
+            self._print_result(record)
+        if record.error is None:
+            for warning in record.warnings:
+                terminal.warning(warning, record.input)
+            return
+        inputs = self._failed.setdefault(_mistake(record.error) or len(self.records), [])
+        inputs.append(record.input)
+        if len(inputs) == 1:
+            terminal.error(record.error, record.input)
+
+    def _print_result(self, record: Record) -> None:
+        facts = record.facts
+        title: list[terminal.Part] = [record.input, (" -> ", "dim"), (record.output or "nothing", "bold")]
+        if record.status is not Status.OK:
+            title.append((f"  ({record.status.value})", "yellow"))
+        if record.status is Status.SKIPPED or facts is None:
+            terminal.line(*title, stream=self._stream)
+        elif self._selection.is_batch:
+            shared = f"{window_words(facts)}; layout {layout_words(facts.layout, facts.layout_source, facts.like)}"
+            if shared not in self._said:
+                self._said.add(shared)
+                terminal.paragraph(shared, stream=self._stream, style="cyan")
+            terminal.row(title, (f"  {brief(facts)}", "dim"), self._stream)
+        else:
+            rows = array_rows(facts) + setting_rows(facts)
+            if record.indices:
+                rows.append(("indices", record.indices))
+            terminal.line(*title, stream=self._stream)
+            terminal.fields(rows, self._stream)
+
+    def summarize(self) -> None:
+        for first, *others in self._failed.values():
+            if others:
+                names = some_of(others, _NAMES_SHOWN)
+                terminal.error(f"{counted(len(others), 'other input')} failed as {first} did: {names}")
+        if self._quiet or not self._selection.is_batch:
+            return
+        statuses = Counter(record.status for record in self.records)
+        parts = [
+            f"{statuses[status]:,} {'pooled' if status is Status.OK else status.value}"
+            for status in Status
+            if statuses[status]
+        ]
+        text = f"{', '.join(parts)} in {time.monotonic() - self._started:.1f} s"
+        terminal.paragraph(
+            "; ".join([text, *left_out(self._selection)]), stream=sys.stderr if self._json else self._stream
+        )
+
+
+def _mistake(error: str) -> Hashable:
+    """What the errors of one wrong flag share from file to file: the flags that they name, and their way out."""
+    flags = frozenset(re.findall(r"(?<![\w-])--[a-z][\w-]*", error))
+    return (flags, re.sub(r"[\d,x]*\d", "", error.split("\n")[-1])) if flags else None
+
+
+def left_out(selection: Selection) -> list[str]:
+    found = []
+    if selection.left_out:
+        by = "by --include" if selection.include else "by suffix (--include selects others)"
+        found.append(f"{counted(selection.left_out, 'file')} left out {by}")
+    if selection.unvisited:
+        found.append(f"{counted(selection.unvisited, 'subfolder')} not entered (-r descends)")
+    return found

@@ -1,0 +1,49 @@
+"""`--report`: a call's records in a file."""
+
+import csv
+import json
+from collections.abc import Iterator, Sequence
+
+from ...geometry.serial import Json, JsonObject, to_json
+from ...jobs.outputs import Output
+from ...jobs.records import Record
+from ...jobs.staging import staged
+from . import terminal
+
+REPORT_SUFFIXES = (".jsonl", ".json", ".csv")
+
+
+def _cell(value: Json) -> Json:
+    """Text that a spreadsheet would run as a formula gets an apostrophe before it."""
+    if isinstance(value, list):
+        value = "; ".join(map(str, value)) if all(isinstance(item, str) for item in value) else json.dumps(value)
+    if not isinstance(value, str):
+        return value
+    text = terminal.safe(value.replace("\n", "; "))
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
+def _table_rows(record: Record) -> Iterator[JsonObject]:
+    """A row for the record, or one for each of its boxes."""
+    own = record.to_json()
+    own.pop("regions", None)
+    if not record.regions:
+        yield own
+    for region in record.regions or ():
+        row = own | to_json(region) | dict(zip(("x1", "y1", "x2", "y2"), region.box, strict=True))
+        del row["box"]
+        yield row
+
+
+def save_report(output: Output, records: Sequence[Record]) -> None:
+    suffix = output.label.suffix.lower()
+    with staged() as staging, staging.path_for(output).open("w", encoding="utf-8", newline="") as file:
+        if suffix == ".json":
+            file.write(json.dumps([record.to_json() for record in records], indent=2) + "\n")
+        elif suffix == ".jsonl":
+            file.writelines(json.dumps(record.to_json()) + "\n" for record in records)
+        else:
+            rows = [{key: _cell(value) for key, value in row.items()} for r in records for row in _table_rows(r)]
+            writer = csv.DictWriter(file, list(dict.fromkeys(key for row in rows for key in row)))
+            writer.writeheader()
+            writer.writerows(rows)

@@ -1,0 +1,89 @@
+"""The answers of `shape`."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from ...geometry.facts import WindowFacts
+from ...geometry.notation import show_padding, show_shape, show_sizes
+from ...geometry.serial import to_json
+from . import terminal
+from .summary import array_rows, array_words, layout_words, setting_rows
+
+if TYPE_CHECKING:
+    from ...geometry.chain import ChainAnswer
+    from ...geometry.questions import FrameworksAnswer, SettingsAnswer
+
+
+def _short(numbers: Sequence[float]) -> list[str]:
+    return [f"{number:g}" if isinstance(number, float) else str(number) for number in numbers]
+
+
+def _show_input(answer: "ChainAnswer | FrameworksAnswer | SettingsAnswer", like: str | None = None) -> None:
+    layout = layout_words(answer.layout, answer.layout_source, like)
+    terminal.paragraph(f"{show_shape(answer.input_shape)}, layout {layout}")
+
+
+def show_plan(facts: WindowFacts, notes: Sequence[str], as_json: bool) -> None:
+    if as_json:
+        terminal.print_json(to_json(facts) | {"warnings": list(notes)})
+        return
+    terminal.line(show_shape(facts.input_shape), (" -> ", "dim"), (show_shape(facts.output_shape), "bold"))
+    arrays = array_rows(facts) if facts.dtype else []
+    terminal.fields([*arrays, *setting_rows(facts), *(("note", note) for note in notes)])
+
+
+def show_chain(answer: "ChainAnswer", as_json: bool) -> None:
+    if as_json:
+        terminal.print_json(to_json(answer))
+        return
+    _show_input(answer, answer.like)
+    rows = [
+        (
+            str(number),
+            layer.layer,
+            show_shape(layer.facts.output_shape),
+            show_padding(layer.facts.padding),
+            show_sizes(layer.facts.dropped),
+            show_sizes(_short(layer.cumulative_stride)),
+            show_sizes(layer.receptive_field),
+        )
+        for number, layer in enumerate(answer.layers, 1)
+    ]
+    terminal.table(("#", "layer", "output", "padding", "dropped", "stride", "field"), rows)
+    terminal.fields(
+        [
+            ("output", array_words(answer.output_shape, None, answer.layout)),
+            ("receptive field", show_shape(answer.receptive_field)),
+            ("total stride", show_shape(_short(answer.cumulative_stride))),
+            ("smallest input", show_shape(answer.min_input)),
+        ]
+    )
+
+
+def show_settings(answer: "SettingsAnswer", as_json: bool) -> None:
+    if as_json:
+        terminal.print_json(to_json(answer))
+        return
+    _show_input(answer, answer.like)
+    rows = [
+        (" ".join(proposal.argv), show_sizes(proposal.dropped), "yes" if proposal.equals_adaptive else "no")
+        for proposal in answer.settings
+    ]
+    terminal.table((f"settings for {show_shape(answer.output_shape)}", "dropped", "equals adaptive"), rows)
+
+
+def show_frameworks(answer: "FrameworksAnswer", as_json: bool) -> None:
+    if as_json:
+        terminal.print_json(to_json(answer))
+        return
+    _show_input(answer)
+    rows = [
+        (", ".join(group.frameworks), show_shape(group.output_shape), "; ".join(group.differences) or "-")
+        for group in answer.groups
+    ]
+    for name, outcome in answer.frameworks.items():
+        if outcome.error:
+            rows.append((name, "refused", outcome.error.removeprefix(f"{name} ")))
+    terminal.table(("same values", "output", "against the first row"), rows)
+    for note in answer.notes:
+        terminal.paragraph(note)

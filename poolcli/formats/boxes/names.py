@@ -1,0 +1,73 @@
+"""Finding the name by which a box file or a folder of labels lists an input."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import PurePath
+from unicodedata import normalize
+
+from ...geometry.errors import PoolError, listed
+from ..catalog import by_suffix
+
+SUFFIXES = (".txt", ".xml", ".json", ".csv", ".tsv", ".npy")  # Of label files.
+
+_MOST_RIVALS = 8
+
+_Parts = tuple[str, ...]
+
+
+def _parts(name: str) -> _Parts:
+    """A path as another system may have written it, from its stem outwards."""
+    path = PurePath(name.replace("\\", "/"))
+    known = by_suffix(path) or path.suffix.lower() in (*SUFFIXES, ".heic", ".jp2")
+    return (path.stem if known else path.name, *reversed(path.parent.parts))
+
+
+def _loose(stem: str) -> str:
+    # COCO's results give an image's id, where its file has leading zeros.
+    return stem.lstrip("0") if stem.isdigit() else normalize("NFC", stem).casefold()
+
+
+class _Tree:
+    """Names by their stem, then by each folder outwards, so that a search takes a step for each folder."""
+
+    def __init__(self) -> None:
+        self._within: dict[_Parts, list[str]] = defaultdict(list)
+        self._ending: dict[_Parts, list[str]] = defaultdict(list)
+
+    def add(self, parts: _Parts, name: str, is_taken: bool) -> None:
+        """A name that `is_taken` fits one input with all its folders, so it is no near match for another."""
+        self._ending[parts].append(name)
+        for depth in () if is_taken else range(1, len(parts)):
+            self._within[parts[:depth]].append(name)
+
+    def closest(self, own: _Parts, in_subfolder: bool) -> list[str]:
+        """The names that have the stem and the most folders in common with an input."""
+        for depth in range(len(own), 0, -1):
+            if own[:depth] in self._ending:
+                return self._ending[own[:depth]]
+            # An input in one subfolder of a batch never takes the boxes of another.
+            if own[:depth] in self._within and (depth > 1 or not in_subfolder):
+                return self._within[own[:depth]]
+        return []
+
+
+class Names:
+    """The name with an input's stem wins, and of several, the one with the most folders in common."""
+
+    def __init__(self, names: Iterable[str], inputs: Iterable[PurePath]) -> None:
+        self._exact, self._loose = _Tree(), _Tree()
+        endings = {own[:depth] for own in map(_parts, map(str, inputs)) for depth in range(2, len(own) + 1)}
+        for name in dict.fromkeys(names):
+            stem, *folders = parts = _parts(name)
+            self._exact.add(parts, name, parts in endings)
+            self._loose.add((_loose(stem), *folders), name, parts in endings)
+
+    def find(self, path: PurePath, relative: PurePath) -> str | None:
+        """`path` is absolute, and `relative` is the input's place in the batch."""
+        own, in_subfolder = _parts(str(path)), len(relative.parts) > 1
+        best = self._exact.closest(own, in_subfolder) or self._loose.closest((_loose(own[0]), *own[1:]), in_subfolder)
+        if 1 < len(best) <= _MOST_RIVALS:
+            best = [name for name in best if name.endswith(path.name)] or best
+        if len(best) > 1:
+            raise PoolError(f"the boxes could be those of {listed(best[:_MOST_RIVALS])}", "keep only one of them")
+        return best[0] if best else None

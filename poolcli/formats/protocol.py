@@ -1,0 +1,85 @@
+"""What each format implements. Its module is a `Codec`, which opens a `Source` and makes a `Sink`."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+from ..geometry.tiles import Region
+from .catalog import Format
+from .model import Array, Header
+
+UNLIMITED = 2**62
+
+
+class ReadOptions(NamedTuple):
+    key: str | None = None
+    indices: bool = False  # Give a palette's indices, and not its colours.
+    budget: int = UNLIMITED
+
+
+class WriteOptions(NamedTuple):
+    quality: int | None = None
+    budget: int = UNLIMITED
+
+
+class Survey(NamedTuple):
+    """What a batch must know of an input before any work starts."""
+
+    files: Sequence[Path]  # All that reading it opens. A folder stands for everything in it.
+    lossless: str | None = None  # A format that holds its results exactly, if the content tells better than the row.
+
+
+class Readable(Protocol):
+    def read(self, region: Region) -> Array: ...
+
+
+class Source(ABC):
+    """An opened input. Several threads may read from it at once."""
+
+    header: Header
+    # The least that is worth reading on each axis. None if the file can only be decoded whole.
+    chunks: tuple[int, ...] | None = None
+    # How much is decoded for even the smallest read.
+    least_bytes: int = 0
+
+    @abstractmethod
+    def read(self, region: Region) -> Array: ...
+
+
+class Canvas(Protocol):
+    """Takes a result region by region, from several threads at once."""
+
+    def write(self, region: Region, values: Array) -> None: ...
+
+
+class Sink(ABC):
+    """A result that its format has accepted. Nothing is allocated or written before `open`."""
+
+    notes: tuple[str, ...] = ()
+    held_bytes: int = 0  # The memory that it takes beside the regions.
+    disk_bytes: int  # The least room that it can need on the disk.
+    blocks: tuple[int, ...] | None = None  # Blocks of the result that only one writer may touch.
+
+    @abstractmethod
+    def open(self, path: Path, shared: bool = False) -> Canvas:
+        """With `shared`, the canvas can be sent to other processes."""
+
+    @abstractmethod
+    def finish(self) -> None:
+        """Complete the file, once every region is written."""
+
+
+class Codec(Protocol):
+    def survey(self, path: Path, options: ReadOptions) -> Survey: ...
+
+    def open_source(self, path: Path, options: ReadOptions) -> Source:
+        """Read a file's header. Its values are read when they are asked for."""
+
+    def sink_for(self, kind: Format, header: Header, options: WriteOptions) -> Sink:
+        """Refuse a result that the format or the budget cannot hold."""
+
+
+def one_file(path: Path, options: ReadOptions) -> Survey:
+    """The survey of a format whose files stand alone."""
+    return Survey([path])

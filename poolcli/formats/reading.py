@@ -1,0 +1,78 @@
+"""What readers share: files that are decoded whole, and the errors of a bad one."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import numpy as np
+
+from ..geometry.errors import PoolError, some_of
+from ..geometry.tiles import Region, shape_of
+from .model import Array, Header
+from .protocol import Source
+
+
+class Decoded(Source):
+    """A file that is decoded whole, when it is first read."""
+
+    def __init__(self, header: Header, kind: str, decode: Callable[[], Array]) -> None:
+        self.header, self.least_bytes = header, header.nbytes
+        self._kind, self._decode = kind, decode
+        self._array: Array | None = None
+        self._lock = threading.Lock()
+
+    def read(self, region: Region) -> Array:
+        with self._lock:
+            if self._array is None:
+                with decoding(self._kind):
+                    array = self._decode()
+                if (array.shape, array.dtype.name) != (self.header.shape, self.header.dtype):
+                    raise damaged(self._kind, f"it decodes to {array.dtype} {array.shape}, against its header")
+                self._array = array
+        return self._array[region]
+
+
+class Reshaped(Source):
+    """A source under another header, whose shape differs only in axes of size 1."""
+
+    def __init__(self, stored: Source, header: Header) -> None:
+        self.header, self._stored, self.least_bytes = header, stored, stored.least_bytes
+        own, theirs = ([axis for axis, size in enumerate(h.shape) if size != 1] for h in (header, stored.header))
+        self._own_axis = dict(zip(theirs, own, strict=True))
+        if stored.chunks:
+            chunks = {mine: stored.chunks[axis] for axis, mine in self._own_axis.items()}
+            self.chunks = tuple(chunks.get(axis, 1) for axis in range(len(header.shape)))
+
+    def read(self, region: Region) -> Array:
+        if 0 in shape_of(region):
+            return np.empty(shape_of(region), self.header.dtype)
+        axes = range(len(self._stored.header.shape))
+        wanted = tuple(region[self._own_axis[axis]] if axis in self._own_axis else slice(0, 1) for axis in axes)
+        return self._stored.read(wanted).reshape(shape_of(region))
+
+
+def damaged(kind: str, detail: object) -> PoolError:
+    return PoolError(f"the {kind} file is truncated or damaged: {detail}", "copy, download or export it again")
+
+
+@contextmanager
+def decoding(kind: str) -> Iterator[None]:
+    """Decoders raise all manner of exceptions for a broken file. Each becomes one message."""
+    try:
+        yield
+    except (PoolError, MemoryError):
+        raise
+    except Exception as error:
+        if isinstance(error, OSError) and error.filename:
+            raise
+        raise damaged(kind, str(error) or type(error).__name__) from None
+
+
+def choose_member(kind: str, members: list[str], key: str | None) -> str:
+    """The array of a container that --key names. A lone one needs no name."""
+    if key in members or (key is None and len(members) == 1):
+        return key or members[0]
+    if not members:
+        raise PoolError(f"the {kind} holds no array")
+    cause = f"holds {len(members)} arrays" if key is None else f"has no array named {key!r}"
+    raise PoolError(f"the {kind} {cause}", f"choose one with --key: {some_of(members, 20)}")

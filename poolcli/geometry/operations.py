@@ -1,0 +1,198 @@
+"""The operations, and what each does to values.
+
+The rest of the program asks a row of this table, and never compares names. No column has a default,
+so a new operation must answer every question.
+"""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from .dtypes import is_float
+from .notation import choice
+
+
+class Values(Enum):
+    """What the results are."""
+
+    PICKED = auto()  # Each is one of its window's cells.
+    WHOLE = auto()  # New values, which are whole numbers if the cells are.
+    FRACTIONS = auto()  # New values, which an integer dtype has to round.
+
+
+class Scale(Enum):
+    """How the results relate to the scale of the cells."""
+
+    KEPT = auto()
+    SUMMED = auto()  # A result adds up its cells, so it also adds up their offsets.
+    MAGNITUDE = auto()  # A factor still holds for it, but an offset cannot be undone.
+
+
+class Widening(Enum):
+    """How the dtype of the result follows from that of the input."""
+
+    NONE = auto()
+    BOOL_TO_FLOAT = auto()
+    TO_64_BITS = auto()  # For integers.
+
+
+class Zeros(Enum):
+    """What padding that holds zeros does to a result."""
+
+    COMPETE = auto()  # A zero is a candidate like any cell.
+    DILUTE = auto()  # They raise the divisor.
+    VANISH = auto()
+
+
+class Channels(Enum):
+    """How the channels of a picture are pooled."""
+
+    APART = auto()
+    BY_ALPHA = auto()  # Each colour is weighted by its pixel's alpha.
+    AS_COLOUR = auto()  # A pixel is one value.
+
+
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class Operation:
+    name: str
+    summary: str
+    examples: tuple[str, ...]
+    own_flags: tuple[str, ...]  # Fields of Settings that only some operations take.
+    mergeable: bool  # Whether a window can be folded part by part.
+    values: Values
+    scale: Scale
+    widening: Widening
+    zeros: Zeros
+    channels: Channels
+    for_labels: bool
+
+    def __repr__(self) -> str:
+        return self.name
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """A cluster's worker gets its own row of this name, since rows are told apart by identity."""
+        return operation_named, (self.name,)
+
+    @property
+    def makes_new_values(self) -> bool:
+        return self.values is not Values.PICKED
+
+    @property
+    def is_extreme(self) -> bool:
+        """Whether the result is the first or last cell in the order of the values."""
+        return self.values is Values.PICKED and self.mergeable
+
+    def result_dtype(self, dtype: str) -> str:
+        if self.widening is Widening.TO_64_BITS and not is_float(dtype):
+            return "uint64" if dtype.startswith("u") else "int64"
+        if self.widening is Widening.BOOL_TO_FLOAT and dtype == "bool":
+            return "float32"
+        return dtype
+
+
+MAX = Operation(
+    name="max",
+    summary="Keep the largest value of each window.",
+    examples=(
+        "photo.png -k 2 -o half.png",
+        "x.npy -k 3 -s 2 -p 1 --like torch -o y.npy",
+        "stack.tif --global --axes Z -o projection.tif",
+    ),
+    own_flags=("indices",),
+    mergeable=True,
+    values=Values.PICKED,
+    scale=Scale.KEPT,
+    widening=Widening.NONE,
+    zeros=Zeros.COMPETE,
+    channels=Channels.APART,
+    for_labels=False,
+)
+AVG = Operation(
+    name="avg",
+    summary="Average each window.",
+    examples=(
+        "photo.png -k 4 -o small.png",
+        "stacks/ -k 2x4x4 -o binned/",
+        "x.npy -k 3 -s 2 -p same --like tensorflow -o y.npy",
+    ),
+    own_flags=("divisor",),
+    mergeable=True,
+    values=Values.FRACTIONS,
+    scale=Scale.KEPT,
+    widening=Widening.BOOL_TO_FLOAT,
+    zeros=Zeros.DILUTE,
+    channels=Channels.BY_ALPHA,
+    for_labels=False,
+)
+MIN = Operation(
+    name="min",
+    summary="Keep the smallest value of each window.",
+    examples=("photo.png -k 3 -s 1 -p same -o eroded.png", "x.npy -k 2 --indices where.npy -o y.npy"),
+    own_flags=("indices",),
+    mergeable=True,
+    values=Values.PICKED,
+    scale=Scale.KEPT,
+    widening=Widening.NONE,
+    zeros=Zeros.COMPETE,
+    channels=Channels.APART,
+    for_labels=False,
+)
+SUM = Operation(
+    name="sum",
+    summary="Add up each window, in a type that holds the total.",
+    examples=("counts.tif -k 2 -o binned.tif", "stacks/ -k 2x2x2 -o binned/"),
+    own_flags=(),
+    mergeable=True,
+    values=Values.WHOLE,
+    scale=Scale.SUMMED,
+    widening=Widening.TO_64_BITS,
+    zeros=Zeros.VANISH,
+    channels=Channels.APART,
+    for_labels=False,
+)
+MEDIAN = Operation(
+    name="median",
+    summary="Keep the middle value of each window.",
+    examples=("photo.png -k 3 -s 1 -p same -o smooth.png", "stack.tif --global --axes Z -o background.tif"),
+    own_flags=(),
+    mergeable=False,
+    values=Values.FRACTIONS,
+    scale=Scale.KEPT,
+    widening=Widening.NONE,
+    zeros=Zeros.COMPETE,
+    channels=Channels.APART,
+    for_labels=False,
+)
+MODE = Operation(
+    name="mode",
+    summary="Keep the most frequent value of each window, for label masks.",
+    examples=("masks/ -k 2 -o binned-masks/", "mask.png -k 4 --nodata 0 -o small.png"),
+    own_flags=(),
+    mergeable=False,
+    values=Values.PICKED,
+    scale=Scale.KEPT,
+    widening=Widening.NONE,
+    zeros=Zeros.COMPETE,
+    channels=Channels.AS_COLOUR,
+    for_labels=True,
+)
+LP = Operation(
+    name="lp",
+    summary="Take the p-norm of each window.",
+    examples=("x.npy -k 2 -o y.npy", "x.npy -k 3 -s 2 --norm 1 --like onnx -o y.npy"),
+    own_flags=("norm",),
+    mergeable=True,
+    values=Values.FRACTIONS,
+    scale=Scale.MAGNITUDE,
+    widening=Widening.BOOL_TO_FLOAT,
+    zeros=Zeros.VANISH,
+    channels=Channels.APART,
+    for_labels=False,
+)
+
+OPERATIONS = {op.name: op for op in (MAX, AVG, MIN, SUM, MEDIAN, MODE, LP)}
+OWN_FLAGS = tuple(dict.fromkeys(name for op in OPERATIONS.values() for name in op.own_flags))
+ALIASES = {"mean": AVG.name, "average": AVG.name}
+
+
+def operation_named(name: object, what: str = "the operation") -> Operation:
+    return OPERATIONS[choice(what, name, tuple(OPERATIONS), ALIASES)]

@@ -1,0 +1,65 @@
+"""What became of one task."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from enum import Enum
+
+from ..geometry.facts import Facts
+from ..geometry.serial import JsonObject, inline, optional, to_json
+
+# Every record has these keys, in this order. They are null where they do not apply, or were not found out.
+_KEYS = (
+    *("input", "output", "status", "error", "warnings", "op", "like", "layout", "layout_source", "dtype"),
+    *("input_shape", "output_layout", "output_dtype", "output_shape"),
+    *("kernel", "stride", "dilation", "padding", "pad_mode", "ceil", "dropped"),
+)
+
+
+class Status(Enum):
+    OK = "ok"
+    PLANNED = "planned"
+    SKIPPED = "skipped"
+    FAILED = "failed"
+
+
+@dataclass(frozen=True, kw_only=True)
+class BoxRecord:
+    """Ties one result of `roi` to the box that it was cut by."""
+
+    index: int
+    row: int | None
+    id: int | str | None
+    label: str | None
+    label_name: str | None
+    batch_index: int
+    box: Sequence[float]
+    file: str
+
+
+@dataclass(kw_only=True)
+class Record:
+    """A task fills it in as facts become known, so that a failed one still has those."""
+
+    input: str
+    output: str | None
+    op: str
+    like: str | None
+    status: Status = Status.OK
+    error: str | None = None
+    warnings: list[str] = field(default_factory=list)
+    dtype: str | None = None
+    input_shape: Sequence[int] | None = None
+    facts: Facts | None = inline()
+    key: str | None = optional()
+    palette: str | None = optional()
+    quality: int | None = optional()
+    indices: str | None = optional()
+    box_format: str | None = optional()
+    regions: Sequence[BoxRecord] | None = optional()
+
+    def fail(self, error: str) -> "Record":
+        self.status, self.error = Status.FAILED, error
+        return self
+
+    def to_json(self) -> JsonObject:
+        return dict.fromkeys(_KEYS) | to_json(self)

@@ -1,0 +1,140 @@
+"""Results are made in a hidden folder beside their place, and renamed only when they are whole."""
+
+import filecmp
+import os
+import re
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from ..geometry.errors import PoolError
+from .outputs import IfExists, Output
+from .safety import require_replaceable
+
+_PREFIX, _SUFFIX = ".poolcli-", ".partial"
+_LOCK = "lock"
+_NAME = re.compile(rf"{re.escape(_PREFIX)}\w{{8}}{re.escape(_SUFFIX)}")
+
+
+def _lock(folder: Path) -> int | None:
+    """Take the lock that marks a folder as in use. The system frees it when its holder dies, however it dies.
+
+    Raises BlockingIOError if it is held. Gives None where there are no such locks.
+    """
+    if sys.platform == "win32":
+        return None
+    import fcntl
+
+    handle = os.open(folder / _LOCK, os.O_RDWR | os.O_CREAT, 0o666)
+    try:
+        fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError as error:
+        os.close(handle)
+        if isinstance(error, BlockingIOError):
+            raise
+        return None
+    return handle
+
+
+def _remove(folder: Path, lock: int | None) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
+    if lock is not None:
+        os.close(lock)
+        # A network file system keeps an open file under another name, and so its folder too.
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def sweep(folder: Path) -> None:
+    """Remove what killed runs left in a folder. The work of a live run stays."""
+    with suppress(OSError):
+        for leftover in (folder / name for name in os.listdir(folder) if _NAME.fullmatch(name)):
+            with suppress(OSError):
+                if not leftover.is_symlink() and (handle := _lock(leftover)) is not None:
+                    _remove(leftover, handle)
+
+
+class Staging:
+    """The files of one task. None has its final name before `commit`."""
+
+    def __init__(self) -> None:
+        self._folders: dict[Path, tuple[Path, int | None]] = {}
+        self._moves: list[tuple[Path, Output]] = []
+
+    def _folder(self, parent: Path) -> Path:
+        while parent not in self._folders:
+            parent.mkdir(parents=True, exist_ok=True)
+            folder = Path(tempfile.mkdtemp(_SUFFIX, _PREFIX, parent))
+            # Another run's sweep can take the folder before it is locked.
+            with suppress(BlockingIOError, FileNotFoundError):
+                self._folders[parent] = folder, _lock(folder)
+            with suppress(OSError):  # Not every file system has modes.
+                folder.chmod(parent.stat().st_mode & 0o7777 | 0o700)  # A cluster's workers may be another user.
+        return self._folders[parent][0]
+
+    def path_for(self, output: Output) -> Path:
+        """Where to write what will become this output."""
+        staged = self._folder(output.path.parent) / f"{len(self._moves)}.part"
+        self._moves.append((staged, output))
+        return staged
+
+    def commit(self) -> None:
+        """Rename the files, the first one last: once that exists, they all do."""
+        moves = [(staged, output) for staged, output in self._moves if _may_write(staged, output)]
+        for staged, output in reversed(moves):
+            if staged.is_dir() and output.path.is_dir():
+                _swap(staged, output.path)
+                continue
+            with suppress(OSError):
+                shutil.copymode(output.path, staged)
+            os.replace(staged, output.path)
+
+    def discard(self) -> None:
+        for folder, handle in self._folders.values():
+            _remove(folder, handle)
+
+
+def _are_equal(one: Path, other: Path) -> bool:
+    if not (one.is_dir() and other.is_dir()):
+        return filecmp.cmp(one, other, shallow=False)
+    names = set(os.listdir(one))
+    return names == set(os.listdir(other)) and all(_are_equal(one / name, other / name) for name in names)
+
+
+def _may_write(staged: Path, output: Output) -> bool:
+    """Much time may have passed since the check, so whatever is in the way is looked at again."""
+    if not output.exists:
+        return True
+    if output.if_exists is IfExists.KEEP:
+        return False
+    if output.if_exists is IfExists.REFUSE:
+        if _are_equal(staged, output.path):  # A cluster repeats a task whose worker died just after it.
+            return False
+        raise PoolError(f"{output.label} was made by something else during the run", "add --overwrite to replace it")
+    require_replaceable(output)
+    return True
+
+
+def _swap(staged: Path, final: Path) -> None:
+    """No call replaces a folder in one step."""
+    old = staged.with_suffix(".old")
+    try:
+        final.rename(old)
+        staged.rename(final)
+    except BaseException:
+        if not final.exists():
+            old.rename(final)
+        raise
+
+
+@contextmanager
+def staged() -> Iterator[Staging]:
+    """Commit if the block succeeds, and leave nothing behind either way."""
+    staging = Staging()
+    try:
+        yield staging
+        staging.commit()
+    finally:
+        staging.discard()

@@ -1,0 +1,132 @@
+"""The job of pooling with windows. For each input: header, plan, tiles."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from ..formats.catalog import Format, Holds
+from ..formats.metadata import Metadata
+from ..formats.model import Header
+from ..formats.protocol import Sink
+from ..formats.sources import world_file_notes
+from ..geometry import dtypes
+from ..geometry.errors import UsageError
+from ..geometry.layout import channel_axis, roles
+from ..geometry.operations import Scale, Widening
+from ..geometry.plan import Plan
+from ..geometry.planner import make_plan
+from ..geometry.settings import Settings
+from .inputs import Input
+from .outputs import Destination
+from .records import Record
+from .tasks import Context, Task
+from .tiling import TileWork, Tiling
+
+
+@dataclass(frozen=True)
+class WindowJob:
+    settings: Settings
+    values: Destination
+    indices: Destination | None = None
+    reads: Sequence[Path] = ()
+
+    def __post_init__(self) -> None:
+        if self.indices and self.indices.kind and self.indices.kind.holds is Holds.PIXELS:
+            raise UsageError(f".{self.indices.kind.name} cannot hold int64 indices", "give --indices an .npy file")
+
+    @property
+    def destinations(self) -> list[Destination]:
+        return [self.values, self.indices] if self.indices else [self.values]
+
+    def tasks(self, inputs: Sequence[Input]) -> list["WindowTask"]:
+        return [
+            WindowTask(
+                input=item, outputs=[place.output_for(item) for place in self.destinations], settings=self.settings
+            )
+            for item in inputs
+        ]
+
+
+@dataclass(frozen=True, kw_only=True)
+class WindowTask(Task):
+    """Its outputs are the values, then the indices if they are wanted."""
+
+    settings: Settings
+
+    can_spread_by_tiles = True
+    reports_when_skipped = False
+
+    def new_record(self) -> Record:
+        output, settings = self.outputs[0], self.settings
+        return Record(input=self.input.label, output=str(output.label), op=settings.op.name, like=settings.like)
+
+    def run(self, context: Context) -> None:
+        record, (values, *indices) = context.record, self.outputs
+        source, remote = context.open(self.input), context.sharing.cluster is not None
+        header = source.header
+        plan = _for_format(make_plan(self.settings, header.shape, header.dtype, header.traits), values.kind)
+        record.facts = plan.facts()
+        record.warnings += plan.notes + world_file_notes(self.input.path)
+
+        described = result_header(header, plan)
+        sinks = [context.sink(values, described)]
+        for output in indices:
+            record.indices = str(output.label)
+            sinks.append(context.sink(output, replace(described, dtype="int64", meta=Metadata())))
+        for output, sink in zip(self.outputs, sinks, strict=True):
+            context.accept(output, sink)
+        tiling = Tiling.choose(
+            plan, source, _owned_blocks(plan, sinks), context.budget, context.resources.threads, remote
+        )
+        if context.resources.dry_run:
+            return
+
+        with context.reserve(source, sinks, tiling.held_bytes):
+            paths = map(context.staging.path_for, self.outputs)
+            work = TileWork(
+                plan, tiling, tuple(sink.open(path, remote) for sink, path in zip(sinks, paths, strict=True))
+            )
+            record.warnings += work.run_all(source, (self.input.path, context.resources.read), context.sharing)
+            del source, work  # A decoded picture makes way for the encoder.
+            for sink in sinks:
+                sink.finish()
+
+
+def _owned_blocks(plan: Plan, sinks: Sequence[Sink]) -> list[int] | None:
+    """The blocks that no two tiles may share, in the order of the input's axes."""
+    owned = [sink.blocks for sink in sinks if sink.blocks]
+    return np.lcm.reduce(owned)[np.argsort(plan.out_order)].tolist() if owned else None
+
+
+def _for_format(plan: Plan, kind: Format | None) -> Plan:
+    """In a picture, an integer sum takes the narrowest type that could hold it, whatever the data."""
+    is_picture = kind is not None and kind.holds in (Holds.PIXELS, Holds.PLANES)
+    if (
+        plan.op.widening is not Widening.TO_64_BITS
+        or not is_picture
+        or plan.settings.dtype
+        or dtypes.is_float(plan.dtype)
+    ):
+        return plan
+    zero = plan.quantization.zero_point if plan.quantization else 0
+    low, high = ((edge - zero) * plan.area + zero for edge in dtypes.INTEGER_RANGES[plan.dtype])
+    return replace(plan, out_dtype=dtypes.narrowest(low, high) or plan.out_dtype)
+
+
+def result_header(header: Header, plan: Plan) -> Header:
+    meta = header.meta.resampled(header.axes or plan.layout, [w.grid for w in plan.windows])
+    if plan.op.scale is not Scale.KEPT or plan.settings.divisor or plan.out_dtype != plan.dtype:
+        meta = meta.rescaled()
+    meta = meta.with_nodata(plan.nodata, plan.out_dtype).transposed(plan.out_order)
+    if meta.resolution and [role for role in roles(plan.out_layout) if role in "HW"] != [
+        role for role in roles(plan.layout) if role in "HW"
+    ]:
+        meta = replace(meta, resolution=meta.resolution.swapped())
+    # The file's own names stay, unless --layout gave the plane or the channels another place.
+    own = header.axes and all(
+        (a in "HWYX", a in "CS") == (b in "HWYX", b in "CS") for a, b in zip(header.axes, plan.layout, strict=True)
+    )
+    axes = "".join((header.axes if own and header.axes else plan.layout)[axis] for axis in plan.out_order)
+    return Header(plan.out_shape, plan.out_dtype, axes, channel_axis(axes), meta)
