@@ -13,13 +13,13 @@ from .engine.pooling import Schedule
 from .engine.roi import check_boxes, pool_boxes
 from .engine.taps import Array, DType
 from .engine.threads import usable_cores
-from .formats.boxes.model import from_array
+from .formats.boxes.rows import from_array
 from .formats.model import require_numbers
 from .geometry import notation
 from .geometry.errors import PoolError
 from .geometry.operations import MAX, operation_named
 from .geometry.planner import make_plan
-from .geometry.regions import RoiSettings, make_roi_plan
+from .geometry.regions import BOX_FORMATS, RoiSettings, make_roi_plan
 from .geometry.settings import Settings, WindowKeywords
 from .geometry.settings import SizesLike as Sizes
 from .geometry.tiles import Tile
@@ -186,7 +186,8 @@ def _roi(
     given, jobs = keywords
     values = _numbers(array)
     plan = make_roi_plan(RoiSettings.parse(method=method, size=size, **given), values.shape, values.dtype.name)
-    rows = from_array(_numbers(boxes), box_format).placed(plan)
+    box_format = box_format and notation.choice("--box-format", box_format, BOX_FORMATS)
+    rows = from_array(_numbers(boxes), box_format).placed(plan).rows
     check_boxes(plan, rows)
     try:
         return pool_boxes(plan, rows, values.__getitem__, jobs)

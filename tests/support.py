@@ -98,3 +98,16 @@ def blocks(array, size=2):
 
 def assert_same(got, want):
     np.testing.assert_array_equal(got, want, strict=True)
+
+
+def save_raster(path, values, valid=None, **options):
+    """Have GDAL write a GeoTIFF of 30 m cells. Bands come first, and `valid` becomes its mask."""
+    import rasterio
+
+    bands = values.reshape(-1, *values.shape[-2:])
+    sizes = dict(zip(("count", "height", "width"), bands.shape, strict=True))
+    place = {"crs": "EPSG:32633", "transform": rasterio.Affine(30, 0, 500_000, 0, -30, 4_000_000)}
+    with rasterio.open(path, "w", "GTiff", dtype=bands.dtype, **sizes, **place, **options) as raster:
+        raster.write(bands)
+        if valid is not None:
+            raster.write_mask(valid)

@@ -15,7 +15,7 @@ from PIL import Image
 
 import poolcli
 from poolcli.formats import raw
-from poolcli.formats.tiff import writing
+from poolcli.formats.tiff import flavours, writing
 from poolcli.jobs import tiling
 
 from strategies import assert_close, random_case, randoms
@@ -62,7 +62,7 @@ def test_tiled_results_equal_whole_ones(engine, monkeypatch, random):
 def test_a_turned_tiff_in_tiles_to_a_tiled_tiff(monkeypatch):
     monkeypatch.setattr(tiling, "TILE_BYTES", 20_000)
     monkeypatch.setattr(writing, "_LARGEST_HELD", 1)
-    monkeypatch.setattr(writing, "_LARGEST_PAGE", 1)
+    monkeypatch.setattr(flavours, "_LARGEST_PAGE", 1)
     x = noise((600, 530, 3), "uint16")
     tifffile.imwrite("a.tif", x, tile=(64, 64), extratags=[(274, "H", 1, 6)])
     succeed("max a.tif -k 2 -o out.tif")

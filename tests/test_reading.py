@@ -13,7 +13,7 @@ import pytest
 import tifffile
 from PIL import Image, ImageOps
 
-from support import answer, assert_same, blocks, gdal, noise, pooled, read, refuse
+from support import answer, assert_same, blocks, gdal, noise, pooled, read, refuse, succeed
 
 RGB = noise((12, 18, 3))
 PALETTE = noise((16, 3), seed=1)
@@ -293,3 +293,32 @@ def test_ome_entities_are_never_expanded():
     xml = '<?xml version="1.0"?><!DOCTYPE OME [<!ENTITY a "aaaa">]><OME>&a;</OME>'
     tifffile.imwrite("a.tif", LABELS, description=xml, metadata=None)
     refuse("max a.tif -k 2", "entities")
+
+
+def test_a_frame_is_blended_over_those_before():
+    back, front = np.full((2, 2, 4), (200, 0, 0, 255), "uint8"), np.full((2, 2, 4), (0, 100, 0, 51), "uint8")
+    Image.fromarray(back).save("a.png", save_all=True, append_images=[Image.fromarray(front)], blend=1)
+    assert read("a.png")[:, 0, 0].tolist() == [[200, 0, 0, 255], [160, 20, 0, 255]]
+
+
+def test_colour_and_transparency_may_start_after_the_first_frame_of_a_gif():
+    gray, red = Image.new("L", (4, 4), 90), Image.new("RGBA", (4, 4), (200, 0, 0, 255))
+    gray.save("colour.gif", save_all=True, append_images=[red.convert("RGB")])
+    assert read("colour.gif")[:, 0, 0, :3].tolist() == [[90, 90, 90], [200, 0, 0]]
+    red.putpixel((0, 0), (0, 0, 0, 0))
+    gray.save("clear.gif", save_all=True, append_images=[red], disposal=2)
+    assert read("clear.gif")[:, 0, :2, -1].tolist() == [[255, 255], [0, 255]]
+
+
+def test_a_gray_palette_is_plain_gray():
+    picture = Image.fromarray(noise((4, 6)))
+    picture.putpalette(np.arange(256, dtype="uint8").repeat(3).tobytes())
+    for name in ("a.png", "a.tif", "a.bmp"):
+        picture.save(name)
+        assert_same(read(name), noise((4, 6)))
+
+
+def test_twelve_bits_in_a_deeper_picture_get_a_warning():
+    Path("a.pgm").write_bytes(b"P5 2 2 4095\n" + np.full(4, 4095, ">u2").tobytes())
+    assert "12-bit" in succeed("avg a.pgm -k 2 -o b.png").err
+    assert not succeed("avg a.pgm -k 2 -o b.pgm").err

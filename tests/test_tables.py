@@ -12,6 +12,7 @@ from PIL import Image
 
 from poolcli import PoolError
 from poolcli.formats.boxes.library import read_boxes
+from poolcli.formats.boxes.model import BoxOptions
 from poolcli.formats.protocol import ReadOptions
 from poolcli.formats.sources import open_source
 from poolcli.geometry import notation
@@ -39,6 +40,26 @@ COCO = {
         {"id": 72, "image_id": 2, "category_id": 5, "bbox": [4, 3.5, 5.75, 15]},
     ],
 }
+FRACTIONS = np.array(BOXES) / [32, 24, 32, 24]
+LABEL_STUDIO = {
+    "data": {"image": "/data/upload/1/0a1b2c3d-street.png"},
+    "annotations": [
+        {
+            "result": [
+                {
+                    "original_width": 32,
+                    "original_height": 24,
+                    "value": {"x": a, "y": b, "width": c - a, "height": d - b, "rotation": 0},
+                }
+                for a, b, c, d in (FRACTIONS * 100).tolist()
+            ]
+        }
+    ],
+}
+
+
+def centred(box):
+    return " ".join(map(str, [*(box[:2] + box[2:]) / 2, *(box[2:] - box[:2])]))
 
 
 @pytest.fixture(autouse=True)
@@ -97,6 +118,11 @@ def test_boxes_are_the_same_however_they_are_saved(random):
         ("1,2,\n3,4,\n", [[1, 2], [3, 4]]),
         ("1.234,5;2\n3;4,25\n", [[1234.5, 2.0], [3.0, 4.25]]),
         ("5\n6\n", [[5], [6]]),
+        ("1,2\n#N/A,4\n", [[1.0, 2.0], [np.nan, 4.0]]),
+        ("NA,NA,NA,4\n5,6,7,8\n", [[np.nan, np.nan, np.nan, 4], [5, 6, 7, 8]]),
+        ("#DIV/0!;#VALUE!\n5;6\n", [[np.nan, np.nan], [5, 6]]),
+        ("a,b\n1,\n,\n3,4\n", [[1, np.nan], [np.nan, np.nan], [3, 4]]),
+        ('a\n1\n""\n3\n', [[1], [np.nan], [3]]),
     ],
 )
 def test_matrices(text, want):
@@ -110,7 +136,6 @@ def test_matrices(text, want):
         ("1,2,3\n4,5\n", "line 2 has 2 values"),
         ("1,2,3\n4,x,6\n", "line 2 has 'x'"),
         ("1,o,3\n4,5,6\n", "line 1 has 'o'"),
-        ("1,2\n#N/A,4\n", "line 2 has '#N/A'"),
         ("1,234\t5\n6\t7\n", "thousands"),
         ("1.234;5,5\n6;7\n", "thousands"),
     ],
@@ -118,6 +143,25 @@ def test_matrices(text, want):
 def test_doubtful_matrices_are_refused(text, words):
     Path("a.csv").write_text(text)
     refuse("max a.csv -k 1", words)
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("1,2\n,\n3,4\n", "the first on line 2, are left out"),
+        ("a,b\n-,-\n1,2\n3,4\n", "line 2 has only dashes"),
+        ("low,high,7\n1,2,3\n4,5,6\n", "line 1 has more words than numbers"),
+        ("temperature,humidity\n20,60\n22,64\n", "-k 2x1"),
+    ],
+)
+def test_doubtful_matrices_get_a_warning(text, words):
+    Path("a.csv").write_text(text)
+    assert words in succeed("avg a.csv -k 2 -o b.csv -q").err
+
+
+def test_columns_of_one_kind_are_pooled_without_a_warning():
+    Path("a.csv").write_text("V1,V2\n1,2\n3,4\n")
+    assert not succeed("avg a.csv -k 2 -o b.csv").err
 
 
 @pytest.mark.parametrize(
@@ -141,6 +185,15 @@ def test_doubtful_matrices_are_refused(text, words):
         (json.dumps([dict(zip(("x1", "y1", "x2", "y2"), box, strict=True)) for box in BOXES]), ""),
         (json.dumps(COCO), ""),
         (VOC.format(32), ""),
+        (json.dumps(COCO | {"annotations": [{"id": 1, "image_id": 2, "caption": "a car"}, *COCO["annotations"]]}), ""),
+        (json.dumps([LABEL_STUDIO]), ""),
+        ("\n".join(" ".join(map(str, box)) for box in FRACTIONS), "--fractions"),
+        ("x1 (%),y1 (%),x2 (%),y2 (%)\n" + "\n".join(",".join(map(str, box * 100)) for box in FRACTIONS), ""),
+        ("car .9 11 7.125 19 9.75\nsign .4 6.875 11 5.75 15", "--columns label,score,cx,cy,w,h"),
+        ("x1,y1,x2,y2,angle\n1.5,2.25,20.5,12,0\n4,3.5,9.75,18.5,0", ""),
+        ("\n".join(f"0 {a} {b} {c} {b} {c} {d}" for a, b, c, d in FRACTIONS), "--box-format yolo-polygon"),
+        ("\n".join(f"0 {centred(box)} 0.93" for box in FRACTIONS), "--box-format yolo"),
+        ("\n".join(f"0 {centred(box)} .5 .5 2 .25 .25 1" for box in FRACTIONS), "--box-format yolo"),
     ],
 )
 def test_box_files(text, flags):
@@ -173,6 +226,12 @@ def test_doubtful_boxes_get_a_warning():
         ("1,1,5,5\n0,1,1,5,5", "line 1"),
         ("a,b,c,d,e\n0,1,1,5,5", "does not say which columns"),
         ("1,2,3", "4 numbers"),
+        ("x1,y1,x2,y2\n.1,.1,.5,.5", "--fractions"),
+        ("1,2,20,12,0.9", "confidence"),
+        ("cx,cy,w,h,angle\n9,9,4,4,30", "angle"),
+        ("x1 (mm),y1 (mm),x2 (mm),y2 (mm)\n1,1,5,5", "no pixel size"),
+        (json.dumps([LABEL_STUDIO]).replace('"rotation": 0', '"rotation": 45'), "rotated"),
+        ("file,x1,y1,x2,y2\nstreet01.png,1,1,5,5\nstreet1.png,1,1,5,5", "no boxes are listed"),
         ("file,x1,y1,x2,y2\na.png,1,1,5,5\nb.png,1,1,5,5", "no boxes are listed"),
         ("[[1, 2, 3, null]]", "not a number"),
         ("[[1, 2, 3, 4]", "cut short"),
@@ -208,6 +267,38 @@ def test_a_folder_of_labels_is_paired_by_name():
     refuse("roi images -r --boxes labels/train --box-format yolo --size 4", "would both get", status=2)
 
 
+def test_a_row_that_could_be_a_polygon_or_a_pose_is_refused():
+    Path("a.txt").write_text("0 .5 .5 .2 .2 .4 .4 .6 .6")
+    refuse("roi street.png --boxes a.txt --box-format yolo --size 2 -o out.npy", "yolo-polygon", "--columns")
+
+
+def test_each_split_has_its_images_beside_its_labels():
+    for split, label in (("train", 1), ("val", 2)):
+        for folder in ("images", "labels"):
+            Path("set", split, folder).mkdir(parents=True)
+        Image.fromarray(noise((24, 32, 3))).save(f"set/{split}/images/a.png")
+        Path(f"set/{split}/labels/a.txt").write_text(f"{label} .5 .5 .5 .5")
+    records = succeed("roi set -r --boxes set --box-format yolo --size 4 -o crops --json").records
+    assert [record["regions"][0]["label"] for record in records] == ["1", "2"]
+
+
+def test_results_go_by_image_id_but_names_by_every_digit():
+    Path("in").mkdir()
+    for name in ("000000000139.png", "01.png"):
+        Image.fromarray(noise((24, 32, 3))).save(f"in/{name}")
+    Path("a.json").write_text(json.dumps([{"image_id": 139, "category_id": 1, "bbox": [1, 2, 3, 4], "score": 0.9}]))
+    first, second = succeed("roi in --boxes a.json --size 2 -o a --json").records
+    assert (first["regions"][0]["box"], second["status"]) == ([1, 2, 4, 6], "skipped")
+    Path("b.csv").write_text("file,x1,y1,x2,y2\n1.png,1,1,5,5\n000000000139.png,1,1,5,5")
+    assert succeed("roi in --boxes b.csv --size 2 -o b --json").records[1]["status"] == "skipped"
+
+
+def test_boxes_of_single_frames_are_not_cut_through_a_stack():
+    np.save("clip.npy", noise((3, 24, 32)))
+    Path("a.csv").write_text("frame,x1,y1,x2,y2\n0,1,1,5,5\n2,1,1,5,5")
+    refuse("roi clip.npy --layout THW --boxes a.csv --size 2 -o out.npy", "frame")
+
+
 SEEDS = (
     b"name;x1;y1;x2;y2\na.png;1,5;2;3;4\n",
     b"1 2.5 3 4\n5 6 7e1 8\n",
@@ -229,7 +320,7 @@ def test_damaged_text_gives_a_result_or_a_clear_error(seed, random):
         )
     Path("a.txt").write_bytes(data)
     with contextlib.suppress(PoolError):
-        assert read_boxes(Path("a.txt"), None, 2**30).numbers.shape[1] == 4
+        assert read_boxes(Path("a.txt"), BoxOptions(), 2**30).numbers.shape[1] == 4
     with contextlib.suppress(PoolError):
         source = open_source(Path("a.txt"), ReadOptions())
         assert source.read(whole(source.header.shape)).shape == source.header.shape

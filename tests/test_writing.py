@@ -278,3 +278,11 @@ def test_gdal_sees_the_origin_move_with_padding():
     succeed("max a.tif -k 3 -s 2 -p 1 -o out.tif")
     # The first window is centred on the first pixel, at (1005, 1995).
     assert gdalinfo("out.tif")["geoTransform"] == [995, 20, 0, 2005, 0, -20]
+
+
+@pytest.mark.parametrize(("window", "words"), [("-k 2", "--ceil"), ("--size 2", "twice"), ("-k 2 --ceil", None)])
+def test_a_sum_that_does_not_keep_the_total_says_so(window, words):
+    np.save("a.npy", np.ones((5, 5), "int32"))
+    done = succeed(f"sum a.npy {window} -o b.npy -q")
+    assert (np.load("b.npy").sum() == 25) == (words is None)
+    assert words in done.err if words else not done.err

@@ -143,7 +143,7 @@ Nodata = Annotated[
     option(
         "--nodata",
         metavar="V",
-        text="Leave V out of every window. Default: the file's own; none turns that off.",
+        text="Leave V out of every window. Default: the file's own; none turns that and any mask off.",
         panel=VALUES,
     ),
 ]
@@ -167,7 +167,7 @@ FormatName = Annotated[
     option(
         "--format",
         metavar="NAME",
-        text="The format in a folder or pipe: png, tif, npy, csv, zarr... Default: the input's, if lossless.",
+        text="The format in a folder or pipe: png, tif, ome.tif, npy, csv, zarr... Default: the input's, if lossless.",
         panel=FILES,
         values=tuple(FORMATS),
     ),
@@ -184,7 +184,7 @@ Palette = Annotated[
     option(
         "--palette",
         metavar="RULE",
-        text="index pools a palette's indices (default for mode); expand, its colours.",
+        text="index pools a palette's indices (default for mode); expand, the colours that any table shows.",
         panel=FILES,
         values=PALETTE_RULES,
     ),

@@ -16,12 +16,10 @@ def thread_count(jobs: str | None) -> int:
 
 
 def read_options(op: Operation | None, key: str | None, palette: str | None, max_memory: str | None) -> ReadOptions:
-    if palette:
-        indices = notation.choice("--palette", palette, PALETTE_RULES) == "index"
-    else:
-        indices = op is not None and op.for_labels
+    rule = notation.choice("--palette", palette, PALETTE_RULES) if palette else None
+    indices = rule == "index" if rule else op is not None and op.for_labels
     budget = notation.byte_count("--max-memory", max_memory) if max_memory else default_budget()
-    return ReadOptions(key, indices, budget)
+    return ReadOptions(key, indices, budget, expand=rule == "expand")
 
 
 def write_options(quality: str | None, budget: int) -> WriteOptions:

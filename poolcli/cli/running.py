@@ -61,7 +61,7 @@ class Call:
             raise UsageError("-o - and --json would both write to standard output", "save the record with --report")
         if kind.is_store or (self.format_name and sys.stdout.isatty() and kind.holds is not Holds.MATRIX):
             raise UsageError(f"{kind.name} cannot be printed here", "write it to a file with -o")
-        return Pipe("-o", scratch / f"result.{kind.name}", False, kind, Role.RESULT, self.if_exists)
+        return Pipe("-o", scratch / f"result{kind.suffix}", False, kind, Role.RESULT, self.if_exists)
 
 
 def _extra(flag: str, text: str | None, role: Role, suffixes: Sequence[str]) -> Output | None:

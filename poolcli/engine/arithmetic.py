@@ -85,9 +85,11 @@ def convert(values: Array, dtype: DType, rounding: str) -> Array:
     return values.astype(dtype)
 
 
-def fill_value(nodata: float | None, stored: float | None, dtype: DType) -> Array:
+def fill_value(nodata: float | None, stored: float | None, dtype: DType, is_masked: bool = False) -> Array:
     """What a window with nothing to pool gives: nodata or NaN. `stored` is nodata as the input has it."""
     if nodata is None:
+        if dtype.kind != "f" and is_masked:
+            return np.array(0, dtype)
         if dtype.kind != "f":
             raise PoolError(
                 f"a window holds nothing to pool, and {dtype} has no NaN to say so",

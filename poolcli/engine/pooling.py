@@ -81,7 +81,7 @@ class Schedule:
             if not plan.index_weights or [axis for axis in order if axis in plan.pooled] == list(plan.pooled):
                 plan, array = plan.transposed(order), array.transpose(order)
                 schedule = Schedule(plan, Tile.of(plan.windows), self.jobs)
-        values, indices = schedule.run(array[schedule.tile.inputs])
+        values, indices, _ = schedule.run(array[schedule.tile.inputs])
         return Result(values.transpose(plan.out_order), None if indices is None else indices.transpose(plan.out_order))
 
 

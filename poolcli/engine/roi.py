@@ -11,7 +11,7 @@ from ..geometry.notation import show_bytes
 from ..geometry.regions import RoiPlan
 from . import backend
 from .arithmetic import convert, fill_value
-from .cells import as_numbers, working_dtype
+from .cells import Marking, as_numbers, working_dtype
 from .pooling import Read
 from .sampling import axis_taps, by_row, samples_per_box
 from .taps import Array, Fold, Missing
@@ -47,7 +47,8 @@ def pool_boxes(plan: RoiPlan, boxes: Array, read: Read, jobs: int, budget: int |
         crops = [
             _Cropper(plan, some, jobs).run(read, budget) for some in np.split(boxes, np.diff(batch).nonzero()[0] + 1)
         ]
-    return (np.concatenate(crops) if len(crops) > 1 else crops[0]).transpose(plan.out_order)
+    join = np.ma.concatenate if plan.mask else np.concatenate
+    return (join(crops) if len(crops) > 1 else crops[0]).transpose(plan.out_order)
 
 
 class _Cropper:
@@ -56,11 +57,14 @@ class _Cropper:
     def __init__(self, plan: RoiPlan, boxes: Array, jobs: int) -> None:
         self.plan, self.boxes, self.jobs = plan, boxes, jobs
         self.kernels = backend.kernels()
-        self.missing = Missing.of(plan.nodata, False, plan.dtype)
+        self.missing = self.declared = Missing.of(plan.nodata, False, plan.dtype)
+        self.marking = Marking.of(plan.dtype) if plan.mask else None
         self.rule = "term" if plan.rule == "unclamped" else plan.rule
         self.rows, self.columns = (axis_taps(plan, boxes[:, 1:], axis) for axis in (0, 1))
         self.extents = np.stack([*self.rows.extents(), *self.columns.extents()], axis=1)
         self.dtype = working_dtype(plan.dtype)
+        if self.marking:
+            self.dtype, self.missing = self.marking.dtype, Missing(self.marking.value)
         if self.rule != "pool" and self.dtype.kind != "f":
             self.dtype = np.dtype(np.float64)
         # A picture's own channels go last among the others, so that alpha is easy to find.
@@ -122,9 +126,11 @@ class _Cropper:
             for name, n in zip(plan.layout, plan.shape, strict=True)
         ]
         region[plan.plane[0]], region[plan.plane[1]] = self._bounds(group)
-        slab = np.moveaxis(
-            as_numbers(read(tuple(region)), self.kernels), [*self.others, *plan.plane], range(-len(self.others) - 2, 0)
-        )
+        slab = read(tuple(region))
+        if self.marking:
+            slab = self.marking.apply(slab, self.kernels, self.declared)
+        slab = as_numbers(np.asarray(slab), self.kernels)
+        slab = np.moveaxis(slab, [*self.others, *plan.plane], range(-len(self.others) - 2, 0))
         return slab.reshape(-1, *slab.shape[-2:])
 
     def _pool(self, slab: Array, group: Array, crops: Array) -> None:
@@ -150,7 +156,7 @@ class _Cropper:
             self._pool(cells.astype(self.dtype), group, scratch)
             return scratch[group]
 
-        if blank is not None:
+        if blank is not None and not (self.plan.weighted and self.marking):
             gone = self.missing.mask(slab)
             self._pool(np.where(gone, Fold.MAX.identity(self.dtype) if self.rule == "pool" else 0, slab), group, crops)
             if self.rule in ("term", "sample"):
@@ -161,10 +167,15 @@ class _Cropper:
                 if self.rule == "mean":
                     crops[group] /= share
         elif self.plan.weighted:
-            pixels = slab.astype(self.dtype).reshape(-1, self.depth[-1], *slab.shape[1:])
+            gone = self.missing.mask(slab) if self.marking else np.array(False)
+            pixels = np.where(gone, 0, slab).astype(self.dtype, copy=False).reshape(-1, self.depth[-1], *slab.shape[1:])
             pixels[:, :-1] *= pixels[:, -1:]
             means = pooled(pixels.reshape(slab.shape)).reshape(len(group), -1, self.depth[-1], *self.plan.bins)
             np.divide(means[:, :, :-1], means[:, :, -1:], out=means[:, :, :-1], where=means[:, :, -1:] != 0)
+            if blank is not None:
+                share = pooled(~gone)
+                blank[group] = ~(share > 0)
+                means[:, :, -1] /= share.reshape(means.shape)[:, :, -1]
             crops[group] = means.reshape(len(group), -1, *self.plan.bins)
         elif self.plan.skip_nan and slab.dtype.kind == "f" and not np.isfinite(slab.min()):
             self._pool(np.fmax(slab, np.finfo(self.plan.dtype).min), group, crops)
@@ -198,5 +209,5 @@ class _Cropper:
             crops = np.where(np.abs(crops - halves) <= 1e-11 * np.abs(halves), halves, crops)
         result = convert(crops, dtype, rounding)
         if blank is not None and blank.any():
-            result[blank] = fill_value(self.plan.nodata, self.missing.value, dtype)
-        return result
+            result[blank] = fill_value(self.plan.nodata, self.declared.value, dtype, bool(self.marking))
+        return np.ma.MaskedArray(result, blank) if self.marking and blank is not None else result

@@ -42,6 +42,26 @@ class Format(NamedTuple):
     lossy: bool = False
     stand_in: str | None = None  # The format that its results take in a folder, if it might not hold them exactly.
     is_store: bool = False  # It is a folder, not a file.
+    is_ome: bool = False  # Its name promises valid OME.
+    is_written: bool = True
+
+    @property
+    def sidecars(self) -> tuple[str, ...]:
+        """The endings of the files that GDAL and its users keep beside one of this format."""
+        return (".aux.xml", ".msk", ".ovr", ".msk.ovr") if self.holds in (Holds.PIXELS, Holds.PLANES) else ()
+
+    @property
+    def suffix(self) -> str:
+        return f".ome.{self.name}" if self.is_ome else f".{self.name}"
+
+    def nearest_dtype(self, dtype: str) -> str:
+        """OME-TIFF lacks some dtypes. A value that does not fit the one in its place is an error."""
+        return _OME_TIFF_DTYPES.get(dtype, dtype) if self.is_ome and not self.is_store else dtype
+
+    def named_like(self, path: PurePath) -> "Format":
+        """This format, as OME if the name says so."""
+        says_ome = self.name in _OME_FORMATS and path.stem.lower().endswith(".ome")
+        return self._replace(is_ome=True) if says_ome else self
 
 
 def _png() -> "Codec":
@@ -86,6 +106,12 @@ def _pillow() -> "Codec":
     return pillow
 
 
+def _ascii_grid() -> "Codec":
+    from . import ascii_grid
+
+    return ascii_grid
+
+
 def _pnm() -> "Codec":
     from . import pnm
 
@@ -98,7 +124,7 @@ _ANY = (1, 2, 3, 4)
 NPY = Format("npy", "NPY", _npy, rb"\x93NUMPY", Holds.ARRAYS)
 ZARR = Format("zarr", "Zarr", _zarr, None, Holds.ARRAYS, is_store=True)
 CSV = Format("csv", "CSV", _matrix, None, Holds.MATRIX)
-_ROWS = (
+ROWS = (
     Format("png", "PNG", _png, rb"\x89PNG", Holds.PIXELS, Pixels(_DEEP, _ANY, animated=True), ("apng",)),
     Format("tif", "TIFF", _tiff, rb"II[*+]\x00|MM\x00[*+]", Holds.PLANES, aliases=("tiff", "btf", "tf8")),
     NPY,
@@ -136,15 +162,28 @@ _ROWS = (
     Format("pgm", "PGM", _pnm, None, Holds.PIXELS, Pixels(_DEEP, (1,))),
     Format("ppm", "PPM", _pnm, None, Holds.PIXELS, Pixels(_DEEP, (3,))),
     Format("pnm", "PNM", _pnm, rb"P[1-6](\s|#[^\n]*\n)+(\d|#)", Holds.PIXELS, Pixels(_DEEP, (1, 3)), ("pbm",)),
+    Format(
+        "asc",
+        "ESRI ASCII grid",
+        _ascii_grid,
+        rb"(\xef\xbb\xbf)?\s*(?i:ncols|nrows)\s+\d+\s+(?i:n[cr]o)",
+        Holds.MATRIX,
+        stand_in="tif",
+        is_written=False,
+    ),
 )
-FORMATS = {row.name: row for row in _ROWS}
-_BY_SUFFIX = {suffix: row for row in _ROWS for suffix in (row.name, *row.aliases)}
+FORMATS = {row.name: row for row in ROWS if row.is_written}
+_BY_SUFFIX = {suffix: row for row in FORMATS.values() for suffix in (row.name, *row.aliases)}
+_OME_FORMATS = ("tif", "zarr")
+_OME_TIFF_DTYPES = {"int64": "int32", "uint64": "uint32", "float16": "float32", "bool": "uint8"}
 ZARR_MARKS = ("zarr.json", ".zarray", ".zgroup")
 
 
 def named(name: str) -> Format:
     word = name.lower().lstrip(".")
-    return _BY_SUFFIX.get(word) or FORMATS[choice("--format", word, tuple(FORMATS))]
+    plain = word.removeprefix("ome.")
+    kind = _BY_SUFFIX.get(plain) or FORMATS[choice("--format", word, tuple(FORMATS))]
+    return kind.named_like(PurePath(f"name.{word}"))
 
 
 def by_suffix(path: PurePath) -> Format | None:

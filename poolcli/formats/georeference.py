@@ -1,47 +1,88 @@
-"""The GeoTIFF tags, and how they move with the pixel grid."""
+"""Where a raster lies on the earth."""
 
+import math
 import re
-from collections.abc import Mapping
-from typing import Any
+from typing import NamedTuple
 
-Tags = Mapping[int, Any]
-
-PIXEL_SCALE, TIE_POINTS, TRANSFORM, KEYS, GDAL_METADATA, NODATA = 33550, 33922, 34264, 34735, 42112, 42113
-# The tags that are carried over, with their TIFF types.
-TYPES = {PIXEL_SCALE: "d", TIE_POINTS: "d", TRANSFORM: "d", KEYS: "H", 34736: "d", 34737: "s", GDAL_METADATA: "s"}
-_RASTER_TYPE, _PIXEL_IS_POINT = 1025, 2
+_MODEL_KEYS = (3072, 2048)  # The EPSG codes of a projected and of a geographic system.
+_USER_DEFINED = 32767
+_MODEL_TYPE, _GEOGRAPHIC, _LENGTH_UNIT = 1024, 2, 3076
+_LENGTHS: dict[int | None, str] = {9001: "m", 9002: "ft", 9003: "US survey foot"}
 
 
-def resampled(tags: Tags, down: tuple[float, float], across: tuple[float, float]) -> Tags:
-    """The tags for cells of a new size and first edge on each axis, both in the old pixels."""
-    moved = dict(tags)
-    (width, left), (height, top) = across, down
-    keys = tags.get(KEYS, ())
-    if any(tuple(keys[i : i + 4]) == (_RASTER_TYPE, 0, 1, _PIXEL_IS_POINT) for i in range(4, len(keys), 4)):
-        # Raster coordinates then count from the centre of the first pixel.
-        left, top = left + (width - 1) / 2, top + (height - 1) / 2
-    points = [list(tags[TIE_POINTS][i : i + 6]) for i in range(0, len(tags.get(TIE_POINTS, ())) - 5, 6)]
-    if PIXEL_SCALE in tags:
-        x_step, y_step, *rest = tags[PIXEL_SCALE]
-        moved[PIXEL_SCALE] = (x_step * width, y_step * height, *rest)
-        points = [[0, 0, k, x + (left - i) * x_step, y - (top - j) * y_step, z] for i, j, k, x, y, z in points]
-    else:  # Ground control points keep their place on the ground.
-        points = [[(i - left) / width, (j - top) / height, *rest] for i, j, *rest in points]
-    if points:
-        moved[TIE_POINTS] = tuple(value for point in points for value in point)
-    if TRANSFORM in tags:
-        rows = (tags[TRANSFORM][i : i + 4] for i in range(0, 16, 4))
-        moved[TRANSFORM] = tuple(v for a, b, c, d in rows for v in (a * width, b * height, c, d + a * left + b * top))
-    return _without_items(moved, r'name="STATISTICS_')
+class Transform(NamedTuple):
+    """In GDAL's order. The corner of column i and row j lies at x + i * x_across + j * x_down, and so for y."""
+
+    x: float
+    x_across: float
+    x_down: float
+    y: float
+    y_across: float
+    y_down: float
+
+    @property
+    def cell_size(self) -> tuple[float, float]:
+        """The width and height of a cell on the ground."""
+        return math.hypot(self.x_across, self.y_across), math.hypot(self.x_down, self.y_down)
+
+    def at(self, column: float, row: float) -> "Transform":
+        """The transform whose first corner is this one."""
+        return self._replace(
+            x=self.x + column * self.x_across + row * self.x_down, y=self.y + column * self.y_across + row * self.y_down
+        )
 
 
-def without_offset(tags: Tags) -> Tags:
-    """A sum of values has not their offset, and their scale alone would then mislead."""
-    offsets = re.findall(r'role="offset"[^>]*>([^<]*)', tags.get(GDAL_METADATA, ""))
-    return _without_items(tags, r'role="(offset|scale)"') if any(text.strip("0.- ") for text in offsets) else tags
+class ControlPoint(NamedTuple):
+    column: float
+    row: float
+    x: float
+    y: float
+    z: float
 
 
-def _without_items(tags: Tags, attribute: str) -> Tags:
-    if GDAL_METADATA not in tags:
-        return tags
-    return {**tags, GDAL_METADATA: re.sub(rf"\s*<Item [^<>]*{attribute}[^<>]*>[^<]*</Item>", "", tags[GDAL_METADATA])}
+class GeoKeys(NamedTuple):
+    """A coordinate system as the GeoTIFF standard encodes it."""
+
+    directory: tuple[int, ...]
+    numbers: tuple[float, ...] = ()
+    text: str = ""
+
+    def code(self, key: int) -> int | None:
+        entries = (self.directory[i : i + 4] for i in range(4, len(self.directory) - 3, 4))
+        return next((value for name, place, _, value in entries if name == key and not place), None)
+
+
+class Georeference(NamedTuple):
+    transform: Transform | None = None
+    points: tuple[ControlPoint, ...] = ()
+    keys: GeoKeys | None = None
+    wkt: str | None = None  # A system that was given as text. It overrides the keys.
+    height_scale: tuple[float, float] = (0.0, 0.0)  # The factor and offset from a value to its height.
+
+    @property
+    def crs(self) -> str | None:
+        """A short name for the coordinate system."""
+        if self.wkt:
+            name = re.search(r'"([^"]*)"', self.wkt)
+            return name[1] if name else self.wkt
+        if not self.keys:
+            return None
+        code = next(filter(None, map(self.keys.code, _MODEL_KEYS)), _USER_DEFINED)
+        return f"EPSG:{code}" if code != _USER_DEFINED else self.keys.text.split("|")[0] or "user-defined"
+
+    @property
+    def unit(self) -> str | None:
+        """The unit of the coordinates, if the keys name it."""
+        if not self.keys or self.wkt:
+            return None
+        return "degree" if self.keys.code(_MODEL_TYPE) == _GEOGRAPHIC else _LENGTHS.get(self.keys.code(_LENGTH_UNIT))
+
+    def resampled(self, down: tuple[float, float], across: tuple[float, float]) -> "Georeference":
+        """For cells of a new size and first edge on each axis, both in the old pixels."""
+        (width, left), (height, top) = across, down
+        t = self.transform and self.transform.at(left, top)
+        return self._replace(
+            transform=t
+            and Transform(t.x, t.x_across * width, t.x_down * height, t.y, t.y_across * width, t.y_down * height),
+            points=tuple(p._replace(column=(p.column - left) / width, row=(p.row - top) / height) for p in self.points),
+        )

@@ -2,8 +2,10 @@
 
 import math
 from collections import Counter
+from collections.abc import Iterable, Sequence
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,10 +15,11 @@ from ..geometry.notation import show_shape
 from ..geometry.tiles import whole
 from . import table
 from .catalog import Format
+from .description import Description
 from .model import Array, Header, require_memory
 from .protocol import Readable, ReadOptions, Sink, Source, WriteOptions, one_file
 from .reading import Decoded
-from .table import Row, counts_up, is_number
+from .table import Row, counts_up, is_missing, is_number
 from .writing import Gathering
 
 _MEMORY_PER_BYTE = 20
@@ -25,30 +28,47 @@ _SEPARATORS = {"csv": ",", "tsv": "\t", "txt": " "}
 survey = one_file
 
 
+class Matrix(NamedTuple):
+    values: Array  # int64 if all its numbers are whole.
+    names: Sequence[str]  # Of the columns.
+    notes: tuple[str, ...]
+
+
 def open_source(path: Path, options: ReadOptions) -> Source:
     require_memory("parsing this text", path.stat().st_size * _MEMORY_PER_BYTE, options.budget, "save it as .npy")
-    values, notes = parse(table.decode(path.read_bytes()))
-    return Decoded(Header(values.shape, values.dtype.name, notes=notes), "text", lambda: values)
+    values, names, notes = parse(table.decode(path.read_bytes()))
+    header = Header(values.shape, values.dtype.name, meta=Description(columns=names), notes=notes)
+    return Decoded(header, "text", lambda: values)
+
+
+def _is_rule(row: Row) -> bool:
+    return not any(cell.strip("-\u2013\u2014") for cell in row.cells)
 
 
 def _is_data(row: Row, columns: range) -> bool:
     """Titles and headers hold more words than numbers. A row with a typo does not, and is reported."""
-    numbers = sum(map(is_number, row.cells))
+    numbers = sum(is_number(cell) or is_missing(cell) for cell in row.cells)
+    if _is_rule(row) or (len(row.cells) < len(columns) and not any(map(is_number, row.cells))):
+        return False
     words = sum(map(bool, row.cells)) - numbers
     return numbers > 0 and (
         not words or (numbers >= words and len(row.cells) >= len(columns) and 2 * numbers >= len(columns))
     )
 
 
-def parse(text: str) -> tuple[Array, tuple[str, ...]]:
-    """The matrix, int64 if all its numbers are whole, and notes on what was left out."""
+def parse(text: str) -> Matrix:
     found = table.parse(text)
-    widths = Counter(len(row.cells) for row in found.rows if any(map(is_number, row.cells[:8])))
+    widths = Counter(len(row.cells) for row in found.rows if any(map(is_number, row.cells)))
     usual = range(max(widths, key=lambda width: (widths[width], width), default=0))
     start = next((i for i, row in enumerate(found.rows) if _is_data(row, usual)), None)
-    if start is None:
+    if start is None or not widths:
         raise PoolError("unsupported format: the file is text, but no picture, array or table of numbers")
     heading, rows, notes = found.rows[start - 1].cells if start else [], found.rows[start:], []
+    for row in found.rows[:start]:
+        if len(row.cells) >= len(usual) > 1 and any(map(is_number, row.cells)):
+            notes.append(f"line {row.line} has more words than numbers, so it is taken for a header and left out")
+        elif len(row.cells) >= len(usual) and _is_rule(row):
+            notes.append(f"line {row.line} has only dashes, so it is left out; write NA to keep it")
     if not rows[0].cells[0] and counts_up(rows[0].cells[1:]):
         heading, rows = rows[0].cells, rows[1:]
     elif len(rows[0].cells) > 2 and counts_up(rows[0].cells):
@@ -62,14 +82,31 @@ def parse(text: str) -> tuple[Array, tuple[str, ...]]:
     if (short := next((row for row in rows if len(row.cells) <= columns[-1]), None)) is not None:
         raise PoolError(f"line {short.line} has {len(short.cells)} values, but other lines have {columns[-1] + 1}")
     unnamed = len(heading) > columns[-1] and not heading[columns[0]] and all(heading[i] for i in columns[1:])
-    if len(columns) > 1 and (unnamed or not any(is_number(row.cells[columns[0]]) for row in rows)):
+    if len(columns) > 1 and (unnamed or _are_names(row.cells[columns[0]] for row in rows)):
         notes.append("the first column names the rows, and is left out")
         del columns[0]
     rows = [Row(line, cells[columns[0] : columns[-1] + 1]) for line, cells in rows]
-    if gaps := [row.line for row in rows if not all(row.cells)]:
-        notes.append(f"empty cells, the first on line {gaps[0]}, are read as NaN; --nan ignore leaves them out")
-        rows = [Row(line, [cell or "nan" for cell in cells]) for line, cells in rows]
-    return _as_array(found.numbers(rows)), tuple(notes)
+    has_header = start > 0 and len(heading) > columns[-1] and all(heading[i] for i in columns)
+    top = found.rows[start - 1].line if has_header else rows[0].line
+    if blank := [line for line in found.gaps if top < line < rows[-1].line]:
+        # A row of empty cells is data where other cells are empty too, and otherwise spaces a spreadsheet.
+        if len(columns) == 1 or not all(cell for row in rows for cell in row.cells):
+            rows = sorted([*rows, *(Row(line, [""] * len(columns)) for line in blank)])
+        else:
+            notes.append(f"rows of empty cells, the first on line {blank[0]}, are left out; write NA to keep one")
+    if gaps := [row.line for row in rows if not all(row.cells) or any(map(is_missing, row.cells))]:
+        notes.append(
+            f"empty cells and words such as NA, the first on line {gaps[0]}, are read as NaN; "
+            "--nan ignore leaves them out"
+        )
+        rows = [Row(line, [cell if cell and not is_missing(cell) else "nan" for cell in cells]) for line, cells in rows]
+    names = heading[columns[0] : columns[-1] + 1] if len(heading) > columns[-1] else heading
+    return Matrix(_as_array(found.numbers(rows)), names if len(names) == len(columns) else (), tuple(notes))
+
+
+def _are_names(cells: Iterable[str]) -> bool:
+    words = [cell for cell in cells if not is_missing(cell)]
+    return any(words) and not any(map(is_number, words))
 
 
 def _as_array(numbers: list[list[int | float]]) -> Array:

@@ -5,14 +5,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ..geometry.errors import PoolError
 from ..geometry.notation import show_bytes
 from ..geometry.plan import Traits
-from .metadata import Metadata
+from .description import Array, Description
 
-Array = NDArray[Any]
+__all__ = ["Array", "Header", "require_memory", "require_numbers"]
 
 
 @dataclass(frozen=True)
@@ -21,7 +20,7 @@ class Header:
     dtype: str
     axes: str | None = None
     samples: int | None = None  # The axis of a picture's channels.
-    meta: Metadata = field(default_factory=Metadata)
+    meta: Description = field(default_factory=Description)
     notes: tuple[str, ...] = ()
 
     @property
@@ -32,7 +31,7 @@ class Header:
     def traits(self) -> Traits:
         meta = self.meta
         colour = self.samples is not None and meta.colour is not None
-        return Traits(self.axes, self.samples, colour, meta.alpha == "straight" and not meta.geo, meta.nodata)
+        return Traits(self.axes, self.samples, colour, meta.alpha == "straight", meta.nodata, meta.mask)
 
 
 def require_numbers(dtype: np.dtype[Any]) -> None:

@@ -39,7 +39,7 @@ def open_source(path: Path, options: ReadOptions) -> Source:
 
 class _InPlace(Sink):
     def __init__(self, header: Header) -> None:
-        self._header, self.disk_bytes = header, header.nbytes
+        self._header, self.disk_bytes, self.keeps = header, header.nbytes, frozenset()
 
     def open(self, path: Path, shared: bool = False) -> Canvas:
         start, dtype = io.BytesIO(), np.dtype(self._header.dtype)

@@ -9,7 +9,7 @@ from numpy.lib import format as npy_format
 from ..geometry.errors import PoolError
 from ..geometry.tiles import whole
 from .catalog import Format
-from .metadata import Metadata
+from .description import Description
 from .model import Array, Header
 from .npy import read_header
 from .protocol import Readable, ReadOptions, Sink, Source, WriteOptions, one_file
@@ -36,8 +36,10 @@ def open_source(path: Path, options: ReadOptions) -> Source:
         with zipfile.ZipFile(path) as archive, archive.open(f"{name}.npy") as member:
             return npy_format.read_array(member, allow_pickle=False)
 
-    meta = Metadata(compressed=compressed, display={"member": name})
-    return Decoded(Header(shape, dtype.name, meta=meta), "NPZ", decode)
+    meta = Description(compressed=compressed, name=name)
+    source = Decoded(Header(shape, dtype.name, meta=meta), "NPZ", decode)
+    source.members = names
+    return source
 
 
 def sink_for(kind: Format, header: Header, options: WriteOptions) -> Sink:
@@ -46,7 +48,8 @@ def sink_for(kind: Format, header: Header, options: WriteOptions) -> Sink:
 
 def _write(header: Header, path: Path, values: Readable) -> None:
     method = zipfile.ZIP_DEFLATED if header.meta.compressed else zipfile.ZIP_STORED
-    member_name = header.meta.display.get("member", "arr_0") + ".npy"
+    meta = header.meta
+    member_name = f"{meta.name}.npy" if meta.name and not meta.flavour else "arr_0.npy"
     with (
         zipfile.ZipFile(path, "w", method, compresslevel=1) as archive,
         archive.open(member_name, "w", force_zip64=True) as member,

@@ -12,7 +12,7 @@ from ..geometry.layout import channel_axis, find, roles
 from ..geometry.notation import show_shape
 from ..geometry.tiles import Region, whole
 from .catalog import Format
-from .metadata import Metadata
+from .description import Description, Part
 from .model import Array, Header
 from .protocol import Readable, Sink, Source
 from .writing import Gathering
@@ -34,7 +34,7 @@ _TURNS = {  # By EXIF orientation.
 }
 
 
-def picture_header(frames: int, height: int, width: int, channels: int, dtype: str, meta: Metadata) -> Header:
+def picture_header(frames: int, height: int, width: int, channels: int, dtype: str, meta: Description) -> Header:
     sizes = {"T": frames, "H": height, "W": width, "C": channels}
     axes = "".join(name for name, size in sizes.items() if size > 1 or name in "HW")
     if meta.colour is None and meta.palette is None:
@@ -69,7 +69,7 @@ class _Turned(Source):
         ]
         values = self._stored.read(tuple(mirrored[axis] for axis in self._order))
         turned: Array = np.flip(values.transpose(self._order), tuple(self._flipped))
-        if self.header.samples != turned.ndim - 1 or values.strides[-1] != values.itemsize:
+        if self.header.meta.mask or self.header.samples != turned.ndim - 1 or values.strides[-1] != values.itemsize:
             return turned
         # NumPy copies whole pixels several times faster than their channels one by one.
         return np.ascontiguousarray(turned.view(f"V{turned.shape[-1] * turned.itemsize}")).view(turned.dtype)
@@ -80,17 +80,26 @@ def _frame_order(header: Header) -> tuple[list[int], list[int], list[int]]:
     axes = header.axes or ""
     plane = [axis for axis, role in enumerate(roles(axes)) if role in "HW"]
     colour = [] if (channel := channel_axis(axes)) is None else [channel]
+    depth = [axis for axis in range(len(axes)) if roles(axes)[axis] in "ZDT" and header.shape[axis] > 1]
+    if (
+        len(depth) == 1
+        and len(plane) == 2
+        and min(header.shape[axis] for axis in plane) == 1
+        and not header.meta.durations
+    ):
+        # A projection along the height or the width is one picture, with the depth in that axis's place.
+        plane = sorted([*depth, max(plane, key=header.shape.__getitem__)])
     return [axis for axis in range(len(axes)) if axis not in plane + colour], plane, colour
 
 
 def picture_sink(
-    kind: Format, header: Header, encode: Callable[[Path, Array], None], notes: tuple[str, ...] = ()
+    kind: Format, header: Header, encode: Callable[[Path, Array], None], keeps: set[Part], notes: tuple[str, ...] = ()
 ) -> Sink:
     """`encode` gets the result as frames, height, width and channels."""
     _require_fit(kind, header)
-    if header.meta.geo:
-        notes += (f"{kind.title} does not keep the georeference or its nodata value; .tif does",)
-    return Gathering(header, lambda path, values: encode(path, _as_frames(values, header)), notes)
+    if header.dtype != "uint8" or header.samples is not None:
+        keeps = keeps - {Part.PALETTE}
+    return Gathering(header, lambda path, values: encode(path, _as_frames(values, header)), frozenset(keeps), notes)
 
 
 def _require_fit(kind: Format, header: Header) -> None:
@@ -128,7 +137,7 @@ def _as_frames(values: Readable, header: Header) -> Array:
     return array * np.uint8(255) if array.dtype == np.bool_ else array
 
 
-def palette_for(frames: Array, meta: Metadata) -> Array | None:
+def palette_for(frames: Array, meta: Description) -> Array | None:
     """The palette that the values index, if they can be stored so. Black fills in for missing entries."""
     if meta.palette is None or frames.dtype != np.uint8 or frames.shape[-1] > 1:
         return None

@@ -11,12 +11,13 @@ import numpy as np
 from PIL import Image
 
 from ..geometry.errors import PoolError
+from . import gif
 from .catalog import Format
-from .metadata import Metadata, Resolution
-from .model import Array, Header
+from .description import Description, Part, Resolution
+from .model import Array, Header, require_memory
 from .pictures import palette_for, picture_header, picture_sink, upright
 from .protocol import ReadOptions, Sink, Source, Survey, WriteOptions
-from .reading import Decoded, damaged
+from .reading import Decoded
 from .writing import CheckedFile
 
 Image.MAX_IMAGE_PIXELS = None  # The memory budget guards against bombs, and lets real scans through.
@@ -24,6 +25,13 @@ warnings.filterwarnings("ignore", module=r"PIL\.")  # Broken EXIF data is no rea
 
 _ORIENTATION = 274
 _WEBP_ALPHA_FLAGS = {b"VP8X": 0, b"VP8L": 4}  # The byte of each chunk that has the flag.
+_KEEPS = {
+    "jpg": {Part.PROFILE, Part.PIXEL_SIZE},
+    "webp": {Part.PROFILE},
+    "avif": {Part.PROFILE},
+    "gif": {Part.PALETTE},
+    "bmp": {Part.PALETTE, Part.PIXEL_SIZE},
+}
 _MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
 
 
@@ -55,10 +63,23 @@ def _palette(image: Image.Image) -> Array:
     return np.column_stack([colours, 255 * (np.arange(len(colours)) != clear)]).astype(np.uint8)
 
 
-def _is_deep_avif(path: Path) -> bool:
+def _avif_bits(path: Path) -> int:
     with path.open("rb") as file:
         config = re.search(rb"av1C\x81.(.)", file.read(1 << 20), re.DOTALL)
-    return config is not None and bool(config[1][0] & 0x40)
+    flags = config[1][0] if config else 0
+    return 12 if flags & 0x60 == 0x60 else 10 if flags & 0x40 else 8
+
+
+def _gif_channels(path: Path, image: Image.Image, budget: int) -> int:
+    """Colour and transparency may start at any frame."""
+    require_memory("one frame", image.width * image.height * 4, budget)
+    is_gray, is_clear = image.mode == "L", image.has_transparency_data
+    data = path.read_bytes()
+    may_be_clear = not is_clear and any(frame.has_transparency for frame in gif.frames_of(data))
+    for frame in gif.shown(data) if is_gray or may_be_clear else ():
+        is_gray = is_gray and bool((frame[..., :2] == frame[..., 2:3]).all())
+        is_clear = is_clear or (may_be_clear and not frame[..., 3].all())
+    return (1 if is_gray else 3) + is_clear
 
 
 def open_source(path: Path, options: ReadOptions) -> Source:
@@ -67,30 +88,36 @@ def open_source(path: Path, options: ReadOptions) -> Source:
         # The frames of a GIF can each have a palette of their own.
         indexed = options.indices and image.mode == "P" and frames == 1
         base = 1 if image.mode in ("1", "L", "LA") else 4 if image.mode == "CMYK" else 3
+        channels, bits = 1 if indexed else base + image.has_transparency_data, _avif_bits(path) if kind == "AVIF" else 8
+        if kind == "GIF" and frames > 1:
+            channels = _gif_channels(path, image, options.budget)
         dpi = image.info.get("dpi") if kind == "BMP" or image.info.get("jfif_unit") or 282 in image.getexif() else None
-        meta = Metadata(
+        meta = Description(
             colour="cmyk" if image.mode == "CMYK" else None,
             icc=image.info.get("icc_profile") or None,
             palette=_palette(image) if indexed else None,
+            is_expanded=image.mode == "P" and not indexed,
+            white=2**bits - 1 if bits > 8 else None,
             resolution=Resolution.of(dpi[0], dpi[1], "inch") if dpi else None,
             durations=_durations(path, image, frames),
             loop=image.info.get("loop", 1 if kind == "GIF" else None),
         )
         image.seek(0)
-        channels = 1 if indexed else base + image.has_transparency_data
-        deep = kind == "AVIF" and _is_deep_avif(path)
-        header = picture_header(frames, image.height, image.width, channels, "uint16" if deep else "uint8", meta)
+        header = picture_header(frames, image.height, image.width, channels, "uint16" if bits > 8 else "uint8", meta)
         orientation = _orientation(image)
     if options.indices and frames > 1 and kind == "GIF":
         header = replace(header, notes=("the frames of a GIF are composited, so their colours are pooled",))
 
     def decode() -> Array:
         if kind == "GIF":
-            _require_whole_gif(path.read_bytes())
-        quick = (
-            _decode_jpeg(path) if kind in ("JPEG", "MPO") and base < 4 else _decode_deep(path, header) if deep else None
-        )
-        return decode_frames(path, header) if quick is None else quick
+            data = path.read_bytes()
+            if len(gif.frames_of(data)) > 1 and channels in (2, 4):
+                return np.stack([frame[..., [0, 3] if channels == 2 else [0, 1, 2, 3]] for frame in gif.shown(data)])
+        if bits > 8:
+            return _decode_deep(path, header)
+        quick = _decode_jpeg(path) if kind in ("JPEG", "MPO") and base < 4 else None
+        mode = "P" if indexed else "CMYK" if base == 4 else _MODES[channels]
+        return decode_frames(path, header, mode) if quick is None else quick
 
     return upright(Decoded(header, kind, decode), orientation)
 
@@ -134,28 +161,8 @@ def _decode_deep(path: Path, header: Header) -> Array:
     return values.reshape(*header.shape[:-1], -1)[..., [0, 0, 0, -1][: header.shape[-1]]]
 
 
-def _require_whole_gif(data: bytes) -> None:
-    """Walk the blocks to the trailer, because Pillow would just stop at a cut."""
-
-    def palette_bytes(flags: int) -> int:
-        return 6 << (flags & 7) if flags & 0x80 else 0
-
-    try:
-        at = 13 + palette_bytes(data[10])
-        while data[at] != ord(";"):
-            if data[at] in b",!":
-                at += 2 if data[at] == ord("!") else 11 + palette_bytes(data[at + 9])
-                while data[at]:
-                    at += data[at] + 1
-            at += 1
-    except IndexError:
-        raise damaged("GIF", "it ends early") from None
-
-
-def decode_frames(path: Path, header: Header) -> Array:
-    """Every frame, composited, in the channels that the header names."""
-    channels = 1 if header.samples is None else header.shape[-1]
-    mode = "P" if header.meta.palette is not None else "CMYK" if header.meta.colour == "cmyk" else _MODES[channels]
+def decode_frames(path: Path, header: Header, mode: str) -> Array:
+    """Every frame, composited, in one of Pillow's modes."""
     with Image.open(path) as image:
 
         def frame(index: int) -> Array:
@@ -193,9 +200,9 @@ def sink_for(kind: Format, header: Header, options: WriteOptions) -> Sink:
         notes.append("WebP stores gray values and palette indices as RGB")
     if kind.name == "gif" and header.samples is not None and header.shape[header.samples] in (2, 4):
         notes.append("GIF stores alpha as one transparent colour, and only if a pixel has it")
-    if kind.name in ("gif", "bmp") and header.meta.icc:
-        notes.append(f"{kind.title} does not keep the ICC profile; .png does")
-    return picture_sink(kind, header, partial(_write, kind, header.meta, options.quality), tuple(notes))
+    return picture_sink(
+        kind, header, partial(_write, kind, header.meta, options.quality), _KEEPS[kind.name], tuple(notes)
+    )
 
 
 def _exact_palette(frames: Array) -> tuple[Array, Array]:
@@ -228,7 +235,7 @@ def _declare_webp_alpha(path: Path) -> None:
     path.write_bytes(data)
 
 
-def _write(kind: Format, meta: Metadata, quality: int | None, path: Path, frames: Array) -> None:
+def _write(kind: Format, meta: Description, quality: int | None, path: Path, frames: Array) -> None:
     name = kind.name
     palette = palette_for(frames, meta) if name in ("gif", "bmp") else None
     by_format: dict[str, dict[str, object]] = {

@@ -1,18 +1,20 @@
 """PNG at any depth. Pillow reads 16-bit colour as 8-bit and cannot write it, so chunks are handled here."""
 
+import io
 import logging
 import struct
 import zlib
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 import imagecodecs
 import numpy as np
 
+from .animation import Disposal, Patch, composited
 from .catalog import Format
-from .metadata import Metadata, Resolution
+from .description import Description, Part, Resolution, is_gray_ramp
 from .model import Array, Header
 from .pictures import palette_for, picture_header, picture_sink, upright
 from .protocol import ReadOptions, Sink, Source, WriteOptions, one_file
@@ -23,6 +25,7 @@ logging.getLogger("imagecodecs").setLevel(logging.ERROR)  # libpng warns of ever
 _SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _CHANNELS = {0: 1, 2: 3, 3: 3, 4: 2, 6: 4}  # By colour type.
 _PALETTE = 3
+_DISPOSALS = (Disposal.KEEP, Disposal.CLEAR, Disposal.RESTORE)
 _COLOUR_CHUNKS = (b"gAMA", b"cHRM", b"sRGB", b"cICP")
 _KEPT = (b"IHDR", b"PLTE", b"tRNS", b"iCCP", b"pHYs", b"eXIf", b"acTL", *_COLOUR_CHUNKS)
 _LARGEST_PROFILE = 1 << 26
@@ -81,16 +84,42 @@ def _profile(chunk: bytes) -> bytes | None:
         return None
 
 
+def _patches(path: Path, chunks: dict[bytes, bytes]) -> Iterator[Patch]:
+    """Decode each frame of an animation as a PNG of its own. Pillow blends them wrongly where alpha is partial."""
+    frames: list[tuple[bytes, list[bytes]]] = []
+    data, at = path.read_bytes(), len(_SIGNATURE)
+    while (kind := data[at + 4 : at + 8]) not in (b"IEND", b""):
+        end = at + 8 + int.from_bytes(data[at : at + 4])
+        if kind == b"fcTL":
+            frames.append((data[at + 12 : end], []))
+        elif frames and kind in (b"IDAT", b"fdAT"):
+            frames[-1][1].append(data[at + (8 if kind == b"IDAT" else 12) : end])
+        at = end + 4
+    for control, pieces in frames:
+        left, top, _, _, disposal, blends = struct.unpack(">2I2H2B", control[8:])
+        still = io.BytesIO()
+        still.write(_SIGNATURE)
+        _put(still, b"IHDR", control[:8] + chunks[b"IHDR"][8:])
+        for name in (name for name in (b"PLTE", b"tRNS") if name in chunks):
+            _put(still, name, chunks[name])
+        _put(still, b"IDAT", b"".join(pieces))
+        _put(still, b"IEND", b"")
+        pixels = np.atleast_3d(imagecodecs.png_decode(still.getvalue()))
+        yield Patch(pixels, left, top, _DISPOSALS[disposal], bool(blends) and pixels.shape[-1] in (2, 4))
+
+
 def open_source(path: Path, options: ReadOptions) -> Source:
     chunks, durations = _read_chunks(path)
     width, height, depth, kind = struct.unpack(">IIBB", chunks[b"IHDR"][:10])
     frames, loop = struct.unpack(">II", chunks[b"acTL"]) if b"acTL" in chunks else (1, None)
-    indexed = kind == _PALETTE and options.indices
+    is_gray = kind == _PALETTE and not options.expand and frames == 1 and is_gray_ramp(_palette(chunks))
+    indexed = kind == _PALETTE and (options.indices or is_gray)
     channels = 1 if indexed else _CHANNELS[kind] + (b"tRNS" in chunks and kind in (0, 2, _PALETTE))
-    meta = Metadata(
+    meta = Description(
         icc=_profile(chunks[b"iCCP"]) if b"iCCP" in chunks else None,
         colour_chunks=tuple((name, chunks[name]) for name in _COLOUR_CHUNKS if name in chunks),
-        palette=_palette(chunks) if indexed else None,
+        palette=_palette(chunks) if indexed and not is_gray else None,
+        is_expanded=kind == _PALETTE and not indexed,
         resolution=_resolution(chunks[b"pHYs"]) if b"pHYs" in chunks else None,
         durations=tuple(durations),
         loop=loop,
@@ -98,18 +127,22 @@ def open_source(path: Path, options: ReadOptions) -> Source:
     header = picture_header(frames, height, width, channels, "uint16" if depth == 16 else "uint8", meta)
 
     def decode() -> Array:
-        if indexed or (b"acTL" in chunks and depth < 16):
+        if indexed:
             from . import pillow
 
-            return pillow.decode_frames(path, header)
-        decoder: Any = imagecodecs.apng_decode if b"acTL" in chunks else imagecodecs.png_decode
-        return np.asarray(decoder(path.read_bytes()))
+            return pillow.decode_frames(path, header, "P")
+        if b"acTL" not in chunks:
+            return np.asarray(imagecodecs.png_decode(path.read_bytes()))
+        values = np.empty((frames, height, width, channels), header.dtype)
+        for frame, shown in zip(values, composited(_patches(path, chunks), np.zeros_like(values[0])), strict=True):
+            frame[...] = shown
+        return values.reshape(header.shape)
 
     return upright(Decoded(header, "PNG", decode), _orientation(path, chunks))
 
 
 def sink_for(kind: Format, header: Header, options: WriteOptions) -> Sink:
-    return picture_sink(kind, header, partial(_write, header.meta))
+    return picture_sink(kind, header, partial(_write, header.meta), {Part.PALETTE, Part.PROFILE, Part.PIXEL_SIZE})
 
 
 def _put(file: IO[bytes], kind: bytes, data: bytes) -> None:
@@ -126,7 +159,7 @@ def _compress(frame: Array) -> bytes:
     return bytes(imagecodecs.deflate_encode(filtered, level=1))
 
 
-def _describe(frames: Array, meta: Metadata) -> Iterator[tuple[bytes, bytes]]:
+def _describe(frames: Array, meta: Description) -> Iterator[tuple[bytes, bytes]]:
     count, height, width, channels = frames.shape
     palette = palette_for(frames, meta)
     kind = _PALETTE if palette is not None else {1: 0, 2: 4, 3: 2, 4: 6}[channels]
@@ -147,7 +180,7 @@ def _describe(frames: Array, meta: Metadata) -> Iterator[tuple[bytes, bytes]]:
         yield b"acTL", struct.pack(">II", count, meta.loop or 0)
 
 
-def _write(meta: Metadata, path: Path, frames: Array) -> None:
+def _write(meta: Description, path: Path, frames: Array) -> None:
     durations = meta.durations if len(meta.durations) == len(frames) else (100,) * len(frames)
     sequence = (struct.pack(">I", number) for number in range(2**31))
     with path.open("wb") as file:

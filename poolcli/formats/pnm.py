@@ -8,7 +8,7 @@ import numpy as np
 
 from ..geometry.errors import PoolError
 from .catalog import Format
-from .metadata import Metadata
+from .description import Description, Part
 from .model import Array, Header
 from .pictures import picture_header, picture_sink
 from .protocol import ReadOptions, Sink, Source, WriteOptions, one_file
@@ -31,7 +31,14 @@ def open_source(path: Path, options: ReadOptions) -> Source:
     if not 0 < maxval < 65536:
         raise damaged("PGM/PPM", f"its maxval is {maxval}")
     dtype = np.dtype("u1" if maxval < 256 else ">u2")
-    header = picture_header(1, height, width, 3 if kind in (3, 6) else 1, dtype.name, Metadata(maxval=maxval))
+    header = picture_header(
+        1,
+        height,
+        width,
+        3 if kind in (3, 6) else 1,
+        dtype.name,
+        Description(white=None if maxval in (255, 65535) else maxval),
+    )
     if kind < 5:
         return Decoded(header, "PGM/PPM", lambda: _decode(path.read_bytes()[match.end() :], kind, header))
     array = RawArray(path, match.end(), header.shape, dtype)
@@ -55,19 +62,19 @@ def _decode(data: bytes, kind: int, header: Header) -> Array:
     else:
         words = re.findall(rb"\S" if kind == 1 else rb"\S+", re.sub(rb"#[^\r\n]*", b"", data))
         values = np.array(list(map(int, words))).reshape(header.shape)
-    if values.min() < 0 or values.max() > (1 if kind in (1, 4) else header.meta.maxval or 0):
+    if values.min() < 0 or values.max() > (1 if kind in (1, 4) else header.meta.white or np.iinfo(header.dtype).max):
         raise damaged("PGM/PPM", "a sample is out of range")
     return ((1 - values) * 255 if kind in (1, 4) else values).astype(header.dtype)
 
 
 def sink_for(kind: Format, header: Header, options: WriteOptions) -> Sink:
-    return picture_sink(kind, header, partial(_write, header))
+    return picture_sink(kind, header, partial(_write, header), {Part.WHITE})
 
 
 def _write(header: Header, path: Path, frames: Array) -> None:
     (picture,) = frames
     height, width, channels = picture.shape
-    maxval = header.meta.maxval or 0
+    maxval = header.meta.white or 0
     if picture.max() > maxval or (maxval > 255) != (picture.itemsize > 1) or not maxval:
         maxval = np.iinfo(picture.dtype).max
     with path.open("wb") as file:

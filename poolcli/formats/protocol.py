@@ -7,6 +7,7 @@ from typing import NamedTuple, Protocol
 
 from ..geometry.tiles import Region
 from .catalog import Format
+from .description import Part
 from .model import Array, Header
 
 UNLIMITED = 2**62
@@ -16,11 +17,14 @@ class ReadOptions(NamedTuple):
     key: str | None = None
     indices: bool = False  # Give a palette's indices, and not its colours.
     budget: int = UNLIMITED
+    expand: bool = False  # Give what a viewer shows, even where the file means its stored values.
+    lists: bool = False  # Find the levels and members too, even if that takes time.
 
 
 class WriteOptions(NamedTuple):
     quality: int | None = None
     budget: int = UNLIMITED
+    sidecars: bool = True  # Whether files may be written beside the result.
 
 
 class Survey(NamedTuple):
@@ -28,6 +32,7 @@ class Survey(NamedTuple):
 
     files: Sequence[Path]  # All that reading it opens. A folder stands for everything in it.
     lossless: str | None = None  # A format that holds its results exactly, if the content tells better than the row.
+    image: Path | None = None  # The same for all files that hold parts of one image.
 
 
 class Readable(Protocol):
@@ -42,6 +47,9 @@ class Source(ABC):
     chunks: tuple[int, ...] | None = None
     # How much is decoded for even the smallest read.
     least_bytes: int = 0
+    # What else the file holds: the shapes of its smaller levels, and what --key can pick.
+    levels: Sequence[tuple[int, ...]] = ()
+    members: Sequence[str] = ()
 
     @abstractmethod
     def read(self, region: Region) -> Array: ...
@@ -56,7 +64,9 @@ class Canvas(Protocol):
 class Sink(ABC):
     """A result that its format has accepted. Nothing is allocated or written before `open`."""
 
+    keeps: frozenset[Part]  # What the file will hold of a description.
     notes: tuple[str, ...] = ()
+    stored: Header | None = None  # The array in the file, if the sink moves the result's axes.
     held_bytes: int = 0  # The memory that it takes beside the regions.
     disk_bytes: int  # The least room that it can need on the disk.
     blocks: tuple[int, ...] | None = None  # Blocks of the result that only one writer may touch.

@@ -1,7 +1,7 @@
 """What readers share: files that are decoded whole, and the errors of a bad one."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 import numpy as np
@@ -51,6 +51,34 @@ class Reshaped(Source):
         return self._stored.read(wanted).reshape(shape_of(region))
 
 
+class Transposed(Source):
+    def __init__(self, stored: Source, order: tuple[int, ...]) -> None:
+        self._stored, self._order, self.least_bytes = stored, order, stored.least_bytes
+        header = stored.header
+        self.header = Header(tuple(header.shape[axis] for axis in order), header.dtype, meta=header.meta)
+        self.chunks = stored.chunks and tuple(stored.chunks[axis] for axis in order)
+
+    def read(self, region: Region) -> Array:
+        return self._stored.read(tuple(region[axis] for axis in np.argsort(self._order))).transpose(self._order)
+
+
+class Converted(Source):
+    """A source whose values pass through a function that keeps their shape and dtype."""
+
+    def __init__(self, stored: Source, convert: Callable[[Array], Array]) -> None:
+        self.header, self.chunks, self.least_bytes = stored.header, stored.chunks, stored.least_bytes
+        self._stored, self._convert = stored, convert
+
+    def read(self, region: Region) -> Array:
+        return self._convert(self._stored.read(region))
+
+
+class SeveralMembers(PoolError):
+    """A container holds several arrays, and none was named."""
+
+    members: Sequence[str] = ()
+
+
 def damaged(kind: str, detail: object) -> PoolError:
     return PoolError(f"the {kind} file is truncated or damaged: {detail}", "copy, download or export it again")
 
@@ -74,5 +102,9 @@ def choose_member(kind: str, members: list[str], key: str | None) -> str:
         return key or members[0]
     if not members:
         raise PoolError(f"the {kind} holds no array")
-    cause = f"holds {len(members)} arrays" if key is None else f"has no array named {key!r}"
-    raise PoolError(f"the {kind} {cause}", f"choose one with --key: {some_of(members, 20)}")
+    way_out = f"choose one with --key: {some_of(members, 20)}"
+    if key is not None:
+        raise PoolError(f"the {kind} has no array named {key!r}", way_out)
+    error = SeveralMembers(f"the {kind} holds {len(members)} arrays", way_out)
+    error.members = members
+    raise error

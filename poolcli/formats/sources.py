@@ -4,8 +4,9 @@ import re
 from pathlib import Path
 
 from ..geometry.errors import PoolError
-from .catalog import CSV, FORMATS, NPY, ZARR, Format, Holds, by_suffix, is_store
-from .protocol import ReadOptions, Source
+from . import sidecars
+from .catalog import CSV, FORMATS, NPY, ROWS, ZARR, Format, Holds, by_suffix, is_store
+from .protocol import ReadOptions, Source, Survey
 from .reading import decoding
 
 _NOT_READ = {
@@ -16,6 +17,7 @@ _NOT_READ = {
     rb"\x80[\x02-\x05]": ("a pickle, which is never loaded", ".npy"),
     rb"\x1f\x8b": ("gzip", "its unpacked form"),
     rb"P[7Ff]\s": ("PAM or PFM", "PNG or TIFF"),
+    rb".{0,400}<OME[ >]": ("an OME companion", "one of the TIFF files that it lists"),
     rb"%PDF": ("PDF", "PNG or TIFF"),
 }
 
@@ -30,12 +32,12 @@ def detect(path: Path) -> Format:
         start = file.read(512)
     if not start:
         raise PoolError("the file is empty (0 bytes)", "copy, download or export it again")
-    for kind in FORMATS.values():
+    for kind in ROWS:
         if kind.signature and re.match(kind.signature, start, re.DOTALL):
             return kind
     for signature, (name, instead) in _NOT_READ.items():
         if re.match(signature, start, re.DOTALL):
-            raise PoolError(f"unsupported format: the file is {name}", f"convert it to {instead} first")
+            raise PoolError(f"unsupported format: the file is {name}", f"give poolcli {instead} instead")
     claimed = by_suffix(path)
     return claimed if claimed and claimed.holds is Holds.MATRIX else CSV
 
@@ -44,25 +46,22 @@ def open_source(path: Path, options: ReadOptions) -> Source:
     """Read a file's header. Its values are read when they are asked for."""
     kind = detect(path)
     with decoding(kind.title):
-        return kind.codec().open_source(path, options)
+        source = kind.codec().open_source(path, options)
+        if kind.holds is Holds.PIXELS:
+            source = sidecars.with_metadata(source, path)
+        return sidecars.with_mask_and_world_file(source, path) if kind.sidecars else source
 
 
-def survey(path: Path, options: ReadOptions) -> tuple[list[Path], Format]:
-    """All the files that reading an input opens, and the format that its result takes in a folder."""
-    kind, files, lossless = by_suffix(path), [path], None
+def survey(path: Path, options: ReadOptions) -> tuple[Survey, Format]:
+    """What a batch must know of an input, and the format that its result takes in a folder."""
+    kind, found = by_suffix(path), Survey([path])
     try:
-        found = detect(path)
-        kind = kind or found
-        with decoding(found.title):
-            surveyed = found.codec().survey(path, options)
-        files, lossless = list(surveyed.files), surveyed.lossless
+        real = detect(path)
+        kind = kind if kind and real.is_written else real
+        with decoding(real.title):
+            found = real.codec().survey(path, options)
+        if real.sidecars:
+            found = found._replace(files=[*found.files, *sidecars.files_of(path)])
     except (PoolError, OSError):  # Opening the input will report what is wrong with it.
         kind = kind or NPY
-    return files, FORMATS[lossless or kind.stand_in] if kind.stand_in else kind
-
-
-def world_file_notes(path: Path) -> tuple[str, ...]:
-    """A georeference in a file beside the picture does not reach the result."""
-    suffix = path.suffix[1:]
-    beside = [path.with_suffix(f".{name}") for name in (f"{suffix[0]}{suffix[-1]}w", "wld")] if suffix else []
-    return tuple(f"{other.name} is not carried over; a GeoTIFF's own tags are" for other in beside if other.is_file())
+    return found, FORMATS[found.lossless or kind.stand_in] if kind.stand_in else kind

@@ -4,33 +4,52 @@ import json
 import os
 import re
 from pathlib import Path
+from typing import Any
 
+# An attribute of the groups that poolcli writes with several arrays. It lists them.
+OWN_ARRAYS = "poolcli_arrays"
 _METADATA = ("zarr.json", ".zarray", ".zgroup", ".zattrs", ".zmetadata")
+
+
+def _document(path: Path) -> Any:
+    try:
+        document = json.loads(path.read_bytes())
+    except (OSError, ValueError):
+        return {}
+    return document if isinstance(document, dict) else {}
 
 
 def _rank(folder: Path) -> int | None:
     """The number of axes of the array in a folder, or None if it is no array."""
-    for name in ("zarr.json", ".zarray"):
-        try:
-            return len(json.loads((folder / name).read_bytes())["shape"])
-        except (OSError, ValueError, KeyError, TypeError):
-            continue
-    return None
+    shape = _document(folder / "zarr.json").get("shape", _document(folder / ".zarray").get("shape"))
+    return len(shape) if isinstance(shape, list) else None
+
+
+def _own_arrays(store: Path) -> list[Path]:
+    if _rank(store) is not None:
+        return [store]
+    attributes = _document(store / "zarr.json").get("attributes") or _document(store / ".zattrs")
+    listed = attributes.get(OWN_ARRAYS) if isinstance(attributes, dict) else None
+    return [store / str(name) for name in listed] if isinstance(listed, list) else [store / "0"]
 
 
 def stranger_in(store: Path) -> Path | None:
-    """A file that is not part of the store's one array, if there is any. Replacing the store would lose it."""
-    array = store if _rank(store) is not None else store / "0"
-    rank = _rank(array)
-    chunk = re.compile(rf"(c[./])?\d+([./]\d+){{{max((rank or 0) - 1, 0)}}}|c")
+    """A file that is no part of one result, if there is any. Replacing the store would lose it."""
+    chunks = {
+        array: re.compile(rf"(c[./])?\d+([./]\d+){{{max(rank - 1, 0)}}}|c")
+        for array in _own_arrays(store)
+        if (rank := _rank(array)) is not None
+    }
+    described = {folder for array in chunks for folder in (array, *array.parents)}
     for folder, subfolders, names in os.walk(store, onerror=_raise):
-        for path in (Path(folder, name) for name in subfolders + names):
+        here = Path(folder)
+        array = next((above for above in (here, *here.parents) if above in chunks), None)
+        for path in (here / name for name in subfolders + names):
             if path.is_symlink():
                 return path
-        for path in (Path(folder, name) for name in names):
-            describes = path.name in _METADATA and path.parent in (store, array)
-            holds = array in path.parents and chunk.fullmatch(path.relative_to(array).as_posix())
-            if rank is None or not (describes or holds):
+        for path in (here / name for name in names):
+            is_chunk = array is not None and chunks[array].fullmatch(path.relative_to(array).as_posix())
+            if not (is_chunk or (path.name in _METADATA and here in described)):
                 return path
     return None
 

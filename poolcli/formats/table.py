@@ -15,7 +15,10 @@ _NUMBER = re.compile(
 # One mark and three digits after it: a decimal, or thousands.
 _EITHER_WAY = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 # Not a column named "#", and not a spreadsheet's #N/A or #DIV/0!.
-_COMMENT = re.compile(r"\s*#(?![,;|]|\t\S|N/A|NV\b|[A-Z/0]+[!?])")
+_COMMENT = re.compile(r"\s*#(?![,;|]|\t\S|N/A|N[ADV]\b|#*[,;|\t]|[A-Z/0_]+[!?])")
+_MISSING = re.compile(
+    r"(?i:n/?a|n\.a\.|<na>|null|none|missing)|#(N/A|N[ADV]|[A-Z/0_]+[!?]|#+)|Err:\d+|[-?.\u2013\u2014]|--|-?1\.#(QNAN|IND)0*"
+)
 _SAMPLED_LINES = 200
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 
@@ -30,6 +33,7 @@ class Table(NamedTuple):
 
     rows: list[Row]
     separator: str
+    gaps: Sequence[int] = ()  # The lines that have cells, all of them empty.
 
     def numbers(self, rows: Sequence[Row]) -> list[list[int | float]]:
         """The cells of these rows as numbers, all read with one decimal mark."""
@@ -72,6 +76,11 @@ def is_number(cell: str) -> bool:
     return bool(_NUMBER.fullmatch(cell))
 
 
+def is_missing(cell: str) -> bool:
+    """Whether a cell is a word for no value, or a spreadsheet's error."""
+    return bool(_MISSING.fullmatch(cell))
+
+
 def decode(data: bytes) -> str:
     from charset_normalizer import from_bytes
 
@@ -109,15 +118,17 @@ def parse(text: str) -> Table:
     if separator == " ":
         lines = [line.replace("\t", " ").strip() for line in lines]
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    rows = []
+    rows, gaps = [], []
     try:
         for raw in reader:
             cells = [cell.strip() for cell in raw]
             if any(cells):
                 rows.append(Row(reader.line_num, cells))
+            elif lines[reader.line_num - 1].strip(" \n"):
+                gaps.append(reader.line_num)
     except csv.Error as error:
         raise PoolError(f"line {reader.line_num} cannot be read as a table: {error}") from None
-    return Table(rows, separator)
+    return Table(rows, separator, gaps)
 
 
 def _uncommented(line: str) -> str:

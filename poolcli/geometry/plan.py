@@ -23,6 +23,7 @@ class Traits(NamedTuple):
     colour: bool = False  # The channels together make one colour.
     alpha: bool = False  # The last channel is an unassociated alpha that should weight the others.
     nodata: float | None = None
+    mask: str | None = None  # What marks missing cells beside a value: "mask" or "alpha".
 
 
 class Quantization(NamedTuple):
@@ -50,6 +51,7 @@ class Plan:
     skip_nan: bool = False
     floor: str | None = None  # See Offer.floor.
     nodata: float | None = None
+    mask: str | None = None  # If there is one, the cells come as masked arrays.
     rounding: str = "even"
     quantization: Quantization | None = None
     index_weights: tuple[int, ...] | None = None  # An index is the dot product of these and a position.
@@ -156,6 +158,8 @@ class Plan:
             rules["nan"] = "ignore" if self.skip_nan else "propagate"
         if self.nodata is not None:
             rules["nodata"] = self.nodata
+        if self.mask:
+            rules["mask"] = self.mask
         if self.joint and self.op.channels is Channels.BY_ALPHA:
             rules["alpha"] = "weight"
         elif self.settings.alpha:

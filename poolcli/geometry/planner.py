@@ -8,11 +8,11 @@ from typing import TypeVar
 from . import dtypes, support
 from . import layout as layouts
 from .dialects import Dialect
-from .errors import PoolError, counted
+from .errors import PoolError, counted, listed
 from .notation import Shape, show_shape
-from .operations import Channels, Zeros
+from .operations import Channels, Scale, Zeros
 from .plan import Plan, Quantization, Traits
-from .settings import Settings
+from .settings import Settings, SharedSettings
 from .windows import Windows
 
 T = TypeVar("T")
@@ -151,6 +151,10 @@ def _with_rules(plan: Plan, traits: Traits) -> Plan:
     dialect, offer = settings.dialect, settings.dialect.offers[plan.op]
     pad_mode = settings.pad_mode or offer.pad_mode or ("zero" if isinstance(settings.padding, tuple) else "ignore")
     nodata, notes = resolve_nodata(settings.nodata, settings.like, plan.dtype, traits)
+    traits, mask_notes = resolve_mask(settings, traits)
+    notes += mask_notes + _total_notes(plan)
+    if traits.alpha and traits.mask and layouts.channel_axis(plan.layout) in plan.pooled:
+        notes += ("the last band is alpha, and is pooled with the others",)
     if nodata == (settings.zero_point or 0) and plan.op.zeros is not Zeros.DILUTE:
         pad_mode = "ignore"  # The padding would hold the very value that is left out.
     if settings.kernel and not settings.stride and any(w.stride != w.kernel for w in plan.pooled_windows):
@@ -163,6 +167,7 @@ def _with_rules(plan: Plan, traits: Traits) -> Plan:
         skip_nan=dtypes.is_float(plan.dtype) and (settings.nan == "ignore" or offer.skips_nan or nodata != nodata),
         floor=offer.floor,
         nodata=nodata,
+        mask=traits.mask,
         rounding=settings.round or ("even" if settings.quantized else offer.rounding),
         quantization=_quantization(plan, settings),
         index_weights=_index_weights(plan, dialect) if settings.indices else None,
@@ -188,6 +193,32 @@ def resolve_nodata(
         return None, ()
     low, high = dtypes.INTEGER_RANGES[dtype]
     raise PoolError(f"--nodata {value} cannot occur in {dtype} input", f"give a whole number from {low} to {high}")
+
+
+def resolve_mask(settings: SharedSettings, traits: Traits) -> tuple[Traits, tuple[str, ...]]:
+    """The traits without a mask that the call turns off, and any note about it."""
+    is_alpha = traits.mask == "alpha"
+    if not traits.mask or not (
+        settings.like or settings.nodata == "none" or (is_alpha and settings.alpha == "channel")
+    ):
+        return traits, ()
+    notes = (f"{settings.like} knows no {traits.mask}, so masked cells are pooled as values",) if settings.like else ()
+    return traits._replace(mask=None, alpha=traits.alpha and not is_alpha), notes
+
+
+def _total_notes(plan: Plan) -> tuple[str, ...]:
+    """A sum is expected to keep the total of its input."""
+    if plan.op.scale is not Scale.SUMMED:
+        return ()
+    windows = {plan.layout[axis]: plan.windows[axis] for axis in plan.pooled}
+    if dropped := [f"{counted(w.dropped, 'cell')} of {name}" for name, w in windows.items() if w.dropped]:
+        return (f"the sums leave out the last {listed(dropped, 'and')}, so the total is not kept; --ceil keeps them",)
+    if uneven := [name for name, w in windows.items() if w.adaptive]:
+        return (
+            f"the windows overlap on {listed(uneven, 'and')}, so the sums count some cells twice; "
+            "a --size that divides the input keeps the total",
+        )
+    return ()
 
 
 def _quantization(plan: Plan, settings: Settings) -> Quantization | None:

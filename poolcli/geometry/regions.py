@@ -12,12 +12,12 @@ from .facts import RoiFacts
 from .notation import Sizes, integer, positive, sizes
 from .operations import AVG, MAX, OPERATIONS, Operation
 from .plan import Traits
-from .planner import NO_TRAITS, outcome_of, require_axes, require_cells, resolve_nodata, weighs_by_alpha
+from .planner import NO_TRAITS, outcome_of, require_axes, require_cells, resolve_mask, resolve_nodata, weighs_by_alpha
 from .settings import SharedSettings, one_of, parse_fields, setting, switch
 
 METHODS = ("align", "pool")
 REDUCTIONS = (AVG.name, MAX.name)
-BOX_FORMATS = ("xyxy", "xywh", "cxcywh", "yolo")
+BOX_FORMATS = ("xyxy", "xywh", "cxcywh", "yolo", "yolo-polygon")
 
 
 def _reduction(flag: str, value: Any) -> Operation:
@@ -75,6 +75,7 @@ class RoiPlan:
     aligned: bool
     skip_nan: bool
     nodata: float | None
+    mask: str | None
     weighted: bool
     notes: tuple[str, ...]
 
@@ -144,6 +145,8 @@ class RoiPlan:
             rules["round"] = self.settings.round or "even"
         if self.nodata is not None:
             rules["nodata"] = self.nodata
+        if self.mask:
+            rules["mask"] = self.mask
         if self.weighted or self.settings.alpha:
             rules["alpha"] = "weight" if self.weighted else "channel"
         return rules
@@ -160,6 +163,7 @@ def make_roi_plan(settings: RoiSettings, shape: Sequence[int], dtype: str, trait
     require_cells(shape, [axis for axis, name in enumerate(layout) if name != "N"])
     rule = "pool" if settings.method == "pool" else offer.largest if settings.reduce.is_extreme else "mean"
     nodata, notes = resolve_nodata(settings.nodata, settings.like, dtype, traits)
+    traits, mask_notes = resolve_mask(settings, traits)
     return RoiPlan(
         settings,
         layout,
@@ -173,5 +177,6 @@ def make_roi_plan(settings: RoiSettings, shape: Sequence[int], dtype: str, trait
         skip_nan=rule == "pool" and offer.pool_skips_nan,
         nodata=nodata,
         weighted=rule == "mean" and weighs_by_alpha(settings.alpha, settings.like, layout, shape, traits),
-        notes=notes,
+        mask=traits.mask,
+        notes=notes + mask_notes,
     )

@@ -26,19 +26,28 @@ _ALONE = Sharing()
 def plan_tasks(job: Job, inputs: Sequence[Input], extras: Sequence[Output] = ()) -> list[Task]:
     """Whatever could lose a file is refused here, before any work. `extras` are written for the call as a whole."""
     for place in job.destinations:
-        if not place.is_folder and len(inputs) > 1:
+        if not place.is_folder and (count := sum(not item.part_of for item in inputs)) > 1:
             raise UsageError(
-                f"{place.flag} takes one result, but there are {counted(len(inputs), 'input')}",
+                f"{place.flag} takes one result, but there are {counted(count, 'input')}",
                 f"give {place.flag} a folder",
             )
-    tasks = [task if task.input.path.exists() else _missing(task) for task in job.tasks(inputs)]
+    tasks = list(map(_settled_by_input, job.tasks(inputs)))
     written = [(output, task.input.label) for task in tasks if not task.settled for output in task.outputs]
+    written += [
+        (old, owner) for output, owner in written for old in output.sidecars if old.if_exists is IfExists.REPLACE
+    ]
     written += [(output, f"the {output.role.name.lower()}") for output in extras]
     require_safe(written, [*job.reads, *(path for task in tasks for path in task.reads)])
     return [replace(task, settled=Settled(Status.SKIPPED)) if _is_done(task) else task for task in tasks]
 
 
-def _missing(task: Task) -> Task:
+def _settled_by_input(task: Task) -> Task:
+    if task.input.part_of:
+        return replace(
+            task, settled=Settled(Status.SKIPPED, f"it is a part of the image that {task.input.part_of} gives")
+        )
+    if task.input.path.exists():
+        return task
     is_pattern = any(mark in task.input.label for mark in "*?")
     way_out = "no file matches this pattern" if is_pattern else "check the path"
     return replace(task, settled=Settled(Status.FAILED, f"no such file or folder\n{way_out}"))

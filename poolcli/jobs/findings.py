@@ -26,10 +26,12 @@ def _distinct(values: Array) -> Array:
 
 def _labels(values: Array, plan: Plan) -> Array | None:
     if plan.joint_axis is None:
-        found = _distinct(values)
+        found = _distinct(np.ma.compressed(values) if plan.mask else values)
         numbers: Array = found[found == found]
         return numbers
-    planes = np.moveaxis(values, plan.joint_axis, 0)
+    planes = np.moveaxis(np.asarray(values), plan.joint_axis, 0)
+    if plan.mask:
+        planes = planes[:, ~np.ma.getmaskarray(values).all(axis=plan.joint_axis)]
     if values.dtype.kind != "u" or len(planes) * values.itemsize > 8:
         return None
     return _distinct(packed_colours(planes, np.dtype(np.uint32 if len(planes) * values.itemsize <= 4 else np.uint64)))

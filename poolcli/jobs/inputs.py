@@ -28,6 +28,7 @@ class Input(NamedTuple):
     relative: PurePath  # Its place in the tree that an output folder mirrors.
     files: Sequence[Path]  # All that reading it opens. A folder stands for everything in it.
     lossless: Format  # The format of its result in a folder.
+    part_of: str | None = None  # An earlier input that gives the same image, which lies in several files.
 
 
 class _Found(NamedTuple):
@@ -69,10 +70,13 @@ class Selection:
                 self.is_batch = True
                 found += matches
         once = {_absolute(item.path): item for item in found}
-        self.inputs = [
-            Input(path, item.label or str(item.path), item.relative, *survey(path, options))
-            for path, item in once.items()
-        ]
+        images: dict[Path, str] = {}
+        for path, item in once.items():
+            label, (surveyed, lossless) = item.label or str(item.path), survey(path, options)
+            self.inputs.append(
+                Input(path, label, item.relative, surveyed.files, lossless, images.get(surveyed.image or path))
+            )
+            images.setdefault(surveyed.image or path, label)
         self.is_batch |= len(self.inputs) > 1
         return self
 

@@ -12,11 +12,13 @@ from ..geometry.errors import UsageError, suggestion
 from .inputs import Input, resolved
 
 DEFAULT_FOLDER = "pooled"
+_PIPE = Path("-")
 
 
 class Role(Enum):
     RESULT = auto()
     INDICES = auto()
+    SIDECAR = auto()
     REPORT = auto()
     PREVIEW = auto()
 
@@ -36,11 +38,27 @@ class Output(NamedTuple):
 
     @classmethod
     def at(cls, label: Path, kind: Format | None, role: Role, if_exists: IfExists) -> "Output":
-        return cls(resolved(label), label, kind, role, if_exists)
+        return cls(resolved(label), label, kind and kind.named_like(label), role, if_exists)
 
     @property
     def exists(self) -> bool:
         return os.path.lexists(self.path)
+
+    @property
+    def is_piped(self) -> bool:
+        return self.label == _PIPE
+
+    def sidecar(self, ending: str) -> "Output":
+        """A file beside this one that describes it, and so is replaced only together with it."""
+        leave = IfExists.REPLACE if self.if_exists is IfExists.REPLACE and self.exists else IfExists.REFUSE
+        path, label = (name.with_name(name.name + ending) for name in (self.path, self.label))
+        return Output(path, label, None, Role.SIDECAR, leave)
+
+    @property
+    def sidecars(self) -> list["Output"]:
+        """Those that exist."""
+        endings = self.kind.sidecars if self.kind else ()
+        return [self.sidecar(ending) for ending in endings if os.path.lexists(f"{self.path}{ending}")]
 
 
 @dataclass(frozen=True)
@@ -68,9 +86,9 @@ class Destination:
         if kind is None:
             hint = suggestion(label.suffix[1:], tuple(FORMATS))
             raise UsageError(f"{flag} {text} has no suffix that poolcli can write", hint, "for a folder, end it with /")
-        if asked not in (None, kind):
+        if asked and asked.name != kind.name:
             raise UsageError(f"--format {format_name} does not agree with {flag} {text}", "leave --format out")
-        return cls(flag, label, False, kind, role, if_exists)
+        return cls(flag, label, False, asked or kind, role, if_exists)
 
     def kind_for(self, item: Input) -> Format:
         return self.kind or item.lossless
@@ -82,8 +100,13 @@ class Destination:
             return Output.at(self.label, kind, self.role, leave)
         relative = Path(item.relative)
         known = catalog.by_suffix(relative)
-        if known != kind or relative.suffix.lower() == ".pbm":
-            relative = relative.parent / f"{relative.stem if known else relative.name}.{kind.name}"
+        if (
+            not known
+            or known.named_like(relative).suffix != kind.named_like(relative).suffix
+            or relative.suffix.lower() == ".pbm"
+        ):
+            stem = relative.stem if known else relative.name
+            relative = relative.parent / f"{stem.removesuffix('.ome') if kind.is_ome else stem}{kind.suffix}"
         return Output.at(self.label / relative, kind, self.role, self.if_exists)
 
     def numbered_outputs(self, item: Input, count: int) -> list[Output]:
@@ -100,7 +123,7 @@ class Pipe(Destination):
     """Standard output. The result is made as a scratch file, and sent on when it is whole."""
 
     def output_for(self, item: Input) -> Output:
-        return super().output_for(item)._replace(label=Path("-"))
+        return super().output_for(item)._replace(label=_PIPE)
 
     def numbered_outputs(self, item: Input, count: int) -> list[Output]:
         if count > 1:

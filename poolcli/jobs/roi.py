@@ -8,15 +8,16 @@ from pathlib import Path
 from ..engine.roi import check_boxes, pool_boxes
 from ..engine.threads import run_all
 from ..formats.boxes.library import BoxLibrary
-from ..formats.boxes.model import Boxes
+from ..formats.boxes.model import Boxes, BoxOptions
 from ..formats.catalog import Holds
-from ..formats.metadata import UNCHANGED
+from ..formats.description import Part
 from ..formats.model import Array, Header, require_memory
 from ..formats.protocol import Sink
 from ..geometry.errors import PoolError, UsageError, counted, explain_failure
 from ..geometry.layout import channel_axis
 from ..geometry.regions import RoiPlan, RoiSettings, make_roi_plan
 from ..geometry.tiles import whole
+from . import describing
 from .inputs import Input
 from .outputs import Destination
 from .records import BoxRecord, Record, Status
@@ -32,7 +33,7 @@ class RoiJob:
     settings: RoiSettings
     destination: Destination
     boxes: Path | Boxes
-    box_format: str | None
+    options: BoxOptions
     budget: int
     reads: Sequence[Path] = field(default=(), init=False)
 
@@ -41,11 +42,11 @@ class RoiJob:
         return [self.destination]
 
     def tasks(self, inputs: Sequence[Input]) -> list["RoiTask"]:
-        library = BoxLibrary(self.boxes, self.box_format, self.budget, [Path(item.label).absolute() for item in inputs])
+        library = BoxLibrary(self.boxes, self.options, self.budget, [Path(item.label).absolute() for item in inputs])
         tasks = [self._task(item, library, alone=len(inputs) == 1) for item in inputs]
         self.reads = library.files
         if all(task.settled == _UNLISTED for task in tasks):
-            nothing = Settled(Status.FAILED, f"{_UNLISTED.why}\nboxes go to the input whose name has the same stem")
+            nothing = Settled(Status.FAILED, f"{_UNLISTED.why}\n{library.how_boxes_are_matched}")
             return [replace(task, settled=nothing) for task in tasks]
         return tasks
 
@@ -89,11 +90,15 @@ class RoiTask(Task):
         source = context.open(self.input)
         header = source.header
         plan = make_roi_plan(self.settings, header.shape, header.dtype, header.traits)
+        if self.outputs and self.outputs[0].kind and not self.settings.dtype:
+            plan = replace(plan, out_dtype=self.outputs[0].kind.nearest_dtype(plan.out_dtype))
         record.facts, record.box_format = plan.facts(len(boxes)), boxes.format or "xyxy"
-        rows = boxes.placed(plan)
+        rows, notes = boxes.placed(plan, header.meta.spacing)
         check_boxes(plan, rows, lambda box: boxes.entries[box].name)
         record.regions = self._regions(boxes, rows)
-        record.warnings += [*plan.notes, *_warnings(plan, boxes, rows)]
+        record.warnings += [*plan.notes, *notes, *_warnings(plan, boxes, rows)]
+        if header.meta.labels is not None:
+            record.warnings.append("the file's values are labels, which roi mixes or ranks as if they were amounts")
 
         crop_bytes = math.prod(plan.crop_shape) * _BYTES_PER_VALUE
         require_memory("the result of one box", crop_bytes, budget, "use a smaller --size")
@@ -147,7 +152,8 @@ def _warnings(plan: RoiPlan, boxes: Boxes, rows: Array) -> list[str]:
     inverted = (x2 < x1) | (y2 < y1)
     faults = {
         "inverted, with x2 < x1 or y2 < y1; if they hold a width and height, give --box-format xywh": inverted,
-        "wholly outside the input": ~inverted & ((x2 < 0) | (y2 < 0) | (x1 > width) | (y1 > height)),
+        "wholly outside the input; check --spatial-scale, and the order of the columns": ~inverted
+        & ((x2 < 0) | (y2 < 0) | (x1 > width) | (y1 > height)),
     }
     found = [
         f"{counted(int(mask.sum()), 'box is', 'boxes are')} {fault} (first: {boxes.entries[mask.argmax()].name})"
@@ -166,21 +172,27 @@ def _warnings(plan: RoiPlan, boxes: Boxes, rows: Array) -> list[str]:
 
 
 def _headers(header: Header, plan: RoiPlan, rows: Array, one_each: bool) -> list[Header]:
-    meta = header.meta if plan.out_dtype == plan.dtype else header.meta.rescaled()
-    meta = replace(meta.with_nodata(plan.nodata, plan.out_dtype), storage=None)
+    meta = header.meta if plan.rule == "pool" else describing.with_new_values(header.meta)
+    meta = describing.with_missing(
+        describing.in_dtype(meta, plan.dtype, plan.out_dtype), plan.nodata, plan.mask, plan.out_dtype
+    )
+    lost = [Part.COORDINATES.value] if meta.coordinates else []
+    meta = replace(meta, storage=None, axis_names=None, coordinates=(), lost=(*meta.lost, *lost))
     shape, axes = plan.out_shape(len(rows)), plan.out_layout
     if not one_each:
-        meta = replace(meta, spacing={}, geo={}, resolution=None)
+        # Each box has a place and a size of its own.
+        lost = [part.value for part in meta.parts if part in (Part.SPACING, Part.GEOREFERENCE)]
+        meta = replace(meta, spacing={}, georeference=None, resolution=None, lost=(*meta.lost, *lost))
         return [Header(shape, plan.out_dtype, axes, channel_axis(axes), meta)]
     headers = []
     for x1, y1, x2, y2 in (rows[:, 1:] * plan.settings.spatial_scale).tolist():
-        grid = [UNCHANGED] * len(plan.shape)
+        grid = [describing.UNCHANGED] * len(plan.shape)
         for axis, start, end, bins in zip(plan.plane, (y1, x1), (y2, x2), plan.bins, strict=True):
             if plan.rule == "pool":
                 start, end = math.floor(start + 0.5), math.floor(end + 0.5) + 1
             elif not plan.aligned:  # Coordinates then count from the centre of the first pixel.
                 start, end = start + 0.5, end + 0.5
             grid[axis] = max(end - start, 1e-6 if plan.aligned else 1) / bins, start
-        crop_meta = meta.resampled(header.axes or plan.layout, grid)
+        crop_meta = describing.resampled(meta, header.axes or plan.layout, grid, plan.shape)
         headers.append(Header(shape[1:], plan.out_dtype, axes[1:], channel_axis(axes[1:]), crop_meta))
     return headers

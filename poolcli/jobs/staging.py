@@ -83,6 +83,12 @@ class Staging:
     def commit(self) -> None:
         """Rename the files, the first one last: once that exists, they all do."""
         moves = [(staged, output) for staged, output in self._moves if _may_write(staged, output)]
+        beside = [pair for staged, output in moves for pair in _sidecars(staged, output)]
+        for staged, sidecar in beside:
+            if staged.exists():
+                os.replace(staged, sidecar.path)
+            else:
+                sidecar.path.unlink(missing_ok=True)
         for staged, output in reversed(moves):
             if staged.is_dir() and output.path.is_dir():
                 _swap(staged, output.path)
@@ -94,6 +100,16 @@ class Staging:
     def discard(self) -> None:
         for folder, handle in self._folders.values():
             _remove(folder, handle)
+
+
+def _sidecars(staged: Path, output: Output) -> Iterator[tuple[Path, Output]]:
+    """Those that were written with a result, and those of the result that it replaces."""
+    for ending in output.kind.sidecars if output.kind else ():
+        new = staged.with_name(staged.name + ending)
+        if new.exists() or os.path.lexists(f"{output.path}{ending}"):
+            sidecar = output.sidecar(ending)
+            if (new.exists() or sidecar.if_exists is IfExists.REPLACE) and _may_write(new, sidecar):
+                yield new, sidecar
 
 
 def _are_equal(one: Path, other: Path) -> bool:
@@ -112,7 +128,7 @@ def _may_write(staged: Path, output: Output) -> bool:
     if output.if_exists is IfExists.REFUSE:
         if _are_equal(staged, output.path):  # A cluster repeats a task whose worker died just after it.
             return False
-        raise PoolError(f"{output.label} was made by something else during the run", "add --overwrite to replace it")
+        raise PoolError(f"{output.label} was made by something else", "remove it, or write elsewhere")
     require_replaceable(output)
     return True
 

@@ -70,7 +70,7 @@ class Context:
         source = open_source(item.path, options)
         header = source.header
         record.dtype, record.input_shape, record.key = header.dtype, header.shape, options.key
-        record.palette = "index" if header.meta.palette is not None else None
+        record.palette = header.meta.palette_rule
         record.warnings += header.notes
         if source.chunks:
             require_memory("one chunk of this file", source.least_bytes, self.budget)
@@ -80,7 +80,7 @@ class Context:
 
     def sink(self, output: Output, header: Header) -> Sink:
         assert output.kind is not None
-        return sink_for(output.kind, header, self.resources.write)
+        return sink_for(output.kind, header, self.resources.write._replace(sidecars=not output.is_piped))
 
     def accept(self, output: Output, sink: Sink, copies: int = 1) -> None:
         """Check that the disk has room for so many results like this one, and record what they will lack."""
@@ -92,6 +92,11 @@ class Context:
                 "make room, or write elsewhere with -o",
             )
         self.record.warnings += sink.notes
+        if not output.exists:
+            self.record.warnings += [
+                f"{other.label} is left from another file, and GDAL will take it for this one's; remove it"
+                for other in output.sidecars
+            ]
         self.record.quality = self.resources.write.quality
 
     def reserve(self, source: Source, sinks: Sequence[Sink], working: int) -> AbstractContextManager[object]:

@@ -47,6 +47,8 @@ class Tiling:
         cell = 2 * item + math.ceil(
             growth * (2 * np.dtype(plan.out_dtype).itemsize + (16 if plan.index_weights else 0))
         )
+        if plan.mask:
+            cell += 3  # The mask as it is read, and its share of the result's.
         if not plan.op.mergeable:
             cell += item + 10  # Its sorted copy, and its place in that.
         wanted = (CLUSTER_TILE_BYTES if remote else TILE_BYTES) // item
@@ -89,10 +91,12 @@ class TileWork:
             tile = tile.covering() if plan.op.for_labels else tile
             slab = source.read(tile.inputs)
             result = Schedule(plan, tile, threads, reducer).run(slab, lambda part: advance(part * share))
-            census = Census.take(plan, slab, result.values) if plan.op.for_labels else None
-        for canvas, values in zip(self.canvases, result, strict=False):
-            assert values is not None
-            canvas.write(tuple(outputs[axis] for axis in plan.out_order), values.transpose(plan.out_order))
+        values = result.values if result.blank is None else np.ma.MaskedArray(result.values, result.blank)
+        if len(parts) == 1 and plan.op.for_labels:
+            census = Census.take(plan, slab if plan.mask else np.asarray(slab), values)
+        for canvas, array in zip(self.canvases, (values, result.indices), strict=False):
+            assert array is not None
+            canvas.write(tuple(outputs[axis] for axis in plan.out_order), array.transpose(plan.out_order))
         return Findings(census, reducer.hit_nodata)
 
     def run_all(self, source: Source, origin: tuple[Path, ReadOptions], sharing: Sharing) -> list[str]:

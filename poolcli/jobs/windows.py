@@ -7,17 +7,15 @@ from pathlib import Path
 import numpy as np
 
 from ..formats.catalog import Format, Holds
-from ..formats.metadata import Metadata
-from ..formats.model import Header
+from ..formats.description import Description
 from ..formats.protocol import Sink
-from ..formats.sources import world_file_notes
 from ..geometry import dtypes
 from ..geometry.errors import UsageError
-from ..geometry.layout import channel_axis, roles
-from ..geometry.operations import Scale, Widening
+from ..geometry.operations import Widening
 from ..geometry.plan import Plan
 from ..geometry.planner import make_plan
 from ..geometry.settings import Settings
+from .describing import meaning_notes, result_header
 from .inputs import Input
 from .outputs import Destination
 from .records import Record
@@ -66,17 +64,19 @@ class WindowTask(Task):
         record, (values, *indices) = context.record, self.outputs
         source, remote = context.open(self.input), context.sharing.cluster is not None
         header = source.header
-        plan = _for_format(make_plan(self.settings, header.shape, header.dtype, header.traits), values.kind)
+        plan = for_format(make_plan(self.settings, header.shape, header.dtype, header.traits), values.kind)
         record.facts = plan.facts()
-        record.warnings += plan.notes + world_file_notes(self.input.path)
+        record.warnings += [*plan.notes, *meaning_notes(header.meta, plan)]
 
         described = result_header(header, plan)
         sinks = [context.sink(values, described)]
         for output in indices:
             record.indices = str(output.label)
-            sinks.append(context.sink(output, replace(described, dtype="int64", meta=Metadata())))
+            sinks.append(context.sink(output, replace(described, dtype="int64", meta=Description())))
         for output, sink in zip(self.outputs, sinks, strict=True):
             context.accept(output, sink)
+        if stored := sinks[0].stored:
+            record.facts = replace(record.facts, output_layout=stored.axes or "", output_shape=stored.shape)
         tiling = Tiling.choose(
             plan, source, _owned_blocks(plan, sinks), context.budget, context.resources.threads, remote
         )
@@ -100,33 +100,13 @@ def _owned_blocks(plan: Plan, sinks: Sequence[Sink]) -> list[int] | None:
     return np.lcm.reduce(owned)[np.argsort(plan.out_order)].tolist() if owned else None
 
 
-def _for_format(plan: Plan, kind: Format | None) -> Plan:
+def for_format(plan: Plan, kind: Format | None) -> Plan:
     """In a picture, an integer sum takes the narrowest type that could hold it, whatever the data."""
-    is_picture = kind is not None and kind.holds in (Holds.PIXELS, Holds.PLANES)
-    if (
-        plan.op.widening is not Widening.TO_64_BITS
-        or not is_picture
-        or plan.settings.dtype
-        or dtypes.is_float(plan.dtype)
-    ):
+    if kind is None or kind.holds not in (Holds.PIXELS, Holds.PLANES) or plan.settings.dtype:
         return plan
-    zero = plan.quantization.zero_point if plan.quantization else 0
-    low, high = ((edge - zero) * plan.area + zero for edge in dtypes.INTEGER_RANGES[plan.dtype])
-    return replace(plan, out_dtype=dtypes.narrowest(low, high) or plan.out_dtype)
-
-
-def result_header(header: Header, plan: Plan) -> Header:
-    meta = header.meta.resampled(header.axes or plan.layout, [w.grid for w in plan.windows])
-    if plan.op.scale is not Scale.KEPT or plan.settings.divisor or plan.out_dtype != plan.dtype:
-        meta = meta.rescaled()
-    meta = meta.with_nodata(plan.nodata, plan.out_dtype).transposed(plan.out_order)
-    if meta.resolution and [role for role in roles(plan.out_layout) if role in "HW"] != [
-        role for role in roles(plan.layout) if role in "HW"
-    ]:
-        meta = replace(meta, resolution=meta.resolution.swapped())
-    # The file's own names stay, unless --layout gave the plane or the channels another place.
-    own = header.axes and all(
-        (a in "HWYX", a in "CS") == (b in "HWYX", b in "CS") for a, b in zip(header.axes, plan.layout, strict=True)
-    )
-    axes = "".join((header.axes if own and header.axes else plan.layout)[axis] for axis in plan.out_order)
-    return Header(plan.out_shape, plan.out_dtype, axes, channel_axis(axes), meta)
+    dtype = plan.out_dtype
+    if plan.op.widening is Widening.TO_64_BITS and not dtypes.is_float(plan.dtype):
+        zero = plan.quantization.zero_point if plan.quantization else 0
+        low, high = ((edge - zero) * plan.area + zero for edge in dtypes.INTEGER_RANGES[plan.dtype])
+        dtype = dtypes.narrowest(low, high) or dtype
+    return replace(plan, out_dtype=kind.nearest_dtype(dtype))

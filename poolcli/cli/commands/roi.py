@@ -21,7 +21,16 @@ _Box = Annotated[list[str] | None, o.option("--box", metavar="X1,Y1,X2,Y2", text
 _Size = Annotated[str | None, o.option("--size", metavar="SIZE", text="Each result's height and width: 7, or 14x7.")]
 _BoxFormat = Annotated[
     str | None,
-    o.option("--box-format", metavar="NAME", text="xyxy (default), xywh, cxcywh or yolo.", values=BOX_FORMATS),
+    o.option(
+        "--box-format", metavar="NAME", text="xyxy (default), xywh, cxcywh, yolo or yolo-polygon.", values=BOX_FORMATS
+    ),
+]
+_Fractions = Annotated[
+    bool, o.switch("--fractions", text="The coordinates are shares of the input's width and height.")
+]
+_Columns = Annotated[
+    str | None,
+    o.option("--columns", metavar="NAMES", text="Name the columns of a table without a header: label,score,cx,cy,w,h."),
 ]
 _Method = Annotated[
     str | None,
@@ -68,6 +77,8 @@ def roi(
     box: _Box = None,
     size: _Size = None,
     box_format: _BoxFormat = None,
+    fractions: _Fractions = False,
+    columns: _Columns = None,
     output: o.Output = None,
     like: o.Like = None,
     method: _Method = None,
@@ -103,6 +114,7 @@ def roi(
     --report crops.csv ties each result to its box, label and file.
     """
     from ...formats.boxes.library import typed_boxes
+    from ...formats.boxes.model import BoxOptions
     from ...jobs.roi import RoiJob
     from ...jobs.tasks import Resources
     from ..resources import read_options, thread_count, write_options
@@ -126,6 +138,7 @@ def roi(
     if bool(boxes) == bool(box):
         raise UsageError("roi takes its boxes from one of --boxes FILE and --box X1,Y1,X2,Y2")
     box_format = notation.choice("--box-format", box_format, BOX_FORMATS) if box_format else None
+    options = BoxOptions(box_format, fractions, [name.strip() for name in columns.split(",")] if columns else ())
     call = Call(
         inputs=inputs,
         output=output,
@@ -142,8 +155,8 @@ def roi(
     )
     reading = read_options(None, key, palette, max_memory)
     resources = Resources(reading, write_options(quality, reading.budget), thread_count(jobs), dry_run)
-    source = Path(boxes) if boxes else typed_boxes(box or (), box_format)
-    run(call, resources, lambda crops: RoiJob(settings, crops, source, box_format, reading.budget))
+    source = Path(boxes) if boxes else typed_boxes(box or (), options)
+    run(call, resources, lambda crops: RoiJob(settings, crops, source, options, reading.budget))
 
 
 COMMAND = Command(

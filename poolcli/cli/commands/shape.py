@@ -113,6 +113,10 @@ def shape(
         axes=axes,
     )
     subject = _subject(" ".join(dims), settings.op, key, palette)
+    if subject.dtype and not (layers or to or settings.window_values):
+        raise UsageError(
+            "no window is given", "add a kernel (-k 2), --size or --global; poolcli info FILE describes a file"
+        )
     if layers:
         from ...geometry.chain import trace
 

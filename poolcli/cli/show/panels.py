@@ -52,7 +52,7 @@ def take_sample(source: Source, layout: str, side: int, item: int = 0) -> Sample
         ]
         if all(map(len, inside)):
             wanted = (pick[some] - part.start for pick, some, part in zip(picks, inside, piece, strict=True))
-            values[np.ix_(*inside)] = source.read(piece)[np.ix_(*wanted)]
+            values[np.ix_(*inside)] = np.asarray(source.read(piece))[np.ix_(*wanted)]
     rest = [axis for axis in range(len(shape)) if axis not in plane]
     extent = [1, *(shape[axis] for axis in plane)][-2:]
     values = values.transpose(rest + plane).reshape(-1, min(extent[0], side), min(extent[1], side))

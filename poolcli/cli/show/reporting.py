@@ -13,7 +13,7 @@ from ...geometry.errors import counted, some_of
 from ...jobs.inputs import Selection
 from ...jobs.records import Record, Status
 from . import terminal
-from .summary import array_rows, brief, layout_words, setting_rows, window_words
+from .summary import PALETTE_WORDS, array_rows, brief, layout_words, setting_rows, window_words
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -110,6 +110,8 @@ class Reporter:
             terminal.row(title, (f"  {brief(facts)}", "dim"), self._stream)
         else:
             rows = array_rows(facts) + setting_rows(facts)
+            if record.palette:
+                rows.append(("palette", PALETTE_WORDS[record.palette]))
             if record.indices:
                 rows.append(("indices", record.indices))
             terminal.line(*title, stream=self._stream)

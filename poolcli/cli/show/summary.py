@@ -6,6 +6,11 @@ from ...geometry.notation import Shape, show_padding, show_shape
 
 Row = tuple[str, str]
 
+PALETTE_WORDS = {
+    "expand": "its colours are pooled; --palette index pools its indices",
+    "index": "its indices are pooled; --palette expand pools its colours",
+    "display": "it only displays the values, which are pooled as they are stored",
+}
 _LAYOUT_SOURCES = {
     "--layout": "given by --layout",
     "file": "as the file says",

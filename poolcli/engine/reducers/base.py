@@ -13,7 +13,7 @@ from ...geometry.tiles import Region, Tile
 from .. import backend
 from ..arithmetic import convert, fill_value
 from ..buffers import new_array
-from ..cells import as_numbers, working_dtype
+from ..cells import Marking, as_numbers, working_dtype
 from ..taps import Array, DType, Fold, Missing
 
 State = tuple[Array, ...]
@@ -25,13 +25,16 @@ _LONGEST_FLOAT32_CHAIN = 128
 class Result(NamedTuple):
     values: Array
     indices: Array | None = None
+    blank: Array | None = None  # Which windows had no valid cell, if the input has a mask.
 
     @classmethod
     def empty(cls, plan: Plan, shape: tuple[int, ...]) -> "Result":
-        return cls(new_array(shape, plan.out_dtype), np.empty(shape, np.int64) if plan.index_weights else None)
+        indices = np.empty(shape, np.int64) if plan.index_weights else None
+        return cls(new_array(shape, plan.out_dtype), indices, np.zeros(shape, bool) if plan.mask else None)
 
     def part(self, region: Region) -> "Result":
-        return Result(self.values[region], None if self.indices is None else self.indices[region])
+        indices, blank = (None if array is None else array[region] for array in (self.indices, self.blank))
+        return Result(self.values[region], indices, blank)
 
 
 class Reducer(ABC):
@@ -44,10 +47,13 @@ class Reducer(ABC):
         self.plan = plan
         self.kernels = backend.kernels()
         self.dtype = working_dtype(plan.dtype)
-        self.missing = Missing.of(plan.nodata, plan.skip_nan, plan.dtype)
+        self.missing = self._declared = Missing.of(plan.nodata, plan.skip_nan, plan.dtype)
+        self._marking = Marking.of(plan.dtype) if plan.mask else None
+        if self._marking:
+            self.dtype, self.missing = self._marking.dtype, Missing(self._marking.value)
         self.zero = plan.quantization.zero_point if plan.quantization else 0
         self.hit_nodata = False  # Whether a true result came out as the nodata value.
-        self.unconverted = plan.out_dtype == plan.dtype and plan.dtype not in ("bool", "float16")
+        self.unconverted = plan.out_dtype == plan.dtype and plan.dtype not in ("bool", "float16") and not plan.mask
 
     @cached_property
     def is_one_pass(self) -> bool:
@@ -73,7 +79,9 @@ class Reducer(ABC):
 
     def prepare(self, slab: Array) -> Array:
         """The slab as `fold` and `run` take it."""
-        return as_numbers(slab, self.kernels)
+        if self._marking:
+            return self._marking.apply(slab, self.kernels, self._declared)
+        return as_numbers(np.asarray(slab), self.kernels)
 
     def accumulator(self, dtype: DType, bound: float) -> DType:
         """The narrowest type that can sum a window. For integers, `bound` is the largest magnitude of a cell."""
@@ -88,8 +96,9 @@ class Reducer(ABC):
         """How many cells of each window are not missing."""
         return self.kernels.fold(Fold.COUNT, slab, tile, self.accumulator(slab.dtype, 1), missing)
 
-    def deliver(self, values: Array, out: Array, blank: Array | None = None) -> None:
+    def deliver(self, values: Array, result: Result, blank: Array | None = None) -> None:
         """Write values in the result's dtype, and nodata or NaN for the windows that are `blank`."""
+        out, nodata = result.values, self._declared.value
         if blank is not None and not blank.any():
             blank = None
         if blank is not None:
@@ -99,11 +108,13 @@ class Reducer(ABC):
         if not (values.dtype == np.float32 and out.dtype == np.float16 and self.kernels.narrow(values, out)):
             safe = np.can_cast(values.dtype, out.dtype)
             out[...] = values if safe else convert(values, out.dtype, self.plan.rounding)
-        if self.missing.value is not None and self.plan.op.makes_new_values:
-            hits = out == self.missing.value
+        if nodata is not None and self.plan.op.makes_new_values:
+            hits = out == nodata
             self.hit_nodata |= bool((hits if blank is None else hits & ~blank).any())
         if blank is not None:
-            np.copyto(out, fill_value(self.plan.nodata, self.missing.value, out.dtype), where=blank)
+            np.copyto(out, fill_value(self.plan.nodata, nodata, out.dtype, bool(self._marking)), where=blank)
+            if result.blank is not None:
+                result.blank[...] = blank
 
 
 Reducers = dict[Operation, Callable[[Plan], Reducer]]

@@ -54,7 +54,7 @@ class Extreme(Reducer):
             np.maximum(values, np.finfo(self.plan.dtype).min, out=values)
         if self.plan.dtype == "bool" and self.how is Fold.MIN:
             values = np.minimum(values, 1)  # An empty window gave the largest byte.
-        self.deliver(values, out.values, blank)
+        self.deliver(values, out, blank)
 
     @staticmethod
     def touches_padding(tile: Tile) -> Array:

@@ -36,7 +36,7 @@ class Ranking(Reducer):
 
     def finish(self, state: State, tile: Tile, out: Result) -> None:
         values, blank = state
-        self.deliver(values, out.values, blank)
+        self.deliver(values, out, blank)
 
 
 def _unpicked(values: Array, missing: Missing) -> Array:

@@ -79,7 +79,7 @@ class Sum(Reducer):
 
     def finish(self, state: State, tile: Tile, out: Result) -> None:
         totals = state[0] + np.array([self.zero]) if self.zero else state[0]
-        self.deliver(totals, out.values, state[1] == 0 if self.missing else None)
+        self.deliver(totals, out, state[1] == 0 if self.missing else None)
 
 
 class Average(Sum):
@@ -110,7 +110,7 @@ class Average(Sum):
         sums, small = self.accumulator(slab.dtype, bound), bound * self.plan.area < EXACT_IN_FLOAT32
         done = self.kernels.average(slab, tile, self.plan.counted, sums, small, means)
         if done and means is not out:
-            self.deliver(means, out)
+            self.deliver(means, Result(out))
         return done
 
     def divisors(self, tile: Tile, present: Array | None = None) -> Array:
@@ -125,7 +125,7 @@ class Average(Sum):
         present = state[1] if self.missing else None
         divisors = self.divisors(tile, present)
         blank = (divisors if present is None else present) == 0
-        self.deliver(self.quotients(state[0], divisors + (divisors == 0), out.values.dtype), out.values, blank)
+        self.deliver(self.quotients(state[0], divisors + (divisors == 0), out.values.dtype), out, blank)
 
     def quotients(self, totals: Array, divisors: Array, dtype: DType) -> Array:
         """Unrounded for a float result or input; otherwise whole numbers."""
@@ -153,20 +153,22 @@ class AlphaAverage(Average):
 
     def fold(self, slab: Array, tile: Tile) -> State:
         wide = "d" if slab.dtype.kind == "f" else f"{slab.dtype.kind}{2 * slab.itemsize}" if slab.itemsize < 8 else "O"
-        weighted = slab.astype(wide)
+        counts = (self.present(slab, tile, self.missing),) if self.missing else ()
+        weighted = (np.where(self.missing.mask(slab), 0, slab) if self.missing else slab).astype(wide)
         *colours, alpha = np.moveaxis(weighted, self.plan.joint_axis or 0, 0)
         for colour in colours:
             colour *= alpha
-        return (self.total(weighted, tile),)
+        return self.total(weighted, tile), *counts
 
     def finish(self, state: State, tile: Tile, out: Result) -> None:
-        totals, axis = state[0], self.plan.joint_axis or 0
+        totals, axis, present = state[0], self.plan.joint_axis or 0, state[1] if self.missing else None
         divisors = np.empty_like(totals)
         *colours, alpha = np.moveaxis(divisors, axis, 0)
         for colour in colours:
             colour[...] = np.moveaxis(totals, axis, 0)[-1]
-        alpha[...] = np.moveaxis(np.broadcast_to(self.divisors(tile), totals.shape), axis, 0)[-1]
-        self.deliver(self.quotients(totals, divisors + (divisors == 0), out.values.dtype), out.values)
+        alpha[...] = np.moveaxis(np.broadcast_to(self.divisors(tile, present), totals.shape), axis, 0)[-1]
+        means = self.quotients(totals, divisors + (divisors == 0), out.values.dtype)
+        self.deliver(means, out, None if present is None else present == 0)
 
 
 def _average(plan: Plan) -> Reducer:

@@ -3,26 +3,50 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from ...geometry.errors import PoolError
+from ...geometry.errors import PoolError, UsageError, listed
+from .. import units
 from ..model import Array
 from ..table import Row, Table, counts_up, is_number
-from .model import Boxes, Entry, from_array
+from .model import NAME_COLUMNS, Boxes, BoxOptions, Entry, Measure, turn_refusal
+from .rows import YOLO_FORMATS, from_array, from_yolo
 
-# The ways to name four coordinates, the surest first. A name's spellings are separated by bars.
-_SCHEMES = (
-    ("xyxy", "xmin|minx|left|x1|xtl", "ymin|miny|top|y1|ytl", "xmax|maxx|right|x2|xbr", "ymax|maxy|bottom|y2|ybr"),
-    ("xyxy", "x0", "y0", "x1", "y1"),
-    ("cxcywh", "cx|xc|xcenter|centerx|xcentre|centrex", "cy|yc|ycenter|centery|ycentre|centrey", "w|width", "h|height"),
-    ("xywh", "xmin|minx|left|x1|x0|bx", "ymin|miny|top|y1|y0|by", "w|width", "h|height"),
-    ("xywh", "x", "y", "w|width", "h|height"),
+
+class _Scheme(NamedTuple):
+    """One way to name four coordinates. A name's spellings are separated by bars."""
+
+    names: tuple[str, str, str, str]
+    formats: tuple[str, ...]  # What the columns can mean. The first holds unless --box-format picks another.
+
+
+_SIZE = ("w|width", "h|height")
+_IMAGEJ = _Scheme(("bx", "by", *_SIZE), ("xywh",))
+_SCHEMES = (  # The surest first.
+    _Scheme(
+        ("xmin|minx|left|x1|xtl", "ymin|miny|top|y1|ytl", "xmax|maxx|right|x2|xbr", "ymax|maxy|bottom|y2|ybr"),
+        ("xyxy",),
+    ),
+    _Scheme(("x0", "y0", "x1", "y1"), ("xyxy",)),
+    _Scheme(
+        ("cx|xc|xcenter|centerx|xcentre|centrex", "cy|yc|ycenter|centery|ycentre|centrey", *_SIZE), ("cxcywh", "yolo")
+    ),
+    _Scheme(("xmin|minx|left|x1|x0", "ymin|miny|top|y1|y0", *_SIZE), ("xywh",)),
+    _IMAGEJ,
+    _Scheme(("x", "y", *_SIZE), ("xywh", "cxcywh", "yolo")),
 )
+_PREFIXES = ("bbox", "box", "bb", "")
 _ITEM = "batchindex|batchidx|batch|batchid|item"
 _LABEL = "label|labelname|class|classname|category|categoryname|name|classid|categoryid|cls"
 _FILE = "filename|file|imagename|image|imagepath|filepath|path|img|imageid"
 _ID = "id|annotationid"
+_FRAME = "frame|frameid|frameindex|frameidx|framenumber|framenum|frameno"
+_SLICE = "slice|sliceindex|z|zmin|z1|zindex|plane|page|t|timepoint"
+ANGLE_NAMES = ("angle", "rotation", "rot", "theta", "angledeg", "anglerad", "rotationdeg", "rotationangle")
+_PER_CENT = ("%", "percent", "per cent", "pct")
+_FRACTIONS = ("fraction", "fractions", "normalized", "normalised", "norm", "relative", "rel", "0-1")
 
 
 def _simplified(name: str) -> str:
@@ -39,45 +63,80 @@ def _column(names: list[str], spellings: str, prefixes: Sequence[str] = ("",)) -
     return None
 
 
-def _scheme(heading: Sequence[str]) -> tuple[int, list[int]] | None:
+def _scheme(heading: Sequence[str]) -> tuple[_Scheme, list[int]] | None:
     """Which scheme a header follows, and its four columns."""
     names = list(map(_simplified, heading))
-    for number, (_, *wanted) in enumerate(_SCHEMES):
-        columns = [i for spellings in wanted if (i := _column(names, spellings, ("bbox", "box", ""))) is not None]
+    for scheme in _SCHEMES:
+        columns = [i for spellings in scheme.names if (i := _column(names, spellings, _PREFIXES)) is not None]
         if len(columns) == 4:
-            return number, columns
+            return scheme, columns
     return None
+
+
+def is_turn(angle: str) -> bool:
+    return is_number(angle.strip()) and float(angle.strip().replace(",", ".").replace("\u2212", "-")) % 360 != 0
 
 
 def _looks_like_file(cell: str) -> bool:
     return bool(re.search(r"\.[A-Za-z]\w{1,4}$", cell))
 
 
-def from_table(table: Table, box_format: str | None) -> Boxes:
+def from_table(table: Table, options: BoxOptions) -> Boxes:
     rows = table.rows
     start = next((i for i, row in enumerate(rows) if sum(map(is_number, row.cells)) >= 3), len(rows))
+    if options.columns:
+        if not (scheme := _scheme(options.columns)):
+            raise UsageError(
+                "--columns does not name the four numbers of a box", "use x1,y1,x2,y2 or x,y,w,h or cx,cy,w,h"
+            )
+        named = [Row(line, cells[: len(options.columns)]) for line, cells in rows[start:]]
+        return _by_name(table, list(options.columns), named, *scheme, options.format)
     for index in reversed(range(min(start + 1, len(rows)))):
         if scheme := _scheme(rows[index].cells):
-            return _by_name(table, rows[index].cells, rows[index + 1 :], *scheme, box_format)
+            return _by_name(table, rows[index].cells, rows[index + 1 :], *scheme, options.format)
+    if any("original_width" in cell for row in rows[:2] for cell in row.cells):
+        raise PoolError("the file is Label Studio's CSV, with JSON in its cells", "export the project as JSON")
     if rows and start == len(rows):
         raise PoolError("the file holds no boxes: no line has four numbers, and no header names x1, y1, x2 and y2")
-    return _by_position(table, rows[start - 1].cells if start else [], rows[start:], box_format)
+    return _by_position(table, rows[start - 1].cells if start else [], rows[start:], options.format)
+
+
+def _unit(heading: Sequence[str], rows: Sequence[Row], columns: Sequence[int]) -> str:
+    """The unit that the header gives the coordinates in brackets, or that a column of units gives them."""
+    said = {next(iter(re.findall(r"[(\[](.*?)[)\]]", heading[i]) or re.findall("%", heading[i])), "") for i in columns}
+    names = list(map(_simplified, heading))
+    if (column := _column(names, "unit|units")) is not None:
+        said |= {row.cells[column] for row in rows}
+    if "originalwidth" in names and {names[i] for i in columns} == {"x", "y", "width", "height"}:
+        said.add("%")  # Label Studio's.
+    if len(found := {unit.strip() for unit in said if not units.is_none(unit)}) > 1:
+        raise PoolError(f"the coordinates are in several units: {listed(sorted(found), 'and')}", "give all in pixels")
+    return found.pop() if found else ""
+
+
+def _in_unit(boxes: Boxes, unit: str) -> Boxes:
+    if unit.lower() in _PER_CENT:
+        return replace(boxes, numbers=boxes.numbers / 100, measure=Measure.FRACTIONS)
+    if unit.lower() in _FRACTIONS:
+        return replace(boxes, measure=Measure.FRACTIONS)
+    if length := units.find(unit, is_time=False):
+        return replace(boxes, measure=length)
+    raise PoolError(f"the coordinates are in the unit {unit!r}, which is not known", "give them in pixels")
+
+
+def _require_upright(heading: Sequence[str], rows: Sequence[Row]) -> None:
+    for column in (i for i, name in enumerate(heading) if _simplified(name) in ANGLE_NAMES):
+        if (turned := next((row for row in rows if is_turn(row.cells[column])), None)) is not None:
+            raise turn_refusal(Entry(turned.line).name, f"the column {heading[column]}", turned.cells[column])
 
 
 def _by_name(
-    table: Table, heading: list[str], rows: list[Row], scheme: int, columns: list[int], given: str | None
+    table: Table, heading: list[str], rows: list[Row], scheme: _Scheme, columns: list[int], given: str | None
 ) -> Boxes:
-    box_format = _SCHEMES[scheme][0]
-    # Plain x and y can be a corner or a centre.
-    allowed = (
-        ("xywh", "cxcywh", "yolo")
-        if scheme == len(_SCHEMES) - 1
-        else ("cxcywh", "yolo")
-        if box_format == "cxcywh"
-        else (box_format,)
-    )
-    if given and given not in allowed:
-        raise PoolError(f"the header names the columns as {box_format}, not as {given}", "leave --box-format out")
+    if given and given not in scheme.formats:
+        raise PoolError(
+            f"the header names the columns as {scheme.formats[0]}, not as {given}", "leave --box-format out"
+        )
     names = list(map(_simplified, heading))
     item, label, file, identifier = (_column(names, spellings) for spellings in (_ITEM, _LABEL, _FILE, _ID))
     rows = [row for row in rows if row.cells != heading]  # Files that were joined repeat their header.
@@ -90,15 +149,28 @@ def _by_name(
     if file is None:
         others = (i for i in range(len(heading)) if rows and all(_looks_like_file(row.cells[i]) for row in rows))
         file = next(others, None)
+    plane = _column(names, f"{_FRAME}|{_SLICE}")
+    if file is None and item is None and plane is not None:
+        is_frame = plane == _column(names, _FRAME)
+        file = plane if is_frame or len({row.cells[plane] for row in rows}) > 1 else None  # Files go by their number.
     files = None if file is None else [row.cells[file] for row in rows]
     if file is not None:  # A name alone lists an image with no boxes.
         rows = [row for row in rows if not row.cells[file] or any(row.cells[i] for i in columns)]
+    measure = Measure.PIXELS if given else Measure.PICTURE_UNIT if scheme is _IMAGEJ else Measure.UNSAID
+    if scheme is not _IMAGEJ:  # Its Angle is that of a fitted ellipse.
+        _require_upright(heading, rows)
     wanted = columns if item is None else [*columns, item]
     numbers = _floats(table, [Row(line, [cells[i] for i in wanted]) for line, cells in rows], len(wanted))
-    entries = [_entry(row, label, identifier, file) for row in rows]
-    return Boxes(
-        numbers[:, :4], None if item is None else numbers[:, 4], given or box_format, entries, not given, files
+    boxes = Boxes(
+        numbers[:, :4],
+        None if item is None else numbers[:, 4],
+        given or scheme.formats[0],
+        [_entry(row, label, identifier, file) for row in rows],
+        Measure.FRACTIONS if given in YOLO_FORMATS else measure,
+        files,
+        None if plane is None or item is not None else heading[plane],
     )
+    return _in_unit(boxes, unit) if (unit := _unit(heading, rows, columns)) else boxes
 
 
 def _entry(row: Row, *columns: int | None) -> Entry:
@@ -119,13 +191,20 @@ def _by_position(table: Table, heading: list[str], rows: list[Row], box_format: 
     elif counts_up(rows[0].cells):
         notes = (f"line {rows[0].line} counts 0, 1, 2...; it is read as a box, so remove it if it is a header",)
     width = max((len(row.cells) for row in rows), default=0)
+    if width > 6 and box_format in YOLO_FORMATS and all(is_number(row.cells[0]) for row in rows):
+        ragged = table.numbers([Row(line, [cell for cell in cells if cell]) for line, cells in rows])
+        return from_yolo([np.array(row, np.float64) for row in ragged], box_format, [Entry(row.line) for row in rows])
+    if width > 6 and len({len(row.cells) for row in rows}) > 1 and not box_format:
+        raise PoolError(
+            "the rows differ in length, as polygons do", f"give --box-format yolo-polygon, or {NAME_COLUMNS}"
+        )
     rows = [Row(line, cells + [""] * (width - len(cells))) for line, cells in rows]
     numeric = [i for i in range(width) if any(is_number(row.cells[i]) for row in rows)]
     texts = [i for i in range(width) if i not in numeric and any(row.cells[i] for row in rows)]
     if len(heading) >= len(numeric) > 3 and all(heading[i : i + 1] != [""] for i in numeric) and not box_format:
         raise PoolError(
             f"the header ({', '.join(heading[:8])}) does not say which columns are the box",
-            "name them x1,y1,x2,y2 or x,y,w,h, or give --box-format to read them in order",
+            f"{NAME_COLUMNS}, or give --box-format to read them in order",
         )
     file = next((i for i in texts if all(_looks_like_file(row.cells[i]) for row in rows)), None)
     label = next((i for i in texts if i != file), None)

@@ -16,17 +16,22 @@ from ..catalog import Holds
 from ..model import require_memory
 from ..protocol import ReadOptions
 from ..sources import detect, open_source
-from .annotations import from_json, from_voc
+from .annotations import from_json, from_numbers, from_voc
 from .columns import from_table
-from .model import Boxes, Entry, from_array
+from .model import Boxes, BoxOptions, Entry, Measure
 from .names import SUFFIXES, Names
+from .rows import YOLO_FORMATS
 
 LARGEST_FILE = 10**9
 _MEMORY_PER_BYTE = 10
 _LARGEST_CLASS_LIST = 1 << 20
 
 
-def read_boxes(path: Path, box_format: str | None, budget: int) -> Boxes:
+def _as_told(boxes: Boxes, options: BoxOptions) -> Boxes:
+    return replace(boxes, measure=Measure.FRACTIONS) if options.fractions else boxes
+
+
+def read_boxes(path: Path, options: BoxOptions, budget: int) -> Boxes:
     """Read one file, whose content tells its kind. An empty one holds no boxes."""
     size = path.stat().st_size
     if size > LARGEST_FILE:
@@ -36,32 +41,32 @@ def read_boxes(path: Path, box_format: str | None, budget: int) -> Boxes:
         source = open_source(path, ReadOptions())
         require_memory("the box array", source.header.nbytes * _MEMORY_PER_BYTE, budget)
         rows = source.read(whole(source.header.shape)) if source.header.shape else np.zeros(1)
-        return from_array(
-            rows, box_format, [Entry(row + 1) for row in range(len(np.atleast_2d(rows)) if rows.size else 0)]
+        return from_numbers(
+            rows, options, [Entry(row + 1) for row in range(len(np.atleast_2d(rows)) if rows.size else 0)]
         )
     text = table.decode(path.read_bytes())
     if re.match(r"\s*<", text):
-        return from_voc(text.lstrip(), box_format)
+        return from_voc(text.lstrip(), options)
     if re.match(r"\s*[\[{]", text) and path.suffix.lower() not in (".csv", ".tsv"):
-        return from_json(text, box_format)
-    return from_table(table.parse(text), box_format)
+        return from_json(text, options)
+    return from_table(table.parse(text), options)
 
 
-def typed_boxes(texts: Sequence[str], box_format: str | None) -> Boxes:
+def typed_boxes(texts: Sequence[str], options: BoxOptions) -> Boxes:
     rows = [
         [float(str(number("--box", word))) for word in re.split(r"\s*,\s*|\s+", text.strip("()[] "))] for text in texts
     ]
     if {len(row) for row in rows} not in ({4}, {5}):
         raise UsageError("each --box takes X1,Y1,X2,Y2", "or each has a batch index before those")
-    boxes = from_array(np.array(rows), box_format, [Entry(row + 1) for row in range(len(rows))])
-    return replace(boxes, may_be_fractions=False)
+    options = options._replace(format=options.format or (None if options.columns else "xyxy"))
+    return from_numbers(np.array(rows), options, [Entry(row + 1) for row in range(len(rows))])
 
 
 class BoxLibrary:
     """The boxes of one call: the same for all inputs, tied to images by name, or a label file for each."""
 
-    def __init__(self, source: Path | Boxes, box_format: str | None, budget: int, inputs: Sequence[Path]) -> None:
-        self._format, self._budget = box_format, budget
+    def __init__(self, source: Path | Boxes, options: BoxOptions, budget: int, inputs: Sequence[Path]) -> None:
+        self._options, self._budget = options, budget
         self._folder = source if isinstance(source, Path) and source.is_dir() else None
         self._boxes: Boxes | None = None
         self._claims: dict[str, PurePath] = {}
@@ -70,11 +75,13 @@ class BoxLibrary:
         if self._folder:
             found = (path for path in self._folder.rglob("*") if path.suffix.lower() in SUFFIXES and path.is_file())
             self.files += sorted(path for path in found if not path.name.startswith("."))
-            self._names = Names((str(path.relative_to(self._folder)) for path in self.files), inputs)
+            self._names = Names(
+                (str(path.relative_to(self._folder)) for path in self.files), inputs, are_label_files=True
+            )
             return
         if isinstance(source, Path):
             self.files.append(source)
-        self._boxes = self._read(source) if isinstance(source, Path) else source
+        self._boxes = self._read(source) if isinstance(source, Path) else _as_told(source, options)
         self._names = Names(self._boxes.files or (), inputs)
         self._rows: dict[str | None, list[int]] = defaultdict(list)
         for row, entry in enumerate(self._boxes.entries):
@@ -82,10 +89,10 @@ class BoxLibrary:
 
     def _read(self, path: Path) -> Boxes:
         try:
-            boxes = read_boxes(path, self._format, self._budget)
+            boxes = _as_told(read_boxes(path, self._options, self._budget), self._options)
         except PoolError as error:
             raise error.about(path) from None
-        if self._format != "yolo":
+        if self._options.format not in YOLO_FORMATS and not self._options.columns:
             return boxes
         names = self._class_names(path.absolute().parent)
         return replace(boxes, entries=[entry._replace(label_name=names.get(entry.label)) for entry in boxes.entries])
@@ -109,7 +116,7 @@ class BoxLibrary:
         if name is None:
             return None
         other = self._claims.setdefault(name, relative)
-        if other.parent != relative.parent:
+        if other.parent != relative.parent or (name.isdigit() and other.stem != relative.stem):
             raise UsageError(
                 f"{other} and {relative} would both get the boxes of {name}",
                 "give boxes that name their folders too, or run each folder apart",
@@ -117,7 +124,14 @@ class BoxLibrary:
         if self._folder:
             return self._read(self._folder / name)
         assert self._boxes is not None
-        return self._boxes.take(self._rows[name])
+        return self._boxes.take(name, self._rows[name])
+
+    @property
+    def how_boxes_are_matched(self) -> str:
+        if self._boxes and self._boxes.plane_column and all(name.isdigit() for name in self._boxes.files or ()):
+            column = self._boxes.plane_column
+            return f"the column {column} ties each box to one frame or slice, so it goes to the file with that number"
+        return "boxes go to the input whose name has the same stem"
 
     def only_image(self) -> Boxes | None:
         """The boxes of a file that lists just one image, with a note that they were drawn on that one."""

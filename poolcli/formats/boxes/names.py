@@ -1,7 +1,8 @@
 """Finding the name by which a box file or a folder of labels lists an input."""
 
+import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from pathlib import PurePath
 from unicodedata import normalize
 
@@ -11,20 +12,24 @@ from ..catalog import by_suffix
 SUFFIXES = (".txt", ".xml", ".json", ".csv", ".tsv", ".npy")  # Of label files.
 
 _MOST_RIVALS = 8
+# A dataset keeps its pictures and their label files in like trees, under these names.
+_ROLE_FOLDERS = ("images", "labels", "jpegimages", "annotations")
 
 _Parts = tuple[str, ...]
 
 
-def _parts(name: str) -> _Parts:
+def _parts(name: str, ignored: Container[str]) -> _Parts:
     """A path as another system may have written it, from its stem outwards."""
     path = PurePath(name.replace("\\", "/"))
     known = by_suffix(path) or path.suffix.lower() in (*SUFFIXES, ".heic", ".jp2")
-    return (path.stem if known else path.name, *reversed(path.parent.parts))
+    return (
+        path.stem if known else path.name,
+        *(part for part in reversed(path.parent.parts) if part.lower() not in ignored),
+    )
 
 
 def _loose(stem: str) -> str:
-    # COCO's results give an image's id, where its file has leading zeros.
-    return stem.lstrip("0") if stem.isdigit() else normalize("NFC", stem).casefold()
+    return normalize("NFC", stem).casefold()
 
 
 class _Tree:
@@ -54,20 +59,27 @@ class _Tree:
 class Names:
     """The name with an input's stem wins, and of several, the one with the most folders in common."""
 
-    def __init__(self, names: Iterable[str], inputs: Iterable[PurePath]) -> None:
+    def __init__(self, names: Iterable[str], inputs: Iterable[PurePath], are_label_files: bool = False) -> None:
         self._exact, self._loose = _Tree(), _Tree()
-        endings = {own[:depth] for own in map(_parts, map(str, inputs)) for depth in range(2, len(own) + 1)}
+        self._ignored = _ROLE_FOLDERS if are_label_files else ()
+        self._numbered: dict[str, str] = {}  # A bare number is an image's id, with which its file's name ends.
+        own_parts = (_parts(str(path), self._ignored) for path in inputs)
+        endings = {own[:depth] for own in own_parts for depth in range(2, len(own) + 1)}
         for name in dict.fromkeys(names):
-            stem, *folders = parts = _parts(name)
+            stem, *folders = parts = _parts(name, self._ignored)
+            if name.isdigit():
+                self._numbered[name.lstrip("0")] = name
             self._exact.add(parts, name, parts in endings)
             self._loose.add((_loose(stem), *folders), name, parts in endings)
 
     def find(self, path: PurePath, relative: PurePath) -> str | None:
         """`path` is absolute, and `relative` is the input's place in the batch."""
-        own, in_subfolder = _parts(str(path)), len(relative.parts) > 1
+        own, in_subfolder = _parts(str(path), self._ignored), len(relative.parts) > 1
         best = self._exact.closest(own, in_subfolder) or self._loose.closest((_loose(own[0]), *own[1:]), in_subfolder)
         if 1 < len(best) <= _MOST_RIVALS:
             best = [name for name in best if name.endswith(path.name)] or best
         if len(best) > 1:
             raise PoolError(f"the boxes could be those of {listed(best[:_MOST_RIVALS])}", "keep only one of them")
+        if not best and (number := re.search(r"\d+$", own[0])):
+            return self._numbered.get(number[0].lstrip("0"))
         return best[0] if best else None

@@ -2,7 +2,8 @@
 
 import logging
 
-from .reading import open_source, survey
+from .reading import open_source
+from .series import survey
 from .writing import sink_for
 
 __all__ = ["open_source", "sink_for", "survey"]

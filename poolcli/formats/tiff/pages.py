@@ -1,12 +1,16 @@
 """One TIFF page, read by strip or tile and turned into plain samples."""
 
+import copy
 import itertools
+from dataclasses import replace
+from enum import Enum, auto
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from tifffile import COMPRESSION, PHOTOMETRIC
 
+from ...geometry.dtypes import holds
 from ...geometry.errors import PoolError
 from ...geometry.tiles import overlap, shape_of, within
 from ..model import Array, require_numbers
@@ -19,6 +23,14 @@ _JPEG_2000_YCBCR = (33003, 33004)
 _AS_STORED = (*_GRAY, PHOTOMETRIC.RGB, PHOTOMETRIC.PALETTE, PHOTOMETRIC.SEPARATED, PHOTOMETRIC.CFA, PHOTOMETRIC.MASK)
 
 
+class Reading(Enum):
+    """What the samples of a page stand for."""
+
+    SHOWN = auto()  # A picture: palettes are expanded, few bits are scaled to 0..255, and white is the largest value.
+    INDEXED = auto()  # Codes with a palette.
+    MEASURED = auto()  # The stored numbers. Any table only displays them.
+
+
 def palette_of(page: Any) -> Array:
     colours = page.colormap.T
     # Some old writers store 8-bit entries in the 16-bit table.
@@ -27,7 +39,7 @@ def palette_of(page: Any) -> Array:
 
 
 class Page:
-    def __init__(self, page: Any, indices: bool, fill: float) -> None:
+    def __init__(self, page: Any, reading: Reading, fill: float) -> None:
         """`fill` is the value of the tiles that a sparse file leaves out."""
         key = self._key = page.keyframe
         if key.dtype is None:
@@ -41,7 +53,7 @@ class Page:
                 "unsupported TIFF compression: JPEG 2000 with samples in YCbCr", "convert the file with vips or GDAL"
             )
         handle = page.parent.filehandle
-        self._path, self._fill = Path(handle.path), fill
+        self._path, self._fill = Path(handle.path), fill if key.dtype.kind == "f" or holds(key.dtype.name, fill) else 0
         self._offsets, self._sizes, self._tables = page.dataoffsets, page.databytecounts, page.jpegtables
         self._decode = key.decode
         self._planes, _, self._height, self._width, self._samples = key.shaped
@@ -51,8 +63,10 @@ class Page:
         if max(ends) > handle.size or min(len(self._offsets), len(self._sizes)) < self._planes * np.prod(self._grid):
             raise damaged("TIFF", "it ends before its pixels do")
         self._raw = None
-        if key.is_final and all(
-            a + n == b for a, n, b in zip(self._offsets, self._sizes, self._offsets[1:], strict=False)
+        if (
+            key.is_final
+            and all(self._offsets)
+            and all(a + n == b for a, n, b in zip(self._offsets, self._sizes, self._offsets[1:], strict=False))
         ):
             shape = (self._planes, self._height, self._width, self._samples)
             self._raw = RawArray(self._path, self._offsets[0], shape, key.dtype.newbyteorder(page.parent.byteorder))
@@ -60,14 +74,26 @@ class Page:
             if self._raw.end > handle.size:
                 raise damaged("TIFF", "it ends before its pixels do")
 
-        has_palette = key.photometric == PHOTOMETRIC.PALETTE
-        self._palette = palette_of(page.aspage()) if has_palette and not indices else None
-        self._inverted = key.photometric == PHOTOMETRIC.MINISWHITE and key.dtype.kind in "bu"
+        has_palette, is_shown = key.photometric == PHOTOMETRIC.PALETTE, reading is Reading.SHOWN
+        self._palette = palette_of(page.aspage()) if has_palette and is_shown else None
+        self._inverted = is_shown and key.photometric == PHOTOMETRIC.MINISWHITE and key.dtype.kind in "bu"
         self._top = 2 ** int(np.max(key.bitspersample)) - 1
-        self.scale = 255 // self._top if self._top in (1, 3, 15) and not has_palette else 1
+        self.scale = 255 // self._top if is_shown and self._top in (1, 3, 15) and not has_palette else 1
         self.channels = self._planes * self._samples + 2 * (self._palette is not None)
         self.dtype = "uint8" if self._palette is not None or key.dtype == np.bool_ else key.dtype.name
         self.is_plain = self._palette is None and not self._inverted and self._top > 15 and self._planes == 1
+
+    @property
+    def is_raw(self) -> bool:
+        """Whether the samples lie in the file as one run of bytes."""
+        return self._raw is not None
+
+    def following(self, count: int) -> "Page":
+        """The page whose samples lie so many pages behind this one's, with no directory of its own."""
+        assert self._raw
+        page = copy.copy(self)
+        page._raw = replace(self._raw, offset=self._raw.offset + count * (self._raw.end - self._raw.offset))
+        return page
 
     def read(self, rows: slice, columns: slice) -> Array:
         """Height, width and samples."""

@@ -1,27 +1,30 @@
-"""Finding the array in a TIFF file."""
+"""The array in a TIFF file, and what the file says about it."""
 
 import itertools
 import math
 import re
-import struct
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import tifffile
+from tifffile import PHOTOMETRIC
 
 from ...geometry.errors import PoolError
 from ...geometry.tiles import Region, shape_of
+from .. import gdal, masks
+from ..description import Description, Labels, is_gray_ramp
 from ..model import Array, Header
 from ..pictures import upright
-from ..protocol import ReadOptions, Source, Survey
+from ..protocol import ReadOptions, Source
 from ..raw import RawArray, RawSource
-from ..reading import Decoded, Reshaped, choose_member, damaged
-from .pages import Page
-from .tags import read_metadata, read_nodata
+from ..reading import Decoded, Reshaped, Transposed, damaged
+from . import geotiff, imagej, ome_xml, series, tags
+from .pages import Page, Reading, palette_of
 
-_ORIENTATION, _RPC = 274, 50844
+_ORIENTATION = 274
+_KEPT_LETTERS = "TZCNRPAEMFGVJK"  # tifffile's other letters mean something else here, or nothing.
 
 
 class _Stack(Source):
@@ -52,151 +55,178 @@ class _Stack(Source):
         return values.reshape(shape)
 
 
-def _require_sound(tiff: Any) -> None:
-    """tifffile takes a file that was cut between its pages for a shorter one."""
-    if not len(tiff.pages):
-        raise damaged("TIFF", "it has no page")
-    handle, layout = tiff.filehandle, tiff.tiff
-    handle.seek(tiff.pages.next_page_offset)
-    if struct.unpack(layout.offsetformat, handle.read(layout.offsetsize))[0]:
-        raise damaged("TIFF", f"it ends after page {len(tiff.pages)}, but points to more")
-    # It also drops a tag whose value is cut off, such as the axes or the georeference.
-    for page in (tiff.pages.first, tiff.pages[-1]):
-        handle.seek(page.offset)
-        (tags,) = struct.unpack(layout.tagnoformat, handle.read(layout.tagnosize))
-        for entry in [handle.read(layout.tagsize) for _ in range(tags)]:
-            code, kind = struct.unpack(layout.tagformat1, entry[:4])
-            count, value = struct.unpack(layout.tagformat2, entry[4:])
-            size = count * struct.calcsize("<" + tifffile.TIFF.DATA_FORMATS.get(kind, "0B"))
-            if size > layout.offsetsize and struct.unpack(layout.offsetformat, value)[0] + size > handle.size:
-                raise damaged("TIFF", f"it ends before the value of tag {code} does")
-    if any(
-        "<!DOCTYPE" in text or "<!ENTITY" in text
-        for text in (tiff.pages.first.description, tiff.pages.first.description1)
-    ):
-        raise PoolError("the file's XML declares entities, which are never expanded", "export it again as OME-TIFF")
-
-
-def _select(tiff: Any, key: str | None) -> tuple[list[Any], int]:
-    """The series that make the input: all of them if they are pages that were appended one by one."""
-    found = [series for series in tiff.series if not (series.keyframe.is_reduced or series.keyframe.is_mask)]
-    found = found or tiff.series[:1]
-    alike = len({(series.keyframe.shape, series.dtype) for series in found}) == 1
-    if len(found) == 1 or (alike and key is None and found[0].kind != "ome"):
-        return found, 0
-    try:
-        index = int(choose_member("TIFF file", [str(i) for i in range(len(found))], key))
-    except PoolError as error:
-        shapes = ", ".join(f"{series.dtype} {series.shape}" for series in found[:8])
-        raise PoolError(f"{error.args[0]}: {shapes}", *error.args[1:]) from None
-    return [found[index]], index
-
-
 def _letters(names: str) -> str:
-    """Leading axes keep the names that poolcli knows. Pages become Z, and others take a spare letter."""
-    kept = [name if name in "TZCN" and names.count(name) == 1 else None for name in names]
-    spare = (letter for letter in "ZTNIQABEFG" if letter not in kept)
-    return "".join(reversed([name or next(spare) for name in reversed(kept)]))
+    """Declared axes keep their letters. Pages that are not declared become Z, and then take spare letters."""
+    kept = [name if name in _KEPT_LETTERS + "YXS" and names.count(name) == 1 else None for name in names]
+    letters = list(kept)
+    for axis in reversed(range(len(names))):
+        spare = "ZTNIQABEFG" if names[axis] in "IQ" else "IQABEFG"
+        letters[axis] = letters[axis] or next(letter for letter in spare if letter not in letters)
+    return "".join(map(str, letters))
 
 
-def survey(path: Path, options: ReadOptions) -> Survey:
-    """An OME image can lie in several files, with its XML in yet another. So can Micro-Manager's."""
-    with tifffile.TiffFile(path) as tiff:
-        folder, files = Path(tiff.filehandle.path).parent, [path]
-        texts = [tiff.ome_metadata or ""]
-        for name in _named_files("MetadataFile", texts[0]):
-            files.append(folder / name)
-            if files[-1].is_file() and name.lower().endswith(".ome"):
-                texts.append(files[-1].read_text("utf-8", "replace"))
-        files += [folder / name for text in texts for name in _named_files("FileName", text)]
-        if tiff.is_mmstack or tiff.is_ndtiff:
-            files += [Path(page.parent.filehandle.path) for series in tiff.series for page in series.pages if page]
-    return Survey(list(dict.fromkeys(files)))
+def _reading(tiff: Any, page: Any, options: ReadOptions, is_raster: bool) -> Reading:
+    """Pool what the file's own program would measure."""
+    if options.expand:
+        return Reading.SHOWN
+    is_measured = tiff.is_imagej or tiff.is_ome or tiff.is_micromanager or tags.makers(page)
+    if page.photometric != PHOTOMETRIC.PALETTE:
+        return Reading.MEASURED if is_measured or is_raster else Reading.SHOWN
+    if is_measured or is_gray_ramp(palette_of(page)):
+        return Reading.MEASURED
+    return Reading.INDEXED if options.indices else Reading.SHOWN
 
 
-def _named_files(attribute: str, xml: str) -> list[str]:
-    from html import unescape
+def _describe(file: series.Opened, page: Any, image: int, reading: Reading) -> Description:
+    meta = replace(tags.describe(page, reading), georeference=geotiff.read(page))
+    if file.document:
+        meta = ome_xml.describe(meta, file.document, image)
+    elif file.tiff.is_imagej:
+        meta = imagej.describe(meta, file.tiff.imagej_metadata, tags.resolution_of(page))
+    if meta.georeference and (meta.is_expanded or meta.palette is not None):
+        meta = replace(meta, labels=Labels())
+    if not meta.spacing:
+        meta = replace(meta, lost=(*meta.lost, *(f"the calibration in {name}'s tags" for name in tags.makers(page))))
+    return meta
 
-    return [unescape(name) for _, name in set(re.findall(rf"""\b{attribute}\s*=\s*(["'])(.*?)\1""", xml))]
+
+def _paged(tiff: Any, chosen: list[Any], header: Header, reading: Reading, fill: float) -> Source:
+    """The pages as a source with this header."""
+    first, key = chosen[0], chosen[0].keyframe
+    count, page = math.prod(header.shape[: (header.axes or "").replace("H", "Y").index("Y")]), Page(key, reading, fill)
+    is_one_run = len(chosen) == 1 and page.is_raw and first.dataoffset is not None
+    if is_one_run and page.is_plain:
+        path, dtype = Path(key.parent.filehandle.path), key.dtype.newbyteorder(tiff.byteorder)
+        return RawSource(header, "TIFF", RawArray(path, first.dataoffset, header.shape, dtype))
+    stored = [page for other in chosen for page in other.pages]
+    if is_one_run and len(stored) == 1:  # ImageJ may give a whole stack one directory.
+        return _Stack(header, [page.following(index) for index in range(count)])
+    if len(stored) != count or any(page is None for page in stored):
+        raise damaged("TIFF", f"some of its {count} planes are missing")
+    if len(chosen) > 1:
+        stored.sort(key=lambda page: page.index)
+    pages = [Page(page, reading, fill) for page in stored]
+    if len({(page.channels, page.dtype) for page in pages}) > 1:
+        raise PoolError("the pages of the TIFF file differ in their kind of pixel", "choose a series with --key 0")
+    return _Stack(header, pages)
+
+
+def _leading_axes(chosen: list[Any]) -> tuple[str, tuple[int, ...]] | None:
+    """The names and sizes of the axes that count the pages. None if the array is not made of whole pages."""
+    first, key = chosen[0], chosen[0].keyframe
+    lead = first.ndim - key.ndim
+    if key.imagedepth > 1:
+        return None
+    if first.shape[lead:] != key.shape:
+        # tifffile stores a shape that ends in 1 on pages of the axes before. 0.1.0 wrote results so.
+        sizes, own = ([size for size in shape if size != 1] for shape in (first.shape, key.shape))
+        lead = len(sizes) - len(own)
+        return ("Q" * lead, tuple(sizes[:lead])) if lead >= 0 and sizes[lead:] == own and len(chosen) == 1 else None
+    if len({other.shape for other in chosen}) > 1:
+        return "I", (sum(other.size for other in chosen) // key.size,)
+    if len(chosen) > 1:
+        return "I" + first.axes[:lead], (len(chosen), *first.shape[:lead])
+    return first.axes[:lead], first.shape[:lead]
+
+
+def _header(names: str, sizes: tuple[int, ...], key: Any, page: Page, meta: Description) -> Header:
+    names = re.sub("[YXS]", "Q", names)  # An array that is declared YXC lies on a page for each Y.
+    shape, axes = (*sizes, key.imagelength, key.imagewidth), _letters(names + "YX") if names else "HW"
+    if names.strip("IQ"):
+        meta = replace(meta, axis_names=tuple((axes + "S" if page.channels > 1 else axes).lower()))
+    if page.channels > 1:
+        return Header((*shape, page.channels), page.dtype, axes + ("S" if names else "C"), len(shape), meta)
+    notes = []
+    if names.endswith("Q") and key.imagewidth <= 16 < min(shape[-3:-1]):
+        notes.append(f"the file stores pages {key.imagewidth} wide; if that axis is channels, say so with --layout")
+    return Header(shape, page.dtype, axes, None, meta, tuple(notes))
+
+
+def _declared(found: Any, meta: Description) -> Header:
+    """The array as its writer was given it, whatever pages hold it."""
+    if not {"Y", "X"} <= set(found.axes):
+        return Header(found.shape, found.dtype.name, meta=meta)
+    axes = _letters(found.axes)
+    samples = len(axes) - 1 if axes[-1] in "CS" else None
+    meta = replace(meta, axis_names=tuple(axes.lower()))
+    return Header(
+        found.shape, found.dtype.name, axes, samples, meta if samples else replace(meta, colour=None, alpha=None)
+    )
+
+
+def _as_declared(source: Source, found: Any) -> Source:
+    key = found.keyframe
+    own = found.axes[-key.ndim :]
+    is_same = own == key.axes or (key.axes == "YXS" and own == "YXC")
+    if found.shape[-key.ndim :] == key.shape and (is_same or not {"Y", "X"} <= set(found.axes)):
+        return source
+    if key.axes == "SYX":
+        *lead, down, across, samples = range(len(source.header.shape))
+        source = Transposed(source, (*lead, samples, down, across))
+    if math.prod(source.header.shape) != found.size:  # A palette was expanded.
+        return source
+    return Reshaped(source, replace(_declared(found, source.header.meta), dtype=source.header.dtype))
+
+
+def _with_mask(source: Source, tiff: Any) -> Source:
+    header, pages = source.header, series.mask_pages(tiff)
+    if not pages:
+        return source
+    shape = header.shape[: header.samples]
+    if len(pages) != math.prod(shape[:-2]) or pages[0].shape != shape[-2:]:
+        raise PoolError("the file's masks do not fit its pages", "take one page out with gdal_translate")
+    return masks.by_other(source, _Stack(Header(shape, "uint8"), [Page(page, Reading.MEASURED, 0) for page in pages]))
 
 
 def open_source(path: Path, options: ReadOptions) -> Source:
-    with tifffile.TiffFile(path) as tiff:
-        _require_sound(tiff)
-        chosen, index = _select(tiff, options.key)
-        series, key = chosen[0], chosen[0].keyframe
-        nodata = read_nodata(key)
-        fill = nodata if nodata is not None and (key.dtype is None or key.dtype.kind == "f" or nodata == nodata) else 0
-        first = Page(key, options.indices, fill)
-        lead = series.ndim - key.ndim
-        names, sizes = series.axes[:lead], series.shape[:lead]
-        is_paged = key.imagedepth == 1 and series.shape[lead:] == key.shape
-        if not is_paged:
-            # tifffile stores a shape that ends in 1 on pages of the axes before. 0.1.0 wrote results so.
-            rest = _before_pages(series.shape, key.shape)
-            if rest is None or key.imagedepth > 1 or len(chosen) > 1:
-                return _decoded(path, series, tiff.series.index(series))
-            names, sizes = "Q" * len(rest), rest
-        if len({other.shape for other in chosen}) > 1:
-            names, sizes = "I", (sum(other.size for other in chosen) // key.size,)
-        elif len(chosen) > 1:
-            names, sizes = "I" + names, (len(chosen), *sizes)
+    with series.opened(path) as file:
+        tiff = file.tiff
+        series.require_sound(tiff)
+        chosen, image = series.select(file, options.key)
+        first, key, sidecar = chosen[0], chosen[0].keyframe, gdal.sidecar_of(path)
+        dataset = gdal.Dataset([gdal.Band() for _ in range(key.samplesperpixel)])
+        if text := key.tags.valueof(geotiff.GDAL_METADATA):
+            dataset.read_tag(text)
+        if text := key.tags.valueof(geotiff.GDAL_NODATA):
+            dataset.read_nodata(str(text))
+        if sidecar is not None:
+            dataset.read_sidecar(sidecar)
+        nodata = dataset.bands[0].nodata
+        is_raster = (
+            bool(geotiff.read(key))
+            or nodata is not None
+            or (sidecar is not None and sidecar.find("geotransform") is not None)
+        )
+        reading = _reading(tiff, key, options, is_raster)
+        meta = _describe(file, key, image, reading)
+        meta = meta if sidecar is None else gdal.with_sidecar(meta, sidecar)
+
+        if (leading := _leading_axes(chosen)) is None:
+            index = tiff.series.index(first)
+            return Decoded(_declared(first, meta), "TIFF", lambda: np.asarray(tifffile.imread(path, series=index)))
         claimed = (tiff.imagej_metadata or {}).get("images", 0)
-        if isinstance(claimed, int) and claimed > math.prod(sizes) * key.samplesperpixel:
-            raise damaged("TIFF", f"it has {math.prod(sizes)} of the {claimed} images that ImageJ declares")
+        if isinstance(claimed, int) and claimed > math.prod(leading[1]) * key.samplesperpixel:
+            raise damaged("TIFF", f"it has {math.prod(leading[1])} of the {claimed} images that ImageJ declares")
 
-        samples = (first.channels,) if first.channels > 1 else ()
-        axes = _letters(names) + "YX" + "S" * len(samples) if names else "HW" + "C" * len(samples)
-        shape = (*sizes, key.imagelength, key.imagewidth, *samples)
-        meta = read_metadata(tiff, key, index, options.indices)
-        notes = []
-        if any(other.keyframe.is_mask for other in tiff.series):
-            notes.append("the file's mask is not applied; only a nodata value is")
-        if _RPC in key.tags:
-            notes.append("RPC coefficients are not carried over to the result")
-        if names.endswith("Q") and not samples and key.imagewidth <= 16 < min(shape[-3:-1]):
-            notes.append(f"the file stores pages {key.imagewidth} wide; if that axis is channels, say so with --layout")
-        if nodata is not None and first.channels > key.samplesperpixel:
-            notes.append("nodata names a palette index, so it counts only under mode or --palette index")
-        elif nodata is not None:
-            meta = replace(meta, nodata=nodata * first.scale)
-        header = Header(shape, first.dtype, axes, len(shape) - 1 if samples else None, meta, tuple(notes))
+        def pages(reading: Reading, meta: Description) -> Source:
+            header = _header(*leading, key, Page(key, reading, 0), meta)
+            return _paged(tiff, chosen, header, reading, nodata or 0)
 
-        def finished(stored: Source) -> Source:
-            if is_paged:
-                return upright(stored, key.tags.valueof(_ORIENTATION))
-            return Reshaped(stored, replace(_declared(series), dtype=header.dtype, meta=header.meta))
-
-        if len(chosen) == 1 and first.is_plain and key.is_final and series.dataoffset is not None:
-            array = RawArray(
-                Path(key.parent.filehandle.path), series.dataoffset, shape, key.dtype.newbyteorder(tiff.byteorder)
-            )
-            return finished(RawSource(header, "TIFF", array))
-        stored = [page for other in chosen for page in other.pages]
-        if len(stored) != math.prod(sizes) or any(page is None for page in stored):
-            raise damaged("TIFF", f"some of its {math.prod(sizes)} planes are missing")
-        if len(chosen) > 1:
-            stored.sort(key=lambda page: page.index)
-        pages = [Page(page, options.indices, fill) for page in stored]
-        if len({(page.channels, page.dtype) for page in pages}) > 1:
-            raise PoolError("the pages of the TIFF file differ in their kind of pixel", "choose a series with --key 0")
-        return finished(_Stack(header, pages))
-
-
-def _before_pages(shape: tuple[int, ...], page: tuple[int, ...]) -> tuple[int, ...] | None:
-    """The sizes that count the pages, if the shape ends in a page but for axes of size 1."""
-    sizes, own = ([size for size in sizes if size != 1] for sizes in (shape, page))
-    lead = len(sizes) - len(own)
-    return tuple(sizes[:lead]) if lead >= 0 and sizes[lead:] == own else None
-
-
-def _declared(series: Any) -> Header:
-    lead, plane, samples = series.axes.partition("YX")
-    if not plane or samples not in ("", "S"):
-        return Header(series.shape, series.dtype.name)
-    return Header(series.shape, series.dtype.name, _letters(lead) + plane + samples)
-
-
-def _decoded(path: Path, series: Any, index: int) -> Source:
-    """A volume in one page, or an array that is cut into pages of another shape."""
-    return Decoded(_declared(series), "TIFF", lambda: np.asarray(tifffile.imread(path, series=index)))
+        source = pages(reading, meta)
+        if not meta.is_expanded:
+            if nodata is not None and (scale := Page(key, reading, 0).scale) > 1:
+                dataset.read_nodata(str(nodata * scale))
+            source = dataset.applied_to(source)
+        elif nodata is not None and key.samplesperpixel == 1:
+            source = masks.by_other(source, pages(Reading.INDEXED, Description()), nodata)
+        if meta.georeference and meta.alpha:
+            source = masks.by_alpha(source)
+        source = upright(_with_mask(source, tiff), key.tags.valueof(_ORIENTATION))
+        source = _as_declared(source, first) if first.kind == "shaped" and len(chosen) == 1 else source
+        source.levels = [level.shape for level in first.levels[1:] if level.ndim == first.ndim]
+        source.members = (
+            [str(index) for index in range(len(series.images(tiff)))] if len(chosen) < len(series.images(tiff)) else []
+        )
+        if key.axes == "SYX" and source.header.samples is not None:
+            source.levels = [(*shape[:-3], *shape[-2:], shape[-3]) for shape in source.levels]
+        return source

@@ -1,0 +1,54 @@
+"""The answer of `info`."""
+
+from collections.abc import Sequence
+
+from ...geometry.errors import some_of
+from ...geometry.notation import show_shape
+from ...geometry.serial import to_json
+from ...jobs.inspecting import Info
+from . import terminal
+from .summary import PALETTE_WORDS
+
+_MOST_NAMES = 24
+_MASK_WORDS = {"mask": "a mask marks missing cells", "alpha": "cells with an alpha of 0 are missing"}
+
+
+def _numbers(values: Sequence[float] | None) -> str:
+    return ", ".join(f"{value:.10g}" for value in values or ())
+
+
+def show_info(found: Info, as_json: bool) -> None:
+    if as_json:
+        terminal.print_json(to_json(found))
+    if found.error:
+        terminal.error(found.error, found.input)
+    if as_json or found.error:
+        return
+    rows = {
+        "format": found.format,
+        "shape": found.shape and f"{show_shape(found.shape)} {found.dtype}",
+        "layout": found.shape and (found.layout or "the file does not say; --layout names the axes"),
+        "spacing": ", ".join(
+            f"{axis} {step:g} {unit or ''}".strip() for axis, (step, unit) in (found.spacing or {}).items()
+        ),
+        "origin": ", ".join(f"{axis} {place:g}" for axis, place in (found.origin or {}).items()),
+        "crs": found.crs,
+        "transform": _numbers(found.transform),
+        "coordinates": ", ".join(found.coordinates or ()),
+        "nodata": None if found.nodata is None else str(found.nodata),
+        "mask": _MASK_WORDS.get(found.mask or ""),
+        "scale": _numbers(found.scale),
+        "offset": _numbers(found.offset),
+        "unit": found.unit,
+        "values": found.labels and "labels, which mode keeps",
+        "classes": some_of([f"{code} {name}" for code, name in (found.classes or {}).items()], _MOST_NAMES),
+        "colour": found.colour,
+        "palette": PALETTE_WORDS.get(found.palette or ""),
+        "channels": some_of([name or "(no name)" for name in found.channels or ()], _MOST_NAMES),
+        "levels": ", ".join(map(show_shape, found.levels or ())),
+        "members": found.members and f"{some_of(found.members, _MOST_NAMES)} (--key picks one)",
+    }
+    terminal.line((found.input, "bold"))
+    terminal.fields(
+        [*((name, str(text)) for name, text in rows.items() if text), *(("note", note) for note in found.warnings)]
+    )

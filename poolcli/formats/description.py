@@ -1,0 +1,249 @@
+"""What a file says about its array, in terms that belong to no format.
+
+Every reader fills in a `Description`, and every writer writes from one.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..geometry.serial import Json
+from .georeference import Georeference
+
+Array = NDArray[Any]
+Colour = tuple[int, int, int]
+Attributes = Mapping[str, Json]
+
+_FINEST_PRINT_DPI = 1200
+_NONE: Mapping[Any, Any] = {}
+
+
+class Part(Enum):
+    """What a description can hold, and so what a format can fail to keep. The values are words for a warning."""
+
+    AXES = "the names of the axes"
+    SPACING = "the spacing"
+    ORIGIN = "the position"
+    PIXEL_SIZE = "the pixel size"
+    COORDINATES = "the coordinates"
+    GEOREFERENCE = "the georeference"
+    CRS_TEXT = "the coordinate system (which needs an .aux.xml)"
+    NODATA = "the nodata value"
+    MASK = "the mask of missing cells"
+    SCALE = "the value scale and offset"
+    CURVE = "the calibration curve"
+    UNIT = "the unit of the values"
+    LABELS = "the mark that the values are labels"
+    CLASS_NAMES = "the class names"
+    PALETTE = "the palette"
+    CHANNEL_NAMES = "the channel names"
+    CHANNEL_COLOURS = "the channels' colours"
+    LOOKUP_TABLE = "the lookup table"
+    CONTRAST = "the contrast limits"
+    WHITE = "the bit depth"
+    PROFILE = "the ICC profile"
+
+
+class Resolution(NamedTuple):
+    x: float
+    y: float
+    unit: str | None  # Pixels per "inch" or "cm". With None, only the ratio counts.
+
+    @classmethod
+    def of(cls, x: float, y: float, unit: str | None) -> "Resolution | None":
+        """Writers that know no resolution put 0 or 0/0."""
+        return cls(float(x), float(y), unit) if 0 < x < math.inf and 0 < y < math.inf else None
+
+    @property
+    def dpi(self) -> tuple[float, float] | None:
+        factor = {"inch": 1, "cm": 2.54}.get(self.unit or "")
+        return (self.x * factor, self.y * factor) if factor else None
+
+    def swapped(self) -> "Resolution":
+        return Resolution(self.y, self.x, self.unit)
+
+
+class Spacing(NamedTuple):
+    """The physical size of a cell along one axis, and the position of the first cell's centre."""
+
+    step: float
+    unit: str | None = None  # As the file spells it.
+    origin: float = 0.0
+    is_placed: bool = False  # Whether the origin is a real position, and not only relative to the first input cell.
+
+
+class Coordinate(NamedTuple):
+    """A value for each cell along one axis, or with no axis, one for the whole array."""
+
+    name: str
+    axis: int | None
+    values: Array
+    attributes: Attributes
+
+
+class ValueScale(NamedTuple):
+    """A stored number x stands for `x * factor + offset`."""
+
+    factor: float = 1.0
+    offset: float = 0.0
+    unit: str | None = None
+
+    @property
+    def is_identity(self) -> bool:
+        return (self.factor, self.offset) == (1, 0)
+
+
+class Curve(NamedTuple):
+    """A calibration that is not a straight line, by its number among ImageJ's curve fits."""
+
+    function: int
+    coefficients: tuple[float, ...]
+
+
+class Labels(NamedTuple):
+    """The values are codes of classes or objects."""
+
+    names: Mapping[int, str] = _NONE
+    colours: Mapping[int, tuple[int, ...]] = _NONE
+    properties: Mapping[int, Attributes] = _NONE
+
+
+class Channel(NamedTuple):
+    name: str | None = None
+    colour: Colour | None = None
+    table: Array | None = None  # 256 RGB rows that show the values, if they are no ramp from black to the colour.
+    contrast: tuple[float, float] | None = None
+    optics: Mapping[str, str] = _NONE  # The dye and its wavelengths.
+    attributes: Attributes = _NONE
+
+    def shown_by(self, table: Array) -> "Channel":
+        red, green, blue = map(int, table[-1])
+        is_ramp = np.abs(_ramp((red, green, blue)).astype(int) - table).max() <= 1
+        return self._replace(colour=(red, green, blue), table=None) if is_ramp else self._replace(table=table)
+
+    @property
+    def lookup_table(self) -> Array | None:
+        return _ramp(self.colour) if self.table is None and self.colour else self.table
+
+
+def _ramp(colour: Colour) -> Array:
+    return np.rint(np.linspace((0, 0, 0), colour, 256)).astype(np.uint8)
+
+
+INVERTED_GRAY = _ramp((255, 255, 255))[::-1]
+
+
+def is_gray_ramp(palette: Array) -> bool:
+    """Whether a palette shows each value as itself, so that the picture is plain gray."""
+    if len(palette) < 256 or palette.shape[1] != 3:
+        return False
+    return bool((palette == (np.arange(len(palette)) * 256 // len(palette))[:, None]).all())
+
+
+class Storage(NamedTuple):
+    """How a Zarr array is laid out."""
+
+    version: int
+    chunks: tuple[int, ...]
+    shards: tuple[int, ...] | None = None
+    is_variable: bool = False  # It lies in a group, as xarray needs.
+
+
+@dataclass(frozen=True)
+class Description:
+    # Where the cells lie.
+    axis_names: tuple[str | None, ...] | None = None  # Only if the file declares its axes.
+    spacing: Mapping[str, Spacing] = field(default_factory=dict)  # By the role of the axis.
+    resolution: Resolution | None = None
+    coordinates: Sequence[Coordinate] = ()
+    georeference: Georeference | None = None
+    columns: Sequence[str] = ()  # The header of a table.
+
+    # Which cells are missing.
+    nodata: float | None = None
+    is_nodata_given: bool = False  # By the call, so that a format which cannot hold it loses nothing of the file's.
+    mask: str | None = None  # "mask" or "alpha". The source then reads masked arrays.
+
+    # What the values stand for.
+    scales: Sequence[ValueScale] = ()  # One for all channels, or one for each.
+    curve: Curve | None = None
+    labels: Labels | None = None
+    palette: Array | None = None  # Rows of RGB or RGBA bytes, if the values are indices.
+    is_expanded: bool = False  # The values are the colours that the file's indices stand for.
+    colour: str | None = None  # "gray", "rgb" or "cmyk"; None for bands and arrays.
+    alpha: str | None = None  # "straight" or "premultiplied".
+    white: int | None = None  # The value of white, if it is not the largest of the dtype.
+    channels: Sequence[Channel] = ()
+
+    # How they are shown.
+    icc: bytes | None = None
+    colour_chunks: tuple[tuple[bytes, bytes], ...] = ()  # Gamma and primaries, as PNG has them.
+    channel_mode: str | None = None  # Whether channels are shown together ("composite") or apart.
+    plane_names: Sequence[str] = ()
+    durations: tuple[float, ...] = ()  # Of the frames, in milliseconds.
+    loop: int | None = None
+
+    # How the array was kept, which its result follows where it can.
+    name: str | None = None
+    remarks: str | None = None
+    attributes: Attributes = field(default_factory=dict)
+    flavour: str | None = None  # "imagej" or "ome".
+    compressed: bool = False
+    storage: Storage | None = None
+
+    # What was seen and cannot be read, or no longer holds after pooling, in words for the warning.
+    lost: tuple[str, ...] = ()
+
+    @property
+    def has_fine_resolution(self) -> bool:
+        """Whether the resolution is a microscope's or a scanner's pixel size, and no mere hint for printing."""
+        dpi = self.resolution and self.resolution.dpi
+        return bool(dpi and min(dpi) > _FINEST_PRINT_DPI)
+
+    @property
+    def parts(self) -> list[Part]:
+        """What this description holds."""
+        channels, geo = self.channels, self.georeference
+        held = {
+            Part.AXES: len(self.axis_names or ()) > 2 + (self.colour in ("rgb", "cmyk")),
+            Part.SPACING: any((axis.step != 1 or axis.unit) for axis in self.spacing.values()),
+            Part.ORIGIN: any(axis.is_placed for axis in self.spacing.values()),
+            Part.PIXEL_SIZE: self.has_fine_resolution and not self.spacing,
+            Part.COORDINATES: self.coordinates,
+            Part.GEOREFERENCE: geo and (geo.transform or geo.points or geo.keys),
+            Part.CRS_TEXT: geo and geo.wkt,
+            Part.NODATA: self.nodata is not None and not (math.isnan(self.nodata) or self.is_nodata_given),
+            Part.MASK: self.mask == "mask",
+            Part.SCALE: not all(scale.is_identity for scale in self.scales),
+            Part.CURVE: self.curve,
+            Part.UNIT: any(scale.unit for scale in self.scales),
+            Part.LABELS: self.labels is not None and self.palette is None and not self.labels.names,
+            Part.CLASS_NAMES: self.labels and self.labels.names,
+            Part.PALETTE: self.palette is not None,
+            Part.CHANNEL_NAMES: any(channel.name for channel in channels),
+            Part.CHANNEL_COLOURS: any(channel.colour not in (None, (255, 255, 255)) for channel in channels),
+            Part.LOOKUP_TABLE: any(channel.table is not None for channel in channels),
+            Part.CONTRAST: any(channel.contrast for channel in channels),
+            Part.WHITE: self.white,
+            Part.PROFILE: self.icc,
+        }
+        return [part for part, value in held.items() if value]
+
+    @property
+    def palette_rule(self) -> str | None:
+        """What was made of the file's table of colours."""
+        if self.is_expanded:
+            return "expand"
+        if self.palette is not None:
+            return "index"
+        return "display" if {Part.LOOKUP_TABLE, Part.CHANNEL_COLOURS} & set(self.parts) else None
+
+    def words_for(self, part: Part) -> str:
+        if part is Part.WHITE and self.white:
+            return f"the {self.white.bit_length()}-bit range, in which {self.white} is white"
+        return part.value

@@ -1,0 +1,52 @@
+"""XML that comes from users' files, and XML that holds their text."""
+
+import re
+from xml.etree import ElementTree
+from xml.etree.ElementTree import Element
+
+from ..geometry.errors import PoolError
+
+DEEPEST = 64
+_ILLEGAL = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
+
+
+class _GuardedBuilder(ElementTree.TreeBuilder):
+    depth = 0
+
+    def start(self, tag: str, attributes: dict[str, str]) -> Element:
+        self.depth += 1
+        if self.depth > DEEPEST:
+            raise PoolError(f"the XML is nested more than {DEEPEST} deep")
+        return super().start(tag.rpartition("}")[2].lower(), attributes)
+
+    def end(self, tag: str) -> Element:
+        self.depth -= 1
+        return super().end(tag.rpartition("}")[2].lower())
+
+
+def require_no_entities(text: str) -> None:
+    if "<!DOCTYPE" in text or "<!ENTITY" in text:
+        raise PoolError("the XML has a DOCTYPE, and entities are never expanded", "remove the declaration")
+
+
+def parse(text: str) -> Element:
+    """The root. Tags are in lower case and have no namespace."""
+    require_no_entities(text)
+    try:
+        body = re.sub(r"^\s*<\?xml[^>]*>", "", _ILLEGAL.sub("", text))
+        return ElementTree.fromstring(body, ElementTree.XMLParser(target=_GuardedBuilder()))
+    except ElementTree.ParseError as error:
+        raise PoolError(f"the XML is damaged or cut short: {error}") from None
+
+
+def child(parent: Element, tag: str, text: object = None, /, **attributes: object) -> Element:
+    """Add an element. Attributes that are None are left out."""
+    element = ElementTree.SubElement(parent, tag, {k: str(v) for k, v in attributes.items() if v is not None})
+    element.text = None if text is None else str(text)
+    return element
+
+
+def to_text(root: Element) -> str:
+    """ASCII, with other characters as references, and without those that XML forbids."""
+    text = _ILLEGAL.sub("\ufffd", ElementTree.tostring(root, "unicode"))
+    return text.encode("ascii", "xmlcharrefreplace").decode()

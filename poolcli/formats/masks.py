@@ -1,0 +1,71 @@
+"""Sources whose missing cells are not those of one nodata value."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ..geometry.errors import PoolError
+from ..geometry.notation import show_shape
+from ..geometry.tiles import Region
+from .model import Array
+from .protocol import Source
+
+# Gets a region and its values, with all of a pixel's samples. Its answer broadcasts over them.
+_Missing = Callable[[Region, Array], Array]
+
+
+class _Masked(Source):
+    def __init__(self, stored: Source, kind: str, missing: _Missing) -> None:
+        header = stored.header
+        # A second mask adds to the first, and the result then needs one of its own.
+        self.header = replace(header, meta=replace(header.meta, mask="mask" if header.meta.mask else kind))
+        self._stored, self._missing, self.chunks, self.least_bytes = stored, missing, stored.chunks, stored.least_bytes
+
+    def read(self, region: Region) -> Array:
+        has_samples = self.header.samples is not None
+        pixels = (*region[:-1], slice(0, self.header.shape[-1])) if has_samples else region
+        stored = self._stored.read(pixels)
+        values = np.asarray(stored)
+        missing = np.broadcast_to(self._missing(pixels, values) | np.ma.getmask(stored), values.shape)
+        masked: Array = np.ma.MaskedArray(values, missing)
+        return masked[..., region[-1]] if has_samples else masked
+
+
+def by_alpha(source: Source) -> Source:
+    return _Masked(source, "alpha", lambda _, values: ~(values[..., -1:] > 0))
+
+
+def by_colour(source: Source, colour: Sequence[float]) -> Source:
+    """A pixel is missing only if every band has its value."""
+    if source.header.samples is None:
+        return by_band(source, colour)
+    return _Masked(source, "mask", lambda _, values: np.asarray(_equal(values, colour).all(axis=-1, keepdims=True)))
+
+
+def by_band(source: Source, nodata: Sequence[float | None]) -> Source:
+    """Each band has a nodata value of its own, or none."""
+    return _Masked(source, "mask", lambda _, values: _equal(values, nodata))
+
+
+def _equal(values: Array, wanted: Sequence[float | None]) -> Array:
+    bands = values[..., None] if len(wanted) == 1 else values
+    found = np.zeros(bands.shape, bool)
+    for band, value in enumerate(wanted):
+        if value is not None:
+            found[..., band] = bands[..., band] == value if value == value else np.isnan(bands[..., band])
+    return found.reshape(values.shape)
+
+
+def by_other(source: Source, other: Source, missing_at: float = 0) -> Source:
+    """Another array on the same grid has `missing_at` where cells are missing, for whole pixels or for each band."""
+    shape, theirs = source.header.shape, other.header.shape
+    is_per_pixel = source.header.samples is not None and theirs == shape[:-1]
+    if theirs != shape and not is_per_pixel:
+        raise PoolError(f"the mask is {show_shape(theirs)}, but the raster is {show_shape(shape)}")
+
+    def missing(region: Region, _: Array) -> Array:
+        found: Array = other.read(region[: len(theirs)]) == missing_at
+        return found[..., None] if is_per_pixel else found
+
+    return _Masked(source, "mask", missing)

@@ -1,0 +1,106 @@
+"""What OME-TIFF and OME-Zarr share: five axes with fixed meanings, and a few dtypes."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from ..geometry.errors import PoolError
+from ..geometry.layout import channel_axis, roles
+from ..geometry.notation import show_shape
+from ..geometry.tiles import Region, shape_of
+from .description import Description, Part, Spacing
+from .model import Array, Header
+from .protocol import Canvas, Sink
+
+_OWN = {"H": "Y", "W": "X", "L": "X", "D": "Z", "Z": "Z", "T": "T", "C": "C"}
+_ROLES = {"Y": "H", "X": "W"}
+_MICROMETRES_PER_INCH = 25400
+
+
+@dataclass(frozen=True)
+class Arrangement:
+    """For each axis of the stored array, its letter and its place in the result. One of size 1 may be new."""
+
+    letters: str
+    sources: tuple[int | None, ...]
+    notes: tuple[str, ...]
+
+    @classmethod
+    def of(cls, header: Header, order: str | None, keeps_samples: bool) -> "Arrangement":
+        """Name the axes as OME does. Without an `order`, only the plane moves, to the end."""
+        names, places, notes = roles(header.axes or ""), {}, []
+        for axis, role in enumerate(names):
+            letter = "S" if keeps_samples and axis == channel_axis(header.axes or "") else _OWN.get(role)
+            if letter and letter not in places:
+                places[letter] = axis
+        for axis, role in enumerate(names):
+            if axis in places.values() or header.shape[axis] == 1:
+                continue
+            if not (free := [letter for letter in "TZC" if letter not in places]):
+                raise PoolError(
+                    f"OME has one axis each for time, channel and depth, but the result is "
+                    f"{show_shape(header.shape)} ({header.axes})",
+                    "leave .ome out of the name",
+                )
+            places[free[0]] = axis
+            notes.append(f"OME has no axis {role}, so it is stored as {free[0]}")
+        lead = [letter for letter in order or sorted(places, key=places.__getitem__) if letter in places]
+        letters = "".join(letter for letter in lead if letter in "TCZ") + ("YXS" if "S" in places else "YX")
+        return cls(letters, tuple(map(places.get, letters)), tuple(notes))
+
+    def moved(self, values: Sequence[int]) -> tuple[int, ...]:
+        return tuple(1 if axis is None else values[axis] for axis in self.sources)
+
+    def applied_to(self, header: Header) -> Header:
+        meta, names = header.meta, roles(header.axes or "")
+        spacing = {
+            _ROLES.get(letter, letter): found
+            for letter, axis in zip(self.letters, self.sources, strict=True)
+            if axis is not None and letter in "TZYX" and (found := _spacing(meta).get(names[axis]))
+        }
+        storage = meta.storage and meta.storage._replace(
+            chunks=self.moved(meta.storage.chunks), shards=meta.storage.shards and self.moved(meta.storage.shards)
+        )
+        axis_names = tuple(self.letters.lower())
+        meta = replace(meta, spacing=spacing, axis_names=axis_names, coordinates=(), storage=storage, flavour="ome")
+        return Header(self.moved(header.shape), header.dtype, self.letters, channel_axis(self.letters), meta)
+
+
+def _spacing(meta: Description) -> dict[str, Spacing]:
+    dpi = meta.resolution and meta.resolution.dpi
+    if meta.spacing or not (dpi and meta.has_fine_resolution):
+        return dict(meta.spacing)
+    return {role: Spacing(_MICROMETRES_PER_INCH / dots, "um") for role, dots in zip("WH", dpi, strict=True)}
+
+
+@dataclass(frozen=True)
+class _Moving:
+    canvas: Canvas
+    sources: tuple[int | None, ...]
+
+    def write(self, region: Region, values: Array) -> None:
+        moved = tuple(slice(0, 1) if axis is None else region[axis] for axis in self.sources)
+        kept = [axis for axis in self.sources if axis is not None]
+        order = kept + [axis for axis in range(values.ndim) if axis not in kept]
+        self.canvas.write(moved, np.transpose(values, order).reshape(shape_of(moved)))
+
+
+class Arranged(Sink):
+    """Stores a result with its axes moved."""
+
+    def __init__(self, header: Header, arrangement: Arrangement, sink_for: Callable[[Header], Sink]) -> None:
+        self.stored, self._sources = arrangement.applied_to(header), arrangement.sources
+        self._sink = sink = sink_for(self.stored)
+        self.notes, self.held_bytes, self.disk_bytes = arrangement.notes + sink.notes, sink.held_bytes, sink.disk_bytes
+        self.keeps = (sink.keeps | {Part.AXES, Part.PIXEL_SIZE}) - {Part.COORDINATES}
+        if sink.blocks:
+            blocks = dict(zip(arrangement.sources, sink.blocks, strict=True))
+            self.blocks = tuple(blocks.get(axis, 1) for axis in range(len(header.shape)))
+
+    def open(self, path: Path, shared: bool = False) -> Canvas:
+        return _Moving(self._sink.open(path, shared), self._sources)
+
+    def finish(self) -> None:
+        self._sink.finish()

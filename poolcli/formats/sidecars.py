@@ -1,0 +1,45 @@
+"""The files beside a picture or raster that say more about it."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from .protocol import ReadOptions, Source
+
+
+def _beside(path: Path, *endings: str) -> list[Path]:
+    return [other for ending in endings if (other := path.with_name(path.name + ending)).is_file()]
+
+
+def _world_files(path: Path) -> list[Path]:
+    suffix = path.suffix[1:]
+    endings = (f"{suffix[0]}{suffix[-1]}w", f"{suffix}w", "wld") if suffix else ()
+    return [other for ending in endings if (other := path.with_suffix(f".{ending}")).is_file()]
+
+
+def files_of(path: Path) -> list[Path]:
+    return _beside(path, ".aux.xml", ".msk")
+
+
+def with_metadata(source: Source, path: Path) -> Source:
+    """Apply the .aux.xml of a picture. A TIFF's reader does that itself, together with its tags."""
+    if not _beside(path, ".aux.xml"):
+        return source
+    from . import gdal
+
+    root, dataset = gdal.sidecar_of(path), gdal.Dataset.of(source.header)
+    assert root is not None
+    dataset.read_sidecar(root)
+    source.header = replace(source.header, meta=gdal.with_sidecar(source.header.meta, root))
+    return dataset.applied_to(source)
+
+
+def with_mask_and_world_file(source: Source, path: Path) -> Source:
+    meta = source.header.meta
+    if not (meta.georeference and meta.georeference.transform):
+        lost = (f"the georeference in {other.name}" for other in _world_files(path))
+        source.header = replace(source.header, meta=replace(meta, lost=(*meta.lost, *lost)))
+    for other in _beside(path, ".msk"):
+        from . import masks, tiff
+
+        source = masks.by_other(source, tiff.open_source(other, ReadOptions()))
+    return source

@@ -1,0 +1,206 @@
+"""How a result is described in a TIFF file: as GeoTIFF, for ImageJ, as OME, or plainly."""
+
+import json
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from ...geometry.dtypes import NAMES
+from ...geometry.errors import PoolError
+from ...geometry.layout import roles
+from ...geometry.notation import show_shape
+from .. import gdal
+from ..description import INVERTED_GRAY, Part
+from ..model import Array, Header
+from . import geotiff, imagej, ome_xml
+from .tags import COLOUR_MAP, Tag
+
+LARGEST_CLASSIC = 2**32 - 2**27
+_LARGEST_PAGE = 64 << 20  # A larger one is tiled, and never held whole.
+
+
+class Pixel(NamedTuple):
+    """What the samples of a pixel are, in tifffile's words."""
+
+    photometric: str
+    extrasamples: tuple[str, ...] = ()
+    colormap: Array | None = None
+
+
+def _colour_map(table: Array, entries: int) -> Array:
+    colours = np.zeros((3, entries), np.uint16)
+    colours[:, : len(table)] = table[:entries, :3].T.astype(np.uint16) * 257
+    return colours
+
+
+@dataclass(frozen=True)
+class Described:
+    """A result as pages, with all that the file will say about them."""
+
+    header: Header
+    has_sidecar: bool = True  # Whether a file may be written beside it.
+
+    def __post_init__(self) -> None:
+        header, names = self.header, roles(self.header.axes or "")
+        if not self._axes:
+            raise PoolError(
+                f"TIFF needs height and width last, but the result is {show_shape(header.shape)} ({header.axes})",
+                "use .npy (--format npy), or reorder the axes with --out-layout",
+            )
+        if names.index("W") < names.index("H") and (header.meta.georeference or header.meta.spacing):
+            raise PoolError(
+                "TIFF's georeference and spacing need height before width", "leave --out-layout out, or use .npy"
+            )
+        if header.dtype not in NAMES:
+            raise PoolError(f"TIFF cannot hold {header.dtype}", "use .npy, or --dtype float64")
+
+    @cached_property
+    def _axes(self) -> str:
+        names = roles(self.header.axes or "")
+        plane = next((end for end in ("HW", "WH", "HWC", "HWS", "WHC") if names.endswith(end)), None)
+        return names.removesuffix(plane).replace("D", "Z") + "YXS"[: len(plane)] if plane else ""
+
+    @property
+    def lead(self) -> int:
+        """How many axes count the pages."""
+        return self._axes.index("Y")
+
+    @property
+    def samples(self) -> int:
+        return self.header.shape[-1] if "S" in self._axes else 1
+
+    @property
+    def axes(self) -> str:
+        """By tifffile's letters. A lone sample has no axis."""
+        return self._axes if self.samples > 1 else self._axes[: self.lead + 2]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.header.shape[: len(self.axes)]
+
+    @property
+    def pages(self) -> int:
+        return math.prod(self.shape[: self.lead])
+
+    @property
+    def dtype(self) -> str:
+        """TIFF's single bits are for one sample only."""
+        return "uint8" if self.header.dtype == "bool" and self.samples > 1 else self.header.dtype
+
+    @property
+    def is_tiled(self) -> bool:
+        return self.header.nbytes // self.pages > _LARGEST_PAGE
+
+    @property
+    def _channels(self) -> int:
+        return self.shape[self.axes.index("C")] if "C" in self.axes else 1
+
+    @cached_property
+    def flavour(self) -> str | None:
+        """ImageJ's format holds little, so OME stands in for it where it must."""
+        header, meta = self.header, self.header.meta
+        has_named_pages = self._channels > 1 and Part.CHANNEL_NAMES in meta.parts and not meta.georeference
+        if not (meta.flavour or meta.spacing or has_named_pages) or not set(self.axes) <= set("TZCYXS"):
+            return None
+        is_small = not self.is_tiled and header.nbytes < LARGEST_CLASSIC
+        if meta.flavour == "imagej" and is_small and imagej.can_hold(header, self.axes):
+            return "imagej"
+        return "ome" if self.dtype in (*ome_xml.DTYPES, "bool") else None
+
+    @property
+    def has_mask(self) -> bool:
+        return self.header.meta.mask == "mask" and self.pages == 1
+
+    @property
+    def _speaks_to_gdal(self) -> bool:
+        return bool(self.header.meta.georeference) or not self.flavour
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        notes = []
+        if (self.header.meta.flavour, self.flavour) == ("imagej", "ome"):
+            notes.append("ImageJ's own format cannot hold this result, so it is written as OME-TIFF")
+        if self.header.meta.georeference and self.pages > 1:
+            notes.append(
+                f"the result has {self.pages} pages and not bands, so GDAL shows only the first; "
+                "--out-layout channels_last keeps bands"
+            )
+        return tuple(notes)
+
+    @property
+    def keeps(self) -> frozenset[Part]:
+        meta = self.header.meta
+        kept = {Part.AXES, Part.PIXEL_SIZE, Part.GEOREFERENCE, Part.NODATA, Part.PROFILE}
+        if self.flavour:
+            kept |= (imagej if self.flavour == "imagej" else ome_xml).keeps(self.header, self._channels)
+        if self._speaks_to_gdal and len(meta.scales) in (1, self.samples):
+            kept |= {Part.SCALE, Part.UNIT}
+        if self._speaks_to_gdal and len(meta.channels) == self.samples:
+            kept.add(Part.CHANNEL_NAMES)
+        if self.has_mask:
+            kept.add(Part.MASK)
+        if self.has_sidecar:
+            kept |= {Part.CRS_TEXT, Part.CLASS_NAMES} if meta.labels and gdal.can_list(meta.labels) else {Part.CRS_TEXT}
+        if self.pixel.colormap is not None or self.pixel.photometric == "miniswhite":
+            kept |= {Part.PALETTE, Part.CHANNEL_COLOURS, Part.LOOKUP_TABLE}
+        return frozenset(kept)
+
+    @property
+    def _lookup_table(self) -> Array | None:
+        """The table that shows a lone channel, if the file's readers take it for display and not for colour."""
+        meta = self.header.meta
+        if len(meta.channels) != 1 or self.samples > 1 or self._channels > 1:
+            return None
+        table = meta.channels[0].lookup_table
+        is_inverted = table is not None and np.array_equal(table, INVERTED_GRAY)
+        return table if self.flavour == "imagej" or (is_inverted and (self.flavour or meta.georeference)) else None
+
+    @cached_property
+    def pixel(self) -> Pixel:
+        meta, samples, table = self.header.meta, self.samples, self._lookup_table
+        if meta.palette is not None and samples == 1 and self.dtype in ("uint8", "uint16"):
+            return Pixel("palette", colormap=_colour_map(meta.palette, np.iinfo(self.dtype).max + 1))
+        if table is not None and np.array_equal(table, INVERTED_GRAY):
+            return Pixel("miniswhite")
+        if table is not None and self.dtype == "uint8":
+            return Pixel("palette", colormap=_colour_map(table, 256))
+        colour = meta.colour or ("rgb" if samples == 3 and self.dtype == "uint8" and not meta.georeference else "gray")
+        photometric, base = {"rgb": ("rgb", 3), "cmyk": ("separated", 4)}.get(colour, ("minisblack", 1))
+        if samples < base:
+            photometric, base = "minisblack", 1
+        extras = ["unspecified"] * (samples - base)
+        if extras and meta.alpha:
+            extras[-1] = "unassalpha" if meta.alpha == "straight" else "assocalpha"
+        return Pixel(photometric, tuple(extras))
+
+    @property
+    def resolution(self) -> tuple[tuple[float, float] | None, str]:
+        """Pixels per unit, and the unit."""
+        meta = self.header.meta
+        unit = {"inch": "inch", "cm": "centimeter"}.get((meta.resolution and meta.resolution.unit) or "", "none")
+        if self.flavour == "imagej" and {"W", "H"} <= meta.spacing.keys():
+            return (1 / meta.spacing["W"].step, 1 / meta.spacing["H"].step), unit
+        return meta.resolution and (meta.resolution.x, meta.resolution.y), unit
+
+    def description_and_tags(self) -> tuple[str | None, list[Tag]]:
+        """Left to tifffile, a last axis of 1 would change the pages, so the description is made here."""
+        meta, tags = self.header.meta, list[Tag]()
+        text: str | None = json.dumps({"shape": self.shape, "axes": self.axes})
+        if self.flavour == "imagej":
+            text, tags = imagej.description(meta, self.shape, self.axes)
+        elif self.flavour == "ome":
+            text = ome_xml.description(meta, self.shape, self.axes, self.dtype)
+        elif self.has_mask:
+            text = None  # tifffile would take the mask for a part of the array.
+        if (table := self._lookup_table) is not None and self.pixel.photometric == "minisblack":
+            tags.append(Tag.of(COLOUR_MAP, "H", _colour_map(table, 256).ravel().tolist()))
+        if meta.georeference:
+            tags += geotiff.tags(meta.georeference)
+        if self._speaks_to_gdal and (items := gdal.tag_text(meta, self.samples)):
+            tags.append(Tag.text(geotiff.GDAL_METADATA, items))
+        if meta.nodata is not None:
+            tags.append(Tag.text(geotiff.GDAL_NODATA, str(meta.nodata), first_page_only=False))
+        return text, tags

@@ -1,0 +1,153 @@
+"""ImageJ's description of a TIFF stack."""
+
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import tifffile
+
+from ..description import Channel, Curve, Description, Part, Resolution, Spacing, ValueScale
+from ..model import Header
+from .tags import Tag
+
+_STRAIGHT_LINE = 0
+_ORIGINS = {"W": "xorigin", "H": "yorigin", "Z": "zorigin"}
+_UNITS = {"H": "yunit", "Z": "zunit", "T": "tunit"}
+_NO_VALUE_UNIT = "Gray Value"
+
+
+def _unescaped(text: object) -> str | None:
+    """ImageJ writes what is not ASCII as \\uXXXX."""
+    return None if text is None else re.sub(r"\\u([0-9a-fA-F]{4})", lambda found: chr(int(found[1], 16)), str(text))
+
+
+def _escaped(text: str) -> str:
+    return re.sub("[^ -~]", lambda found: f"\\u{min(ord(found[0]), 0xFFFD):04X}", text)
+
+
+def _listed(value: Any) -> list[Any]:
+    """tifffile gives a lone item without its list."""
+    return [] if value is None else list(value) if isinstance(value, list | tuple) else [value]
+
+
+def _spacing(said: Mapping[str, Any], resolution: Resolution | None) -> dict[str, Spacing]:
+    unit, steps = _unescaped(said.get("unit")), {}
+    if resolution and (unit or resolution[:2] != (1, 1)):
+        steps = {"W": 1 / resolution.x, "H": 1 / resolution.y}
+        unit = unit or resolution.unit
+    elif "xorigin" in said or "yorigin" in said:
+        steps = {"W": 1.0, "H": 1.0}
+    # ImageJ leaves out a spacing of 1.
+    if "spacing" in said or (unit and said.get("slices", 1) > 1):
+        steps["Z"] = float(said.get("spacing", 1))
+    spacing = {}
+    for role, step in steps.items():
+        origin = float(said.get(_ORIGINS[role], 0))  # The cell at which the coordinate is 0.
+        spacing[role] = Spacing(step, _unescaped(said.get(_UNITS.get(role, ""))) or unit, -origin * step, bool(origin))
+    if said.get("finterval"):
+        spacing["T"] = Spacing(float(said["finterval"]), _unescaped(said.get("tunit", "s")))
+    return spacing
+
+
+def _channels(said: Mapping[str, Any], own: list[Channel], count: int) -> list[Channel]:
+    channels = own if len(own) == count else [Channel()] * count
+    if len(tables := _listed(said.get("LUTs"))) == count:
+        channels = [channel.shown_by(np.asarray(table).T) for channel, table in zip(channels, tables, strict=True)]
+    ranges = _listed(said.get("Ranges")) or [said[key] for key in ("min", "max") if key in said] * count
+    if len(ranges) == 2 * count:
+        channels = [
+            c._replace(contrast=(float(ranges[2 * i]), float(ranges[2 * i + 1]))) for i, c in enumerate(channels)
+        ]
+    # The planes' labels name the channels if every position repeats them.
+    labels = _listed(said.get("Labels"))
+    if count > 1 and len(set(labels)) == count and labels == labels[:count] * (len(labels) // count):
+        channels = [channel._replace(name=label) for channel, label in zip(channels, labels, strict=False)]
+    return channels
+
+
+def describe(meta: Description, said: Mapping[str, Any], resolution: Resolution | None) -> Description:
+    count = 1 if meta.colour == "rgb" else int(said.get("channels", 1))
+    unit = _unescaped(said.get("vunit"))
+    scale, curve = ValueScale(unit=None if unit == _NO_VALUE_UNIT else unit), None
+    coefficients = tuple(float(said[name]) for name in (f"c{i}" for i in range(10)) if name in said)
+    if said.get("cf") == _STRAIGHT_LINE and len(coefficients) == 2:
+        scale = scale._replace(offset=coefficients[0], factor=coefficients[1])
+    elif "cf" in said:
+        curve = Curve(int(said["cf"]), coefficients)
+    return replace(
+        meta,
+        flavour="imagej",
+        spacing=_spacing(said, resolution),
+        channels=_channels(said, list(meta.channels), count),
+        scales=[scale] if scale != ValueScale() else (),
+        curve=curve,
+        channel_mode=said.get("mode"),
+        plane_names=_listed(said.get("Labels")),
+        remarks=said.get("Info"),
+    )
+
+
+def can_hold(header: Header, axes: str) -> bool:
+    is_ordered = axes == "".join(name for name in "TZCYXS" if name in axes)
+    if "S" in axes:
+        return is_ordered and header.dtype == "uint8" and header.shape[-1] in (3, 4)
+    return is_ordered and header.dtype in ("uint8", "uint16", "int16", "float32")
+
+
+def keeps(header: Header, channels: int) -> set[Part]:
+    kept = {Part.SPACING, Part.ORIGIN, Part.UNIT}
+    if header.dtype != "float32" and len(header.meta.scales) < 2:  # ImageJ calibrates only integers.
+        kept |= {Part.SCALE, Part.CURVE}
+    if len(header.meta.channels) == channels:
+        kept |= {Part.CHANNEL_NAMES, Part.CHANNEL_COLOURS, Part.LOOKUP_TABLE, Part.CONTRAST}
+    return kept
+
+
+def _calibration(meta: Description) -> dict[str, object]:
+    said: dict[str, object] = {}
+    unit = next((meta.spacing[role].unit for role in "WHZ" if role in meta.spacing), None)
+    if unit:
+        said["unit"] = _escaped(unit)
+    for role, spacing in meta.spacing.items():
+        if role in "ZT":
+            said["spacing" if role == "Z" else "finterval"] = spacing.step
+        if role in _UNITS and spacing.unit not in (None, "s" if role == "T" else unit):
+            said[_UNITS[role]] = _escaped(spacing.unit or "")
+        if role in _ORIGINS and spacing.is_placed:
+            said[_ORIGINS[role]] = -spacing.origin / spacing.step
+    scale = meta.scales[0] if len(meta.scales) == 1 else ValueScale()
+    curve = meta.curve if scale.is_identity else Curve(_STRAIGHT_LINE, (scale.offset, scale.factor))
+    if curve:
+        said |= {"cf": curve.function, **{f"c{i}": value for i, value in enumerate(curve.coefficients)}}
+    if curve or scale.unit:
+        said["vunit"] = _escaped(scale.unit or _NO_VALUE_UNIT)
+    return said
+
+
+def description(meta: Description, shape: tuple[int, ...], axes: str) -> tuple[str, list[Tag]]:
+    """The text, and the tags that hold what is too long for it."""
+    count = shape[axes.index("C")] if "C" in axes else 1
+    planes = math.prod(shape[: axes.index("Y")])
+    channels = meta.channels if len(meta.channels) == count else ()
+    said, binary = _calibration(meta), dict[str, object]()
+    if meta.channel_mode:
+        said["mode"] = meta.channel_mode
+    if channels and channels[0].contrast:
+        said["min"], said["max"] = channels[0].contrast
+    if count > 1 and channels:
+        if all(channel.contrast for channel in channels):
+            binary["Ranges"] = [limit for channel in channels for limit in channel.contrast or ()]
+        tables = [table.T for channel in channels if (table := channel.lookup_table) is not None]
+        if len(tables) == count:
+            binary["LUTs"] = list(map(np.ascontiguousarray, tables))
+    if len(meta.plane_names) == planes:
+        binary["Labels"] = list(meta.plane_names)
+    elif any(channel.name for channel in channels):
+        binary["Labels"] = [channel.name or "" for channel in channels] * (planes // count)
+    if meta.remarks:
+        binary["Info"] = meta.remarks
+    text = tifffile.imagej_description(shape, axes=axes, **said)
+    return text, [Tag(*tag) for tag in tifffile.imagej_metadata_tag(binary, "<")]

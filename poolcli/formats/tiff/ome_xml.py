@@ -1,0 +1,151 @@
+"""The OME-XML of a TIFF file."""
+
+import itertools
+import math
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+from xml.etree.ElementTree import Element
+
+import numpy as np
+
+from .. import markup, units
+from ..description import Channel, Colour, Description, Part, Spacing
+from ..model import Header
+
+_SCHEMA = "http://www.openmicroscopy.org/Schemas/OME/2016-06"
+_LETTERS = {"W": "X", "H": "Y", "Z": "Z"}
+_STEPS = {**{role: f"PhysicalSize{letter}" for role, letter in _LETTERS.items()}, "T": "TimeIncrement"}
+_OPTICS = ("Fluor", "ExcitationWavelength", "ExcitationWavelengthUnit", "EmissionWavelength", "EmissionWavelengthUnit")
+_TYPES = {"float32": "float", "float64": "double", "bool": "bit"}
+DTYPES = ("uint8", "int8", "uint16", "int16", "uint32", "int32", "float32", "float64")
+
+
+class Document(NamedTuple):
+    """The XML of one file, which may come from a companion file."""
+
+    text: str
+    root: Element
+    companion: Path | None = None
+
+    @classmethod
+    def read(cls, text: str, folder: Path) -> "Document":
+        root = markup.parse(text)
+        pointer = root.find("binaryonly")
+        companion = None if pointer is None else folder / pointer.get("MetadataFile", "")
+        if companion and companion.suffix.lower() == ".ome" and companion.is_file():
+            text = companion.read_text("utf-8-sig", "replace")
+            root = markup.parse(text)
+        return cls(text, root, companion)
+
+    @property
+    def files_by_image(self) -> list[list[str]]:
+        """The names of the files that each image lies in. A lone file need not name itself."""
+        pointers = (image.iterfind("pixels/tiffdata/uuid[@FileName]") for image in self.root.findall("image"))
+        return [list(dict.fromkeys(pointer.attrib["FileName"] for pointer in found)) for found in pointers]
+
+    def own_image(self, name: str) -> int | None:
+        """The one image that the file of this name has planes of."""
+        found = [index for index, names in enumerate(self.files_by_image) if name in names]
+        return found[0] if len(found) == 1 else None
+
+
+def _colour(packed: str | None) -> Colour | None:
+    if packed is None:
+        return None
+    red, green, blue, _ = (int(packed) & 0xFFFFFFFF).to_bytes(4)
+    return red, green, blue
+
+
+def _spacing(pixels: Element, role: str) -> Spacing | None:
+    name, is_time = _STEPS[role], role == "T"
+    if not 0 < float(pixels.get(name, 0)) < math.inf:
+        return None
+    spacing = Spacing(float(pixels.attrib[name]), pixels.get(f"{name}Unit", "s" if is_time else "\u00b5m"))
+    plane, position = pixels.find("plane"), f"Position{_LETTERS.get(role)}"
+    if plane is None or not float(plane.get(position, 0)):
+        return spacing
+    # A position without a unit is in the stage's own frame, which writers take to be that of the spacing.
+    own, theirs = (units.find(unit, False) for unit in (spacing.unit, plane.get(f"{position}Unit")))
+    factor = theirs.size / own.size if own and theirs else 1
+    return spacing._replace(origin=float(plane.attrib[position]) * factor, is_placed=True)
+
+
+def describe(meta: Description, document: Document, index: int) -> Description:
+    images = document.root.findall("image")
+    pixels = images[index].find("pixels") if index < len(images) else None
+    if pixels is None:
+        return meta
+    channels = [
+        Channel(
+            channel.get("Name") or None,
+            _colour(channel.get("Color")),
+            optics={name: channel.attrib[name] for name in _OPTICS if name in channel.attrib},
+        )
+        for channel in pixels.findall("channel")
+    ]
+    if len(channels) == len(meta.channels) == 1 and not channels[0].colour:
+        channels = [channels[0]._replace(colour=meta.channels[0].colour, table=meta.channels[0].table)]
+    spacing = {role: found for role in _STEPS if (found := _spacing(pixels, role))}
+    return replace(
+        meta, flavour="ome", spacing=spacing, channels=channels or meta.channels, name=images[index].get("Name")
+    )
+
+
+def _symbol(role: str, spacing: Spacing) -> str | None:
+    if unit := units.find(spacing.unit, role == "T"):
+        return unit.symbol
+    return "pixel" if units.is_none(spacing.unit) and role != "T" else None
+
+
+def keeps(header: Header, channels: int) -> set[Part]:
+    kept = {Part.CHANNEL_NAMES, Part.CHANNEL_COLOURS} if len(header.meta.channels) == channels else set()
+    spacings = {role: axis for role, axis in header.meta.spacing.items() if role in _STEPS}
+    if all(_symbol(role, axis) or axis.step == 1 for role, axis in spacings.items()):
+        kept |= {Part.SPACING, Part.ORIGIN}
+    return kept
+
+
+def _add_planes(pixels: Element, meta: Description, sizes: dict[str, int], lead: str) -> None:
+    placed = {
+        role: axis for role, axis in meta.spacing.items() if role in _LETTERS and axis.is_placed and _symbol(role, axis)
+    }
+    for indices in itertools.product(*(range(sizes[letter]) for letter in lead)) if placed else ():
+        at = dict(zip(lead, indices, strict=True))
+        plane = markup.child(pixels, "Plane", **{f"The{letter}": at.get(letter, 0) for letter in "ZTC"})
+        for role, axis in placed.items():
+            plane.set(f"Position{_LETTERS[role]}", str(axis.origin + axis.step * at.get(role, 0)))
+            plane.set(f"Position{_LETTERS[role]}Unit", _symbol(role, axis) or "")
+
+
+def description(meta: Description, shape: tuple[int, ...], axes: str, dtype: str) -> str:
+    sizes, lead = dict.fromkeys("TZCS", 1) | dict(zip(axes, shape, strict=True)), axes[: axes.index("Y")]
+    root = Element("OME", xmlns=_SCHEMA, Creator="poolcli")
+    pixels = markup.child(
+        markup.child(root, "Image", ID="Image:0", Name=meta.name),
+        "Pixels",
+        ID="Pixels:0",
+        DimensionOrder="XY" + "".join(dict.fromkeys(lead[::-1] + "CZT")),
+        Type=_TYPES.get(dtype, dtype),
+        SizeC=sizes["C"] * sizes["S"],
+        Interleaved="true" if sizes["S"] > 1 else None,
+        **{f"Size{letter}": sizes[letter] for letter in "XYZT"},
+    )
+    for role, axis in meta.spacing.items():
+        if role in _STEPS and (symbol := _symbol(role, axis)):
+            pixels.set(_STEPS[role], str(abs(float(axis.step))))
+            pixels.set(f"{_STEPS[role]}Unit", symbol)
+    for index, channel in enumerate(meta.channels if len(meta.channels) == sizes["C"] else [Channel()] * sizes["C"]):
+        packed = channel.colour and int(np.frombuffer(bytes([*channel.colour, 255]), ">i4")[0])
+        markup.child(
+            pixels,
+            "Channel",
+            ID=f"Channel:0:{index}",
+            Name=channel.name,
+            SamplesPerPixel=sizes["S"],
+            Color=packed,
+            **channel.optics,
+        )
+    markup.child(pixels, "TiffData", IFD=0, PlaneCount=math.prod(sizes[letter] for letter in "TZC"))
+    _add_planes(pixels, meta, sizes, lead)
+    return f'<?xml version="1.0" encoding="UTF-8"?>{markup.to_text(root)}'

@@ -1,0 +1,109 @@
+"""Opening a TIFF file, and choosing the pages that make its array."""
+
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import tifffile
+
+from ...geometry.errors import PoolError
+from .. import markup
+from ..protocol import ReadOptions, Survey
+from ..reading import choose_member, damaged
+from .ome_xml import Document
+
+
+class Opened(NamedTuple):
+    tiff: Any
+    document: Document | None
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[Opened]:
+    with tifffile.TiffFile(path) as tiff:
+        if not len(tiff.pages):
+            raise damaged("TIFF", "it has no page")
+        for text in (tiff.pages.first.description, tiff.pages.first.description1):
+            markup.require_no_entities(text)
+        document = Document.read(tiff.ome_metadata, Path(tiff.filehandle.path).parent) if tiff.is_ome else None
+        options: dict[str, object] = {}
+        if document and document.text != tiff.ome_metadata:
+            options["omexml"] = document.text
+        if tiff.is_scanimage and not tiff.is_bigtiff:  # tifffile's shortcut for these can miss the last page.
+            options["is_scanimage"] = False
+        if not options:
+            yield Opened(tiff, document)
+            return
+    with tifffile.TiffFile(path, **options) as tiff:
+        yield Opened(tiff, document)
+
+
+def survey(path: Path, options: ReadOptions) -> Survey:
+    """An OME image can lie in several files, with its XML in yet another. So can Micro-Manager's."""
+    with opened(path) as (tiff, document):
+        real, files, image = Path(tiff.filehandle.path), [path], None
+        if document:
+            by_image = [[real.parent / name for name in names] for names in document.files_by_image]
+            files += [file for group in by_image for file in group] + (
+                [document.companion] if document.companion else []
+            )
+            if (own := document.own_image(real.name)) is not None:
+                image = by_image[own][0]
+        if tiff.is_mmstack or tiff.is_ndtiff:
+            spanned = [Path(page.parent.filehandle.path) for series in tiff.series for page in series.pages if page]
+            files, image = files + spanned, min(spanned) if len(tiff.series) == 1 else image
+    return Survey(list(dict.fromkeys(files)), image=image)
+
+
+def require_sound(tiff: Any) -> None:
+    """tifffile takes a file that was cut between its pages for a shorter one."""
+    handle, layout = tiff.filehandle, tiff.tiff
+    handle.seek(tiff.pages.next_page_offset)
+    (following,) = struct.unpack(layout.offsetformat, handle.read(layout.offsetsize))
+    # ScanImage points to the next page before it knows that there is none.
+    if following and not (following >= handle.size and tiff.pages.first.is_scanimage):
+        raise damaged("TIFF", f"it ends after page {len(tiff.pages)}, but points to more")
+    # It also drops a tag whose value is cut off, such as the axes or the georeference.
+    for page in (tiff.pages.first, tiff.pages[-1]):
+        if page.offset is None:
+            continue
+        handle.seek(page.offset)
+        (tags,) = struct.unpack(layout.tagnoformat, handle.read(layout.tagnosize))
+        for entry in [handle.read(layout.tagsize) for _ in range(tags)]:
+            code, kind = struct.unpack(layout.tagformat1, entry[:4])
+            count, value = struct.unpack(layout.tagformat2, entry[4:])
+            size = count * struct.calcsize("<" + tifffile.TIFF.DATA_FORMATS.get(kind, "0B"))
+            if size > layout.offsetsize and struct.unpack(layout.offsetformat, value)[0] + size > handle.size:
+                raise damaged("TIFF", f"it ends before the value of tag {code} does")
+
+
+def images(tiff: Any) -> list[Any]:
+    found = [series for series in tiff.series if not (series.keyframe.is_reduced or series.keyframe.is_mask)]
+    return found or list(tiff.series[:1])
+
+
+def select(file: Opened, key: str | None) -> tuple[list[Any], int]:
+    """The series that make the input: all of them if they are pages that were appended one by one."""
+    found = images(file.tiff)
+    alike = len({(series.keyframe.shape, series.dtype) for series in found}) == 1
+    if len(found) == 1 or (alike and key is None and found[0].kind != "ome"):
+        own = file.document and len(found) == 1 and file.document.own_image(file.tiff.filename)
+        return found, own or 0
+    if key is None and file.document and len(file.document.files_by_image) == len(found):
+        # Each file of a plate or of several stage positions lists the images of all the others too.
+        own = file.document.own_image(file.tiff.filename)
+        key = None if own is None else str(own)
+    try:
+        index = int(choose_member("TIFF file", [str(i) for i in range(len(found))], key))
+    except PoolError as error:
+        shapes = ", ".join(f"{series.dtype} {series.shape}" for series in found[:8])
+        error.args = (f"{error.args[0]}: {shapes}", *error.args[1:])
+        raise
+    return [found[index]], index
+
+
+def mask_pages(tiff: Any) -> list[Any]:
+    masks = (series for series in tiff.series if series.keyframe.is_mask and not series.keyframe.is_reduced)
+    return [page for series in masks for page in series.pages]

@@ -1,0 +1,53 @@
+"""Units of length and time, and how each format spells them."""
+
+from typing import NamedTuple
+
+
+class Unit(NamedTuple):
+    short: str
+    symbol: str  # In OME-XML.
+    name: str  # In OME-Zarr.
+    size: float  # In metres or seconds.
+    is_time: bool = False
+    others: tuple[str, ...] = ()
+
+
+_UNITS = (
+    Unit("pm", "pm", "picometer", 1e-12),
+    Unit("angstrom", "\u00c5", "angstrom", 1e-10, others=("\u212b", "a", "\u00e5ngstr\u00f6m")),
+    Unit("nm", "nm", "nanometer", 1e-9),
+    Unit("um", "\u00b5m", "micrometer", 1e-6, others=("\u03bcm", "micron")),
+    Unit("mm", "mm", "millimeter", 1e-3),
+    Unit("cm", "cm", "centimeter", 1e-2),
+    Unit("dm", "dm", "decimeter", 0.1),
+    Unit("m", "m", "meter", 1),
+    Unit("km", "km", "kilometer", 1e3),
+    Unit("in", "in", "inch", 0.0254, others=("inches",)),
+    Unit("ft", "ft", "foot", 0.3048, others=("feet",)),
+    Unit("mi", "mi", "mile", 1609.344),
+    Unit("fs", "fs", "femtosecond", 1e-15, True),
+    Unit("ps", "ps", "picosecond", 1e-12, True),
+    Unit("ns", "ns", "nanosecond", 1e-9, True),
+    Unit("us", "\u00b5s", "microsecond", 1e-6, True, ("\u03bcs", "usec")),
+    Unit("ms", "ms", "millisecond", 1e-3, True, ("msec",)),
+    Unit("s", "s", "second", 1, True, ("sec",)),
+    Unit("min", "min", "minute", 60, True),
+    Unit("h", "h", "hour", 3600, True, ("hr",)),
+    Unit("d", "d", "day", 86400, True),
+)
+_BY_SPELLING = {word.lower(): unit for unit in _UNITS for word in (unit.short, unit.symbol, unit.name, *unit.others)}
+_NO_UNIT = ("", "pixel", "pixels", "px", "reference frame")
+SHORT_NAMES = tuple(unit.short for unit in _UNITS)
+
+
+def is_none(spelling: str | None) -> bool:
+    return (spelling or "").strip().lower() in _NO_UNIT
+
+
+def find(spelling: str | None, is_time: bool) -> Unit | None:
+    text = (spelling or "").strip()
+    if text in ("Mm", "Pm", "Ms", "Ps"):  # Mega and peta, which differ from milli and pico only in case.
+        return None
+    word = text.lower().replace("metre", "meter")
+    unit = _BY_SPELLING.get(word) or (_BY_SPELLING.get(word.removesuffix("s")) if len(word) > 3 else None)
+    return unit if unit and unit.is_time == is_time else None

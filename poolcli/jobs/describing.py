@@ -1,0 +1,180 @@
+"""What pooling does to each part of a description."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ..formats.description import Coordinate, Description, Part, Resolution, Spacing, Storage, ValueScale
+from ..formats.model import Header
+from ..geometry.dtypes import holds, is_float
+from ..geometry.errors import some_of
+from ..geometry.layout import channel_axis, roles
+from ..geometry.operations import Scale
+from ..geometry.plan import Plan
+
+# For each axis of a result: the size of its cells and the edge of the first, in cells of the input.
+Grid = Sequence[tuple[float, float]]
+UNCHANGED = (1.0, 0.0)
+
+
+def _coordinate(old: Coordinate, cell: tuple[float, float], count: int) -> Coordinate | None:
+    """The values at the centres of the windows. None if they do not run one way, as names and wrapped angles do not."""
+    values, (size, edge) = old.values, cell
+    if cell == UNCHANGED and count == len(values):
+        return old
+    if values.dtype.kind not in "iuf" or not len(values):
+        return None
+    # Counted from the first, since nanoseconds of a date are too many for a float.
+    offsets = (values - values[0] if values.dtype.kind == "i" else values - np.float64(values[0])).astype(np.float64)
+    steps = np.diff(offsets) if len(values) > 1 else np.zeros(1)
+    if not ((steps >= 0).all() or (steps <= 0).all()):
+        return None
+    centres = edge + size * (np.arange(count) + 0.5) - 0.5
+    before = np.clip(np.floor(centres).astype(int), 0, len(steps) - 1)
+    moved = offsets[before] + (centres - before) * steps[before]
+    if values.dtype.kind == "i" and (moved == np.rint(moved)).all():
+        return old._replace(values=values[0] + moved.astype(np.int64))
+    return old._replace(values=values[0] + moved)
+
+
+def _rechunked(storage: Storage, grid: Grid) -> Storage:
+    """Blocks shrink with the array, so that writing one still reads only a few of the input's."""
+    steps = [max(int(size), 1) for size, _ in grid]
+    chunks = tuple(max(-(-n // step), min(n, 64)) for n, step in zip(storage.chunks, steps, strict=True))
+    shards = storage.shards and tuple(
+        -(-n // (step * chunk)) * chunk for n, step, chunk in zip(storage.shards, steps, chunks, strict=True)
+    )
+    return storage._replace(chunks=chunks, shards=shards)
+
+
+def _without_channels(meta: Description) -> Description:
+    """The description of a result in which channels are pooled together."""
+    lost = meta.lost
+    if len(set(meta.scales)) > 1:
+        lost += ("the bands' value scales, which differ, so that their stored numbers are pooled as if alike",)
+    scales = meta.scales[:1] if len(set(meta.scales)) == 1 else ()
+    return replace(meta, colour=None, alpha=None, icc=None, channels=(), plane_names=(), scales=scales, lost=lost)
+
+
+def resampled(meta: Description, axes: str, grid: Grid, shape: Sequence[int]) -> Description:
+    """The description of a result of this shape on this grid."""
+    by_role = dict(zip(roles(axes), grid, strict=True))
+    down, across = by_role.get("H", UNCHANGED), by_role.get("W", UNCHANGED)
+    spacing = {}
+    for role, old in meta.spacing.items():
+        size, edge = by_role.get(role, UNCHANGED)
+        spacing[role] = Spacing(
+            old.step * size, old.unit, old.origin + old.step * (edge + (size - 1) / 2), old.is_placed
+        )
+    moved = {c.name: c if c.axis is None else _coordinate(c, grid[c.axis], shape[c.axis]) for c in meta.coordinates}
+    resolution = meta.resolution
+    same_planes = all(cell == UNCHANGED for role, cell in by_role.items() if role not in "HW")
+    result = replace(
+        meta,
+        resolution=resolution and Resolution(resolution.x / across[0], resolution.y / down[0], resolution.unit),
+        spacing=spacing,
+        coordinates=[coordinate for coordinate in moved.values() if coordinate],
+        georeference=meta.georeference and meta.georeference.resampled(down, across),
+        durations=meta.durations if same_planes else (),
+        plane_names=meta.plane_names if same_planes else (),
+        storage=meta.storage and _rechunked(meta.storage, grid),
+        lost=(*meta.lost, *(f"the coordinate {name}" for name, coordinate in moved.items() if not coordinate)),
+    )
+    return (
+        result if by_role.get("C", UNCHANGED) == by_role.get("S", UNCHANGED) == UNCHANGED else _without_channels(result)
+    )
+
+
+def transposed(meta: Description, order: Sequence[int]) -> Description:
+    def moved(values: tuple[int, ...]) -> tuple[int, ...]:
+        return tuple(values[axis] for axis in order)
+
+    storage, names = meta.storage, meta.axis_names
+    return replace(
+        meta,
+        axis_names=names and tuple(names[axis] for axis in order),
+        coordinates=[c if c.axis is None else c._replace(axis=order.index(c.axis)) for c in meta.coordinates],
+        storage=storage
+        and storage._replace(chunks=moved(storage.chunks), shards=storage.shards and moved(storage.shards)),
+    )
+
+
+def with_new_values(meta: Description) -> Description:
+    """A mean of codes is no code, and a curve does not pass through it."""
+    lost = (*meta.lost, Part.CURVE.value) if meta.curve else meta.lost
+    return replace(meta, labels=None, curve=None, lost=lost)
+
+
+def with_missing(meta: Description, nodata: float | None, mask: str | None, dtype: str) -> Description:
+    """Mark the result's missing cells. Its nodata is the one that was used, or else the file's own if it fits."""
+    nodata = meta.nodata if nodata is None else nodata
+    if nodata is not None and not (is_float(dtype) or holds(dtype, nodata)):
+        nodata = None
+    if mask == "alpha" and not meta.alpha:
+        mask = "mask"
+    return replace(meta, nodata=nodata, is_nodata_given=meta.nodata is None, mask=mask)
+
+
+def in_dtype(meta: Description, before: str, after: str) -> Description:
+    return meta if before == after else replace(meta, palette=None, white=None)
+
+
+def _cells_per_result(plan: Plan) -> float | None:
+    """How many times a result holds its cells' offset, if that is the same for all."""
+    is_whole = not any(w.adaptive or w.is_padded or w.overhang for w in plan.pooled_windows)
+    if not is_whole or plan.nodata is not None or plan.skip_nan or plan.mask or plan.op.scale is Scale.MAGNITUDE:
+        return None
+    return plan.area / (plan.settings.divisor or 1)
+
+
+def _on_another_scale(meta: Description, plan: Plan) -> Description:
+    """For a result that adds its cells up."""
+    count, lost = _cells_per_result(plan), meta.lost
+    if plan.quantization or (count is None and any(scale.offset for scale in meta.scales)):
+        scales: list[ValueScale] = []
+        lost += (Part.SCALE.value,) if Part.SCALE in meta.parts else ()
+    elif plan.op.scale is Scale.MAGNITUDE:
+        scales = [scale._replace(factor=abs(scale.factor)) for scale in meta.scales]
+    else:
+        scales = [scale._replace(offset=scale.offset * (count or 0)) for scale in meta.scales]
+    channels = [channel._replace(contrast=None) for channel in meta.channels]
+    return replace(meta, scales=scales, channels=channels, palette=None, white=None, lost=lost)
+
+
+def result_header(header: Header, plan: Plan) -> Header:
+    meta = resampled(header.meta, header.axes or plan.layout, [w.grid for w in plan.windows], plan.counts)
+    if plan.op.makes_new_values:
+        meta = with_new_values(meta)
+    is_dequantized = plan.quantization is not None and is_float(plan.out_dtype)
+    if plan.op.scale is not Scale.KEPT or plan.settings.divisor or is_dequantized:
+        meta = _on_another_scale(meta, plan)
+    meta = with_missing(in_dtype(meta, plan.dtype, plan.out_dtype), plan.nodata, plan.mask, plan.out_dtype)
+    meta = transposed(meta, plan.out_order)
+    planes = ([role for role in roles(layout) if role in "HW"] for layout in (plan.layout, plan.out_layout))
+    if meta.resolution and next(planes) != next(planes):
+        meta = replace(meta, resolution=meta.resolution.swapped())
+    # The file's own names stay, unless --layout gave the plane or the channels another place.
+    own = header.axes and all(
+        (a in "HWYX", a in "CS") == (b in "HWYX", b in "CS") for a, b in zip(header.axes, plan.layout, strict=True)
+    )
+    if not own and not meta.storage:
+        meta = replace(meta, axis_names=None)
+    axes = "".join((header.axes if own and header.axes else plan.layout)[axis] for axis in plan.out_order)
+    return Header(plan.out_shape, plan.out_dtype, axes, channel_axis(axes), meta)
+
+
+def meaning_notes(meta: Description, plan: Plan) -> list[str]:
+    """Warnings for a pooling that is right for the numbers, but unlikely to be meant for what they stand for."""
+    notes = []
+    if meta.labels is not None and plan.op.makes_new_values:
+        notes.append(f"the file's values are labels, and {plan.op} makes values that are none; mode keeps labels")
+    if plan.op.is_extreme and any(scale.factor < 0 for scale in meta.scales):
+        notes.append(f"the value scale is negative, so the {plan.op} of the stored numbers stands for the opposite")
+    kinds = {name.strip("0123456789_-. ") for name in meta.columns}  # V1, V2, V3 are one kind.
+    if len(kinds) > 1 and plan.windows[-1].kernel > 1:
+        notes.append(
+            f"columns with different names ({some_of(meta.columns, 4)}) are pooled together; "
+            f"-k {max(plan.windows[0].kernel, 2)}x1 pools only down each"
+        )
+    return notes
