@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any
 from .geometry.errors import PoolError
 
 if TYPE_CHECKING:
-    from .api import avg_pool, max_pool, output_shape, pool, roi_align, roi_pool
+    from .api import avg_pool, max_pool, output_shape, pool, pyramid, roi_align, roi_pool
 
 __version__ = "0.1.0"
-__all__ = ["PoolError", "avg_pool", "max_pool", "output_shape", "pool", "roi_align", "roi_pool"]
+__all__ = ["PoolError", "avg_pool", "max_pool", "output_shape", "pool", "pyramid", "roi_align", "roi_pool"]
 
 
 def __getattr__(name: str) -> Any:

@@ -9,20 +9,24 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from .engine import backend
+from .engine.cascade import Cascade
 from .engine.pooling import Schedule
 from .engine.roi import check_boxes, pool_boxes
 from .engine.taps import Array, DType
 from .engine.threads import usable_cores
+from .formats import spacing as spacings
 from .formats.boxes.rows import from_array
 from .formats.model import require_numbers
 from .geometry import notation
 from .geometry.errors import PoolError
-from .geometry.operations import MAX, operation_named
+from .geometry.operations import AVG, MAX, operation_named
+from .geometry.plan import Traits
 from .geometry.planner import make_plan
+from .geometry.pyramids import PyramidPlan, PyramidSettings, base_plan, factors_for
 from .geometry.regions import BOX_FORMATS, RoiSettings, make_roi_plan
 from .geometry.settings import Settings, WindowKeywords
 from .geometry.settings import SizesLike as Sizes
-from .geometry.tiles import Tile
+from .geometry.tiles import Tile, whole
 
 _MOST_VALUES = 2**37  # Even cutting a larger result into blocks would take long.
 
@@ -40,6 +44,18 @@ class _Shared(TypedDict, total=False):
 
 class Options(_Shared, WindowKeywords, total=False):
     """The keywords of `pool`."""
+
+
+class PyramidOptions(TypedDict, total=False):
+    """The keywords of `pyramid`."""
+
+    layout: str | None
+    dtype: DTypeLike | None
+    round: str | None
+    nan: str | None
+    nodata: float | None
+    alpha: str | None
+    jobs: int | None
 
 
 class RoiOptions(_Shared, total=False):
@@ -121,6 +137,35 @@ def roi_align(array: ArrayLike, boxes: ArrayLike, size: Sizes, **options: Unpack
 def roi_pool(array: ArrayLike, boxes: ArrayLike, size: Sizes, **options: Unpack[RoiOptions]) -> Array:
     """The largest whole pixel in each of the `size` bins of each box. Boxes are as for `roi_align`."""
     return _roi("pool", array, boxes, size, options.pop("box_format", None), _keywords(options, RoiOptions))
+
+
+def pyramid(
+    array: ArrayLike,
+    op: str = AVG.name,
+    kernel: Sizes | None = None,
+    *,
+    levels: int | None = None,
+    spacing: str | Mapping[str, float | str] | None = None,
+    **options: Unpack[PyramidOptions],
+) -> list[Array]:
+    """Ever smaller levels, of which the first is the input. Those of avg, sum, max and min are each pooled from it.
+
+    Height and width are halved at each step, and Z too where the `spacing` says that this brings voxels nearer to
+    cubes. A `kernel` sets one step for all levels instead.
+    """
+    values, (given, jobs) = _numbers(array), _keywords(options, PyramidOptions)
+    settings = PyramidSettings.parse(op, levels, kernel=kernel, **given)
+    steps = spacings.parse(spacing) if spacing else {}
+    traits = Traits("ZYX" if "Z" in steps and values.ndim == 3 else None)
+    base = base_plan(settings, values.shape, values.dtype.name, traits)
+    spacings.require_axes(steps, values.shape, base.layout)
+    plan = PyramidPlan.of(base, traits, factors_for(settings, base, spacings.in_one_unit(steps)))
+    cascade, found = Cascade(plan, jobs), []
+    handed: tuple[Array, ...] = (values,)
+    for level in range(len(plan.levels)):
+        made, handed = cascade.make(level, handed, whole(values.shape))
+        found.append(made)
+    return found
 
 
 def output_shape(

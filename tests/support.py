@@ -75,9 +75,9 @@ def refuse(line, *words, status=1):
 
 
 def gdal(line):
-    """Run one of GDAL's programs. Only outside CI may it be missing."""
+    """Run a program of GDAL or libvips. Only outside CI may it be missing."""
     if not shutil.which(line.split()[0]) and not os.environ.get("CI"):
-        pytest.skip("needs GDAL")
+        pytest.skip(f"needs {line.split()[0]}")
     return subprocess.run(line.split(), capture_output=True, check=True).stdout
 
 
@@ -111,3 +111,22 @@ def save_raster(path, values, valid=None, **options):
         raster.write(bands)
         if valid is not None:
             raster.write_mask(valid)
+
+
+def valid_ome_tiff(path):
+    """The pixels as ome-types describes them after checking the schema, and tifffile's series."""
+    import ome_types
+    import tifffile
+
+    with tifffile.TiffFile(path) as tiff:
+        return ome_types.from_xml(tiff.ome_metadata, validate=True).images[0].pixels, tiff.series[0]
+
+
+def valid_ome_zarr(path):
+    """The image as ngff-zarr reads it, after it and ome-zarr-models have checked it."""
+    import ngff_zarr
+    import zarr
+    from ome_zarr_models import open_ome_zarr
+
+    open_ome_zarr(zarr.open_group(path, mode="r"))
+    return ngff_zarr.from_ngff_zarr(path, validate=True)

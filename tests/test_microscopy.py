@@ -9,10 +9,23 @@ import ome_types
 import pytest
 import tifffile
 import zarr
-from ome_zarr_models import open_ome_zarr
 from PIL import Image
 
-from support import answer, assert_same, blocks, files, noise, pooled, read, refuse, run, save_raster, succeed
+from support import (
+    answer,
+    assert_same,
+    blocks,
+    files,
+    noise,
+    pooled,
+    read,
+    refuse,
+    run,
+    save_raster,
+    succeed,
+    valid_ome_tiff,
+    valid_ome_zarr,
+)
 
 STACK = noise((3, 2, 8, 10), "uint16")  # ZCYX
 NAMES = ["DAPI", "GFP & <mCherry>"]
@@ -54,16 +67,6 @@ def save_converted():
     zarr.create_group("x.zarr", zarr_format=2, attributes={"bioformats2raw.layout": 3})
     save_ome_zarr("0.4", "x.zarr/0")
     return "x.zarr"
-
-
-def valid_ome_tiff(path):
-    with tifffile.TiffFile(path) as tiff:
-        return ome_types.from_xml(tiff.ome_metadata, validate=True).images[0].pixels, tiff.series[0]
-
-
-def valid_ome_zarr(path):
-    open_ome_zarr(zarr.open_group(path, mode="r"))
-    return ngff_zarr.from_ngff_zarr(path, validate=True)
 
 
 CALIBRATED = [save_imagej, save_ome_tiff, save_ome_zarr, save_old_ome_zarr, save_converted]

@@ -13,12 +13,20 @@ from typer.core import TyperCommand
 
 from .. import __version__
 from ..geometry.errors import UsageError, explain_failure, wants_traceback
-from .commands import Command, explain, info, roi, shape, translate, windows
+from .commands import Command, explain, info, pyramid, roi, shape, translate, windows
 from .show import terminal
 
 COMMANDS = {
     command.name: command
-    for command in (*windows.COMMANDS, roi.COMMAND, info.COMMAND, shape.COMMAND, explain.COMMAND, translate.COMMAND)
+    for command in (
+        *windows.COMMANDS,
+        roi.COMMAND,
+        pyramid.COMMAND,
+        info.COMMAND,
+        shape.COMMAND,
+        explain.COMMAND,
+        translate.COMMAND,
+    )
 }
 _EXAMPLES = (
     "avg photo.png -k 2 -o half.png",

@@ -5,13 +5,14 @@ from typing import Annotated, Any
 
 import typer
 
-from ..formats.catalog import FORMATS
+from ..formats.catalog import COMPRESSIONS, FORMATS
 from ..geometry import dtypes, layout
 from ..geometry.dialects import DIALECTS
 from ..geometry.settings import ALPHA_RULES, NAN_RULES, PAD_MODES, ROUNDINGS
 
 WINDOWS, AXES, VALUES = "More windows", "Layout", "Values"
 FILES, BATCH, REPORT = "Files", "Batches and large data", "Report"
+STACK_AXES = ("Z", "T", "C", "N")
 PALETTE_RULES = ("index", "expand")
 
 
@@ -187,6 +188,44 @@ Palette = Annotated[
         text="index pools a palette's indices (default for mode); expand, the colours that any table shows.",
         panel=FILES,
         values=PALETTE_RULES,
+    ),
+]
+
+Stack = Annotated[
+    str | None,
+    option(
+        "--stack",
+        metavar="AXIS",
+        text="Take the inputs as one array on a new first axis, Z, T, C or N, in the order of their names.",
+        panel=AXES,
+        values=STACK_AXES,
+    ),
+]
+Spacing = Annotated[
+    str | None,
+    option("--spacing", metavar="STEPS", text="The size of the input's cells: Z=2um,Y=0.5um,X=0.5um.", panel=AXES),
+]
+Compress = Annotated[
+    str | None,
+    option(
+        "--compress",
+        metavar="NAME",
+        text="none, deflate, lzw, zstd or lz4, as the format allows.",
+        panel=FILES,
+        values=COMPRESSIONS,
+    ),
+]
+Chunks = Annotated[
+    str | None, option("--chunks", metavar="SIZE", text="The Zarr chunk or TIFF tile: 256, or 64x128x128.", panel=FILES)
+]
+ZarrFormat = Annotated[
+    str | None,
+    option(
+        "--zarr-format",
+        metavar="2|3",
+        text="Version 2 gives OME-Zarr 0.4, and version 3 gives 0.5.",
+        panel=FILES,
+        values=("2", "3"),
     ),
 ]
 

@@ -18,6 +18,7 @@ from ..jobs.inputs import Selection
 from ..jobs.outputs import DEFAULT_FOLDER, Destination, IfExists, Output, Pipe, Role
 from ..jobs.records import Record, Status
 from ..jobs.tasks import Job, Resources, Task
+from .resources import stack_axis
 from .show import terminal
 from .show.reporting import Reporter, left_out
 from .show.saving import REPORT_SUFFIXES, save_report
@@ -28,6 +29,7 @@ class Call:
     """The flags for inputs, outputs, batches and reports."""
 
     inputs: Sequence[str]
+    stack: str | None
     output: str | None
     format_name: str | None
     recursive: bool
@@ -81,6 +83,8 @@ def run(call: Call, resources: Resources, job_for: Callable[[Destination], Job])
         job = job_for(call.destination(scratch))
         folders = [place.label for place in job.destinations if place.is_folder]
         selection = Selection(call.recursive, call.include or (), folders).gather(call.inputs, scratch, resources.read)
+        if letter := stack_axis(call.stack):
+            selection = selection.stacked(letter, call.inputs)
         if not selection.inputs:
             raise PoolError(f"no input was found in {listed(call.inputs, 'and')}", *left_out(selection))
         tasks = plan_tasks(job, selection.inputs, [extra for extra in (report, preview) if extra])

@@ -20,7 +20,7 @@ Read = Callable[[Region], Array]
 BLOCK_BYTES = 2 << 20  # With its temporaries, a block should stay in the cache.
 _LARGEST_BLOCK = 32 << 20
 _BLOCKS_PER_THREAD = 2
-_SHORTEST_ROW = 1024
+SHORTEST_ROW = 1024
 
 
 class _Block(NamedTuple):
@@ -42,7 +42,7 @@ class Schedule:
         else:
             item = max(item, 2)
         target = math.ceil(size / item)
-        rows = [1] * (len(tile.windows) - 1) + [_SHORTEST_ROW]
+        rows = [1] * (len(tile.windows) - 1) + [SHORTEST_ROW]
         self._blocks = [
             _Block(
                 block,

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from ..geometry.notation import choice
 
 if TYPE_CHECKING:
-    from .protocol import Codec
+    from .protocol import Codec, PyramidCodec
 
 
 class Holds(Enum):
@@ -44,6 +44,8 @@ class Format(NamedTuple):
     is_store: bool = False  # It is a folder, not a file.
     is_ome: bool = False  # Its name promises valid OME.
     is_written: bool = True
+    compressions: tuple[str, ...] = ()  # What --compress can ask for.
+    pyramids: Callable[[], "PyramidCodec"] | None = None  # Such a format has chunks or tiles too.
 
     @property
     def sidecars(self) -> tuple[str, ...]:
@@ -74,6 +76,18 @@ def _tiff() -> "Codec":
     from . import tiff
 
     return tiff
+
+
+def _tiff_pyramids() -> "PyramidCodec":
+    from .tiff import pyramids
+
+    return pyramids
+
+
+def _zarr_pyramids() -> "PyramidCodec":
+    from .zarr_store import pyramids
+
+    return pyramids
 
 
 def _npy() -> "Codec":
@@ -121,14 +135,43 @@ def _pnm() -> "Codec":
 _BYTES, _DEEP = ("uint8",), ("uint8", "uint16")
 _ANY = (1, 2, 3, 4)
 
-NPY = Format("npy", "NPY", _npy, rb"\x93NUMPY", Holds.ARRAYS)
-ZARR = Format("zarr", "Zarr", _zarr, None, Holds.ARRAYS, is_store=True)
+COMPRESSIONS = ("none", "deflate", "lzw", "zstd", "lz4")
+NPY = Format("npy", "NPY", _npy, rb"\x93NUMPY", Holds.ARRAYS, compressions=("none",))
+TIFF = Format(
+    "tif",
+    "TIFF",
+    _tiff,
+    rb"II[*+]\x00|MM\x00[*+]",
+    Holds.PLANES,
+    aliases=("tiff", "btf", "tf8"),
+    compressions=("none", "deflate", "lzw", "zstd"),
+    pyramids=_tiff_pyramids,
+)
+ZARR = Format(
+    "zarr",
+    "Zarr",
+    _zarr,
+    None,
+    Holds.ARRAYS,
+    is_store=True,
+    compressions=("none", "deflate", "zstd", "lz4"),
+    pyramids=_zarr_pyramids,
+)
 CSV = Format("csv", "CSV", _matrix, None, Holds.MATRIX)
 ROWS = (
-    Format("png", "PNG", _png, rb"\x89PNG", Holds.PIXELS, Pixels(_DEEP, _ANY, animated=True), ("apng",)),
-    Format("tif", "TIFF", _tiff, rb"II[*+]\x00|MM\x00[*+]", Holds.PLANES, aliases=("tiff", "btf", "tf8")),
+    Format(
+        "png",
+        "PNG",
+        _png,
+        rb"\x89PNG",
+        Holds.PIXELS,
+        Pixels(_DEEP, _ANY, animated=True),
+        ("apng",),
+        compressions=("deflate",),
+    ),
+    TIFF,
     NPY,
-    Format("npz", "NPZ", _npz, rb"PK\x03\x04|PK\x05\x06", Holds.ARRAYS),
+    Format("npz", "NPZ", _npz, rb"PK\x03\x04|PK\x05\x06", Holds.ARRAYS, compressions=("none", "deflate")),
     ZARR,
     CSV,
     Format("tsv", "TSV", _matrix, None, Holds.MATRIX),

@@ -7,6 +7,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -40,6 +41,7 @@ class Part(Enum):
     UNIT = "the unit of the values"
     LABELS = "the mark that the values are labels"
     CLASS_NAMES = "the class names"
+    LABEL_IMAGES = "the label images"
     PALETTE = "the palette"
     CHANNEL_NAMES = "the channel names"
     CHANNEL_COLOURS = "the channels' colours"
@@ -153,6 +155,11 @@ class Storage(NamedTuple):
     shards: tuple[int, ...] | None = None
     is_variable: bool = False  # It lies in a group, as xarray needs.
 
+    @property
+    def blocks(self) -> tuple[int, ...]:
+        """What one file holds."""
+        return self.shards or self.chunks
+
 
 @dataclass(frozen=True)
 class Description:
@@ -163,6 +170,7 @@ class Description:
     coordinates: Sequence[Coordinate] = ()
     georeference: Georeference | None = None
     columns: Sequence[str] = ()  # The header of a table.
+    items: Sequence[str] = ()  # The files that the first axis counts.
 
     # Which cells are missing.
     nodata: float | None = None
@@ -173,6 +181,7 @@ class Description:
     scales: Sequence[ValueScale] = ()  # One for all channels, or one for each.
     curve: Curve | None = None
     labels: Labels | None = None
+    label_images: Sequence[Path] = ()  # Other arrays that segment this one.
     palette: Array | None = None  # Rows of RGB or RGBA bytes, if the values are indices.
     is_expanded: bool = False  # The values are the colours that the file's indices stand for.
     colour: str | None = None  # "gray", "rgb" or "cmyk"; None for bands and arrays.
@@ -224,6 +233,7 @@ class Description:
             Part.UNIT: any(scale.unit for scale in self.scales),
             Part.LABELS: self.labels is not None and self.palette is None and not self.labels.names,
             Part.CLASS_NAMES: self.labels and self.labels.names,
+            Part.LABEL_IMAGES: self.label_images,
             Part.PALETTE: self.palette is not None,
             Part.CHANNEL_NAMES: any(channel.name for channel in channels),
             Part.CHANNEL_COLOURS: any(channel.colour not in (None, (255, 255, 255)) for channel in channels),
@@ -246,4 +256,6 @@ class Description:
     def words_for(self, part: Part) -> str:
         if part is Part.WHITE and self.white:
             return f"the {self.white.bit_length()}-bit range, in which {self.white} is white"
-        return part.value
+        if part is Part.LABEL_IMAGES:
+            return f"{part.value} ({', '.join(path.name for path in self.label_images)})"
+        return str(part.value)

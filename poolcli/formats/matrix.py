@@ -1,5 +1,6 @@
 """A matrix in CSV or other text."""
 
+import csv
 import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -15,7 +16,7 @@ from ..geometry.notation import show_shape
 from ..geometry.tiles import whole
 from . import table
 from .catalog import Format
-from .description import Description
+from .description import Description, Part
 from .model import Array, Header, require_memory
 from .protocol import Readable, ReadOptions, Sink, Source, WriteOptions, one_file
 from .reading import Decoded
@@ -119,12 +120,13 @@ def _as_array(numbers: list[list[int | float]]) -> Array:
 
 
 def sink_for(kind: Format, header: Header, options: WriteOptions) -> Sink:
-    if sum(size > 1 for size in header.shape) > 2:
+    if sum(size > 1 for size in header.shape) > 2 and not header.meta.items:
         raise PoolError(
             f"{kind.title} holds one matrix, but the result is {show_shape(header.shape)} ({header.axes})",
             "use .npy or .tif (--format npy)",
         )
-    return Gathering(header, partial(_write, header, _SEPARATORS[kind.name]))
+    keeps = frozenset([Part.AXES] if header.meta.items else [])
+    return Gathering(header, partial(_write, header, _SEPARATORS[kind.name]), keeps)
 
 
 def _write(header: Header, separator: str, path: Path, values: Readable) -> None:
@@ -133,7 +135,10 @@ def _write(header: Header, separator: str, path: Path, values: Readable) -> None
     # A lone column stays one.
     upright = len(long) == 1 and roles(header.axes or "")[array.shape.index(long[0])] == "H"
     matrix = array.reshape(-1, 1 if upright else math.prod(long[-1:]))
-    with path.open("w", newline="") as file:
-        for row in matrix.astype(np.uint8) if matrix.dtype == np.bool_ else matrix:
+    if names := header.meta.items:
+        matrix = array.reshape(len(names), -1)
+    with path.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file, delimiter=separator, lineterminator="\n")
+        for number, row in enumerate(matrix.astype(np.uint8) if matrix.dtype == np.bool_ else matrix):
             # Each float has the fewest digits that give it back.
-            file.write(separator.join(row.astype(str)) + "\n")
+            writer.writerow([*map(table.as_text, names[number : number + 1]), *row.astype(str)])

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from ..geometry.errors import PoolError
-from ..geometry.layout import channel_axis, roles
+from ..geometry.layout import channel_axis, roles, spacing_roles
 from ..geometry.notation import show_shape
 from ..geometry.tiles import Region, shape_of
 from .description import Description, Part, Spacing
@@ -53,12 +53,20 @@ class Arrangement:
     def moved(self, values: Sequence[int]) -> tuple[int, ...]:
         return tuple(1 if axis is None else values[axis] for axis in self.sources)
 
+    def canvas(self, stored: Canvas) -> Canvas:
+        return _Moving(stored, self.sources)
+
+    def blocks(self, stored: Sequence[int], rank: int) -> tuple[int, ...]:
+        """Blocks of the stored array, on the result's axes."""
+        by_axis = dict(zip(self.sources, stored, strict=True))
+        return tuple(by_axis.get(axis, 1) for axis in range(rank))
+
     def applied_to(self, header: Header) -> Header:
-        meta, names = header.meta, roles(header.axes or "")
+        meta, names = header.meta, spacing_roles(header.axes or "")
         spacing = {
             _ROLES.get(letter, letter): found
             for letter, axis in zip(self.letters, self.sources, strict=True)
-            if axis is not None and letter in "TZYX" and (found := _spacing(meta).get(names[axis]))
+            if axis is not None and letter in "TZYX" and (found := spacing_of(meta).get(names[axis]))
         }
         storage = meta.storage and meta.storage._replace(
             chunks=self.moved(meta.storage.chunks), shards=meta.storage.shards and self.moved(meta.storage.shards)
@@ -68,7 +76,8 @@ class Arrangement:
         return Header(self.moved(header.shape), header.dtype, self.letters, channel_axis(self.letters), meta)
 
 
-def _spacing(meta: Description) -> dict[str, Spacing]:
+def spacing_of(meta: Description) -> dict[str, Spacing]:
+    """The spacing that a file states, or that a fine resolution implies."""
     dpi = meta.resolution and meta.resolution.dpi
     if meta.spacing or not (dpi and meta.has_fine_resolution):
         return dict(meta.spacing)
@@ -87,20 +96,22 @@ class _Moving:
         self.canvas.write(moved, np.transpose(values, order).reshape(shape_of(moved)))
 
 
+def kept_when_arranged(keeps: frozenset[Part]) -> frozenset[Part]:
+    return (keeps | {Part.AXES, Part.PIXEL_SIZE}) - {Part.COORDINATES}
+
+
 class Arranged(Sink):
     """Stores a result with its axes moved."""
 
     def __init__(self, header: Header, arrangement: Arrangement, sink_for: Callable[[Header], Sink]) -> None:
-        self.stored, self._sources = arrangement.applied_to(header), arrangement.sources
+        self.stored, self._arrangement = arrangement.applied_to(header), arrangement
         self._sink = sink = sink_for(self.stored)
         self.notes, self.held_bytes, self.disk_bytes = arrangement.notes + sink.notes, sink.held_bytes, sink.disk_bytes
-        self.keeps = (sink.keeps | {Part.AXES, Part.PIXEL_SIZE}) - {Part.COORDINATES}
-        if sink.blocks:
-            blocks = dict(zip(arrangement.sources, sink.blocks, strict=True))
-            self.blocks = tuple(blocks.get(axis, 1) for axis in range(len(header.shape)))
+        self.keeps = kept_when_arranged(sink.keeps)
+        self.blocks = sink.blocks and arrangement.blocks(sink.blocks, len(header.shape))
 
     def open(self, path: Path, shared: bool = False) -> Canvas:
-        return _Moving(self._sink.open(path, shared), self._sources)
+        return self._arrangement.canvas(self._sink.open(path, shared))
 
     def finish(self) -> None:
         self._sink.finish()

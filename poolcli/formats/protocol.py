@@ -3,12 +3,15 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from ..geometry.tiles import Region
 from .catalog import Format
-from .description import Part
+from .description import Part, Spacing
 from .model import Array, Header
+
+if TYPE_CHECKING:
+    from .ome import Arrangement
 
 UNLIMITED = 2**62
 
@@ -19,12 +22,19 @@ class ReadOptions(NamedTuple):
     budget: int = UNLIMITED
     expand: bool = False  # Give what a viewer shows, even where the file means its stored values.
     lists: bool = False  # Find the levels and members too, even if that takes time.
+    level: int = 0  # Of a pyramid.
+    layout: str | None = None  # What the call says of the axes.
+    spacing: tuple[tuple[str, Spacing], ...] = ()  # What it says of their spacing, by role.
 
 
 class WriteOptions(NamedTuple):
     quality: int | None = None
     budget: int = UNLIMITED
     sidecars: bool = True  # Whether files may be written beside the result.
+    compress: str | None = None
+    chunks: tuple[int, ...] | None = None
+    zarr_format: int | None = None
+    threads: int = 1
 
 
 class Survey(NamedTuple):
@@ -88,6 +98,35 @@ class Codec(Protocol):
 
     def sink_for(self, kind: Format, header: Header, options: WriteOptions) -> Sink:
         """Refuse a result that the format or the budget cannot hold."""
+
+
+class Image(NamedTuple):
+    """The levels of a pyramid, the largest first. Label images have a name."""
+
+    levels: Sequence[Header]
+    name: str = ""
+
+
+class PyramidSink(ABC):
+    """Like a sink, for an image and then any label images. It has blocks and a canvas for each level of each."""
+
+    keeps: frozenset[Part]
+    notes: tuple[str, ...] = ()
+    blocks: Sequence[Sequence[tuple[int, ...]]]
+
+    @abstractmethod
+    def open(self, path: Path, shared: bool) -> Sequence[Sequence[Canvas]]: ...
+
+    @abstractmethod
+    def finish(self) -> None: ...
+
+
+class PyramidCodec(Protocol):
+    def arrangement(self, kind: Format, header: Header) -> "Arrangement":
+        """The order in which the format stores these axes."""
+
+    def sink_for(self, kind: Format, images: Sequence[Image], options: WriteOptions) -> PyramidSink:
+        """The images are arranged already."""
 
 
 def one_file(path: Path, options: ReadOptions) -> Survey:

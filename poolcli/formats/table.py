@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..geometry.errors import PoolError
+from ..geometry.notation import printable
 
 _NUMBER = re.compile(
     r"[-+\u2212]?((\d+([.,]\d+)*\.?|[.,]\d+|\d{1,3}([\u00a0\u202f']\d{3})+([.,]\d+)?)(e[-+]?\d+)?|nan|inf|infinity)",
@@ -142,3 +143,9 @@ def _uncommented(line: str) -> str:
 def counts_up(cells: Sequence[str]) -> bool:
     """Whether cells are 0, 1, 2...: what pandas writes for columns that have no names."""
     return len(cells) > 1 and all(cell == str(number) for number, cell in enumerate(cells))
+
+
+def as_text(text: str) -> str:
+    """A cell that a spreadsheet would run as a formula gets an apostrophe before it."""
+    text = printable(text)
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..geometry.errors import PoolError, listed
 from ..geometry.notation import show_shape
-from ..geometry.tiles import Region
+from ..geometry.tiles import Region, whole
 from .catalog import Format, Holds
 from .description import Part
 from .model import Array, Header, require_memory
@@ -17,20 +17,33 @@ from .protocol import Canvas, Readable, Sink, WriteOptions
 from .raw import RawArray
 
 BEST_COMPRESSION = 100
-_BEYOND_TIFF = {Part.COORDINATES, Part.LABELS, Part.WHITE, Part.CONTRAST}
+_BEYOND_TIFF = {Part.COORDINATES, Part.LABEL_IMAGES, Part.LABELS, Part.WHITE, Part.CONTRAST}
 
 
 def sink_for(kind: Format, header: Header, options: WriteOptions) -> Sink:
     """Refuse a result that the format or the budget cannot hold. Nothing is allocated or written yet."""
     if 0 in header.shape and kind.holds is not Holds.ARRAYS:
         raise PoolError(f"{kind.title} cannot hold the empty result {show_shape(header.shape)}", "use --format npy")
+    require_offered(kind, options)
+    if options.compress:
+        header = replace(header, meta=replace(header.meta, compressed=options.compress != "none"))
     sink = kind.codec().sink_for(kind, header, options)
     require_memory(f"the result as .{kind.name}", sink.held_bytes, options.budget, "write .npy, .tif or .zarr")
-    sink.notes += _losses(kind, header, sink.keeps)
+    sink.notes += losses(kind, header, sink.keeps)
     return sink
 
 
-def _losses(kind: Format, header: Header, keeps: frozenset[Part]) -> tuple[str, ...]:
+def require_offered(kind: Format, options: WriteOptions) -> None:
+    if options.compress and options.compress not in kind.compressions:
+        way_out = f"choose {listed(kind.compressions)}" if kind.compressions else "leave it out, or write .tif or .zarr"
+        raise PoolError(f"{kind.title} has no --compress {options.compress}", way_out)
+    if options.chunks and not kind.pyramids:
+        raise PoolError(f"{kind.title} has no chunks or tiles", "leave --chunks out, or write .tif or .zarr")
+    if options.zarr_format and not kind.is_store:
+        raise PoolError(f"--zarr-format is for Zarr, not for {kind.title}", "leave it out, or write .zarr")
+
+
+def losses(kind: Format, header: Header, keeps: frozenset[Part]) -> tuple[str, ...]:
     """One warning for all that the input said and the result will not."""
     meta = header.meta
     if kind.holds is not Holds.PIXELS and kind.holds is not Holds.PLANES:
@@ -41,6 +54,16 @@ def _losses(kind: Format, header: Header, keeps: frozenset[Part]) -> tuple[str, 
         return ()
     way_out = "; .tif keeps more" if kind.holds is not Holds.PLANES and set(dropped) - _BEYOND_TIFF else ""
     return (f"the result does not keep {listed(words)}{way_out}",)
+
+
+def padded(cells: Array, shape: tuple[int, ...], fill: float) -> Array:
+    """A chunk or tile as it is stored: contiguous, little-endian, and of its full shape even at an edge."""
+    dtype = cells.dtype.newbyteorder("<")
+    if cells.shape == shape:
+        return np.ascontiguousarray(cells, dtype)
+    block = np.full(shape, fill, dtype)
+    block[whole(cells.shape)] = cells
+    return block
 
 
 class _Memory:
@@ -67,6 +90,19 @@ class _WithMask:
         return np.ma.MaskedArray(self.values.read(region), self.missing.read(region))
 
 
+Room = RawArray | _Memory | _WithMask
+
+
+def room_for(header: Header, path: Path | None, has_mask: bool) -> Room:
+    """Where a result is gathered: in files of this name with other suffixes, or else in memory."""
+
+    def room(header: Header, suffix: str) -> RawArray | _Memory:
+        return RawArray.create(path.with_suffix(suffix), header) if path else _Memory(header)
+
+    values = room(header, ".raw")
+    return _WithMask(values, room(replace(header, dtype="bool"), ".mask")) if has_mask else values
+
+
 class Gathering(Sink):
     """Gathers the result in memory, or `on_disk` beside its place, and encodes it at the end."""
 
@@ -87,14 +123,7 @@ class Gathering(Sink):
 
     def open(self, path: Path, shared: bool = False) -> Canvas:
         self._path = path
-
-        def room(header: Header, suffix: str) -> RawArray | _Memory:
-            return RawArray.create(path.with_suffix(suffix), header) if self._on_disk or shared else _Memory(header)
-
-        values = room(self._header, ".raw")
-        self._gathered: RawArray | _Memory | _WithMask = values
-        if Part.MASK in self.keeps:
-            self._gathered = _WithMask(values, room(replace(self._header, dtype="bool"), ".mask"))
+        self._gathered = room_for(self._header, path if self._on_disk or shared else None, Part.MASK in self.keeps)
         return self._gathered
 
     def finish(self) -> None:

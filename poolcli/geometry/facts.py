@@ -45,3 +45,14 @@ class RoiFacts(Facts):
     spatial_scale: float
     sampling_ratio: int
     aligned: bool
+
+
+@dataclass(frozen=True)
+class LevelFacts:
+    shape: Sizes
+    factors: Sizes  # How many cells of level 0 one of its cells covers, on each axis.
+
+
+@dataclass(frozen=True, kw_only=True)
+class PyramidFacts(Facts):
+    levels: Sequence[LevelFacts]

@@ -19,6 +19,12 @@ def roles(layout: str) -> str:
     return layout.translate(str.maketrans("YX", "HW") if "C" in layout else str.maketrans("YXS", "HWC"))
 
 
+def spacing_roles(layout: str) -> str:
+    """The roles by which spacing is kept. To it, a depth is Z and a length is W."""
+    names = roles(layout)
+    return names.translate({ord(old): new for old, new in ("DZ", "LW") if new not in names})
+
+
 def parse(flag: str, value: Any) -> str:
     side = str(value).strip().lower().replace("-", "_")
     if side in SIDES:

@@ -16,6 +16,8 @@ Padding = Pads | str
 PADDING_WORDS = ("valid", "same", "same-lower")
 LARGEST_SIZE = 2**40  # Keeps every product of two coordinates that the kernels form within 64 bits.
 _BYTE_UNITS = "kmgt"
+# Control characters, marks that reorder text, and the stand-ins for bytes that are no text.
+_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def choice(flag: str, value: object, choices: Sequence[str], aliases: Mapping[str, str] | None = None) -> str:
@@ -114,6 +116,10 @@ def byte_count(flag: str, text: str) -> int:
         if 1 <= count < 2**80:
             return int(count)
     raise UsageError(f"{flag} cannot be {text!r}", "give a size such as 500MB or 4GB")
+
+
+def printable(text: str) -> str:
+    return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def show_bytes(count: float) -> str:

@@ -8,10 +8,10 @@ from dataclasses import replace
 from functools import partial
 
 from ..engine.threads import run_all
-from ..formats.sources import open_source
 from ..geometry.errors import PoolError, UsageError, counted, explain_failure, wants_traceback
 from .inputs import Input
 from .memory import Budget
+from .opening import open_input
 from .outputs import IfExists, Output
 from .records import Record, Status
 from .safety import require_safe
@@ -79,7 +79,7 @@ def run_task(resources: Resources, task: Task, sharing: Sharing = _ALONE) -> Rec
             f"{counted(len(kept), 'result exists', 'results exist')} and will be kept: {kept[0].label}"
         )
     try:
-        with staged() as staging, unchanged(() if resources.dry_run else task.input.files):
+        with staged() as staging, unchanged(() if resources.dry_run else task.watched):
             task.run(Context(resources, sharing, record, staging))
     except Exception as error:
         if wants_traceback(error):
@@ -154,7 +154,7 @@ class Batch:
         if is_small or not task.can_spread_by_tiles:
             return False
         try:
-            return open_source(path, self._resources.read).chunks is not None
+            return open_input(task.input, self._resources.read).chunks is not None
         except (PoolError, OSError):
             return True  # It fails here as well as it would there.
 

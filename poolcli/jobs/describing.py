@@ -9,7 +9,7 @@ from ..formats.description import Coordinate, Description, Part, Resolution, Spa
 from ..formats.model import Header
 from ..geometry.dtypes import holds, is_float
 from ..geometry.errors import some_of
-from ..geometry.layout import channel_axis, roles
+from ..geometry.layout import channel_axis, roles, spacing_roles
 from ..geometry.operations import Scale
 from ..geometry.plan import Plan
 
@@ -59,7 +59,7 @@ def _without_channels(meta: Description) -> Description:
 
 def resampled(meta: Description, axes: str, grid: Grid, shape: Sequence[int]) -> Description:
     """The description of a result of this shape on this grid."""
-    by_role = dict(zip(roles(axes), grid, strict=True))
+    by_role = dict(zip(spacing_roles(axes), grid, strict=True))
     down, across = by_role.get("H", UNCHANGED), by_role.get("W", UNCHANGED)
     spacing = {}
     for role, old in meta.spacing.items():
@@ -78,6 +78,7 @@ def resampled(meta: Description, axes: str, grid: Grid, shape: Sequence[int]) ->
         georeference=meta.georeference and meta.georeference.resampled(down, across),
         durations=meta.durations if same_planes else (),
         plane_names=meta.plane_names if same_planes else (),
+        items=meta.items if grid[0] == UNCHANGED else (),
         storage=meta.storage and _rechunked(meta.storage, grid),
         lost=(*meta.lost, *(f"the coordinate {name}" for name, coordinate in moved.items() if not coordinate)),
     )
@@ -94,6 +95,7 @@ def transposed(meta: Description, order: Sequence[int]) -> Description:
     return replace(
         meta,
         axis_names=names and tuple(names[axis] for axis in order),
+        items=() if order[0] else meta.items,
         coordinates=[c if c.axis is None else c._replace(axis=order.index(c.axis)) for c in meta.coordinates],
         storage=storage
         and storage._replace(chunks=moved(storage.chunks), shards=storage.shards and moved(storage.shards)),

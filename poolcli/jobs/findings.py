@@ -1,5 +1,6 @@
 """What the tiles of an input notice on the way: labels that `mode` loses, and results that look missing."""
 
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -55,7 +56,8 @@ class Census(NamedTuple):
         before, after = (_distinct(np.concatenate(pair)) for pair in zip(self, other, strict=True))
         return None if len(before) > MOST_LABELS else Census(before, after)
 
-    def warnings(self, plan: Plan) -> list[str]:
+    def lost(self, plan: Plan) -> tuple[int, str]:
+        """How many labels the result lacks, and the first of them."""
         lost = self.before[~np.isin(self.before.astype(self.after.dtype), self.after)]
         if plan.joint_axis is None:
             lost = lost if plan.nodata is None else lost[lost != plan.nodata]
@@ -65,14 +67,18 @@ class Census(NamedTuple):
             if plan.nodata is not None:
                 lost = lost[lost != int(f"{int(plan.nodata):0{digits}x}" * plan.shape[plan.joint_axis], 16)]
             names = [f"#{label:0{digits * plan.shape[plan.joint_axis]}x}" for label in lost[: _SHOWN + 1].tolist()]
-        if not names:
+        return len(lost), some_of(names, _SHOWN)
+
+    def warnings(self, plan: Plan) -> list[str]:
+        count, names = self.lost(plan)
+        if not count:
             return []
         way = (
             "--nodata 0 keeps thin structures on a background of 0"
             if plan.nodata is None
             else "a smaller kernel keeps more"
         )
-        return [f"{counted(len(lost), 'label')} of the input missing from the result: {some_of(names, _SHOWN)}; {way}"]
+        return [f"{counted(count, 'label')} of the input missing from the result: {names}; {way}"]
 
 
 class Findings(NamedTuple):
@@ -88,3 +94,34 @@ class Findings(NamedTuple):
         if self.hit_nodata:
             found.append(f"some true results equal the nodata value {plan.nodata}, and will look missing")
         return found
+
+
+@dataclass
+class LevelFindings:
+    """The same for a pyramid."""
+
+    labels: dict[int, Array | None] = field(default_factory=dict)  # By level. None if they cannot be counted.
+    hit_nodata: bool = False
+
+    def see(self, level: int, values: Array, plan: Plan) -> None:
+        if plan.op.for_labels:
+            self._add(level, _labels(values, plan))
+
+    def join(self, other: "LevelFindings") -> None:
+        self.hit_nodata |= other.hit_nodata
+        for level, labels in other.labels.items():
+            self._add(level, labels)
+
+    def _add(self, level: int, labels: Array | None) -> None:
+        known = self.labels.get(level, labels)
+        both = None if known is None or labels is None else _distinct(np.concatenate([known, labels]))
+        self.labels[level] = None if both is None or len(both) > MOST_LABELS else both
+
+    def warnings(self, plan: Plan) -> list[str]:
+        first, losses = self.labels.get(0), {0: ""}
+        for level, labels in sorted(self.labels.items()):
+            if first is not None and labels is not None:
+                count, names = Census(first, labels).lost(plan)
+                losses.setdefault(count, f"{count:,} from level {level} ({names})")
+        found = [f"labels are lost: {'; '.join(list(losses.values())[1:])}"] if len(losses) > 1 else []
+        return found + Findings(None, self.hit_nodata).warnings(plan)

@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 import shutil
 import stat
 import sys
@@ -11,7 +12,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path, PurePath
 from typing import NamedTuple
 
-from ..formats.catalog import Format, is_selected, is_store
+from ..formats.catalog import TIFF, Format, Holds, is_selected, is_store
 from ..formats.protocol import ReadOptions
 from ..formats.sources import survey
 from ..geometry.errors import UsageError
@@ -29,6 +30,8 @@ class Input(NamedTuple):
     files: Sequence[Path]  # All that reading it opens. A folder stands for everything in it.
     lossless: Format  # The format of its result in a folder.
     part_of: str | None = None  # An earlier input that gives the same image, which lies in several files.
+    stack: str = ""  # The letter of a new first axis, on which the `parts` lie.
+    parts: Sequence["Input"] = ()
 
 
 class _Found(NamedTuple):
@@ -78,6 +81,20 @@ class Selection:
             )
             images.setdefault(surveyed.image or path, label)
         self.is_batch |= len(self.inputs) > 1
+        return self
+
+    def stacked(self, letter: str, words: Sequence[str]) -> "Selection":
+        """All inputs as one, which is named after their folder."""
+        parts = sorted((item for item in self.inputs if not item.part_of), key=lambda item: _natural(item.label))
+        if not parts:
+            return self
+        first = parts[0]
+        label = words[0] if len(words) == 1 else f"{first.label} ... {parts[-1].label}"
+        kind = first.lossless if first.lossless.holds is Holds.ARRAYS else TIFF
+        name = Path(os.path.commonpath([part.path.parent for part in parts])).name or "stack"
+        files = [path for part in parts for path in (part.path, *part.files)]
+        whole = Input(first.path, label, PurePath(name + kind.suffix), files, kind, None, letter, parts)
+        self.inputs, self.is_batch = [whole], False
         return self
 
     def _require_no_output(self, folder: Path) -> None:
@@ -143,6 +160,11 @@ class Selection:
                 yield path
             elif path.is_dir() and resolved(path) not in self._avoided:
                 yield from self._match(path, rest, above)
+
+
+def _natural(name: str) -> list[tuple[str, int]]:
+    """Sorts slice_2 before slice_10."""
+    return [(text.casefold(), int(digits or -1)) for text, digits in re.findall(r"(\D*)(\d{0,99})", name)]
 
 
 def _own_name(path: Path) -> str:

@@ -50,6 +50,8 @@ class Record:
     dtype: str | None = None
     input_shape: Sequence[int] | None = None
     facts: Facts | None = inline()
+    inputs: Sequence[str] | None = optional()  # The files of a stack, in its order.
+    label_images: Sequence[str] | None = optional()
     key: str | None = optional()
     palette: str | None = optional()
     quality: int | None = optional()

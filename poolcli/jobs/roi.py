@@ -109,6 +109,8 @@ class RoiTask(Task):
             return
 
         step = max(min(_RESULT_BYTES_AT_ONCE, budget // 2) // crop_bytes, 1)
+        if sinks and sinks[0].blocks and not self.file_per_box:
+            step = max(step // sinks[0].blocks[0], 1) * sinks[0].blocks[0]
         reading = min(header.nbytes * 4, budget) if source.chunks else 0
         with context.reserve(source, sinks[:1], min(step, len(rows)) * crop_bytes + reading):
             paths = list(map(context.staging.path_for, self.outputs))
@@ -177,7 +179,7 @@ def _headers(header: Header, plan: RoiPlan, rows: Array, one_each: bool) -> list
         describing.in_dtype(meta, plan.dtype, plan.out_dtype), plan.nodata, plan.mask, plan.out_dtype
     )
     lost = [Part.COORDINATES.value] if meta.coordinates else []
-    meta = replace(meta, storage=None, axis_names=None, coordinates=(), lost=(*meta.lost, *lost))
+    meta = replace(meta, storage=None, axis_names=None, items=(), coordinates=(), lost=(*meta.lost, *lost))
     shape, axes = plan.out_shape(len(rows)), plan.out_layout
     if not one_each:
         # Each box has a place and a size of its own.

@@ -8,14 +8,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar, NamedTuple, Protocol, TypeVar
 
+from ..engine.threads import run_all
 from ..formats.model import Header, require_memory
 from ..formats.protocol import ReadOptions, Sink, Source, WriteOptions
-from ..formats.sources import open_source
 from ..formats.writing import sink_for
 from ..geometry.errors import PoolError
 from ..geometry.notation import show_bytes
 from .inputs import Input
-from .outputs import Destination, Output
+from .opening import open_input
+from .outputs import Destination, Output, Role
 from .records import Record, Status
 from .staging import Staging
 
@@ -43,6 +44,13 @@ class Spreader(Protocol):
         """Each item's position and outcome, as they finish. An item that kills its workers gives an error."""
 
 
+class Accepted(Protocol):
+    """A sink of any kind."""
+
+    notes: tuple[str, ...]
+    disk_bytes: int
+
+
 class Sharing(NamedTuple):
     """What a running task shares with its batch."""
 
@@ -50,6 +58,26 @@ class Sharing(NamedTuple):
     advance: Callable[[float], None] = lambda share: None
     reserve: Callable[[int], AbstractContextManager[object]] = nullcontext  # Waits for so many bytes of the budget.
     cluster: Spreader | None = None
+
+    def spread(
+        self,
+        function: Callable[[Item], Outcome],
+        items: Sequence[Item],
+        threads: int,
+        gather: Callable[[int, Outcome], None],
+    ) -> None:
+        """Work on the cluster or on threads. `gather` gets each item's position and outcome in this process."""
+        if not self.cluster:
+            run_all(lambda index: gather(index, function(items[index])), range(len(items)), threads)
+            return
+        for index, outcome in self.cluster.map(function, items):
+            if isinstance(outcome, PoolError):
+                raise outcome
+            gather(index, outcome)
+
+    def part(self, share: float) -> "Sharing":
+        """For work that is only this share of the task."""
+        return self._replace(advance=lambda done: self.advance(done * share))
 
 
 @dataclass(frozen=True)
@@ -65,13 +93,14 @@ class Context:
     def budget(self) -> int:
         return self.resources.read.budget
 
-    def open(self, item: Input) -> Source:
-        options, record = self.resources.read, self.record
-        source = open_source(item.path, options)
+    def open(self, item: Input, options: ReadOptions | None = None) -> Source:
+        options, record = options or self.resources.read, self.record
+        source = open_input(item, options)
         header = source.header
         record.dtype, record.input_shape, record.key = header.dtype, header.shape, options.key
         record.palette = header.meta.palette_rule
         record.warnings += header.notes
+        record.inputs = [part.label for part in item.parts] or None
         if source.chunks:
             require_memory("one chunk of this file", source.least_bytes, self.budget)
         else:
@@ -80,9 +109,15 @@ class Context:
 
     def sink(self, output: Output, header: Header) -> Sink:
         assert output.kind is not None
-        return sink_for(output.kind, header, self.resources.write._replace(sidecars=not output.is_piped))
+        return sink_for(output.kind, header, self.options_for(output))
 
-    def accept(self, output: Output, sink: Sink, copies: int = 1) -> None:
+    def options_for(self, output: Output) -> WriteOptions:
+        options = self.resources.write._replace(sidecars=not output.is_piped, threads=self.resources.threads)
+        if output.role is Role.INDICES and output.kind and not output.kind.pyramids:
+            return options._replace(compress=None, chunks=None, zarr_format=None)  # Those are meant for the values.
+        return options
+
+    def accept(self, output: Output, sink: Accepted, copies: int = 1) -> None:
         """Check that the disk has room for so many results like this one, and record what they will lack."""
         folder = next(parent for parent in output.path.parents if parent.is_dir())
         free, needed = shutil.disk_usage(folder).free, sink.disk_bytes * copies
@@ -126,6 +161,11 @@ class Task(ABC):
     @property
     def reads(self) -> list[Path]:
         return [self.input.path, *self.input.files]
+
+    @property
+    def watched(self) -> Sequence[Path]:
+        """The files that must not change while it runs."""
+        return self.input.files
 
     @abstractmethod
     def new_record(self) -> Record: ...

@@ -4,8 +4,7 @@ import math
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, lru_cache, partial
-from pathlib import Path
+from functools import cache, partial
 
 import numpy as np
 
@@ -13,13 +12,12 @@ from ..engine.pooling import Schedule, pool_parts
 from ..engine.reducers import reducer_for
 from ..engine.threads import run_all
 from ..formats.model import Array, require_memory
-from ..formats.protocol import Canvas, ReadOptions, Source
-from ..formats.sources import open_source
+from ..formats.protocol import Canvas, Source
 from ..geometry import tiles
-from ..geometry.errors import PoolError
 from ..geometry.plan import Plan
 from ..geometry.tiles import Region, Tile
 from .findings import Census, Findings
+from .opening import Origin
 from .tasks import Sharing
 
 TILE_BYTES = 16 << 20
@@ -99,7 +97,7 @@ class TileWork:
             canvas.write(tuple(outputs[axis] for axis in plan.out_order), array.transpose(plan.out_order))
         return Findings(census, reducer.hit_nodata)
 
-    def run_all(self, source: Source, origin: tuple[Path, ReadOptions], sharing: Sharing) -> list[str]:
+    def run_all(self, source: Source, origin: Origin, sharing: Sharing) -> list[str]:
         """Pool every tile, and give the warnings. A worker opens the source again from its `origin`."""
         regions = list(tiles.cut(tiles.whole(self.plan.counts), self.tiling.steps))
         total: list[Findings] = []
@@ -109,17 +107,16 @@ class TileWork:
             with lock:
                 total[:] = [total[0].joined(findings) if total else findings]
 
-        _keep_freed_memory()
+        keep_freed_memory()
         if not regions:
             return []
-        if sharing.cluster:
-            from uuid import uuid4
 
-            for index, findings in sharing.cluster.map(partial(_run_remotely, self, uuid4().hex, *origin), regions):
-                if isinstance(findings, PoolError):
-                    raise findings
-                sharing.advance(tiles.cells(regions[index]) / math.prod(self.plan.counts))
-                gather(findings)
+        def gather_remote(index: int, findings: Findings) -> None:
+            sharing.advance(tiles.cells(regions[index]) / math.prod(self.plan.counts))
+            gather(findings)
+
+        if sharing.cluster:
+            sharing.spread(partial(_run_remotely, self, origin), regions, 1, gather_remote)
         else:
             threads = self.tiling.threads
             each = max(threads // len(regions), 1)
@@ -128,7 +125,7 @@ class TileWork:
 
 
 @cache
-def _keep_freed_memory() -> None:
+def keep_freed_memory() -> None:
     """glibc returns freed memory to the system, so each tile would pay for fresh pages.
 
     Once it has seen a block this large freed, it keeps smaller ones for reuse.
@@ -136,10 +133,5 @@ def _keep_freed_memory() -> None:
     np.empty(30 << 20, np.uint8)
 
 
-@lru_cache(maxsize=2)
-def _opened(run: str, path: Path, options: ReadOptions) -> Source:
-    return open_source(path, options)
-
-
-def _run_remotely(work: TileWork, run: str, path: Path, options: ReadOptions, outputs: Region) -> Findings:
-    return work.run(_opened(run, path, options), outputs, 1, lambda share: None)
+def _run_remotely(work: TileWork, origin: Origin, outputs: Region) -> Findings:
+    return work.run(origin.source(), outputs, 1, lambda share: None)

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..formats.catalog import Format, Holds
 from ..formats.description import Description
+from ..formats.model import Header
 from ..formats.protocol import Sink
 from ..geometry import dtypes
 from ..geometry.errors import UsageError
@@ -17,6 +18,7 @@ from ..geometry.planner import make_plan
 from ..geometry.settings import Settings
 from .describing import meaning_notes, result_header
 from .inputs import Input
+from .opening import Origin
 from .outputs import Destination
 from .records import Record
 from .tasks import Context, Task
@@ -39,10 +41,13 @@ class WindowJob:
         return [self.values, self.indices] if self.indices else [self.values]
 
     def tasks(self, inputs: Sequence[Input]) -> list["WindowTask"]:
+        kind = WindowTask
+        if inputs[0].stack == "N" and "N" not in (self.settings.axes or "") + (self.settings.out_layout or "")[1:]:
+            from .items import ItemsTask
+
+            kind = ItemsTask  # The new axis is neither pooled nor moved.
         return [
-            WindowTask(
-                input=item, outputs=[place.output_for(item) for place in self.destinations], settings=self.settings
-            )
+            kind(input=item, outputs=[place.output_for(item) for place in self.destinations], settings=self.settings)
             for item in inputs
         ]
 
@@ -60,23 +65,27 @@ class WindowTask(Task):
         output, settings = self.outputs[0], self.settings
         return Record(input=self.input.label, output=str(output.label), op=settings.op.name, like=settings.like)
 
-    def run(self, context: Context) -> None:
+    def accepted_sinks(self, context: Context, described: Header) -> list[Sink]:
         record, (values, *indices) = context.record, self.outputs
-        source, remote = context.open(self.input), context.sharing.cluster is not None
-        header = source.header
-        plan = for_format(make_plan(self.settings, header.shape, header.dtype, header.traits), values.kind)
-        record.facts = plan.facts()
-        record.warnings += [*plan.notes, *meaning_notes(header.meta, plan)]
-
-        described = result_header(header, plan)
         sinks = [context.sink(values, described)]
         for output in indices:
             record.indices = str(output.label)
             sinks.append(context.sink(output, replace(described, dtype="int64", meta=Description())))
         for output, sink in zip(self.outputs, sinks, strict=True):
             context.accept(output, sink)
-        if stored := sinks[0].stored:
+        if record.facts and (stored := sinks[0].stored):
             record.facts = replace(record.facts, output_layout=stored.axes or "", output_shape=stored.shape)
+        return sinks
+
+    def run(self, context: Context) -> None:
+        record, values = context.record, self.outputs[0]
+        source, remote = context.open(self.input), context.sharing.cluster is not None
+        header = source.header
+        plan = for_format(make_plan(self.settings, header.shape, header.dtype, header.traits), values.kind)
+        record.facts = plan.facts()
+        record.warnings += [*plan.notes, *meaning_notes(header.meta, plan)]
+
+        sinks = self.accepted_sinks(context, result_header(header, plan))
         tiling = Tiling.choose(
             plan, source, _owned_blocks(plan, sinks), context.budget, context.resources.threads, remote
         )
@@ -88,7 +97,7 @@ class WindowTask(Task):
             work = TileWork(
                 plan, tiling, tuple(sink.open(path, remote) for sink, path in zip(sinks, paths, strict=True))
             )
-            record.warnings += work.run_all(source, (self.input.path, context.resources.read), context.sharing)
+            record.warnings += work.run_all(source, Origin(self.input, context.resources.read), context.sharing)
             del source, work  # A decoded picture makes way for the encoder.
             for sink in sinks:
                 sink.finish()

@@ -88,12 +88,17 @@ def roi(
     aligned: _Aligned = None,
     layout: o.Layout = None,
     out_layout: o.OutLayout = None,
+    stack: o.Stack = None,
+    spacing: o.Spacing = None,
     dtype: o.Dtype = None,
     rounding: o.Rounding = None,
     nodata: o.Nodata = None,
     alpha: o.Alpha = None,
     format_name: o.FormatName = None,
     quality: o.Quality = None,
+    compress: o.Compress = None,
+    chunks: o.Chunks = None,
+    zarr_format: o.ZarrFormat = None,
     key: o.Key = None,
     palette: o.Palette = None,
     recursive: o.Recursive = False,
@@ -117,7 +122,7 @@ def roi(
     from ...formats.boxes.model import BoxOptions
     from ...jobs.roi import RoiJob
     from ...jobs.tasks import Resources
-    from ..resources import read_options, thread_count, write_options
+    from ..resources import read_options, stacked_layout, thread_count, write_options
     from ..running import Call, run
 
     settings = RoiSettings.parse(
@@ -128,7 +133,7 @@ def roi(
         spatial_scale=spatial_scale,
         sampling_ratio=sampling_ratio,
         aligned=aligned,
-        layout=layout,
+        layout=stacked_layout(layout, stack),
         out_layout=out_layout,
         dtype=dtype,
         round=rounding,
@@ -141,6 +146,7 @@ def roi(
     options = BoxOptions(box_format, fractions, [name.strip() for name in columns.split(",")] if columns else ())
     call = Call(
         inputs=inputs,
+        stack=stack,
         output=output,
         format_name=format_name,
         recursive=recursive,
@@ -153,8 +159,9 @@ def roi(
         preview=preview,
         quiet=quiet,
     )
-    reading = read_options(None, key, palette, max_memory)
-    resources = Resources(reading, write_options(quality, reading.budget), thread_count(jobs), dry_run)
+    reading = read_options(None, key, palette, max_memory, settings.layout, spacing)
+    writing = write_options(quality, reading.budget, compress, chunks, zarr_format)
+    resources = Resources(reading, writing, thread_count(jobs), dry_run)
     source = Path(boxes) if boxes else typed_boxes(box or (), options)
     run(call, resources, lambda crops: RoiJob(settings, crops, source, options, reading.budget))
 

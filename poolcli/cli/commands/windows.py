@@ -36,6 +36,8 @@ def pool(
     whole: o.Whole = False,
     layout: o.Layout = None,
     out_layout: o.OutLayout = None,
+    stack: o.Stack = None,
+    spacing: o.Spacing = None,
     axes: o.Axes = None,
     indices: _Indices = None,
     divisor: o.Divisor = None,
@@ -49,6 +51,9 @@ def pool(
     zero_point: o.ZeroPoint = None,
     format_name: o.FormatName = None,
     quality: o.Quality = None,
+    compress: o.Compress = None,
+    chunks: o.Chunks = None,
+    zarr_format: o.ZarrFormat = None,
     key: o.Key = None,
     palette: o.Palette = None,
     recursive: o.Recursive = False,
@@ -67,7 +72,7 @@ def pool(
     from ...jobs.outputs import Destination, Role
     from ...jobs.tasks import Resources
     from ...jobs.windows import WindowJob
-    from ..resources import read_options, thread_count, write_options
+    from ..resources import read_options, stacked_layout, thread_count, write_options
     from ..running import Call, run
 
     op = operation_named(context.command.name)
@@ -81,7 +86,7 @@ def pool(
         pad_mode=pad_mode,
         size=size,
         whole=whole,
-        layout=layout,
+        layout=stacked_layout(layout, stack),
         like=like,
         out_layout=out_layout,
         axes=axes,
@@ -99,6 +104,7 @@ def pool(
     planner.check(settings)
     call = Call(
         inputs=inputs,
+        stack=stack,
         output=output,
         format_name=format_name,
         recursive=recursive,
@@ -111,8 +117,9 @@ def pool(
         preview=preview,
         quiet=quiet,
     )
-    reading = read_options(op, key, palette, max_memory)
-    resources = Resources(reading, write_options(quality, reading.budget), thread_count(jobs), dry_run)
+    reading = read_options(op, key, palette, max_memory, settings.layout, spacing)
+    writing = write_options(quality, reading.budget, compress, chunks, zarr_format)
+    resources = Resources(reading, writing, thread_count(jobs), dry_run)
     where = None
     if indices == "-":
         raise UsageError("--indices takes a file or a folder")

@@ -12,8 +12,11 @@ from PIL import Image, ImageDraw, ImageFont
 from ...formats.protocol import ReadOptions
 from ...formats.sources import open_source
 from ...formats.writing import CheckedFile
-from ...geometry.facts import Facts, RoiFacts, WindowFacts
+from ...geometry.facts import Facts, PyramidFacts, RoiFacts, WindowFacts
+from ...geometry.notation import printable, show_shape
 from ...geometry.operations import Scale, operation_named
+from ...jobs.items import ItemsTask
+from ...jobs.opening import open_input
 from ...jobs.outputs import Output
 from ...jobs.records import BoxRecord, Record
 from ...jobs.roi import RoiTask
@@ -24,15 +27,14 @@ from .panels import BACKGROUND, MOST_CHANNELS, Painter, Sample, take_sample
 from .summary import dropped_words, input_words, output_words, padding_words, window_words
 
 _SIDE, _MARGIN, _LINE = 512, 16, 22
-_MOST_CROPS = 16
+_MOST_CROPS, _MOST_LEVELS = 16, 8
 _INK = (30, 30, 30)
 _BOX_COLOURS = ("#e6194b", "#0082c8", "#f58230", "#3cb44b", "#911eb4", "#008080", "#f032e6", "#aa6e28")
 
 
 class _Panels(NamedTuple):
     painter: Painter
-    before: Image.Image
-    after: Image.Image
+    pictures: dict[str, Image.Image]  # By their titles.
     notes: list[str]
 
 
@@ -43,7 +45,9 @@ def _font(size: int = 15) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
 def _result_sample(path: Path, layout: str, facts: Facts, options: ReadOptions, side: int, item: int = 0) -> Sample:
     source = open_source(path, options._replace(key=None))
     # A picture or a matrix has dropped the axes of size 1.
-    same = source.header.shape == facts.output_shape[-len(layout) :]
+    same = source.header.shape == facts.output_shape[-len(layout) :] or (
+        options.level and len(source.header.shape) == len(layout)
+    )
     return take_sample(source, layout if same else source.header.axes or "HW", side, item)
 
 
@@ -57,7 +61,7 @@ def _with_regions(task: Task, facts: RoiFacts, boxes: Sequence[BoxRecord], optio
     """The boxes on the first item that has any, and their crops, in the first channel of a map."""
     item, layout, side = boxes[0].batch_index, facts.output_layout, _SIDE // 2
     regions = [region for region in boxes if region.batch_index == item][:_MOST_CROPS]
-    before = take_sample(open_source(task.input.path, options), facts.layout, _SIDE, item)
+    before = take_sample(open_input(task.input, options), facts.layout, _SIDE, item)
     if isinstance(task, RoiTask) and task.file_per_box:
         crops = [_result_sample(task.outputs[box.index].path, layout[1:], facts, options, side) for box in regions]
     else:
@@ -80,14 +84,17 @@ def _with_regions(task: Task, facts: RoiFacts, boxes: Sequence[BoxRecord], optio
         _tag(draw, (max(min(x1, x2), 0) + 3, max(min(y1, y2), 0)), str(region.index), colour)
         x, y = number % columns * room, number // columns * room
         right.paste(painter.paint(crop, painter.cells(crop, crop.extent, room - 6)), (x, y))
-        label = terminal.safe(f"{region.index} {region.label or ''}".strip())[: room // 8]
+        label = printable(f"{region.index} {region.label or ''}".strip())[: room // 8]
         _tag(ImageDraw.Draw(right), (x + 2, y), label, colour)
-    return _Panels(painter, left, right, notes)
+    return _Panels(painter, _before_and_after(facts, left, right), notes)
 
 
 def _with_windows(task: Task, facts: WindowFacts, options: ReadOptions) -> _Panels:
     op = operation_named(facts.op)
-    before = take_sample(open_source(task.input.path, options), facts.layout, _SIDE)
+    if isinstance(task, ItemsTask):
+        before = take_sample(open_input(task.input.parts[0], options._replace(layout=None)), facts.layout[1:], _SIDE)
+    else:
+        before = take_sample(open_input(task.input, options), facts.layout, _SIDE)
     after = _result_sample(task.outputs[0].path, facts.output_layout, facts, options, _SIDE)
     painter = Painter([before, after], op.for_labels)
     cells = painter.cells(before, before.extent, _SIDE)
@@ -98,26 +105,53 @@ def _with_windows(task: Task, facts: WindowFacts, options: ReadOptions) -> _Pane
         notes.append("one plane of the stack")
     own_scale = op.scale is not Scale.KEPT and painter.is_photo  # On the result's scale, the input would be black.
     left = (Painter([before], False) if own_scale else painter).paint(before, cells)
-    return _Panels(painter, left, painter.paint(after, cells), notes)
+    return _Panels(painter, _before_and_after(facts, left, painter.paint(after, cells)), notes)
+
+
+def _with_levels(task: Task, facts: PyramidFacts, options: ReadOptions) -> _Panels:
+    """All levels at one size, so that their cells grow from left to right."""
+    op, side, count = operation_named(facts.op), _SIDE // 2, len(facts.levels)
+    shown = sorted({0, *range(max(count - _MOST_LEVELS + 1, 0), count)})
+    options = options._replace(indices=op.for_labels)
+    samples = [
+        _result_sample(task.outputs[0].path, facts.output_layout, facts, options._replace(level=level), side)
+        for level in shown
+    ]
+    painter = Painter(samples, op.for_labels)
+    cells = painter.cells(samples[0], samples[0].extent, side)
+    pictures = {
+        f"level {level}  {show_shape(facts.levels[level].shape)}": (
+            painter if op.scale is Scale.KEPT else Painter([sample], False)
+        ).paint(sample, cells)
+        for level, sample in zip(shown, samples, strict=True)
+    }
+    return _Panels(painter, pictures, [f"{len(shown)} of {count} levels"] if len(shown) < count else [])
+
+
+def _before_and_after(facts: Facts, before: Image.Image, after: Image.Image) -> dict[str, Image.Image]:
+    return {f"input  {input_words(facts)}": before, f"result  {output_words(facts)}": after}
 
 
 def save_preview(output: Output, task: Task, record: Record, options: ReadOptions) -> None:
     facts = record.facts
     if isinstance(facts, RoiFacts) and record.regions and 0 not in facts.output_shape:
-        painter, *panels, notes = _with_regions(task, facts, record.regions, options)
+        painter, pictures, notes = _with_regions(task, facts, record.regions, options)
     elif isinstance(facts, WindowFacts) and 0 not in facts.output_shape:
-        painter, *panels, notes = _with_windows(task, facts, options)
+        painter, pictures, notes = _with_windows(task, facts, options)
+    elif isinstance(facts, PyramidFacts):
+        painter, pictures, notes = _with_levels(task, facts, options)
     else:
         terminal.warning(f"there are no {'boxes' if record.regions == [] else 'values'} to preview", record.input)
         return
-    column = max(*(panel.width for panel in panels), 320)
-    width, top = 2 * column + 3 * _MARGIN, _MARGIN + _LINE + 4
+    panels = pictures.values()
+    column = max(*(panel.width for panel in panels), 640 // len(panels), 200)
+    width, top = len(panels) * (column + _MARGIN) + _MARGIN, _MARGIN + _LINE + 4
     caption = textwrap.wrap("; ".join([window_words(facts), *notes]), width // 8)
     bottom = top + max(panel.height for panel in panels) + _MARGIN // 2
     sheet = Image.new("RGB", (width, bottom + _LINE * (len(caption) + painter.has_scale) + _MARGIN // 2), BACKGROUND)
     draw = ImageDraw.Draw(sheet)
-    titles = f"input  {input_words(facts)}", f"result  {output_words(facts)}"
-    for left, panel, title in zip((_MARGIN, column + 2 * _MARGIN), panels, titles, strict=True):
+    for number, (title, panel) in enumerate(pictures.items()):
+        left = _MARGIN + number * (column + _MARGIN)
         draw.text((left, _MARGIN), title, _INK, _font())
         sheet.paste(panel, (left, top))
     for number, text in enumerate(caption):

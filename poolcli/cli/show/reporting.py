@@ -110,6 +110,13 @@ class Reporter:
             terminal.row(title, (f"  {brief(facts)}", "dim"), self._stream)
         else:
             rows = array_rows(facts) + setting_rows(facts)
+            if record.inputs:
+                rows.insert(
+                    0,
+                    ("stack", f"{counted(len(record.inputs), 'file')}, from {record.inputs[0]} to {record.inputs[-1]}"),
+                )
+            if record.label_images:
+                rows.append(("labels", ", ".join(record.label_images)))
             if record.palette:
                 rows.append(("palette", PALETTE_WORDS[record.palette]))
             if record.indices:

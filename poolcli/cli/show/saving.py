@@ -4,23 +4,19 @@ import csv
 import json
 from collections.abc import Iterator, Sequence
 
+from ...formats.table import as_text
 from ...geometry.serial import Json, JsonObject, to_json
 from ...jobs.outputs import Output
 from ...jobs.records import Record
 from ...jobs.staging import staged
-from . import terminal
 
 REPORT_SUFFIXES = (".jsonl", ".json", ".csv")
 
 
 def _cell(value: Json) -> Json:
-    """Text that a spreadsheet would run as a formula gets an apostrophe before it."""
     if isinstance(value, list):
         value = "; ".join(map(str, value)) if all(isinstance(item, str) for item in value) else json.dumps(value)
-    if not isinstance(value, str):
-        return value
-    text = terminal.safe(value.replace("\n", "; "))
-    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+    return as_text(value.replace("\n", "; ")) if isinstance(value, str) else value
 
 
 def _table_rows(record: Record) -> Iterator[JsonObject]:

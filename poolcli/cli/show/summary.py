@@ -1,7 +1,7 @@
 """Facts in words: the shape report."""
 
 from ...geometry.errors import counted
-from ...geometry.facts import Facts, RoiFacts, WindowFacts
+from ...geometry.facts import Facts, PyramidFacts, RoiFacts, WindowFacts
 from ...geometry.notation import Shape, show_padding, show_shape
 
 Row = tuple[str, str]
@@ -59,6 +59,8 @@ def _window_phrases(facts: WindowFacts) -> list[str]:
 def window_words(facts: Facts) -> str:
     if isinstance(facts, RoiFacts):
         phrases = _roi_phrases(facts)
+    elif isinstance(facts, PyramidFacts):
+        phrases = [f"pyramid by {facts.op}"]
     else:
         assert isinstance(facts, WindowFacts)
         phrases = _window_phrases(facts)
@@ -88,6 +90,10 @@ def setting_rows(facts: Facts) -> list[Row]:
     rows = [("layout", layout_words(facts.layout, facts.layout_source, facts.like)), ("window", window_words(facts))]
     if isinstance(facts, RoiFacts):
         rows.append(("boxes", str(facts.output_shape[0])))
+    elif isinstance(facts, PyramidFacts):
+        for number, level in enumerate(facts.levels):
+            window = f", each of {show_shape(level.factors)} cells" if number else ""
+            rows.append((f"level {number}", show_shape(level.shape) + window))
     elif isinstance(facts, WindowFacts):
         rows += [("padding", padding_words(facts)), ("dropped", dropped_words(facts))]
     if facts.rules:
@@ -98,6 +104,8 @@ def setting_rows(facts: Facts) -> list[Row]:
 def brief(facts: Facts) -> str:
     """The shapes, and whatever is unusual, for one line of a batch."""
     words = f"{show_shape(facts.input_shape)} -> {output_words(facts)}"
+    if isinstance(facts, PyramidFacts):
+        words += f", {counted(len(facts.levels), 'level')}"
     if isinstance(facts, WindowFacts):
         if any(map(any, facts.padding)):
             words += f", padding {show_padding(facts.padding)}"

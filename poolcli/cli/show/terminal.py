@@ -1,28 +1,22 @@
 """Printing: with Rich on a terminal, plain in a pipe, and with users' text always as text."""
 
 import json
-import re
 import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, TextIO
 
+from ...geometry.notation import printable
 from ...geometry.serial import JsonObject
 
 if TYPE_CHECKING:
     from rich.console import Console
 
-# Control characters, marks that reorder text, and the stand-ins for bytes that are no text.
-_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 Part = str | tuple[str, str]  # Text, alone or with a Rich style.
 
 
-def safe(text: str) -> str:
-    return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text)
-
-
-def _printable(text: str, stream: TextIO) -> str:
+def _encodable(text: str, stream: TextIO) -> str:
     encoding = stream.encoding or "utf-8"
-    return safe(text).encode(encoding, "backslashreplace").decode(encoding)
+    return printable(text).encode(encoding, "backslashreplace").decode(encoding)
 
 
 def console(stream: TextIO) -> "Console":
@@ -34,7 +28,7 @@ def console(stream: TextIO) -> "Console":
 def line(*parts: Part, stream: TextIO | None = None) -> None:
     stream = stream or sys.stdout
     styled = [
-        (_printable(text, stream), style) for text, style in ((p, "") if isinstance(p, str) else p for p in parts)
+        (_encodable(text, stream), style) for text, style in ((p, "") if isinstance(p, str) else p for p in parts)
     ]
     if stream.isatty():
         from rich.text import Text
@@ -55,7 +49,7 @@ def paragraph(text: str, indent: str = "  ", lead: Part = "", stream: TextIO | N
     """A line that, on a terminal, wraps between words."""
     stream = stream or sys.stdout
     start = lead if isinstance(lead, str) else lead[0]
-    lines = [start + safe(text)]
+    lines = [start + printable(text)]
     if stream.isatty():
         import shutil
         import textwrap
@@ -88,7 +82,7 @@ def fields(rows: Sequence[tuple[str, str]], stream: TextIO | None = None) -> Non
 
 
 def table(heading: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
-    cells = [[_printable(cell, sys.stdout) for cell in row] for row in rows]
+    cells = [[_encodable(cell, sys.stdout) for cell in row] for row in rows]
     if sys.stdout.isatty():
         from rich import box
         from rich.table import Table

@@ -15,10 +15,13 @@ from ...geometry.notation import show_shape
 from .. import gdal
 from ..description import INVERTED_GRAY, Part
 from ..model import Array, Header
+from ..protocol import WriteOptions
 from . import geotiff, imagej, ome_xml
 from .tags import COLOUR_MAP, Tag
 
 LARGEST_CLASSIC = 2**32 - 2**27
+NO_PREDICTOR, INTEGER_PREDICTOR, FLOAT_PREDICTOR = 1, 2, 3
+_TILE = 256
 _LARGEST_PAGE = 64 << 20  # A larger one is tiled, and never held whole.
 
 
@@ -41,7 +44,7 @@ class Described:
     """A result as pages, with all that the file will say about them."""
 
     header: Header
-    has_sidecar: bool = True  # Whether a file may be written beside it.
+    options: WriteOptions
 
     def __post_init__(self) -> None:
         header, names = self.header, roles(self.header.axes or "")
@@ -53,6 +56,12 @@ class Described:
         if names.index("W") < names.index("H") and (header.meta.georeference or header.meta.spacing):
             raise PoolError(
                 "TIFF's georeference and spacing need height before width", "leave --out-layout out, or use .npy"
+            )
+        chunks = self.options.chunks or ()
+        if len(chunks) > 2 or any(size % 16 or size > 2**15 for size in chunks):
+            raise PoolError(
+                f"a TIFF tile cannot be {show_shape(chunks)}",
+                "give --chunks a height and width that are multiples of 16, up to 32768",
             )
         if header.dtype not in NAMES:
             raise PoolError(f"TIFF cannot hold {header.dtype}", "use .npy, or --dtype float64")
@@ -91,8 +100,24 @@ class Described:
         return "uint8" if self.header.dtype == "bool" and self.samples > 1 else self.header.dtype
 
     @property
-    def is_tiled(self) -> bool:
-        return self.header.nbytes // self.pages > _LARGEST_PAGE
+    def tile(self) -> tuple[int, int] | None:
+        if chunks := self.options.chunks:
+            return chunks[0], chunks[-1]
+        return (_TILE, _TILE) if self.header.nbytes // self.pages > _LARGEST_PAGE else None
+
+    @property
+    def compression(self) -> str:
+        return self.options.compress or ("deflate" if self.header.meta.compressed and self.dtype != "bool" else "none")
+
+    @property
+    def predictor(self) -> int:
+        """Differences of neighbours compress better and sooner. ImageJ would misread them, but it reads no tiles."""
+        meta, kind = self.header.meta, np.dtype(self.dtype).kind
+        if self.compression == "none" or meta.labels is not None or not (self.tile or meta.georeference):
+            return NO_PREDICTOR
+        if kind == "f":  # Bio-Formats lacks this one.
+            return FLOAT_PREDICTOR if meta.georeference else NO_PREDICTOR
+        return NO_PREDICTOR if kind == "b" or np.dtype(self.dtype).itemsize == 8 else INTEGER_PREDICTOR
 
     @property
     def _channels(self) -> int:
@@ -105,7 +130,7 @@ class Described:
         has_named_pages = self._channels > 1 and Part.CHANNEL_NAMES in meta.parts and not meta.georeference
         if not (meta.flavour or meta.spacing or has_named_pages) or not set(self.axes) <= set("TZCYXS"):
             return None
-        is_small = not self.is_tiled and header.nbytes < LARGEST_CLASSIC
+        is_small = not self.tile and header.nbytes < LARGEST_CLASSIC and self.compression != "zstd"
         if meta.flavour == "imagej" and is_small and imagej.can_hold(header, self.axes):
             return "imagej"
         return "ome" if self.dtype in (*ome_xml.DTYPES, "bool") else None
@@ -142,7 +167,7 @@ class Described:
             kept.add(Part.CHANNEL_NAMES)
         if self.has_mask:
             kept.add(Part.MASK)
-        if self.has_sidecar:
+        if self.options.sidecars:
             kept |= {Part.CRS_TEXT, Part.CLASS_NAMES} if meta.labels and gdal.can_list(meta.labels) else {Part.CRS_TEXT}
         if self.pixel.colormap is not None or self.pixel.photometric == "miniswhite":
             kept |= {Part.PALETTE, Part.CHANNEL_COLOURS, Part.LOOKUP_TABLE}

@@ -183,6 +183,7 @@ def open_source(path: Path, options: ReadOptions) -> Source:
         tiff = file.tiff
         series.require_sound(tiff)
         chosen, image = series.select(file, options.key)
+        chosen = [chosen[0].levels[options.level]] if options.level else chosen
         first, key, sidecar = chosen[0], chosen[0].keyframe, gdal.sidecar_of(path)
         dataset = gdal.Dataset([gdal.Band() for _ in range(key.samplesperpixel)])
         if text := key.tags.valueof(geotiff.GDAL_METADATA):
@@ -221,7 +222,7 @@ def open_source(path: Path, options: ReadOptions) -> Source:
             source = masks.by_other(source, pages(Reading.INDEXED, Description()), nodata)
         if meta.georeference and meta.alpha:
             source = masks.by_alpha(source)
-        source = upright(_with_mask(source, tiff), key.tags.valueof(_ORIENTATION))
+        source = upright(source if options.level else _with_mask(source, tiff), key.tags.valueof(_ORIENTATION))
         source = _as_declared(source, first) if first.kind == "shaped" and len(chosen) == 1 else source
         source.levels = [level.shape for level in first.levels[1:] if level.ndim == first.ndim]
         source.members = (

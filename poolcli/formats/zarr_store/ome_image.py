@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...geometry.layout import roles
+from ...geometry.layout import roles, spacing_roles
 from ...geometry.serial import Json, JsonObject
 from .. import units
 from ..catalog import is_store
@@ -86,9 +86,7 @@ def _labels(said: Mapping[str, Any]) -> Labels:
 
 
 def describe(meta: Description, level: Level, letters: str | None, dtype: str) -> Description:
-    said, lost = level.attributes, meta.lost
-    if level.label_images:
-        lost += (f"the label images ({', '.join(path.name for path in level.label_images)})",)
+    said = level.attributes
     is_label_image = "image-label" in said or level.group.parent.name == "labels"
     return replace(
         meta,
@@ -97,7 +95,7 @@ def describe(meta: Description, level: Level, letters: str | None, dtype: str) -
         spacing=_spacing(level, letters) if letters else {},
         channels=[_channel(channel, dtype) for channel in (said.get("omero") or {}).get("channels", ())],
         labels=_labels(said.get("image-label") or {}) if is_label_image else None,
-        lost=lost,
+        label_images=level.label_images,
     )
 
 
@@ -119,7 +117,7 @@ def keeps(header: Header) -> set[Part]:
 
 def is_valid(axes: str) -> bool:
     """Whether OME's readers take these axes: time, channel and space, in that order."""
-    names = roles(axes).replace("D", "Z")
+    names = spacing_roles(axes)
     return names == "".join(name for name in "TCZHW" if name in names) and names.endswith("HW")
 
 
@@ -163,7 +161,7 @@ def versioned(said: JsonObject, version: int) -> JsonObject:
 def attributes_of(levels: Sequence[Header], version: int) -> JsonObject:
     """The attributes of an image whose levels are the arrays 0, 1, 2..."""
     first, meta = levels[0], levels[0].meta
-    names = roles(first.axes or "")
+    names = spacing_roles(first.axes or "")
     old: JsonObject = {"version": "0.4"} if version == 2 else {}
 
     def spacings(level: Header) -> list[Spacing]:

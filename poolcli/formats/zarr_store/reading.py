@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ...geometry.tiles import Region
-from ..catalog import ZARR_MARKS
+from ..catalog import ZARR_MARKS, is_store
 from ..description import Description, Storage
 from ..model import Array, Header, require_numbers
 from ..protocol import ReadOptions, Source, Survey
@@ -37,6 +37,7 @@ class _ZarrSource(Source):
 def survey(path: Path, options: ReadOptions) -> Survey:
     array = nodes.find_array(path, options.key)
     described = [group / name for group in nodes.groups_above(array.resolve()) for name in (*ZARR_MARKS, ".zattrs")]
+    described += [group / "labels" for group in nodes.groups_above(array.resolve())[:2] if is_store(group / "labels")]
     return Survey([array, *described, *xarray_variable.coordinate_paths(array.resolve(), nodes.node(array))])
 
 
@@ -57,7 +58,11 @@ def _letters(names: Sequence[str | None]) -> str | None:
 
 def open_source(path: Path, options: ReadOptions) -> Source:
     found = nodes.find_array(path, options.key).resolve()
-    array, level = nodes.node(found), ome_image.Level.of(found)
+    level = ome_image.Level.of(found)
+    if level and options.level:
+        level = level._replace(dataset=level.multiscale["datasets"][options.level])
+        found = level.group / level.dataset["path"]
+    array = nodes.node(found)
     require_numbers(array.dtype)
     names = nodes.dimension_names(array)
     if level and len(level.axes(array.ndim)) == array.ndim:

@@ -1,0 +1,124 @@
+"""Several files as one array, on a new first axis."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import fields, replace
+from pathlib import PurePath
+
+import numpy as np
+
+from ..geometry.errors import PoolError
+from ..geometry.layout import find
+from ..geometry.notation import show_shape
+from ..geometry.tiles import Region, shape_of
+from .description import Channel, Description, Part, ValueScale
+from .model import Array, Header
+from .protocol import Source
+
+_Facet = Callable[[Description], object]
+# What must be the same in all files, since the array can say it only once.
+_MEANING: dict[str, _Facet] = {
+    "nodata value": lambda meta: str(meta.nodata and float(meta.nodata)),
+    "way of marking missing cells": lambda meta: meta.mask,
+    "alpha": lambda meta: meta.alpha,
+    "calibration curve": lambda meta: meta.curve,
+}
+_SCALE: dict[str, _Facet] = {"value scale": lambda meta: list(meta.scales)}
+_GRID: dict[str, _Facet] = {
+    "georeference": lambda meta: meta.georeference,
+    "spacing": lambda meta: {role: (f"{axis.step:.4g}", axis.unit) for role, axis in meta.spacing.items()},
+}
+
+
+def _words(header: Header) -> str:
+    return f"{show_shape(header.shape)} {header.dtype} ({header.axes})"
+
+
+def _are_equal(one: object, other: object) -> bool:
+    try:
+        np.testing.assert_equal(one, other)  # It looks into tuples and arrays, and takes NaN for equal to NaN.
+    except AssertionError:
+        return False
+    return True
+
+
+def _in_common(metas: Sequence[Description]) -> Description:
+    """What all say alike. Whatever else one of them holds is lost."""
+    first, alike = metas[0], {}
+    for name in (declared.name for declared in fields(Description)):
+        value = getattr(first, name)
+        if all(getattr(meta, name) is value or _are_equal(getattr(meta, name), value) for meta in metas):
+            alike[name] = value
+    common = Description(**alike)
+    differing = dict.fromkeys(part for meta in metas for part in meta.parts if part not in common.parts)
+    lost = [*dict.fromkeys(words for meta in metas for words in meta.lost)]
+    return replace(common, lost=(*lost, *(f"{part.value}, in which the files differ" for part in differing)))
+
+
+def _require_fit(headers: Sequence[Header], names: Sequence[str], facets: dict[str, _Facet], what: str) -> None:
+    first = headers[0]
+    for header, name in zip(headers, names, strict=True):
+        if (header.shape, header.dtype, header.axes) != (first.shape, first.dtype, first.axes):
+            raise PoolError(
+                f"{name} does not fit the stack: {what} is {_words(header)}, against {_words(first)} for {names[0]}",
+                "move it out, or select the others with --include",
+            )
+        for words, facet in facets.items():
+            if facet(header.meta) != facet(first.meta):
+                raise PoolError(f"{name} does not fit the stack: it has another {words} than {names[0]}")
+
+
+def stacked_header(letter: str, headers: Sequence[Header], names: Sequence[str], are_results: bool = False) -> Header:
+    """The headers must name their axes. Results may lie on different grids."""
+    first, axes = headers[0], headers[0].axes or ""
+    are_channels = letter == "C" and find(axes, "C") < 0
+    facets = _MEANING | ({} if are_channels else _SCALE) | ({} if are_results else _GRID)
+    _require_fit(headers, names, facets, "its result" if are_results else "it")
+    metas = [header.meta for header in headers]
+    if not are_results:  # Slices state their own positions, and the stack starts at the first.
+        metas = [replace(meta, spacing=first.meta.spacing) for meta in metas]
+    if are_channels:
+        channels = [meta.channels[0] if meta.channels else Channel() for meta in metas]
+        channels = [c._replace(name=c.name or PurePath(name).stem) for c, name in zip(channels, names, strict=True)]
+        scales = [meta.scales[0] if meta.scales else ValueScale() for meta in metas]
+        scales = scales if len(set(scales)) > 1 else list(first.meta.scales)
+        metas = [replace(meta, channels=channels, scales=scales, colour=None) for meta in metas]
+    common = _in_common([replace(meta, storage=None, plane_names=(), durations=()) for meta in metas])
+
+    if letter == "C" and first.samples is not None and "S" not in axes:
+        axes = axes.replace("C", "S")
+    elif letter == "N":
+        axes = axes.replace("N", "I")
+    if letter in axes or (letter == "Z" and "D" in axes):
+        raise PoolError(
+            f"{names[0]} has an axis {letter} of its own: it is {_words(first)}", "give --stack another letter"
+        )
+    axis_names = common.axis_names and (letter.lower(), *common.axis_names)
+    lost = (*common.lost, Part.COORDINATES.value) if common.coordinates else common.lost
+    meta = replace(common, axis_names=axis_names, coordinates=(), items=names if letter == "N" else (), lost=lost)
+    notes = tuple(f"{name}: {note}" for header, name in zip(headers, names, strict=True) for note in header.notes)
+    samples = None if first.samples is None else first.samples + 1
+    return Header((len(headers), *first.shape), first.dtype, letter + axes, samples, meta, notes)
+
+
+class Stacked(Source):
+    """A file that is decoded whole is opened anew for each read, so that its values are not kept."""
+
+    def __init__(
+        self, header: Header, parts: Sequence[Source], reopen: Callable[[int], Source], names: Sequence[str]
+    ) -> None:
+        self.header, self._parts, self._reopen, self._names = header, parts, reopen, names
+        grains = (part.chunks or part.header.shape for part in parts)
+        self.chunks = (1, *map(max, zip(*grains, strict=True)))
+        self.least_bytes = max(part.least_bytes for part in parts)
+
+    def read(self, region: Region) -> Array:
+        values = np.empty(shape_of(region), self.header.dtype)
+        if self.header.meta.mask:
+            values = np.ma.MaskedArray(values, np.zeros(values.shape, bool))
+        for place, index in enumerate(range(region[0].start, region[0].stop)):
+            try:
+                part = self._parts[index] if self._parts[index].chunks else self._reopen(index)
+                values[place] = part.read(region[1:])
+            except PoolError as error:
+                raise error.about(self._names[index]) from None
+        return values

@@ -1,0 +1,125 @@
+"""A pyramid as a Cloud Optimized GeoTIFF, or as an OME-TIFF with its smaller levels in SubIFDs."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import tifffile
+
+from ...geometry.errors import PoolError
+from ...geometry.layout import find
+from ...geometry.notation import show_shape
+from .. import gdal
+from ..catalog import Format
+from ..description import Part
+from ..model import Header
+from ..ome import Arrangement
+from ..protocol import Canvas, Image, PyramidSink, WriteOptions
+from ..writing import CheckedFile
+from . import geotiff, writing
+from .flavours import Described
+from .tags import Tag
+from .tiles import EncodedTiles, blocks_of
+from .writing import MASK, REDUCED
+
+_TILE = 512
+
+
+def arrangement(kind: Format, header: Header) -> Arrangement:
+    if kind.is_ome:
+        return writing.ome_arrangement(header)
+    plane = tuple(find(header.axes or "", name) for name in "HW")
+    bands = tuple(axis for axis, size in enumerate(header.shape) if size > 1 and axis not in plane)
+    if len(bands) > 1:
+        raise PoolError(
+            f"a Cloud Optimized GeoTIFF has one axis of bands, but the input is {show_shape(header.shape)} "
+            f"({header.axes})",
+            "write .ome.tif or .zarr",
+        )
+    return Arrangement("YXS" if bands else "YX", plane + bands, ())
+
+
+def sink_for(kind: Format, images: Sequence[Image], options: WriteOptions) -> PyramidSink:
+    image, *labels = images
+    if labels:
+        raise PoolError(
+            "TIFF cannot hold label images", "write .zarr, or give them a pyramid of their own with --op mode"
+        )
+    levels = image.levels
+    if not kind.is_ome:
+        levels = [replace(level, meta=replace(level.meta, flavour=None, spacing={})) for level in levels]
+    longest = max(size for size, letter in zip(levels[0].shape, levels[0].axes or "", strict=True) if letter in "YX")
+    tile = (min(-(-longest // 16) * 16, _TILE),)
+    options = options._replace(compress=options.compress or "deflate", chunks=options.chunks or tile)
+    return _File([Described(level, options) for level in levels], kind.is_ome)
+
+
+class _Directory(NamedTuple):
+    tiles: EncodedTiles
+    kind: int  # Its subfile type.
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        described = self.tiles.described
+        if self.kind & MASK:
+            return writing.mask_arguments(described) | {"subfiletype": self.kind}
+        if not self.kind:
+            return writing.page_arguments(described) | writing.describing_arguments(described)
+        nodata = described.header.meta.nodata
+        tags = [] if nodata is None else [Tag.text(geotiff.GDAL_NODATA, str(nodata), first_page_only=False)]
+        return writing.page_arguments(described) | {"subfiletype": self.kind, "extratags": tags}
+
+    def data(self) -> Iterator[bytes]:
+        return self.tiles.in_order(of_mask=bool(self.kind & MASK))
+
+
+class _File(PyramidSink):
+    def __init__(self, levels: Sequence[Described], is_ome: bool) -> None:
+        self._levels, self._is_ome = levels, is_ome
+        self.keeps = levels[0].keeps - {Part.MASK} if is_ome else levels[0].keeps
+        self.blocks = [list(map(blocks_of, levels))]
+
+    def open(self, path: Path, shared: bool) -> list[Sequence[Canvas]]:
+        self._path = path
+        self._tiles = [
+            EncodedTiles(path.with_suffix(f".level{index}"), level, Part.MASK in self.keeps)
+            for index, level in enumerate(self._levels)
+        ]
+        for tiles in self._tiles:
+            tiles.folder.mkdir()
+            if shared:
+                tiles.folder.chmod(path.parent.stat().st_mode)
+        return [self._tiles]
+
+    def finish(self) -> None:
+        size = sum(tiles.nbytes for tiles in self._tiles)
+        first, *smaller = (_Directory(tiles, REDUCED if index else 0) for index, tiles in enumerate(self._tiles))
+        if self._is_ome:
+            with CheckedFile(self._path) as file, writing.new_file(file, size) as writer:
+                writer.write(first.data(), subifds=len(smaller), **first.arguments)
+                for level in smaller:
+                    writer.write(level.data(), **level.arguments)
+        else:
+            _write_for_the_cloud(self._path, [first, *smaller], size)
+        if self._levels[0].options.sidecars:
+            gdal.write_sidecar(self._levels[0].header.meta, self._path)
+
+
+def _write_for_the_cloud(path: Path, levels: Sequence[_Directory], size: int) -> None:
+    """All directories come first, the largest level leading. Then come the tiles, the smallest level leading."""
+    directories = []
+    for level in levels:
+        directories += [level, level._replace(kind=level.kind | MASK)] if level.tiles.has_mask else [level]
+    with CheckedFile(path) as file:
+        with writing.new_file(file, size) as writer:
+            for directory in directories:
+                writer.write(itertools.repeat(b"", directory.tiles.count), **directory.arguments)
+        file.seek(0)
+        with tifffile.TiffFile(file, mode="r+") as tiff:
+            for directory, page in reversed(list(zip(directories, tiff.pages, strict=True))):
+                start = file.seek(0, 2)
+                sizes = list(map(file.write, directory.data()))
+                page.tags["TileOffsets"].overwrite(list(itertools.accumulate(sizes[:-1], initial=start)))
+                page.tags["TileByteCounts"].overwrite(sizes)

@@ -1,0 +1,108 @@
+"""The tiles of one level of a TIFF pyramid. They are encoded as they come, and wait on the disk for their turn."""
+
+import math
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from uuid import uuid4
+
+import imagecodecs
+import numpy as np
+
+from ...geometry.tiles import Region, cut, within
+from ..model import Array
+from ..writing import padded
+from .flavours import FLOAT_PREDICTOR, INTEGER_PREDICTOR, Described
+from .writing import valid_pixels
+
+_ENCODERS: dict[str, Callable[[Array], bytes]] = {
+    "none": np.ndarray.tobytes,
+    "deflate": partial(imagecodecs.deflate_encode, level=1),
+    "lzw": imagecodecs.lzw_encode,
+    "zstd": partial(imagecodecs.zstd_encode, level=1),
+}
+_VALUES, _MASKS = ".values", ".masks"
+
+
+@dataclass(frozen=True)
+class EncodedTiles:
+    """A canvas whose regions must consist of whole tiles. Each region becomes a file that lists its tiles first."""
+
+    folder: Path
+    described: Described
+    has_mask: bool
+
+    def write(self, region: Region, values: Array) -> None:
+        shape, lead, blocks = self.described.header.shape, self.described.lead, blocks_of(self.described)
+        grid = [-(-size // block) for size, block in zip(shape, blocks, strict=True)]
+        numbers, pieces = [], []
+        for tile in cut(region, blocks):
+            place = [part.start // block for part, block in zip(tile, blocks, strict=True)]
+            numbers.append(int(np.ravel_multi_index(place, grid)))
+            piece = values[within(tile, region)]
+            pieces.append(piece.reshape(*piece.shape[lead : lead + 2], -1))
+        self._save(_VALUES, numbers, list(map(self._encoded, pieces)))
+        if self.has_mask:
+            self._save(_MASKS, numbers, list(map(self._encoded_mask, pieces)))
+
+    def _encoded(self, piece: Array) -> bytes:
+        described = self.described
+        tile = padded(np.asarray(piece), (*(described.tile or ()), described.samples), 0)
+        if described.predictor == INTEGER_PREDICTOR:
+            tile = _differences(tile)
+        elif described.predictor == FLOAT_PREDICTOR:
+            tile = imagecodecs.floatpred_encode(tile, axis=-2)
+        return _ENCODERS[described.compression](tile.reshape(-1).view(np.uint8))
+
+    def _encoded_mask(self, piece: Array) -> bytes:
+        valid = padded(valid_pixels(piece, self.described.header), self.described.tile or (), False)
+        return _ENCODERS["deflate"](np.packbits(valid))
+
+    def _save(self, suffix: str, numbers: list[int], tiles: list[bytes]) -> None:
+        unfinished = self.folder / uuid4().hex  # A cluster may run one task twice at once.
+        with unfinished.open("wb") as file:
+            file.write(np.array([len(tiles), *numbers, *map(len, tiles)], np.int64).data)
+            file.writelines(tiles)
+        os.replace(unfinished, self.folder / f"{numbers[0]}{suffix}")
+
+    @property
+    def count(self) -> int:
+        return math.prod(
+            -(-size // block)
+            for size, block in zip(self.described.header.shape, blocks_of(self.described), strict=True)
+        )
+
+    @property
+    def nbytes(self) -> int:
+        return sum(path.stat().st_size for path in self.folder.iterdir())
+
+    def in_order(self, of_mask: bool = False) -> Iterator[bytes]:
+        places: dict[int, tuple[Path, int, int]] = {}
+        for path in self.folder.glob(f"*{_MASKS if of_mask else _VALUES}"):
+            (count,) = np.fromfile(path, np.int64, 1).tolist()
+            numbers, sizes = np.fromfile(path, np.int64, 1 + 2 * count)[1:].reshape(2, count).tolist()
+            start = 8 * (1 + 2 * count)
+            for number, size in zip(numbers, sizes, strict=True):
+                places[number] = path, start, size
+                start += size
+        for number in range(self.count):
+            path, start, size = places[number]
+            with path.open("rb", buffering=0) as file:
+                file.seek(start)
+                yield file.read(size)
+
+
+def blocks_of(described: Described) -> tuple[int, ...]:
+    assert described.tile
+    return (1,) * described.lead + described.tile + described.header.shape[described.lead + 2 :]
+
+
+def _differences(tile: Array) -> Array:
+    """Each sample less the one to its left."""
+    changes = np.empty_like(tile)
+    flat, samples = tile.reshape(-1), tile.shape[-1]
+    np.subtract(flat[samples:], flat[:-samples], out=changes.reshape(-1)[samples:])
+    changes[:, 0] = tile[:, 0]
+    return changes
