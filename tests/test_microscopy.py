@@ -173,6 +173,15 @@ def test_an_image_in_several_files_is_pooled_once(has_companion):
     assert [record["status"] for record in succeed("max in -k 2 -o out --json").records] == ["ok", "skipped", "skipped"]
     assert files("out") == ["z0.ome.tif"]
     assert_same(tifffile.imread("out/z0.ome.tif"), HALVED[:, 0])
+    Path("in/z1.ome.tif").unlink()
+    refuse("max in/z0.ome.tif -k 2", "z1.ome.tif is missing")
+
+
+def test_a_plane_that_is_declared_turned_stays_so():
+    tifffile.imwrite("x.tif", STACK[:, 0], photometric="minisblack", metadata={"axes": "ZXY"})
+    succeed("max x.tif -k 2 -o y.tif")
+    with tifffile.TiffFile("y.tif") as tiff:
+        assert (tiff.series[0].axes, tiff.series[0].shape) == ("ZXY", (3, 4, 5))
 
 
 def test_a_lookup_table_only_displays():

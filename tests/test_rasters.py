@@ -202,3 +202,40 @@ def test_info_tells_how_a_raster_is_read():
     }
     assert answer("info x.tif").items() >= want.items()
     assert "near infrared" in succeed("info x.tif").out
+
+
+def test_a_colour_table_that_was_added_after_the_pixels():
+    with rasterio.open("x.tif", "w", "GTiff", 2, 2, 1, "EPSG:4326", rasterio.Affine.scale(2, -2), "uint8") as raster:
+        raster.write(np.uint8([[[1, 1], [2, 1]]]))
+        raster.write_colormap(1, {1: (0, 99, 0, 255), 2: (0, 0, 200, 255)})
+    assert "mode" in succeed("avg x.tif -k 2 -o y.tif").err
+    succeed("mode x.tif -k 2 -o y.tif")
+    with rasterio.open("y.tif") as raster:
+        assert raster.colormap(1)[raster.read().item()] == (0, 99, 0, 255)
+
+
+def test_missing_cells_of_rasters_that_are_saved_as_pictures():
+    save_raster("x.tif", np.uint16([[65535, 20], [50, 60]]), nodata=65535)
+    gdal("gdal_translate -q -of PNG x.tif x.png")
+    assert pooled("max x.png -k 2")[0, 0, 0] == 60
+    valid = np.indices((16, 20))[1] > 2
+    save_raster("x.tif", np.full((16, 20), 90, "uint8"), valid)
+    gdal("gdal_translate -q -of JPEG x.tif x.jpg")
+    succeed("max x.jpg -k 2 -o y.tif")
+    assert masked("y.tif").tolist() == [[[None, *[90] * 9]] * 8]
+
+
+def test_a_sum_of_a_raster_with_alpha_is_masked():
+    save_raster("x.tif", np.uint16([[[1, 2, 9, 9]] * 2, [[65535, 65535, 0, 0]] * 2]), alpha="yes")
+    succeed("sum x.tif -k 2 -o y.tif")
+    assert masked("y.tif")[0].tolist() == [[6, None]]
+
+
+def test_a_scale_among_the_tags_of_a_band_stays_true():
+    save_raster("x.tif", np.ones((2, 2), "uint8"))
+    with rasterio.open("x.tif", "r+") as raster:
+        raster.update_tags(1, scale_factor=0.5, add_offset=5)
+    Path("y.tfw").write_text("1\n0\n0\n-1\n0\n0\n")
+    assert "y.tfw is left from another file" in succeed("sum x.tif -k 2 -o y.tif").err
+    with rasterio.open("y.tif") as raster:
+        assert (raster.scales, raster.offsets, raster.tags(1)) == ((0.5,), (20,), {})

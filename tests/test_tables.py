@@ -119,6 +119,8 @@ def test_boxes_are_the_same_however_they_are_saved(random):
         ("1.234,5;2\n3;4,25\n", [[1234.5, 2.0], [3.0, 4.25]]),
         ("5\n6\n", [[5], [6]]),
         ("1,2\n#N/A,4\n", [[1.0, 2.0], [np.nan, 4.0]]),
+        ("1,2\n#N/B,3\n#\u00a1DIV/0!,4\n#\u041d/\u0414,5\n#6,7\n", [[1, 2], [np.nan, 3], [np.nan, 4], [np.nan, 5]]),
+        ("####\n#X,Y\n1,2\n", [[1, 2]]),
         ("NA,NA,NA,4\n5,6,7,8\n", [[np.nan, np.nan, np.nan, 4], [5, 6, 7, 8]]),
         ("#DIV/0!;#VALUE!\n5;6\n", [[np.nan, np.nan], [5, 6]]),
         ("a,b\n1,\n,\n3,4\n", [[1, np.nan], [np.nan, np.nan], [3, 4]]),
@@ -181,6 +183,7 @@ def test_columns_of_one_kind_are_pooled_without_a_warning():
             "--box-format yolo",
         ),
         (json.dumps(BOXES), ""),
+        ("x1,y1,x2,y2,x3,y3\n" + "\n".join(f"{a},{d},{c},{d},{c},{b}" for a, b, c, d in BOXES), ""),
         (json.dumps({"boxes": BOXES, "labels": [1, 2]}), ""),
         (json.dumps([dict(zip(("x1", "y1", "x2", "y2"), box, strict=True)) for box in BOXES]), ""),
         (json.dumps(COCO), ""),
@@ -227,6 +230,10 @@ def test_doubtful_boxes_get_a_warning():
         ("a,b,c,d,e\n0,1,1,5,5", "does not say which columns"),
         ("1,2,3", "4 numbers"),
         ("x1,y1,x2,y2\n.1,.1,.5,.5", "--fractions"),
+        ("cx,cy,w,h,Angle_degrees\n9,9,4,4,30", "Angle_degrees"),
+        ("cx,cy,w,h,yaw\n9,9,4,4,30", "yaw"),
+        ("x1_um,y1_um,x2_um,y2_um\n1,1,5,5", "no pixel size"),
+        (json.dumps(COCO).replace('"id": 72', '"id": 72, "unit": "um"'), "unit 'um'"),
         ("1,2,20,12,0.9", "confidence"),
         ("cx,cy,w,h,angle\n9,9,4,4,30", "angle"),
         ("x1 (mm),y1 (mm),x2 (mm),y2 (mm)\n1,1,5,5", "no pixel size"),
@@ -289,7 +296,7 @@ def test_results_go_by_image_id_but_names_by_every_digit():
     Path("a.json").write_text(json.dumps([{"image_id": 139, "category_id": 1, "bbox": [1, 2, 3, 4], "score": 0.9}]))
     first, second = succeed("roi in --boxes a.json --size 2 -o a --json").records
     assert (first["regions"][0]["box"], second["status"]) == ([1, 2, 4, 6], "skipped")
-    Path("b.csv").write_text("file,x1,y1,x2,y2\n1.png,1,1,5,5\n000000000139.png,1,1,5,5")
+    Path("b.csv").write_text("file,x1,y1,x2,y2\n1.png,1,1,5,5\n1,1,1,5,5\n000000000139.png,1,1,5,5")
     assert succeed("roi in --boxes b.csv --size 2 -o b --json").records[1]["status"] == "skipped"
 
 

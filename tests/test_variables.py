@@ -56,3 +56,24 @@ def test_one_of_several_variables_is_picked_by_key():
 def test_the_fill_value_of_another_array_is_a_value(attributes):
     zarr.create_array("x.zarr", data=np.uint8([[0, 0], [0, 8]]), fill_value=0, zarr_format=2, attributes=attributes)
     assert_same(pooled("avg x.zarr -k 2"), np.uint8([[2]]))
+
+
+@pytest.mark.filterwarnings("ignore::xarray.SerializationWarning")
+@pytest.mark.parametrize(
+    ("values", "attributes"),
+    [
+        (np.int8([[100, -56], [100, -1]]), {"_Unsigned": "true", "_FillValue": -1}),
+        (np.int16([[1, -9], [-8, 3]]), {"missing_value": [-9, -8]}),
+        (np.int16([[1, -9], [-8, 3]]), {"_FillValue": -9, "missing_value": -8}),
+        (np.float32([[1, np.nan], [3, 5]]), {"missing_value": 5.0}),
+    ],
+)
+def test_values_are_decoded_as_xarray_decodes_them(values, attributes):
+    xarray.Dataset({"v": (("y", "x"), values, attributes)}).to_zarr("x.zarr")
+    succeed("avg x.zarr -k 2 --dtype float64 -o y.zarr")
+    assert xarray.open_zarr("y.zarr").v.values.item() == pytest.approx(float(xarray.open_zarr("x.zarr").v.mean()))
+
+
+def test_the_coordinate_of_a_series_is_no_variable():
+    xarray.Dataset({"v": ("time", np.arange(4.0))}, {"time": np.arange(4)}).to_zarr("x.zarr")
+    assert pooled("max x.zarr -k 2").tolist() == [1, 3]

@@ -251,7 +251,8 @@ class Description:
             return "expand"
         if self.palette is not None:
             return "index"
-        return "display" if {Part.LOOKUP_TABLE, Part.CHANNEL_COLOURS} & set(self.parts) else None
+        is_shown = Part.LOOKUP_TABLE in self.parts or (Part.CHANNEL_COLOURS in self.parts and self.flavour != "ome")
+        return "display" if is_shown else None
 
     def words_for(self, part: Part) -> str:
         if part is Part.WHITE and self.white:

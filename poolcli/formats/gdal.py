@@ -18,8 +18,9 @@ from .georeference import ControlPoint, Georeference, Transform
 from .model import Array, Header
 from .protocol import Source
 from .reading import Converted
+from .table import is_number
 
-_WHOLE_COLOUR = "NODATA_VALUES"
+_WHOLE_COLOUR, _FACTOR, _OFFSET = "NODATA_VALUES", "scale_factor", "add_offset"
 _NEAR_EXTREME = 1 - 1e-5  # Nodata is often the most negative float, printed with six digits.
 
 
@@ -31,6 +32,15 @@ class Band:
     unit: str | None = None
     name: str | None = None
     items: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def value_scale(self) -> ValueScale:
+        """A band that came from netCDF may have its scale only among its items."""
+        own = ValueScale(self.scale, self.offset, self.unit)
+        factor, offset = self.items.get(_FACTOR, "1"), self.items.get(_OFFSET, "0")
+        if own.is_identity and is_number(factor) and is_number(offset):
+            return ValueScale(float(factor), float(offset), self.unit)
+        return own
 
 
 @dataclass
@@ -86,7 +96,7 @@ class Dataset:
     def applied_to(self, source: Source) -> Source:
         header, bands = source.header, self.bands
         meta = replace(header.meta, attributes={**header.meta.attributes, **_lasting(self.items)})
-        scales = [ValueScale(band.scale, band.offset, band.unit) for band in bands]
+        scales = [band.value_scale for band in bands]
         if set(scales) != {ValueScale()}:
             meta = replace(meta, scales=scales[:1] if len(set(scales)) == 1 else scales)
         if any(band.name or _lasting(band.items) for band in bands):
@@ -112,7 +122,9 @@ def _items(element: Element) -> dict[str, str]:
 def _lasting(items: Mapping[str, str]) -> dict[str, str]:
     """Without the items that describe the stored values."""
     return {
-        name: value for name, value in items.items() if name != _WHOLE_COLOUR and not name.startswith("STATISTICS_")
+        name: value
+        for name, value in items.items()
+        if name not in (_WHOLE_COLOUR, _FACTOR, _OFFSET) and not name.startswith("STATISTICS_")
     }
 
 

@@ -95,6 +95,8 @@ def parse(text: str) -> Matrix:
             rows = sorted([*rows, *(Row(line, [""] * len(columns)) for line in blank)])
         else:
             notes.append(f"rows of empty cells, the first on line {blank[0]}, are left out; write NA to keep one")
+    if len(columns) == 1 and 0 < rows[-1].line - rows[0].line + 1 - len(rows) < len(rows) - 1:
+        notes.append("lines without a number lie within the column, and are left out; write NA to keep one")
     if gaps := [row.line for row in rows if not all(row.cells) or any(map(is_missing, row.cells))]:
         notes.append(
             f"empty cells and words such as NA, the first on line {gaps[0]}, are read as NaN; "

@@ -1,7 +1,10 @@
 """JPEG, WebP, AVIF, GIF and BMP, which Pillow reads and writes."""
 
+import io
+import math
 import re
 import warnings
+import zlib
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -11,7 +14,7 @@ import numpy as np
 from PIL import Image
 
 from ..geometry.errors import PoolError
-from . import gif
+from . import gif, masks
 from .catalog import Format
 from .description import Description, Part, Resolution
 from .model import Array, Header, require_memory
@@ -119,7 +122,25 @@ def open_source(path: Path, options: ReadOptions) -> Source:
         mode = "P" if indexed else "CMYK" if base == 4 else _MODES[channels]
         return decode_frames(path, header, mode) if quick is None else quick
 
-    return upright(Decoded(header, kind, decode), orientation)
+    source = Decoded(header, kind, decode)
+    return upright(_with_gdal_mask(source, path) if kind == "JPEG" else source, orientation)
+
+
+def _with_gdal_mask(source: Source, path: Path) -> Source:
+    """GDAL appends a mask to a JPEG: its deflated bits, and then the size of the picture before them."""
+    with path.open("rb") as file:
+        end = file.seek(-4, io.SEEK_END)
+        size = int.from_bytes(file.read(4), "little")
+        file.seek(min(max(size - 2, 0), end))
+        if file.read(3) != b"\xff\xd9\x78":
+            return source
+    shape = source.header.shape[:2]
+
+    def decode() -> Array:
+        bits = zlib.decompressobj().decompress(path.read_bytes()[size:end], math.prod(shape) // 8 + 1)
+        return np.unpackbits(np.frombuffer(bits, np.uint8), bitorder="little")[: math.prod(shape)].reshape(shape)
+
+    return masks.by_other(source, Decoded(Header(shape, "uint8"), "JPEG", decode))
 
 
 def _durations(path: Path, image: Image.Image, frames: int) -> tuple[float, ...]:

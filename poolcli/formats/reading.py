@@ -63,7 +63,7 @@ class Transposed(Source):
 
 
 class Converted(Source):
-    """A source whose values pass through a function that keeps their shape and dtype."""
+    """A source whose values pass through a function that keeps their shape."""
 
     def __init__(self, stored: Source, convert: Callable[[Array], Array]) -> None:
         self.header, self.chunks, self.least_bytes = stored.header, stored.chunks, stored.least_bytes

@@ -16,6 +16,11 @@ def _world_files(path: Path) -> list[Path]:
     return [other for ending in endings if (other := path.with_suffix(f".{ending}")).is_file()]
 
 
+def by_stem(path: Path) -> list[Path]:
+    """Those that go by a raster's name without its suffix, and so might be another file's."""
+    return _world_files(path) + [other for other in [path.with_suffix(".aux")] if other.is_file()]
+
+
 def files_of(path: Path) -> list[Path]:
     return _beside(path, ".aux.xml", ".msk")
 
@@ -30,7 +35,12 @@ def with_metadata(source: Source, path: Path) -> Source:
     assert root is not None
     dataset.read_sidecar(root)
     source.header = replace(source.header, meta=gdal.with_sidecar(source.header.meta, root))
-    return dataset.applied_to(source)
+    source, meta = dataset.applied_to(source), source.header.meta
+    if not (meta.georeference and meta.alpha):
+        return source
+    from . import masks
+
+    return masks.by_alpha(source)  # GDAL also keeps a PNG's nodata value as a transparent colour.
 
 
 def with_mask_and_world_file(source: Source, path: Path) -> Source:

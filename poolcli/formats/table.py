@@ -15,10 +15,12 @@ _NUMBER = re.compile(
 )
 # One mark and three digits after it: a decimal, or thousands.
 _EITHER_WAY = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
-# Not a column named "#", and not a spreadsheet's #N/A or #DIV/0!.
-_COMMENT = re.compile(r"\s*#(?![,;|]|\t\S|N/A|N[ADV]\b|#*[,;|\t]|[A-Z/0_]+[!?])")
+_SPREADSHEET_ERROR = (
+    r"#(?:GETTING_DATA|N[ABDV]\b|[^\s,;|#a-z]*(?:/[^\s,;|a-z]+|[!?])|#+(?=[,;|\t]|\Z))"  # In any language.
+)
+_COMMENT = re.compile(rf"\s*(?!{_SPREADSHEET_ERROR}(?![a-z]))#(?![,;|]|\t\S)")  # Nor a column named "#".
 _MISSING = re.compile(
-    r"(?i:n/?a|n\.a\.|<na>|null|none|missing)|#(N/A|N[ADV]|[A-Z/0_]+[!?]|#+)|Err:\d+|[-?.\u2013\u2014]|--|-?1\.#(QNAN|IND)0*"
+    rf"(?i:n/?a|n\.a\.|<na>|null|none|missing)|{_SPREADSHEET_ERROR}|Err:\d+|[-?.\u2013\u2014]|--|-?1\.#(QNAN|IND)0*"
 )
 _SAMPLED_LINES = 200
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]

@@ -108,18 +108,16 @@ def with_new_values(meta: Description) -> Description:
     return replace(meta, labels=None, curve=None, lost=lost)
 
 
-def with_missing(meta: Description, nodata: float | None, mask: str | None, dtype: str) -> Description:
-    """Mark the result's missing cells. Its nodata is the one that was used, or else the file's own if it fits."""
+def with_missing(meta: Description, nodata: float | None, mask: str | None, before: str, dtype: str) -> Description:
+    """Mark the missing cells of a result in this dtype. Its nodata is the one that was used, or else the file's own."""
+    if dtype != before:
+        meta = replace(meta, palette=None, white=None)
     nodata = meta.nodata if nodata is None else nodata
     if nodata is not None and not (is_float(dtype) or holds(dtype, nodata)):
         nodata = None
-    if mask == "alpha" and not meta.alpha:
+    if mask == "alpha" and not (meta.alpha and dtype == before):  # GDAL scales an alpha by its dtype.
         mask = "mask"
     return replace(meta, nodata=nodata, is_nodata_given=meta.nodata is None, mask=mask)
-
-
-def in_dtype(meta: Description, before: str, after: str) -> Description:
-    return meta if before == after else replace(meta, palette=None, white=None)
 
 
 def _cells_per_result(plan: Plan) -> float | None:
@@ -151,7 +149,9 @@ def result_header(header: Header, plan: Plan) -> Header:
     is_dequantized = plan.quantization is not None and is_float(plan.out_dtype)
     if plan.op.scale is not Scale.KEPT or plan.settings.divisor or is_dequantized:
         meta = _on_another_scale(meta, plan)
-    meta = with_missing(in_dtype(meta, plan.dtype, plan.out_dtype), plan.nodata, plan.mask, plan.out_dtype)
+        if plan.mask == "alpha":  # A total of alphas is no alpha.
+            meta = replace(meta, alpha=None)
+    meta = with_missing(meta, plan.nodata, plan.mask, plan.dtype, plan.out_dtype)
     meta = transposed(meta, plan.out_order)
     planes = ([role for role in roles(layout) if role in "HW"] for layout in (plan.layout, plan.out_layout))
     if meta.resolution and next(planes) != next(planes):

@@ -175,9 +175,7 @@ def _warnings(plan: RoiPlan, boxes: Boxes, rows: Array) -> list[str]:
 
 def _headers(header: Header, plan: RoiPlan, rows: Array, one_each: bool) -> list[Header]:
     meta = header.meta if plan.rule == "pool" else describing.with_new_values(header.meta)
-    meta = describing.with_missing(
-        describing.in_dtype(meta, plan.dtype, plan.out_dtype), plan.nodata, plan.mask, plan.out_dtype
-    )
+    meta = describing.with_missing(meta, plan.nodata, plan.mask, plan.dtype, plan.out_dtype)
     lost = [Part.COORDINATES.value] if meta.coordinates else []
     meta = replace(meta, storage=None, axis_names=None, items=(), coordinates=(), lost=(*meta.lost, *lost))
     shape, axes = plan.out_shape(len(rows)), plan.out_layout

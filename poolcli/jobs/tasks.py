@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import ClassVar, NamedTuple, Protocol, TypeVar
 
 from ..engine.threads import run_all
+from ..formats import sidecars
 from ..formats.model import Header, require_memory
 from ..formats.protocol import ReadOptions, Sink, Source, WriteOptions
 from ..formats.writing import sink_for
@@ -127,11 +128,12 @@ class Context:
                 "make room, or write elsewhere with -o",
             )
         self.record.warnings += sink.notes
-        if not output.exists:
-            self.record.warnings += [
-                f"{other.label} is left from another file, and GDAL will take it for this one's; remove it"
-                for other in output.sidecars
-            ]
+        stale = [] if output.exists else [other.label for other in output.sidecars]
+        if output.kind and output.kind.sidecars:
+            stale += [output.label.with_name(other.name) for other in sidecars.by_stem(output.path)]
+        self.record.warnings += [
+            f"{name} is left from another file, and GDAL may take it for this one's; remove it" for name in stale
+        ]
         self.record.quality = self.resources.write.quality
 
     def reserve(self, source: Source, sinks: Sequence[Sink], working: int) -> AbstractContextManager[object]:

@@ -11,10 +11,10 @@ from xml.etree.ElementTree import Element
 import numpy as np
 
 from ...geometry.errors import PoolError, counted
-from .. import markup
+from .. import markup, units
 from ..model import Array
 from ..table import Row, Table
-from .columns import ANGLE_NAMES, from_table, is_turn
+from .columns import from_table, is_angle_name, is_turn, plane_name
 from .model import Boxes, BoxOptions, Entry, Measure, turn_refusal
 from .rows import from_array
 
@@ -45,7 +45,7 @@ def _text(value: object) -> str | None:
 def _require_upright(said: _Object, entry: Entry) -> None:
     attributes = said.get("attributes")
     for name, value in (*said.items(), *(attributes.items() if isinstance(attributes, dict) else ())):
-        if name.lower() in ANGLE_NAMES and is_turn(str(value)):
+        if is_angle_name(name) and is_turn(str(value)):
             raise turn_refusal(entry.name, name, value)
 
 
@@ -127,6 +127,8 @@ def _coco(document: _Object, options: BoxOptions) -> Boxes:
         identifier = identifier if isinstance(identifier, int) else _text(identifier)
         entries.append(Entry(row, _text(labels.get(category, category)), identifier, names[key], size))
         _require_upright(annotation, entries[-1])
+        if not units.is_none(unit := _text(annotation.get("unit", annotation.get("units")))):
+            raise PoolError(f"{entries[-1].name} has the unit {unit!r}, but COCO's boxes are in pixels")
         boxed.append(annotation)
     return Boxes(
         _matrix([annotation["bbox"] for annotation in boxed], entries),
@@ -134,6 +136,8 @@ def _coco(document: _Object, options: BoxOptions) -> Boxes:
         entries=entries,
         measure=_measure(options),
         files=list(names.values()),
+        plane_column=plane_name({name: None for annotation in boxed for name in annotation}),
+        are_files_numbered=not any(image.get("file_name") for image in images.values()),
         notes_by_file={
             name: f"{counted(n, 'annotation has', 'annotations have')} no box" for name, n in unboxed.items()
         },
@@ -189,7 +193,7 @@ def _records(records: Sequence[_Object], options: BoxOptions) -> Boxes:
             {name: value for name, value in record.items() if name not in ("width", "height")} for record in records
         )
         records = [own | dict(zip(names, own[key], strict=True)) for own in others]
-    heading = [name for name, value in (records[0] if records else {}).items() if not isinstance(value, list | dict)]
+    heading = list({name: None for own in records for name, value in own.items() if not isinstance(value, list | dict)})
     rows = [Row(i, [_text(record.get(name)) or "" for name in heading]) for i, record in enumerate(records, 1)]
     return from_table(Table([Row(0, heading), *rows] if rows else [], ","), options._replace(columns=()))
 
@@ -197,9 +201,11 @@ def _records(records: Sequence[_Object], options: BoxOptions) -> Boxes:
 def _voc_turn(item: Element) -> str | None:
     """roLabelImg has a box of its own kind, and CVAT an attribute."""
     named = (
-        said.findtext("value") for said in item.findall("attributes/attribute") if said.findtext("name") in ANGLE_NAMES
+        said.findtext("value")
+        for said in item.findall("attributes/attribute")
+        if is_angle_name(said.findtext("name", ""))
     )
-    angles = (*named, *(item.findtext(f".//{name}") for name in ANGLE_NAMES))
+    angles = (*named, *(inner.text for inner in item.iter() if is_angle_name(inner.tag)))
     return next((angle for angle in angles if angle and is_turn(angle)), None)
 
 

@@ -1,7 +1,7 @@
 """Boxes in a table, with columns that are found by name or by position."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -42,15 +42,34 @@ _ITEM = "batchindex|batchidx|batch|batchid|item"
 _LABEL = "label|labelname|class|classname|category|categoryname|name|classid|categoryid|cls"
 _FILE = "filename|file|imagename|image|imagepath|filepath|path|img|imageid"
 _ID = "id|annotationid"
-_FRAME = "frame|frameid|frameindex|frameidx|framenumber|framenum|frameno"
-_SLICE = "slice|sliceindex|z|zmin|z1|zindex|plane|page|t|timepoint"
-ANGLE_NAMES = ("angle", "rotation", "rot", "theta", "angledeg", "anglerad", "rotationdeg", "rotationangle")
+_FRAME = "frame|frameid|frameindex|frameidx|framenumber|framenum|frameno|framenr"
+_SLICE = "slice|sliceindex|sliceno|slicenr|slicenumber|z|zmin|z1|zindex|zslice|plane|page|t|timepoint|timeindex"
+_PLACE_IN_STACK = "time|zpos|zposition"  # These tell no file apart.
+_ANGLE = re.compile("(b?box|obb)?(angle|rotation|rot|theta|rotationangle)(deg|degrees|rad|radians)?")
+_HEADINGS = ("orientation", "yaw", "heading")  # They turn a box only if it is given by its centre.
 _PER_CENT = ("%", "percent", "per cent", "pct")
 _FRACTIONS = ("fraction", "fractions", "normalized", "normalised", "norm", "relative", "rel", "0-1")
 
 
+def _with_bracketed_unit(name: str) -> str:
+    stem, _, unit = name.rpartition("_")
+    is_unit = unit.lower() in (*_PER_CENT, *_FRACTIONS) or units.find(unit, is_time=False)
+    return f"{stem} ({unit})" if stem and is_unit else name
+
+
+def is_angle_name(name: str) -> bool:
+    return bool(_ANGLE.fullmatch(_simplified(name)))
+
+
+def plane_name(names: Iterable[str]) -> str | None:
+    """The field that ties a box to one frame or slice."""
+    return next(
+        (name for name in names if _simplified(name) in f"{_FRAME}|{_SLICE}|{_PLACE_IN_STACK}".split("|")), None
+    )
+
+
 def _simplified(name: str) -> str:
-    name = re.sub(r"[^a-z0-9]", "", re.sub(r"\(.*\)|\[.*\]", "", name.lower()))
+    name = re.sub(r"[^a-z0-9]", "", re.sub(r"\(.*\)|\[.*\]", "", _with_bracketed_unit(name).lower()))
     return name.removesuffix("px")
 
 
@@ -103,6 +122,7 @@ def from_table(table: Table, options: BoxOptions) -> Boxes:
 
 def _unit(heading: Sequence[str], rows: Sequence[Row], columns: Sequence[int]) -> str:
     """The unit that the header gives the coordinates in brackets, or that a column of units gives them."""
+    heading = list(map(_with_bracketed_unit, heading))
     said = {next(iter(re.findall(r"[(\[](.*?)[)\]]", heading[i]) or re.findall("%", heading[i])), "") for i in columns}
     names = list(map(_simplified, heading))
     if (column := _column(names, "unit|units")) is not None:
@@ -124,8 +144,10 @@ def _in_unit(boxes: Boxes, unit: str) -> Boxes:
     raise PoolError(f"the coordinates are in the unit {unit!r}, which is not known", "give them in pixels")
 
 
-def _require_upright(heading: Sequence[str], rows: Sequence[Row]) -> None:
-    for column in (i for i, name in enumerate(heading) if _simplified(name) in ANGLE_NAMES):
+def _require_upright(heading: Sequence[str], rows: Sequence[Row], is_centred: bool) -> None:
+    for column in (
+        i for i, name in enumerate(heading) if is_angle_name(name) or (is_centred and _simplified(name) in _HEADINGS)
+    ):
         if (turned := next((row for row in rows if is_turn(row.cells[column])), None)) is not None:
             raise turn_refusal(Entry(turned.line).name, f"the column {heading[column]}", turned.cells[column])
 
@@ -158,9 +180,16 @@ def _by_name(
         rows = [row for row in rows if not row.cells[file] or any(row.cells[i] for i in columns)]
     measure = Measure.PIXELS if given else Measure.PICTURE_UNIT if scheme is _IMAGEJ else Measure.UNSAID
     if scheme is not _IMAGEJ:  # Its Angle is that of a fitted ellipse.
-        _require_upright(heading, rows)
+        _require_upright(heading, rows, (given or scheme.formats[0]) in ("cxcywh", "yolo"))
     wanted = columns if item is None else [*columns, item]
     numbers = _floats(table, [Row(line, [cells[i] for i in wanted]) for line, cells in rows], len(wanted))
+    corners = [i for i, name in enumerate(names) if re.fullmatch(r"[xy]\d+", name)]
+    if len(corners) > 4 and set(columns) <= set(corners):  # The bounds of a polygon.
+        by_axis = ([i for i in corners if names[i][0] == axis] for axis in "xy")
+        xs, ys = (
+            _floats(table, [Row(line, [cells[i] for i in at]) for line, cells in rows], len(at)).T for at in by_axis
+        )
+        numbers[:, :4] = np.column_stack([xs.min(0), ys.min(0), xs.max(0), ys.max(0)])
     boxes = Boxes(
         numbers[:, :4],
         None if item is None else numbers[:, 4],
@@ -168,7 +197,8 @@ def _by_name(
         [_entry(row, label, identifier, file) for row in rows],
         Measure.FRACTIONS if given in YOLO_FORMATS else measure,
         files,
-        None if plane is None or item is not None else heading[plane],
+        plane_name(heading) if item is None else None,
+        file is not None and (file == plane or names[file] == "imageid"),
     )
     return _in_unit(boxes, unit) if (unit := _unit(heading, rows, columns)) else boxes
 

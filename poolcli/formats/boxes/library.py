@@ -82,7 +82,7 @@ class BoxLibrary:
         if isinstance(source, Path):
             self.files.append(source)
         self._boxes = self._read(source) if isinstance(source, Path) else _as_told(source, options)
-        self._names = Names(self._boxes.files or (), inputs)
+        self._names = Names(self._boxes.files or (), inputs, are_numbered=self._boxes.are_files_numbered)
         self._rows: dict[str | None, list[int]] = defaultdict(list)
         for row, entry in enumerate(self._boxes.entries):
             self._rows[entry.file].append(row)

@@ -67,6 +67,7 @@ class Boxes:
     measure: Measure | units.Unit = Measure.PIXELS
     files: Sequence[str] | None = None  # Every image that is listed, if boxes are tied to images.
     plane_column: str | None = None  # The column that ties each box to one frame or slice.
+    are_files_numbered: bool = False  # A bare number among the files is an id, with which a file's name ends.
     notes: tuple[str, ...] = ()
     notes_by_file: Mapping[str, str] = field(default_factory=dict)
 

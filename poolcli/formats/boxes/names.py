@@ -59,7 +59,13 @@ class _Tree:
 class Names:
     """The name with an input's stem wins, and of several, the one with the most folders in common."""
 
-    def __init__(self, names: Iterable[str], inputs: Iterable[PurePath], are_label_files: bool = False) -> None:
+    def __init__(
+        self,
+        names: Iterable[str],
+        inputs: Iterable[PurePath],
+        are_label_files: bool = False,
+        are_numbered: bool = False,
+    ) -> None:
         self._exact, self._loose = _Tree(), _Tree()
         self._ignored = _ROLE_FOLDERS if are_label_files else ()
         self._numbered: dict[str, str] = {}  # A bare number is an image's id, with which its file's name ends.
@@ -67,7 +73,7 @@ class Names:
         endings = {own[:depth] for own in own_parts for depth in range(2, len(own) + 1)}
         for name in dict.fromkeys(names):
             stem, *folders = parts = _parts(name, self._ignored)
-            if name.isdigit():
+            if are_numbered and name.isdigit():
                 self._numbered[name.lstrip("0")] = name
             self._exact.add(parts, name, parts in endings)
             self._loose.add((_loose(stem), *folders), name, parts in endings)

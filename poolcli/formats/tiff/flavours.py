@@ -210,10 +210,16 @@ class Described:
             return (1 / meta.spacing["W"].step, 1 / meta.spacing["H"].step), unit
         return meta.resolution and (meta.resolution.x, meta.resolution.y), unit
 
+    @property
+    def _declared_axes(self) -> str:
+        names = roles(self.header.axes or "")
+        is_turned = self.header.meta.axis_names and names.index("W") < names.index("H")
+        return self.axes.replace("YX", "XY") if is_turned else self.axes
+
     def description_and_tags(self) -> tuple[str | None, list[Tag]]:
         """Left to tifffile, a last axis of 1 would change the pages, so the description is made here."""
         meta, tags = self.header.meta, list[Tag]()
-        text: str | None = json.dumps({"shape": self.shape, "axes": self.axes})
+        text: str | None = json.dumps({"shape": self.shape, "axes": self._declared_axes})
         if self.flavour == "imagej":
             text, tags = imagej.description(meta, self.shape, self.axes)
         elif self.flavour == "ome":

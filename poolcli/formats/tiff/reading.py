@@ -184,6 +184,7 @@ def open_source(path: Path, options: ReadOptions) -> Source:
         series.require_sound(tiff)
         chosen, image = series.select(file, options.key)
         chosen = [chosen[0].levels[options.level]] if options.level else chosen
+        series.require_all_files(file, chosen, image)
         first, key, sidecar = chosen[0], chosen[0].keyframe, gdal.sidecar_of(path)
         dataset = gdal.Dataset([gdal.Band() for _ in range(key.samplesperpixel)])
         if text := key.tags.valueof(geotiff.GDAL_METADATA):
@@ -198,6 +199,8 @@ def open_source(path: Path, options: ReadOptions) -> Source:
             or nodata is not None
             or (sidecar is not None and sidecar.find("geotransform") is not None)
         )
+        if is_raster and key.photometric == PHOTOMETRIC.MINISBLACK and tags.has_whole_colour_map(key):
+            key.photometric = PHOTOMETRIC.PALETTE  # GDAL leaves it so if the table is added after the pixels.
         reading = _reading(tiff, key, options, is_raster)
         meta = _describe(file, key, image, reading)
         meta = meta if sidecar is None else gdal.with_sidecar(meta, sidecar)

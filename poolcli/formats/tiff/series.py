@@ -107,3 +107,11 @@ def select(file: Opened, key: str | None) -> tuple[list[Any], int]:
 def mask_pages(tiff: Any) -> list[Any]:
     masks = (series for series in tiff.series if series.keyframe.is_mask and not series.keyframe.is_reduced)
     return [page for series in masks for page in series.pages]
+
+
+def require_all_files(file: Opened, chosen: list[Any], image: int) -> None:
+    if not file.document or all(page is not None for series in chosen for page in series.pages):
+        return
+    folder, listed = Path(file.tiff.filehandle.path).parent, file.document.files_by_image[image : image + 1]
+    if absent := [name for names in listed for name in names if not (folder / name).exists()]:
+        raise PoolError(f"the image lies in several files, and {absent[0]} is missing", "put it beside this one")

@@ -1,6 +1,6 @@
 """What the standard tags of a TIFF page say, and which makers' tags it has."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, RESUNIT
@@ -73,6 +73,18 @@ def resolution_of(page: Any) -> Resolution | None:
     return Resolution.of(x[0] / x[1], y[0] / y[1], unit)
 
 
+def has_whole_colour_map(page: Any) -> bool:
+    is_indexed = page.samplesperpixel == 1 and COLOUR_MAP in page.tags
+    return is_indexed and bool(page.colormap.size == 3 * 2**page.bitspersample)
+
+
+def _not_read(page: Any) -> Iterator[str]:
+    if _RPC in page.tags:
+        yield "the RPC coefficients"
+    if any(sample in _ALPHAS for sample in page.extrasamples[:-1]):
+        yield "the mark of an alpha band that is not the last, which is pooled like any other"
+
+
 def _display(page: Any, reading: Reading) -> list[Channel]:
     if reading is not Reading.MEASURED or page.samplesperpixel > 1:
         return []
@@ -100,5 +112,5 @@ def describe(page: Any, reading: Reading) -> Description:
         # Writers put 1 by 1 where they know no resolution.
         resolution=None if resolution == (1, 1, None) else resolution,
         compressed=page.compression != COMPRESSION.NONE,
-        lost=("the RPC coefficients",) if _RPC in page.tags else (),
+        lost=tuple(_not_read(page)),
     )

@@ -53,7 +53,8 @@ def members(root: Path) -> list[str]:
     def under(folder: Path) -> Iterator[Path]:
         found = list(children(folder))
         arrays = [child for _, child in found if not is_group(child)]
-        describing = {name for array in arrays if array.ndim > 1 for name in dimension_names(array) or ()}
+        named = ((path.name, dimension_names(child) or ()) for path, child in found if not is_group(child))
+        describing = {name for own, names in named for name in names if name != own}
         for key in ("coordinates", "bounds", "grid_mapping"):
             describing |= {name for array in arrays for name in str(array.attrs.get(key, "")).split()}
         for path, child in found:
@@ -62,7 +63,9 @@ def members(root: Path) -> list[str]:
             elif path.name not in describing:
                 yield path
 
-    return [path.relative_to(root).as_posix() for path in under(root)]
+    multiscales = ome_attributes(node(root)).get("multiscales", ())
+    levels = {dataset["path"] for multiscale in multiscales for dataset in multiscale["datasets"]}
+    return [name for path in under(root) if (name := path.relative_to(root).as_posix()) not in levels]
 
 
 def find_array(path: Path, key: str | None) -> Path:

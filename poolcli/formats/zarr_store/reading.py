@@ -74,7 +74,8 @@ def open_source(path: Path, options: ReadOptions) -> Source:
     if level:
         meta = ome_image.describe(meta, level, letters, array.dtype.name)
     meta = xarray_variable.describe(meta, found, array)
-    source = _ZarrSource(Header(array.shape, array.dtype.name, letters, meta=meta), array)
+    stored = _ZarrSource(Header(array.shape, array.dtype.name, letters, meta=meta), array)
+    source = xarray_variable.decoded(stored, found, array)
     if options.lists:
         smaller = level.multiscale["datasets"][level.multiscale["datasets"].index(level.dataset) + 1 :] if level else ()
         source.levels = [nodes.node(level.group / dataset["path"]).shape for dataset in smaller if level]

@@ -13,12 +13,26 @@ import numpy as np
 from ...geometry.serial import Json
 from ..catalog import is_store
 from ..description import Coordinate, Description, ValueScale
-from ..model import Header
+from ..model import Array, Header
+from ..protocol import Source
+from ..reading import Converted
 from . import nodes
 from .nodes import XARRAY_NAMES
 
 _FILL, _MISSING, _FACTOR, _OFFSET, _UNIT = "_FillValue", "missing_value", "scale_factor", "add_offset", "units"
-_UNDERSTOOD = (XARRAY_NAMES, _FILL, _MISSING, _FACTOR, _OFFSET, _UNIT, "coordinates", "bounds", "GeoTransform")
+_UNSIGNED = "_Unsigned"
+_UNDERSTOOD = (
+    XARRAY_NAMES,
+    _UNSIGNED,
+    _FILL,
+    _MISSING,
+    _FACTOR,
+    _OFFSET,
+    _UNIT,
+    "coordinates",
+    "bounds",
+    "GeoTransform",
+)
 
 
 def _number(value: Any) -> float:
@@ -31,14 +45,37 @@ def _number(value: Any) -> float:
     return value if isinstance(value, int) else float(value)
 
 
-def _nodata(array: Any, in_group: bool) -> float | None:
-    marked = [_number(array.attrs[key]) for key in (_FILL, _MISSING) if array.attrs.get(key) is not None]
+def _markers(array: Any, in_group: bool) -> list[float]:
+    """The values of missing cells, with any NaN last."""
+    said = (array.attrs[key] for key in (_FILL, _MISSING) if array.attrs.get(key) is not None)
+    marked = [_number(value) for values in said for value in (values if isinstance(values, list) else [values])]
     if array.metadata.zarr_format == 2 and XARRAY_NAMES in array.attrs and array.metadata.fill_value is not None:
         fill = np.asarray(array.metadata.fill_value).item()
         # xarray writes no array outside a group. poolcli 0.1.0 did, with a fill value of 0 that meant nothing.
         if (fill != 0 or in_group) and array.dtype.kind != "b":
             marked.append(fill)
-    return next((value for value in marked if not math.isnan(value)), marked[0] if marked else None)
+    return sorted({str(float(value)): value for value in marked}.values(), key=math.isnan)
+
+
+def decoded(source: Source, path: Path, array: Any) -> Source:
+    """Give all missing cells one value, and integers the sign that `_Unsigned` says."""
+    header, markers = source.header, _markers(array, is_store(path.parent) and source.header.meta.flavour != "ome")
+    stored = dtype = np.dtype(header.dtype)
+    if stored.kind in "iu" and _UNSIGNED in array.attrs:
+        dtype = np.dtype(f"{'u' if str(array.attrs[_UNSIGNED]).lower() == 'true' else 'i'}{stored.itemsize}")
+        markers = [np.array(int(value)).astype(dtype).item() for value in markers if math.isfinite(value)]
+
+    def decode(values: Array) -> Array:
+        values = values.astype(dtype, copy=False)
+        for other in markers[1:]:
+            values = np.where(
+                np.isnan(values) if math.isnan(other) else values == other, dtype.type(markers[0]), values
+            )
+        return values
+
+    source = Converted(source, decode)
+    source.header = replace(header, dtype=dtype.name, meta=replace(header.meta, nodata=markers[0] if markers else None))
+    return source
 
 
 def coordinate_paths(path: Path, array: Any) -> list[Path]:
@@ -74,7 +111,6 @@ def describe(meta: Description, path: Path, array: Any) -> Description:
     )
     return replace(
         meta,
-        nodata=_nodata(array, in_group),
         scales=[scale] if scale != ValueScale() else (),
         coordinates=coordinates,
         attributes={key: value for key, value in said.items() if key not in stale},
