@@ -194,9 +194,10 @@ def test_stores_with_other_data_are_safe():
 
 def test_a_missing_extra_is_named(monkeypatch):
     np.save("a.npy", noise((4, 4)))
+    succeed("max a.npy -k 2 -o a.zarr")
     monkeypatch.setitem(sys.modules, "zarr", None)
     monkeypatch.setitem(sys.modules, "distributed", None)
-    refuse("max a.npy -k 2 -o out.zarr", "pip install zarr")
+    refuse("max a.zarr -k 2", "pip install zarr")
     refuse("max a.npy -k 2 --cluster local", "pip install dask distributed", status=2)
 
 

@@ -14,6 +14,7 @@ from .description import Channel, Description, Part, ValueScale
 from .model import Array, Header
 from .protocol import Source
 
+_LOOKS = (Part.PROFILE, Part.CONTRAST, Part.AXES)  # Their loss changes no meaning.
 _Facet = Callable[[Description], object]
 # What must be the same in all files, since the array can say it only once.
 _MEANING: dict[str, _Facet] = {
@@ -49,7 +50,7 @@ def _in_common(metas: Sequence[Description]) -> Description:
         if all(getattr(meta, name) is value or _are_equal(getattr(meta, name), value) for meta in metas):
             alike[name] = value
     common = Description(**alike)
-    differing = dict.fromkeys(part for meta in metas for part in meta.parts if part not in common.parts)
+    differing = dict.fromkeys(part for meta in metas for part in meta.parts if part not in (*common.parts, *_LOOKS))
     lost = [*dict.fromkeys(words for meta in metas for words in meta.lost)]
     return replace(common, lost=(*lost, *(f"{part.value}, in which the files differ" for part in differing)))
 

@@ -40,7 +40,11 @@ def _aligned(plan: PyramidPlan, reach: int, blocks: Sequence[int], chunks: Seque
         step = min(math.lcm(unit, chunk), -(-_CHUNKS_PER_TILE * chunk // unit) * unit)
         steps.append(size if axis == base.joint_axis else min(step, size))
     for axis in reversed(range(len(steps))):
-        steps[axis] = min(steps[axis] * max(target // math.prod(steps), 1), base.shape[axis])
+        room = target / math.prod(steps)
+        # Whole rows are read and written in far fewer calls, which is worth a larger tile.
+        steps[axis] = (
+            base.shape[axis] if 2 * room * steps[axis] >= base.shape[axis] else steps[axis] * max(int(room), 1)
+        )
     group = (
         min(math.lcm(step, last), size) for step, last, size in zip(steps, plan.factors[-1], base.shape, strict=True)
     )

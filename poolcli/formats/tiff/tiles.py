@@ -10,6 +10,7 @@ from uuid import uuid4
 
 import imagecodecs
 import numpy as np
+from isal import isal_zlib
 
 from ...geometry.tiles import Region, cut, within
 from ..model import Array
@@ -19,7 +20,7 @@ from .writing import valid_pixels
 
 _ENCODERS: dict[str, Callable[[Array], bytes]] = {
     "none": np.ndarray.tobytes,
-    "deflate": partial(imagecodecs.deflate_encode, level=1),
+    "deflate": lambda data: isal_zlib.compress(data.data, 1),
     "lzw": imagecodecs.lzw_encode,
     "zstd": partial(imagecodecs.zstd_encode, level=1),
 }
@@ -49,10 +50,9 @@ class EncodedTiles:
 
     def _encoded(self, piece: Array) -> bytes:
         described = self.described
-        tile = padded(np.asarray(piece), (*(described.tile or ()), described.samples), 0)
-        if described.predictor == INTEGER_PREDICTOR:
-            tile = _differences(tile)
-        elif described.predictor == FLOAT_PREDICTOR:
+        cells = _differences(np.asarray(piece)) if described.predictor == INTEGER_PREDICTOR else np.asarray(piece)
+        tile = padded(cells, (*(described.tile or ()), described.samples), 0)
+        if described.predictor == FLOAT_PREDICTOR:
             tile = imagecodecs.floatpred_encode(tile, axis=-2)
         return _ENCODERS[described.compression](tile.reshape(-1).view(np.uint8))
 
@@ -101,8 +101,7 @@ def blocks_of(described: Described) -> tuple[int, ...]:
 
 def _differences(tile: Array) -> Array:
     """Each sample less the one to its left."""
-    changes = np.empty_like(tile)
-    flat, samples = tile.reshape(-1), tile.shape[-1]
-    np.subtract(flat[samples:], flat[:-samples], out=changes.reshape(-1)[samples:])
+    changes = np.empty(tile.shape, tile.dtype.newbyteorder("="))
+    np.subtract(tile[:, 1:], tile[:, :-1], out=changes[:, 1:])
     changes[:, 0] = tile[:, 0]
     return changes

@@ -15,6 +15,7 @@ from uuid import uuid4
 
 import imagecodecs
 import numpy as np
+from isal import igzip
 
 from ...geometry.serial import Json, JsonObject
 from ...geometry.tiles import Region, cut, whole, within
@@ -40,7 +41,7 @@ _COMPRESSORS = {
         {"cname": "lz4", "clevel": 5, "shuffle": 2, "blocksize": 0},
     ),
     "zstd": _Compressor(partial(imagecodecs.zstd_encode, level=1), "zstd", {"level": 1}),
-    "deflate": _Compressor(partial(imagecodecs.gzip_encode, level=1), "gzip", {"level": 1}),
+    "deflate": _Compressor(lambda chunk: igzip.compress(chunk.tobytes(), 1, mtime=0), "gzip", {"level": 1}),
 }
 
 
