@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 BUILD_INPUTS = pyproject.toml setup.py $(wildcard poolcli/engine/native/*.[ch]pp)
-PEERS = torch torchvision onnx onnxruntime tensorflow opencv-python-headless tinybrain acquire-zarr tensorstore pyvips pyvips-binary
+PEERS = torch torchvision onnxruntime onnxscript tensorflow ai-edge-litert tflite opencv-python-headless tinybrain acquire-zarr tensorstore pyvips pyvips-binary
 
 .PHONY: demo test lint test-frameworks test-lowest sanitize bench
 

@@ -5,19 +5,39 @@ from typing import TYPE_CHECKING, Any
 from .geometry.errors import PoolError
 
 if TYPE_CHECKING:
-    from .api import avg_pool, max_pool, output_shape, pool, pyramid, roi_align, roi_pool
+    from .api.pooling import avg_pool, max_pool, output_shape, pool, pyramid, roi_align, roi_pool
+    from .api.porting import check, explain, translate
 
 __version__ = "0.1.0"
-__all__ = ["PoolError", "avg_pool", "max_pool", "output_shape", "pool", "pyramid", "roi_align", "roi_pool"]
+__all__ = [
+    "PoolError",
+    "avg_pool",
+    "check",
+    "explain",
+    "max_pool",
+    "output_shape",
+    "pool",
+    "pyramid",
+    "roi_align",
+    "roi_pool",
+    "translate",
+]
 
 
 def __getattr__(name: str) -> Any:
     """The functions load on first use, so that the command starts without NumPy."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from . import api
+    if name in ("check", "explain", "translate"):
+        from .api import porting
 
-    return getattr(api, name)
+        function = getattr(porting, name)
+    else:
+        from .api import pooling
+
+        function = getattr(pooling, name)
+    globals()[name] = function
+    return function
 
 
 def __dir__() -> list[str]:

@@ -74,8 +74,8 @@ def refuse(line, *words, status=1):
     return done
 
 
-def gdal(line):
-    """Run a program of GDAL or libvips. Only outside CI may it be missing."""
+def program(line):
+    """Run another program, such as one of GDAL's. Only outside CI may it be missing."""
     if not shutil.which(line.split()[0]) and not os.environ.get("CI"):
         pytest.skip(f"needs {line.split()[0]}")
     return subprocess.run(line.split(), capture_output=True, check=True).stdout

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from support import assert_same, refuse, succeed
+from support import assert_same, refuse, run, succeed
 
 FOLDER = Path(__file__).parent / "conformance"
 
@@ -17,8 +17,8 @@ def cases(name):
 
 @pytest.fixture(scope="module")
 def arrays():
-    with np.load(FOLDER / "arrays.npz") as stored:
-        return dict(stored)
+    with np.load(FOLDER / "arrays.npz") as stored, np.load(FOLDER / "tflite/arrays.npz") as more:
+        return {**stored, **more}
 
 
 def check(case, arrays):
@@ -40,9 +40,17 @@ def check(case, arrays):
         assert_same(np.load("indices.npy"), arrays["indices"])
 
 
-@pytest.mark.parametrize("case", cases("cases.jsonl"), ids=lambda case: case["id"])
+@pytest.mark.parametrize("case", cases("cases.jsonl") + cases("tflite/cases.jsonl"), ids=lambda case: case["id"])
 def test_recorded(engine, arrays, case):
     check(case, {name: arrays[case[name]] for name in ("input", "boxes", "expect", "indices") if name in case})
+
+
+def test_check_passes_every_recorded_output(arrays):
+    for case in (case for case in cases("cases.jsonl") + cases("tflite/cases.jsonl") if "expect" in case):
+        for name in (name for name in ("input", "expect", "boxes") if name in case):
+            np.save(f"{name}.npy", arrays[case[name]])
+        done = run("check input.npy expect.npy --op", *case["argv"], *["--boxes=boxes.npy"] * ("boxes" in case))
+        assert done.status == 0, (case["id"], done)
 
 
 @pytest.mark.parametrize("case", cases("reported.jsonl"), ids=lambda case: case["id"])

@@ -1,3 +1,4 @@
+import ml_dtypes
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -88,3 +89,41 @@ def test_pictures():
 
 def test_errors_are_not_no_answer():
     refuse("explain missing.npy other.npy", "missing.npy", status=2)
+
+
+def test_an_output_in_the_other_layout_is_not_as_expected():
+    y = poolcli.max_pool(X, 2, layout="NCHW", out_layout="NHWC")
+    assert poolcli.explain(X, y, "max", 2, layout="NCHW").differences == ["the output is NHWC, not NCHW"]
+
+
+def test_an_exact_rival_beats_an_expectation_that_fits_loosely():
+    x = (X + 3).astype("float16")
+    y = (x.astype("float32").sum((2, 3), keepdims=True) / 195).astype("float16")
+    found = poolcli.explain(x, y, "avg", size=1, like="torch")
+    assert (found.differences[0], found.ambiguous) == ("the divisor is 195, not the number of cells", False)
+
+
+@pytest.mark.parametrize("options", [{"kernel": 3, "stride": 2, "padding": 1}, {"kernel": 1, "stride": 2}])
+def test_two_spellings_of_one_function_are_one_match(options):
+    assert not poolcli.explain(X, poolcli.avg_pool(X, layout="NCHW", **options)).ambiguous
+
+
+@pytest.mark.parametrize("half", [np.float16, ml_dtypes.bfloat16])
+def test_half_precision_that_was_saved_as_float32(half):
+    y = X.astype(half).astype("float32").reshape(1, 4, 7, 2, 7, 2).mean((3, 5)).astype(half).astype("float32")
+    found = poolcli.explain(X, y)
+    assert (found.matches[0].argv[:3], f"is a {half.__name__}," in found.notes[-1]) == (["avg", "-k", "2"], True)
+    assert explained(X, y, "--rtol 2e-2")["matches"]
+
+
+def test_a_tflite_layer_with_its_activation():
+    x, flags = noise((1, 12, 12, 3), "int8"), "--quant-scale 0.1 --zero-point=-20 --activation relu6"
+    np.save("x.npy", x)
+    record = explained(x, pooled(f"avg x.npy -k 2 --like tflite {flags}"), f"--op avg -k 2 --like litert {flags}")
+    assert (record["differences"], "tflite" in record["matches"][0]["frameworks"]) == ([], True)
+
+
+def test_frameworks_are_not_confused():
+    assert "did you mean" not in refuse("shape 8x8 -k 2 --like tensorrt", "unknown framework", status=2).err
+    refuse("shape 8x8 -k 2 --like tensorflw", "did you mean tensorflow", status=2)
+    assert "keras have no padding by numbers" in succeed("shape 1x8x8x3 -k 3 -p 1 --like keras").out

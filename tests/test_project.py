@@ -20,6 +20,7 @@ MAY_IMPORT = {
     "formats": {"geometry"},
     "jobs": {"geometry", "engine", "formats"},
     "porting": {"geometry", "engine"},
+    "checking": {"geometry", "engine", "formats", "jobs"},
 }
 
 
@@ -33,7 +34,7 @@ def test_examples_run_and_links_lead_somewhere(page):
             exec(block, {})
         for command, shown in re.findall(r"^\$ poolcli (.*)\n((?:(?!\$ ).*\n)*)", block, re.MULTILINE):
             done = run(command)
-            assert done.status == 0, (command, done.err)
+            assert done.status == shown.startswith("failed"), (command, done.err)
             assert all(line.removesuffix("...") in done.out for line in shown.splitlines()), done.out
     for target in re.findall(r"\]\(([\w./-]+)[)#]", text):
         assert (page.parent / target).exists(), target

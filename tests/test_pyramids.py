@@ -23,8 +23,8 @@ from support import (
     answer,
     assert_same,
     files,
-    gdal,
     noise,
+    program,
     refuse,
     save_raster,
     succeed,
@@ -187,7 +187,7 @@ def test_ome_tiff_opens_in_tifffile_and_libvips(compression):
     assert_levels(stored_levels("y.tif", 3), want)
     pixels, _ = valid_ome_tiff("y.tif")
     assert (pixels.physical_size_x, pixels.channels[1].name) == (0.5, "GFP")
-    gdal("vips rawsave y.tif[page=3,subifd=1] level.raw")
+    program("vips rawsave y.tif[page=3,subifd=1] level.raw")
     assert_same(np.fromfile("level.raw", "uint16"), want[2][1, 1].ravel())
     assert answer("info y.tif")["levels"] == [list(level.shape) for level in want]
 
@@ -204,7 +204,7 @@ def test_a_raster_becomes_a_cloud_optimized_geotiff(dtype, bands, marking):
         save_raster("x.tif", np.where(valid, x, 0), nodata=0)
     succeed("pyramid x.tif --op max -o y.tif --preview y.png")
     assert cog_validate("y.tif", strict=True) == (True, [], [])
-    assert "Overviews: 300x515, 150x258, 75x129" in gdal("gdalinfo y.tif").decode()
+    assert "Overviews: 300x515, 150x258, 75x129" in program("gdalinfo y.tif").decode()
     with rasterio.open("x.tif") as before, rasterio.open("y.tif") as after:
         assert (after.crs, after.transform, after.nodata) == (before.crs, before.transform, before.nodata)
         assert_same(after.read(), before.read())

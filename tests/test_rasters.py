@@ -11,7 +11,7 @@ from rasterio.enums import ColorInterp
 
 import reference
 from strategies import randoms
-from support import answer, assert_same, blocks, files, gdal, noise, pooled, read, save_raster, succeed
+from support import answer, assert_same, blocks, files, noise, pooled, program, read, save_raster, succeed
 
 OPERATIONS = ("max", "min", "avg", "sum", "median", "mode", "lp")
 
@@ -151,7 +151,7 @@ def test_classes_keep_their_colours_and_names():
     names = "<CategoryNames><Category/><Category>forest</Category><Category>water</Category></CategoryNames>"
     Path("x.tif.aux.xml").write_text(f'<PAMDataset><PAMRasterBand band="1">{names}</PAMRasterBand></PAMDataset>')
     assert "does not keep" not in succeed("mode x.tif -k 2 -o y.tif").err
-    shown = gdal("gdalinfo y.tif").decode()
+    shown = program("gdalinfo y.tif").decode()
     assert "1: forest" in shown and "1: 0,99,0,255" in shown
     assert "mode" in succeed("avg x.tif -k 2 -o z.tif -q").err
 
@@ -167,8 +167,8 @@ def test_a_georeference_in_a_sidecar_is_carried():
 def test_a_replaced_result_loses_the_old_statistics_and_overviews():
     save_raster("x.tif", noise((64, 64)))
     succeed("avg x.tif -k 2 -o y.tif")
-    gdal("gdalinfo -stats y.tif")
-    gdal("gdaladdo -ro y.tif 2")
+    program("gdalinfo -stats y.tif")
+    program("gdaladdo -ro y.tif 2")
     assert len(files()) == 4
     succeed("max x.tif -k 2 -o y.tif")
     assert files() == ["x.tif", "y.tif"]
@@ -176,7 +176,7 @@ def test_a_replaced_result_loses_the_old_statistics_and_overviews():
 
 def test_an_ascii_grid_has_its_nodata_and_place():
     save_raster("x.tif", np.int16([[1, 3, -9, -9], [-9, 5, -9, -9]]), nodata=-9)
-    gdal("gdal_translate -q -of AAIGrid x.tif x.asc")
+    program("gdal_translate -q -of AAIGrid x.tif x.asc")
     succeed("avg x.asc -k 2 -o y.tif")
     assert masked("y.tif").tolist() == [[[3, None]]]
     with rasterio.open("x.asc") as before, rasterio.open("y.tif") as after:
@@ -216,11 +216,11 @@ def test_a_colour_table_that_was_added_after_the_pixels():
 
 def test_missing_cells_of_rasters_that_are_saved_as_pictures():
     save_raster("x.tif", np.uint16([[65535, 20], [50, 60]]), nodata=65535)
-    gdal("gdal_translate -q -of PNG x.tif x.png")
+    program("gdal_translate -q -of PNG x.tif x.png")
     assert pooled("max x.png -k 2")[0, 0, 0] == 60
     valid = np.indices((16, 20))[1] > 2
     save_raster("x.tif", np.full((16, 20), 90, "uint8"), valid)
-    gdal("gdal_translate -q -of JPEG x.tif x.jpg")
+    program("gdal_translate -q -of JPEG x.tif x.jpg")
     succeed("max x.jpg -k 2 -o y.tif")
     assert masked("y.tif").tolist() == [[[None, *[90] * 9]] * 8]
 

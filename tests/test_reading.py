@@ -13,7 +13,7 @@ import pytest
 import tifffile
 from PIL import Image, ImageOps
 
-from support import answer, assert_same, blocks, gdal, noise, pooled, read, refuse, succeed
+from support import answer, assert_same, blocks, noise, pooled, program, read, refuse, succeed
 
 RGB = noise((12, 18, 3))
 PALETTE = noise((16, 3), seed=1)
@@ -157,7 +157,7 @@ def test_lerc_keeps_nan():
 @pytest.mark.parametrize("option", ["PHOTOMETRIC=MINISBLACK", "INTERLEAVE=BAND"])
 def test_jpeg_bands_as_gdal_writes_them(option):
     Image.fromarray(smooth()).save("a.png")
-    gdal(f"gdal_translate -co COMPRESS=JPEG -co JPEG_QUALITY=100 -co {option} a.png a.tif")
+    program(f"gdal_translate -co COMPRESS=JPEG -co JPEG_QUALITY=100 -co {option} a.png a.tif")
     np.testing.assert_allclose(read("a.tif").astype(int), smooth(), atol=3)
 
 

@@ -73,6 +73,8 @@ def test_the_code_agrees_in_the_real_framework(source, target):
     draws = random.Random(f"{source} {target}")
     for _ in range(LAYERS_PER_PAIR):
         op, options, x, _ = random_layer(draws, source, ops=("max", "avg", "min", "sum", "lp"))
+        if source == "tflite":
+            options["activation"] = draws.choice([None, "relu", "relu_n1_to_1"])
         flags = [op, *Case(x, op, options, None, {}).flags(), "--to", target, "--json"]
         done, inputs = run("translate", *flags), [x]
         if done.status:
@@ -93,3 +95,9 @@ def test_the_code_agrees_in_the_real_framework(source, target):
             np.testing.assert_allclose(
                 got, want, rtol=1e-4, atol=atol, err_msg=f"{flags} {array.shape}\n{record['code']}"
             )
+
+
+def test_a_fused_activation_is_translated():
+    code = poolcli.translate("avg", 2, like="tflite", activation="relu6", to="torch").code
+    assert code.splitlines()[-2:] == ["y = F.avg_pool2d(x, kernel_size=2, stride=2)", "y = y.clamp(0, 6)"]
+    assert not poolcli.translate("avg", 2, like="tflite", zero_point=3, to="torch").exact

@@ -10,7 +10,7 @@ import pytest
 import tifffile
 from PIL import Image, ImageCms, ImageSequence
 
-from support import answer, assert_same, blocks, gdal, noise, pooled, read, refuse, succeed
+from support import answer, assert_same, blocks, noise, pooled, program, read, refuse, succeed
 
 PROFILE = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
 
@@ -225,7 +225,7 @@ def test_swapping_height_and_width():
 
 
 def gdalinfo(path):
-    return json.loads(gdal(f"gdalinfo -json {path}"))
+    return json.loads(program(f"gdalinfo -json {path}"))
 
 
 @pytest.mark.parametrize("raster_type", [1, 2], ids=["area", "point"])

@@ -13,7 +13,7 @@ from typer.core import TyperCommand
 
 from .. import __version__
 from ..geometry.errors import UsageError, explain_failure, wants_traceback
-from .commands import Command, explain, info, pyramid, roi, shape, translate, windows
+from .commands import Command, check, explain, info, pyramid, roi, shape, translate, windows
 from .show import terminal
 
 COMMANDS = {
@@ -24,6 +24,7 @@ COMMANDS = {
         pyramid.COMMAND,
         info.COMMAND,
         shape.COMMAND,
+        check.COMMAND,
         explain.COMMAND,
         translate.COMMAND,
     )

@@ -8,7 +8,7 @@ import typer
 from ..formats.catalog import COMPRESSIONS, FORMATS
 from ..geometry import dtypes, layout
 from ..geometry.dialects import DIALECTS
-from ..geometry.settings import ALPHA_RULES, NAN_RULES, PAD_MODES, ROUNDINGS
+from ..geometry.settings import ACCUMULATORS, ACTIVATIONS, ALPHA_RULES, NAN_RULES, PAD_MODES, ROUNDINGS
 
 WINDOWS, AXES, VALUES = "More windows", "Layout", "Values"
 FILES, BATCH, REPORT = "Files", "Batches and large data", "Report"
@@ -129,7 +129,7 @@ Dtype = Annotated[
         metavar="TYPE",
         text="The result's type; float32 gives unrounded means.",
         panel=VALUES,
-        values=dtypes.NAMES,
+        values=(*dtypes.NAMES, dtypes.BFLOAT16),
     ),
 ]
 Rounding = Annotated[
@@ -163,6 +163,31 @@ QuantScale = Annotated[
 ]
 ZeroPoint = Annotated[str | None, option("--zero-point", metavar="Z", text="Their zero point.", panel=VALUES)]
 
+Activation = Annotated[
+    str | None,
+    option(
+        "--activation",
+        metavar="NAME",
+        text="Clamp the results: relu, relu6 or relu_n1_to_1.",
+        panel=VALUES,
+        values=tuple(ACTIVATIONS),
+    ),
+]
+Accumulator = Annotated[
+    str | None,
+    option(
+        "--accumulator",
+        metavar="TYPE",
+        text="Let sums overflow as they would in int16, saturating-int16, float16...",
+        panel=VALUES,
+        values=ACCUMULATORS,
+    ),
+]
+Raw = Annotated[
+    str | None,
+    option("--raw", metavar="DIMS:TYPE", text="What a .bin, .raw or .hex input holds: 1x14x14x16:int8.", panel=FILES),
+]
+
 FormatName = Annotated[
     str | None,
     option(
@@ -178,7 +203,12 @@ Quality = Annotated[
 ]
 Key = Annotated[
     str | None,
-    option("--key", metavar="NAME", text="The array in an .npz or Zarr group, or the series of a TIFF.", panel=FILES),
+    option(
+        "--key",
+        metavar="NAME",
+        text="The array in an .npz, safetensors file or Zarr group, or the series of a TIFF.",
+        panel=FILES,
+    ),
 ]
 Palette = Annotated[
     str | None,

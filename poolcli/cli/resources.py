@@ -9,6 +9,7 @@ from ..geometry import layout as layouts
 from ..geometry import notation
 from ..geometry.errors import UsageError
 from ..geometry.operations import Operation
+from ..geometry.settings import dtype_name
 from ..jobs.memory import default_budget
 from .options import PALETTE_RULES, STACK_AXES
 
@@ -25,12 +26,22 @@ def read_options(
     max_memory: str | None,
     layout: str | None = None,
     spacing: str | None = None,
+    raw: str | None = None,
 ) -> ReadOptions:
     rule = notation.choice("--palette", palette, PALETTE_RULES) if palette else None
     indices = rule == "index" if rule else op is not None and op.for_labels
     budget = notation.byte_count("--max-memory", max_memory) if max_memory else default_budget()
     steps = tuple(parse_spacing(spacing).items()) if spacing else ()
-    return ReadOptions(key, indices, budget, expand=rule == "expand", layout=layout, spacing=steps)
+    return ReadOptions(
+        key, indices, budget, expand=rule == "expand", layout=layout, spacing=steps, raw=_raw(raw) if raw else None
+    )
+
+
+def _raw(text: str) -> tuple[tuple[int, ...], str]:
+    shape, colon, dtype = text.rpartition(":")
+    if not colon:
+        raise UsageError(f"--raw cannot be {text!r}", "give a shape and a dtype, as in 1x14x14x16:int8")
+    return notation.sizes("--raw", shape), dtype_name("the dtype of --raw", dtype)
 
 
 def write_options(

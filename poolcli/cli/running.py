@@ -66,7 +66,7 @@ class Call:
         return Pipe("-o", scratch / f"result{kind.suffix}", False, kind, Role.RESULT, self.if_exists)
 
 
-def _extra(flag: str, text: str | None, role: Role, suffixes: Sequence[str]) -> Output | None:
+def extra_output(flag: str, text: str | None, role: Role, suffixes: Sequence[str]) -> Output | None:
     if not text:
         return None
     if Path(text).suffix.lower() not in suffixes:
@@ -76,8 +76,8 @@ def _extra(flag: str, text: str | None, role: Role, suffixes: Sequence[str]) -> 
 
 def run(call: Call, resources: Resources, job_for: Callable[[Destination], Job]) -> None:
     """Run the job that writes to the call's destination, and exit with status 1 if any input fails."""
-    report = _extra("--report", call.report, Role.REPORT, REPORT_SUFFIXES)
-    preview = _extra("--preview", call.preview, Role.PREVIEW, (".png",))
+    report = extra_output("--report", call.report, Role.REPORT, REPORT_SUFFIXES)
+    preview = extra_output("--preview", call.preview, Role.PREVIEW, (".png",))
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="poolcli-")))
         job = job_for(call.destination(scratch))

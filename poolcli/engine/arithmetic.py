@@ -104,3 +104,21 @@ def fill_value(nodata: float | None, stored: float | None, dtype: DType, is_mask
     except PoolError:
         pass
     raise PoolError(f"the nodata value {nodata} does not fit {dtype}", "choose a --dtype that holds it")
+
+
+def round_to_bfloat16(values: Array) -> None:
+    """Round float32 values in place, halves to even. bfloat16 is their upper 16 bits."""
+    bits = values.view(np.uint32)
+    rounded = (bits + (0x7FFF + (bits >> 16 & 1))) & 0xFFFF0000
+    np.copyto(bits, rounded, where=values == values)
+
+
+def accumulated(totals: Array, accumulator: str) -> Array:
+    """What is left of exact sums in a narrow accumulator."""
+    name = accumulator.removeprefix("saturating-")
+    if totals.dtype.kind == "f":
+        return totals.astype(name).astype(totals.dtype)
+    low, high = int(np.iinfo(name).min), int(np.iinfo(name).max)
+    wide = totals if totals.dtype == object else totals.astype(np.int64)
+    kept: Array = (wide - low) % (high - low + 1) + low if name == accumulator else wide.clip(low, high)
+    return kept.astype(np.int64)

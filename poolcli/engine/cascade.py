@@ -63,7 +63,7 @@ class Cascade:
                     state = self._widest.fold(self._widest.prepare(given[0]), tile)
                 else:
                     state = _merged(self._widest, given, [w.stride for w in step.windows])
-                reducer.finish(state, Tile.of(plan.levels[level].windows, block), out)
+                reducer.complete(state, Tile.of(plan.levels[level].windows, block), out)
             return state
 
         states = run_all(make, blocks, self._jobs)

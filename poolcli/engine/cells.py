@@ -4,7 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..geometry.dtypes import BFLOAT16, carrier
 from ..geometry.errors import PoolError
+from .arithmetic import round_to_bfloat16
 from .portable import Kernels
 from .taps import Array, DType, Missing
 
@@ -57,3 +59,12 @@ def packed_colours(planes: Array, dtype: DType) -> Array:
         codes <<= 8 * planes.itemsize
         codes |= plane
     return codes
+
+
+def narrowed(values: Array, dtype: str) -> Array:
+    """Floats rounded to a narrower type, and held in their own."""
+    with np.errstate(over="ignore"):
+        rounded = values.astype(carrier(dtype))
+    if dtype == BFLOAT16:
+        round_to_bfloat16(rounded)
+    return rounded.astype(values.dtype, copy=False)

@@ -106,4 +106,4 @@ def _fold_parts(reducer: Reducer, tile: Tile, parts: Sequence[Tile], read: Read,
         state for start in range(0, len(parts), wave) for state in run_all(fold, parts[start : start + wave], jobs)
     )
     with np.errstate(all="ignore"):
-        reducer.finish(reduce(reducer.merge, states), tile, out)
+        reducer.complete(reduce(reducer.merge, states), tile, out)

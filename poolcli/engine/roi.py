@@ -10,7 +10,7 @@ from ..geometry.layout import channel_axis
 from ..geometry.notation import show_bytes
 from ..geometry.regions import RoiPlan
 from . import backend
-from .arithmetic import convert, fill_value
+from .arithmetic import convert, fill_value, round_to_bfloat16
 from .cells import Marking, as_numbers, working_dtype
 from .pooling import Read
 from .sampling import axis_taps, by_row, samples_per_box
@@ -208,6 +208,8 @@ class _Cropper:
             halves = np.rint(2 * crops) / 2
             crops = np.where(np.abs(crops - halves) <= 1e-11 * np.abs(halves), halves, crops)
         result = convert(crops, dtype, rounding)
+        if self.plan.to_bfloat16:
+            round_to_bfloat16(result)
         if blank is not None and blank.any():
             result[blank] = fill_value(self.plan.nodata, self.declared.value, dtype, bool(self.marking))
         return np.ma.MaskedArray(result, blank) if self.marking and blank is not None else result

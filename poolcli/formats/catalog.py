@@ -44,6 +44,7 @@ class Format(NamedTuple):
     is_store: bool = False  # It is a folder, not a file.
     is_ome: bool = False  # Its name promises valid OME.
     is_written: bool = True
+    is_headerless: bool = False  # It is known by its suffix, and --raw says what it holds.
     compressions: tuple[str, ...] = ()  # What --compress can ask for.
     pyramids: Callable[[], "PyramidCodec"] | None = None  # Such a format has chunks or tiles too.
 
@@ -126,6 +127,18 @@ def _ascii_grid() -> "Codec":
     return ascii_grid
 
 
+def _headerless() -> "Codec":
+    from . import headerless
+
+    return headerless
+
+
+def _tensors() -> "Codec":
+    from . import tensors
+
+    return tensors
+
+
 def _pnm() -> "Codec":
     from . import pnm
 
@@ -157,6 +170,8 @@ ZARR = Format(
     compressions=("none", "deflate", "zstd", "lz4"),
     pyramids=_zarr_pyramids,
 )
+BIN = Format("bin", "a raw buffer", _headerless, None, Holds.ARRAYS, aliases=("raw",), is_headerless=True)
+HEX = Format("hex", "Verilog hex", _headerless, None, Holds.ARRAYS, is_headerless=True)
 CSV = Format("csv", "CSV", _matrix, None, Holds.MATRIX)
 ROWS = (
     Format(
@@ -173,6 +188,9 @@ ROWS = (
     NPY,
     Format("npz", "NPZ", _npz, rb"PK\x03\x04|PK\x05\x06", Holds.ARRAYS, compressions=("none", "deflate")),
     ZARR,
+    Format("safetensors", "safetensors", _tensors, rb'....\0\0\0\0\s*\{\s*["}]', Holds.ARRAYS),
+    BIN,
+    HEX,
     CSV,
     Format("tsv", "TSV", _matrix, None, Holds.MATRIX),
     Format("txt", "TXT", _matrix, None, Holds.MATRIX),
@@ -233,10 +251,10 @@ def by_suffix(path: PurePath) -> Format | None:
     return _BY_SUFFIX.get(path.suffix[1:].lower())
 
 
-def is_selected(path: Path) -> bool:
+def is_selected(path: Path, is_raw: bool) -> bool:
     """Whether a file in a folder counts as an input. Text files there are mostly labels and notes."""
     found = by_suffix(path)
-    return found is not None and found.holds is not Holds.MATRIX
+    return found is not None and found.holds is not Holds.MATRIX and found.is_headerless == is_raw
 
 
 def is_store(path: Path) -> bool:

@@ -47,6 +47,7 @@ class Part(Enum):
     CHANNEL_COLOURS = "the channels' colours"
     LOOKUP_TABLE = "the lookup table"
     CONTRAST = "the contrast limits"
+    BFLOAT16 = "the dtype bfloat16, whose values it holds as float32"
     WHITE = "the bit depth"
     PROFILE = "the ICC profile"
 
@@ -186,6 +187,7 @@ class Description:
     is_expanded: bool = False  # The values are the colours that the file's indices stand for.
     colour: str | None = None  # "gray", "rgb" or "cmyk"; None for bands and arrays.
     alpha: str | None = None  # "straight" or "premultiplied".
+    is_bfloat16: bool = False  # The values are float32 in memory only.
     white: int | None = None  # The value of white, if it is not the largest of the dtype.
     channels: Sequence[Channel] = ()
 
@@ -239,6 +241,7 @@ class Description:
             Part.CHANNEL_COLOURS: any(channel.colour not in (None, (255, 255, 255)) for channel in channels),
             Part.LOOKUP_TABLE: any(channel.table is not None for channel in channels),
             Part.CONTRAST: any(channel.contrast for channel in channels),
+            Part.BFLOAT16: self.is_bfloat16,
             Part.WHITE: self.white,
             Part.PROFILE: self.icc,
         }

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ..geometry.dtypes import BFLOAT16
 from ..geometry.errors import PoolError
 from ..geometry.notation import show_bytes
 from ..geometry.plan import Traits
@@ -31,7 +32,13 @@ class Header:
     def traits(self) -> Traits:
         meta = self.meta
         colour = self.samples is not None and meta.colour is not None
-        return Traits(self.axes, self.samples, colour, meta.alpha == "straight", meta.nodata, meta.mask)
+        return Traits(
+            self.axes, self.samples, colour, meta.alpha == "straight", meta.nodata, meta.mask, meta.is_bfloat16
+        )
+
+    @property
+    def stored_dtype(self) -> str:
+        return BFLOAT16 if self.meta.is_bfloat16 else self.dtype
 
 
 def require_numbers(dtype: np.dtype[Any]) -> None:

@@ -22,6 +22,7 @@ class ReadOptions(NamedTuple):
     budget: int = UNLIMITED
     expand: bool = False  # Give what a viewer shows, even where the file means its stored values.
     lists: bool = False  # Find the levels and members too, even if that takes time.
+    raw: tuple[tuple[int, ...], str] | None = None  # The shape and dtype of a file without a header.
     level: int = 0  # Of a pyramid.
     layout: str | None = None  # What the call says of the axes.
     spacing: tuple[tuple[str, Spacing], ...] = ()  # What it says of their spacing, by role.

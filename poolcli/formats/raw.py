@@ -5,7 +5,7 @@ import itertools
 import math
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -107,6 +107,10 @@ class RawSource(Source):
             chunks.append(max(min(size, wanted), 1))
             wanted = max(wanted // max(size, 1), 1)
         self.chunks = tuple(chunks if fortran else chunks[::-1])
+
+    def reshaped(self, header: Header) -> "RawSource | None":
+        """The same values in the same order, if they are stored in that order."""
+        return None if self._fortran else RawSource(header, "input", replace(self._array, shape=header.shape))
 
     def read(self, region: Region) -> Array:
         return self._array.read(region[::-1]).T if self._fortran else self._array.read(region)

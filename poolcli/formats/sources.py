@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ..geometry.errors import PoolError
 from . import sidecars
-from .catalog import CSV, FORMATS, NPY, ROWS, ZARR, Format, Holds, by_suffix, is_store
+from .catalog import BIN, CSV, FORMATS, HEX, NPY, ROWS, ZARR, Format, Holds, by_suffix, is_store
 from .protocol import ReadOptions, Source, Survey
 from .reading import decoding
 
@@ -22,7 +22,7 @@ _NOT_READ = {
 }
 
 
-def detect(path: Path) -> Format:
+def detect(path: Path, options: ReadOptions) -> Format:
     """The format of a file or store. Whatever has no signature is taken for a matrix in text."""
     if path.is_dir():
         if not is_store(path):
@@ -32,19 +32,23 @@ def detect(path: Path) -> Format:
         start = file.read(512)
     if not start:
         raise PoolError("the file is empty (0 bytes)", "copy, download or export it again")
+    claimed = by_suffix(path)
+    if claimed and claimed.is_headerless and (options.raw or claimed is HEX):  # Its bytes may look like anything.
+        return claimed
     for kind in ROWS:
         if kind.signature and re.match(kind.signature, start, re.DOTALL):
             return kind
+    if (options.raw and not claimed) or (claimed is BIN and re.search(rb"[^\s -~]", start)):
+        return BIN
     for signature, (name, instead) in _NOT_READ.items():
         if re.match(signature, start, re.DOTALL):
             raise PoolError(f"unsupported format: the file is {name}", f"give poolcli {instead} instead")
-    claimed = by_suffix(path)
     return claimed if claimed and claimed.holds is Holds.MATRIX else CSV
 
 
 def open_source(path: Path, options: ReadOptions) -> Source:
     """Read a file's header. Its values are read when they are asked for."""
-    kind = detect(path)
+    kind = detect(path, options)
     with decoding(kind.title):
         source = kind.codec().open_source(path, options)
         if kind.holds is Holds.PIXELS:
@@ -56,7 +60,7 @@ def survey(path: Path, options: ReadOptions) -> tuple[Survey, Format]:
     """What a batch must know of an input, and the format that its result takes in a folder."""
     kind, found = by_suffix(path), Survey([path])
     try:
-        real = detect(path)
+        real = detect(path, options)
         kind = kind if kind and real.is_written else real
         with decoding(real.title):
             found = real.codec().survey(path, options)

@@ -20,6 +20,7 @@ _Facet = Callable[[Description], object]
 _MEANING: dict[str, _Facet] = {
     "nodata value": lambda meta: str(meta.nodata and float(meta.nodata)),
     "way of marking missing cells": lambda meta: meta.mask,
+    "dtype": lambda meta: meta.is_bfloat16,
     "alpha": lambda meta: meta.alpha,
     "calibration curve": lambda meta: meta.curve,
 }

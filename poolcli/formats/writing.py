@@ -17,7 +17,7 @@ from .protocol import Canvas, Readable, Sink, WriteOptions
 from .raw import RawArray
 
 BEST_COMPRESSION = 100
-_BEYOND_TIFF = {Part.COORDINATES, Part.LABEL_IMAGES, Part.LABELS, Part.WHITE, Part.CONTRAST}
+_BEYOND_TIFF = {Part.BFLOAT16, Part.COORDINATES, Part.LABEL_IMAGES, Part.LABELS, Part.WHITE, Part.CONTRAST}
 
 
 def sink_for(kind: Format, header: Header, options: WriteOptions) -> Sink:

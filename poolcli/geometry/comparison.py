@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from .dtypes import is_float
 from .notation import show_padding, show_shape
-from .operations import Zeros
+from .operations import Scale, Zeros
 from .plan import Plan
 from .windows import Windows
 
@@ -68,6 +68,29 @@ def signature(plan: Plan) -> Hashable:
     return plan.op, cells_read(plan), _padding_counted(plan), rules, *plan.settings.as_given.items()
 
 
+def function_of(plan: Plan) -> Hashable:
+    """Like `signature`, but equal also where two operations, or a divisor and a rule for it, compute the same."""
+    op, settings, windows = plan.op, plan.settings, plan.pooled_windows
+    if plan.quantization or plan.joint or plan.nodata is not None or plan.skip_nan or settings.accumulator:
+        return signature(plan)
+    ends = [(w, i) for w in windows for i in (0, w.count - 1)]
+    is_even = not any(w.adaptive for w in windows) and all(
+        len(w.taps_within(i, *w.counted(plan.counted))) == w.kernel for w, i in ends
+    )
+    is_total = op.scale is Scale.SUMMED or (plan.scaled_norm and plan.norm == 1 and is_even)
+    divisor = 1 if is_total else settings.divisor or (plan.area if is_even else None)
+    is_linear = is_total or op.zeros is Zeros.DILUTE
+    is_copy = plan.area == 1 and op.scale is Scale.KEPT and not any(w.may_be_empty for w in windows)
+    if not divisor or not (is_linear or is_copy):
+        return signature(plan)
+    return (
+        cells_read(plan),
+        divisor,
+        None if divisor == 1 and not is_float(plan.dtype) else _rounding(plan),
+        plan.bounds,
+    )
+
+
 def differences(plan: Plan, other: Plan) -> list[str]:
     """What `plan` does that `other` does not, for finite input."""
     found = []
@@ -119,8 +142,13 @@ def _rule_differences(plan: Plan, other: Plan) -> Iterator[str]:
         yield f"integers round by {plan.rounding}, not by {other.rounding}"
     if divides and plan.quantization != other.quantization:
         point = plan.quantization and f"quantized, with zero point {plan.quantization.zero_point}"
-        yield f"the input is {point or 'not quantized'}"
+        yield f"the input is {point}" if point else "the stored integers are averaged, without a zero point"
     if _finite_void(plan) != _finite_void(other):
         yield f"a window of only padding gives {'the lowest finite value' if _finite_void(plan) else '-inf'}"
+    if plan.settings.activation != other.settings.activation:
+        yield f"the fused activation is {plan.settings.activation or 'none'}, not {other.settings.activation or 'none'}"
+    if plan.settings.accumulator != other.settings.accumulator:
+        kind = plan.settings.accumulator
+        yield f"the accumulator is {kind}, and overflows" if kind else "the accumulator does not overflow"
     if plan.joint != other.joint:
         yield "the channels are pooled " + ("together" if plan.joint else "one by one")

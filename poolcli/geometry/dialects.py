@@ -15,6 +15,7 @@ class Offer(NamedTuple):
     floor: str | None = None  # What a max starts from, and gives for only NaN: "infinite" or "finite".
     counts_overhang: bool = False
     rounding: str = "even"  # Of unquantized integers.
+    knows_zero_point: bool = True  # If not, it averages the stored integers as if they were not quantized.
     scaled_norm: bool = False  # The norm is (mean(x^p) * area)^(1/p), without an absolute value.
 
 
@@ -34,6 +35,7 @@ class Dialect(NamedTuple):
     channels: str | None = None  # "first" or "last".
     ranks: tuple[int, ...] = (1, 2, 3)
     limits: tuple[str, ...] = ()  # `support.py` explains these too.
+    borrowed: tuple[str, ...] = ()  # Features that it lacks, and that run by TensorFlow's rules with a warning.
     unit_stride_ranks: tuple[int, ...] = ()  # Where the stride defaults to 1, and not to the kernel.
     keeps_last_window: bool = False  # Under ceil mode, even if it starts past the input.
     index_origin: str = "plane"  # An index counts from the start of its "plane", "item" or "batch".
@@ -53,6 +55,7 @@ PLAIN = Dialect(
 )
 
 _ONNX_WINDOWS = "global dilation ceil padding uneven same same-lower pad-ignore nan-propagate"
+_TFLITE_WINDOWS = "global same pad-ignore quantized nan-propagate"
 _TENSORFLOW = Dialect(
     "tensorflow",
     {
@@ -82,7 +85,7 @@ _ROWS = (
         limits=("pad-half-kernel", "3d-avg-fits"),
     ),
     _TENSORFLOW,
-    _TENSORFLOW._replace(name="keras", unit_stride_ranks=()),
+    _TENSORFLOW._replace(name="keras", unit_stride_ranks=(), borrowed=("padding", "dilation", "indices")),
     Dialect(
         "onnx",
         {MAX: Offer(f"{_ONNX_WINDOWS} indices"), AVG: Offer(f"{_ONNX_WINDOWS} pad-zero"), LP: Offer(_ONNX_WINDOWS)},
@@ -139,6 +142,19 @@ _ROWS = (
         ranks=(2,),
         limits=("stride-within-kernel",),
     ),
+    Dialect(
+        "tflite",
+        {MAX: Offer(_TFLITE_WINDOWS), AVG: Offer(_TFLITE_WINDOWS, rounding="away", knows_zero_point=False)},
+        channels="last",
+        ranks=(2,),
+    ),
 )
 DIALECTS = {row.name: row for row in _ROWS}
-ALIASES = {"pytorch": "torch", "torchvision": "torch", "tf": "tensorflow", "onnxruntime": "onnx", "ort": "onnx"}
+ALIASES = {
+    "pytorch": "torch",
+    "torchvision": "torch",
+    "tf": "tensorflow",
+    "onnxruntime": "onnx",
+    "ort": "onnx",
+    "litert": "tflite",
+}

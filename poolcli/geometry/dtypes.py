@@ -6,6 +6,12 @@ INTEGER_RANGES = {"bool": (0, 1)} | {
     for sign in ("u", "")
 }
 NAMES = (*INTEGER_RANGES, "float16", "float32", "float64")
+# NumPy lacks it. Its values are held as float32, and only results and files are narrowed to it.
+BFLOAT16 = "bfloat16"
+
+
+def carrier(dtype: str) -> str:
+    return "float32" if dtype == BFLOAT16 else dtype
 
 
 def is_float(dtype: str) -> bool:
@@ -13,7 +19,7 @@ def is_float(dtype: str) -> bool:
 
 
 def itemsize(dtype: str) -> int:
-    return 1 if dtype == "bool" else int(dtype.lstrip("uintfloa")) // 8
+    return 1 if dtype == "bool" else int(dtype.lstrip("buintfloa")) // 8
 
 
 def holds(dtype: str, value: float) -> bool:

@@ -57,12 +57,12 @@ def counted(number: int, noun: str, plural: str = "") -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 
-def suggestion(word: str, choices: Sequence[str]) -> str:
+def suggestion(word: str, choices: Sequence[str], likeness: float = 0.6) -> str:
     """The way out for a value that is not one of the choices."""
     from difflib import get_close_matches
 
     by_lower = {choice.lower(): choice for choice in choices}
     swapped = [choice for choice in by_lower if sorted(choice) == sorted(word.lower())]
-    near = swapped or get_close_matches(word.lower(), by_lower, n=1)
+    near = swapped or get_close_matches(word.lower(), by_lower, 1, likeness)
     options = f"choose {listed(choices)}"
     return f"did you mean {by_lower[near[0]]}? Otherwise {options}" if near else options

@@ -60,6 +60,13 @@ def positive(flag: str, value: Any, *, finite: bool = True) -> float:
     return found
 
 
+def tolerance(flag: str, value: Any) -> float | None:
+    found = None if value is None else number(flag, value)
+    if found is not None and not 0 <= found < math.inf:
+        raise UsageError(f"{flag} must be a finite number of 0 or more, not {found}")
+    return found
+
+
 def _items(value: Any) -> list[Any]:
     if isinstance(value, str):
         text = re.sub(r"\s*:\s*", ":", value.strip().strip("()[]").strip().rstrip(","))

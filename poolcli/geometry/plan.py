@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
-from .dtypes import is_float
+from .dtypes import BFLOAT16, is_float
 from .facts import WindowFacts
 from .layout import channel_axis
 from .notation import Shape
@@ -24,6 +24,7 @@ class Traits(NamedTuple):
     alpha: bool = False  # The last channel is an unassociated alpha that should weight the others.
     nodata: float | None = None
     mask: str | None = None  # What marks missing cells beside a value: "mask" or "alpha".
+    is_bfloat16: bool = False  # The float32 cells are stored as bfloat16.
 
 
 class Quantization(NamedTuple):
@@ -56,7 +57,13 @@ class Plan:
     quantization: Quantization | None = None
     index_weights: tuple[int, ...] | None = None  # An index is the dot product of these and a position.
     joint: bool = False  # Whether channels are pooled together, by the operation's rule for them.
+    bounds: tuple[float, float] | None = None  # What a fused activation clamps the results to.
+    from_bfloat16: bool = False
     notes: tuple[str, ...] = ()
+
+    @property
+    def to_bfloat16(self) -> bool:
+        return self.settings.dtype == BFLOAT16 or (self.from_bfloat16 and not self.settings.dtype)
 
     @property
     def op(self) -> Operation:
@@ -127,10 +134,10 @@ class Plan:
             like=self.settings.like,
             layout=self.layout,
             layout_source=self.layout_source,
-            dtype=self.dtype,
+            dtype=BFLOAT16 if self.from_bfloat16 else self.dtype,
             input_shape=self.shape,
             output_layout=self.out_layout,
-            output_dtype=self.out_dtype,
+            output_dtype=BFLOAT16 if self.to_bfloat16 else self.out_dtype,
             output_shape=self.out_shape,
             axes="".join(self.layout[axis] for axis in self.pooled),
             kernel=None if adaptive else tuple(w.kernel for w in windows),
@@ -164,6 +171,6 @@ class Plan:
             rules["alpha"] = "weight"
         elif self.settings.alpha:
             rules["alpha"] = "channel"
-        if self.quantization:
-            rules |= {"quant_scale": self.quantization.scale, "zero_point": self.quantization.zero_point}
+        if self.settings.quantized:
+            rules |= {"quant_scale": self.settings.quant_scale or 1.0, "zero_point": self.settings.zero_point or 0}
         return rules

@@ -1,6 +1,7 @@
 """Settings and a shape become a plan."""
 
 import math
+from array import array
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import TypeVar
@@ -12,7 +13,7 @@ from .errors import PoolError, counted, listed
 from .notation import Shape, show_shape
 from .operations import Channels, Scale, Zeros
 from .plan import Plan, Quantization, Traits
-from .settings import Settings, SharedSettings
+from .settings import ACTIVATIONS, Settings, SharedSettings
 from .windows import Windows
 
 T = TypeVar("T")
@@ -50,7 +51,7 @@ def make_plan(settings: Settings, shape: Shape, dtype: str | None = None, traits
         tuple(windows),
         pooled,
         dtype,
-        settings.dtype or settings.op.result_dtype(dtype),
+        dtypes.carrier(settings.dtype or settings.op.result_dtype(dtype)),
         layouts.transposition(layout, settings.out_layout),
     )
     return _with_rules(geometry, traits)
@@ -152,7 +153,12 @@ def _with_rules(plan: Plan, traits: Traits) -> Plan:
     pad_mode = settings.pad_mode or offer.pad_mode or ("zero" if isinstance(settings.padding, tuple) else "ignore")
     nodata, notes = resolve_nodata(settings.nodata, settings.like, plan.dtype, traits)
     traits, mask_notes = resolve_mask(settings, traits)
-    notes += mask_notes + _total_notes(plan)
+    notes += mask_notes + _total_notes(plan) + support.borrowed_notes(settings)
+    quantization = _quantization(plan, settings)
+    if not (offer.knows_zero_point or dtypes.is_float(plan.out_dtype)):
+        quantization = None
+    if settings.accumulator and dtypes.is_float(plan.dtype) != (settings.accumulator == "float16"):
+        raise PoolError(f"--accumulator {settings.accumulator} cannot add up {plan.dtype} cells")
     if traits.alpha and traits.mask and layouts.channel_axis(plan.layout) in plan.pooled:
         notes += ("the last band is alpha, and is pooled with the others",)
     if nodata == (settings.zero_point or 0) and plan.op.zeros is not Zeros.DILUTE:
@@ -168,8 +174,10 @@ def _with_rules(plan: Plan, traits: Traits) -> Plan:
         floor=offer.floor,
         nodata=nodata,
         mask=traits.mask,
-        rounding=settings.round or ("even" if settings.quantized else offer.rounding),
-        quantization=_quantization(plan, settings),
+        rounding=settings.round or ("even" if quantization else offer.rounding),
+        quantization=quantization,
+        bounds=_activation_bounds(plan, settings),
+        from_bfloat16=traits.is_bfloat16,
         index_weights=_index_weights(plan, dialect) if settings.indices else None,
         joint=_is_joint(replace(plan, nodata=nodata), settings, traits),
         notes=notes,
@@ -237,6 +245,24 @@ def _quantization(plan: Plan, settings: Settings) -> Quantization | None:
         one_channel = channel is None or plan.shape[channel] == 1
         shift = "after" if one_channel or (len(plan.pooled) == 3 and not settings.size) else "before"
     return Quantization(settings.quant_scale or 1.0, zero_point, shift)
+
+
+def _activation_bounds(plan: Plan, settings: Settings) -> tuple[float, float] | None:
+    """On integers, the nearest points of their grid, found in float32 as TFLite finds them."""
+    if not settings.activation:
+        return None
+    low, high = ACTIVATIONS[settings.activation]
+    if dtypes.is_float(plan.out_dtype):
+        return low, high
+    if settings.quant_scale is None or settings.zero_point is None:
+        raise PoolError(
+            f"--activation clamps to real numbers, so {plan.out_dtype} needs --quant-scale and --zero-point",
+            "give the scale and zero point of the tensor",
+        )
+    (scale,), (least, most) = array("f", [settings.quant_scale]), dtypes.INTEGER_RANGES[plan.out_dtype]
+    steps = array("f", [min(max(bound / (scale or math.ulp(0)), -(2**64)), 2**64) for bound in (low, high)])
+    low, high = (settings.zero_point + int(step + math.copysign(0.5, step)) for step in steps)
+    return min(max(low, least), most), max(min(high, most), least)
 
 
 def _index_weights(plan: Plan, dialect: Dialect) -> tuple[int, ...]:

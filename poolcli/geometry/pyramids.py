@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from . import layout as layouts
+from .dtypes import BFLOAT16
 from .errors import PoolError, UsageError
 from .facts import LevelFacts, PyramidFacts
 from .notation import LARGEST_SIZE, Sizes, choice, integer, show_shape
@@ -38,6 +39,8 @@ class PyramidSettings:
         count = None if levels is None else integer("--levels", levels, least=1)
         if count and count > _MOST_LEVELS:
             raise UsageError(f"--levels can be at most {_MOST_LEVELS}, not {count}")
+        if pooling.dtype == BFLOAT16:
+            raise UsageError("no format for pyramids holds bfloat16", "use --dtype float32")
         return cls(pooling, count, op is not None)
 
     def by(self, op: Operation) -> "PyramidSettings":

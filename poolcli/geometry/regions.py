@@ -6,7 +6,7 @@ from typing import Any
 
 from . import layout as layouts
 from . import support
-from .dtypes import is_float
+from .dtypes import BFLOAT16, carrier, is_float
 from .errors import PoolError, UsageError
 from .facts import RoiFacts
 from .notation import Sizes, integer, positive, sizes
@@ -77,7 +77,12 @@ class RoiPlan:
     nodata: float | None
     mask: str | None
     weighted: bool
+    from_bfloat16: bool
     notes: tuple[str, ...]
+
+    @property
+    def to_bfloat16(self) -> bool:
+        return self.settings.dtype == BFLOAT16 or (self.from_bfloat16 and not self.settings.dtype)
 
     @property
     def plane(self) -> tuple[int, int]:
@@ -125,10 +130,10 @@ class RoiPlan:
             like=settings.like,
             layout=self.layout,
             layout_source=self.layout_source,
-            dtype=self.dtype,
+            dtype=BFLOAT16 if self.from_bfloat16 else self.dtype,
             input_shape=self.shape,
             output_layout=self.out_layout,
-            output_dtype=self.out_dtype,
+            output_dtype=BFLOAT16 if self.to_bfloat16 else self.out_dtype,
             output_shape=self.out_shape(boxes),
             size=self.bins,
             method=settings.method,
@@ -170,7 +175,7 @@ def make_roi_plan(settings: RoiSettings, shape: Sequence[int], dtype: str, trait
         source,
         tuple(shape),
         dtype,
-        settings.dtype or ("float32" if dtype == "bool" and rule != "pool" else dtype),
+        carrier(settings.dtype or ("float32" if dtype == "bool" and rule != "pool" else dtype)),
         bins=(settings.size[0], settings.size[-1]),
         rule=rule,
         aligned=rule != "pool" and (offer.aligned if settings.aligned is None else settings.aligned),
@@ -178,5 +183,6 @@ def make_roi_plan(settings: RoiSettings, shape: Sequence[int], dtype: str, trait
         nodata=nodata,
         weighted=rule == "mean" and weighs_by_alpha(settings.alpha, settings.like, layout, shape, traits),
         mask=traits.mask,
+        from_bfloat16=traits.is_bfloat16,
         notes=notes + mask_notes,
     )

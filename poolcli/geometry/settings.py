@@ -1,5 +1,6 @@
 """What the user asked for, checked as far as is possible without an input."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from functools import partial
@@ -8,7 +9,7 @@ from typing import Any, TypedDict
 from . import dialects, dtypes, notation
 from . import layout as layouts
 from .dialects import DIALECTS, PLAIN, Dialect
-from .errors import UsageError, listed
+from .errors import UsageError, listed, suggestion
 from .notation import Padding, Sizes, choice, integer, number, positive, sizes
 from .operations import OPERATIONS, OWN_FLAGS, Channels, Operation
 
@@ -16,6 +17,10 @@ PAD_MODES = ("ignore", "zero")
 NAN_RULES = ("propagate", "ignore")
 ROUNDINGS = ("even", "away", "up", "floor", "trunc")
 ALPHA_RULES = ("weight", "channel")
+
+ACTIVATIONS = {"relu": (0, math.inf), "relu6": (0, 6), "relu_n1_to_1": (-1, 1)}  # What each clamps to.
+_NARROW_INTEGERS = ("int8", "uint8", "int16", "uint16", "int32", "uint32")
+ACCUMULATORS = (*_NARROW_INTEGERS, *(f"saturating-{name}" for name in _NARROW_INTEGERS), "float16")
 
 SizesLike = int | str | Sequence[int]
 
@@ -53,6 +58,24 @@ def _divisor(what: str, value: Any) -> int:
     return divisor
 
 
+def dtype_name(what: str, value: Any) -> str:
+    return choice(what, value, (*dtypes.NAMES, dtypes.BFLOAT16), {"bf16": dtypes.BFLOAT16})
+
+
+def _framework(what: str, value: Any) -> str:
+    try:
+        return choice(what, value, tuple(DIALECTS), dialects.ALIASES)
+    except UsageError:
+        # Many frameworks have similar names, so only a very near one is taken for a slip.
+        way_out = suggestion(str(value), tuple(DIALECTS), likeness=0.72)
+        raise UsageError(f"{what} cannot be {value!r}, which is an unknown framework", way_out) from None
+
+
+def _activation(what: str, value: Any) -> str | None:
+    word = choice(what, value, ("none", *(name.replace("_", "-") for name in ACTIVATIONS)))
+    return None if word == "none" else word.replace("-", "_")
+
+
 def _nodata(what: str, value: Any) -> float | str:
     return "none" if str(value).lower() == "none" else number(what, value)
 
@@ -62,10 +85,10 @@ class SharedSettings:
     """What windows and boxes both take. None leaves a choice to the dialect or the file."""
 
     nodata: float | str | None = setting(_nodata)  # "none" turns a file's own off.
-    dtype: str | None = setting(one_of(dtypes.NAMES))
+    dtype: str | None = setting(dtype_name)
     round: str | None = setting(one_of(ROUNDINGS))
     alpha: str | None = setting(one_of(ALPHA_RULES))
-    like: str | None = setting(one_of(tuple(DIALECTS), dialects.ALIASES))
+    like: str | None = setting(_framework)
     layout: str | None = setting(layouts.parse)
     out_layout: str | None = setting(layouts.parse)
 
@@ -89,6 +112,8 @@ class WindowKeywords(TypedDict, total=False):
     nan: str | None
     quant_scale: float | None
     zero_point: int | None
+    activation: str | None
+    accumulator: str | None
 
 
 @dataclass(frozen=True)
@@ -109,6 +134,8 @@ class Settings(SharedSettings):
     nan: str | None = setting(one_of(NAN_RULES))
     quant_scale: float | None = setting(positive)
     zero_point: int | None = setting(integer)
+    activation: str | None = setting(_activation, as_given=True)
+    accumulator: str | None = setting(one_of(ACCUMULATORS), as_given=True)
     axes: str | None = setting(layouts.parse_axes)
 
     @classmethod

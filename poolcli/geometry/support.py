@@ -140,6 +140,16 @@ def require_features(settings: Settings) -> None:
     _require(settings.dialect, _lack_for(settings))
 
 
+def borrowed_notes(settings: Settings) -> tuple[str, ...]:
+    dialect = settings.dialect
+    borrowed = (
+        [_FEATURES[feature] for feature in features(settings) if feature in dialect.borrowed]
+        if dialect.borrowed
+        else []
+    )
+    return tuple(f"the layers of {dialect.name} have no {words}, so this follows tensorflow" for words in borrowed)
+
+
 def require_roi_features(dialect: Dialect, needs: Sequence[str]) -> None:
     _require(dialect, lambda other: _lack(other.roi, "roi", needs))
 

@@ -152,7 +152,7 @@ def result_header(header: Header, plan: Plan) -> Header:
         if plan.mask == "alpha":  # A total of alphas is no alpha.
             meta = replace(meta, alpha=None)
     meta = with_missing(meta, plan.nodata, plan.mask, plan.dtype, plan.out_dtype)
-    meta = transposed(meta, plan.out_order)
+    meta = replace(transposed(meta, plan.out_order), is_bfloat16=plan.to_bfloat16)
     planes = ([role for role in roles(layout) if role in "HW"] for layout in (plan.layout, plan.out_layout))
     if meta.resolution and next(planes) != next(planes):
         meta = replace(meta, resolution=meta.resolution.swapped())

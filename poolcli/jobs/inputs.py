@@ -56,7 +56,7 @@ class Selection:
         """Streams are copied into `scratch`, because formats need to seek."""
         if list(words).count("-") > 1:
             raise UsageError("standard input (-) can be read only once")
-        self._avoided = set(map(resolved, self.output_folders))
+        self._avoided, self._is_raw = set(map(resolved, self.output_folders)), options.raw is not None
         several_folders = sum(_is_folder(Path(word)) for word in words) > 1
         found: list[_Found] = []
         for number, word in enumerate(words):
@@ -106,7 +106,7 @@ class Selection:
 
     def _selects(self, path: Path, relative: PurePath) -> bool:
         if not self.include:
-            return not path.name.startswith(".") and (is_selected(path) or path.is_dir())
+            return not path.name.startswith(".") and (is_selected(path, self._is_raw) or path.is_dir())
         names = (path.name.lower(), relative.as_posix().lower())
         return any(fnmatchcase(name, pattern.lower()) for name in names for pattern in self.include)
 

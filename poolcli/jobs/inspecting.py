@@ -61,7 +61,7 @@ def _described(found: Info, source: Source) -> Info:
     return replace(
         found,
         shape=header.shape,
-        dtype=header.dtype,
+        dtype=header.stored_dtype,
         layout=header.axes,
         spacing=steps or None,
         origin={_LETTERS.get(role, role): axis.origin for role, axis in spacing.items() if axis.is_placed} or None,
@@ -87,7 +87,7 @@ def _described(found: Info, source: Source) -> Info:
 def inspect(item: Input, options: ReadOptions) -> Info:
     found = Info(input=item.label)
     try:
-        found = replace(found, format=detect(item.path).name)
+        found = replace(found, format=detect(item.path, options).name)
         return _described(found, open_source(item.path, options))
     except SeveralMembers as container:
         return replace(found, members=container.members)

@@ -177,7 +177,15 @@ def _headers(header: Header, plan: RoiPlan, rows: Array, one_each: bool) -> list
     meta = header.meta if plan.rule == "pool" else describing.with_new_values(header.meta)
     meta = describing.with_missing(meta, plan.nodata, plan.mask, plan.dtype, plan.out_dtype)
     lost = [Part.COORDINATES.value] if meta.coordinates else []
-    meta = replace(meta, storage=None, axis_names=None, items=(), coordinates=(), lost=(*meta.lost, *lost))
+    meta = replace(
+        meta,
+        storage=None,
+        axis_names=None,
+        items=(),
+        is_bfloat16=plan.to_bfloat16,
+        coordinates=(),
+        lost=(*meta.lost, *lost),
+    )
     shape, axes = plan.out_shape(len(rows)), plan.out_layout
     if not one_each:
         # Each box has a place and a size of its own.

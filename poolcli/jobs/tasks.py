@@ -98,7 +98,7 @@ class Context:
         options, record = options or self.resources.read, self.record
         source = open_input(item, options)
         header = source.header
-        record.dtype, record.input_shape, record.key = header.dtype, header.shape, options.key
+        record.dtype, record.input_shape, record.key = header.stored_dtype, header.shape, options.key
         record.palette = header.meta.palette_rule
         record.warnings += header.notes
         record.inputs = [part.label for part in item.parts] or None

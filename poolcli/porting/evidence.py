@@ -22,6 +22,7 @@ from ..geometry.tiles import Region, Tile, whole
 from .candidates import Way
 from .probes import Family, Probe
 
+USUAL_RTOL = {dtypes.BFLOAT16: 2e-2, "float16": 1e-2, "float32": 1e-5}
 _RANDOM_PROBES = 24
 _SAMPLE_SIDE = 32
 _EFFORT = 2_000_000
@@ -44,14 +45,14 @@ class Tolerance(NamedTuple):
         """Integers must be equal. Floats may differ by what another order of summing does, at the data's scale."""
         if y.dtype.kind != "f":
             return cls(rtol or 0, atol or 0)
-        size = min(array.itemsize for array in (x, y) if array.dtype.kind == "f")
-        usual = {2: 1e-2, 4: 1e-5}.get(size, 1e-10)
+        if rtol is None:
+            rtol = max(USUAL_RTOL.get(array.dtype.name, 1e-10) for array in (x, y) if array.dtype.kind == "f")
         samples = (np.abs(array.flat[:: array.size // 10007 + 1].astype(np.float64)) for array in (x, y))
         scale = max(
             (float(np.median(some)) for sizes in samples if (some := sizes[(sizes > 0) & (sizes < np.inf)]).size),
             default=0,
         )
-        return cls(usual if rtol is None else rtol, usual * scale / 2 if atol is None else atol)
+        return cls(rtol, rtol * scale / 2 if atol is None else atol)
 
 
 class Fit(NamedTuple):
@@ -145,7 +146,7 @@ class Evidence:
             # Only alpha itself is a plain average.
             place = (*place[:channel], self.y.shape[channel] - 1, *place[channel + 1 :])
         value, nodata = float(self.y[place]), self.base.nodata if self.base.nodata is not None else self.traits.nodata
-        if not np.isfinite(value) or value == nodata:
+        if not np.isfinite(value) or value == nodata or (self.base.activation and value in self._extremes):
             return None
         plane = self.x[tuple(slice(None) if axis in self.pooled else i for axis, i in enumerate(place))]
         rounds = self.rounds(family.op) or (family.any_divisor and self.y.dtype.kind != "f")
@@ -156,6 +157,11 @@ class Evidence:
             value, tolerance = value / (self.base.quant_scale or 1) + zero, tolerance / (self.base.quant_scale or 1)
         position = tuple(place[axis] for axis in self.pooled)
         return Probe(plane, position, value, tolerance, is_extreme, zero, None if isinstance(nodata, str) else nodata)
+
+    @cached_property
+    def _extremes(self) -> tuple[float, float]:
+        """An activation may have clamped to these."""
+        return float(self.y.min()), float(self.y.max())
 
     @cached_property
     def _is_translucent(self) -> bool:

@@ -7,8 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..engine.cells import narrowed
 from ..engine.taps import Array
-from ..geometry.comparison import differences, signature
+from ..geometry.comparison import differences, function_of, signature
+from ..geometry.dtypes import BFLOAT16
 from ..geometry.errors import PoolError
 from ..geometry.facts import WindowFacts
 from ..geometry.notation import show_shape
@@ -18,7 +20,7 @@ from ..geometry.planner import NO_TRAITS, make_plan, require_axes, require_cells
 from ..geometry.serial import inline
 from ..geometry.settings import Settings
 from .candidates import RANGES, Range, Way, axis_candidates, oddness, ways_to_ask
-from .evidence import Evidence, Fit, Tolerance, readings
+from .evidence import USUAL_RTOL, Evidence, Fit, Tolerance, readings
 from .probes import Family, Sieve
 from .variants import frameworks, variants
 
@@ -31,7 +33,7 @@ _FAMILIES = (
 )
 # How unlikely a layer is to have each operation. That decides between matches that fit equally well.
 _RARITY = {MAX: 0, AVG: 0, MIN: 4, SUM: 4, MEDIAN: 5, MODE: 5, LP: 5}
-_FACTS = ("layout", "axes", "quant_scale", "zero_point", "nodata")  # Flags that describe the input.
+_FACTS = ("layout", "axes", "quant_scale", "zero_point", "nodata", "activation")  # They are not searched for.
 _MOST_TRIALS, _TRIALS_FOR_RIVALS = 64, 6  # For each family and range, before and after a first match.
 _MOST_PER_FAMILY, _MOST_MATCHES = 4, 8
 
@@ -163,14 +165,19 @@ def _matches(group: Sequence[Evidence], families: Sequence[Family], searched: di
     return found
 
 
+def _nearly_as_good(best: _Found) -> float:
+    """The largest error that is not told from this match's."""
+    return 8 * best.error + best.evidence.tolerance.atol / 8
+
+
 def _distinct(found: Sequence[_Found]) -> list[_Found]:
-    """The plainest first, but not before one that fits much better. Spellings of one rule become one match."""
+    """The plainest first, without those that fit far worse than another. Spellings of one function become one match."""
     if not found:
         return []
-    close = 8 * min(match.error for match in found) + found[0].evidence.tolerance.atol / 8
+    close = _nearly_as_good(min(found, key=lambda match: match.error))
     merged: dict[object, _Found] = {}
-    for match in sorted(found, key=lambda match: (match.error > close, match.oddness)):
-        key = match.plan.layout, signature(match.plan)
+    for match in sorted((match for match in found if match.error <= close), key=lambda match: match.oddness):
+        key = match.plan.layout, function_of(match.plan)
         first = merged.setdefault(key, match)
         merged[key] = first._replace(ways=[*first.ways, *(way for way in match.ways if way not in first.ways)])
     return list(merged.values())[:_MOST_MATCHES]
@@ -235,9 +242,14 @@ def _against_expectation(best: _Found, expected: Settings, op: Operation | None)
         return [f"the expected settings are refused: {error.args[0]}"]
     if plan.counts != evidence.y.shape:
         return [*differences(best.plan, plan), f"the expected settings would give {show_shape(plan.out_shape)}"]
-    if (fit := evidence.fit(plan)).matches:
-        return []
-    found = differences(best.plan, plan)
+    turned = [f"the output is {best.plan.out_layout}, not {plan.layout}"] if evidence.base.out_layout else []
+    fit, found = evidence.fit(plan), differences(best.plan, plan)
+    if fit.matches:
+        loose = float(fit.error.max())
+        if loose <= _nearly_as_good(best) or function_of(plan) == function_of(best.plan):
+            return turned
+        return [*turned, *found, f"the expected settings fit only loosely, to {loose:.3g} against {best.error:.3g}"]
+    found = turned + found
     if not evidence.is_finite and best.plan.skip_nan != plan.skip_nan:
         found.append("NaN is skipped" if best.plan.skip_nan else "NaN is not skipped")
     where = _departure(fit, plan)
@@ -254,6 +266,13 @@ def _families(x: Array, y: Array, expected: Settings) -> list[Family]:
     return families
 
 
+def _hidden_precision(y: Array) -> str | None:
+    """The half precision that wider floats came from, if they all have one."""
+    if y.dtype.kind != "f" or y.itemsize == 2:
+        return None
+    return next((name for name in (BFLOAT16, "float16") if np.array_equal(narrowed(y, name), y, equal_nan=True)), None)
+
+
 def explain(
     x: Array,
     y: Array,
@@ -265,6 +284,25 @@ def explain(
     jobs: int = 1,
 ) -> Explanation:
     """`expected` has the flags that the user gave, and `op` the operation that they had in mind, if any."""
+    answer = _explain(x, y, expected, op, traits, rtol, atol, jobs)
+    if answer.matches or rtol is not None or not (precision := _hidden_precision(y)):
+        return answer
+    answer = _explain(x, y, expected, op, traits, USUAL_RTOL[precision], atol, jobs)
+    return replace(
+        answer, notes=[*answer.notes, f"every value of the output is a {precision}, so it is compared as one"]
+    )
+
+
+def _explain(
+    x: Array,
+    y: Array,
+    expected: Settings,
+    op: Operation | None,
+    traits: Traits,
+    rtol: float | None,
+    atol: float | None,
+    jobs: int,
+) -> Explanation:
     for array in (x, y):
         require_axes(array.shape)
         require_cells(array.shape, range(array.ndim))

@@ -1,11 +1,13 @@
 """Writing the steps of a layer as code for torch, tensorflow or onnx."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
-from ..geometry.dialects import DIALECTS
-from ..geometry.notation import Pads
+from ..geometry.dialects import ALIASES, DIALECTS
+from ..geometry.errors import UsageError, listed
+from ..geometry.notation import Pads, choice
 from ..geometry.operations import AVG, LP, MAX, SUM, Operation, Zeros
 from ..geometry.settings import Settings
 
@@ -52,7 +54,9 @@ class Target(ABC):
 
     @abstractmethod
     def apply(self, step: str, x: str, other: Any = None, to: str = "y") -> str:
-        """Elementwise: neg, abs, ones, mul or pow by a number, div by a value, floor at or restore from the lowest."""
+        """Elementwise: neg, abs, ones, mul or pow by a number, div by a value, clamp to a pair of bounds, and floor
+        at or restore from the lowest.
+        """
 
     @abstractmethod
     def reduce(self, op: Operation, x: str, axis: int | None = None, bins: Sequence[tuple[int, int]] = ()) -> str:
@@ -70,6 +74,9 @@ class _Python(Target):
         return to
 
     def apply(self, step: str, x: str, other: Any = None, to: str = "y") -> str:
+        if step == "clamp":
+            low, high = other
+            return self.assign(to, self.steps["clamp" if high < math.inf else "raise"].format(x, low, high))
         return self.assign(to, self.steps[step].format(x, other))
 
 
@@ -78,6 +85,8 @@ class Torch(_Python):
     keeps_infinity = True
     steps: ClassVar[dict[str, str]] = _Python.steps | {
         "abs": "{0}.abs()",
+        "clamp": "{0}.clamp({1}, {2})",
+        "raise": "{0}.clamp(min={1})",
         "ones": "torch.ones_like({0}[:1, :1])",
         "floor": "{0}.clamp(min=torch.finfo({0}.dtype).min)",
     }
@@ -129,6 +138,8 @@ class TensorFlow(_Python):
     channels_first = False
     steps: ClassVar[dict[str, str]] = _Python.steps | {
         "abs": "tf.abs({0})",
+        "clamp": "tf.clip_by_value({0}, {1}, {2})",
+        "raise": "tf.maximum({0}, {1})",
         "ones": "tf.ones_like({0}[:1, ..., :1])",
         "floor": "tf.maximum({0}, {0}.dtype.min)",
         "restore": 'tf.where({0} == {0}.dtype.min, tf.constant(float("-inf"), {0}.dtype), {0})',
@@ -223,6 +234,8 @@ class Onnx(Target):
     def apply(self, step: str, x: str, other: Any = None, to: str = "y") -> str:
         if step == "ones":
             return self.node("Expand", self.number(1), self.node("Shape", x))
+        if step == "clamp":
+            return self.node("Clip", x, *(self.number(bound) for bound in other if bound < math.inf))
         if step == "floor":
             return self.node("Max", x, self.number(self._LOWEST))
         if step == "restore":
@@ -255,3 +268,9 @@ class Onnx(Target):
 
 
 TARGETS: dict[str, type[Target]] = {"torch": Torch, "tensorflow": TensorFlow, "onnx": Onnx}
+
+
+def target_named(name: object) -> str:
+    if not name:
+        raise UsageError("translate needs --to", f"choose {listed(TARGETS)}")
+    return choice("--to", name, tuple(TARGETS), {**ALIASES, "keras": "tensorflow"})

@@ -21,7 +21,7 @@ from ..geometry.windows import Windows
 from .candidates import Way
 from .targets import TARGETS, Target
 
-_SPACES = ("L", "HW", "DHW")
+SPACES = ("L", "HW", "DHW")
 _MOST_SIZES = 4096
 
 
@@ -38,22 +38,22 @@ class _NoEquivalent(Exception):
     pass
 
 
-def _plan(settings: Settings, lengths: Sequence[int]) -> Plan | None:
+def plan_at(settings: Settings, lengths: Sequence[int]) -> Plan | None:
     try:
-        return make_plan(replace(settings, layout="NC" + _SPACES[len(lengths) - 1], axes=None), (1, 1, *lengths))
+        return make_plan(replace(settings, layout="NC" + SPACES[len(lengths) - 1], axes=None), (1, 1, *lengths))
     except PoolError:
         return None
 
 
-def _sample_plans(settings: Settings, rank: int) -> list[Plan]:
+def sample_plans(settings: Settings, rank: int) -> list[Plan]:
     """The layer at each size from the least that fits, until the pattern of its last window repeats."""
     if settings.size:
         sizes = settings.size * (rank // len(settings.size))
         return [
-            make_plan(replace(settings, layout="NC" + _SPACES[rank - 1]), (1, 1, *(k * n + 1 for n in sizes)))
+            make_plan(replace(settings, layout="NC" + SPACES[rank - 1]), (1, 1, *(k * n + 1 for n in sizes)))
             for k in (2, 3)
         ]
-    large = make_plan(replace(settings, layout="NC" + _SPACES[rank - 1]), (1, 1, *[2**30] * rank)).pooled_windows
+    large = make_plan(replace(settings, layout="NC" + SPACES[rank - 1]), (1, 1, *[2**30] * rank)).pooled_windows
     reach = max(w.span + w.before + w.after + 2 * w.stride for w in large)
     if reach > _MOST_SIZES:
         raise UsageError("windows this large are translated for one size", "add --shape")
@@ -64,7 +64,7 @@ def _sample_plans(settings: Settings, rank: int) -> list[Plan]:
         for extra in range(reach + 1)
         for moving in range(-1, rank if rank > 1 else 0)
     )
-    return [plan for lengths in mixed if (plan := _plan(settings, lengths))]
+    return [plan for lengths in mixed if (plan := plan_at(settings, lengths))]
 
 
 class _Writer:
@@ -81,10 +81,14 @@ class _Writer:
         plan = self.plans[-1]
         if plan.op not in _COMPOSED:
             raise _NoEquivalent(f"{self.name} has no {plan.op} pooling")
-        if plan.quantization and not plan.op.is_extreme:
-            raise _NoEquivalent("no other framework rounds a quantized average as torch does")
-        if not self.single_call("x", self.plans):
-            _COMPOSED[plan.op](self, "x")
+        if self.settings.quantized and not plan.op.is_extreme:
+            raise _NoEquivalent(f"{self.name} does not round a quantized average as {self.settings.dialect.name} does")
+        if self.settings.accumulator:
+            raise _NoEquivalent(f"{self.name} has no choice of accumulator")
+        self.plans = [replace(plan, settings=replace(plan.settings, activation=None)) for plan in self.plans]
+        y = self.single_call("x", self.plans) or _COMPOSED[plan.op](self, "x")
+        if plan.bounds:
+            self.target.apply("clamp", y, plan.bounds)
 
     def minimum(self, x: str) -> str:
         return self.target.apply("neg", self.maximum(self.target.apply("neg", x)))
@@ -140,7 +144,7 @@ class _Writer:
             for plan in reversed(plans)
         ]
         for call in filter(self.target.trusts, self.calls(plans[-1])):
-            if all((mine := _plan(call, lengths)) and signature(mine) == theirs for lengths, theirs in wanted):
+            if all((mine := plan_at(call, lengths)) and signature(mine) == theirs for lengths, theirs in wanted):
                 return self.target.call(x, call, "y")
         return None
 
@@ -256,13 +260,13 @@ def translate(settings: Settings, target: str, shape: Shape | None = None) -> Tr
         rank = named or max((len(v) for v in values if isinstance(v, tuple) and len(v) > 1), default=2)
     if rank > 3:
         raise UsageError(f"no framework pools {rank} axes at once")
-    writer = _Writer(settings, plans if shape else _sample_plans(settings, rank), target, bool(shape))
+    writer = _Writer(settings, plans if shape else sample_plans(settings, rank), target, bool(shape))
     try:
         writer.write()
     except _NoEquivalent as reason:
         return Translation(False, None, [str(reason)])
 
-    space, plan, dialect = _SPACES[rank - 1], writer.plans[-1], DIALECTS[target]
+    space, plan, dialect = SPACES[rank - 1], writer.plans[-1], DIALECTS[target]
     notes = [f"x and y are {f'NC{space}' if writer.target.channels_first else f'N{space}C'}", *writer.notes]
     if shape and not _holds_at_any_size(settings, rank, target, writer.target.code()):
         notes.append(f"the code is for inputs whose pooled axes are {show_shape(w.length for w in writer.windows)}")
@@ -280,7 +284,7 @@ def translate(settings: Settings, target: str, shape: Shape | None = None) -> Tr
 
 def _holds_at_any_size(settings: Settings, rank: int, target: str, code: str) -> bool:
     try:
-        general = _Writer(settings, _sample_plans(settings, rank), target, sized=False)
+        general = _Writer(settings, sample_plans(settings, rank), target, sized=False)
         general.write()
     except PoolError:
         return False

@@ -42,6 +42,8 @@ def variants(evidence: Evidence, family: Family, ways: Sequence[Way]) -> Iterato
                 yield replace(
                     plain, like=like, nan=nan, alpha=alpha, round=rounding, pad_mode=pad_mode, norm=family.norm
                 )
+    if evidence.base.quantized and family == Family(AVG):
+        yield from (replace(evidence.settings(op, way), like="tflite") for way in ways)
     if family.any_divisor:
         yield from _with_divisor(evidence, ways)
 

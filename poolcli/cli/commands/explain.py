@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ...geometry import notation
-from ...geometry.errors import PoolError, UsageError
+from ...geometry.errors import PoolError
 from ...geometry.operations import MAX, OPERATIONS, operation_named
+from ...geometry.planner import make_plan
 from ...geometry.settings import Settings
 from .. import options as o
 from . import Command
@@ -52,13 +53,6 @@ def _load(name: str, options: "ReadOptions", per_value: int) -> tuple["Array", "
         raise error.about(name) from None
 
 
-def _tolerance(flag: str, text: str | None) -> float | None:
-    value = None if text is None else notation.number(flag, text)
-    if value is not None and not 0 <= value < math.inf:
-        raise UsageError(f"{flag} must be a finite number of 0 or more, not {value}")
-    return value
-
-
 def explain(
     before: _Before,
     after: _After,
@@ -83,6 +77,8 @@ def explain(
     nodata: o.Nodata = None,
     quant_scale: o.QuantScale = None,
     zero_point: o.ZeroPoint = None,
+    activation: o.Activation = None,
+    raw: o.Raw = None,
     key: o.Key = None,
     palette: o.Palette = None,
     jobs: o.Jobs = None,
@@ -118,13 +114,22 @@ def explain(
         nodata=nodata,
         quant_scale=quant_scale,
         zero_point=zero_point,
+        activation=activation,
     )
-    tolerances = _tolerance("--rtol", rtol), _tolerance("--atol", atol)
-    reading = read_options(operation, key, palette, max_memory)
+    tolerances = notation.tolerance("--rtol", rtol), notation.tolerance("--atol", atol)
+    reading = read_options(operation, key, palette, max_memory, raw=raw)
     x, header = _load(before, reading, _BYTES_PER_INPUT_VALUE)
+    if reading.raw and expected.window_values:  # An output without a header has the expected shape.
+        plan = make_plan(expected, header.shape, header.dtype, header.traits)
+        reading = reading._replace(raw=(plan.out_shape, plan.facts().output_dtype or ""))
     y, _ = _load(after, reading, _BYTES_PER_OUTPUT_VALUE)
     answer = search.explain(x, y, expected, operation, header.traits, *tolerances, thread_count(jobs))
-    read_as = [word for flag, value in (("--key", key), ("--palette", palette)) if value for word in (flag, value)]
+    read_as = [
+        word
+        for flag, value in (("--key", key), ("--palette", palette), ("--raw", raw))
+        if value
+        for word in (flag, value)
+    ]
     matches = [replace(match, argv=[*match.argv, *read_as]) for match in answer.matches]
     show_explanation(replace(answer, matches=matches), as_json)
     if not matches:

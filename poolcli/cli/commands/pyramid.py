@@ -62,6 +62,7 @@ def pyramid(
     compress: o.Compress = None,
     chunks: o.Chunks = None,
     zarr_format: o.ZarrFormat = None,
+    raw: o.Raw = None,
     key: o.Key = None,
     palette: o.Palette = None,
     recursive: o.Recursive = False,
@@ -109,7 +110,7 @@ def pyramid(
         preview=preview,
         quiet=quiet,
     )
-    reading = read_options(settings.pooling.op, key, palette, max_memory, settings.pooling.layout, spacing)
+    reading = read_options(settings.pooling.op, key, palette, max_memory, settings.pooling.layout, spacing, raw)
     writing = write_options(None, reading.budget, compress, chunks, zarr_format)
     resources = Resources(reading, writing, thread_count(jobs), dry_run)
     run(call, resources, lambda place: PyramidJob(settings, place, labels or (), reading))

@@ -1,91 +1,30 @@
 """The `roi` command."""
 
-from pathlib import Path
 from typing import Annotated
 
-from ...geometry import notation
-from ...geometry.errors import UsageError
-from ...geometry.regions import BOX_FORMATS, METHODS, REDUCTIONS, RoiSettings
+from ...geometry.regions import RoiSettings
+from .. import box_options as b
 from .. import options as o
 from . import Command
 
-_SAMPLING = "Sampling"
-
-_Boxes = Annotated[
-    str | None,
-    o.option(
-        "--boxes", metavar="PATH", text="A box file (CSV, .npy, JSON, COCO, YOLO, VOC) or a folder of label files."
-    ),
-]
-_Box = Annotated[list[str] | None, o.option("--box", metavar="X1,Y1,X2,Y2", text="One box. Repeat it for more.")]
 _Size = Annotated[str | None, o.option("--size", metavar="SIZE", text="Each result's height and width: 7, or 14x7.")]
-_BoxFormat = Annotated[
-    str | None,
-    o.option(
-        "--box-format", metavar="NAME", text="xyxy (default), xywh, cxcywh, yolo or yolo-polygon.", values=BOX_FORMATS
-    ),
-]
-_Fractions = Annotated[
-    bool, o.switch("--fractions", text="The coordinates are shares of the input's width and height.")
-]
-_Columns = Annotated[
-    str | None,
-    o.option("--columns", metavar="NAMES", text="Name the columns of a table without a header: label,score,cx,cy,w,h."),
-]
-_Method = Annotated[
-    str | None,
-    o.option(
-        "--method",
-        metavar="NAME",
-        text="align (default) interpolates; pool takes the max of whole pixels.",
-        panel=_SAMPLING,
-        values=METHODS,
-    ),
-]
-_Reduce = Annotated[
-    str | None,
-    o.option(
-        "--reduce", metavar="OP", text="avg (default) or max of a bin's samples.", panel=_SAMPLING, values=REDUCTIONS
-    ),
-]
-_SpatialScale = Annotated[
-    str | None,
-    o.option(
-        "--spatial-scale",
-        metavar="F",
-        text="Multiplies the boxes, as 0.25 for a map a quarter the size.",
-        panel=_SAMPLING,
-    ),
-]
-_SamplingRatio = Annotated[
-    str | None,
-    o.option("--sampling-ratio", metavar="N", text="Samples per bin and axis. Default: 0, adaptive.", panel=_SAMPLING),
-]
-_Aligned = Annotated[
-    bool | None,
-    o.switch(
-        "--aligned/--no-aligned",
-        text="Take coordinates as pixel edges, which crops of pictures want. Default: off.",
-        panel=_SAMPLING,
-    ),
-]
 
 
 def roi(
     inputs: o.Inputs,
-    boxes: _Boxes = None,
-    box: _Box = None,
+    boxes: b.Boxes = None,
+    box: b.Box = None,
     size: _Size = None,
-    box_format: _BoxFormat = None,
-    fractions: _Fractions = False,
-    columns: _Columns = None,
+    box_format: b.BoxFormat = None,
+    fractions: b.Fractions = False,
+    columns: b.Columns = None,
     output: o.Output = None,
     like: o.Like = None,
-    method: _Method = None,
-    reduce: _Reduce = None,
-    spatial_scale: _SpatialScale = None,
-    sampling_ratio: _SamplingRatio = None,
-    aligned: _Aligned = None,
+    method: b.Method = None,
+    reduce: b.Reduce = None,
+    spatial_scale: b.SpatialScale = None,
+    sampling_ratio: b.SamplingRatio = None,
+    aligned: b.Aligned = None,
     layout: o.Layout = None,
     out_layout: o.OutLayout = None,
     stack: o.Stack = None,
@@ -99,6 +38,7 @@ def roi(
     compress: o.Compress = None,
     chunks: o.Chunks = None,
     zarr_format: o.ZarrFormat = None,
+    raw: o.Raw = None,
     key: o.Key = None,
     palette: o.Palette = None,
     recursive: o.Recursive = False,
@@ -118,8 +58,6 @@ def roi(
 
     --report crops.csv ties each result to its box, label and file.
     """
-    from ...formats.boxes.library import typed_boxes
-    from ...formats.boxes.model import BoxOptions
     from ...jobs.roi import RoiJob
     from ...jobs.tasks import Resources
     from ..resources import read_options, stacked_layout, thread_count, write_options
@@ -140,10 +78,7 @@ def roi(
         nodata=nodata,
         alpha=alpha,
     )
-    if bool(boxes) == bool(box):
-        raise UsageError("roi takes its boxes from one of --boxes FILE and --box X1,Y1,X2,Y2")
-    box_format = notation.choice("--box-format", box_format, BOX_FORMATS) if box_format else None
-    options = BoxOptions(box_format, fractions, [name.strip() for name in columns.split(",")] if columns else ())
+    source, options = b.boxes_from(boxes, box, box_format, fractions, columns)
     call = Call(
         inputs=inputs,
         stack=stack,
@@ -159,10 +94,9 @@ def roi(
         preview=preview,
         quiet=quiet,
     )
-    reading = read_options(None, key, palette, max_memory, settings.layout, spacing)
+    reading = read_options(None, key, palette, max_memory, settings.layout, spacing, raw)
     writing = write_options(quality, reading.budget, compress, chunks, zarr_format)
     resources = Resources(reading, writing, thread_count(jobs), dry_run)
-    source = Path(boxes) if boxes else typed_boxes(box or (), options)
     run(call, resources, lambda crops: RoiJob(settings, crops, source, options, reading.budget))
 
 

@@ -52,7 +52,7 @@ class _Subject(NamedTuple):
     traits: Traits = NO_TRAITS
 
 
-def _subject(text: str, op: Operation, key: str | None, palette: str | None) -> _Subject:
+def _subject(text: str, op: Operation, key: str | None, palette: str | None, raw: str | None) -> _Subject:
     if not os.path.exists(text) or re.fullmatch(r"[\dx]+", text):
         try:
             return _Subject(notation.dimensions(text))
@@ -64,7 +64,7 @@ def _subject(text: str, op: Operation, key: str | None, palette: str | None) -> 
     from ..resources import read_options
 
     try:
-        header = open_source(Path(text), read_options(op, key, palette, None)).header
+        header = open_source(Path(text), read_options(op, key, palette, None, raw=raw)).header
     except PoolError as error:
         raise error.about(text) from None
     return _Subject(header.shape, header.dtype, header.traits)
@@ -88,6 +88,8 @@ def shape(
     layout: o.Layout = None,
     out_layout: o.OutLayout = None,
     axes: o.Axes = None,
+    activation: o.Activation = None,
+    raw: o.Raw = None,
     key: o.Key = None,
     palette: o.Palette = None,
     as_json: o.AsJson = False,
@@ -111,8 +113,9 @@ def shape(
         like=None if everyone else like,
         out_layout=out_layout,
         axes=axes,
+        activation=activation,
     )
-    subject = _subject(" ".join(dims), settings.op, key, palette)
+    subject = _subject(" ".join(dims), settings.op, key, palette, raw)
     if subject.dtype and not (layers or to or settings.window_values):
         raise UsageError(
             "no window is given", "add a kernel (-k 2), --size or --global; poolcli info FILE describes a file"

@@ -1,18 +1,19 @@
 """The `translate` command."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from ...geometry import dialects, notation
+from ...geometry import notation
 from ...geometry.dialects import DIALECTS
-from ...geometry.errors import UsageError, listed
-from ...geometry.operations import operation_named
-from ...geometry.settings import Settings
+from ...geometry.errors import UsageError
+from ...geometry.operations import MAX, operation_named
+from ...geometry.settings import Settings, flag
 from .. import options as o
 from . import Command
 
-_Op = Annotated[str, o.argument("OP", "max, avg, lp, min or sum.")]
+_Op = Annotated[str, o.argument("OP|MODEL.onnx", "max, avg, lp, min or sum; or a model, for all its pooling nodes.")]
 _Source = Annotated[
     str | None,
     o.option(
@@ -53,18 +54,18 @@ def translate(
     norm: o.Norm = None,
     quant_scale: o.QuantScale = None,
     zero_point: o.ZeroPoint = None,
+    activation: o.Activation = None,
     as_json: o.AsJson = False,
 ) -> None:
-    """Write one framework's pooling layer as code for another."""
+    """Write a pooling layer, or all those of a model, as code for another framework."""
     from ...porting import translate as writer
-    from ...porting.targets import TARGETS
-    from ..show.porting import show_translation
+    from ...porting.targets import target_named
+    from ..show.porting import show_nodes, show_translation
 
-    if not target:
-        raise UsageError("translate needs --to", f"choose {listed(TARGETS)}")
-    target = notation.choice("--to", target, tuple(TARGETS), {**dialects.ALIASES, "keras": "tensorflow"})
+    target, dimensions = target_named(target), notation.dimensions(shape) if shape else None
+    is_model = op.lower().endswith(".onnx")
     settings = Settings.parse(
-        operation_named(op),
+        MAX if is_model else operation_named(op),
         kernel=kernel,
         stride=stride,
         padding=padding,
@@ -79,8 +80,19 @@ def translate(
         norm=norm,
         quant_scale=quant_scale,
         zero_point=zero_point,
+        activation=activation,
     )
-    answer = writer.translate(settings, target, notation.dimensions(shape) if shape else None)
+    if is_model:
+        from ...porting.models import translate_model
+
+        if given := [name for name in settings.given if (name, settings.like) != ("like", "onnx")]:
+            raise UsageError(f"{flag(given[0])} does not go with a model, whose nodes have their own settings")
+        nodes = translate_model(Path(op), target, dimensions)
+        show_nodes(nodes, as_json)
+        if not all(node.code for node in nodes):
+            raise typer.Exit(1)
+        return
+    answer = writer.translate(settings, target, dimensions)
     show_translation(answer, as_json)
     if not answer.code:
         raise typer.Exit(1)
@@ -93,6 +105,7 @@ COMMAND = Command(
     (
         "avg -k 3 -s 2 -p 1 --from torch --to tensorflow",
         "max -k 3 -s 2 -p same --from keras --to torch --shape 1x56x56x64",
+        "resnet.onnx --to tensorflow",
     ),
     error_status=2,
 )

@@ -49,11 +49,14 @@ def pool(
     nodata: o.Nodata = None,
     quant_scale: o.QuantScale = None,
     zero_point: o.ZeroPoint = None,
+    activation: o.Activation = None,
+    accumulator: o.Accumulator = None,
     format_name: o.FormatName = None,
     quality: o.Quality = None,
     compress: o.Compress = None,
     chunks: o.Chunks = None,
     zarr_format: o.ZarrFormat = None,
+    raw: o.Raw = None,
     key: o.Key = None,
     palette: o.Palette = None,
     recursive: o.Recursive = False,
@@ -100,6 +103,8 @@ def pool(
         nodata=nodata,
         quant_scale=quant_scale,
         zero_point=zero_point,
+        activation=activation,
+        accumulator=accumulator,
     )
     planner.check(settings)
     call = Call(
@@ -117,7 +122,7 @@ def pool(
         preview=preview,
         quiet=quiet,
     )
-    reading = read_options(op, key, palette, max_memory, settings.layout, spacing)
+    reading = read_options(op, key, palette, max_memory, settings.layout, spacing, raw)
     writing = write_options(quality, reading.budget, compress, chunks, zarr_format)
     resources = Resources(reading, writing, thread_count(jobs), dry_run)
     where = None

@@ -1,14 +1,18 @@
 """The answers of `explain` and `translate`."""
 
+import textwrap
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from ...geometry.errors import counted, listed
+from ...geometry.notation import show_shape
 from ...geometry.serial import to_json
 from . import terminal
 from .summary import Row, padding_words
 
 if TYPE_CHECKING:
     from ...porting.explain import Departure, Explanation
+    from ...porting.models import NodeTranslation
     from ...porting.translate import Translation
 
 
@@ -63,3 +67,18 @@ def show_translation(answer: "Translation", as_json: bool) -> None:
             terminal.paragraph(note, "# ", ("# ", "dim"), style="dim")
     else:
         terminal.line(("no equivalent: ", "bold red"), answer.notes[0])
+
+
+def show_nodes(answers: "Sequence[NodeTranslation]", as_json: bool) -> None:
+    if not answers:
+        terminal.warning("the model has no pooling nodes")
+    for answer in answers:
+        if as_json:
+            terminal.print_json(to_json(answer))
+            continue
+        terminal.line((answer.node, "bold"))
+        rows = [("input", show_shape(answer.input_shape) if answer.input_shape else "unknown")]
+        if answer.argv:
+            rows += [("settings", " ".join(answer.argv)), ("usual call", answer.risk or "gives the same values")]
+        terminal.fields([*rows, *(("note", note) for note in answer.notes)])
+        print(textwrap.indent(f"\n{answer.code or 'no equivalent'}", "    "))

@@ -1,17 +1,15 @@
 """`--preview`: an input and its result side by side, with a caption."""
 
 import math
-import textwrap
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw
 
 from ...formats.protocol import ReadOptions
 from ...formats.sources import open_source
-from ...formats.writing import CheckedFile
 from ...geometry.facts import Facts, PyramidFacts, RoiFacts, WindowFacts
 from ...geometry.notation import printable, show_shape
 from ...geometry.operations import Scale, operation_named
@@ -20,15 +18,14 @@ from ...jobs.opening import open_input
 from ...jobs.outputs import Output
 from ...jobs.records import BoxRecord, Record
 from ...jobs.roi import RoiTask
-from ...jobs.staging import staged
 from ...jobs.tasks import Task
 from . import terminal
 from .panels import BACKGROUND, MOST_CHANNELS, Painter, Sample, take_sample
+from .sheet import ColourScale, font, save_sheet
 from .summary import dropped_words, input_words, output_words, padding_words, window_words
 
-_SIDE, _MARGIN, _LINE = 512, 16, 22
+_SIDE = 512
 _MOST_CROPS, _MOST_LEVELS = 16, 8
-_INK = (30, 30, 30)
 _BOX_COLOURS = ("#e6194b", "#0082c8", "#f58230", "#3cb44b", "#911eb4", "#008080", "#f032e6", "#aa6e28")
 
 
@@ -36,10 +33,6 @@ class _Panels(NamedTuple):
     painter: Painter
     pictures: dict[str, Image.Image]  # By their titles.
     notes: list[str]
-
-
-def _font(size: int = 15) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
-    return ImageFont.load_default(size)
 
 
 def _result_sample(path: Path, layout: str, facts: Facts, options: ReadOptions, side: int, item: int = 0) -> Sample:
@@ -52,9 +45,9 @@ def _result_sample(path: Path, layout: str, facts: Facts, options: ReadOptions, 
 
 
 def _tag(draw: ImageDraw.ImageDraw, at: tuple[float, float], text: str, colour: str) -> None:
-    left, top, right, bottom = draw.textbbox(at, text, _font(12))
+    left, top, right, bottom = draw.textbbox(at, text, font(12))
     draw.rectangle((left - 2, top - 2, right + 2, bottom + 2), fill=colour)
-    draw.text(at, text, "white", _font(12))
+    draw.text(at, text, "white", font(12))
 
 
 def _with_regions(task: Task, facts: RoiFacts, boxes: Sequence[BoxRecord], options: ReadOptions) -> _Panels:
@@ -143,26 +136,5 @@ def save_preview(output: Output, task: Task, record: Record, options: ReadOption
     else:
         terminal.warning(f"there are no {'boxes' if record.regions == [] else 'values'} to preview", record.input)
         return
-    panels = pictures.values()
-    column = max(*(panel.width for panel in panels), 640 // len(panels), 200)
-    width, top = len(panels) * (column + _MARGIN) + _MARGIN, _MARGIN + _LINE + 4
-    caption = textwrap.wrap("; ".join([window_words(facts), *notes]), width // 8)
-    bottom = top + max(panel.height for panel in panels) + _MARGIN // 2
-    sheet = Image.new("RGB", (width, bottom + _LINE * (len(caption) + painter.has_scale) + _MARGIN // 2), BACKGROUND)
-    draw = ImageDraw.Draw(sheet)
-    for number, (title, panel) in enumerate(pictures.items()):
-        left = _MARGIN + number * (column + _MARGIN)
-        draw.text((left, _MARGIN), title, _INK, _font())
-        sheet.paste(panel, (left, top))
-    for number, text in enumerate(caption):
-        draw.text((_MARGIN, bottom + number * _LINE), text, _INK, _font())
-    if painter.has_scale:
-        y, low = bottom + len(caption) * _LINE, f"{painter.low:.4g}"
-        start = _MARGIN + int(draw.textlength(low, _font())) + 8
-        draw.text((_MARGIN, y), low, _INK, _font())
-        sheet.paste(
-            Image.fromarray(painter.ramp(np.tile(np.linspace(0, 1, 200), (12, 1))).astype(np.uint8)), (start, y + 3)
-        )
-        draw.text((start + 208, y), f"{painter.high:.4g}", _INK, _font())
-    with staged() as staging, CheckedFile(staging.path_for(output)) as file:
-        sheet.save(file, "PNG")
+    scale = ColourScale(painter.low, painter.high, painter.ramp) if painter.has_scale else None
+    save_sheet(output, pictures, "; ".join([window_words(facts), *notes]), scale)

@@ -11,7 +11,7 @@ from ...geometry.operations import Operation
 from ...geometry.plan import Plan
 from ...geometry.tiles import Region, Tile
 from .. import backend
-from ..arithmetic import convert, fill_value
+from ..arithmetic import convert, fill_value, round_to_bfloat16
 from ..buffers import new_array
 from ..cells import Marking, as_numbers, working_dtype
 from ..taps import Array, DType, Fold, Missing
@@ -76,6 +76,20 @@ class Reducer(ABC):
     def run(self, slab: Array, tile: Tile, out: Result) -> None:
         if not self.shortcut(slab, tile, out.values):
             self.finish(self.fold(slab, tile), tile, out)
+        self._fuse(out.values)
+
+    def complete(self, state: State, tile: Tile, out: Result) -> None:
+        """Like `run`, from a state."""
+        self.finish(state, tile, out)
+        self._fuse(out.values)
+
+    def _fuse(self, values: Array) -> None:
+        """What follows any operation."""
+        if self.plan.bounds:
+            is_value = True if self._declared.value is None else values != self._declared.value
+            np.clip(values, *np.array(self.plan.bounds, values.dtype), out=values, where=is_value)
+        if self.plan.to_bfloat16:
+            round_to_bfloat16(values)
 
     def prepare(self, slab: Array) -> Array:
         """The slab as `fold` and `run` take it."""

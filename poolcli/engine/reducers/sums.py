@@ -10,7 +10,7 @@ from ...geometry.errors import PoolError
 from ...geometry.operations import AVG, SUM
 from ...geometry.plan import Plan
 from ...geometry.tiles import Tile
-from ..arithmetic import EXACT_IN_FLOAT32, EXACT_IN_FLOAT64, divide_integers, peak
+from ..arithmetic import EXACT_IN_FLOAT32, EXACT_IN_FLOAT64, accumulated, divide_integers, peak
 from ..taps import NOTHING_MISSING, Array, DType, Fold, Missing, tap_counts
 from .base import Reducer, Reducers, Result, State
 
@@ -28,7 +28,7 @@ class Sum(Reducer):
 
     @cached_property
     def is_one_pass(self) -> bool:
-        return self.unconverted and self.dtype.kind == "f" and not self.missing
+        return self.unconverted and self.dtype.kind == "f" and not (self.missing or self.plan.settings.accumulator)
 
     def shortcut(self, slab: Array, tile: Tile, out: Array) -> bool:
         if self.is_one_pass and self.accumulator(self.dtype, 0) == self.dtype:
@@ -77,8 +77,12 @@ class Sum(Reducer):
         except FloatingPointError:
             return super().merge((first[0].astype("g"), *first[1:]), second)
 
+    def totals(self, state: State) -> Array:
+        accumulator = self.plan.settings.accumulator
+        return accumulated(state[0], accumulator) if accumulator else state[0]
+
     def finish(self, state: State, tile: Tile, out: Result) -> None:
-        totals = state[0] + np.array([self.zero]) if self.zero else state[0]
+        totals = self.totals(state) + np.array([self.zero]) if self.zero else self.totals(state)
         self.deliver(totals, out, state[1] == 0 if self.missing else None)
 
 
@@ -87,7 +91,8 @@ class Average(Sum):
     def is_plain(self) -> bool:
         """Whether the kernels may divide by themselves."""
         plan = self.plan
-        if plan.out_dtype != plan.dtype or self.missing or plan.settings.divisor or plan.quantization or plan.joint:
+        has_own_rule = plan.settings.divisor or plan.settings.accumulator or plan.quantization or plan.joint
+        if plan.out_dtype != plan.dtype or self.missing or has_own_rule:
             return False
         rounds_to_even = plan.rounding == "even" and not any(w.may_be_empty for w in plan.pooled_windows)
         return self.dtype.kind == "f" or (self.unconverted and rounds_to_even)
@@ -125,7 +130,10 @@ class Average(Sum):
         present = state[1] if self.missing else None
         divisors = self.divisors(tile, present)
         blank = (divisors if present is None else present) == 0
-        self.deliver(self.quotients(state[0], divisors + (divisors == 0), out.values.dtype), out, blank)
+        means = self.quotients(self.totals(state), divisors + (divisors == 0), out.values.dtype)
+        if self.plan.settings.accumulator and out.values.dtype.kind in "iu":
+            means = means.astype(np.int64).astype(out.values.dtype)  # A cast in C keeps the low bits.
+        self.deliver(means, out, blank)
 
     def quotients(self, totals: Array, divisors: Array, dtype: DType) -> Array:
         """Unrounded for a float result or input; otherwise whole numbers."""
@@ -161,7 +169,7 @@ class AlphaAverage(Average):
         return self.total(weighted, tile), *counts
 
     def finish(self, state: State, tile: Tile, out: Result) -> None:
-        totals, axis, present = state[0], self.plan.joint_axis or 0, state[1] if self.missing else None
+        totals, axis, present = self.totals(state), self.plan.joint_axis or 0, state[1] if self.missing else None
         divisors = np.empty_like(totals)
         *colours, alpha = np.moveaxis(divisors, axis, 0)
         for colour in colours:

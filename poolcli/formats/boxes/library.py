@@ -37,7 +37,7 @@ def read_boxes(path: Path, options: BoxOptions, budget: int) -> Boxes:
     if size > LARGEST_FILE:
         raise PoolError(f"the box file has {show_bytes(size)}, over the limit of {show_bytes(LARGEST_FILE)}")
     require_memory("parsing the box file", size * _MEMORY_PER_BYTE, budget)
-    if size and detect(path).holds is Holds.ARRAYS:
+    if size and detect(path, ReadOptions()).holds is Holds.ARRAYS:
         source = open_source(path, ReadOptions())
         require_memory("the box array", source.header.nbytes * _MEMORY_PER_BYTE, budget)
         rows = source.read(whole(source.header.shape)) if source.header.shape else np.zeros(1)

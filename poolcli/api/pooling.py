@@ -1,76 +1,42 @@
-"""The Python functions. Their keywords mirror the flags."""
+"""The Python functions that pool."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
-from typing import Any, Literal, NamedTuple, TypedDict, Unpack, overload
+from typing import Any, Literal, Unpack, overload
 
-import numpy as np
-from numpy.typing import ArrayLike, DTypeLike
+from numpy.typing import ArrayLike
 
-from .engine import backend
-from .engine.cascade import Cascade
-from .engine.pooling import Schedule
-from .engine.roi import check_boxes, pool_boxes
-from .engine.taps import Array, DType
-from .engine.threads import usable_cores
-from .formats import spacing as spacings
-from .formats.boxes.rows import from_array
-from .formats.model import require_numbers
-from .geometry import notation
-from .geometry.errors import PoolError
-from .geometry.operations import AVG, MAX, operation_named
-from .geometry.plan import Traits
-from .geometry.planner import make_plan
-from .geometry.pyramids import PyramidPlan, PyramidSettings, base_plan, factors_for
-from .geometry.regions import BOX_FORMATS, RoiSettings, make_roi_plan
-from .geometry.settings import Settings, WindowKeywords
-from .geometry.settings import SizesLike as Sizes
-from .geometry.tiles import Tile, whole
+from ..engine import backend
+from ..engine.cascade import Cascade
+from ..engine.pooling import Schedule
+from ..engine.roi import check_boxes, pool_boxes
+from ..engine.taps import Array, DType
+from ..formats import spacing as spacings
+from ..formats.boxes.rows import from_array
+from ..geometry import notation
+from ..geometry.errors import PoolError
+from ..geometry.operations import AVG, MAX, operation_named
+from ..geometry.plan import Traits
+from ..geometry.planner import make_plan
+from ..geometry.pyramids import PyramidPlan, PyramidSettings, base_plan, factors_for
+from ..geometry.regions import BOX_FORMATS, RoiSettings, make_roi_plan
+from ..geometry.settings import Settings
+from ..geometry.settings import SizesLike as Sizes
+from ..geometry.tiles import Tile, whole
+from .arguments import (
+    AlignOptions,
+    Keywords,
+    Options,
+    PyramidOptions,
+    RoiOptions,
+    in_dtype,
+    keywords,
+    numbers,
+    traits_of,
+)
 
 _MOST_VALUES = 2**37  # Even cutting a larger result into blocks would take long.
-
-
-class _Shared(TypedDict, total=False):
-    like: str | None
-    layout: str | None
-    out_layout: str | None
-    dtype: DTypeLike | None
-    round: str | None
-    nodata: float | None
-    alpha: str | None
-    jobs: int | None
-
-
-class Options(_Shared, WindowKeywords, total=False):
-    """The keywords of `pool`."""
-
-
-class PyramidOptions(TypedDict, total=False):
-    """The keywords of `pyramid`."""
-
-    layout: str | None
-    dtype: DTypeLike | None
-    round: str | None
-    nan: str | None
-    nodata: float | None
-    alpha: str | None
-    jobs: int | None
-
-
-class RoiOptions(_Shared, total=False):
-    """The keywords of `roi_pool`."""
-
-    spatial_scale: float
-    box_format: str | None
-
-
-class AlignOptions(RoiOptions, total=False):
-    """The keywords of `roi_align`."""
-
-    sampling_ratio: int
-    aligned: bool | None
-    reduce: str | None
 
 
 @overload
@@ -94,8 +60,8 @@ def pool(
     Give a `kernel`, or `size` for adaptive windows; `size=1` is global pooling. With
     `return_indices`, max and min also return where each value came from.
     """
-    values = _numbers(array)
-    call = (op, kernel, return_indices, values.shape, values.dtype, backend.current())
+    values = numbers(array)
+    call = (op, kernel, return_indices, values.shape, values.dtype, traits_of(array), backend.current())
     try:
         schedule = _remembered_schedule(*call, **options)
     except TypeError:  # A list cannot be a key.
@@ -104,7 +70,8 @@ def pool(
         result = schedule.run_whole(values)
     except MemoryError:
         raise _too_large(schedule.plan.out_shape) from None
-    return result.values if result.indices is None else (result.values, result.indices)
+    pooled = in_dtype(result.values, schedule.plan)
+    return pooled if result.indices is None else (pooled, result.indices)
 
 
 @overload
@@ -131,12 +98,12 @@ def avg_pool(array: ArrayLike, kernel: Sizes | None = None, **options: Unpack[Op
 
 def roi_align(array: ArrayLike, boxes: ArrayLike, size: Sizes, **options: Unpack[AlignOptions]) -> Array:
     """Resample each box to `size`. A box is `x1, y1, x2, y2`, after a batch index if it has five numbers."""
-    return _roi("align", array, boxes, size, options.pop("box_format", None), _keywords(options, AlignOptions))
+    return _roi("align", array, boxes, size, options.pop("box_format", None), keywords(options, AlignOptions))
 
 
 def roi_pool(array: ArrayLike, boxes: ArrayLike, size: Sizes, **options: Unpack[RoiOptions]) -> Array:
     """The largest whole pixel in each of the `size` bins of each box. Boxes are as for `roi_align`."""
-    return _roi("pool", array, boxes, size, options.pop("box_format", None), _keywords(options, RoiOptions))
+    return _roi("pool", array, boxes, size, options.pop("box_format", None), keywords(options, RoiOptions))
 
 
 def pyramid(
@@ -153,7 +120,7 @@ def pyramid(
     Height and width are halved at each step, and Z too where the `spacing` says that this brings voxels nearer to
     cubes. A `kernel` sets one step for all levels instead.
     """
-    values, (given, jobs) = _numbers(array), _keywords(options, PyramidOptions)
+    values, (given, jobs) = numbers(array), keywords(options, PyramidOptions)
     settings = PyramidSettings.parse(op, levels, kernel=kernel, **given)
     steps = spacings.parse(spacing) if spacing else {}
     traits = Traits("ZYX" if "Z" in steps and values.ndim == 3 else None)
@@ -173,16 +140,24 @@ def output_shape(
 ) -> tuple[int | None, ...]:
     """The shape that `pool` would give. An unknown size, None, passes through if its axis is not pooled."""
     sizes = notation.dimensions(shape)
-    settings = Settings.parse(operation_named(op), whole=False, kernel=kernel, **_keywords(options, Options).settings)
+    settings = Settings.parse(operation_named(op), whole=False, kernel=kernel, **keywords(options, Options).settings)
     return tuple(make_plan(settings, sizes).facts_for(sizes).output_shape)
 
 
 def _schedule(
-    op: str, kernel: Any, indices: bool, shape: tuple[int, ...], stored: DType, engine: str, /, **options: Any
+    op: str,
+    kernel: Any,
+    indices: bool,
+    shape: tuple[int, ...],
+    stored: DType,
+    traits: Traits,
+    engine: str,
+    /,
+    **options: Any,
 ) -> Schedule:
-    given, jobs = _keywords(options, Options)
+    given, jobs = keywords(options, Options)
     settings = Settings.parse(operation_named(op), whole=False, kernel=kernel, indices=indices, **given)
-    plan = make_plan(settings, shape, stored.name)
+    plan = make_plan(settings, shape, stored.name, traits)
     if math.prod(plan.counts) > _MOST_VALUES:
         raise _too_large(plan.out_shape)
     return Schedule(plan, Tile.of(plan.windows), jobs)
@@ -196,45 +171,18 @@ def _too_large(shape: Sequence[int]) -> PoolError:
     return PoolError(f"there is not enough memory for a result of {notation.show_shape(shape)}")
 
 
-class _Keywords(NamedTuple):
-    settings: Mapping[str, object]
-    jobs: int
-
-
-def _keywords(options: Any, allowed: type) -> _Keywords:
-    if unknown := options.keys() - allowed.__annotations__.keys():
-        raise TypeError(f"unexpected keyword {min(unknown)!r}; the keywords are {', '.join(allowed.__annotations__)}")
-    given = dict(options)
-    jobs = given.pop("jobs", None)
-    if not isinstance(given.get("dtype"), str | None):
-        try:
-            given["dtype"] = np.dtype(given["dtype"]).name
-        except TypeError as error:
-            raise PoolError(str(error)) from None
-    return _Keywords(given, usable_cores() if jobs is None else notation.integer("jobs", jobs, least=1))
-
-
-def _numbers(array: ArrayLike) -> Array:
-    if type(array).__name__ == "MaskedArray":
-        raise PoolError("the mask of a masked array would be ignored", "pass array.filled(value) and nodata=value")
-    try:
-        values = np.asarray(array)
-    except (TypeError, ValueError) as error:
-        raise PoolError(f"the input is not an array of numbers: {error}") from None
-    require_numbers(values.dtype)
-    return values
-
-
 def _roi(
-    method: str, array: ArrayLike, boxes: ArrayLike, size: Sizes, box_format: str | None, keywords: _Keywords
+    method: str, array: ArrayLike, boxes: ArrayLike, size: Sizes, box_format: str | None, parsed: Keywords
 ) -> Array:
-    given, jobs = keywords
-    values = _numbers(array)
-    plan = make_roi_plan(RoiSettings.parse(method=method, size=size, **given), values.shape, values.dtype.name)
+    given, jobs = parsed
+    values = numbers(array)
+    plan = make_roi_plan(
+        RoiSettings.parse(method=method, size=size, **given), values.shape, values.dtype.name, traits_of(array)
+    )
     box_format = box_format and notation.choice("--box-format", box_format, BOX_FORMATS)
-    rows = from_array(_numbers(boxes), box_format).placed(plan).rows
+    rows = from_array(numbers(boxes), box_format).placed(plan).rows
     check_boxes(plan, rows)
     try:
-        return pool_boxes(plan, rows, values.__getitem__, jobs)
+        return in_dtype(pool_boxes(plan, rows, values.__getitem__, jobs), plan)
     except MemoryError:
         raise _too_large(plan.out_shape(len(rows))) from None

@@ -1,0 +1,106 @@
+"""What the Python functions take. Their keywords mirror the flags."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple, TypedDict
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from ..engine.taps import Array
+from ..engine.threads import usable_cores
+from ..formats.model import require_numbers
+from ..geometry import notation
+from ..geometry.dtypes import BFLOAT16
+from ..geometry.errors import PoolError
+from ..geometry.plan import Plan, Traits
+from ..geometry.planner import NO_TRAITS
+from ..geometry.regions import RoiPlan
+from ..geometry.settings import WindowKeywords
+
+
+class _Shared(TypedDict, total=False):
+    like: str | None
+    layout: str | None
+    out_layout: str | None
+    dtype: DTypeLike | None
+    round: str | None
+    nodata: float | None
+    alpha: str | None
+    jobs: int | None
+
+
+class Options(_Shared, WindowKeywords, total=False):
+    """The keywords of `pool`."""
+
+
+class PyramidOptions(TypedDict, total=False):
+    """The keywords of `pyramid`."""
+
+    layout: str | None
+    dtype: DTypeLike | None
+    round: str | None
+    nan: str | None
+    nodata: float | None
+    alpha: str | None
+    jobs: int | None
+
+
+class RoiOptions(_Shared, total=False):
+    """The keywords of `roi_pool`."""
+
+    spatial_scale: float
+    box_format: str | None
+
+
+class AlignOptions(RoiOptions, total=False):
+    """The keywords of `roi_align`."""
+
+    sampling_ratio: int
+    aligned: bool | None
+    reduce: str | None
+
+
+class Keywords(NamedTuple):
+    settings: Mapping[str, object]
+    jobs: int
+
+
+def keywords(options: Any, allowed: type) -> Keywords:
+    if unknown := options.keys() - allowed.__annotations__.keys():
+        raise TypeError(f"unexpected keyword {min(unknown)!r}; the keywords are {', '.join(allowed.__annotations__)}")
+    given = dict(options)
+    jobs = given.pop("jobs", None)
+    if not isinstance(given.get("dtype"), str | None):
+        try:
+            given["dtype"] = np.dtype(given["dtype"]).name
+        except TypeError as error:
+            raise PoolError(str(error)) from None
+    return Keywords(given, usable_cores() if jobs is None else notation.integer("jobs", jobs, least=1))
+
+
+def numbers(array: ArrayLike) -> Array:
+    if type(array).__name__ == "MaskedArray":
+        raise PoolError("the mask of a masked array would be ignored", "pass array.filled(value) and nodata=value")
+    try:
+        values = np.asarray(array)
+    except (TypeError, ValueError) as error:
+        raise PoolError(f"the input is not an array of numbers: {error}") from None
+    if values.dtype.kind == "V" and values.dtype.name == BFLOAT16:
+        return values.astype(np.float32)
+    require_numbers(values.dtype)
+    return values
+
+
+def traits_of(array: ArrayLike) -> Traits:
+    dtype = getattr(array, "dtype", None)
+    is_bfloat16 = isinstance(dtype, np.dtype) and dtype.kind == "V" and dtype.name == BFLOAT16
+    return Traits(is_bfloat16=True) if is_bfloat16 else NO_TRAITS
+
+
+def in_dtype(values: Array, plan: Plan | RoiPlan) -> Array:
+    """A result as the caller expects it. NumPy has bfloat16 only through ml_dtypes."""
+    if not plan.to_bfloat16:
+        return values
+    import ml_dtypes
+
+    return values.astype(ml_dtypes.bfloat16)

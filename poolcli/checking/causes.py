@@ -1,0 +1,147 @@
+"""Finding the causes of a wrong output. One is named only if it gives the whole output."""
+
+import itertools
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import replace
+
+from ..geometry.comparison import differences, function_of
+from ..geometry.errors import PoolError
+from ..geometry.notation import show_padding, show_shape
+from ..geometry.regions import RoiSettings
+from ..geometry.settings import Settings, flag
+from .damage import Damage
+from .expectations import Expectation, RoiExpectation, WindowExpectation
+from .suspects import Suspect, of_boxes, of_windows
+from .trials import Trial
+
+_MOST_CAUSES = 3
+_LAST_RESORTS = ("precision",)  # A loose tolerance would also cover other small faults.
+
+
+def _pinned(trial: Trial, expectation: Expectation) -> Trial:
+    """The same trial, with nothing left that a change could make the dialect or the shape decide anew."""
+    settings = replace(trial.settings, layout=expectation.facts.layout)
+    if isinstance(settings, Settings) and isinstance(expectation, WindowExpectation) and settings.kernel:
+        settings = replace(settings, stride=tuple(w.stride for w in expectation.plan.pooled_windows))
+    return replace(trial, settings=settings)
+
+
+def _changed(trial: Trial, expectation: Expectation, suspects: Sequence[Suspect]) -> Iterator[Trial]:
+    """With the framework, and then without it, which may lack an option for the mistake."""
+    changes = {name: value for suspect in suspects for name, value in suspect.settings.items()}
+    trial = replace(trial, **{name: value for suspect in suspects for name, value in suspect.trial.items()})
+    yield replace(trial, settings=replace(trial.settings, **changes))
+    if trial.settings.like and "like" not in changes and isinstance(expectation, WindowExpectation):
+        plan = expectation.plan
+        rules = {
+            "like": None,
+            "round": plan.rounding if plan.rounds else None,
+            "nan": "ignore" if plan.skip_nan else None,
+        }
+        changes = rules | changes | {"pad_mode": changes.get("pad_mode") or plan.pad_mode}
+        yield replace(trial, settings=replace(trial.settings, **changes))
+
+
+def _flags(old: Settings | RoiSettings, new: Settings | RoiSettings) -> str:
+    """How to get from one call to the other."""
+    added, dropped = [], []
+    for name, value in vars(new).items():
+        if value == getattr(old, name):
+            continue
+        if name == "aligned":
+            added.append("--aligned" if value else "--no-aligned")
+        elif name == "padding":
+            added.append(f"--padding {show_padding(value or 'valid')}")
+        elif value is None or value is False:
+            dropped.append(flag(name))
+        elif value is True:
+            added.append(flag(name))
+        else:
+            added.append(f"{flag(name)} {show_shape(value) if isinstance(value, tuple) else value}")
+    without = f"without {' and '.join(dropped)}" if dropped else ""
+    return " ".join([*added, without] if added else ["the call", without]).strip() if added or dropped else ""
+
+
+def _sentence(
+    first: Trial, expected: Expectation, trial: Trial, actual: Expectation, suspects: Sequence[Suspect]
+) -> str:
+    words = [suspect.words for suspect in suspects if suspect.words]
+    if isinstance(expected, WindowExpectation) and isinstance(actual, WindowExpectation) and len(words) < len(suspects):
+        words = differences(actual.plan, expected.plan) + words
+    text = "; ".join(words) or "it follows other rules"
+    return f"{text}: {flags} gives this output" if (flags := _flags(first.settings, trial.settings)) else text
+
+
+def _identity(trial: Trial, expectation: Expectation) -> Hashable:
+    """The same for trials that give the same values."""
+    how = trial.input_order, trial.input_precision, trial.precision, trial.as_buffer
+    if isinstance(expectation, WindowExpectation):
+        plan = expectation.plan
+        return (
+            *how,
+            function_of(plan),
+            plan.layout,
+            plan.out_order,
+            plan.out_dtype,
+            plan.skip_nan,
+            plan.floor,
+            plan.bounds,
+        )
+    assert isinstance(expectation, RoiExpectation)
+    roi, settings = expectation.plan, expectation.plan.settings
+    return (
+        *how,
+        roi.layout,
+        roi.out_order,
+        roi.rule,
+        roi.aligned,
+        settings.sampling_ratio,
+        settings.spatial_scale,
+        settings.round or "even",
+    )
+
+
+class _Search:
+    def __init__(self, trial: Trial, expectation: Expectation, damage: Damage | None) -> None:
+        self._first, self._expected = _pinned(trial, expectation), expectation
+        self._places = [seen.index for seen in (damage.worst, damage.first) if seen] if damage else []
+        self._tried = {_identity(trial, expectation)}
+        self.plausible: list[Suspect] = []  # Each changes something, and is not refused.
+
+    def confirm(self, *suspects: Suspect) -> str | None:
+        for trial in _changed(self._first, self._expected, suspects):
+            try:
+                expectation = trial.expectation()
+            except PoolError:
+                continue
+            if (identity := _identity(trial, expectation)) in self._tried:
+                return None
+            self._tried.add(identity)
+            if len(suspects) == 1:
+                self.plausible += suspects
+            try:
+                is_confirmed = trial.holds(self._places)
+            except PoolError:  # It has another shape, or a result that its dtype cannot hold.
+                return None
+            return _sentence(self._first, self._expected, trial, expectation, suspects) if is_confirmed else None
+        return None
+
+
+def causes(trial: Trial, expectation: Expectation, damage: Damage | None) -> list[str]:
+    """Each sentence is a whole explanation. `damage` is None if the shapes differ."""
+    search, found = _Search(trial, expectation, damage), trial.case.found.source
+    if isinstance(expectation, WindowExpectation):
+        suspects = of_windows(expectation.plan, damage, found.header.stored_dtype if found else None)
+    else:
+        assert isinstance(expectation, RoiExpectation)
+        suspects = of_boxes(expectation.plan)
+    by_kind: dict[str, str] = {}
+    for suspect in suspects:
+        is_open = suspect.kind not in by_kind and not (by_kind and suspect.kind in _LAST_RESORTS)
+        if is_open and (sentence := search.confirm(suspect)):
+            by_kind[suspect.kind] = sentence
+    if by_kind:
+        return list(by_kind.values())[:_MOST_CAUSES]
+    pairs = (pair for pair in itertools.combinations(list(search.plausible), 2) if pair[0].kind != pair[1].kind)
+    exact_first = sorted(pairs, key=lambda pair: pair[1].kind in _LAST_RESORTS)
+    return list(itertools.islice(filter(None, itertools.starmap(search.confirm, exact_first)), 1))

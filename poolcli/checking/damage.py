@@ -1,0 +1,156 @@
+"""Comparing an output with its expectation, and keeping only a summary of where they differ."""
+
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cache
+
+import numpy as np
+
+from ..engine.threads import run_all
+from ..formats.model import Array
+from ..formats.protocol import Source
+from ..geometry.layout import channel_axis, roles
+from ..geometry.tiles import Region
+from .expectations import Expectation, Piece
+from .tolerance import Tolerance
+
+_VALUES_AT_ONCE = 1 << 16  # The temporaries then stay in the cache.
+_MAP_SIDE = 512
+
+
+@dataclass(frozen=True)
+class Difference:
+    index: Sequence[int]
+    expected: float
+    found: float
+
+
+@dataclass
+class Drift:
+    """Sums of products of the errors and the expected values, which show a common factor."""
+
+    errors: float = 0
+    both: float = 0
+    values: float = 0
+    count: int = 0
+
+    def add(self, errors: Array, values: Array) -> None:
+        sums = [float(np.einsum("i,i", a, b)) for a, b in ((errors, errors), (errors, values), (values, values))]
+        if np.isfinite(sums).all():
+            self.join(Drift(sums[0], sums[1], sums[2], len(values)))
+
+    def join(self, other: "Drift") -> None:
+        self.errors, self.both = self.errors + other.errors, self.both + other.both
+        self.values, self.count = self.values + other.values, self.count + other.count
+
+    @property
+    def factor(self) -> float | None:
+        """The factor on every value that accounts for nearly all of the errors, if one does."""
+        if self.count < 3 or not self.values:
+            return None
+        slope = self.both / self.values
+        return 1 + slope if 9 * (self.errors - slope * self.both) < self.errors else None
+
+
+def _distance(want: Array, got: Array) -> Array:
+    if want.dtype.kind in "iu" and got.dtype.kind in "iu" and max(want.itemsize, got.itemsize) == 8:
+        return np.asarray(np.abs(got.astype(object) - want), np.float64)  # Floats would lose the last digits.
+    errors = np.abs(got.astype(np.float64) - want)
+    return np.where(errors == errors, errors, np.inf)
+
+
+def excess(piece: Piece, found: Array, tolerance: Tolerance, drift: Drift) -> Array | None:
+    """The error of each value that is out of tolerance, and 0 for the others. None if there is none."""
+    wanted, given = piece.values.reshape(-1), np.asarray(found).reshape(-1)
+    sizes, errors = cache(lambda: piece.sizes().reshape(-1)), None
+    real = np.result_type(wanted, given, np.float32)
+    for part in (slice(start, start + _VALUES_AT_ONCE) for start in range(0, len(wanted), _VALUES_AT_ONCE)):
+        want, got = wanted[part], given[part]
+        wrong = want != got
+        if tolerance.rtol and want.dtype.kind == "f":
+            want = want.astype(real, copy=False)
+            change = got - want
+            drift.add(change, want)
+            over = np.abs(change) - tolerance.rtol * np.abs(want)
+            if (over <= tolerance.atol).all():
+                continue
+            room = tolerance.share * sizes()[part].astype(real, copy=False) if tolerance.share else 0
+            wrong &= ~((over <= room + tolerance.atol) & np.isfinite(change))
+        elif wrong.any() and (tolerance.rtol or tolerance.atol):
+            wrong &= _distance(want, got) > tolerance.atol + tolerance.rtol * np.abs(np.nan_to_num(want.astype(real)))
+        if wrong.any() and (wrong := wrong & ((want == want) | (got == got))).any():
+            errors = np.zeros(len(wanted)) if errors is None else errors
+            errors[part][wrong] = _distance(want[wrong], got[wrong])
+    return None if errors is None else errors.reshape(piece.values.shape)
+
+
+def map_axes(layout: str) -> list[tuple[int, ...]]:
+    """The pairs of axes over which errors are drawn: the plane, and the items against the channels."""
+    plane = tuple(axis for axis, role in enumerate(roles(layout)) if role in "HWL")[-2:] or (len(layout) - 1,)
+    others = (axis for axis in range(len(layout)) if axis not in plane)
+    rest = tuple(sorted(others, key=lambda axis: (axis == channel_axis(layout), -axis)))[-2:]
+    return [plane, tuple(sorted(rest))] if rest else [plane]
+
+
+@dataclass
+class Damage:
+    layout: str
+    shape: tuple[int, ...]
+    differing: int = 0
+    max_error: float = 0
+    first: Difference | None = None
+    worst: Difference | None = None
+    extent: list[tuple[int, int]] = field(default_factory=list)
+    maps: dict[tuple[int, ...], Array] = field(default_factory=dict)  # The largest error, thinned to a bounded size.
+    drift: Drift = field(default_factory=Drift)
+
+    def add(self, region: Region, errors: Array, want: Array, got: Array) -> None:
+        def at(flat: np.intp) -> Difference:
+            place = np.unravel_index(flat, errors.shape)
+            index = [int(i) + part.start for i, part in zip(place, region, strict=True)]
+            return Difference(index, want[place].item(), got[place].item())
+
+        def largest_on(axes: Sequence[int]) -> Array:
+            return np.asarray(errors.max(tuple(axis for axis in range(errors.ndim) if axis not in axes)))
+
+        self.differing += int(np.count_nonzero(errors))
+        first, worst, error = at((errors > 0).argmax()), at(errors.argmax()), float(errors.max())
+        if self.first is None or list(first.index) < list(self.first.index):
+            self.first = first
+        if self.worst is None or (-error, list(worst.index)) < (-self.max_error, list(self.worst.index)):
+            self.worst, self.max_error = worst, error
+        hit = [np.flatnonzero(largest_on([axis])) + part.start for axis, part in enumerate(region)]
+        own = [(int(places[0]), int(places[-1]) + 1) for places in hit]
+        self.extent = [(min(a, c), max(b, d)) for (a, b), (c, d) in zip(own, self.extent or own, strict=True)]
+        for axes in map_axes(self.layout):
+            sides = [min(self.shape[axis], _MAP_SIDE) for axis in axes]
+            bins = (
+                np.arange(region[axis].start, region[axis].stop) * side // self.shape[axis]
+                for axis, side in zip(axes, sides, strict=True)
+            )
+            np.maximum.at(self.maps.setdefault(axes, np.zeros(sides)), np.ix_(*bins), largest_on(axes))
+
+
+def assess(expectation: Expectation, found: Source, tolerance: Tolerance) -> Damage:
+    damage, lock, regions = (
+        Damage(expectation.facts.output_layout, expectation.shape),
+        threading.Lock(),
+        expectation.regions(),
+    )
+
+    def compare(region: Region) -> None:
+        piece, got, drift = (
+            expectation.piece(region, max(expectation.threads // len(regions), 1)),
+            found.read(region),
+            Drift(),
+        )
+        with np.errstate(all="ignore"):
+            errors = excess(piece, got, tolerance, drift)
+        with lock:
+            damage.drift.join(drift)
+            if errors is not None:
+                damage.add(region, errors, piece.values, np.asarray(got))
+
+    run_all(compare, regions, expectation.threads)
+    return damage

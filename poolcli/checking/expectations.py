@@ -1,0 +1,146 @@
+"""What some settings give, computed piece by piece."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from ..engine.pooling import Read, Schedule, pool_parts
+from ..engine.reducers import reducer_for
+from ..engine.roi import check_boxes, pool_boxes
+from ..formats.boxes.model import Boxes
+from ..formats.model import Array
+from ..formats.protocol import Source
+from ..geometry import layout as layouts
+from ..geometry import tiles
+from ..geometry.facts import Facts
+from ..geometry.operations import Values, Zeros
+from ..geometry.plan import Plan
+from ..geometry.planner import make_plan
+from ..geometry.regions import RoiSettings, make_roi_plan
+from ..geometry.settings import Settings
+from ..geometry.tiles import Region, Tile
+from ..jobs.tiling import Tiling
+
+_CROP_VALUES_AT_ONCE = 1 << 21
+
+
+class Piece(NamedTuple):
+    values: Array
+    sizes: Callable[[], Array]  # How large the cells behind each value are. Rounding errors grow with that.
+
+
+class Expectation(ABC):
+    """Regions and pieces are in the layout of the result."""
+
+    facts: Facts
+    shape: tuple[int, ...]
+    terms: int  # How many roundings a kernel may make for one value. 0 if it only picks a cell.
+    divisor: int | None = None  # What most sums are divided by.
+    jitter: int = 0  # By how many of float32's roundings the cells' weights may differ between right kernels.
+    notes: Sequence[str]
+    threads: int
+
+    @abstractmethod
+    def regions(self) -> list[Region]: ...
+
+    @abstractmethod
+    def around(self, place: Sequence[int]) -> Region:
+        """A small region, on which most wrong settings already fail."""
+
+    @abstractmethod
+    def piece(self, region: Region, threads: int) -> Piece: ...
+
+
+def _absolute(read: Read, region: Region) -> Array:
+    sizes: Array = np.abs(read(region))
+    return sizes
+
+
+class WindowExpectation(Expectation):
+    def __init__(self, settings: Settings, source: Source, budget: int, threads: int) -> None:
+        header = source.header
+        self.plan = plan = make_plan(settings, header.shape, header.dtype, header.traits)
+        self._source, self._tiling = source, Tiling.choose(plan, source, None, budget, threads)
+        self.facts, self.shape, self.notes, self.threads = (
+            plan.facts(),
+            plan.out_shape,
+            plan.notes,
+            self._tiling.threads,
+        )
+        self.terms = 0 if plan.op.values is Values.PICKED else plan.area if plan.op.mergeable else 2
+        if plan.op.zeros is Zeros.DILUTE:
+            self.divisor = abs(settings.divisor or plan.area)
+
+    def regions(self) -> list[Region]:
+        return list(tiles.cut(tiles.whole(self.shape), [self._tiling.steps[axis] for axis in self.plan.out_order]))
+
+    def around(self, place: Sequence[int]) -> Region:
+        sides = (
+            size if axis == self.plan.joint_axis else 2 if axis in self.plan.pooled else 0
+            for axis, size in zip(self.plan.out_order, self.shape, strict=True)
+        )
+        return tuple(
+            slice(max(at - side, 0), min(at + side + 1, size))
+            for at, side, size in zip(place, sides, self.shape, strict=True)
+        )
+
+    def piece(self, region: Region, threads: int) -> Piece:
+        plan, order = self.plan, self.plan.out_order
+        tile = Tile.of(plan.windows, tuple(region[order.index(axis)] for axis in range(len(order))))
+        parts = tiles.parts(plan, tile, self._tiling.target, self._source.chunks)
+        slab = self._source.read(tile.inputs) if len(parts) == 1 else None
+
+        def read(inputs: Region) -> Array:
+            return self._source.read(inputs) if slab is None else slab
+
+        def pooled(plan: Plan, read: Read) -> Array:
+            if slab is None:
+                return pool_parts(reducer_for(plan), tile, parts, read, threads).values.transpose(order)
+            return Schedule(plan, tile, threads).run(read(tile.inputs)).values.transpose(order)
+
+        def sizes() -> Array:
+            if np.dtype(plan.dtype).kind != "f":  # Their sums are exact.
+                return np.abs(values)
+            nodata = plan.nodata and abs(plan.nodata)
+            return np.abs(pooled(replace(plan, bounds=None, nodata=nodata), partial(_absolute, read)))
+
+        values = pooled(plan, read)
+        return Piece(values, sizes)
+
+
+class RoiExpectation(Expectation):
+    def __init__(self, settings: RoiSettings, boxes: Boxes, source: Source, budget: int, threads: int) -> None:
+        header = source.header
+        self.plan = plan = make_roi_plan(settings, header.shape, header.dtype, header.traits)
+        self._source, self._budget, self.threads = source, budget // threads, threads
+        self._rows, notes = boxes.placed(plan, header.meta.spacing)
+        check_boxes(plan, self._rows)
+        self.facts, self.shape, self.notes = plan.facts(len(boxes)), plan.out_shape(len(boxes)), [*plan.notes, *notes]
+        self.terms = 0
+        if plan.rule != "pool":
+            # A sample's position is rounded too, the more so the larger its coordinates.
+            self.terms, self.jitter = 16, 16 * max(plan.extent)
+
+    def regions(self) -> list[Region]:
+        boxes = max(_CROP_VALUES_AT_ONCE // math.prod(self.shape[1:]), 1)
+        return list(tiles.cut(tiles.whole(self.shape), (boxes, *self.shape[1:])))
+
+    def around(self, place: Sequence[int]) -> Region:
+        return (slice(place[0], place[0] + 1), *tiles.whole(self.shape[1:]))
+
+    def piece(self, region: Region, threads: int) -> Piece:
+        def pooled(read: Read) -> Array:
+            return np.asarray(pool_boxes(self.plan, self._rows[region[0]], read, threads, self._budget))
+
+        def sizes() -> Array:
+            """A sample that moves takes in its neighbours, so the largest of the crop counts."""
+            plane = tuple(layouts.find(self.plan.out_layout, name) for name in "HW")
+            largest = np.abs(pooled(partial(_absolute, self._source.read))).max(plane, keepdims=True)
+            return np.broadcast_to(largest, tiles.shape_of(region))
+
+        return Piece(pooled(self._source.read), sizes)

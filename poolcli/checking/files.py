@@ -1,0 +1,82 @@
+"""Checking an output that lies in a file."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from ..formats.boxes.library import BoxLibrary
+from ..formats.boxes.model import Boxes, BoxOptions
+from ..formats.protocol import ReadOptions
+from ..formats.sources import open_source
+from ..geometry.errors import PoolError, UsageError
+from ..geometry.regions import RoiSettings
+from ..geometry.settings import Settings
+from ..jobs.inputs import Input, Selection
+from ..jobs.outputs import Output
+from ..jobs.safety import require_safe
+from ..jobs.watching import unchanged
+from .damage import Damage
+from .operands import Found
+from .trials import Case, Trial
+from .verdict import Verdict, judge
+
+
+class Files(NamedTuple):
+    given: str
+    found: str
+    output_key: str | None
+    boxes: tuple[Path | Boxes, BoxOptions] | None
+    preview: Output | None
+
+
+@contextmanager
+def _about(item: Input) -> Iterator[None]:
+    try:
+        yield
+    except PoolError as error:
+        raise error.about(item.label) from None
+
+
+def _one_input(word: str, scratch: Path, options: ReadOptions) -> Input:
+    scratch.mkdir()
+    selection = Selection().gather([word], scratch, options)
+    if selection.is_batch:
+        raise UsageError(f"check takes one input and one output, but {word} stands for several files")
+    return selection.inputs[0]
+
+
+def _found(item: Input, key: str | None, options: ReadOptions) -> Found:
+    with _about(item):
+        if options.key and not key:  # An output that lies alone in its file needs no name.
+            with suppress(PoolError):
+                return Found.at(item.path, options._replace(key=None))
+        return Found.at(item.path, options._replace(key=key or options.key))
+
+
+def check_files(
+    files: Files,
+    settings: Settings | RoiSettings,
+    options: ReadOptions,
+    rtol: float | None,
+    atol: float | None,
+    jobs: int,
+) -> tuple[Verdict, Damage | None]:
+    with tempfile.TemporaryDirectory(prefix="poolcli-") as scratch:
+        given, found = (
+            _one_input(word, Path(scratch, str(i)), options) for i, word in enumerate((files.given, files.found))
+        )
+        read, boxes = [given.path, found.path, *given.files, *found.files], None
+        if files.boxes:
+            path = Path(given.label).absolute()
+            library = BoxLibrary(*files.boxes, options.budget, [path])
+            read, boxes = read + library.files, library.boxes_for(path, given.relative)
+            if (boxes := library.only_image() if boxes is None else boxes) is None:
+                raise PoolError(f"no boxes are listed for {given.label}", library.how_boxes_are_matched)
+        require_safe([(files.preview, "the preview")] if files.preview else [], read)
+        with unchanged(read):
+            with _about(given):
+                source = open_source(given.path, options)
+            case = Case(source, _found(found, files.output_key, options), boxes, rtol, atol, options.budget, jobs)
+            return judge(Trial(case, settings))

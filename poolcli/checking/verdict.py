@@ -1,0 +1,104 @@
+"""Checking one output, and the answer."""
+
+import math
+import os
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ..geometry.errors import counted
+from ..geometry.facts import Facts
+from ..geometry.notation import show_shape
+from ..geometry.serial import inline
+from .causes import causes
+from .damage import Damage, Difference
+from .operands import WrongShape
+from .trials import Trial
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Verdict:
+    """It is true if the output is right, and prints as its whole report. With a wrong shape, no value is compared."""
+
+    ok: bool
+    values: int
+    differing: int | None = None
+    max_error: float | None = None  # Of the values that differ. None if it is infinite or NaN.
+    first: Difference | None = None
+    worst: Difference | None = None
+    extent: dict[str, tuple[int, int]] | None = None  # Half-open, around all values that differ.
+    causes: Sequence[str] = ()
+    wrong_shape: str | None = None
+    rtol: float | None = None
+    atol: float | None = None
+    warnings: Sequence[str] = ()
+    facts: Facts = inline()
+
+    @property
+    def headline(self) -> str:
+        if self.ok:
+            return (
+                f"all {counted(self.values, 'value')} are as expected"
+                if self.values != 1
+                else "the value is as expected"
+            )
+        return self.wrong_shape or f"{self.differing:,} of {counted(self.values, 'value')} differ"
+
+    @property
+    def details(self) -> list[tuple[str, str]]:
+        facts = self.facts
+        rows = [("expected", f"{show_shape(facts.output_shape)} {facts.output_dtype} ({facts.output_layout})")]
+        if self.rtol is not None:
+            rows.append(("tolerance", f"{self.rtol:.2g} of each value" if self.rtol else f"{self.atol or 0:g}"))
+        for name, seen in (("first", self.first), ("worst", self.worst)):
+            if seen:
+                rows.append((name, f"at {tuple(seen.index)}, found {seen.found:.9g} for {seen.expected:.9g}"))
+        if self.extent:
+            axes = zip(self.extent.items(), facts.output_shape, strict=True)
+            rows.append(("extent", ", ".join(f"{name} {low}:{high} of {size}" for (name, (low, high)), size in axes)))
+        if not self.ok:
+            rows += [("cause", cause) for cause in self.causes or ["none of the usual causes gives this output"]]
+        return rows + [("note", note) for note in self.warnings]
+
+    def __repr__(self) -> str:
+        lines = (f"  {name:10} {text}" for name, text in self.details)
+        return "\n".join([f"{'ok' if self.ok else 'failed'}: {self.headline}", *lines])
+
+    def __bool__(self) -> bool:
+        # pytest cuts a long repr short, but shows all that a failed test has written.
+        if not self.ok and "PYTEST_CURRENT_TEST" in os.environ:
+            sys.stderr.write(f"{self!r}\n")
+        return self.ok
+
+    def require(self) -> None:
+        """Raise an AssertionError with the whole report, unless the output is right."""
+        if not self.ok:
+            raise AssertionError(repr(self))
+
+
+def judge(trial: Trial) -> tuple[Verdict, Damage | None]:
+    expectation = trial.expectation()
+    facts, values, notes = expectation.facts, math.prod(expectation.shape), list(expectation.notes)
+    try:
+        output = trial.output(expectation)
+    except WrongShape as error:
+        found = causes(trial, expectation, None) if values else []
+        return Verdict(ok=False, values=values, wrong_shape=str(error), causes=found, warnings=notes, facts=facts), None
+    if output.header.stored_dtype != facts.output_dtype:
+        notes.append(f"the output is {output.header.stored_dtype}, where these settings give {facts.output_dtype}")
+    damage, tolerance = trial.damage(expectation, output)
+    verdict = Verdict(
+        ok=not damage.differing,
+        values=values,
+        differing=damage.differing,
+        max_error=damage.max_error if math.isfinite(damage.max_error) else None,
+        first=damage.first,
+        worst=damage.worst,
+        extent=dict(zip(facts.output_layout, damage.extent, strict=True)) if damage.differing else None,
+        causes=causes(trial, expectation, damage) if damage.differing else [],
+        rtol=tolerance.rtol,
+        atol=tolerance.atol,
+        warnings=notes,
+        facts=facts,
+    )
+    return verdict, damage

@@ -1,0 +1,83 @@
+"""The options for boxes, which `roi` and `check` share."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from ..geometry import notation
+from ..geometry.errors import UsageError
+from ..geometry.regions import BOX_FORMATS, METHODS, REDUCTIONS
+from . import options as o
+
+if TYPE_CHECKING:
+    from ..formats.boxes import model
+
+_SAMPLING = "Sampling"
+
+Boxes = Annotated[
+    str | None,
+    o.option(
+        "--boxes", metavar="PATH", text="A box file (CSV, .npy, JSON, COCO, YOLO, VOC) or a folder of label files."
+    ),
+]
+Box = Annotated[list[str] | None, o.option("--box", metavar="X1,Y1,X2,Y2", text="One box. Repeat it for more.")]
+BoxFormat = Annotated[
+    str | None,
+    o.option(
+        "--box-format", metavar="NAME", text="xyxy (default), xywh, cxcywh, yolo or yolo-polygon.", values=BOX_FORMATS
+    ),
+]
+Fractions = Annotated[bool, o.switch("--fractions", text="The coordinates are shares of the input's width and height.")]
+Columns = Annotated[
+    str | None,
+    o.option("--columns", metavar="NAMES", text="Name the columns of a table without a header: label,score,cx,cy,w,h."),
+]
+Method = Annotated[
+    str | None,
+    o.option(
+        "--method",
+        metavar="NAME",
+        text="align (default) interpolates; pool takes the max of whole pixels.",
+        panel=_SAMPLING,
+        values=METHODS,
+    ),
+]
+Reduce = Annotated[
+    str | None,
+    o.option(
+        "--reduce", metavar="OP", text="avg (default) or max of a bin's samples.", panel=_SAMPLING, values=REDUCTIONS
+    ),
+]
+SpatialScale = Annotated[
+    str | None,
+    o.option(
+        "--spatial-scale",
+        metavar="F",
+        text="Multiplies the boxes, as 0.25 for a map a quarter the size.",
+        panel=_SAMPLING,
+    ),
+]
+SamplingRatio = Annotated[
+    str | None,
+    o.option("--sampling-ratio", metavar="N", text="Samples per bin and axis. Default: 0, adaptive.", panel=_SAMPLING),
+]
+Aligned = Annotated[
+    bool | None,
+    o.switch(
+        "--aligned/--no-aligned",
+        text="Take coordinates as pixel edges, which crops of pictures want. Default: off.",
+        panel=_SAMPLING,
+    ),
+]
+
+
+def boxes_from(
+    path: str | None, typed: list[str] | None, box_format: str | None, fractions: bool, columns: str | None
+) -> "tuple[Path | model.Boxes, model.BoxOptions]":
+    from ..formats.boxes.library import typed_boxes
+    from ..formats.boxes.model import BoxOptions
+
+    if bool(path) == bool(typed):
+        raise UsageError("roi takes its boxes from one of --boxes FILE and --box X1,Y1,X2,Y2")
+    box_format = notation.choice("--box-format", box_format, BOX_FORMATS) if box_format else None
+    options = BoxOptions(box_format, fractions, [name.strip() for name in columns.split(",")] if columns else ())
+    return Path(path) if path else typed_boxes(typed or (), options), options

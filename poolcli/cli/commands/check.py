@@ -1,0 +1,157 @@
+"""The `check` command."""
+
+from typing import Annotated
+
+import typer
+
+from ...geometry import notation
+from ...geometry.errors import UsageError
+from ...geometry.operations import OPERATIONS
+from ...geometry.settings import Settings
+from .. import box_options as b
+from .. import options as o
+from . import Command
+
+_Given = Annotated[str, o.argument("INPUT", "The array or picture that went into the kernel.")]
+_Found = Annotated[str, o.argument("OUTPUT", "The one that came out. A .bin, .raw or .hex has the expected shape.")]
+_Op = Annotated[
+    str | None,
+    o.option("--op", metavar="OP", text="The operation that it should be, or roi.", values=(*OPERATIONS, "roi")),
+]
+_Rtol = Annotated[
+    str | None, o.option("--rtol", metavar="F", text="Relative tolerance. Default: by the dtype and the window.")
+]
+_Atol = Annotated[
+    str | None, o.option("--atol", metavar="F", text="Absolute tolerance. Default: by the cells of each window.")
+]
+_OutputKey = Annotated[
+    str | None, o.option("--output-key", metavar="NAME", text="The same for OUTPUT. Default: as --key.", panel=o.FILES)
+]
+_Preview = Annotated[
+    str | None, o.option("--preview", metavar="FILE.png", text="Draw a map of the errors.", panel=o.REPORT)
+]
+
+
+def check(
+    given: _Given,
+    found: _Found,
+    op: _Op = None,
+    kernel: o.Kernel = None,
+    stride: o.Stride = None,
+    padding: o.Padding = None,
+    like: o.Like = None,
+    rtol: _Rtol = None,
+    atol: _Atol = None,
+    dilation: o.Dilation = None,
+    ceil: o.Ceil = False,
+    pad_mode: o.PadMode = None,
+    size: o.Size = None,
+    whole: o.Whole = False,
+    layout: o.Layout = None,
+    out_layout: o.OutLayout = None,
+    axes: o.Axes = None,
+    divisor: o.Divisor = None,
+    norm: o.Norm = None,
+    alpha: o.Alpha = None,
+    dtype: o.Dtype = None,
+    rounding: o.Rounding = None,
+    nan: o.Nan = None,
+    nodata: o.Nodata = None,
+    quant_scale: o.QuantScale = None,
+    zero_point: o.ZeroPoint = None,
+    activation: o.Activation = None,
+    accumulator: o.Accumulator = None,
+    boxes: b.Boxes = None,
+    box: b.Box = None,
+    box_format: b.BoxFormat = None,
+    fractions: b.Fractions = False,
+    columns: b.Columns = None,
+    method: b.Method = None,
+    reduce: b.Reduce = None,
+    spatial_scale: b.SpatialScale = None,
+    sampling_ratio: b.SamplingRatio = None,
+    aligned: b.Aligned = None,
+    raw: o.Raw = None,
+    key: o.Key = None,
+    output_key: _OutputKey = None,
+    palette: o.Palette = None,
+    jobs: o.Jobs = None,
+    max_memory: o.MaxMemory = None,
+    as_json: o.AsJson = False,
+    preview: _Preview = None,
+    quiet: o.Quiet = False,
+) -> None:
+    """Pass or fail a kernel's output, and say where it is wrong and why.
+
+    The exit status is 0 if OUTPUT is what these settings give, 1 if it is not, and 2 for any error.
+    """
+    from ...checking.files import Files, check_files
+    from ...checking.settings import parse_settings
+    from ...jobs.outputs import Role
+    from ..resources import read_options, thread_count
+    from ..running import extra_output
+    from ..show import terminal
+    from ..show.checking import save_error_map, show_verdict
+
+    settings = parse_settings(
+        op,
+        kernel=kernel,
+        stride=stride,
+        padding=padding,
+        dilation=dilation,
+        ceil=ceil or None,
+        pad_mode=pad_mode,
+        size=1 if whole and not size else size,
+        layout=layout,
+        like=like,
+        out_layout=out_layout,
+        axes=axes,
+        divisor=divisor,
+        norm=norm,
+        alpha=alpha,
+        dtype=dtype,
+        round=rounding,
+        nan=nan,
+        nodata=nodata,
+        quant_scale=quant_scale,
+        zero_point=zero_point,
+        activation=activation,
+        accumulator=accumulator,
+        method=method,
+        reduce=reduce,
+        spatial_scale=spatial_scale,
+        sampling_ratio=sampling_ratio,
+        aligned=aligned,
+    )
+    if whole and size:
+        raise UsageError("--global and --size cannot be combined", "--global is --size 1")
+    has_windows = isinstance(settings, Settings)
+    if has_windows and (boxes or box):
+        raise UsageError("boxes are for --op roi")
+    tolerances = notation.tolerance("--rtol", rtol), notation.tolerance("--atol", atol)
+    reading = read_options(settings.op if isinstance(settings, Settings) else None, key, palette, max_memory, raw=raw)
+    picture = extra_output("--preview", preview, Role.PREVIEW, (".png",))
+    regions = None if has_windows else b.boxes_from(boxes, box, box_format, fractions, columns)
+    files = Files(given, found, output_key, regions, picture)
+    verdict, damage = check_files(files, settings, reading, *tolerances, thread_count(jobs))
+    if as_json or not (quiet and verdict.ok):
+        show_verdict(verdict, as_json)
+    if picture and damage:
+        save_error_map(picture, verdict, damage)
+    elif picture:
+        terminal.warning("the shapes differ, so there is no map of the errors")
+    if not verdict.ok:
+        raise typer.Exit(1)
+
+
+COMMAND = Command(
+    "check",
+    check,
+    "Ask",
+    (
+        "x.npy y.npy --op avg -k 3 -s 2 -p 1 --like torch",
+        "in.bin out.bin --raw 1x14x14x16:int8 --op max -k 2 --like tflite",
+        "x.npy rois.npy --op roi --boxes boxes.csv --size 7 --like torch --preview errors.png",
+    ),
+    error_status=2,
+)

@@ -1,0 +1,45 @@
+"""The answer of `check`, and its map of the errors."""
+
+import numpy as np
+from PIL import Image
+
+from ...checking.damage import Damage, map_axes
+from ...checking.verdict import Verdict
+from ...formats.model import Array
+from ...geometry.serial import to_json
+from ...jobs.outputs import Output
+from . import terminal
+
+_SIDE = 400
+_RIGHT, _LEAST, _WORST = (225, 228, 232), (255, 200, 60), (190, 0, 30)
+
+
+def show_verdict(verdict: Verdict, as_json: bool) -> None:
+    if as_json:
+        terminal.print_json(to_json(verdict))
+        return
+    terminal.line(("ok: ", "bold green") if verdict.ok else ("failed: ", "bold red"), verdict.headline)
+    terminal.fields(verdict.details)
+
+
+def _painted(errors: Array, largest: float) -> Image.Image:
+    errors = np.atleast_2d(errors)
+    shares = np.sqrt(np.minimum(errors / largest, 1))[..., None]
+    colours = np.where(errors[..., None] > 0, (1 - shares) * _LEAST + shares * _WORST, _RIGHT)
+    size = [n * max(_SIDE // n, 1) if n > 1 else 24 for n in errors.shape[::-1]]
+    return Image.fromarray(colours.astype(np.uint8)).resize((size[0], size[1]), Image.Resampling.NEAREST)
+
+
+def save_error_map(output: Output, verdict: Verdict, damage: Damage) -> None:
+    from .sheet import save_sheet
+
+    maps = {axes: damage.maps.get(axes, np.zeros([1] * len(axes))) for axes in map_axes(damage.layout)}
+    largest = max(float(errors[np.isfinite(errors)].max(initial=0)) for errors in maps.values()) or 1
+    pictures = {
+        " down, ".join(f"{damage.layout[axis]} ({damage.shape[axis]})" for axis in axes) + " across": _painted(
+            errors, largest
+        )
+        for axes, errors in maps.items()
+    }
+    legend = f"; gray is right, and red is an error of {largest:.3g}" if damage.differing else ""
+    save_sheet(output, pictures, "; ".join([verdict.headline + legend, *verdict.causes]))
