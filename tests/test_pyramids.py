@@ -290,3 +290,35 @@ def test_the_input_is_read_once(monkeypatch, result):
     succeed(f"pyramid x.tif --max-memory 12MB -o {result}")
     assert sorted(decoded) == list(range(19 * 12))
     assert [name for name in files() if "/" not in name] == ["x.tif", result]
+
+
+def test_an_attribute_that_was_added_to_a_pyramid_is_not_lost():
+    save_stack()
+    succeed("pyramid x.ome.tif -o y.zarr")
+    zarr.open_group("y.zarr").attrs["notes"] = "mine"
+    refuse("pyramid x.ome.tif -o y.zarr", "holds other data", status=2)
+
+
+def test_labels_over_time_are_not_taken_for_depth():
+    tifffile.imwrite("x.tif", noise((5, 5, 8, 8)), imagej=True, metadata={"axes": "TZYX"})
+    tifffile.imwrite("cells.ome.tif", noise((5, 8, 8)), metadata={"axes": "TYX"})
+    refuse("pyramid x.tif --labels cells.ome.tif -o y.zarr", "their axes are TYX")
+
+
+def test_a_raster_keeps_its_credits_and_the_colours_of_its_bands():
+    save_raster("x.tif", noise((4, 40, 40), "uint16"), photometric="minisblack")
+    roles = [rasterio.enums.ColorInterp[name] for name in ("blue", "green", "red", "undefined")]
+    with rasterio.open("x.tif", "r+") as raster:
+        raster.colorinterp = roles
+        raster.update_tags(TIFFTAG_COPYRIGHT="CC BY 4.0")
+    succeed("pyramid x.tif --levels 2 -o y.tif")
+    with rasterio.open("y.tif") as raster:
+        assert (list(raster.colorinterp), raster.tags()["TIFFTAG_COPYRIGHT"]) == (roles, "CC BY 4.0")
+        assert "TIFFTAG_IMAGEDESCRIPTION" not in raster.tags()
+
+
+def test_a_photo_keeps_its_colours_in_ome_zarr():
+    Image.fromarray(noise((8, 8, 4))).save("x.png")
+    assert "OME has no alpha" in succeed("pyramid x.png -o y.zarr").err
+    colours = [channel.color for channel in valid_ome_zarr("y.zarr").metadata.omero.channels]
+    assert colours == ["FF0000", "00FF00", "0000FF", "000000"]

@@ -123,6 +123,7 @@ class Channel(NamedTuple):
     contrast: tuple[float, float] | None = None
     optics: Mapping[str, str] = _NONE  # The dye and its wavelengths.
     attributes: Attributes = _NONE
+    role: str | None = None  # The part of the spectrum that a band shows, in GDAL's words.
 
     def shown_by(self, table: Array) -> "Channel":
         red, green, blue = map(int, table[-1])
@@ -202,6 +203,7 @@ class Description:
     # How the array was kept, which its result follows where it can.
     name: str | None = None
     remarks: str | None = None
+    credits: Mapping[str, str] = field(default_factory=dict)  # The artist, the copyright and the date.
     attributes: Attributes = field(default_factory=dict)
     flavour: str | None = None  # "imagej" or "ome".
     compressed: bool = False

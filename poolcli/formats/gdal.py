@@ -31,6 +31,7 @@ class Band:
     offset: float = 0.0
     unit: str | None = None
     name: str | None = None
+    role: str | None = None
     items: dict[str, str] = field(default_factory=dict)
 
     @property
@@ -76,6 +77,8 @@ class Dataset:
                 band.unit = value or None
             elif role == "description":
                 band.name = value or None
+            elif role == "colorinterp":
+                band.role = value or None
             elif not role:
                 band.items[name] = value
 
@@ -99,11 +102,14 @@ class Dataset:
         scales = [band.value_scale for band in bands]
         if set(scales) != {ValueScale()}:
             meta = replace(meta, scales=scales[:1] if len(set(scales)) == 1 else scales)
-        if any(band.name or _lasting(band.items) for band in bands):
+        if any(band.name or band.role or _lasting(band.items) for band in bands):
             channels = meta.channels if len(meta.channels) == len(bands) else [Channel()] * len(bands)
             named = zip(channels, bands, strict=True)
             meta = replace(
-                meta, channels=[c._replace(name=b.name or c.name, attributes=_lasting(b.items)) for c, b in named]
+                meta,
+                channels=[
+                    c._replace(name=b.name or c.name, role=b.role, attributes=_lasting(b.items)) for c, b in named
+                ],
             )
         source.header = replace(header, meta=meta)
         if len(colour := self.items.get(_WHOLE_COLOUR, "").split()) == len(bands):
@@ -216,6 +222,8 @@ def tag_text(meta: Description, bands: int) -> str | None:
     for sample, channel in enumerate(meta.channels if len(meta.channels) == bands else ()):
         if channel.name:
             markup.child(root, "Item", html.escape(channel.name), name="DESCRIPTION", sample=sample, role="description")
+        if channel.role:
+            markup.child(root, "Item", channel.role, name="COLORINTERP", sample=sample, role="colorinterp")
         _add_items(root, channel.attributes, sample)
     return markup.to_text(root) if len(root) else None
 

@@ -10,11 +10,17 @@ from ..geometry.errors import PoolError
 from ..geometry.layout import channel_axis, roles, spacing_roles
 from ..geometry.notation import show_shape
 from ..geometry.tiles import Region, shape_of
-from .description import Description, Part, Spacing
+from .description import Channel, Description, Part, Spacing
 from .model import Array, Header
 from .protocol import Canvas, Sink
 
 _OWN = {"H": "Y", "W": "X", "L": "X", "D": "Z", "Z": "Z", "T": "T", "C": "C"}
+_RGBA = (
+    Channel("red", (255, 0, 0)),
+    Channel("green", (0, 255, 0)),
+    Channel("blue", (0, 0, 255)),
+    Channel("alpha", (0, 0, 0)),
+)
 _ROLES = {"Y": "H", "X": "W"}
 _MICROMETRES_PER_INCH = 25400
 
@@ -46,6 +52,8 @@ class Arrangement:
                 )
             places[free[0]] = axis
             notes.append(f"OME has no axis {role}, so it is stored as {free[0]}")
+        if header.meta.alpha and "S" not in places:
+            notes.append("OME has no alpha, so it is stored as the last of the channels")
         lead = [letter for letter in order or sorted(places, key=places.__getitem__) if letter in places]
         letters = "".join(letter for letter in lead if letter in "TCZ") + ("YXS" if "S" in places else "YX")
         return cls(letters, tuple(map(places.get, letters)), tuple(notes))
@@ -72,6 +80,8 @@ class Arrangement:
             chunks=self.moved(meta.storage.chunks), shards=meta.storage.shards and self.moved(meta.storage.shards)
         )
         axis_names = tuple(self.letters.lower())
+        if meta.colour == "rgb" and "S" not in self.letters and not meta.channels:
+            meta = replace(meta, channels=_RGBA[: header.shape[header.samples or 0]])
         meta = replace(meta, spacing=spacing, axis_names=axis_names, coordinates=(), storage=storage, flavour="ome")
         return Header(self.moved(header.shape), header.dtype, self.letters, channel_axis(self.letters), meta)
 

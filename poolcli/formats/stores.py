@@ -8,6 +8,7 @@ from typing import Any
 
 # An attribute of the groups that poolcli writes with several arrays. It lists them.
 OWN_ARRAYS = "poolcli_arrays"
+_OWN_ATTRIBUTES = {OWN_ARRAYS, "ome", "multiscales", "omero", "image-label"}
 _METADATA = ("zarr.json", ".zarray", ".zgroup", ".zattrs", ".zmetadata")
 
 
@@ -25,16 +26,22 @@ def _rank(folder: Path) -> int | None:
     return len(shape) if isinstance(shape, list) else None
 
 
+def _attributes(group: Path) -> dict[str, Any]:
+    attributes = _document(group / "zarr.json").get("attributes") or _document(group / ".zattrs")
+    return attributes if isinstance(attributes, dict) else {}
+
+
 def _own_arrays(store: Path) -> list[Path]:
     if _rank(store) is not None:
         return [store]
-    attributes = _document(store / "zarr.json").get("attributes") or _document(store / ".zattrs")
-    listed = attributes.get(OWN_ARRAYS) if isinstance(attributes, dict) else None
+    listed = _attributes(store).get(OWN_ARRAYS)
     return [store / str(name) for name in listed] if isinstance(listed, list) else [store / "0"]
 
 
 def stranger_in(store: Path) -> Path | None:
     """A file that is no part of one result, if there is any. Replacing the store would lose it."""
+    if OWN_ARRAYS in (attributes := _attributes(store)) and attributes.keys() - _OWN_ATTRIBUTES:
+        return next(path for name in ("zarr.json", ".zattrs") if (path := store / name).exists())
     chunks = {
         array: re.compile(rf"(c[./])?\d+([./]\d+){{{max(rank - 1, 0)}}}|c")
         for array in _own_arrays(store)

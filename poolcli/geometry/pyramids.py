@@ -114,6 +114,11 @@ class PyramidPlan:
 def base_plan(settings: PyramidSettings, shape: Sequence[int], dtype: str, traits: Traits) -> Plan:
     """A plan that changes nothing, but settles the layout, the pooled axes and the rules for values."""
     pooling = settings.pooling
+    if not (pooling.layout or traits.axes or pooling.window_values == 3):
+        try:
+            make_plan(replace(pooling, kernel=pooling.kernel or (2,)), shape, dtype)
+        except PoolError as error:
+            raise PoolError(*error.args, "a stack of planes is --layout ZYX" if len(shape) == 3 else "") from None
     plan = make_plan(replace(pooling, kernel=(1,) * (pooling.window_values or 1)), shape, dtype, traits)
     if not {"H", "W"} <= set(layouts.roles(plan.layout)) or 0 in shape:
         raise PoolError(

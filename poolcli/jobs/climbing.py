@@ -90,7 +90,7 @@ class Climb:
             )
             for level in self.relayed
         }
-        work = _Work(self.plan, self.tiling, [relays[i].room if i in relays else c for i, c in enumerate(canvases)])
+        work = _Work(self.plan, self.tiling, [relays.get(level, canvas) for level, canvas in enumerate(canvases)])
         groups = _Groups(work)
         on_tile = partial(work.on_tile_of, self.origin) if sharing.cluster else partial(work.on_tile, source)
 

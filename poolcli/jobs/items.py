@@ -81,7 +81,7 @@ class ItemsTask(WindowTask):
             canvas = sink.open(path, context.sharing.cluster is not None)
             if sink.blocks:
                 relays.append(Relay.to(canvas, replace(described, dtype=dtype), sink.blocks, path, context.budget))
-            canvases.append(relays[-1].room if sink.blocks else canvas)
+            canvases.append(relays[-1] if sink.blocks else canvas)
         found: dict[int, list[str]] = {}
 
         def gather(index: int, warnings: list[str]) -> None:

@@ -59,7 +59,8 @@ def fitted(labels: Header, image: Header) -> Header:
     sizes = dict(zip(names, image.shape, strict=True))
     choices = ["".join(role for role in names if role not in without) for without in ("", "CS", "CST", "CSTZ")]
     if labels.meta.axis_names and labels.axes:
-        choices.insert(0, spacing_roles(labels.axes))
+        own = spacing_roles(labels.axes)  # Masks often call their pages channels, but two axes of the image differ.
+        choices = [own] if set(own) <= set(names) - {"C"} else [own, *choices]
 
     def fits(roles: str) -> bool:
         own = dict(zip(roles, labels.shape, strict=False))
@@ -74,9 +75,14 @@ def fitted(labels: Header, image: Header) -> Header:
         raise PoolError(
             f"the labels are {show_shape(labels.shape)}, but their image is {show_shape(image.shape)} ({image.axes})",
             "labels need the height, width and depth of their image",
+            f"the file of the labels says that their axes are {labels.axes}" if labels.meta.axis_names else "",
         )
-    own = labels.meta
+    said = labels.meta
     meta = Description(
-        spacing=image.meta.spacing, labels=own.labels or Labels(), palette=own.palette, nodata=own.nodata, mask=own.mask
+        spacing=image.meta.spacing,
+        labels=said.labels or Labels(),
+        palette=said.palette,
+        nodata=said.nodata,
+        mask=said.mask,
     )
     return replace(labels, axes=axes, samples=None, meta=meta)

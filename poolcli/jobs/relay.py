@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..formats.model import Header
+from ..formats.model import Array, Header
 from ..formats.protocol import Canvas
 from ..formats.writing import Room, room_for
 from ..geometry.tiles import Region, cut, whole
@@ -16,9 +16,10 @@ _BYTES_AT_ONCE = 8 << 20
 
 @dataclass(frozen=True)
 class Relay:
-    """Tiles are written to a `room` on the disk, and then passed on in whole blocks."""
+    """A canvas that takes tiles into a `room` on the disk, and then passes them on in whole blocks."""
 
     room: Room
+    order: tuple[int, ...]  # Of the axes in the room. Those that blocks do not span go first, so that reads are long.
     target: Canvas
     shape: tuple[int, ...]
     steps: tuple[int, ...]
@@ -27,13 +28,19 @@ class Relay:
     def to(cls, target: Canvas, header: Header, blocks: tuple[int, ...], path: Path, budget: int) -> "Relay":
         """Its files take the name of `path`, with other suffixes."""
         cells, steps = min(_BYTES_AT_ONCE, budget) // np.dtype(header.dtype).itemsize, list(blocks)
-        for axis in reversed(range(len(steps))):
+        order = tuple(sorted(range(len(blocks)), key=lambda axis: blocks[axis] > 1))
+        for axis in reversed(order):
             steps[axis] = min(steps[axis] * max(cells // math.prod(steps), 1), max(header.shape[axis], 1))
-        return cls(room_for(header, path, bool(header.meta.mask)), target, header.shape, tuple(steps))
+        stored = Header(tuple(header.shape[axis] for axis in order), header.dtype)
+        return cls(room_for(stored, path, bool(header.meta.mask)), order, target, header.shape, tuple(steps))
+
+    def write(self, region: Region, values: Array) -> None:
+        self.room.write(tuple(region[axis] for axis in self.order), values.transpose(self.order))
 
     @property
     def regions(self) -> list[Region]:
         return list(cut(whole(self.shape), self.steps))
 
     def pass_on(self, region: Region) -> None:
-        self.target.write(region, self.room.read(region))
+        values = self.room.read(tuple(region[axis] for axis in self.order))
+        self.target.write(region, values.transpose(np.argsort(self.order)))

@@ -17,7 +17,7 @@ from ..description import INVERTED_GRAY, Part
 from ..model import Array, Header
 from ..protocol import WriteOptions
 from . import geotiff, imagej, ome_xml
-from .tags import COLOUR_MAP, Tag
+from .tags import COLOUR_MAP, CREDITS, Tag
 
 LARGEST_CLASSIC = 2**32 - 2**27
 NO_PREDICTOR, INTEGER_PREDICTOR, FLOAT_PREDICTOR = 1, 2, 3
@@ -218,14 +218,16 @@ class Described:
 
     def description_and_tags(self) -> tuple[str | None, list[Tag]]:
         """Left to tifffile, a last axis of 1 would change the pages, so the description is made here."""
-        meta, tags = self.header.meta, list[Tag]()
+        meta = self.header.meta
+        tags = list[Tag]()
         text: str | None = json.dumps({"shape": self.shape, "axes": self._declared_axes})
         if self.flavour == "imagej":
             text, tags = imagej.description(meta, self.shape, self.axes)
         elif self.flavour == "ome":
             text = ome_xml.description(meta, self.shape, self.axes, self.dtype)
-        elif self.has_mask:
-            text = None  # tifffile would take the mask for a part of the array.
+        elif self.has_mask or (meta.georeference and self.tile and self.pages == 1):
+            text = None  # tifffile would take a mask or an overview for a part of the array.
+        tags += [Tag.text(CREDITS[name], words) for name, words in meta.credits.items()]
         if (table := self._lookup_table) is not None and self.pixel.photometric == "minisblack":
             tags.append(Tag.of(COLOUR_MAP, "H", _colour_map(table, 256).ravel().tolist()))
         if meta.georeference:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import tifffile
 
+from ...geometry.dtypes import itemsize
 from ...geometry.errors import PoolError
 from ...geometry.layout import find
 from ...geometry.notation import show_shape
@@ -24,7 +25,7 @@ from .tags import Tag
 from .tiles import EncodedTiles, blocks_of
 from .writing import MASK, REDUCED
 
-_TILE = 512
+_TILE_SIDES, _TILE_BYTES = (512, 256, 128, 64), 4 << 20
 
 
 def arrangement(kind: Format, header: Header) -> Arrangement:
@@ -51,7 +52,10 @@ def sink_for(kind: Format, images: Sequence[Image], options: WriteOptions) -> Py
     if not kind.is_ome:
         levels = [replace(level, meta=replace(level.meta, flavour=None, spacing={})) for level in levels]
     longest = max(size for size, letter in zip(levels[0].shape, levels[0].axes or "", strict=True) if letter in "YX")
-    tile = (min(-(-longest // 16) * 16, _TILE),)
+    # A tile holds all bands, so with many it is smaller.
+    pixel = levels[0].shape[-1] * itemsize(levels[0].dtype) if "S" in (levels[0].axes or "") else 1
+    side = next((side for side in _TILE_SIDES if side * side * pixel <= _TILE_BYTES), _TILE_SIDES[-1])
+    tile = (min(-(-longest // 16) * 16, side),)
     options = options._replace(compress=options.compress or "deflate", chunks=options.chunks or tile)
     return _File([Described(level, options) for level in levels], kind.is_ome)
 

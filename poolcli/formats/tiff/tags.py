@@ -38,6 +38,7 @@ _MAKERS: dict[str | int, str] = {
     65326: "Nikon",
 }
 _RPC = 50844
+CREDITS = {"artist": 315, "copyright": 33432, "date": 306}
 
 
 class Tag(NamedTuple):
@@ -112,5 +113,6 @@ def describe(page: Any, reading: Reading) -> Description:
         # Writers put 1 by 1 where they know no resolution.
         resolution=None if resolution == (1, 1, None) else resolution,
         compressed=page.compression != COMPRESSION.NONE,
+        credits={name: text for name, code in CREDITS.items() if isinstance(text := page.tags.valueof(code), str)},
         lost=tuple(_not_read(page)),
     )
