@@ -16,6 +16,7 @@ from .expectations import Expectation, Piece
 from .tolerance import Tolerance
 
 _VALUES_AT_ONCE = 1 << 16  # The temporaries then stay in the cache.
+_SAMPLED = 1 << 13  # Of those, so many are enough to show a common factor.
 _MAP_SIDE = 512
 
 
@@ -67,19 +68,19 @@ def excess(piece: Piece, found: Array, tolerance: Tolerance, drift: Drift) -> Ar
     real = np.result_type(wanted, given, np.float32)
     for part in (slice(start, start + _VALUES_AT_ONCE) for start in range(0, len(wanted), _VALUES_AT_ONCE)):
         want, got = wanted[part], given[part]
-        wrong = want != got
+        if not (wrong := want != got).any():
+            continue
         if tolerance.rtol and want.dtype.kind == "f":
             want = want.astype(real, copy=False)
             change = got - want
-            drift.add(change, want)
-            over = np.abs(change) - tolerance.rtol * np.abs(want)
-            if (over <= tolerance.atol).all():
+            drift.add(change[:_SAMPLED], want[:_SAMPLED])
+            room = tolerance.share * sizes()[part].astype(real, copy=False) if tolerance.share else np.zeros(1, real)
+            if (np.abs(change, out=change) <= room).all() and change.max() < np.inf:  # As it is for most right kernels.
                 continue
-            room = tolerance.share * sizes()[part].astype(real, copy=False) if tolerance.share else 0
-            wrong &= ~((over <= room + tolerance.atol) & np.isfinite(change))
-        elif wrong.any() and (tolerance.rtol or tolerance.atol):
+            wrong &= ~((change <= room + tolerance.rtol * np.abs(want) + tolerance.atol) & np.isfinite(change))
+        elif tolerance.rtol or tolerance.atol:
             wrong &= _distance(want, got) > tolerance.atol + tolerance.rtol * np.abs(np.nan_to_num(want.astype(real)))
-        if wrong.any() and (wrong := wrong & ((want == want) | (got == got))).any():
+        if (wrong := wrong & ((want == want) | (got == got))).any():
             errors = np.zeros(len(wanted)) if errors is None else errors
             errors[part][wrong] = _distance(want[wrong], got[wrong])
     return None if errors is None else errors.reshape(piece.values.shape)
