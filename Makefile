@@ -3,9 +3,16 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 BUILD_INPUTS = pyproject.toml setup.py $(wildcard poolcli/engine/native/*.[ch]pp)
-PEERS = torch torchvision onnxruntime onnxscript tensorflow ai-edge-litert tflite opencv-python-headless tinybrain acquire-zarr tensorstore pyvips pyvips-binary
+PEERS = torch torchvision onnxruntime onnxscript tensorflow ai-edge-litert tflite openvino opencv-python-headless tinybrain acquire-zarr tensorstore pyvips pyvips-binary
 
-.PHONY: demo test lint test-frameworks test-lowest sanitize bench
+KERNEL_TESTS = tests/test_windows.py tests/test_kernels.py tests/test_roi.py tests/test_conformance.py
+NATIVE = poolcli/engine/native
+# The packages of some extras. Installing those by name does not compile the kernels again.
+extras = $$($(BIN)/python -c 'import sys, tomllib; \
+	extras = tomllib.load(open("pyproject.toml", "rb"))["project"]["optional-dependencies"]; \
+	print(*(package for name in sys.argv[1:] for package in extras[name]))' $(1))
+
+.PHONY: demo test lint lint-clang test-frameworks test-lowest test-arm sanitize bench
 
 demo: $(VENV)/.run
 	$(BIN)/poolcli max samples/photos/cat.png -k 8 -o pooled/cat.png --preview pooled/preview.png
@@ -17,6 +24,12 @@ lint: $(VENV)/.test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict poolcli
+
+lint-clang: | $(BIN)/python
+	for source in $(NATIVE)/*.cpp; do \
+		clang++ -std=c++17 -fsyntax-only -Wall -Werror -Wno-psabi -mavx2 -mfma -mf16c -mavx512bw -mavx512vl $$source \
+			-I"$$($(BIN)/python -c 'import sysconfig; print(sysconfig.get_path("include"))')" || exit 1; \
+	done
 
 test-frameworks: .venv-peers/.installed
 	.venv-peers/bin/pytest -q -m frameworks $(ARGS)
@@ -38,7 +51,21 @@ sanitize:
 	rm -rf build
 	.venv-sanitize/bin/poolcli --version 2>&1 | grep -q ASan
 	LD_PRELOAD="$$(g++ -print-file-name=libasan.so) $$(g++ -print-file-name=libstdc++.so)" ASAN_OPTIONS=detect_leaks=0 \
-		.venv-sanitize/bin/pytest -q -n auto -s -k 'not numpy' tests/test_windows.py tests/test_roi.py tests/test_conformance.py
+		.venv-sanitize/bin/pytest -q -n auto -s -k 'not numpy' $(KERNEL_TESTS)
+
+# The kernel tests on an emulated 64-bit Arm. Needs micromamba, and Debian's qemu-user and g++-aarch64-linux-gnu.
+test-arm: .venv-arm/bin/python
+	rm -rf build/arm && mkdir -p build/arm
+	cp -r poolcli tests samples pyproject.toml build/arm && rm -f build/arm/$(NATIVE)/*.so
+	aarch64-linux-gnu-g++ -std=c++17 -O2 -pthread -fno-tree-vectorize -fvisibility=hidden -Wno-psabi -shared -fPIC \
+		-I.venv-arm/include/python3.12 $(NATIVE)/baseline.cpp -o build/arm/$(NATIVE)/_baseline.so
+	aarch64-linux-gnu-objdump -d build/arm/$(NATIVE)/_baseline.so | grep -cE '(umax|fadd)\s+v[0-9]+\.(16b|4s)'  # NEON
+	cd build/arm && POOLCLI_EXAMPLES=40 qemu-aarch64 -L /usr/aarch64-linux-gnu ../../.venv-arm/bin/python -m pytest -q \
+		-k baseline $(KERNEL_TESTS) $(ARGS)
+
+.venv-arm/bin/python:
+	micromamba create -y -q --no-pyc -p ./.venv-arm --platform linux-aarch64 -c conda-forge --override-channels \
+		python=3.12 numpy pillow typer rich pytest hypothesis
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
@@ -47,9 +74,9 @@ $(VENV)/.run: $(BUILD_INPUTS) | $(BIN)/python
 	$(BIN)/pip install -q -e .
 	touch $@
 
-$(VENV)/.test: $(BUILD_INPUTS) | $(BIN)/python
-	$(BIN)/pip install -q -e ".[all,test,lint]"
-	touch $@ $(VENV)/.run
+$(VENV)/.test: $(VENV)/.run
+	$(BIN)/pip install -q $(call extras,all test lint)
+	touch $@
 
 .venv-peers/.installed: $(BUILD_INPUTS)
 	$(PYTHON) -m venv .venv-peers

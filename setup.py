@@ -1,4 +1,4 @@
-"""Builds the C++ kernels. They are optional: without a compiler, poolcli installs and runs on NumPy."""
+"""Builds the C++ kernels. They are optional: if they cannot be built, poolcli installs and runs on NumPy."""
 
 import os
 import sys
@@ -9,19 +9,31 @@ from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
 NATIVE = "poolcli/engine/native"
-FLAGS = ["-std=c++17", "-O2", "-g0", "-fno-tree-vectorize", "-fvisibility=hidden", "-Wno-psabi"]
-INSTRUCTION_SETS = {"baseline": []}
+FLAGS = ["-std=c++17", "-O2", "-g0", "-pthread", "-fno-tree-vectorize", "-fvisibility=hidden", "-Wno-psabi"]
 if sysconfig.get_platform().endswith("x86_64") and sys.maxsize > 2**32:
-    INSTRUCTION_SETS["avx2"] = ["-mavx2", "-mfma", "-mf16c"]
+    INSTRUCTION_SETS = {
+        "avx2": ["-mavx2", "-mfma", "-mf16c"],
+        "baseline": ["-O1"],  # Only processors from before 2013 run it, and this halves the time to compile it.
+        "avx512": ["-mavx2", "-mfma", "-mavx512bw", "-mavx512vl"],
+    }
+else:
+    INSTRUCTION_SETS = {"baseline": []}
 SANITIZERS = (
     ["-O0", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"] if os.environ.get("POOLCLI_SANITIZE") else []
 )
+HAS_STABLE_ABI = not sysconfig.get_config_var("Py_GIL_DISABLED")
 
 
 class BuildKernels(build_ext):
     def finalize_options(self):
         super().finalize_options()
-        self.parallel = len(INSTRUCTION_SETS)
+        self.parallel = min(len(INSTRUCTION_SETS), os.cpu_count() or 1)
+
+    def build_extensions(self):
+        try:
+            super().build_extensions()
+        except Exception as error:  # `optional` covers only the failures of a compiler that could be started.
+            self.warn(f"the kernels were not built, so poolcli will run on NumPy: {error}")
 
 
 setup(
@@ -31,13 +43,13 @@ setup(
             [f"{NATIVE}/{name}.cpp"],
             depends=sorted(glob(f"{NATIVE}/*.hpp")),
             extra_compile_args=[*FLAGS, *flags, *SANITIZERS],
-            extra_link_args=SANITIZERS,
-            define_macros=[("Py_LIMITED_API", "0x030B0000")],
-            py_limited_api=True,
+            extra_link_args=["-pthread", *SANITIZERS],
+            define_macros=[("Py_LIMITED_API", "0x030B0000")] if HAS_STABLE_ABI else [],
+            py_limited_api=HAS_STABLE_ABI,
             optional=True,
         )
         for name, flags in INSTRUCTION_SETS.items()
     ],
     cmdclass={"build_ext": BuildKernels},
-    options={"bdist_wheel": {"py_limited_api": "cp311"}},
+    options={"bdist_wheel": {"py_limited_api": "cp311"}} if HAS_STABLE_ABI else {},
 )

@@ -8,11 +8,12 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 import tinybrain
+import torch
 
 import poolcli
 
 from .measure import THREADS, added_megabytes, best_times, heading, ms, noise, photograph, read_once, row
-from .peers import Call, roi_peers, window_peers
+from .peers import Call, litert, roi_peers, runtime_peers, window_peers
 
 cv2.setNumThreads(THREADS)
 pool = partial(poolcli.pool, jobs=THREADS)
@@ -44,6 +45,64 @@ def networks() -> Iterator[Row]:
             ours,
             window_peers(x, op, k, s, p, layout == "NHWC"),
         )
+
+
+def _into_kept_memory(x: np.ndarray, *arguments: object, **options: object) -> Call:
+    return partial(pool, x, *arguments, out=pool(x, *arguments, **options), **options)
+
+
+def runtimes() -> Iterator[Row]:
+    for op, stride, shape, dtype in [
+        ("max", 2, (24, 114, 110, 72), "float32"),
+        ("avg", 1, (24, 35, 37, 256), "float32"),
+        ("max", 2, (24, 114, 110, 72), "int8"),
+        ("avg", 2, (8, 114, 110, 72), "int8"),
+    ]:
+        x = noise(shape, dtype)
+        peers, window = {"LiteRT": litert(x, op, 3, stride)}, {"kernel_shape": [3, 3], "strides": [stride] * 2}
+        if (op, dtype) != ("avg", "int8"):  # Only LiteRT averages plain integers.
+            peers |= runtime_peers(
+                x, "MaxPool" if op == "max" else "AveragePool", True, auto_pad="SAME_UPPER", **window
+            )
+        if dtype == "float32":
+            own = {"ceil_mode": True} if op == "max" else {"padding": 1, "count_include_pad": False}
+            function = partial(getattr(torch.nn.functional, f"{op}_pool2d"), torch.from_numpy(x).permute(0, 3, 1, 2))
+            peers["PyTorch"] = lambda f=function, s=stride, own=own: f(3, s, **own).permute(0, 2, 3, 1).numpy()
+        ours = _into_kept_memory(x, op, 3, stride=stride, padding="same", like="tflite")
+        yield Row(f"{op} 3/{stride} same, {'x'.join(map(str, shape))} NHWC {dtype}", x, ours, peers)
+    for k, s, p, shape in ((2, 2, 0, (32, 512, 14, 14)), (3, 1, 1, (32, 832, 7, 7))):
+        x = noise(shape)
+        peers = window_peers(x, "max", k, s, p, False)
+        peers |= runtime_peers(x, "MaxPool", False, kernel_shape=[k, k], strides=[s, s], pads=[p] * 4)
+        ours = _into_kept_memory(x, "max", k, stride=s, padding=p, like="torch")
+        yield Row(f"max {k}/{s}/{p}, {'x'.join(map(str, shape))} NCHW", x, ours, peers)
+    x = noise((48, 1280, 7, 7))
+    peers = runtime_peers(x, "GlobalAveragePool", False)
+    peers["PyTorch"] = lambda tensor=torch.from_numpy(x): tensor.mean((2, 3), keepdim=True).numpy()  # noqa: B008
+    yield Row("global avg, 48x1280x7x7 NCHW", x, _into_kept_memory(x, "avg", size=1, like="torch"), peers)
+    x = noise((12, 114, 110, 72))
+    with_indices = partial(torch.nn.functional.max_pool2d, torch.from_numpy(x).permute(0, 3, 1, 2), 3, 2, 1)
+    yield Row(
+        "max 3/2/1 with indices, 12x114x110x72 NHWC",
+        x,
+        lambda: pool(x, "max", 3, stride=2, padding=1, layout="NHWC", return_indices=True)[1],
+        {"PyTorch": lambda: with_indices(return_indices=True)[1].permute(0, 2, 3, 1).numpy()},
+    )
+
+
+def options() -> Iterator[Row]:
+    gray, rgb = np.ascontiguousarray(photograph(1700, 1500)[..., 1]), photograph(4000, 3000)
+    for k in (3, 5, 25):
+        inner = (slice(k // 2, -(k // 2)),) * 2  # OpenCV repeats the edge, where poolcli leaves the padding out.
+        ours, peers = (
+            partial(pool, gray, "median", k, stride=1, padding="same"),
+            {"OpenCV": partial(cv2.medianBlur, gray, k)},
+        )
+        yield Row(f"median {k}/1, 1500x1700 uint8", gray, ours, peers, lambda a, b, at=inner: (a[at] == b[at]).all())
+    peers = {"OpenCV": partial(cv2.resize, rgb, (2000, 1500), interpolation=cv2.INTER_AREA)}
+    yield Row("avg 2/2 rounded up, 12 megapixels RGB", rgb, partial(pool, rgb, "avg", 2, round="up"), peers)
+    peers = {"OpenCV": lambda: np.rint(cv2.mean(rgb)[:3]).reshape(1, 1, 3)}
+    yield Row("global avg, 12 megapixels RGB", rgb, partial(pool, rgb, "avg", size=1), peers)
 
 
 def _within_one(a: np.ndarray, b: np.ndarray) -> bool:
@@ -108,6 +167,8 @@ def roi_align() -> Iterator[Row]:
 
 # Each group, with its goals for the geometric mean and for the worst row.
 GROUPS = (
+    ("Runtimes, into memory that is kept", runtimes, 1.5, 0.9),
+    ("Options", options, 1.2, 0.8),
     ("Networks, float32", networks, 2, 0.9),
     ("Pictures, 24 megapixels", pictures, 2, 0.9),
     ("Wide windows at stride 1, 12 megapixels", wide_windows, 1.5, 0.9),

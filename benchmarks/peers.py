@@ -1,29 +1,64 @@
 """The peers' calls. Each gives a function of no arguments whose result has poolcli's layout."""
 
+import sys
 from collections.abc import Callable
+from pathlib import Path
 
 import numpy as np
 import onnxruntime
+import openvino
 import torch
 import torchvision
 from onnx import helper
 
 from .measure import THREADS
 
+sys.path.append(str(Path(__file__).parents[1] / "tests/conformance/record"))  # It builds LiteRT's models.
+
 Call = Callable[[], np.ndarray]
 torch.set_num_threads(THREADS)
 
 
-def _session(nodes: list, feeds: dict[str, np.ndarray]) -> Call:
+def _model(nodes: list, feeds: dict[str, np.ndarray]) -> bytes:
     inputs = [
         helper.make_tensor_value_info(k, helper.np_dtype_to_tensor_dtype(v.dtype), v.shape) for k, v in feeds.items()
     ]
     graph = helper.make_graph(nodes, "peer", inputs, [helper.make_empty_tensor_value_info("y")])
-    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 19)], ir_version=9)
+    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 19)], ir_version=9).SerializeToString()
+
+
+def _session(nodes: list, feeds: dict[str, np.ndarray]) -> Call:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = THREADS
-    session = onnxruntime.InferenceSession(model.SerializeToString(), options)
+    session = onnxruntime.InferenceSession(_model(nodes, feeds), options)
     return lambda: session.run(None, feeds)[0]
+
+
+def _openvino(nodes: list, x: np.ndarray) -> Call:
+    core, settings = openvino.Core(), {"INFERENCE_NUM_THREADS": THREADS, "INFERENCE_PRECISION_HINT": "f32"}
+    request = core.compile_model(core.read_model(_model(nodes, {"x": x})), "CPU", settings).create_infer_request()
+    return lambda: request.infer([x], share_inputs=True, share_outputs=True)[0]
+
+
+def litert(x: np.ndarray, op: str, k: int, s: int) -> Call:
+    """With `same` padding. It runs XNNPACK where that has the kernel."""
+    from record_tflite import OpResolverType, interpreter
+
+    made = interpreter(op, x, (k, k), (s, s), "same", kernels=OpResolverType.AUTO, threads=THREADS)
+    result = made.tensor(1)()  # A view of the memory that it keeps.
+    made._safe_to_run = lambda: True
+    return lambda: made.invoke() or result
+
+
+def runtime_peers(x: np.ndarray, kind: str, channels_last: bool, **attributes: object) -> dict[str, Call]:
+    nodes = [helper.make_node(kind, ["x"], ["y"], **attributes)]
+    if channels_last:
+        nodes = [
+            helper.make_node("Transpose", ["x"], ["a"], perm=[0, 3, 1, 2]),
+            helper.make_node(kind, ["a"], ["b"], **attributes),
+            helper.make_node("Transpose", ["b"], ["y"], perm=[0, 2, 3, 1]),
+        ]
+    return {"ONNX Runtime": _session(nodes, {"x": x}), "OpenVINO": _openvino(nodes, x)}
 
 
 def window_peers(x: np.ndarray, op: str, k: int, s: int, p: int, channels_last: bool) -> dict[str, Call]:
@@ -33,16 +68,11 @@ def window_peers(x: np.ndarray, op: str, k: int, s: int, p: int, channels_last: 
         ("MaxPool", attributes) if op == "max" else ("AveragePool", attributes | {"count_include_pad": 1})
     )
     function, tensor = getattr(torch.nn.functional, f"{op}_pool{rank}d"), torch.from_numpy(x)
+    ort = runtime_peers(x, kind, channels_last, **attributes)["ONNX Runtime"]
     if not channels_last:
-        ort = _session([helper.make_node(kind, ["x"], ["y"], **attributes)], {"x": x})
         return {"ONNX Runtime": ort, "PyTorch": lambda: function(tensor, k, s, p).numpy()}
-    nodes = [
-        helper.make_node("Transpose", ["x"], ["a"], perm=[0, 3, 1, 2]),
-        helper.make_node(kind, ["a"], ["b"], **attributes),
-        helper.make_node("Transpose", ["b"], ["y"], perm=[0, 2, 3, 1]),
-    ]
     return {
-        "ONNX Runtime": _session(nodes, {"x": x}),
+        "ONNX Runtime": ort,
         "PyTorch": lambda: function(tensor.permute(0, 3, 1, 2), k, s, p).permute(0, 2, 3, 1).numpy(),
     }
 

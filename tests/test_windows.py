@@ -46,7 +46,7 @@ def test_matches_reference(engine, op, random):
 def test_matches_reference_in_tiny_blocks(engine, monkeypatch, random):
     monkeypatch.setattr(pooling, "BLOCK_BYTES", random.choice([8, 64, 256]))
     monkeypatch.setattr(pooling, "_LARGEST_BLOCK", 256)
-    monkeypatch.setattr(pooling, "_SHORTEST_ROW", random.choice([1, 4]))
+    monkeypatch.setattr(pooling, "SHORTEST_ROW", random.choice([1, 4]))
     check_against_reference(random_case(random), random)
 
 
@@ -141,17 +141,6 @@ def test_integer_norms(engine):
     assert poolcli.pool(np.array([60000, 1], np.uint16), "lp", 2, norm=100).tolist() == [60000]
     with pytest.raises(poolcli.PoolError, match="128, does not fit int8"):
         poolcli.pool(np.array([-128], np.int8), "lp", 1, norm="inf")
-
-
-def test_memory_is_reused_only_when_no_view_of_it_is_left():
-    x = np.zeros((6000, 6000), np.uint8)
-    corner = poolcli.max_pool(x, 1)[:2, :2].T
-    second = poolcli.max_pool(x + 1, 1)
-    assert not corner.any()
-    address = second.ctypes.data
-    del second
-    assert poolcli.max_pool(x + 2, 1).ctypes.data == address
-    assert not corner.any()
 
 
 def test_true_stored_as_255(engine):

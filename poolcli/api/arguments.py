@@ -12,6 +12,7 @@ from ..formats.model import require_numbers
 from ..geometry import notation
 from ..geometry.dtypes import BFLOAT16
 from ..geometry.errors import PoolError
+from ..geometry.notation import show_shape
 from ..geometry.plan import Plan, Traits
 from ..geometry.planner import NO_TRAITS
 from ..geometry.regions import RoiPlan
@@ -30,7 +31,13 @@ class _Shared(TypedDict, total=False):
 
 
 class Options(_Shared, WindowKeywords, total=False):
+    """The settings of windows."""
+
+
+class PoolOptions(Options, total=False):
     """The keywords of `pool`."""
+
+    out: Array | None
 
 
 class PyramidOptions(TypedDict, total=False):
@@ -45,19 +52,25 @@ class PyramidOptions(TypedDict, total=False):
     jobs: int | None
 
 
-class RoiOptions(_Shared, total=False):
-    """The keywords of `roi_pool`."""
-
+class BoxKeywords(TypedDict, total=False):
     spatial_scale: float
     box_format: str | None
 
 
-class AlignOptions(RoiOptions, total=False):
-    """The keywords of `roi_align`."""
-
+class Sampling(TypedDict, total=False):
     sampling_ratio: int
     aligned: bool | None
     reduce: str | None
+
+
+class RoiOptions(_Shared, BoxKeywords, total=False):
+    """The keywords of `roi_pool`."""
+
+    out: Array | None
+
+
+class AlignOptions(RoiOptions, Sampling, total=False):
+    """The keywords of `roi_align`."""
 
 
 class Keywords(NamedTuple):
@@ -91,14 +104,29 @@ def numbers(array: ArrayLike) -> Array:
     return values
 
 
+def require_fit(out: Array, plan: Plan | RoiPlan, shape: tuple[int, ...], array: ArrayLike) -> None:
+    """Refuse an `out` that cannot take the result as it is."""
+    dtype = BFLOAT16 if plan.to_bfloat16 else plan.out_dtype
+    if type(out).__name__ == "MaskedArray" or not (isinstance(out, np.ndarray) and out.flags.writeable):
+        raise PoolError("out must be a plain NumPy array that can be written")
+    if out.shape != shape or out.dtype != dtype:
+        raise PoolError(f"out is {show_shape(out.shape)} {out.dtype}, but the result is {show_shape(shape)} {dtype}")
+    if np.may_share_memory(out, array) and np.shares_memory(out, array):
+        raise PoolError("out overlaps the input, which would be changed while it is read")
+
+
 def traits_of(array: ArrayLike) -> Traits:
     dtype = getattr(array, "dtype", None)
     is_bfloat16 = isinstance(dtype, np.dtype) and dtype.kind == "V" and dtype.name == BFLOAT16
     return Traits(is_bfloat16=True) if is_bfloat16 else NO_TRAITS
 
 
-def in_dtype(values: Array, plan: Plan | RoiPlan) -> Array:
+def delivered(values: Array, plan: Plan | RoiPlan, out: Array | None) -> Array:
     """A result as the caller expects it. NumPy has bfloat16 only through ml_dtypes."""
+    if out is not None:
+        if values is not out:
+            out[...] = values
+        return out
     if not plan.to_bfloat16:
         return values
     import ml_dtypes

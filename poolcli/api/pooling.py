@@ -28,11 +28,13 @@ from .arguments import (
     AlignOptions,
     Keywords,
     Options,
+    PoolOptions,
     PyramidOptions,
     RoiOptions,
-    in_dtype,
+    delivered,
     keywords,
     numbers,
+    require_fit,
     traits_of,
 )
 
@@ -46,44 +48,61 @@ def pool(
     kernel: Sizes | None = None,
     *,
     return_indices: Literal[False] = False,
-    **options: Unpack[Options],
+    **options: Unpack[PoolOptions],
 ) -> Array: ...
 @overload
 def pool(
-    array: ArrayLike, op: str, kernel: Sizes | None = None, *, return_indices: Literal[True], **options: Unpack[Options]
+    array: ArrayLike,
+    op: str,
+    kernel: Sizes | None = None,
+    *,
+    return_indices: Literal[True],
+    **options: Unpack[PoolOptions],
 ) -> tuple[Array, Array]: ...
 def pool(
-    array: ArrayLike, op: str, kernel: Sizes | None = None, *, return_indices: bool = False, **options: Unpack[Options]
+    array: ArrayLike,
+    op: str,
+    kernel: Sizes | None = None,
+    *,
+    return_indices: bool = False,
+    **options: Unpack[PoolOptions],
 ) -> Array | tuple[Array, Array]:
     """Pool with `op`: max, avg, min, sum, median, mode or lp.
 
     Give a `kernel`, or `size` for adaptive windows; `size=1` is global pooling. With
-    `return_indices`, max and min also return where each value came from.
+    `return_indices`, max and min also return where each value came from. The values are written to
+    `out` if it is given, which must have their shape and dtype.
     """
-    values = numbers(array)
+    values, out = numbers(array), options.pop("out", None)
     call = (op, kernel, return_indices, values.shape, values.dtype, traits_of(array), backend.current())
     try:
         schedule = _remembered_schedule(*call, **options)
     except TypeError:  # A list cannot be a key.
         schedule = _schedule(*call, **options)
+    if out is not None:
+        require_fit(out, schedule.plan, schedule.plan.out_shape, array)
     try:
-        result = schedule.run_whole(values)
+        result = schedule.run_whole(values, None if schedule.plan.to_bfloat16 else out)
     except MemoryError:
         raise _too_large(schedule.plan.out_shape) from None
-    pooled = in_dtype(result.values, schedule.plan)
+    pooled = delivered(result.values, schedule.plan, out)
     return pooled if result.indices is None else (pooled, result.indices)
 
 
 @overload
 def max_pool(
-    array: ArrayLike, kernel: Sizes | None = None, *, return_indices: Literal[False] = False, **options: Unpack[Options]
+    array: ArrayLike,
+    kernel: Sizes | None = None,
+    *,
+    return_indices: Literal[False] = False,
+    **options: Unpack[PoolOptions],
 ) -> Array: ...
 @overload
 def max_pool(
-    array: ArrayLike, kernel: Sizes | None = None, *, return_indices: Literal[True], **options: Unpack[Options]
+    array: ArrayLike, kernel: Sizes | None = None, *, return_indices: Literal[True], **options: Unpack[PoolOptions]
 ) -> tuple[Array, Array]: ...
 def max_pool(
-    array: ArrayLike, kernel: Sizes | None = None, *, return_indices: bool = False, **options: Unpack[Options]
+    array: ArrayLike, kernel: Sizes | None = None, *, return_indices: bool = False, **options: Unpack[PoolOptions]
 ) -> Array | tuple[Array, Array]:
     """The largest value of each window. See `pool`."""
     if return_indices:
@@ -91,19 +110,21 @@ def max_pool(
     return pool(array, "max", kernel, **options)
 
 
-def avg_pool(array: ArrayLike, kernel: Sizes | None = None, **options: Unpack[Options]) -> Array:
+def avg_pool(array: ArrayLike, kernel: Sizes | None = None, **options: Unpack[PoolOptions]) -> Array:
     """The mean of each window. See `pool`."""
     return pool(array, "avg", kernel, **options)
 
 
 def roi_align(array: ArrayLike, boxes: ArrayLike, size: Sizes, **options: Unpack[AlignOptions]) -> Array:
     """Resample each box to `size`. A box is `x1, y1, x2, y2`, after a batch index if it has five numbers."""
-    return _roi("align", array, boxes, size, options.pop("box_format", None), keywords(options, AlignOptions))
+    box_format, out = options.pop("box_format", None), options.pop("out", None)
+    return _roi("align", array, boxes, size, box_format, out, keywords(options, AlignOptions))
 
 
 def roi_pool(array: ArrayLike, boxes: ArrayLike, size: Sizes, **options: Unpack[RoiOptions]) -> Array:
     """The largest whole pixel in each of the `size` bins of each box. Boxes are as for `roi_align`."""
-    return _roi("pool", array, boxes, size, options.pop("box_format", None), keywords(options, RoiOptions))
+    box_format, out = options.pop("box_format", None), options.pop("out", None)
+    return _roi("pool", array, boxes, size, box_format, out, keywords(options, RoiOptions))
 
 
 def pyramid(
@@ -172,7 +193,13 @@ def _too_large(shape: Sequence[int]) -> PoolError:
 
 
 def _roi(
-    method: str, array: ArrayLike, boxes: ArrayLike, size: Sizes, box_format: str | None, parsed: Keywords
+    method: str,
+    array: ArrayLike,
+    boxes: ArrayLike,
+    size: Sizes,
+    box_format: str | None,
+    out: Array | None,
+    parsed: Keywords,
 ) -> Array:
     given, jobs = parsed
     values = numbers(array)
@@ -182,7 +209,9 @@ def _roi(
     box_format = box_format and notation.choice("--box-format", box_format, BOX_FORMATS)
     rows = from_array(numbers(boxes), box_format).placed(plan).rows
     check_boxes(plan, rows)
+    if out is not None:
+        require_fit(out, plan, plan.out_shape(len(rows)), array)
     try:
-        return in_dtype(pool_boxes(plan, rows, values.__getitem__, jobs), plan)
+        return delivered(pool_boxes(plan, rows, values.__getitem__, jobs), plan, out)
     except MemoryError:
         raise _too_large(plan.out_shape(len(rows))) from None

@@ -24,12 +24,12 @@ from ..porting import explain as explaining
 from ..porting import translate as translating
 from ..porting.models import NodeTranslation, translate_model
 from ..porting.targets import target_named
-from .arguments import AlignOptions, Options, keywords, numbers, traits_of
+from .arguments import BoxKeywords, Options, Sampling, keywords, numbers, traits_of
 
 _Dimensions = Sequence[int | None] | str | None
 
 
-class CheckOptions(Options, AlignOptions, total=False):
+class CheckOptions(Options, BoxKeywords, Sampling, total=False):
     """The keywords of `check`: those of `pool`, or with `op="roi"` those of `roi_align`."""
 
     method: str | None

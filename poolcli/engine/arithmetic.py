@@ -9,8 +9,8 @@ from ..geometry.errors import PoolError
 from .taps import Array, DType
 
 # Below this, a float64 quotient is too close to the true one to round differently.
-EXACT_IN_FLOAT64 = 2**51
-EXACT_IN_FLOAT32 = 2**22
+EXACT_IN_FLOAT64 = 2**50
+EXACT_IN_FLOAT32 = 2**21
 
 
 def round_floats(values: Array, rounding: str) -> Array:

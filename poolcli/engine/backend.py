@@ -3,7 +3,7 @@
 import importlib
 import os
 from functools import cache
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 from typing import TYPE_CHECKING
 
 from ..geometry.errors import UsageError, listed
@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from .portable import Kernels
 
 VARIABLE = "POOLCLI_ENGINE"
+_VECTOR_BITS = {"baseline": 128, "avx2": 256, "avx512": 512}
 
 
 def _native(name: str) -> ModuleType:
@@ -23,10 +24,10 @@ def available() -> tuple[str, ...]:
     """The engines that this installation and CPU can run, the fastest first."""
     names = ["numpy"]
     try:
-        baseline = _native("baseline")
-        names.insert(0, "baseline")
-        if baseline.cpu_has_avx2() and _native("avx2"):
-            names.insert(0, "avx2")
+        bits = _native("baseline").cpu_vector_bits()
+        for name, needed in _VECTOR_BITS.items():
+            if needed <= bits and _native(name):
+                names.insert(0, name)
     except ImportError:
         pass
     return tuple(names)
@@ -48,4 +49,7 @@ def _load(name: str) -> "Kernels":
     from .compiled import CompiledKernels
     from .portable import Kernels
 
-    return Kernels() if name == "numpy" else CompiledKernels(_native(name))
+    if name == "numpy":
+        return Kernels()
+    functions = vars(_native("avx2")) | vars(_native(name)) if name == "avx512" else vars(_native(name))
+    return CompiledKernels(SimpleNamespace(**functions))

@@ -1,8 +1,10 @@
 """The kernels in C++: this hands them their arguments, and leaves to NumPy what they do not cover."""
 
 import math
+from collections.abc import Callable, Sequence
 from functools import lru_cache
-from types import ModuleType
+from itertools import repeat
+from types import SimpleNamespace
 
 import numpy as np
 
@@ -10,11 +12,12 @@ from ..geometry.tiles import Tile
 from ..geometry.windows import Windows
 from .portable import Kernels
 from .sampling import AxisTaps
-from .taps import NOTHING_MISSING, Array, DType, Fold, Missing, most_taps
+from .taps import NOTHING_MISSING, Array, Averaged, Division, DType, Fold, Missing, most_taps
 
 # Beyond this many taps, sorting each window alone beats a sorting network across windows.
 _LARGEST_STACK = 1024
 _LARGE_PIXEL = 256  # Bytes.
+_NOT_DONE, _OVERFLOWED, _LOOKS_MISSING = 1, 2, 4  # The bits of a kernel's outcome.
 _ROI_DTYPES = ("uint8", "uint16", "float32", "float64")
 
 
@@ -27,10 +30,11 @@ def _window_fields(w: Windows, counted: str) -> tuple[int, ...]:
     return w.length, w.count * w.adaptive, w.kernel, w.stride, w.dilation, w.before, *w.counted(counted)
 
 
-def _axes(tile: Tile, counted: str = "real") -> list[tuple[int, ...]]:
+def _axes(tile: Tile, counted: str = "real", weights: Sequence[int] = ()) -> list[tuple[int, ...]]:
     """The fields of `Axis` in native/grid.hpp."""
     return [
-        (inputs.start, outputs.start, *_window_fields(w, counted)) for w, outputs, inputs in zip(*tile, strict=True)
+        (inputs.start, outputs.start, *_window_fields(w, counted), weight)
+        for w, outputs, inputs, weight in zip(*tile, weights or repeat(0), strict=False)
     ]
 
 
@@ -55,9 +59,24 @@ def _stackable(slab: Array, tile: Tile) -> bool:
 class CompiledKernels(Kernels):
     compiled = True
 
-    def __init__(self, native: ModuleType) -> None:
-        self._native = native
+    def __init__(self, native: SimpleNamespace, threads: int = 1) -> None:
+        self._native, self._threads = native, threads
         self._convert_halves = getattr(native, "convert_halves", None)
+
+    def on_threads(self, threads: int) -> Kernels:
+        return CompiledKernels(self._native, threads)
+
+    def _call(
+        self,
+        kernel: Callable[..., int],
+        slab: Array,
+        tile: Tile,
+        out: Array,
+        *rest: object,
+        counted: str = "real",
+        weights: Sequence[int] = (),
+    ) -> int:
+        return kernel(_rows(slab, tile), out, _axes(tile, counted, weights), self._threads, rest)
 
     def fold(
         self,
@@ -71,14 +90,39 @@ class CompiledKernels(Kernels):
         if not _covers(slab) or dtype.char == "g" or not slab.size:
             return super().fold(fold, slab, tile, dtype, missing, out)
         out = np.empty(tile.shape, dtype) if out is None else out
-        if self._native.fold(fold.value, _rows(slab, tile), out, _axes(tile), *missing):
+        if self._call(self._native.fold, slab, tile, out, fold.value, *missing) & _OVERFLOWED:
             raise FloatingPointError
         return out
 
-    def average(self, slab: Array, tile: Tile, counted: str, dtype: DType, small: bool, out: Array) -> bool:
+    def average(self, slab: Array, tile: Tile, division: Division, missing: Missing, out: Array) -> Averaged:
         if not _covers(slab) or not slab.size:
+            return Averaged.NOT_DONE
+        how = division.rounding, division.is_small, np.empty(1, division.accumulator)
+        outcome = self._call(self._native.average, slab, tile, out, *how, *missing, counted=division.counted)
+        if outcome & _OVERFLOWED:
+            return Averaged.NOT_DONE
+        return Averaged.LOOKS_MISSING if outcome & _LOOKS_MISSING else Averaged.DONE
+
+    def average_by_alpha(self, slab: Array, tile: Tile, division: Division, out: Array) -> bool:
+        if slab.dtype.char not in "BH" or not slab.size:
             return False
-        return not self._native.average(_rows(slab, tile), out, _axes(tile, counted), np.empty(1, dtype), small)
+        how = division.rounding, division.is_small
+        return (
+            not self._call(self._native.average_by_alpha, slab, tile, out, *how, counted=division.counted) & _NOT_DONE
+        )
+
+    def sliding_medians(self, slab: Array, tile: Tile, rounding: str, missing: Missing, out: Array) -> bool:
+        if slab.dtype.char not in "bBhH" or not slab.size or slab.size >= 2**31:
+            return False
+        return not self._call(self._native.median, slab, tile, out, rounding, missing.value) & _NOT_DONE
+
+    def locate_in_place(
+        self, fold: Fold, slab: Array, tile: Tile, weights: Sequence[int], values: Array, indices: Array
+    ) -> bool:
+        is_narrow = sum(weight * inputs.stop for weight, inputs in zip(weights, tile.inputs, strict=True)) < 2**31
+        if not (_covers(slab) and slab.size and is_narrow and values.flags.c_contiguous and indices.flags.c_contiguous):
+            return False
+        return not self._call(self._native.locate, slab, tile, values, fold.value, indices, weights=weights) & _NOT_DONE
 
     def locate(self, fold: Fold, slab: Array, tile: Tile, missing: Missing) -> tuple[Array, Array]:
         if not _stackable(slab, tile):

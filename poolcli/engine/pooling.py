@@ -19,6 +19,8 @@ Read = Callable[[Region], Array]
 
 BLOCK_BYTES = 2 << 20  # With its temporaries, a block should stay in the cache.
 _LARGEST_BLOCK = 32 << 20
+_LEAST_SHARED = 256 << 10
+_FEWEST_ROWS, _LARGEST_BRIEF_WINDOW = 16, 256
 _BLOCKS_PER_THREAD = 2
 SHORTEST_ROW = 1024
 
@@ -30,6 +32,12 @@ class _Block(NamedTuple):
     parts: list[Tile]
 
 
+def _is_brief(plan: Plan, tile: Tile, item: int) -> bool:
+    """Whether Python's threads would take much of the time, so that the kernels had better use their own."""
+    has_rows = math.prod(tile.shape[: plan.pooled[-1]]) > _FEWEST_ROWS
+    return has_rows and plan.area <= _LARGEST_BRIEF_WINDOW and tiles.cells(tile.inputs) * item <= _LARGEST_BLOCK
+
+
 class Schedule:
     """One tile, cut into blocks for threads. It can run on any slab of the input that the tile names."""
 
@@ -37,8 +45,12 @@ class Schedule:
         self.plan, self.tile, self.jobs = plan, tile, jobs
         self._reducer = reducer = reducer or reducer_for(plan)
         size, item = float(BLOCK_BYTES), reducer.dtype.itemsize
-        if reducer.is_one_pass and reducer.kernels.compiled:
-            size = min(max(tiles.cells(tile.inputs) * item / (jobs * _BLOCKS_PER_THREAD), size), _LARGEST_BLOCK)
+        if reducer.is_one_pass and reducer.kernels.compiled and _is_brief(plan, tile, item):
+            reducer.kernels = reducer.kernels.on_threads(jobs if tiles.cells(tile.inputs) * item > _LEAST_SHARED else 1)
+            size = _LARGEST_BLOCK
+        elif reducer.is_one_pass and reducer.kernels.compiled:
+            blocks = jobs if math.prod(tile.shape) < SHORTEST_ROW else jobs * _BLOCKS_PER_THREAD
+            size = min(max(tiles.cells(tile.inputs) * item / blocks, size), _LARGEST_BLOCK)
         else:
             item = max(item, 2)
         target = math.ceil(size / item)
@@ -53,9 +65,11 @@ class Schedule:
             for block in tile.split(tiles.tile_steps(plan, tile.shape, target, rows))
         ]
 
-    def run(self, slab: Array, advance: Callable[[float], None] = lambda share: None) -> Result:
-        """`advance` hears of each block as it starts, and may raise to stop the work."""
-        reducer, result = self._reducer, Result.empty(self.plan, self.tile.shape)
+    def run(
+        self, slab: Array, advance: Callable[[float], None] = lambda share: None, out: Array | None = None
+    ) -> Result:
+        """`advance` hears of each block as it starts, and may raise to stop the work. The values go to any `out`."""
+        reducer, result = self._reducer, Result.empty(self.plan, self.tile.shape, out)
 
         def read(region: Region) -> Array:
             return slab[tiles.within(region, self.tile.inputs)]
@@ -72,7 +86,7 @@ class Schedule:
         run_all(run, self._blocks, self.jobs)
         return result
 
-    def run_whole(self, array: Array) -> Result:
+    def run_whole(self, array: Array, out: Array | None = None) -> Result:
         """Pool the whole array, to the plan's output layout."""
         plan, schedule = self.plan, self
         if not array.flags.c_contiguous:
@@ -81,8 +95,14 @@ class Schedule:
             if not plan.index_weights or [axis for axis in order if axis in plan.pooled] == list(plan.pooled):
                 plan, array = plan.transposed(order), array.transpose(order)
                 schedule = Schedule(plan, Tile.of(plan.windows), self.jobs)
-        values, indices, _ = schedule.run(array[schedule.tile.inputs])
-        return Result(values.transpose(plan.out_order), None if indices is None else indices.transpose(plan.out_order))
+        # The kernels write in place only where the memory has the order in which they work.
+        turned = None if out is None else out.transpose([plan.out_order.index(axis) for axis in range(array.ndim)])
+        is_direct = turned is not None and turned.flags.c_contiguous and turned.flags.aligned
+        values, indices, _ = schedule.run(array[schedule.tile.inputs], out=turned if is_direct else None)
+        if turned is not None and not is_direct:
+            turned[...] = values
+        values = values.transpose(plan.out_order) if out is None else out
+        return Result(values, None if indices is None else indices.transpose(plan.out_order))
 
 
 def pool_parts(reducer: Reducer, tile: Tile, parts: Sequence[Tile], read: Read, jobs: int) -> Result:
@@ -93,9 +113,11 @@ def pool_parts(reducer: Reducer, tile: Tile, parts: Sequence[Tile], read: Read, 
 
 
 def _fold_parts(reducer: Reducer, tile: Tile, parts: Sequence[Tile], read: Read, jobs: int, out: Result) -> None:
+    # A reducer's temporaries can be many times its slab, and then it gets a block at a time.
+    size = _LARGEST_BLOCK if reducer.is_one_pass and reducer.kernels.compiled else BLOCK_BYTES
+
     def fold(part: Tile) -> State:
-        # A reducer's temporaries can be many times its slab, so it gets a block at a time.
-        slab, blocks = read(part.inputs), tiles.parts(reducer.plan, part, BLOCK_BYTES // reducer.dtype.itemsize)
+        slab, blocks = read(part.inputs), tiles.parts(reducer.plan, part, size // reducer.dtype.itemsize)
         slabs = (reducer.prepare(slab[tiles.within(block.inputs, part.inputs)]) for block in blocks)
         with np.errstate(all="ignore"):
             return reduce(reducer.merge, map(reducer.fold, slabs, blocks))

@@ -1,7 +1,7 @@
 """The kernels in NumPy. They serve where nothing was compiled, and for what the compiled ones leave out."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Literal
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from ..geometry.tiles import Region, Tile, cut, within
 from ..geometry.windows import Windows
 from .sampling import AxisTaps
-from .taps import NOTHING_MISSING, Array, DType, Fold, Missing, along, clipped, most_taps
+from .taps import NOTHING_MISSING, Array, Averaged, Division, DType, Fold, Missing, along, clipped, most_taps
 
 _GATHERED_CELLS = 1 << 19  # Windows are laid side by side only this many cells at a time.
 _FEW_TAPS = 12
@@ -20,6 +20,10 @@ class Kernels:
     """Each takes the slab of input that a tile names. A float sum that overflows raises FloatingPointError."""
 
     compiled = False
+
+    def on_threads(self, threads: int) -> "Kernels":
+        """Kernels that spread each call over threads of their own, if they can."""
+        return self
 
     def fold(
         self,
@@ -47,8 +51,22 @@ class Kernels:
         out[...] = values
         return out
 
-    def average(self, slab: Array, tile: Tile, counted: str, dtype: DType, small: bool, out: Array) -> bool:
-        """Sum in `dtype` and divide in one step, if these kernels can. Integers round half to even."""
+    def average(self, slab: Array, tile: Tile, division: Division, missing: Missing, out: Array) -> Averaged:
+        """Sum and divide in one step, if these kernels can. A window of only missing cells gives their blank."""
+        return Averaged.NOT_DONE
+
+    def average_by_alpha(self, slab: Array, tile: Tile, division: Division, out: Array) -> bool:
+        """The same for pixels whose last channel weights the others."""
+        return False
+
+    def sliding_medians(self, slab: Array, tile: Tile, rounding: str, missing: Missing, out: Array) -> bool:
+        """Write the medians of overlapping windows, none of them empty, if these kernels can share their work."""
+        return False
+
+    def locate_in_place(
+        self, fold: Fold, slab: Array, tile: Tile, weights: Sequence[int], values: Array, indices: Array
+    ) -> bool:
+        """Write each window's extreme and its index on the pooled axes, if these kernels can in one step."""
         return False
 
     def locate(self, fold: Fold, slab: Array, tile: Tile, missing: Missing) -> tuple[Array, Array]:

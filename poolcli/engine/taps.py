@@ -1,7 +1,7 @@
 """A tile's windows as arrays, and what the kernels share: identities and missing cells."""
 
 import math
-from enum import Enum
+from enum import Enum, auto
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -44,6 +44,21 @@ class Missing(NamedTuple):
 
 
 NOTHING_MISSING = Missing()
+
+
+class Division(NamedTuple):
+    """How the kernels are to make a mean."""
+
+    counted: str  # See Windows.counted.
+    rounding: str
+    accumulator: DType
+    is_small: bool  # Whether float32 can divide the integer sums exactly.
+
+
+class Averaged(Enum):
+    NOT_DONE = auto()
+    DONE = auto()
+    LOOKS_MISSING = auto()  # Done, and a true mean came out as the missing value.
 
 
 class Fold(Enum):

@@ -11,6 +11,7 @@ from typing import IO
 
 import imagecodecs
 import numpy as np
+from isal import isal_zlib
 
 from .animation import Disposal, Patch, composited
 from .catalog import Format
@@ -156,7 +157,7 @@ def _compress(frame: Array) -> bytes:
     filtered = np.ones((len(rows), 1 + rows.shape[1]), np.uint8)
     filtered[:, 1 : 1 + pixel] = rows[:, :pixel]
     np.subtract(rows[:, pixel:], rows[:, :-pixel], out=filtered[:, 1 + pixel :])
-    return bytes(imagecodecs.deflate_encode(filtered, level=1))
+    return isal_zlib.compress(filtered.data, 1)
 
 
 def _describe(frames: Array, meta: Description) -> Iterator[tuple[bytes, bytes]]:

@@ -43,7 +43,9 @@ template <class T> struct Type {
 // An aligned array in native byte order.
 class Array {
   public:
-    Array(PyObject* object, int flags) { require(!PyObject_GetBuffer(object, &view_, flags | PyBUF_RECORDS_RO), ""); }
+    Array(PyObject* object, int flags) {
+        require(object && !PyObject_GetBuffer(object, &view_, flags | PyBUF_RECORDS_RO), "");
+    }
     Array(const Array&) = delete;
     ~Array() { PyBuffer_Release(&view_); }
 
@@ -79,22 +81,8 @@ class Array {
 
 constexpr int kRead = 0, kWrite = PyBUF_WRITABLE, kFlat = PyBUF_C_CONTIGUOUS;
 
-// `windows` has a tuple for each axis, with the fields of Axis from `origin` on.
-inline Grid read_grid(const Array& input, const Array& output, PyObject* windows) {
-    require(PyList_Size(windows) == input.ndim() && output.ndim() == input.ndim(), "the ranks differ");
-    std::vector<Axis> axes;
-    for (int i = 0; i < input.ndim(); ++i) {
-        long long v[10];
-        const int parsed = PyArg_ParseTuple(PyList_GetItem(windows, i), "LLLLLLLLLL", v, v + 1, v + 2, v + 3, v + 4,
-                                            v + 5, v + 6, v + 7, v + 8, v + 9);
-        require(parsed && input.size(i) && output.size(i), "a tile is empty");
-        axes.push_back({input.size(i), input.step(i), output.size(i), output.step(i), v[0], v[1], v[2], v[3], v[4],
-                        v[5], v[6], v[7], v[8], v[9]});
-    }
-    return Grid(input.data(), output.data(), std::move(axes), input.item(), output.item());
-}
-
 template <class T> T read_number(PyObject* number) {
+    require(number, "");
     T value;
     if constexpr (kIsFloat<T>) value = PyFloat_AsDouble(number);
     else value = PyLong_AsUnsignedLongLongMask(number);
@@ -102,8 +90,38 @@ template <class T> T read_number(PyObject* number) {
     return value;
 }
 
+// `windows` has a tuple for each axis, with the fields of Axis from `origin` on.
+inline Grid read_grid(const Array& input, const Array& output, PyObject* windows) {
+    require(windows && PyList_Size(windows) == input.ndim() && output.ndim() == input.ndim(), "the ranks differ");
+    std::vector<Axis> axes;
+    for (int i = 0; i < input.ndim(); ++i) {
+        Axis axis{input.size(i), input.step(i), output.size(i), output.step(i)};
+        require(axis.cells && axis.outputs, "a tile is empty");
+        Py_ssize_t place = 0;
+        for (i64* field : {&axis.origin, &axis.first_output, &axis.length, &axis.bins, &axis.kernel, &axis.stride,
+                           &axis.dilation, &axis.before, &axis.counted_low, &axis.counted_high, &axis.weight}) {
+            *field = read_number<i64>(PyTuple_GetItem(PyList_GetItem(windows, i), place++));
+        }
+        axes.push_back(axis);
+    }
+    return Grid(input.data(), output.data(), std::move(axes), input.item(), output.item());
+}
+
 template <class T> Cells<T> read_cells(PyObject* nodata, bool skip_nan, Bits<T> flip = 0) {
     Cells<T> cells{flip, nodata != Py_None, skip_nan && kIsFloat<T>};
     if (cells.has_nodata) cells.nodata = cells.flipped(read_number<T>(nodata));
     return cells;
+}
+
+// The kernels keep no Python objects, so they do not need the GIL where Python can do without it.
+inline PyObject* module_of(const char* name, PyMethodDef* methods) {
+    static PyModuleDef_Slot slots[] = {
+#ifdef Py_GIL_DISABLED
+        {Py_mod_gil, Py_MOD_GIL_NOT_USED},
+#endif
+        {0, nullptr},
+    };
+    static PyModuleDef definition = {
+        PyModuleDef_HEAD_INIT, name, nullptr, 0, methods, slots, nullptr, nullptr, nullptr};
+    return PyModuleDef_Init(&definition);
 }

@@ -1,6 +1,8 @@
 // Max, min, sum and average: fold each window's rows into a line, slide along it, and write the result.
 #pragma once
 
+#include <optional>
+
 #include "finish.hpp"
 #include "slide.hpp"
 
@@ -18,42 +20,73 @@ inline i64 outputs_per_line(const Axis& width, i64 pixel_bytes, i64 queued_lines
     return (width.outputs + pieces - 1) / pieces;
 }
 
+// The vertical and the horizontal step for one way of reading the cells.
+template <class Op, class A> class Pipeline {
+  public:
+    RowFolder<Op, A> folder;
+
+    Pipeline(const Grid& grid, const Reader<A>& reader)
+        : folder(grid, reader), grid_(grid), item_(reader.item), slider_(grid.width, grid.channels) {}
+
+    // Prepare for a run of outputs along the width. Gives how many rows make a band.
+    i64 aim(i64 first, i64 count) {
+        slider_.aim(first, count);
+        const i64 channels = grid_.channels, cells = grid_.width.cells, pitch = slider_.pitch();
+        const i64 fitting = kBandBytes / sizeof(A) / std::max<i64>(pitch, 1);
+        const i64 band = std::max<i64>(std::min(fitting, kBandRows / (grid_.planes() * grid_.height.most_taps())), 1);
+        const i64 low = std::clamp<i64>(slider_.low, 0, cells), high = std::clamp(slider_.high, low, cells);
+        const i64 margin = high > low ? (low - slider_.low) * channels : 0;
+        // Rows are only ever written between the margins, which so keep this padding.
+        lines_ = scratch_.reserve(band * pitch);
+        if ((high - low) * channels < pitch) std::fill_n(lines_, band * pitch, Op::template identity<A>());
+        folder.aim(low * channels * item_, (high - low) * channels, lines_ + margin, pitch, band);
+        return band;
+    }
+
+    // The windows of the rows that were added to the folder.
+    Lines<A> flush(i64 rows) {
+        folder.flush();
+        return slider_.slide(lines_, rows);
+    }
+
+  private:
+    const Grid& grid_;
+    const i64 item_;
+    Slider<Op, A> slider_;
+    Scratch<A> scratch_;
+    A* lines_ = nullptr;
+};
+
+// A `counter` reads the same rows again while they are in the cache, and its windows go to the finisher too.
 template <class Op, class A>
-void fold(const Grid& grid, const Reader<A>& reader, i64 out_item, Finisher<A>&& finisher) {
+void fold(const Grid& grid, const Reader<A>& reader, i64 out_item, Finisher<A>& finisher,
+          const Reader<A>* counter = nullptr) {
     const Axis width = grid.width, height = grid.height;
     const i64 channels = grid.channels;
-    RowFolder<Op, A> folder(grid, reader);
-    Slider<Op, A> slider(width, channels);
-    Scratch<A> scratch;
+    Pipeline<Op, A> values(grid, reader);
+    std::optional<Pipeline<Op, A>> counts;
+    if (counter) counts.emplace(grid, *counter);
     std::vector<Destination> pending;
 
-    const i64 piece = outputs_per_line(width, channels * sizeof(A), folder.depth());
+    const i64 piece = outputs_per_line(width, channels * sizeof(A), values.folder.depth());
     for (i64 first = 0; first < width.outputs; first += piece) {
-        const i64 count = std::min(piece, width.outputs - first);
-        slider.aim(first, count);
+        const i64 count = std::min(piece, width.outputs - first), band = values.aim(first, count);
+        if (counts) counts->aim(first, count);
         finisher.aim(width, channels, first, count);
-        const i64 pitch = slider.pitch();
-        const i64 fitting = kBandBytes / sizeof(A) / std::max<i64>(pitch, 1);
-        const i64 band = std::max<i64>(std::min(fitting, kBandRows / (grid.planes() * height.most_taps())), 1);
-        const i64 low = std::clamp<i64>(slider.low, 0, width.cells), high = std::clamp(slider.high, low, width.cells);
-        const i64 margin = high > low ? (low - slider.low) * channels : 0;
-
-        // Rows are only ever written between the margins, which so keep this padding.
-        A* const lines = scratch.reserve(band * pitch);
-        if ((high - low) * channels < pitch) std::fill_n(lines, band * pitch, Op::template identity<A>());
-        folder.aim(low * channels * reader.item, (high - low) * channels, lines + margin, pitch, band);
         pending.resize(band);
+
         i64 rows = 0;
         const auto flush = [&] {
-            folder.flush();
-            finisher.write(pending.data(), slider.slide(lines, rows), rows, count * channels);
+            finisher.write({pending.data(), values.flush(rows), counts ? counts->flush(rows) : Lines<A>{}, rows,
+                            count * channels});
             rows = 0;
         };
         grid.each_plane([&](const Rows& planes, char* result, i64 counted) {
             result += first * channels * out_item;
             for (i64 y = 0; y < height.outputs; ++y) {
                 const Window window = height.window(y);
-                folder.add(planes, y, window);
+                values.folder.add(planes, y, window);
+                if (counts) counts->folder.add(planes, y, window);
                 pending[rows++] = {result + y * height.out_step, counted * window.counted};
                 if (rows == band) flush();
             }

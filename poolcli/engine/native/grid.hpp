@@ -21,6 +21,7 @@ struct Axis {
     i64 length = 1, bins = 0;  // `bins` is 0 unless the windows are adaptive.
     i64 kernel = 1, stride = 1, dilation = 1, before = 0;
     i64 counted_low = 0, counted_high = 1;
+    i64 weight = 0;  // What a step along it adds to a cell's index.
 
     // Windows of `kernel` neighbouring cells, side by side.
     static Axis plain(i64 outputs, i64 kernel, i64 step, i64 out_step) {
@@ -41,6 +42,13 @@ struct Axis {
     bool is_one_window() const {
         const Window only = window(0);
         return outputs == 1 && dilation == 1 && only.taps == cells && only.counted == cells;
+    }
+
+    // The same windows, from output `first` up to `end`.
+    Axis part(i64 first, i64 end) const {
+        Axis axis = *this;
+        axis.first_output += first, axis.outputs = end - first;
+        return axis;
     }
 
     // The run of outputs whose sliding windows have all their taps.
@@ -103,7 +111,7 @@ struct Grid {
         while (continues_pixel() && axes.back().is_identity()) channels *= take().cells;
         if (continues_pixel() && channels * item <= kLargestPixel) {
             width = take();
-            while (!axes.empty() && width.is_one_window() && axes.back().is_one_window() &&
+            while (!axes.empty() && !width.weight && width.is_one_window() && axes.back().is_one_window() &&
                    axes.back().step == width.cells * channels * item &&
                    axes.back().step * axes.back().cells <= kLargestMergedRow) {
                 width = Axis::plain(1, take().cells * width.cells, 0, 0);
@@ -120,6 +128,25 @@ struct Grid {
         i64 taps = 1;
         for (const Axis& axis : outer) taps *= axis.most_taps();
         return taps;
+    }
+
+    bool pools_planes_apart() const {
+        return std::all_of(outer.begin(), outer.end(), [](const Axis& axis) { return axis.is_identity(); });
+    }
+
+    // How many planes there are, if they are pooled apart and lie back to back, as do their results. Else 0.
+    i64 packed_planes(i64 item) const {
+        i64 step = width.cells * channels * item, out_step = width.outputs * channels * item, count = 1;
+        const auto continues = [&](const Axis& axis) {
+            const bool packed =
+                (axis.cells == 1 || axis.step == step) && (axis.outputs == 1 || axis.out_step == out_step);
+            step *= axis.cells, out_step *= axis.outputs;
+            return packed;
+        };
+        if (!pools_planes_apart() || !continues(height) || !std::all_of(outer.rbegin(), outer.rend(), continues))
+            return 0;
+        for (const Axis& axis : outer) count *= axis.cells;
+        return count;
     }
 
     // visit(planes, result, counted) for each window on the outer axes, in row-major order.
@@ -153,6 +180,8 @@ struct Grid {
 template <class A> struct Lines {
     A* data;
     i64 pitch;
+
+    const A* line(i64 index) const { return data + index * pitch; }
 };
 
 // Scratch memory that starts on a cache line, with room for vectors that run past its end.

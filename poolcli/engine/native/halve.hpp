@@ -3,20 +3,21 @@
 #pragma once
 
 #include "grid.hpp"
+#include "rounding.hpp"
 
 // Max, or the mean of whole windows. A window has `Tall` rows of `Wide` taps.
 template <class Op, class T, class A, int Tall, int Wide> class Halver {
   public:
     // False, with nothing done, if the windows are not of this kind.
-    static bool run(const Grid& grid, const Cells<A>& cells) {
+    static bool run(const Grid& grid, const Cells<A>& cells, Rounding rule) {
         const Axis &width = grid.width, &height = grid.height;
         const i64 pixel = grid.channels * sizeof(T), tall = height.most_taps();
         const bool fits =
             width.stride == 2 && width.kernel == Wide && width.dilation == 1 && grid.planes() * tall == Tall;
-        if (!fits || (pixel > 16 && grid.channels < kLanes<A>) || !suits(width) || !suits(height) ||
-            !std::all_of(grid.outer.begin(), grid.outer.end(), suits))
+        if (!fits || (pixel > 16 && (std::is_same_v<T, A> || grid.channels < kLanes<A>)) || !suits(width) ||
+            !suits(height) || !std::all_of(grid.outer.begin(), grid.outer.end(), suits))
             return false;
-        const Halver halver(grid, cells);
+        const Halver halver(grid, cells, rule);
         if (grid.channels == 1 && halver.right_ - halver.left_ < kLanes<A>) return false;  // Too short for a vector.
         grid.each_plane([&](const Rows& planes, char* result, i64) {
             for (i64 y = 0; y < height.outputs; ++y) {
@@ -45,7 +46,8 @@ template <class Op, class T, class A, int Tall, int Wide> class Halver {
                axis.window(axis.outputs - 1).taps >= needed;
     }
 
-    Halver(const Grid& grid, const Cells<A>& cells) : width_(grid.width), channels_(grid.channels), cells_(cells) {
+    Halver(const Grid& grid, const Cells<A>& cells, Rounding rule)
+        : width_(grid.width), channels_(grid.channels), cells_(cells), rule_(rule) {
         std::tie(left_, right_) = width_.whole_windows();
         const i64 pixel = channels_ * sizeof(T);
         pixels_ = kCanPickBytes && pixel <= 16 ? (16 / pixel + 1) / 2 : 1;
@@ -71,10 +73,11 @@ template <class Op, class T, class A, int Tall, int Wide> class Halver {
             repeat(0, Constant<Tall>{}, [&](i64 r) INLINE { prefetch_beyond(rows[r] + at); });
             prefetch_beyond(result);
         };
+        [[maybe_unused]] const Shifter<T, Bits<A>> shift(rule_, Tall == 4 ? 3 : 2);
         const auto finish = [&](auto total) INLINE {
             if constexpr (kIsMax) return cells.flipped(total);
             else if constexpr (kIsFloat<T>) return total * T(1.0 / (Tall * Wide));
-            else return convert<T>(shift_to_even(total, __builtin_ctz(Tall * Wide)));
+            else return convert<T>(shift(total));
         };
         // A window whose taps are `at`, `second` and, if there is a third, `last`.
         const auto pooled = [&](auto width, i64 at, i64 second, i64 last) INLINE {
@@ -93,7 +96,9 @@ template <class Op, class T, class A, int Tall, int Wide> class Halver {
             }
         };
 
-        if (channels >= kLanes<A> && channels > 1) return by_pixel(Constant<kLanes<A>>{}, 0, outputs);
+        if constexpr (!std::is_same_v<T, A>) {  // Other wide pixels are left to pixels.hpp.
+            if (channels >= kLanes<A>) return by_pixel(Constant<kLanes<A>>{}, 0, outputs);
+        }
         i64 x = left_;
         if (channels == 1) {
             fill_by_whole_vectors<kLanes<A>>(to + x, right_ - x, [&, first = start + 2 * x](auto width, i64 i) INLINE {
@@ -123,14 +128,15 @@ template <class Op, class T, class A, int Tall, int Wide> class Halver {
     const Axis width_;
     const i64 channels_;
     const Cells<A> cells_;
+    const Rounding rule_;
     i64 left_, right_, pixels_;
     Vector<uint8_t, 16> picks_;
 };
 
 // True if the windows were of a usual kind and are done: 2x2, 2x2x2 and, for max, 3x3.
-template <class Op, class T, class A> bool halve(const Grid& grid, const Cells<A>& cells) {
-    if (Halver<Op, T, A, 2, 2>::run(grid, cells) || Halver<Op, T, A, 4, 2>::run(grid, cells)) return true;
-    if constexpr (std::is_same_v<Op, Max>) return Halver<Op, T, A, 3, 3>::run(grid, cells);
+template <class Op, class T, class A> bool halve(const Grid& grid, const Cells<A>& cells, Rounding rule = {}) {
+    if (Halver<Op, T, A, 2, 2>::run(grid, cells, rule) || Halver<Op, T, A, 4, 2>::run(grid, cells, rule)) return true;
+    if constexpr (std::is_same_v<Op, Max>) return Halver<Op, T, A, 3, 3>::run(grid, cells, rule);
     return false;
 }
 
@@ -141,9 +147,8 @@ template <class T> bool halve_labels(const Grid& grid, const Cells<T> cells) {
     const auto in_pairs = [](const Axis& axis) {
         return axis.kernel == 2 && axis.dilation == 1 && axis.whole_windows() == std::pair(i64(0), axis.outputs);
     };
-    const auto unpooled = [](const Axis& axis) { return axis.is_identity(); };
     if (kIsFloat<T> || cells.can_be_missing() || grid.channels != 1 || width.stride != 2 || width.outputs < kLanes<T> ||
-        !in_pairs(width) || !in_pairs(height) || !std::all_of(grid.outer.begin(), grid.outer.end(), unpooled))
+        !in_pairs(width) || !in_pairs(height) || !grid.pools_planes_apart())
         return false;
     grid.each_plane([&](const Rows& planes, char* result, i64) {
         for (i64 y = 0; y < height.outputs; ++y) {
@@ -163,7 +168,8 @@ template <class T> bool halve_labels(const Grid& grid, const Cells<T> cells) {
                 const auto second = smaller(p, q), third = larger(p, q);
                 prefetch_beyond(to + i);
                 // The third wins only if it has an equal and the first has none.
-                return cells.flipped(((third == second) | (third == fourth)) & (first != second) ? third : first);
+                const auto third_wins = ((third == second) | (third == fourth)) & (first != second);
+                return cells.flipped(third_wins ? third : first);
             });
         }
     });

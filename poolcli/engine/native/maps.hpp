@@ -1,93 +1,171 @@
-// Centred 3x3 and 5x5 windows at stride 1 on small float32 planes, as in Inception and YOLO.
-// Their rows are too short to pay for a scratch line, so a vector of columns walks down the plane
-// and keeps the last rows in registers. It needs AVX2's permutation of lanes.
+// Max and mean on many small float32 planes, as channels-first networks have them.
+// Their rows are too short for a vector, so a plane is taken as one flat line, and masks keep its rows apart.
 #pragma once
 
 #include "grid.hpp"
 
-#ifdef __AVX2__
-// Max or mean. False, with nothing done, if the windows are not of this kind.
-template <class Op, int K> bool walk_maps(const Grid& grid) {
-    constexpr int N = 8, kReach = K / 2, kWidest = 128, kLargestPlane = 128 * 128;
-    constexpr bool kIsMax = std::is_same_v<Op, Max>;
-    using Floats = Vector<float, N>;
-    using Ints = Vector<int32_t, N>;
-    const Axis width = grid.width, height = grid.height;
-    const auto centred = [](const Axis& a) {
-        return !a.bins && a.kernel == K && a.stride == 1 && a.dilation == 1 && a.outputs == a.cells &&
-               a.start(0) == -kReach;
-    };
-    if (!centred(width) || !centred(height) || grid.channels != 1 || width.cells < N || width.cells > kWidest ||
-        width.cells * height.cells > kLargestPlane ||
-        !std::all_of(grid.outer.begin(), grid.outer.end(), [](const Axis& axis) { return axis.is_identity(); }))
-        return false;
+template <class Op> class MapPooler {
+  public:
+    static bool suits(const Grid& grid) {
+        const Axis &width = grid.width, &height = grid.height;
+        const auto is_small = [](const Axis& axis) {
+            // Each window must have a cell of its own in the flat line.
+            return !axis.bins && axis.span() <= 7 && axis.start(0) <= 0 && axis.start(0) > -axis.span() &&
+                   (axis.outputs - 1) * axis.stride < axis.cells;
+        };
+        const i64 widest = width.stride == 1 ? 128 : 32;
+        return grid.channels == 1 && width.cells <= widest && width.cells * height.cells <= 128 * 128 &&
+               is_small(width) && is_small(height);
+    }
 
-    // Each tap is loaded from inside the row and moved into place. A lane in the padding repeats
-    // the edge, which a max may count twice and a sum must mask.
-    struct Columns {
-        i64 first, loads[K];
-        Ints lanes[K], inside[K];
-        Floats counted;
-    };
-    std::vector<Columns> all;
-    for (i64 x = 0; x < width.cells; x += N) {
-        Columns& columns = all.emplace_back();
-        columns.first = std::min(x, width.cells - N);
-        for (int tap = 0; tap < K; ++tap) {
-            const i64 wanted = columns.first + tap - kReach;
-            columns.loads[tap] = std::clamp<i64>(wanted, 0, width.cells - N);
-            for (int i = 0; i < N; ++i) {
-                const i64 found = std::clamp<i64>(wanted + i, 0, width.cells - 1);
-                columns.lanes[tap][i] = found - columns.loads[tap];
-                columns.inside[tap][i] = -(found == wanted + i);
-                columns.counted[i] = width.window(columns.first + i).counted;
+    explicit MapPooler(const Grid& grid)
+        : width_(grid.width), height_(grid.height), cells_(width_.cells * height_.cells),
+          outputs_(width_.outputs * height_.outputs), batch_(std::max<i64>(kBatchCells / cells_, 1)),
+          pitch_(cells_ + (height_.span() - 1 - height_.start(0)) * width_.cells + N) {
+        lines_ = line_memory_.reserve(batch_ * pitch_);
+        std::fill_n(lines_, batch_ * pitch_, Op::template identity<float>());
+        for (i64 tap = 0; tap < width_.kernel; ++tap)
+            for (i64 i = 0; i < width_.cells + N; ++i) {
+                const i64 column = i % width_.cells + shift(tap);
+                const bool is_inside = column >= 0 && column < width_.cells;
+                masks_.push_back(kIsMax ? (is_inside ? kInfinity : kInfinity | INT32_MIN) : -is_inside);
+            }
+        for (i64 i = 0; i < cells_; i += N) columns_.push_back(i % width_.cells);
+        for (i64 i = 0; i < outputs_;) {
+            Step& step = steps_.emplace_back(Step{{}, splat<N>(1.0f), place(i), i});
+            for (int lane = 0; lane < N && i < outputs_ && place(i) < step.from + N; ++lane, ++i) {
+                step.picks[lane] = place(i) - step.from;
+                step.divisors[lane] =
+                    height_.window(i / width_.outputs).counted * width_.window(i % width_.outputs).counted;
             }
         }
     }
-    std::vector<float> counted(height.cells);
-    for (i64 y = 0; y < height.cells; ++y) counted[y] = height.window(y).counted;
 
-    grid.each_plane([&](const Rows& planes, char* result, i64) {
-        const char* const plane = planes[0];
-        const float* const factors = counted.data();
-        const i64 tall = height.cells, step = height.step, out_step = height.out_step;
-        for (const Columns& shared : all) {
-            const Columns columns = shared;
-            const auto across_row = [&](i64 y) INLINE {
-                Floats total = splat<N>(Op::template identity<float>());
-                if (y >= tall) return total;
-                const float* const row = reinterpret_cast<const float*>(plane + y * step);
-                prefetch_beyond(row + columns.first);
-                total = load<N>(row + columns.first);
-                repeat(0, Constant<K>{}, [&](i64 tap) INLINE {
-                    if (tap == kReach) return;
-                    const Floats x =
-                        _mm256_permutevar8x32_ps(load<N>(row + columns.loads[tap]), __m256i(columns.lanes[tap]));
-                    total = Op::apply(total, kIsMax ? x : Floats(Ints(x) & columns.inside[tap]));
-                });
-                return total;
-            };
-            Floats rows[K];
-            repeat(1, Constant<K>{}, [&](i64 r) INLINE { rows[r] = across_row(r > kReach ? r - kReach - 1 : tall); });
-            for (i64 y = 0; y < tall; ++y) {
-                repeat(1, Constant<K>{}, [&](i64 r) INLINE { rows[r - 1] = rows[r]; });
-                rows[K - 1] = across_row(y + kReach);
-                Floats total = rows[0];
-                repeat(1, Constant<K>{}, [&](i64 r) INLINE { total = Op::apply(total, rows[r]); });
-                float* const to = reinterpret_cast<float*>(result + y * out_step) + columns.first;
-                prefetch_beyond(to);
-                store(to, kIsMax ? total : total / (columns.counted * factors[y]));
+    // False if a max met NaN, for which it has no time.
+    bool run(const float* input, float* output, i64 planes) {
+        Scratch<float> spare_input, spare_output;
+        for (i64 first = 0, count; first < planes; first += count) {
+            count = std::min(batch_, planes - first);
+            const float* from = input + first * cells_;
+            float* const to = output + first * outputs_;
+            // Vectors reach past a plane's ends, which at the ends of the arrays only a copy allows.
+            const i64 behind = (planes - first - count) * std::min(cells_, outputs_);
+            const bool is_at_end = first * cells_ < kReach || behind < kReach;
+            if (is_at_end) {
+                float* const copy = spare_input.reserve(count * cells_ + 2 * kReach) + kReach;
+                from = std::copy_n(from, count * cells_, copy) - count * cells_;
+            }
+            float* const target = is_at_end ? spare_output.reserve(count * outputs_) : to;
+            bool is_sound = true;
+            with_kernel(width_.kernel, [&](auto taps) INLINE { is_sound = across(from, count, taps); });
+            if (!is_sound) return false;
+            with_kernel(height_.kernel, [&](auto taps) INLINE { down(target, count, taps); });
+            if (is_at_end) std::copy_n(target, count * outputs_, to);
+        }
+        return true;
+    }
+
+  private:
+    static constexpr int N = kLanes<float>, kReach = 8 + N, kBatchCells = 2048, kInfinity = 0x7f800000;
+    static constexpr bool kIsMax = std::is_same_v<Op, Max>;
+    using Floats = Vector<float, N>;
+    using Ints = Vector<int32_t, N>;
+
+    // One vector of the lines, of which some lanes become neighbouring results.
+    struct Step {
+        Ints picks;
+        Floats divisors;
+        i64 from, to;
+    };
+
+    i64 shift(i64 tap) const { return width_.start(0) + tap * width_.dilation; }
+    i64 place(i64 output) const {
+        return output / width_.outputs * height_.stride * width_.cells + output % width_.outputs * width_.stride;
+    }
+
+    template <class Body> INLINE static void with_kernel(i64 taps, Body body) {
+        if (taps == 2) body(Constant<2>{});
+        else if (taps == 3) body(Constant<3>{});
+        else if (taps == 5) body(Constant<5>{});
+        else body(taps);
+    }
+
+    INLINE static Floats apply(Floats a, Floats b) { return kIsMax ? larger(a, b) : a + b; }
+
+    // A window along the row at every cell, into lines that have the padding above and below them.
+    template <class Taps> INLINE bool across(const float* from, i64 planes, Taps taps) const {
+        const Floats nothing = splat<N>(Op::template identity<float>());
+        const i64 wide = width_.cells, cells = cells_, start = shift(0), dilation = width_.dilation;
+        const int32_t *const masks = masks_.data(), *const columns = columns_.data();
+        Ints nan{};
+        for (i64 plane = 0; plane < planes; ++plane, from += cells) {
+            float* const line = lines_ + plane * pitch_ - height_.start(0) * wide;
+            for (size_t i = 0; i < size_t(cells); i += N) {
+                const int32_t* const mask = masks + columns[i / N];
+                const auto read = [&](i64 tap) INLINE {
+                    const Floats x = load<N>(from + i + start + tap * dilation);
+                    const Ints kept = load<N>(mask + tap * (wide + N));
+                    return kIsMax ? smaller(x, Floats(kept)) : Floats(Ints(x) & kept);
+                };
+                prefetch_beyond(from + i);
+                Floats total = read(0);
+                repeat(1, taps, [&](i64 tap) INLINE { total = apply(total, read(tap)); });
+                store(line + i, total);
+                if (kIsMax) nan |= load<N>(from + i) != load<N>(from + i);
+            }
+            store(line + cells, nothing);
+        }
+        return !any_lane(nan);
+    }
+
+    template <class Taps> INLINE void down(float* to, i64 planes, Taps taps) const {
+        const i64 row = height_.dilation * width_.cells, outputs = outputs_;
+        const Step *const first = steps_.data(), *const end = first + steps_.size();
+        for (i64 plane = 0; plane < planes; ++plane, to += outputs) {
+            const float* const line = lines_ + plane * pitch_;
+            for (const Step* step = first; step < end; ++step) {
+                const float* const from = line + step->from;
+                Floats total = load<N>(from);
+                repeat(1, taps, [&](i64 tap) INLINE { total = apply(total, load<N>(from + tap * row)); });
+                total = pick_lanes(total, step->picks);
+                store(to + step->to, kIsMax ? total : total / step->divisors);
             }
         }
-    });
-    return true;
+    }
+
+    const Axis width_, height_;
+    const i64 cells_, outputs_, batch_, pitch_;
+    Scratch<float> line_memory_;
+    float* lines_;
+    // For each tap and column, what takes out a tap that lies in another row: a bound for a max, and bits for a sum.
+    std::vector<int32_t> masks_;
+    std::vector<int32_t> columns_;  // Where in its row each vector of a plane starts.
+    std::vector<Step> steps_;
+};
+
+// One result for each of many short runs of neighbouring cells, which is what global pooling makes of such planes.
+template <class Op> void pool_runs(const float* from, float* to, i64 runs, i64 length) {
+    constexpr int N = kLanes<float>;
+    const auto is_new = lane_numbers<int32_t, N>() >= int32_t(-length & (N - 1));
+    for (i64 run = 0; run < runs; ++run, from += length) {
+        auto total = is_new ? load<N>(from + length - N) : splat<N>(Op::template identity<float>());
+        for (i64 i = 0; i < length - N; i += N) total = Op::apply(total, load<N>(from + i));
+        to[run] = std::is_same_v<Op, Max> ? across<Op>(total) : across<Op>(total) / float(length);
+    }
 }
-#endif
 
 // True if the windows were of this kind and are done.
-template <class Op, class A> bool pool_small_maps([[maybe_unused]] const Grid& grid) {
-#ifdef __AVX2__
-    if constexpr (std::is_same_v<A, float>) return walk_maps<Op, 3>(grid) || walk_maps<Op, 5>(grid);
-#endif
+template <class Op, class T> bool pool_small_maps(const Grid& grid) {
+    if constexpr (std::is_same_v<T, float>) {
+        const Axis &width = grid.width, &height = grid.height;
+        const i64 planes = grid.packed_planes(sizeof(T));
+        const T* const input = reinterpret_cast<const T*>(grid.input);
+        T* const output = reinterpret_cast<T*>(grid.output);
+        if (planes && grid.channels == 1 && width.is_one_window() && width.cells >= kLanes<T> && height.is_identity()) {
+            pool_runs<Op>(input, output, planes * height.cells, width.cells);
+            return true;
+        }
+        if (planes > 1 && MapPooler<Op>::suits(grid)) return MapPooler<Op>(grid).run(input, output, planes);
+    }
     return false;
 }

@@ -1,14 +1,16 @@
 // The functions that engine/compiled.py calls. Each picks the kernel for its types and releases the GIL.
 #pragma once
 
-#include "binding.hpp"
+#include "call.hpp"
 
-#include <cfenv>
 #include <string_view>
 
+#include "alpha.hpp"
 #include "fold.hpp"
 #include "halve.hpp"
 #include "maps.hpp"
+#include "median_call.hpp"
+#include "pixels.hpp"
 #include "roi.hpp"
 #include "select.hpp"
 
@@ -23,81 +25,146 @@ template <class T, class Body> void with_accumulator(const Array& sums, Body bod
     else sums.among<int64_t>(body);
 }
 
-// Runs a kernel and tells whether a float overflowed in it.
-template <class Kernel> bool overflows(Kernel kernel) {
-    const WithoutGil released;
-    std::feclearexcept(FE_OVERFLOW);
-    kernel();
-    return std::fetestexcept(FE_OVERFLOW);
+template <class K> void maximum(const Grid& grid, const Cells<K>& cells) {
+    if (!cells.can_be_missing() && ((!cells.flip && pool_small_maps<Max, K>(grid)) ||
+                                    pool_wide_pixels<Max>(grid, cells) || halve<Max, K, K>(grid, cells)))
+        return;
+    const auto read = cells.can_be_missing() ? combine<Max, K, K, Reading::masked>
+                      : cells.flip           ? combine<Max, K, K, Reading::keys>
+                                             : combine<Max, K, K, Reading::plain>;
+    Copier copier(cells);
+    fold<Max, K>(grid, {read, cells, cells.flipped(kLowest<K>)}, sizeof(K), copier);
 }
 
-// fold(op, input, output, windows, nodata, skip_nan) -> overflowed, for "max", "min", "sum" and "count".
+template <class T, class A> Reader<A> summing(const Cells<A>& cells) {
+    if (cells.can_be_missing()) return {combine<Sum, T, A, Reading::masked>, cells, T(cells.absent())};
+    if constexpr (std::is_same_v<T, uint8_t> && sizeof(A) > 2 && __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__)
+        return {combine_bytes<A>, cells, T(0)};
+    else return {combine<Sum, T, A, Reading::plain>, cells, T(0)};
+}
+
+template <class T, class A> Reader<A> counting(const Cells<A>& cells) {
+    return {combine<Sum, T, A, Reading::presence>, cells, T(cells.absent())};
+}
+
+// fold(..., (op, nodata, skip_nan)), for "max", "min", "sum" and "count".
 PyObject* fold_windows(PyObject* args) {
+    const Call call(args);
     const char* name;
-    PyObject *input_object, *output_object, *windows, *nodata;
-    int nan;
-    require(PyArg_ParseTuple(args, "sOOOOp", &name, &input_object, &output_object, &windows, &nodata, &nan), "");
+    PyObject* nodata;
+    int nan, outcome = 0;
+    call.rest("sOp", &name, &nodata, &nan);
     const std::string_view op = name;
-    const Array input(input_object, kRead), output(output_object, kWrite);
-    const Grid grid = read_grid(input, output, windows);
-    bool overflowed = false;
-    input.dispatch([&](auto type) {
+    call.input.dispatch([&](auto type) {
         using T = typename decltype(type)::type;
         if (op == "max" || op == "min") {
-            using K = Key<T>;
-            output.as<T>();
-            const auto cells = read_cells<K>(nodata, nan, flip_for<T>(op == "min"));
-            const auto read = cells.can_be_missing() ? combine<Max, K, K, Reading::masked>
-                              : cells.flip           ? combine<Max, K, K, Reading::keys>
-                                                     : combine<Max, K, K, Reading::plain>;
-            const WithoutGil released;
-            if (!cells.can_be_missing() &&
-                (halve<Max, K, K>(grid, cells) || (!cells.flip && pool_small_maps<Max, K>(grid))))
-                return;
-            return fold<Max, K>(grid, {read, cells, cells.flipped(kLowest<K>)}, sizeof(K), Copier(cells));
+            call.output.as<T>();
+            const auto cells = read_cells<Key<T>>(nodata, nan, flip_for<T>(op == "min"));
+            run(call.grid, call.threads, [&](const Grid& grid) { return maximum(grid, cells), 0; });
+            return;
         }
-        with_accumulator<T>(output, [&](auto accumulator) {
+        with_accumulator<T>(call.output, [&](auto accumulator) {
             using A = typename decltype(accumulator)::type;
             const auto cells = read_cells<A>(nodata, nan);
-            const auto read = op == "count"            ? combine<Sum, T, A, Reading::presence>
-                              : cells.can_be_missing() ? combine<Sum, T, A, Reading::masked>
-                                                       : combine<Sum, T, A, Reading::plain>;
-            const T neutral = cells.can_be_missing() ? T(cells.absent()) : T(0);
-            overflowed = overflows([&] { fold<Sum, A>(grid, {read, cells, neutral}, sizeof(A), Copier(cells)); });
+            outcome = run(call.grid, call.threads, [&](const Grid& grid) {
+                Copier copier(cells);
+                fold<Sum, A>(grid, op == "count" ? counting<T>(cells) : summing<T>(cells), sizeof(A), copier);
+                return 0;
+            });
         });
     });
-    return PyBool_FromLong(overflowed);
+    return PyLong_FromLong(outcome);
 }
 
-// average(input, output, windows, accumulator, small) -> overflowed. `accumulator` is an array of
-// the type to sum in, and `small` says that float32 can divide the integer sums exactly.
+// The mean of whole windows, or of their cells that are not missing.
+template <class T, class A, class F> int average(const Grid& grid, const Cells<A>& cells, Rounding rule) {
+    if (cells.can_be_missing()) {
+        const Reader<A> counter = counting<T>(cells);
+        PresenceDivider<A, T, F> divider(rule, cells.absent());
+        fold<Sum, A>(grid, summing<T>(cells), sizeof(T), divider, &counter);
+        return divider.looks_blank ? kLooksMissing : 0;
+    }
+    if constexpr (std::is_same_v<T, A> && kIsFloat<T>) {
+        if (pool_small_maps<Sum, T>(grid) || pool_wide_pixels<Sum>(grid, cells)) return 0;
+    }
+    if constexpr (sizeof(A) == (kIsFloat<T> ? 1 : 2) * sizeof(T)) {
+        if (halve<Sum, T, A>(grid, {}, rule)) return 0;
+    }
+    Divider<A, T, F> divider(rule);
+    fold<Sum, A>(grid, summing<T>(cells), sizeof(T), divider);
+    return 0;
+}
+
+// average(..., (rounding, small, accumulator, nodata, skip_nan)). `small` says that float32 can divide the integer
+// sums exactly, and `accumulator` is an array of the type to sum in.
 PyObject* average_windows(PyObject* args) {
-    PyObject *input_object, *output_object, *windows, *accumulator_object;
-    int small;
-    require(PyArg_ParseTuple(args, "OOOOp", &input_object, &output_object, &windows, &accumulator_object, &small), "");
-    const Array input(input_object, kRead), output(output_object, kWrite), sums(accumulator_object, kRead);
-    const Grid grid = read_grid(input, output, windows);
-    bool overflowed = false;
-    input.among<uint8_t, int8_t, uint16_t, int16_t, uint32_t, int32_t, int64_t, float, double>([&](auto type) {
+    const Call call(args);
+    PyObject *accumulator_object, *nodata;
+    const char* rounding;
+    int small, nan, outcome = 0;
+    call.rest("spOOp", &rounding, &small, &accumulator_object, &nodata, &nan);
+    const Array sums(accumulator_object, kRead);
+    call.input.among<uint8_t, int8_t, uint16_t, int16_t, uint32_t, int32_t, int64_t, float, double>([&](auto type) {
         using T = typename decltype(type)::type;
-        output.as<T>();
+        call.output.as<T>();
         with_accumulator<T>(sums, [&](auto accumulator) {
             using A = typename decltype(accumulator)::type;
-            const auto run = [&](auto divider) {
-                const Reader<A> reader(combine<Sum, T, A, Reading::plain>, {}, T(0));
-                overflowed = overflows([&] {
-                    if constexpr (sizeof(A) == (kIsFloat<T> ? 1 : 2) * sizeof(T)) {
-                        if (halve<Sum, T, A>(grid, {}) || pool_small_maps<Sum, A>(grid)) return;
-                    }
-                    fold<Sum, A>(grid, reader, sizeof(T), std::move(divider));
-                });
-            };
-            if constexpr (std::is_same_v<A, int32_t>)
-                small ? run(Divider<A, T, float>{}) : run(Divider<A, T, double>{});
-            else run(Divider<A, T, std::conditional_t<sizeof(A) == 8, double, float>>{});
+            const auto cells = read_cells<A>(nodata, nan);
+            auto kernel = average<T, A, std::conditional_t<sizeof(A) == 8, double, float>>;
+            if constexpr (std::is_same_v<A, int32_t>) kernel = small ? kernel : average<T, A, double>;
+            outcome = run(call.grid, call.threads,
+                          [&](const Grid& grid) { return kernel(grid, cells, rounding_named(rounding)); });
         });
     });
-    return PyBool_FromLong(overflowed);
+    return PyLong_FromLong(outcome);
+}
+
+template <int C, class T, class F> void average_weighted(const Grid& grid, Rounding rule) {
+    AlphaDivider<C, F, T, F> divider(rule);
+    fold<Sum, F>(grid, {combine_weighted<C, T, F>, {}, T(0)}, sizeof(T), divider);
+}
+
+// average_by_alpha(..., (rounding, small)), for pixels whose last channel is alpha.
+PyObject* average_by_alpha(PyObject* args) {
+    const Call call(args);
+    const char* rounding;
+    int small;
+    call.rest("sp", &rounding, &small);
+    const i64 channels = call.grid.channels;
+    if (channels != call.input.size(call.input.ndim() - 1) || (channels != 2 && channels != 4))
+        return PyLong_FromLong(kNotDone);
+    call.input.among<uint8_t, uint16_t>([&](auto type) {
+        using T = typename decltype(type)::type;
+        call.output.as<T>();
+        auto kernel = channels == 2 ? average_weighted<2, T, double> : average_weighted<4, T, double>;
+        if constexpr (sizeof(T) == 1) {
+            if (small) kernel = channels == 2 ? average_weighted<2, T, float> : average_weighted<4, T, float>;
+        }
+        run(call.grid, call.threads, [&](const Grid& grid) { return kernel(grid, rounding_named(rounding)), 0; });
+    });
+    return PyLong_FromLong(0);
+}
+
+// locate(..., (op, indices)), for "max" and "min" on wide pixels. The indices are laid out like the output.
+PyObject* locate_in_planes(PyObject* args) {
+    const Call call(args);
+    const char* name;
+    PyObject* indices_object;
+    int outcome = 0;
+    call.rest("sO", &name, &indices_object);
+    const Array indices(indices_object, kWrite | kFlat);
+    require(call.output.count() == indices.count(), "the results differ in size");
+    i64* const found = indices.as<i64>();
+    call.input.dispatch([&](auto type) {
+        using T = typename decltype(type)::type;
+        const T* const values = call.output.as<T>();
+        const Cells<Key<T>> cells{flip_for<T>(std::string_view(name) == "min")};
+        outcome = run(call.grid, call.threads, [&](const Grid& grid) {
+            return locate_in_wide_pixels(grid, cells, found + (reinterpret_cast<T*>(grid.output) - values)) ? 0
+                                                                                                            : kNotDone;
+        });
+    });
+    return PyLong_FromLong(outcome);
 }
 
 // select(op, input, first, second, windows, nodata, skip_nan, blank). The two results are the value
@@ -188,7 +255,9 @@ PyObject* convert_halves(PyObject* args) {
     const bool widen = target.holds<float>();
     int16_t* const halves = (widen ? source : target).data<int16_t>();
     float* const floats = (widen ? target : source).as<float>();
-    return PyBool_FromLong(overflows([&] {
+    {
+        const WithoutGil released;
+        std::feclearexcept(FE_OVERFLOW);
         i64 i = 0;
         if (widen) {
             for (; i + 8 <= n; i += 8) _mm256_storeu_ps(floats + i, _mm256_cvtph_ps(__m128i(load<8>(halves + i))));
@@ -197,33 +266,37 @@ PyObject* convert_halves(PyObject* args) {
             for (; i + 8 <= n; i += 8) store(halves + i, Vector<int16_t, 8>(_mm256_cvtps_ph(load<8>(floats + i), 0)));
             for (; i < n; ++i) halves[i] = _cvtss_sh(floats[i], 0);
         }
-    }));
+    }
+    return PyBool_FromLong(std::fetestexcept(FE_OVERFLOW));
 }
 #endif
 
-PyObject* cpu_has_avx2(PyObject*) {
+// The widest vectors that this CPU has all the needed instructions for, in bits.
+PyObject* cpu_vector_bits(PyObject*) {
+    int bits = 128;
 #ifdef __x86_64__
     // Every CPU with both of these has F16C too.
-    return PyBool_FromLong(__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"));
-#else
-    Py_RETURN_FALSE;
+    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
+        bits = __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl") ? 512 : 256;
 #endif
+    return PyLong_FromLong(bits);
 }
 
 PyMethodDef methods[] = {
     {"fold", guarded<fold_windows>, METH_VARARGS, nullptr},
     {"average", guarded<average_windows>, METH_VARARGS, nullptr},
+    {"average_by_alpha", guarded<average_by_alpha>, METH_VARARGS, nullptr},
+    {"locate", guarded<locate_in_planes>, METH_VARARGS, nullptr},
+    {"median", guarded<sliding_medians>, METH_VARARGS, nullptr},
     {"select", guarded<select_cells>, METH_VARARGS, nullptr},
     {"regions", guarded<pool_regions>, METH_VARARGS, nullptr},
 #ifdef __F16C__
     {"convert_halves", guarded<convert_halves>, METH_VARARGS, nullptr},
 #endif
-    {"cpu_has_avx2", guarded<cpu_has_avx2>, METH_NOARGS, nullptr},
+    {"cpu_vector_bits", guarded<cpu_vector_bits>, METH_NOARGS, nullptr},
     {nullptr, nullptr, 0, nullptr},
 };
 
-PyModuleDef definition = {PyModuleDef_HEAD_INIT, MODULE_NAME, nullptr, 0, methods, nullptr, nullptr, nullptr, nullptr};
-
 }  // namespace
 
-PyMODINIT_FUNC MODULE_INIT() { return PyModuleDef_Init(&definition); }
+PyMODINIT_FUNC MODULE_INIT() { return module_of(MODULE_NAME, methods); }

@@ -25,7 +25,7 @@ template <class Op, class T, class A, Reading reading>
 void combine(const Combination<A> job, const Cells<A> cells = {}) {
     const auto read = [&](auto width, const char* row, i64 i) INLINE {
         const T* const from = reinterpret_cast<const T*>(row) + i;
-        if constexpr (reading != Reading::scratch) prefetch_beyond(from);
+        if constexpr (reading != Reading::scratch && reading != Reading::presence) prefetch_beyond(from);
         auto x = load_as<A, width>(from);
         if constexpr (reading > Reading::plain && std::is_same_v<Op, Max>) x = cells.flipped(x);
         if constexpr (reading < Reading::masked) return x;
@@ -52,14 +52,53 @@ void combine(const Combination<A> job, const Cells<A> cells = {}) {
     if (job.n >= kLanes<A>) {
         if (job.count == 1) return pass(0, Constant<1>{}, job.seed);
         if (job.count == 2 && !job.seed) return pass(0, Constant<2>{}, nullptr);
+        if (job.count == 4 && !job.seed) return pass(0, Constant<4>{}, nullptr);
         if constexpr (reading <= Reading::keys) {
             if (job.count == 3 && !job.seed) return pass(0, Constant<3>{}, nullptr);
-            if (job.count == 4 && !job.seed) return pass(0, Constant<4>{}, nullptr);
             if (job.count == 5 && !job.seed) return pass(0, Constant<5>{}, nullptr);
         }
     }
     for (i64 first = 0; first < job.count; first += kRowsPerPass)
         pass(first, std::min(job.count - first, kRowsPerPass), first ? job.to : job.seed);
+}
+
+// Sums of very many rows of bytes. Each pair of bytes is added up as one 16-bit number, and so is its upper byte
+// alone. The sum of the lower bytes follows from those two, so nothing is widened until the end.
+template <class A> void combine_bytes(const Combination<A> job, Cells<A> cells) {
+    constexpr int N = kLanes<uint16_t>;
+    constexpr i64 kRows = 256;
+    if (job.count < kRows / 2 || job.n < 2 * N || job.lines > 1 || job.seed)
+        return combine<Sum, uint8_t, A, Reading::plain>(job, cells);
+    const i64 vectors = (job.n + 2 * N - 1) / (2 * N);
+    const auto start = [n = job.n](i64 vector) INLINE { return std::min(2 * N * vector, n - 2 * N); };
+    const std::vector<char> zeros(job.n);
+    const i64 ahead = 4 * (job.rows[1] - job.rows[0]);  // To the rows of the next pass.
+    std::fill_n(job.to, job.n, 0);
+    for (i64 first = 0; first < job.count; first += kRows) {
+        std::vector<Vector<uint16_t, N>> totals(2 * vectors);
+        for (i64 row = first; row < std::min(first + kRows, job.count); row += 4) {
+            const char* rows[4];
+            repeat(0, Constant<4>{},
+                   [&](i64 r) INLINE { rows[r] = row + r < job.count ? job.rows[row + r] : zeros.data(); });
+            Vector<uint16_t, N>* total = totals.data();
+            for (i64 vector = 0; vector < vectors; ++vector, total += 2) {
+                auto pairs = total[0], uppers = total[1];
+                repeat(0, Constant<4>{}, [&](i64 r) INLINE {
+                    prefetch_beyond(rows[r] + start(vector), ahead);
+                    const auto x = Vector<uint16_t, N>(load<2 * N>(rows[r] + start(vector)));
+                    pairs += x, uppers += x >> 8;
+                });
+                total[0] = pairs, total[1] = uppers;
+            }
+        }
+        for (i64 vector = 0; vector < vectors; ++vector) {
+            const auto uppers = totals[2 * vector + 1], lowers = totals[2 * vector] - (uppers << 8);
+            uint16_t sums[2][N];
+            store(sums[0], lowers), store(sums[1], uppers);
+            A* const to = job.to + start(vector);
+            for (size_t i = 2 * N * vector - start(vector); i < 2 * N; ++i) to[i] += sums[i % 2][i / 2];
+        }
+    }
 }
 
 // How the rows of an input are read.

@@ -20,7 +20,9 @@
 
 using i64 = std::int64_t;
 
-#ifdef __AVX2__
+#if defined(__AVX512BW__)
+constexpr int kVectorBytes = 64;
+#elif defined(__AVX2__)
 constexpr int kVectorBytes = 32;
 #else
 constexpr int kVectorBytes = 16;
@@ -54,12 +56,19 @@ template <int N, class T> INLINE inline Vector<T, N> splat(T value) { return val
 // Convert each lane. Compilers vectorise this well only if the width at most doubles or halves at a time.
 template <class To, class V> INLINE inline auto convert(V vector) {
     using From = Lane<V>;
+#ifdef __AVX2__
+    if constexpr (std::is_same_v<V, Vector<int32_t, 8>> && sizeof(To) == 1) {  // GCC takes twice the steps.
+        const auto low = _mm256_shuffle_epi8(__m256i(vector), _mm256_set1_epi32(0x0c080400));
+        return Vector<To, 8>(
+            _mm_cvtsi128_si64(_mm_unpacklo_epi32(_mm256_castsi256_si128(low), _mm256_extracti128_si256(low, 1))));
+    }
+#endif
     if constexpr (!kIsFloat<From> && sizeof(From) < 4 && (sizeof(To) > 2 * sizeof(From))) {
         return convert<To>(convert<std::conditional_t<sizeof(From) == 1, int16_t, int32_t>>(vector));
-    } else if constexpr (!kIsFloat<To> && sizeof(To) < 4 && sizeof(From) > 2 * sizeof(To)) {
-        return convert<To>(convert<std::conditional_t<sizeof(From) == 8, int32_t, int16_t>>(vector));
     } else if constexpr (kIsFloat<From> != kIsFloat<To> && std::min(sizeof(From), sizeof(To)) < 4) {
         return convert<To>(convert<int32_t>(vector));
+    } else if constexpr (!kIsFloat<To> && sizeof(To) < 4 && sizeof(From) > 2 * sizeof(To)) {
+        return convert<To>(convert<std::conditional_t<sizeof(From) == 8, int32_t, int16_t>>(vector));
     } else {
         return __builtin_convertvector(vector, Vector<To, kWidth<V>>);
     }
@@ -69,7 +78,9 @@ template <class To, class V> INLINE inline auto convert(V vector) {
 template <class To, int N, class From> INLINE inline Vector<To, N> load_as(const From* from) {
 #ifdef __AVX2__
     using V = Vector<To, N>;
-    if constexpr (sizeof(V) == 32 && sizeof(To) > sizeof(From) && kIsFloat<To> == kIsFloat<From>) {
+    if constexpr (kIsFloat<To> && !kIsFloat<From> && sizeof(From) < 4) {
+        return convert<To>(load_as<int32_t, N>(from));
+    } else if constexpr (sizeof(V) == 32 && sizeof(To) > sizeof(From) && kIsFloat<To> == kIsFloat<From>) {
         __m128i raw{};
         std::memcpy(&raw, from, N * sizeof(From));
         constexpr bool sign = std::is_signed_v<From>;
@@ -111,10 +122,23 @@ constexpr bool kCanPickBytes = false;
 template <class V> INLINE inline V pick_bytes(V vector, Vector<uint8_t, 16>) { return vector; }
 #endif
 
-// Divide by 2^bits, with halves going to the even neighbour.
-template <class V> INLINE inline V shift_to_even(V sums, int bits) {
-    const Lane<V> almost_half = (i64(1) << (bits - 1)) - 1;
-    return (sums + almost_half + ((sums >> bits) & 1)) >> bits;
+// Lane i becomes lane picks[i].
+template <class V, class Picks> INLINE inline V pick_lanes(V vector, Picks picks) {
+#if defined(__clang__)
+    V picked{};
+    for (int i = 0; i < kWidth<V>; ++i) picked[i] = vector[picks[i]];
+    return picked;
+#else
+    return __builtin_shuffle(vector, picks);
+#endif
+}
+
+// 0, 1, 2...
+template <class T, int N> INLINE inline Vector<T, N> lane_numbers() {
+    Vector<T, N> numbers{};
+#pragma GCC unroll 64
+    for (int i = 0; i < N; ++i) numbers[i] = i;
+    return numbers;
 }
 
 // to[i...] = make(width, i) for exactly n >= N values. The last vector overlaps the one before it, and is
@@ -148,8 +172,8 @@ template <int To, class Body> INLINE inline void repeat(i64 from, Constant<To>, 
 // Several short rows at once, read in bursts, defeat the hardware's prefetcher. This fetches into the
 // second cache, which takes more requests at a time than the first and measured up to twice as fast.
 constexpr int kPrefetchBytes = 4096;
-INLINE inline void prefetch_beyond(const void* address) {
-    __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(address) + kPrefetchBytes), 0, 2);
+INLINE inline void prefetch_beyond(const void* address, i64 bytes = kPrefetchBytes) {
+    __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(address) + bytes), 0, 2);
 }
 
 // Call `body` with the count as a constant if it is a usual one, so that its loop unrolls.
@@ -211,3 +235,6 @@ template <class Op, class V> INLINE inline Lane<V> across(V vector) {
         return across<Op>(Op::apply(halves[0], halves[1]));
     }
 }
+
+// Whether a comparison held in any lane.
+template <class V> INLINE inline bool any_lane(V mask) { return across<Max>(mask & 1); }

@@ -134,8 +134,7 @@ template <class Op, class A> class Slider {
     // A long run of one channel, with vectors along it.
     static A along(const A* from, i64 n) {
         constexpr int N = kLanes<A>;
-        Vector<A, N> lane{};
-        for (int i = 0; i < N; ++i) lane[i] = i;
+        const auto lane = lane_numbers<A, N>();
         const i64 full = n / N;
         const A rest = n % N;
         auto result = lane < rest ? load<N>(from + full * N) : splat<N>(Op::template identity<A>());

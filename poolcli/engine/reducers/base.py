@@ -12,7 +12,6 @@ from ...geometry.plan import Plan
 from ...geometry.tiles import Region, Tile
 from .. import backend
 from ..arithmetic import convert, fill_value, round_to_bfloat16
-from ..buffers import new_array
 from ..cells import Marking, as_numbers, working_dtype
 from ..taps import Array, DType, Fold, Missing
 
@@ -28,9 +27,10 @@ class Result(NamedTuple):
     blank: Array | None = None  # Which windows had no valid cell, if the input has a mask.
 
     @classmethod
-    def empty(cls, plan: Plan, shape: tuple[int, ...]) -> "Result":
+    def empty(cls, plan: Plan, shape: tuple[int, ...], values: Array | None = None) -> "Result":
         indices = np.empty(shape, np.int64) if plan.index_weights else None
-        return cls(new_array(shape, plan.out_dtype), indices, np.zeros(shape, bool) if plan.mask else None)
+        values = np.empty(shape, plan.out_dtype) if values is None else values
+        return cls(values, indices, np.zeros(shape, bool) if plan.mask else None)
 
     def part(self, region: Region) -> "Result":
         indices, blank = (None if array is None else array[region] for array in (self.indices, self.blank))
@@ -69,12 +69,12 @@ class Reducer(ABC):
     @abstractmethod
     def finish(self, state: State, tile: Tile, out: Result) -> None: ...
 
-    def shortcut(self, slab: Array, tile: Tile, out: Array) -> bool:
+    def shortcut(self, slab: Array, tile: Tile, out: Result) -> bool:
         """Write the results without a state, if that can be done."""
         return False
 
     def run(self, slab: Array, tile: Tile, out: Result) -> None:
-        if not self.shortcut(slab, tile, out.values):
+        if not self.shortcut(slab, tile, out):
             self.finish(self.fold(slab, tile), tile, out)
         self._fuse(out.values)
 

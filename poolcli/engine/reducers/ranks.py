@@ -17,6 +17,12 @@ from .base import Reducer, Reducers, Result, State
 class Ranking(Reducer):
     """The state is each window's result, and whether the window had no cell."""
 
+    @cached_property
+    def is_plain(self) -> bool:
+        """Whether every window has cells, and only the input's, and its result needs no converting."""
+        plan = self.plan
+        return plan.pad_mode == "ignore" and self.unconverted and not any(w.may_be_empty for w in plan.pooled_windows)
+
     @abstractmethod
     def pick(self, slab: Array, tile: Tile, missing: Missing) -> tuple[Array, Array]:
         """The state for a slab that has any zero padding laid out."""
@@ -47,13 +53,12 @@ def _unpicked(values: Array, missing: Missing) -> Array:
 class Mode(Ranking):
     @cached_property
     def is_one_pass(self) -> bool:
-        plan = self.plan
-        return plan.pad_mode == "ignore" and self.unconverted and not any(w.may_be_empty for w in plan.pooled_windows)
+        return self.is_plain
 
-    def shortcut(self, slab: Array, tile: Tile, out: Array) -> bool:
-        if not (self.is_one_pass and out.flags.c_contiguous):
+    def shortcut(self, slab: Array, tile: Tile, out: Result) -> bool:
+        if not (self.is_one_pass and out.values.flags.c_contiguous):
             return False
-        self.kernels.modes(slab, tile, self.missing, out)
+        self.kernels.modes(slab, tile, self.missing, out.values)
         return True
 
     def pick(self, slab: Array, tile: Tile, missing: Missing) -> tuple[Array, Array]:
@@ -85,6 +90,24 @@ class ColourMode(Ranking):
 
 
 class Median(Ranking):
+    @cached_property
+    def is_one_pass(self) -> bool:
+        return (
+            self.is_plain
+            and self.dtype.char in "bBhH"
+            and not self.missing
+            and self.plan.pooled_windows[-1].stride == 1
+        )
+
+    def shortcut(self, slab: Array, tile: Tile, out: Result) -> bool:
+        if not (
+            self.is_plain and self.kernels.sliding_medians(slab, tile, self.plan.rounding, self.missing, out.values)
+        ):
+            return False
+        if self.missing and (hits := out.values == self.missing.value).any():  # The mean of two cells can be nodata.
+            self.hit_nodata |= bool((hits & (self.present(slab, tile, self.missing) > 0)).any())
+        return True
+
     def pick(self, slab: Array, tile: Tile, missing: Missing) -> tuple[Array, Array]:
         lows, highs = self.kernels.middles(slab, tile, missing)
         return self.midpoints(lows, highs), _unpicked(lows, missing)

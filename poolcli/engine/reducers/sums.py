@@ -1,5 +1,6 @@
 """sum and avg. Integer sums are exact at any width."""
 
+import math
 from contextlib import suppress
 from functools import cached_property
 
@@ -11,7 +12,7 @@ from ...geometry.operations import AVG, SUM
 from ...geometry.plan import Plan
 from ...geometry.tiles import Tile
 from ..arithmetic import EXACT_IN_FLOAT32, EXACT_IN_FLOAT64, accumulated, divide_integers, peak
-from ..taps import NOTHING_MISSING, Array, DType, Fold, Missing, tap_counts
+from ..taps import NOTHING_MISSING, Array, Averaged, Division, DType, Fold, Missing, most_taps, tap_counts
 from .base import Reducer, Reducers, Result, State
 
 _SAFE_IN_INT64 = 2**62
@@ -30,10 +31,10 @@ class Sum(Reducer):
     def is_one_pass(self) -> bool:
         return self.unconverted and self.dtype.kind == "f" and not (self.missing or self.plan.settings.accumulator)
 
-    def shortcut(self, slab: Array, tile: Tile, out: Array) -> bool:
+    def shortcut(self, slab: Array, tile: Tile, out: Result) -> bool:
         if self.is_one_pass and self.accumulator(self.dtype, 0) == self.dtype:
             with suppress(FloatingPointError):
-                self.kernels.fold(Fold.SUM, slab, tile, self.dtype, out=out)
+                self.kernels.fold(Fold.SUM, slab, tile, self.dtype, out=out.values)
                 return True
         return False
 
@@ -62,7 +63,10 @@ class Sum(Reducer):
         if bound * self.plan.area >= _SAFE_IN_INT64:
             bound = peak(slab) if slab.size else 0
         if bound * self.plan.area < _SAFE_IN_INT64:
-            return self.kernels.fold(Fold.SUM, slab, tile, self.accumulator(slab.dtype, bound), missing)
+            # A part of a window may do with a narrower type than the whole, and that is quicker.
+            share = min(math.prod(most_taps(w, inputs) for w, _, inputs in tile.axes()) / self.plan.area, 1)
+            totals = self.kernels.fold(Fold.SUM, slab, tile, self.accumulator(slab.dtype, bound * share), missing)
+            return totals.astype(self.accumulator(slab.dtype, bound), copy=False)
         slab = (np.where(missing.mask(slab), 0, slab) if missing else slab).astype(f"{slab.dtype.kind}8")
         high, low = (
             self.kernels.fold(Fold.SUM, half, tile, _INT64).astype(object) for half in (slab >> 32, slab & 0xFFFFFFFF)
@@ -91,17 +95,22 @@ class Average(Sum):
     def is_plain(self) -> bool:
         """Whether the kernels may divide by themselves."""
         plan = self.plan
-        has_own_rule = plan.settings.divisor or plan.settings.accumulator or plan.quantization or plan.joint
-        if plan.out_dtype != plan.dtype or self.missing or has_own_rule:
+        if plan.out_dtype != plan.dtype or plan.settings.divisor or plan.settings.accumulator or plan.quantization:
             return False
-        rounds_to_even = plan.rounding == "even" and not any(w.may_be_empty for w in plan.pooled_windows)
-        return self.dtype.kind == "f" or (self.unconverted and rounds_to_even)
+        if self.missing:  # They count only cells, and a float is too coarse for the blank of 64 bits.
+            counts_padding = plan.counted != "real" and any(w.is_padded or w.overhang for w in plan.windows)
+            return not counts_padding and (self.dtype.kind == "f" or self.dtype.itemsize < 8)
+        return self.dtype.kind == "f" or not any(w.may_be_empty for w in plan.pooled_windows)
 
     @cached_property
     def is_one_pass(self) -> bool:
         return self.is_plain and self.unconverted and _bound(self.dtype) * self.plan.area < EXACT_IN_FLOAT64
 
-    def shortcut(self, slab: Array, tile: Tile, out: Array) -> bool:
+    def division(self, dtype: DType, bound: int) -> Division:
+        is_small = bound * self.plan.area < EXACT_IN_FLOAT32
+        return Division(self.plan.counted, self.plan.rounding, self.accumulator(dtype, bound), is_small)
+
+    def shortcut(self, slab: Array, tile: Tile, out: Result) -> bool:
         if not (self.is_plain and slab.size):
             return False
         bound = _bound(slab.dtype)
@@ -109,14 +118,15 @@ class Average(Sum):
             bound = peak(slab)
             if bound * self.plan.area >= EXACT_IN_FLOAT64:
                 return False
-        if slab.dtype == np.uint64:
-            slab, out = slab.view(np.int64), out.view(np.int64)
-        means = out if self.unconverted else np.empty(out.shape, slab.dtype)
-        sums, small = self.accumulator(slab.dtype, bound), bound * self.plan.area < EXACT_IN_FLOAT32
-        done = self.kernels.average(slab, tile, self.plan.counted, sums, small, means)
-        if done and means is not out:
-            self.deliver(means, Result(out))
-        return done
+        means = out.values if self.unconverted else np.empty(out.values.shape, slab.dtype)
+        cells, target = (array.view(np.int64) if slab.dtype == np.uint64 else array for array in (slab, means))
+        outcome = self.kernels.average(cells, tile, self.division(cells.dtype, bound), self.missing, target)
+        if outcome is Averaged.NOT_DONE or (outcome is Averaged.LOOKS_MISSING and not self.unconverted):
+            return False
+        self.hit_nodata |= outcome is Averaged.LOOKS_MISSING
+        if not self.unconverted:
+            self.deliver(means, out, means == self.missing.value if self.missing.value is not None else None)
+        return True
 
     def divisors(self, tile: Tile, present: Array | None = None) -> Array:
         if self.plan.settings.divisor:
@@ -158,6 +168,16 @@ class Average(Sum):
 
 class AlphaAverage(Average):
     """Colours count in proportion to their alpha, so transparent pixels lend none. Without any, the colour is 0."""
+
+    @cached_property
+    def is_one_pass(self) -> bool:
+        is_picture = self.dtype.char in "BH" and self.plan.joint_axis == len(self.plan.windows) - 1
+        is_exact = _bound(self.dtype) ** 2 * self.plan.area < EXACT_IN_FLOAT64
+        return is_picture and is_exact and self.is_plain and self.unconverted and not self.missing
+
+    def shortcut(self, slab: Array, tile: Tile, out: Result) -> bool:
+        division = self.division(slab.dtype, _bound(slab.dtype) ** 2)
+        return self.is_one_pass and self.kernels.average_by_alpha(slab, tile, division, out.values)
 
     def fold(self, slab: Array, tile: Tile) -> State:
         wide = "d" if slab.dtype.kind == "f" else f"{slab.dtype.kind}{2 * slab.itemsize}" if slab.itemsize < 8 else "O"

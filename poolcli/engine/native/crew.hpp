@@ -1,0 +1,104 @@
+// Threads for calls that take less than a millisecond, where waking one of Python's would cost a good part of that.
+#pragma once
+
+#include <unistd.h>
+
+#include <atomic>
+#include <chrono>
+#include <condition_variable>
+#include <mutex>
+#include <thread>
+
+#include "grid.hpp"
+
+class Crew {
+  public:
+    // work(i) for each i below `count`, on this thread and up to `threads - 1` others. It must not throw.
+    static void run(int threads, int count, const std::function<void(int)>& work) {
+        static std::atomic<Crew*> shared = nullptr;  // Never freed, since its threads outlive the interpreter.
+        Crew* crew = shared;
+        // A forked child has none of its parent's threads.
+        if (!crew || crew->process_ != getpid()) shared = crew = new Crew;
+        if (threads > 1 && count > 1 && !crew->is_busy_.exchange(true)) {
+            crew->lead(std::min(threads, count) - 1, count, work);
+            crew->is_busy_ = false;
+        } else {
+            for (int i = 0; i < count; ++i) work(i);
+        }
+    }
+
+  private:
+    // A loop of calls finds the helpers awake.
+    static constexpr std::chrono::microseconds kAwake{200};
+
+    void lead(int helpers, int count, const std::function<void(int)>& work) {
+        work_ = &work, unfinished_ = count;
+        {
+            const std::lock_guard lock(mutex_);
+            wanted_ = helpers, waiting_ = count;
+        }
+        try {
+            for (; started_ < helpers; ++started_) std::thread(&Crew::help, this, started_).detach();
+        } catch (const std::system_error&) {  // Those that there are do the work.
+        }
+        wake_.notify_all();
+        take_work();
+        while (unfinished_) std::this_thread::yield();
+    }
+
+    void take_work() {
+        for (int left = waiting_; left > 0; left = waiting_)
+            if (waiting_.compare_exchange_weak(left, left - 1)) (*work_)(left - 1), --unfinished_;
+    }
+
+    void help(int number) {
+        const auto has_work = [&] { return waiting_ > 0 && number < wanted_; };
+        while (true) {
+            const auto until = std::chrono::steady_clock::now() + kAwake;
+            while (!has_work() && std::chrono::steady_clock::now() < until) std::this_thread::yield();
+            if (!has_work()) {
+                std::unique_lock lock(mutex_);
+                wake_.wait(lock, has_work);
+            }
+            take_work();
+        }
+    }
+
+    const pid_t process_ = getpid();
+    std::atomic<bool> is_busy_ = false;
+    std::atomic<int> waiting_ = 0, unfinished_ = 0, wanted_ = 0;
+    const std::function<void(int)>* work_ = nullptr;
+    int started_ = 0;
+    std::mutex mutex_;
+    std::condition_variable wake_;
+};
+
+// kernel(part) for parts of a grid that together have all its results. Gives the bits that any of them gave.
+inline int spread(const Grid& grid, int threads, const std::function<int(const Grid&)>& kernel) {
+    if (threads < 2) return kernel(grid);
+    // The first axis that has results enough, or else the longest.
+    size_t cut = 0;
+    const auto axis_of = [](auto& whole, size_t i) -> auto& {
+        return i < whole.outer.size() ? whole.outer[i] : whole.height;
+    };
+    for (size_t i = 1; i <= grid.outer.size() && axis_of(grid, cut).outputs < 4 * threads; ++i)
+        if (axis_of(grid, i).outputs > axis_of(grid, cut).outputs) cut = i;
+    const Axis& axis = axis_of(grid, cut);
+    const int parts = std::min<i64>(axis.outputs, 2 * threads);
+    std::atomic<int> bits = 0;
+    std::atomic<bool> has_failed = false;
+    Crew::run(threads, parts, [&](int i) {
+        try {
+            const i64 first = axis.outputs * i / parts, end = axis.outputs * (i + 1) / parts;
+            Grid part = grid;
+            Axis& own = axis_of(part, cut) = axis.part(first, end);
+            part.output += first * axis.out_step;
+            if (axis.is_identity()) part.input += first * axis.step, own.origin += first, own.cells = own.outputs;
+            bits |= kernel(part);
+        } catch (const std::exception&) {
+            has_failed = true;
+        }
+    });
+    if (has_failed) throw std::bad_alloc();
+    return bits;
+}

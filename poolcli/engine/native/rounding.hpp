@@ -1,0 +1,62 @@
+// Integer quotients under each rule for rounding. The rule only sets constants, so one loop serves them all.
+#pragma once
+
+#include <string_view>
+
+#include "simd.hpp"
+
+enum class Rounding { even, away, up, floor, trunc };
+
+inline Rounding rounding_named(std::string_view name) {
+    if (name == "away") return Rounding::away;
+    if (name == "up") return Rounding::up;
+    if (name == "floor") return Rounding::floor;
+    return name == "trunc" ? Rounding::trunc : Rounding::even;
+}
+
+// Divides sums of T, held in A, by a power of two above 1.
+template <class T, class A> class Shifter {
+  public:
+    Shifter(Rounding rule, int bits) : bits_(bits), parity_(rule == Rounding::even) {
+        const A half = i64(1) << (bits - 1);
+        bias_ = rule == Rounding::floor || rule == Rounding::trunc ? 0 : half - parity_;
+        if_negative_ = rule == Rounding::away ? -1 : rule == Rounding::trunc ? 2 * half - 1 : 0;
+    }
+
+    template <class V> INLINE V operator()(V sums) const {
+        V raised = sums + bias_ + ((sums >> bits_) & parity_);
+        if constexpr (std::is_signed_v<T>) raised += (sums < 0) & if_negative_;
+        return raised >> bits_;
+    }
+
+  private:
+    int bits_;
+    A parity_, bias_, if_negative_;
+};
+
+// Divides sums of T in the float type F. A nudge to the dividend makes the nearest whole number the one that the
+// rule asks for. That is exact as long as the sums stay three bits below the precision of F.
+template <class T, class F> class Quotient {
+  public:
+    explicit Quotient(Rounding rule) : mirrored_(rule == Rounding::away || rule == Rounding::trunc) {
+        const bool downward = rule == Rounding::floor || rule == Rounding::trunc;
+        nudge_ = downward ? 0.5 : rule == Rounding::even ? 0 : 0.25;
+        per_divisor_ = downward ? -0.5 : 0;
+    }
+
+    template <class V> INLINE V operator()(V sums, V divisors) const {
+        if constexpr (kIsFloat<T>) {
+            return sums / divisors;
+        } else {
+            V nudge = nudge_ + per_divisor_ * divisors;
+            if (std::is_signed_v<T> && mirrored_) nudge = sums < 0 ? -nudge : nudge;
+            // Adding this leaves no bits for a fraction, so the hardware rounds half to even.
+            constexpr F kWhole = F(3) * (i64(1) << (std::numeric_limits<F>::digits - 2));
+            return ((sums + nudge) / divisors + kWhole) - kWhole;
+        }
+    }
+
+  private:
+    bool mirrored_;
+    F nudge_, per_divisor_;
+};

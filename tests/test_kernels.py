@@ -1,0 +1,168 @@
+"""The shapes that have compiled kernels of their own, which small random cases seldom reach."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from numpy.lib.stride_tricks import sliding_window_view
+
+import poolcli
+
+from strategies import randoms
+from support import assert_same, noise
+
+ROUNDINGS = {
+    "even": np.rint,
+    "up": lambda x: np.floor(x + 0.5),
+    "away": lambda x: np.sign(x) * np.floor(np.abs(x) + 0.5),
+    "floor": np.floor,
+    "trunc": np.trunc,
+}
+few = settings(max_examples=40)
+
+
+def windows(x, kernel, stride, pad, fill=np.nan):
+    """The taps of each window of an NCHW array, as floats along a last axis."""
+    padded = np.pad(x.astype(float), [(0, 0), (0, 0), (pad, pad), (pad, pad)], constant_values=fill)
+    views = sliding_window_view(padded, (kernel, kernel), (2, 3))[:, :, ::stride, ::stride]
+    return views.reshape(*views.shape[:4], -1)
+
+
+def cells(random, shape, dtype):
+    generator = np.random.default_rng(random.getrandbits(32))
+    if np.dtype(dtype).kind == "f":
+        return generator.integers(-40, 40, shape).astype(dtype)
+    low, high = random.choice([(0, 5), (np.iinfo(dtype).min, np.iinfo(dtype).max)])
+    return generator.integers(low, high, shape, dtype, endpoint=True)
+
+
+def in_layout(layout, x, op, *args, **options):
+    """Pools an NCHW array that is stored in this layout, and gives the results as NCHW."""
+    order = ["NCHW".index(axis) for axis in layout]
+    got = poolcli.pool(np.ascontiguousarray(x.transpose(order)), op, *args, layout=layout, **options)
+    back = np.argsort(order)
+    return [part.transpose(back) for part in got] if isinstance(got, tuple) else got.transpose(back)
+
+
+def layer(random, dtype):
+    """Small planes or wide pixels, as networks have them."""
+    kernel = random.choice([2, 3, 3, 5, 7])
+    size = [random.choice([kernel, 7, 8, 13, 14, 35]) for _ in "HW"]
+    x = cells(random, (random.choice([1, 3]), random.choice([1, 8, 17, 32, 70]), *size), dtype)
+    return x, random.choice(["NCHW", "NHWC"]), kernel, random.choice([1, 2, kernel]), random.choice([0, kernel // 2])
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint16", "float32"])
+@pytest.mark.parametrize("op", ["max", "min"])
+@few
+@given(randoms)
+def test_extremes_of_layers(engine, op, dtype, random):
+    x, layout, kernel, stride, pad = layer(random, dtype)
+    if dtype == "float32" and random.random() < 0.5:
+        x.flat[random.randrange(x.size)] = np.nan
+    taps = windows(x, kernel, stride, pad, -np.inf if op == "max" else np.inf)
+    places = np.broadcast_to(np.arange(x[0, 0].size).reshape(x.shape[2:]), x.shape)
+    chosen = getattr(taps, f"arg{op}")(-1, keepdims=True)
+    want = getattr(taps, op)(-1).astype(dtype)
+    options = {"stride": stride, "padding": pad, "jobs": random.choice([1, 2, 3])}
+    assert_same(in_layout(layout, x, op, kernel, **options), want)
+    values, indices = in_layout(layout, x, op, kernel, return_indices=True, **options)
+    assert_same(values, want)
+    assert_same(indices, np.take_along_axis(windows(places, kernel, stride, pad), chosen, -1)[..., 0].astype(np.int64))
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("dtype", ["int8", "uint8", "int16", "int32", "float32"])
+@few
+@given(randoms)
+def test_averages_of_layers_under_each_rounding_rule(engine, dtype, random):
+    x, layout, kernel, stride, pad = layer(random, dtype)
+    rule, nodata = random.choice(list(ROUNDINGS)), random.choice([None, 3])
+    means = np.nanmean(windows(np.where(x == nodata, np.nan, x.astype(float)), kernel, stride, pad), -1)
+    options = {"stride": stride, "padding": pad, "pad_mode": "ignore", "nodata": nodata, "round": rule}
+    got = in_layout(layout, x, "avg", kernel, jobs=random.choice([1, 2]), **options)
+    want = means if dtype == "float32" else ROUNDINGS[rule](means)
+    np.testing.assert_allclose(got, np.nan_to_num(want, nan=3), rtol=1e-6 * (dtype == "float32"))
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("dtype", ["uint8", "int8", "uint16", "int16"])
+@few
+@given(randoms)
+def test_sliding_medians(engine, dtype, random):
+    kernel = random.choice([3, 4, 5, 7, 9, 16])
+    x = cells(random, (1, random.choice([1, 3]), kernel + random.randrange(9), kernel + random.randrange(90)), dtype)
+    pad, nodata = random.choice([0, kernel // 2]), random.choice([None, None, 3])
+    want = np.nanmedian(windows(np.where(x == nodata, np.nan, x.astype(float)), kernel, 1, pad), -1)
+    options = {"stride": 1, "padding": pad, "nodata": nodata, "jobs": random.choice([1, 2])}
+    got = in_layout(random.choice(["NCHW", "NHWC"]), x, "median", kernel, **options)
+    assert_same(got, np.rint(np.nan_to_num(want, nan=3)).astype(dtype))
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "uint16"])
+@pytest.mark.parametrize("channels", [2, 4])
+@pytest.mark.parametrize("kernel", [2, 3, 10])
+def test_alpha_in_long_rows(engine, kernel, channels, dtype):
+    x = noise((1, channels, 21, 131), dtype)
+    x[:, -1, :10, :20] = 0
+    taps = windows(x, kernel, kernel, 0)
+    want = (taps * taps[:, -1:]).sum(-1) / np.maximum(taps[:, -1:].sum(-1), 1)
+    want[:, -1] = taps[:, -1].mean(-1)
+    assert_same(in_layout("NHWC", x, "avg", kernel, alpha="weight"), np.rint(want).astype(dtype))
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int16", "float32", "float64"])
+def test_indices_of_wide_windows(engine, dtype):
+    x = noise((1, 2, 40, 50), dtype)
+    values, indices = in_layout("NCHW", x, "max", 15, stride=1, return_indices=True)
+    row, column = np.divmod(windows(x, 15, 1, 0).argmax(-1), 15)
+    assert_same(values, windows(x, 15, 1, 0).max(-1).astype(dtype))
+    assert_same(indices, (row + np.arange(26)[:, None]) * 50 + column + np.arange(36))
+
+
+@pytest.mark.parametrize("fill", [None, 255])
+def test_the_mean_of_a_photograph(engine, fill):
+    x = noise((1031, 203, 3), "uint8") if fill is None else np.full((1031, 203, 3), fill, np.uint8)
+    got = poolcli.avg_pool(x, x.shape[:2], layout="HWC", dtype="float64")
+    np.testing.assert_allclose(got.ravel(), x.mean((0, 1)), rtol=1e-12)
+
+
+def test_brief_calls_from_many_threads(engine):
+    def agrees(x):
+        return np.array_equal(poolcli.max_pool(x, 2, jobs=2), x.reshape(8, 64, 7, 2, 7, 2).max((3, 5)))
+
+    x = noise((8, 64, 14, 14), "float32")
+    with ThreadPoolExecutor(4) as threads:
+        assert all(threads.map(agrees, (x + n for n in range(40))))
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_brief_calls_in_a_forked_child():
+    x = noise((32, 64, 14, 14), "float32")
+    want = poolcli.max_pool(x, 2, jobs=2)
+    if not (child := os.fork()):
+        os._exit(not np.array_equal(poolcli.max_pool(x, 2, jobs=2), want))
+    assert os.waitpid(child, 0)[1] == 0
+
+
+@pytest.mark.parametrize("op", ["max", "avg", "median", "mode"])
+def test_out_is_filled_and_returned(engine, op):
+    x = noise((2, 3, 20, 22), "uint8")
+    want, spaced = poolcli.pool(x, op, 2), np.zeros((2, 3, 10, 22), np.uint8)
+    for out in (np.empty_like(want), np.empty_like(want, order="F"), spaced[..., ::2]):
+        assert poolcli.pool(x, op, 2, out=out) is out
+        assert_same(out, want)
+    assert not spaced[..., 1::2].any()
+
+
+def test_an_unfit_out_is_refused():
+    x = noise((8, 8), "uint8")
+    before = x.copy()
+    frozen = np.frombuffer(bytes(16), np.uint8).reshape(4, 4)
+    for out in (np.empty((4, 5), np.uint8), np.empty((4, 4), np.int8), x[:4, :4], frozen, [0] * 16):
+        with pytest.raises(poolcli.PoolError, match="out"):
+            poolcli.max_pool(x, 2, out=out)
+    assert_same(x, before)
