@@ -58,14 +58,14 @@ test-arm: .venv-arm/bin/python
 	rm -rf build/arm && mkdir -p build/arm
 	cp -r poolcli tests samples pyproject.toml build/arm && rm -f build/arm/$(NATIVE)/*.so
 	aarch64-linux-gnu-g++ -std=c++17 -O2 -pthread -fno-tree-vectorize -fvisibility=hidden -Wno-psabi -shared -fPIC \
-		-I.venv-arm/include/python3.12 $(NATIVE)/baseline.cpp -o build/arm/$(NATIVE)/_baseline.so
+		-I.venv-arm/include/python3.13 $(NATIVE)/baseline.cpp -o build/arm/$(NATIVE)/_baseline.so
 	aarch64-linux-gnu-objdump -d build/arm/$(NATIVE)/_baseline.so | grep -cE '(umax|fadd)\s+v[0-9]+\.(16b|4s)'  # NEON
 	cd build/arm && POOLCLI_EXAMPLES=40 qemu-aarch64 -L /usr/aarch64-linux-gnu ../../.venv-arm/bin/python -m pytest -q \
 		-k baseline $(KERNEL_TESTS) $(ARGS)
 
 .venv-arm/bin/python:
 	micromamba create -y -q --no-pyc -p ./.venv-arm --platform linux-aarch64 -c conda-forge --override-channels \
-		python=3.12 numpy pillow typer rich pytest hypothesis
+		python=3.13 numpy pillow typer rich pytest hypothesis
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

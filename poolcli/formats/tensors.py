@@ -1,55 +1,65 @@
-"""safetensors, through its own library."""
+"""safetensors: the length of a JSON index, the index, and the arrays as they lie in memory.
 
+The format's own library cannot be installed on free-threaded Python, and it holds a whole file to write it.
+"""
+
+import json
 import math
 from functools import partial
 from pathlib import Path
 
 import ml_dtypes
 import numpy as np
-import safetensors.numpy
-from safetensors import safe_open
 
 from ..geometry import dtypes
 from ..geometry.errors import PoolError
-from ..geometry.tiles import Region, shape_of, whole
+from ..geometry.tiles import Region, whole
 from .catalog import Format
 from .description import Description, Part
 from .model import Array, Header
 from .protocol import Readable, ReadOptions, Sink, Source, WriteOptions, one_file
-from .reading import choose_member, decoding
+from .raw import RawArray, RawSource
+from .reading import choose_member, damaged
 from .writing import Gathering
 
 _DTYPES = {"BOOL": "bool", "BF16": dtypes.BFLOAT16} | {
     f"{name[0].upper()}{8 * dtypes.itemsize(name)}": name for name in dtypes.NAMES if name != "bool"
 }
+_CODES = {name: code for code, name in _DTYPES.items()}
+_LARGEST_INDEX = 100_000_000  # The format's own limit.
 
 survey = one_file
 
 
 class _Tensor(Source):
-    """The library maps the file, so it is opened for each read, lest all that was read stay in memory."""
+    """Gives bfloat16 as float32."""
 
-    def __init__(self, header: Header, path: Path) -> None:
-        self.header, self._path = header, path
-        self.chunks = (*[1] * (len(header.shape) - 1), *header.shape[-1:])
+    def __init__(self, header: Header, array: RawArray) -> None:
+        self._stored = RawSource(header, "safetensors", array)
+        self.header, self.chunks = header, self._stored.chunks
 
     def read(self, region: Region) -> Array:
-        if not math.prod(shape_of(region)):
-            return np.empty(shape_of(region), self.header.dtype)
-        with decoding("safetensors"), safe_open(self._path, "numpy") as file:
-            return np.asarray(file.get_slice(self.header.meta.name)[region], self.header.dtype)
+        return np.asarray(self._stored.read(region), self.header.dtype)
+
+
+def _stored(dtype: str) -> np.dtype[np.generic]:
+    return np.dtype(ml_dtypes.bfloat16) if dtype == dtypes.BFLOAT16 else np.dtype(dtype).newbyteorder("<")
 
 
 def open_source(path: Path, options: ReadOptions) -> Source:
-    with safe_open(path, "numpy") as file:
-        names = list(file.keys())
-        name = choose_member("safetensors file", names, options.key)
-        tensor = file.get_slice(name)
-        shape, dtype = tuple(tensor.get_shape()), _DTYPES.get(tensor.get_dtype())
-        if not dtype:
-            raise PoolError(f"unsupported dtype: the tensor {name} is {tensor.get_dtype()}", "save it as float32")
-    meta = Description(name=name, is_bfloat16=dtype == dtypes.BFLOAT16)
-    source = _Tensor(Header(shape, dtypes.carrier(dtype), meta=meta), path)
+    with path.open("rb") as file:
+        length = int.from_bytes(file.read(8), "little")
+        index = json.loads(file.read(min(length, _LARGEST_INDEX)))
+    names = sorted(index.keys() - {"__metadata__"})
+    name = choose_member("safetensors file", names, options.key)
+    entry = index[name]
+    shape, dtype, (start, end) = tuple(entry["shape"]), _DTYPES.get(entry["dtype"]), entry["data_offsets"]
+    if not dtype:
+        raise PoolError(f"unsupported dtype: the tensor {name} is {entry['dtype']}", "save it as float32")
+    if min(start, *shape, 0) < 0 or end - start != math.prod(shape) * _stored(dtype).itemsize:
+        raise damaged("safetensors", f"the bytes of {name} do not fit its shape")
+    header = Header(shape, dtypes.carrier(dtype), meta=Description(name=name, is_bfloat16=dtype == dtypes.BFLOAT16))
+    source = _Tensor(header, RawArray(path, 8 + length + start, shape, _stored(dtype)))
     source.members = names
     return source
 
@@ -59,6 +69,10 @@ def sink_for(kind: Format, header: Header, options: WriteOptions) -> Sink:
 
 
 def _write(header: Header, path: Path, values: Readable) -> None:
-    meta, array = header.meta, values.read(whole(header.shape))
+    meta, array = header.meta, np.ascontiguousarray(values.read(whole(header.shape)), _stored(header.stored_dtype))
     name = meta.name if meta.name and not meta.flavour else "output"
-    path.write_bytes(safetensors.numpy.save({name: array.astype(ml_dtypes.bfloat16) if meta.is_bfloat16 else array}))
+    entry = {"dtype": _CODES[header.stored_dtype], "shape": header.shape, "data_offsets": [0, array.nbytes]}
+    index = json.dumps({name: entry}).encode()
+    index += b" " * (-len(index) % 8)  # Readers map the array, so it must be aligned.
+    with path.open("wb") as file:
+        file.writelines([len(index).to_bytes(8, "little"), index, array.reshape(-1).view(np.uint8).data])
