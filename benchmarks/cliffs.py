@@ -12,6 +12,9 @@ DTYPES = ("bool", "uint8", "int16", "uint16", "int32", "int64", "float16", "floa
 CALLS = {
     **{op: {"op": op, "kernel": 2} for op in ("max", "min", "avg", "sum", "median", "mode")},
     "lp": {"op": "lp", "kernel": 2, "dtype": "float32"},
+    "std": {"op": "std", "kernel": 2},
+    "count": {"op": "count", "kernel": 2, "nodata": 0},
+    "percentile": {"op": "percentile", "kernel": 2, "percent": 90},
     "max 3/1": {"op": "max", "kernel": 3, "stride": 1, "padding": 1},
     "avg 3/2": {"op": "avg", "kernel": 3, "stride": 2, "padding": "same"},
     "avg 3/3": {"op": "avg", "kernel": 3},
@@ -19,6 +22,7 @@ CALLS = {
     "mode 8/8": {"op": "mode", "kernel": 8},
     "max, indices": {"op": "max", "kernel": 2, "return_indices": True},
     **{f"{op}, nodata": {"op": op, "kernel": 2, "nodata": 0} for op in ("max", "avg", "mode")},
+    "avg, min valid": {"op": "avg", "kernel": 2, "nodata": 0, "min_valid": 0.5},
     "avg, round up": {"op": "avg", "kernel": 2, "round": "up"},
     "avg to float32": {"op": "avg", "kernel": 2, "dtype": "float32"},
     "adaptive avg": {"op": "avg", "size": 300},

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import statistics
 from collections import Counter
 from fractions import Fraction
 
@@ -49,7 +50,7 @@ def _exact(value):
     return Fraction(value) if math.isfinite(value) else value
 
 
-def _reduce(op, values, divisor, norm):
+def _reduce(op, values, divisor, norm, percent):
     if any(value != value for value in values):
         return math.nan
     if op in ("max", "min"):
@@ -60,6 +61,12 @@ def _reduce(op, values, divisor, norm):
     if op == "median":
         ordered = sorted(values)
         return (_exact(ordered[(len(values) - 1) // 2]) + _exact(ordered[len(values) // 2])) / 2
+    if op == "percentile":
+        ordered, place = sorted(values), (len(values) - 1) * Fraction(str(percent)) / 100
+        low, high = _exact(ordered[math.floor(place)]), _exact(ordered[math.ceil(place)])
+        return low if low == high else low * (1 - place % 1) + high * (place % 1)
+    if op == "std":
+        return statistics.pstdev(map(Fraction, values)) if all(map(math.isfinite, values)) else math.nan
     if op == "lp":
         sizes = [abs(value) for value in values]
         return max(sizes, default=0) if norm == math.inf else sum(size**norm for size in sizes) ** (1 / norm)
@@ -79,8 +86,24 @@ def _stored(value, dtype, rule):
     return whole
 
 
-def pool(x, op, windows, *, zero=False, nodata=None, skip_nan=False, divisor=None, norm=2, dtype=None, rule="even"):
+def pool(
+    x,
+    op,
+    windows,
+    *,
+    zero=False,
+    nodata=None,
+    skip_nan=False,
+    divisor=None,
+    norm=2,
+    dtype=None,
+    rule="even",
+    percent=None,
+    min_valid=0,
+):
     """`windows` maps each pooled axis to its taps. Gives the values, and indices within the pooled axes."""
+    if dtype is None and op in ("count", "std"):
+        dtype = "int64" if op == "count" else np.result_type(x.dtype, "float32" if x.dtype.kind != "f" else x.dtype)
     if dtype is None:
         widened = {"i": "int64", "b": "int64", "u": "uint64"}.get(x.dtype.kind, x.dtype)
         dtype = widened if op == "sum" else "float32" if x.dtype == bool and op in ("avg", "lp") else x.dtype
@@ -101,7 +124,10 @@ def pool(x, op, windows, *, zero=False, nodata=None, skip_nan=False, divisor=Non
             if value != nodata and not (skip_nan and value != value):
                 cells.append((value, tap))
         values = [value for value, _ in cells] + [0] * pads
-        if masks and not cells:
+        if op == "count":
+            value = sum(value == value for value, _ in cells)
+        elif masks and (not cells or len(cells) < Fraction(str(min_valid)) * real):
+            cells = []
             value = math.nan if nodata is None else nodata
         elif not values and op in ("max", "min"):
             ends = (0, 1) if x.dtype == bool else (-math.inf, math.inf)
@@ -110,7 +136,7 @@ def pool(x, op, windows, *, zero=False, nodata=None, skip_nan=False, divisor=Non
         elif not values and op not in ("sum", "lp") and not divisor:
             value = math.nan
         else:
-            value = _reduce(op, values, divisor or len(values), norm)
+            value = _reduce(op, values, divisor or len(values), norm, percent)
         out[place] = _stored(value, out.dtype, rule)
         sources = [tap for cell, tap in cells if cell == value] or [tap for cell, tap in cells if cell != cell][::-1]
         if sources:

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import reference
 from support import noise
 
-OPS = ("max", "avg", "min", "sum", "median", "mode", "lp")
+OPS = ("max", "avg", "min", "sum", "median", "mode", "lp", "std", "count", "percentile")
 DTYPES = (
     "float32",
     "uint8",
@@ -124,10 +124,17 @@ def random_case(random, ops=OPS):
             "norm": random.choice([1, 2, 3, 1.5, math.inf]),
             "dtype": "float64" if x.dtype.kind != "f" else None,
         }
+    if op == "percentile":
+        options["percent"] = random.choice([0, 10, 25, 33.3, 50, 90, 99.99, 100])
+    if op == "std" and options.get("dtype") == "int32":
+        del options["dtype"]
+    if op != "count" and random.random() < 0.3:
+        options["min_valid"] = random.choice([0.1, 0.5, 0.75, 1])
     if op == "avg" and random.random() < 0.2:
         options["divisor"] = random.choice([1, 3, 4, -2])
     options["round"] = random.choice([None, None, None, "away", "up", "floor", "trunc"])
-    rules = {name: options.get(name) for name in ("nodata", "divisor", "dtype")}
+    rules = {name: options.get(name) for name in ("nodata", "divisor", "dtype", "percent")}
+    rules["min_valid"] = options.get("min_valid", 0)
     rules |= {"zero": options["pad_mode"] == "zero", "skip_nan": "nan" in options}
     rules |= {"norm": options.get("norm", 2), "rule": options["round"] or "even"}
     return Case(x, op, options, lambda: dict(zip(pooled, windows(), strict=True)), rules)
@@ -145,5 +152,8 @@ def assert_close(got, want, case):
     epsilon = max(float(np.finfo(dtype).eps) for dtype in (want.dtype, case.x.dtype) if dtype.kind == "f")
     scale = 64 if case.x.dtype.kind == "f" and want.dtype != np.float16 else 1
     np.testing.assert_allclose(
-        got, want, rtol=(32 if case.op == "lp" and epsilon < 1e-10 else 8) * epsilon, atol=scale * epsilon
+        got,
+        want,
+        rtol=({"lp": 32, "std": 1024}.get(case.op, 8) if epsilon < 1e-10 else 8) * epsilon,
+        atol=scale * epsilon,
     )

@@ -3,6 +3,7 @@
 import ast
 import re
 import shutil
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,7 @@ import pytest
 from poolcli.cli.app import COMMANDS
 from poolcli.geometry.operations import OPERATIONS
 
-from support import ROOT, pooled, run
+from support import COMMAND, ROOT, pooled, run
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 MAY_IMPORT = {
@@ -33,11 +34,16 @@ def test_examples_run_and_links_lead_somewhere(page):
         if kind == "python":
             exec(block, {})
         for command, shown in re.findall(r"^\$ poolcli (.*)\n((?:(?!\$ ).*\n)*)", block, re.MULTILINE):
-            done = run(command)
+            if " | " in command:
+                subprocess.run(f"poolcli {command}".replace("poolcli", COMMAND[0]), shell=True, check=True)
+                continue
+            done = run(command.partition("  # ")[0])
             assert done.status == shown.startswith("failed"), (command, done.err)
             assert all(line.removesuffix("...") in done.out for line in shown.splitlines()), done.out
-    for target in re.findall(r"\]\(([\w./-]+)[)#]", text):
-        assert (page.parent / target).exists(), target
+    for target, section in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", text):
+        path = page.parent / target if target else page
+        assert path.exists(), target
+        assert not section or f"# {section.replace('-', ' ')}\n" in path.read_text().lower(), section
 
 
 def test_the_table_of_differences():
@@ -91,4 +97,4 @@ def test_only_the_table_of_operations_knows_their_names():
 @pytest.mark.parametrize("name", OPERATIONS)
 def test_every_operation_runs(name):
     np.save("a.npy", np.ones((4, 4), np.float32))
-    assert pooled(f"{name} a.npy -k 2").shape == (2, 2)
+    assert pooled(f"{name} a.npy -k 2", *["--percent=9"] * ("percent" in OPERATIONS[name].own_flags)).shape == (2, 2)

@@ -48,6 +48,7 @@ class PyramidOptions(TypedDict, total=False):
     round: str | None
     nan: str | None
     nodata: float | None
+    min_valid: float | None
     alpha: str | None
     jobs: int | None
 
@@ -55,6 +56,7 @@ class PyramidOptions(TypedDict, total=False):
 class BoxKeywords(TypedDict, total=False):
     spatial_scale: float
     box_format: str | None
+    margin: float | str | None
 
 
 class Sampling(TypedDict, total=False):

@@ -67,7 +67,7 @@ def pool(
     return_indices: bool = False,
     **options: Unpack[PoolOptions],
 ) -> Array | tuple[Array, Array]:
-    """Pool with `op`: max, avg, min, sum, median, mode or lp.
+    """Pool with `op`: max, avg, min, sum, median, mode, lp, std, count or percentile.
 
     Give a `kernel`, or `size` for adaptive windows; `size=1` is global pooling. With
     `return_indices`, max and min also return where each value came from. The values are written to

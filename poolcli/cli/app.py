@@ -65,12 +65,16 @@ def _root(
     """Pool images and arrays, with any framework's exact numbers."""
 
 
-class _WithHiddenOptions(TyperCommand):
+class _Tailored(TyperCommand):
+    """Hides the shared options that a command refuses, and moves down those that it seldom needs."""
+
     def __init__(self, name: str, **settings: Any) -> None:
         super().__init__(name, **settings)
         for parameter in self.params:
             if parameter.name in COMMANDS[name].hidden:
                 parameter.hidden = True  # type: ignore[attr-defined]
+            if panel := COMMANDS[name].rarer.get(parameter.name or ""):
+                parameter.rich_help_panel = panel  # type: ignore[attr-defined]
 
 
 def _epilog(examples: Iterable[str]) -> str:
@@ -88,7 +92,7 @@ def build_app(commands: Iterable[Command]) -> typer.Typer:
     for command in commands:
         app.command(
             command.name,
-            cls=_WithHiddenOptions,
+            cls=_Tailored,
             help=command.summary,
             epilog=_epilog(f"{command.name} {example}" for example in command.examples),
             rich_help_panel=command.panel,

@@ -11,7 +11,7 @@ from . import options as o
 if TYPE_CHECKING:
     from ..formats.boxes import model
 
-_SAMPLING = "Sampling"
+_BOX_FILES, _SAMPLING = "Box files", "Sampling"
 
 Boxes = Annotated[
     str | None,
@@ -26,10 +26,21 @@ BoxFormat = Annotated[
         "--box-format", metavar="NAME", text="xyxy (default), xywh, cxcywh, yolo or yolo-polygon.", values=BOX_FORMATS
     ),
 ]
-Fractions = Annotated[bool, o.switch("--fractions", text="The coordinates are shares of the input's width and height.")]
+Fractions = Annotated[
+    bool, o.switch("--fractions", text="The coordinates are shares of the input's width and height.", panel=_BOX_FILES)
+]
 Columns = Annotated[
     str | None,
-    o.option("--columns", metavar="NAMES", text="Name the columns of a table without a header: label,score,cx,cy,w,h."),
+    o.option(
+        "--columns",
+        metavar="NAMES",
+        text="Name the columns of a table without a header: label,score,cx,cy,w,h.",
+        panel=_BOX_FILES,
+    ),
+]
+Margin = Annotated[
+    str | None,
+    o.option("--margin", metavar="N|N%", text="Grow each box on every side, by pixels or by a share of its size."),
 ]
 Method = Annotated[
     str | None,
@@ -65,7 +76,6 @@ Aligned = Annotated[
     o.switch(
         "--aligned/--no-aligned",
         text="Take coordinates as pixel edges, which crops of pictures want. Default: off.",
-        panel=_SAMPLING,
     ),
 ]
 

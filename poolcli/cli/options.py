@@ -122,6 +122,16 @@ Divisor = Annotated[
 Norm = Annotated[
     str | None, option("--norm", metavar="P", text="The p of the norm; inf is allowed. Default: 2.", panel=VALUES)
 ]
+Percent = Annotated[str | None, option("--percent", metavar="P", text="The percentile, from 0 to 100.")]
+MinValid = Annotated[
+    str | None,
+    option(
+        "--min-valid",
+        metavar="F",
+        text="Mark a window as missing if less than this share of its cells is valid, such as 0.5.",
+        panel=VALUES,
+    ),
+]
 Dtype = Annotated[
     str | None,
     option(

@@ -45,6 +45,12 @@ def peak(values: Array) -> int:
     return max(int(values.max()), -int(values.min()))
 
 
+def distance(lows: Array, highs: Array) -> Array:
+    """How far integers lie above others of their dtype. It is unsigned, so that it cannot overflow."""
+    gaps: Array = (highs - lows).view(f"u{lows.itemsize}")
+    return gaps
+
+
 def divide_integers(sums: Array, divisors: Array, rounding: str) -> Array:
     """The exact, rounded quotients, as whole numbers of any dtype."""
     if sums.dtype != object and divisors.dtype != object:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from fractions import Fraction
 from functools import lru_cache
 from itertools import repeat
 from types import SimpleNamespace
@@ -131,11 +132,13 @@ class CompiledKernels(Kernels):
         self._native.select(fold.value, _rows(slab, tile), values, places, _axes(tile), *missing, 0)
         return values, places
 
-    def middles(self, slab: Array, tile: Tile, missing: Missing) -> tuple[Array, Array]:
+    def ranked(self, slab: Array, tile: Tile, missing: Missing, share: Fraction) -> tuple[Array, Array]:
         if not _stackable(slab, tile):
-            return super().middles(slab, tile, missing)
+            return super().ranked(slab, tile, missing, share)
         lows, highs = np.empty(tile.shape, slab.dtype), np.empty(tile.shape, slab.dtype)
-        self._native.select("median", _rows(slab, tile), lows, highs, _axes(tile), *missing, missing.blank)
+        self._native.select(
+            "rank", _rows(slab, tile), lows, highs, _axes(tile), *missing, missing.blank, *share.as_integer_ratio()
+        )
         return lows, highs
 
     def modes(self, slab: Array, tile: Tile, missing: Missing, out: Array | None = None) -> Array:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from fractions import Fraction
 from typing import Literal
 
 import numpy as np
@@ -83,16 +84,17 @@ class Kernels:
             values[region], places[region] = best[..., 0], place
         return values, places
 
-    def middles(self, slab: Array, tile: Tile, missing: Missing) -> tuple[Array, Array]:
-        """Each window's two middle cells. One with no cell gives a blank."""
+    def ranked(self, slab: Array, tile: Tile, missing: Missing, share: Fraction) -> tuple[Array, Array]:
+        """The cells on either side of this share of each window's sorted cells. One with no cell gives a blank."""
         lows, highs = np.empty(tile.shape, slab.dtype), np.empty(tile.shape, slab.dtype)
         for region, cells, kept in _stacks(slab, tile, missing):
             if kept is None and cells.itemsize > 1:
-                lows[region], highs[region] = _middles(cells)
+                lows[region], highs[region] = _around(cells, (cells.shape[-1] - 1) * share)
                 continue
             cells, count = _sorted(cells, kept)
-            lows[region] = _taken(cells, count, (count - 1) // 2, missing)
-            highs[region] = _taken(cells, count, count // 2, missing)
+            place, rest = np.divmod((count - 1) * share.numerator, share.denominator)
+            lows[region] = _taken(cells, count, place, missing)
+            highs[region] = _taken(cells, count, place + (rest > 0), missing)
         return lows, highs
 
     def modes(self, slab: Array, tile: Tile, missing: Missing, out: Array | None = None) -> Array:
@@ -220,13 +222,13 @@ def _taken(cells: Array, count: Array, place: Array, missing: Missing) -> Array:
     return np.where(cells[..., -1] != cells[..., -1], cells[..., -1], value)  # NaN sorts last.
 
 
-def _middles(cells: Array) -> tuple[Array, Array]:
-    """Without sorting all of them."""
-    count = cells.shape[-1]
-    cells = np.partition(cells, count // 2)
-    top = cells[..., count // 2 :].max(-1)
-    high = np.where(top != top, top, cells[..., count // 2])
-    return high if count % 2 else cells[..., : count // 2].max(-1), high
+def _around(cells: Array, place: Fraction) -> tuple[Array, Array]:
+    """The cells on either side of a place in their order, without sorting all of them."""
+    upper = math.ceil(place)
+    cells = np.partition(cells, upper)
+    top = cells[..., upper:].max(-1)
+    high = np.where(top != top, top, cells[..., upper])
+    return high if place == upper else cells[..., :upper].max(-1), high
 
 
 def _longest_run(cells: Array, count: Array) -> Array:

@@ -118,3 +118,10 @@ def tap_counts(tile: Tile, rule: str) -> Array:
         else:
             factors.append(along(axis, len(tile.windows), clipped(w, outputs, low, high)[1]))
     return np.asarray(math.prod(factors))
+
+
+def cell_counts(tile: Tile) -> Array:
+    """How many cells of the tile's slab each window has."""
+    sizes = (clipped(w, outputs, inputs.start, inputs.stop)[1] for w, outputs, inputs in tile.axes())
+    factors = (along(axis, len(tile.windows), n if np.ptp(n) else n[:1]) for axis, n in enumerate(sizes))
+    return np.broadcast_to(math.prod(factors), tile.shape)

@@ -31,7 +31,7 @@ class ReadOptions(NamedTuple):
 class WriteOptions(NamedTuple):
     quality: int | None = None
     budget: int = UNLIMITED
-    sidecars: bool = True  # Whether files may be written beside the result.
+    is_piped: bool = False  # No files can then be written beside the result.
     compress: str | None = None
     chunks: tuple[int, ...] | None = None
     zarr_format: int | None = None

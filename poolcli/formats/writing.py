@@ -29,7 +29,7 @@ def sink_for(kind: Format, header: Header, options: WriteOptions) -> Sink:
         header = replace(header, meta=replace(header.meta, compressed=options.compress != "none"))
     sink = kind.codec().sink_for(kind, header, options)
     require_memory(f"the result as .{kind.name}", sink.held_bytes, options.budget, "write .npy, .tif or .zarr")
-    sink.notes += losses(kind, header, sink.keeps)
+    sink.notes += losses(kind, header, sink.keeps, options.is_piped)
     return sink
 
 
@@ -43,7 +43,7 @@ def require_offered(kind: Format, options: WriteOptions) -> None:
         raise PoolError(f"--zarr-format is for Zarr, not for {kind.title}", "leave it out, or write .zarr")
 
 
-def losses(kind: Format, header: Header, keeps: frozenset[Part]) -> tuple[str, ...]:
+def losses(kind: Format, header: Header, keeps: frozenset[Part], is_piped: bool = False) -> tuple[str, ...]:
     """One warning for all that the input said and the result will not."""
     meta = header.meta
     if kind.holds is not Holds.PIXELS and kind.holds is not Holds.PLANES:
@@ -52,7 +52,8 @@ def losses(kind: Format, header: Header, keeps: frozenset[Part]) -> tuple[str, .
     words = [*map(meta.words_for, dropped), *meta.lost]
     if not words:
         return ()
-    way_out = "; .tif keeps more" if kind.holds is not Holds.PLANES and set(dropped) - _BEYOND_TIFF else ""
+    better = "--format tif keeps more in a pipe" if is_piped else ".tif keeps more"
+    way_out = f"; {better}" if kind.holds is not Holds.PLANES and set(dropped) - _BEYOND_TIFF else ""
     return (f"the result does not keep {listed(words)}{way_out}",)
 
 

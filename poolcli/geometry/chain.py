@@ -8,10 +8,12 @@ from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import NamedTuple
 
+from . import layer_code
 from .errors import PoolError, UsageError, suggestion
 from .facts import WindowFacts
-from .layout import channel_axis
-from .notation import LARGEST_SIZE, Shape, choice, integer
+from .layer_code import CodedLayer
+from .layout import channel_axis, roles
+from .notation import LARGEST_SIZE, Shape, choice, integer, show_shape
 from .operations import ALIASES, MAX, OPERATIONS
 from .plan import Plan, Traits
 from .planner import NO_TRAITS, make_plan
@@ -24,15 +26,29 @@ _KEYS |= {"kernel_size": "kernel", "strides": "stride", "ceil_mode": "ceil", "fi
 _FIELDS = ("kernel", "stride", "padding", "dilation", "channels", "size", "ceil", "global", "pad_mode")
 
 
+def _settings(kind: str, like: str | None, given: dict[str, object]) -> Settings:
+    if kind == "conv":
+        # It has the geometry of a pooling, but none of a dialect's limits.
+        given, like = given | {"stride": given.get("stride") or 1}, None
+    settings = Settings.parse(OPERATIONS.get(kind, MAX), whole=bool(given.pop("global", False)), like=like, **given)
+    settings.require_whole_call()
+    return settings
+
+
 class Layer(NamedTuple):
     text: str
     settings: Settings
     is_convolution: bool
     channels: int | None
+    code: CodedLayer | None = None
 
     @classmethod
     def parse(cls, text: str, like: str | None) -> "Layer":
-        """Read `conv k=7 s=2 p=3 c=64`, `max k=3 s=2 ceil` or `avg global`."""
+        """Read `conv k=7 s=2 p=3 c=64`, `max k=3 s=2 ceil` or `avg global`, or a framework's code."""
+        if layer_code.is_code(text):
+            code = layer_code.parse(text)
+            settings = _settings(code.kind, code.framework, code.given)
+            return cls(" ".join(text.split()), settings, code.kind == "conv", code.channels, code)
         kind, *words = re.findall(r"(?:\([^)]*\)|[^\s(])+", re.sub(r"\s*=\s*", "=", text)) or [""]
         kind = choice("a layer", re.sub(r"_?(pool)?([123]d)?$", "", kind.lower()), ("conv", *OPERATIONS), ALIASES)
         given: dict[str, object] = {}
@@ -45,11 +61,7 @@ class Layer(NamedTuple):
         channels = given.pop("channels", None)
         if kind != "conv" and channels is not None:
             raise UsageError("only conv changes the number of channels")
-        if kind == "conv":
-            # It has the geometry of a pooling, but none of a dialect's limits.
-            given, like = {"stride": 1} | given, None
-        settings = Settings.parse(OPERATIONS.get(kind, MAX), whole=bool(given.pop("global", False)), like=like, **given)
-        settings.require_whole_call()
+        settings = _settings(kind, like, given)
         return cls(
             text.strip(), settings, kind == "conv", None if channels is None else integer("c", channels, least=1)
         )
@@ -99,6 +111,23 @@ class _Step(NamedTuple):
     facts: WindowFacts
 
 
+def _layout_for(code: CodedLayer, shape: Shape) -> str:
+    """The axes that a framework's layer takes its input to have. The batch axis may be left out."""
+    spatial = ("L", "HW", "DHW")[code.rank - 1]
+    layout = f"NC{spatial}" if code.side == "first" else f"N{spatial}C"
+    if len(layout) - len(shape) not in (0, 1):
+        raise PoolError(f"it takes {layout}, but its input is {show_shape(shape)}")
+    return layout[-len(shape) :]
+
+
+def _require_fit(code: CodedLayer, shape: Shape, layout: str, is_layout_given: bool) -> None:
+    own, channel = _layout_for(code, shape), channel_axis(layout)
+    if not is_layout_given and roles(own) != roles(layout):
+        raise PoolError(f"it takes {own}, but the layers before it give {layout}", "name the axes with --layout")
+    if code.in_channels and channel is not None and shape[channel] not in (None, code.in_channels):
+        raise PoolError(f"it takes {code.in_channels} channels, but its input is {show_shape(shape)} ({layout})")
+
+
 def _step(layer: Layer, shape: Shape, layout: str) -> _Step:
     plan = make_plan(replace(layer.settings, layout=layout), shape)
     facts = plan.facts_for(shape)
@@ -110,7 +139,26 @@ def _step(layer: Layer, shape: Shape, layout: str) -> _Step:
         result = list(facts.output_shape)
         result[channel] = layer.channels
         facts = replace(facts, output_shape=result)
+    if code := layer.code:
+        kept = [axis for axis in range(len(layout)) if not (code.drops_axes and axis in plan.pooled)]
+        factors = [code.multiplier if axis == channel_axis(layout) else 1 for axis in kept]
+        counts = [facts.output_shape[axis] for axis in kept]
+        facts = replace(
+            facts,
+            output_shape=[count and count * factor for count, factor in zip(counts, factors, strict=True)],
+            output_layout="".join(layout[axis] for axis in kept),
+        )
     return _Step(layer, plan, facts)
+
+
+def _probe(layer: Layer, shape: Shape, like: str | None, layout: str | None, traits: Traits) -> Plan:
+    """A plan that has the layout of the chain's input."""
+    code = layer.code
+    if code and not (layout or traits.axes):
+        probe = Settings.parse(MAX, kernel=[1] * code.rank, like=code.framework, layout=_layout_for(code, shape))
+        return replace(make_plan(probe, shape), layout_source="--like")
+    kernel = [1] * (code.rank if code else layer.settings.window_values)
+    return make_plan(Settings.parse(MAX, kernel=kernel, like=like, layout=layout), shape, None, traits)
 
 
 def _answers(steps: Sequence[_Step], axes: Sequence[int]) -> list[LayerAnswer]:
@@ -142,9 +190,13 @@ def trace(
         try:
             layer = Layer.parse(text, like)
             if not steps:  # The framework tells the layout even if a convolution comes first.
-                probe = Settings.parse(MAX, kernel=[1] * layer.settings.window_values, like=like, layout=layout)
-                first = make_plan(probe, shape, None, traits)
-            steps.append(_step(layer, steps[-1].facts.output_shape if steps else shape, first.layout))
+                first = _probe(layer, shape, like, layout, traits)
+            cells, names = (
+                (steps[-1].facts.output_shape, steps[-1].facts.output_layout) if steps else (shape, first.layout)
+            )
+            if layer.code:
+                _require_fit(layer.code, cells, names, bool(layout or traits.axes))
+            steps.append(_step(layer, cells, names))
         except PoolError as error:
             raise error.about(f"layer {number} ({text.strip()})") from None
 
@@ -158,7 +210,7 @@ def trace(
         layout=first.layout,
         layout_source=first.layout_source,
         input_shape=shape,
-        output_layout=first.layout,
+        output_layout=steps[-1].facts.output_layout,
         output_shape=steps[-1].facts.output_shape,
         axes="".join(first.layout[axis] for axis in axes),
         layers=layers,

@@ -7,7 +7,7 @@ so a new operation must answer every question.
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from .dtypes import is_float
+from .dtypes import is_float, itemsize
 from .notation import choice
 
 
@@ -25,6 +25,8 @@ class Scale(Enum):
     KEPT = auto()
     SUMMED = auto()  # A result adds up its cells, so it also adds up their offsets.
     MAGNITUDE = auto()  # A factor still holds for it, but an offset cannot be undone.
+    SPREAD = auto()  # A factor still holds for it, and an offset cancels.
+    COUNTED = auto()  # A result counts cells, so it has no scale and is never missing.
 
 
 class Widening(Enum):
@@ -33,6 +35,8 @@ class Widening(Enum):
     NONE = auto()
     BOOL_TO_FLOAT = auto()
     TO_64_BITS = auto()  # For integers.
+    TO_FLOAT = auto()  # The narrowest that holds the input's integers.
+    TO_COUNT = auto()
 
 
 class Zeros(Enum):
@@ -86,7 +90,9 @@ class Operation:
             return "uint64" if dtype.startswith("u") else "int64"
         if self.widening is Widening.BOOL_TO_FLOAT and dtype == "bool":
             return "float32"
-        return dtype
+        if self.widening is Widening.TO_FLOAT and not is_float(dtype):
+            return "float32" if itemsize(dtype) <= 2 else "float64"
+        return "int64" if self.widening is Widening.TO_COUNT else dtype
 
 
 MAX = Operation(
@@ -188,8 +194,47 @@ LP = Operation(
     channels=Channels.APART,
     for_labels=False,
 )
+STD = Operation(
+    name="std",
+    summary="Take the standard deviation of each window.",
+    examples=("terrain.tif -k 3 -s 1 -p same -o roughness.tif", "movie.tif --global --axes T -o activity.tif"),
+    own_flags=(),
+    mergeable=True,
+    values=Values.FRACTIONS,
+    scale=Scale.SPREAD,
+    widening=Widening.TO_FLOAT,
+    zeros=Zeros.COMPETE,
+    channels=Channels.APART,
+    for_labels=False,
+)
+COUNT = Operation(
+    name="count",
+    summary="Count the valid cells of each window.",
+    examples=("terrain.tif -k 8 -o coverage.tif", "mask.png -k 16 --nodata 0 -o area.csv"),
+    own_flags=(),
+    mergeable=True,
+    values=Values.WHOLE,
+    scale=Scale.COUNTED,
+    widening=Widening.TO_COUNT,
+    zeros=Zeros.VANISH,
+    channels=Channels.APART,
+    for_labels=False,
+)
+PERCENTILE = Operation(
+    name="percentile",
+    summary="Take a percentile of each window.",
+    examples=("terrain.tif -k 8 --percent 95 -o high.tif", "movie.tif --global --axes T --percent 10 -o baseline.tif"),
+    own_flags=("percent",),
+    mergeable=False,
+    values=Values.FRACTIONS,
+    scale=Scale.KEPT,
+    widening=Widening.NONE,
+    zeros=Zeros.COMPETE,
+    channels=Channels.APART,
+    for_labels=False,
+)
 
-OPERATIONS = {op.name: op for op in (MAX, AVG, MIN, SUM, MEDIAN, MODE, LP)}
+OPERATIONS = {op.name: op for op in (MAX, AVG, MIN, SUM, MEDIAN, MODE, LP, STD, COUNT, PERCENTILE)}
 OWN_FLAGS = tuple(dict.fromkeys(name for op in OPERATIONS.values() for name in op.own_flags))
 ALIASES = {"mean": AVG.name, "average": AVG.name}
 

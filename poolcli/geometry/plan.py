@@ -63,7 +63,9 @@ class Plan:
 
     @property
     def to_bfloat16(self) -> bool:
-        return self.settings.dtype == BFLOAT16 or (self.from_bfloat16 and not self.settings.dtype)
+        return self.settings.dtype == BFLOAT16 or (
+            self.from_bfloat16 and not self.settings.dtype and is_float(self.out_dtype)
+        )
 
     @property
     def op(self) -> Operation:

@@ -165,12 +165,15 @@ def _with_rules(plan: Plan, traits: Traits) -> Plan:
         pad_mode = "ignore"  # The padding would hold the very value that is left out.
     if settings.kernel and not settings.stride and any(w.stride != w.kernel for w in plan.pooled_windows):
         notes += (f"the stride defaulted to 1, as in {dialect.name}; -s sets another",)
+    skip_nan = dtypes.is_float(plan.dtype) and (settings.nan == "ignore" or offer.skips_nan or nodata != nodata)
+    if settings.min_valid and not (nodata is not None or skip_nan or traits.mask):
+        notes += ("no cell is marked as missing, so --min-valid changes nothing; give --nodata or --nan ignore",)
     return replace(
         plan,
         pad_mode=pad_mode,
         counted="real" if pad_mode == "ignore" else "kernel" if offer.counts_overhang else "padded",
         scaled_norm=offer.scaled_norm,
-        skip_nan=dtypes.is_float(plan.dtype) and (settings.nan == "ignore" or offer.skips_nan or nodata != nodata),
+        skip_nan=skip_nan,
         floor=offer.floor,
         nodata=nodata,
         mask=traits.mask,

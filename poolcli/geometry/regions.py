@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from . import layout as layouts
 from . import support
 from .dtypes import BFLOAT16, carrier, is_float
 from .errors import PoolError, UsageError
 from .facts import RoiFacts
-from .notation import Sizes, integer, positive, sizes
+from .notation import Sizes, integer, positive, sizes, tolerance
 from .operations import AVG, MAX, OPERATIONS, Operation
 from .plan import Traits
 from .planner import NO_TRAITS, outcome_of, require_axes, require_cells, resolve_mask, resolve_nodata, weighs_by_alpha
@@ -28,6 +28,19 @@ def _sampling_ratio(flag: str, value: Any) -> int:
     return max(integer(flag, value, least=-1), 0)  # torchvision spells the adaptive ratio -1.
 
 
+class Margin(NamedTuple):
+    """How far a box grows on every side: by pixels, or by a share of its own width and height."""
+
+    pixels: float = 0
+    share: float = 0
+
+    @classmethod
+    def parse(cls, flag: str, value: Any) -> "Margin":
+        text = str(value).strip()
+        amount = tolerance(flag, text.removesuffix("%")) or 0
+        return cls(share=amount / 100) if text.endswith("%") else cls(pixels=amount)
+
+
 @dataclass(frozen=True)
 class RoiSettings(SharedSettings):
     """One pooling of boxes."""
@@ -38,6 +51,7 @@ class RoiSettings(SharedSettings):
     spatial_scale: float = setting(positive, 1.0)
     sampling_ratio: int = setting(_sampling_ratio, 0)
     aligned: bool | None = setting(switch)
+    margin: Margin | None = setting(Margin.parse)
 
     @classmethod
     def parse(cls, **given: object) -> "RoiSettings":

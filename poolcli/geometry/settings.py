@@ -11,7 +11,7 @@ from . import layout as layouts
 from .dialects import DIALECTS, PLAIN, Dialect
 from .errors import UsageError, listed, suggestion
 from .notation import Padding, Sizes, choice, integer, number, positive, sizes
-from .operations import OPERATIONS, OWN_FLAGS, Channels, Operation
+from .operations import OPERATIONS, OWN_FLAGS, Channels, Operation, Scale
 
 PAD_MODES = ("ignore", "zero")
 NAN_RULES = ("propagate", "ignore")
@@ -56,6 +56,13 @@ def _divisor(what: str, value: Any) -> int:
     if not divisor:
         raise UsageError(f"{what} cannot be 0")
     return divisor
+
+
+def _up_to(most: int, what: str, value: Any) -> float:
+    found = number(what, value)
+    if not 0 <= found <= most:
+        raise UsageError(f"{what} must be from 0 to {most}, not {value}")
+    return found
 
 
 def dtype_name(what: str, value: Any) -> str:
@@ -109,6 +116,8 @@ class WindowKeywords(TypedDict, total=False):
     axes: str | Sequence[str] | None
     divisor: int | None
     norm: float | None
+    percent: float | None
+    min_valid: float | None
     nan: str | None
     quant_scale: float | None
     zero_point: int | None
@@ -137,6 +146,8 @@ class Settings(SharedSettings):
     activation: str | None = setting(_activation, as_given=True)
     accumulator: str | None = setting(one_of(ACCUMULATORS), as_given=True)
     axes: str | None = setting(layouts.parse_axes)
+    percent: float | None = setting(partial(_up_to, 100), as_given=True)
+    min_valid: float | None = setting(partial(_up_to, 1), as_given=True)
 
     @classmethod
     def parse(cls, op: Operation, *, whole: bool = False, **given: object) -> "Settings":
@@ -179,12 +190,19 @@ class Settings(SharedSettings):
         elif not self.kernel:
             raise UsageError("no window is given", "add a kernel (-k 2), an output size (--size 7x7) or --global")
         for name in OWN_FLAGS:
-            if getattr(self, name) and name not in self.op.own_flags:
+            if name in self.given and name not in self.op.own_flags:
                 owners = [op for op in OPERATIONS.values() if name in op.own_flags]
                 raise UsageError(f"{flag(name)} is for {listed(owners, 'and')}, not for {self.op}")
+        if self.min_valid and self.op.scale is Scale.COUNTED:
+            raise UsageError(f"--min-valid is not for {self.op}, which has a result for every window")
         if self.alpha == "weight" and self.op.channels is not Channels.BY_ALPHA:
             owners = [op for op in OPERATIONS.values() if op.channels is Channels.BY_ALPHA]
             raise UsageError(f"--alpha weight is for {listed(owners, 'and')}, not for {self.op}")
+
+    def require_values(self) -> None:
+        """Refuse a call that is whole enough for a shape, but not for values."""
+        if "percent" in self.op.own_flags and self.percent is None:
+            raise UsageError(f"{self.op} needs --percent", "give a number from 0 to 100, as in --percent 95")
 
     def words(self) -> list[str]:
         """The command-line words that ask for these settings."""

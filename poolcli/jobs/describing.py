@@ -129,10 +129,15 @@ def _cells_per_result(plan: Plan) -> float | None:
 
 
 def _on_another_scale(meta: Description, plan: Plan) -> Description:
-    """For a result that adds its cells up."""
+    """For a result that adds up, counts or compares its cells."""
     count, lost = _cells_per_result(plan), meta.lost
-    if plan.quantization or (count is None and any(scale.offset for scale in meta.scales)):
-        scales: list[ValueScale] = []
+    scales: list[ValueScale]
+    if plan.op.scale is Scale.COUNTED:
+        scales = []
+    elif plan.op.scale is Scale.SPREAD and not plan.quantization:
+        scales = [scale._replace(factor=abs(scale.factor), offset=0.0) for scale in meta.scales]
+    elif plan.quantization or (count is None and any(scale.offset for scale in meta.scales)):
+        scales = []
         lost += (Part.SCALE.value,) if Part.SCALE in meta.parts else ()
     elif plan.op.scale is Scale.MAGNITUDE:
         scales = [scale._replace(factor=abs(scale.factor)) for scale in meta.scales]
@@ -152,6 +157,8 @@ def result_header(header: Header, plan: Plan) -> Header:
         if plan.mask == "alpha":  # A total of alphas is no alpha.
             meta = replace(meta, alpha=None)
     meta = with_missing(meta, plan.nodata, plan.mask, plan.dtype, plan.out_dtype)
+    if plan.op.scale is Scale.COUNTED:
+        meta = replace(meta, nodata=None, attributes={})
     meta = replace(transposed(meta, plan.out_order), is_bfloat16=plan.to_bfloat16)
     planes = ([role for role in roles(layout) if role in "HW"] for layout in (plan.layout, plan.out_layout))
     if meta.resolution and next(planes) != next(planes):
@@ -169,7 +176,7 @@ def result_header(header: Header, plan: Plan) -> Header:
 def meaning_notes(meta: Description, plan: Plan) -> list[str]:
     """Warnings for a pooling that is right for the numbers, but unlikely to be meant for what they stand for."""
     notes = []
-    if meta.labels is not None and plan.op.makes_new_values:
+    if meta.labels is not None and plan.op.makes_new_values and plan.op.scale is not Scale.COUNTED:
         notes.append(f"the file's values are labels, and {plan.op} makes values that are none; mode keeps labels")
     if plan.op.is_extreme and any(scale.factor < 0 for scale in meta.scales):
         notes.append(f"the value scale is negative, so the {plan.op} of the stored numbers stands for the opposite")

@@ -22,6 +22,7 @@ from .inputs import Input
 from .outputs import Destination
 from .records import BoxRecord, Record, Status
 from .tasks import Context, Settled, Task
+from .templates import Template
 
 _RESULT_BYTES_AT_ONCE = 64 << 20
 _BYTES_PER_VALUE = 32  # As a float, rounded, and in the result.
@@ -36,6 +37,11 @@ class RoiJob:
     options: BoxOptions
     budget: int
     reads: Sequence[Path] = field(default=(), init=False)
+
+    def __post_init__(self) -> None:
+        self._template = Template.of(self.destination)
+        if self._template:
+            self.destination = self._template.destination
 
     @property
     def destinations(self) -> list[Destination]:
@@ -64,6 +70,12 @@ class RoiJob:
             boxes = library.only_image()
         if boxes is None:
             return replace(task, settled=_UNLISTED)
+        if self._template:
+            try:
+                crops = self._template.outputs(item, boxes.entries)
+            except PoolError as error:
+                return replace(task, settled=Settled(Status.FAILED, explain_failure(error)))
+            return replace(task, boxes=boxes, outputs=crops, file_per_box=True, shown=place.label)
         if place.kind_for(item).holds is Holds.ARRAYS:
             return replace(task, boxes=boxes)
         crops = place.numbered_outputs(item, len(boxes))

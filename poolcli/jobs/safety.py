@@ -70,7 +70,13 @@ def _require_apart_from_inputs(outputs: Sequence[Output], existing: Sequence[Out
 def _require_apart_from_each_other(written: Sequence[tuple[Output, str]]) -> None:
     owners: dict[str, str] = {}
     for output, owner in written:
-        if (name := _folded(output.path)) in owners:
+        name = _folded(output.path)
+        if owners.get(name) == owner:
+            raise UsageError(
+                f"two results of {owner} would both be written to {output.label}",
+                "give them different names; for crops, put {index} in the name",
+            )
+        if name in owners:
             raise UsageError(
                 f"{owners[name]} and {owner} would both be written to {output.label}",
                 "rename one, run them apart, or give their parent folder with -r",

@@ -113,7 +113,7 @@ class Context:
         return sink_for(output.kind, header, self.options_for(output))
 
     def options_for(self, output: Output) -> WriteOptions:
-        options = self.resources.write._replace(sidecars=not output.is_piped, threads=self.resources.threads)
+        options = self.resources.write._replace(is_piped=output.is_piped, threads=self.resources.threads)
         if output.role is Role.INDICES and output.kind and not output.kind.pyramids:
             return options._replace(compress=None, chunks=None, zarr_format=None)  # Those are meant for the values.
         return options

@@ -110,7 +110,7 @@ def _owned_blocks(plan: Plan, sinks: Sequence[Sink]) -> list[int] | None:
 
 
 def for_format(plan: Plan, kind: Format | None) -> Plan:
-    """In a picture, an integer sum takes the narrowest type that could hold it, whatever the data."""
+    """In a picture, a sum or count takes the narrowest type that could hold it, whatever the data."""
     if kind is None or kind.holds not in (Holds.PIXELS, Holds.PLANES) or plan.settings.dtype:
         return plan
     dtype = plan.out_dtype
@@ -118,4 +118,8 @@ def for_format(plan: Plan, kind: Format | None) -> Plan:
         zero = plan.quantization.zero_point if plan.quantization else 0
         low, high = ((edge - zero) * plan.area + zero for edge in dtypes.INTEGER_RANGES[plan.dtype])
         dtype = dtypes.narrowest(low, high) or dtype
+    elif plan.op.widening is Widening.TO_COUNT:
+        dtype = dtypes.narrowest(0, plan.area) or dtype
+    elif plan.op.widening is Widening.TO_FLOAT and kind.holds is Holds.PIXELS and plan.dtype != "bool":
+        dtype = plan.dtype  # These formats have no floats.
     return replace(plan, out_dtype=kind.nearest_dtype(dtype))

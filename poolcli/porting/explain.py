@@ -342,7 +342,9 @@ def _explain(
         ambiguous=len(matches) > 1,
         nearest=_departure(best.evidence.fit(best.plan), best.plan) if best and not matches else None,
         differences=_against_expectation(matches[0], expected, op) if matches and has_expectation else None,
-        searched=["every operation and rule, and adaptive windows", *map(str, widest)] if groups else [],
+        searched=["max, avg, min, sum, median, mode and lp under every rule, and adaptive windows", *map(str, widest)]
+        if groups
+        else [],
         rtol=tolerance.rtol,
         atol=tolerance.atol,
         notes=notes,

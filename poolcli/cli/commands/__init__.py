@@ -1,6 +1,6 @@
 """A module for each command. Its function parses, calls and reports, and imports heavy modules only as it runs."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 
@@ -11,4 +11,5 @@ class Command(NamedTuple):
     examples: Sequence[str]  # The words after the command's name.
     summary: str | None = None  # If it is not the function's docstring.
     hidden: Sequence[str] = ()  # Parameters of a shared function that this command refuses.
+    rarer: Mapping[str, str] = {}  # Help panels for shared options that other commands show first.
     error_status: int = 1  # As with diff, a command that gives a verdict keeps 1 for "no", and fails with 2.

@@ -27,6 +27,7 @@ _Atol = Annotated[
 _OutputKey = Annotated[
     str | None, o.option("--output-key", metavar="NAME", text="The same for OUTPUT. Default: as --key.", panel=o.FILES)
 ]
+_Percent = Annotated[str | None, o.option("--percent", metavar="P", text="For --op percentile.", panel=o.VALUES)]
 _Preview = Annotated[
     str | None, o.option("--preview", metavar="FILE.png", text="Draw a map of the errors.", panel=o.REPORT)
 ]
@@ -52,11 +53,13 @@ def check(
     axes: o.Axes = None,
     divisor: o.Divisor = None,
     norm: o.Norm = None,
+    percent: _Percent = None,
     alpha: o.Alpha = None,
     dtype: o.Dtype = None,
     rounding: o.Rounding = None,
     nan: o.Nan = None,
     nodata: o.Nodata = None,
+    min_valid: o.MinValid = None,
     quant_scale: o.QuantScale = None,
     zero_point: o.ZeroPoint = None,
     activation: o.Activation = None,
@@ -64,6 +67,7 @@ def check(
     boxes: b.Boxes = None,
     box: b.Box = None,
     box_format: b.BoxFormat = None,
+    margin: b.Margin = None,
     fractions: b.Fractions = False,
     columns: b.Columns = None,
     method: b.Method = None,
@@ -108,11 +112,13 @@ def check(
         axes=axes,
         divisor=divisor,
         norm=norm,
+        percent=percent,
         alpha=alpha,
         dtype=dtype,
         round=rounding,
         nan=nan,
         nodata=nodata,
+        min_valid=min_valid,
         quant_scale=quant_scale,
         zero_point=zero_point,
         activation=activation,
@@ -122,6 +128,7 @@ def check(
         spatial_scale=spatial_scale,
         sampling_ratio=sampling_ratio,
         aligned=aligned,
+        margin=margin,
     )
     if whole and size:
         raise UsageError("--global and --size cannot be combined", "--global is --size 1")
@@ -154,4 +161,5 @@ COMMAND = Command(
         "x.npy rois.npy --op roi --boxes boxes.csv --size 7 --like torch --preview errors.png",
     ),
     error_status=2,
+    rarer=dict.fromkeys(("boxes", "box", "box_format", "margin", "aligned"), "Boxes, for --op roi"),
 )

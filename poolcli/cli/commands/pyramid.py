@@ -58,6 +58,7 @@ def pyramid(
     rounding: o.Rounding = None,
     nan: o.Nan = None,
     nodata: o.Nodata = None,
+    min_valid: o.MinValid = None,
     format_name: o.FormatName = None,
     compress: o.Compress = None,
     chunks: o.Chunks = None,
@@ -94,6 +95,7 @@ def pyramid(
         round=rounding,
         nan=nan,
         nodata=nodata,
+        min_valid=min_valid,
     )
     call = Call(
         inputs=inputs,

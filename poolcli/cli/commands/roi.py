@@ -16,6 +16,7 @@ def roi(
     box: b.Box = None,
     size: _Size = None,
     box_format: b.BoxFormat = None,
+    margin: b.Margin = None,
     fractions: b.Fractions = False,
     columns: b.Columns = None,
     output: o.Output = None,
@@ -56,6 +57,7 @@ def roi(
 ) -> None:
     """Cut boxes to one size, by ROI align or ROI pool.
 
+    -o 'crops/{label}/{stem}_{index}.png' gives a folder for each class; {id} and {folder} are fields too.
     --report crops.csv ties each result to its box, label and file.
     """
     from ...jobs.roi import RoiJob
@@ -71,6 +73,7 @@ def roi(
         spatial_scale=spatial_scale,
         sampling_ratio=sampling_ratio,
         aligned=aligned,
+        margin=margin,
         layout=stacked_layout(layout, stack),
         out_layout=out_layout,
         dtype=dtype,
@@ -108,5 +111,6 @@ COMMAND = Command(
         "x.npy --boxes boxes.csv --size 7 --like torch -o rois.npy",
         "photo.png --box 40,30,200,180 --size 64 --aligned -o crop.png",
         "images/ -r --boxes labels/ --box-format yolo --size 64 --aligned",
+        "images/ --boxes coco.json --size 64 --aligned --margin 10% -o 'crops/{label}/{stem}_{index}.png'",
     ),
 )

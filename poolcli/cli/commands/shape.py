@@ -36,7 +36,7 @@ _Layers = Annotated[
     o.option(
         "--layer",
         metavar="LAYER",
-        text="One layer of a chain, such as 'conv k=7 s=2 p=3 c=64'. Repeat it.",
+        text="One layer of a chain: 'conv k=7 s=2 p=3 c=64', or torch or Keras code as 'MaxPool2d(3, 2)'. Repeat it.",
         panel=_QUESTIONS,
     ),
 ]
@@ -154,5 +154,6 @@ COMMAND = Command(
         "1x3x224x224 -k 3 -s 2 -p 1",
         "1x64x56x56 --op avg -k 3 -s 2 -p 1 --like all",
         "1x3x224x224 --layer 'conv k=7 s=2 p=3 c=64' --layer 'max k=3 s=2 p=1'",
+        "1x224x224x3 --layer 'Conv2D(32, 3, padding=\"same\")' --layer 'MaxPooling2D()'",
     ),
 )

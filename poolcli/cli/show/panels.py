@@ -5,17 +5,20 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageDraw
 
 from ...formats.model import Array
 from ...formats.protocol import Source
 from ...geometry.layout import channel_axis, roles
 from ...geometry.tiles import cut
+from .marks import draw_scale_bar, draw_tag
 
 MOST_CHANNELS = 16
 BACKGROUND = (255, 255, 255)
 _MISSING = (255, 0, 200)
 _GAP = 4
+_SATURATED = 0.0035  # The share of cells at each end.
+_FEW_CELLS = 64
 _READ_CELLS = 1 << 21
 # From dark blue through teal to yellow, rising in lightness.
 _RAMP = np.array([(20, 16, 60), (40, 70, 140), (30, 140, 150), (110, 200, 100), (250, 235, 60)])
@@ -60,20 +63,35 @@ def take_sample(source: Source, layout: str, side: int, item: int = 0) -> Sample
 
 
 class Painter:
-    """Gives equal values equal colours in all of its samples."""
+    """Gives equal values equal colours in all of its samples. A microscope's channels each have their own contrast."""
 
     def __init__(self, samples: Sequence[Sample], labels: bool) -> None:
         first = samples[0]
         self._meta = first.source.header.meta
         self.is_photo = self._meta.colour is not None and first.source.header.samples is not None
         self.is_labels = (labels or self._meta.palette is not None) and not self.is_photo
-        numbers = np.concatenate([sample.values[self._known(sample.values)].astype(np.float64) for sample in samples])
-        self.low, self.high = (float(numbers.min()), float(numbers.max())) if numbers.size else (0.0, 1.0)
+        self.is_by_channel = (
+            bool(self._meta.channels or self._meta.flavour)
+            and not (self.is_photo or self.is_labels)
+            and first.channels > 1
+            and all(sample.channels == first.channels for sample in samples)
+        )
+        self.low, self.high = self._limits(first.values)
         plain = all(sample.values.dtype == np.uint8 for sample in samples) and self._meta.colour is not None
         if plain:
             self.low, self.high = 0, 255
-        self.has_scale = not (self.is_labels or self.is_photo or plain)
-        self._is_gray = self._meta.colour == "gray"
+        self.limits = [self._limits(plane) for plane in first.values] if self.is_by_channel else [(self.low, self.high)]
+        self.has_scale = not (self.is_labels or self.is_photo or self.is_by_channel or plain)
+        self._is_gray = self._meta.colour == "gray" or self.is_by_channel
+
+    def _limits(self, values: Array) -> tuple[float, float]:
+        """As in ImageJ, the few darkest and brightest cells saturate, so that a hot pixel does not set the scale."""
+        numbers = np.sort(values[self._known(values)].astype(np.float64))
+        if not numbers.size:
+            return 0.0, 1.0
+        beyond = math.ceil(numbers.size * _SATURATED) if numbers.size >= _FEW_CELLS else 0
+        low, high = numbers[beyond], numbers[-1 - beyond]
+        return (float(low), float(high)) if low < high else (float(numbers[0]), float(numbers[-1]))
 
     def _known(self, values: Array) -> Array:
         known: Array = np.isfinite(values) & (values != (np.nan if self._meta.nodata is None else self._meta.nodata))
@@ -97,9 +115,13 @@ class Painter:
         with np.errstate(all="ignore"):
             if self.is_labels:
                 return list(map(self._label_colours, values))
-            shares = np.nan_to_num((values.astype(np.float64) - self.low) / (self.high - self.low or 1)).clip(0, 1)
+            low, high = np.array(self.limits).T[..., None, None]
+            shares = np.nan_to_num((values - low) / np.where(high > low, high - low, 1)).clip(0, 1)
         if not self.is_photo:
-            return list(np.where(self._known(values)[..., None], self.ramp(shares), _MISSING))
+            shown = self.ramp(shares)
+            for plane, channel in zip(shown, self._meta.channels if self.is_by_channel else (), strict=False):
+                plane *= np.array(channel.colour or (255, 255, 255)) / 255
+            return list(np.where(self._known(values)[..., None], shown, _MISSING))
         pixels = np.moveaxis(shares, 0, -1)
         colours = pixels[..., :3] if len(values) > 2 else pixels[..., [0, 0, 0]]
         if self._meta.colour == "cmyk":
@@ -123,4 +145,18 @@ class Painter:
         for picture, (left, top, *size) in zip(self._pictures(sample.values), cells, strict=False):
             image = Image.fromarray(np.rint(picture).astype(np.uint8))
             panel.paste(image.resize((size[0], size[1]), Image.Resampling.NEAREST), (left, top))
+        return panel
+
+    def marked(self, sample: Sample, cells: Sequence[tuple[int, int, int, int]]) -> Image.Image:
+        """Painted, with the names of the channels and a scale bar, where the file has them."""
+        panel, meta = self.paint(sample, cells), sample.source.header.meta
+        draw = ImageDraw.Draw(panel)
+        for number, (left, top, width, _) in enumerate(() if self.is_photo else cells[: len(sample.values)]):
+            words = [meta.channels[number].name or ""] if number < len(meta.channels) else []
+            if self.is_by_channel:
+                words.append("{:.5g} to {:.5g}".format(*self.limits[number]))
+            if text := "  ".join(words).strip():
+                draw_tag(draw, (left + 3, top + 1), text, "black", width)
+        if (across := meta.spacing.get("W")) and across.unit:
+            draw_scale_bar(draw, cells[0], abs(across.step) * sample.extent[1], across.unit)
         return panel

@@ -11,7 +11,7 @@ from PIL import Image, ImageDraw
 from ...formats.protocol import ReadOptions
 from ...formats.sources import open_source
 from ...geometry.facts import Facts, PyramidFacts, RoiFacts, WindowFacts
-from ...geometry.notation import printable, show_shape
+from ...geometry.notation import show_shape
 from ...geometry.operations import Scale, operation_named
 from ...jobs.items import ItemsTask
 from ...jobs.opening import open_input
@@ -20,8 +20,9 @@ from ...jobs.records import BoxRecord, Record
 from ...jobs.roi import RoiTask
 from ...jobs.tasks import Task
 from . import terminal
+from .marks import draw_tag
 from .panels import BACKGROUND, MOST_CHANNELS, Painter, Sample, take_sample
-from .sheet import ColourScale, font, save_sheet
+from .sheet import ColourScale, save_sheet
 from .summary import dropped_words, input_words, output_words, padding_words, window_words
 
 _SIDE = 512
@@ -44,12 +45,6 @@ def _result_sample(path: Path, layout: str, facts: Facts, options: ReadOptions, 
     return take_sample(source, layout if same else source.header.axes or "HW", side, item)
 
 
-def _tag(draw: ImageDraw.ImageDraw, at: tuple[float, float], text: str, colour: str) -> None:
-    left, top, right, bottom = draw.textbbox(at, text, font(12))
-    draw.rectangle((left - 2, top - 2, right + 2, bottom + 2), fill=colour)
-    draw.text(at, text, "white", font(12))
-
-
 def _with_regions(task: Task, facts: RoiFacts, boxes: Sequence[BoxRecord], options: ReadOptions) -> _Panels:
     """The boxes on the first item that has any, and their crops, in the first channel of a map."""
     item, layout, side = boxes[0].batch_index, facts.output_layout, _SIDE // 2
@@ -64,7 +59,7 @@ def _with_regions(task: Task, facts: RoiFacts, boxes: Sequence[BoxRecord], optio
         before, *crops = (sample._replace(values=sample.values[:1], channels=1) for sample in (before, *crops))
         notes.append("the first channel")
     painter = Painter([before, *crops], labels=False)
-    left = painter.paint(before, painter.cells(before, before.extent, _SIDE))
+    left = painter.marked(before, painter.cells(before, before.extent, _SIDE))
     columns = math.ceil(math.sqrt(len(crops)))
     room = max(min(_SIDE, max(left.height, _SIDE // 2)) // columns, 48)
     right = Image.new("RGB", (columns * room, math.ceil(len(crops) / columns) * room), BACKGROUND)
@@ -74,11 +69,10 @@ def _with_regions(task: Task, facts: RoiFacts, boxes: Sequence[BoxRecord], optio
         x1, y1, x2, y2 = np.clip(np.array(region.box) * zoom, -9, 9999)
         draw = ImageDraw.Draw(left)
         draw.rectangle((min(x1, x2), min(y1, y2), max(x1, x2), max(y1, y2)), outline=colour, width=2)
-        _tag(draw, (max(min(x1, x2), 0) + 3, max(min(y1, y2), 0)), str(region.index), colour)
+        draw_tag(draw, (max(min(x1, x2), 0) + 3, max(min(y1, y2), 0)), str(region.index), colour, _SIDE)
         x, y = number % columns * room, number // columns * room
         right.paste(painter.paint(crop, painter.cells(crop, crop.extent, room - 6)), (x, y))
-        label = printable(f"{region.index} {region.label or ''}".strip())[: room // 8]
-        _tag(ImageDraw.Draw(right), (x + 2, y), label, colour)
+        draw_tag(ImageDraw.Draw(right), (x + 2, y), f"{region.index} {region.label or ''}".strip(), colour, room)
     return _Panels(painter, _before_and_after(facts, left, right), notes)
 
 
@@ -89,16 +83,18 @@ def _with_windows(task: Task, facts: WindowFacts, options: ReadOptions) -> _Pane
     else:
         before = take_sample(open_input(task.input, options), facts.layout, _SIDE)
     after = _result_sample(task.outputs[0].path, facts.output_layout, facts, options, _SIDE)
-    painter = Painter([before, after], op.for_labels)
-    cells = painter.cells(before, before.extent, _SIDE)
+    own = Painter([before, after], op.for_labels)
+    painter = own if op.scale is Scale.KEPT else Painter([after], False)
+    cells = own.cells(before, before.extent, _SIDE)
     notes = [f"padding: {padding_words(facts)}", f"dropped: {dropped_words(facts)}"]
     if before.channels > MOST_CHANNELS:
         notes.append(f"{MOST_CHANNELS} of {before.channels} channels")
     if math.prod(before.source.header.shape) > math.prod(before.extent) * before.channels:
         notes.append("one plane of the stack")
-    own_scale = op.scale is not Scale.KEPT and painter.is_photo  # On the result's scale, the input would be black.
-    left = (Painter([before], False) if own_scale else painter).paint(before, cells)
-    return _Panels(painter, _before_and_after(facts, left, painter.paint(after, cells)), notes)
+    if painter is not own:
+        own = Painter([before], False)
+        notes.append("the input and the result each have their own contrast")
+    return _Panels(painter, _before_and_after(facts, own.marked(before, cells), painter.marked(after, cells)), notes)
 
 
 def _with_levels(task: Task, facts: PyramidFacts, options: ReadOptions) -> _Panels:
@@ -115,7 +111,7 @@ def _with_levels(task: Task, facts: PyramidFacts, options: ReadOptions) -> _Pane
     pictures = {
         f"level {level}  {show_shape(facts.levels[level].shape)}": (
             painter if op.scale is Scale.KEPT else Painter([sample], False)
-        ).paint(sample, cells)
+        ).marked(sample, cells)
         for level, sample in zip(shown, samples, strict=True)
     }
     return _Panels(painter, pictures, [f"{len(shown)} of {count} levels"] if len(shown) < count else [])

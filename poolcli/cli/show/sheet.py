@@ -5,13 +5,14 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw
 
 from ...formats.model import Array
 from ...formats.writing import CheckedFile
 from ...geometry.notation import printable
 from ...jobs.outputs import Output
 from ...jobs.staging import staged
+from .marks import font
 from .panels import BACKGROUND
 
 _MARGIN, _LINE = 16, 22
@@ -23,10 +24,6 @@ class ColourScale(NamedTuple):
     low: float
     high: float
     ramp: Callable[[Array], Array]
-
-
-def font(size: int = 15) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
-    return ImageFont.load_default(size)
 
 
 def save_sheet(

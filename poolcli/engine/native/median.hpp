@@ -119,7 +119,7 @@ template <class K> void median_by_sorting(const Grid& grid, const Cells<K>& cell
     for (const Axis& axis : grid.outer) count *= axis.outputs;
     if (!count) return;
     std::vector<K> lows(count), highs(count);
-    Ranker<K>::run(grid, cells, 0, lows.data(), highs.data());
+    Ranker<K>::run(grid, cells, 0, {1, 2}, lows.data(), highs.data());
     grid.each_plane([&](const Rows&, char* result, i64) {
         for (i64 y = 0; y < grid.height.outputs; ++y)
             for (i64 i = 0; i < n; ++i, ++at)

@@ -173,8 +173,9 @@ PyObject* select_cells(PyObject* args) {
     const char* name;
     PyObject *input_object, *first_object, *second_object, *windows, *nodata, *blank_object;
     int nan;
-    require(PyArg_ParseTuple(args, "sOOOOOpO", &name, &input_object, &first_object, &second_object, &windows, &nodata,
-                             &nan, &blank_object),
+    long long numerator = 0, denominator = 1;
+    require(PyArg_ParseTuple(args, "sOOOOOpO|LL", &name, &input_object, &first_object, &second_object, &windows,
+                             &nodata, &nan, &blank_object, &numerator, &denominator),
             "");
     const std::string_view op = name;
     const Array input(input_object, kRead), first(first_object, kWrite | kFlat), second(second_object, kWrite | kFlat);
@@ -191,7 +192,8 @@ PyObject* select_cells(PyObject* args) {
         const WithoutGil released;
         if (located) locate(grid, cells, first.data<K>(), second.data<int32_t>());
         else if (op != "mode" || !halve_labels(grid, cells))
-            Ranker<K>::run(grid, cells, blank, first.data<K>(), op == "median" ? second.data<K>() : nullptr);
+            Ranker<K>::run(grid, cells, blank, {numerator, denominator}, first.data<K>(),
+                           op == "rank" ? second.data<K>() : nullptr);
     });
     Py_RETURN_NONE;
 }

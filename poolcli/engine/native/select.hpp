@@ -45,13 +45,23 @@ template <int n> struct FixedNetwork {
     }
 };
 
-// The two middle cells of each window, or with no `highs`, its most frequent cell and the smallest of
+// A place among sorted cells, from 0 for the first to 1 for the last. The median's is 1/2.
+struct Share {
+    i64 numerator, denominator;
+};
+
+// The cells at or next to a share of each window, or with no `highs`, its most frequent cell and the smallest of
 // those. A window with no cell gives `blank`.
 template <class T> class Ranker {
   public:
-    static void run(const Grid& grid, const Cells<T>& cells, T blank, T* lows, T* highs) {
+    static void run(const Grid& grid, const Cells<T>& cells, T blank, Share share, T* lows, T* highs) {
         Stack<T> stack(grid, cells.flipped(kHighest<T>));
-        const Ranker ranker{cells, blank, lows, highs};
+        std::vector<Needs> needs(stack.taps, {Count<T>(stack.taps), Count<T>(stack.taps)});
+        for (i64 tap = 1; tap < stack.taps && share.numerator; ++tap) {
+            needs[tap].low = std::min<i64>((tap * share.denominator - 1) / share.numerator + 1, stack.taps);
+            needs[tap].high = std::min<i64>((tap - 1) * share.denominator / share.numerator + 1, stack.taps);
+        }
+        const Ranker ranker{cells, blank, needs.data(), lows, highs};
         std::vector<std::pair<int, int>> network;
         sorting_network(stack.taps, [&](int i, int j) { network.emplace_back(i, j); });
         stack.each_batch([&](i64 done) {
@@ -63,6 +73,11 @@ template <class T> class Ranker {
 
     const Cells<T> cells;
     const T blank;
+    // For each place in the sorted order: a window needs more cells than this for its low or high pick to get there.
+    struct Needs {
+        Count<T> low, high;
+    };
+    const Needs* const needs;
     T *const lows, *const highs;
 
   private:
@@ -143,9 +158,9 @@ template <class T> class Ranker {
         Keys low = at(0), high = low;
         if (highs) {
             repeat(1, taps, [&](i64 tap) INLINE {
-                if (2 * tap > taps) return;
-                low = as_mask<T>(kept > Count<T>(2 * tap)) ? at(tap) : low;
-                high = as_mask<T>(kept >= Count<T>(2 * tap)) ? at(tap) : high;
+                if (needs[tap].high >= taps) return;
+                low = as_mask<T>(kept > needs[tap].low) ? at(tap) : low;
+                high = as_mask<T>(kept > needs[tap].high) ? at(tap) : high;
             });
             settle(highs, high);
         } else {

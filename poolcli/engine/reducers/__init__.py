@@ -1,11 +1,14 @@
 """What each operation computes, written once on top of either set of kernels."""
 
 from ...geometry.plan import Plan
-from . import extremes, norms, ranks, sums
+from . import extremes, norms, ranks, statistics, sums
 from .base import Reducer
+from .coverage import Covered
 
-REDUCERS = extremes.REDUCERS | sums.REDUCERS | norms.REDUCERS | ranks.REDUCERS
+REDUCERS = extremes.REDUCERS | sums.REDUCERS | norms.REDUCERS | ranks.REDUCERS | statistics.REDUCERS
 
 
 def reducer_for(plan: Plan) -> Reducer:
-    return REDUCERS[plan.op](plan)
+    plan.settings.require_values()
+    reducer, least_share = REDUCERS[plan.op](plan), plan.settings.min_valid
+    return Covered(reducer, least_share) if least_share and reducer.missing else reducer

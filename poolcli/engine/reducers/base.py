@@ -13,7 +13,7 @@ from ...geometry.tiles import Region, Tile
 from .. import backend
 from ..arithmetic import convert, fill_value, round_to_bfloat16
 from ..cells import Marking, as_numbers, working_dtype
-from ..taps import Array, DType, Fold, Missing
+from ..taps import Array, DType, Fold, Missing, cell_counts
 
 State = tuple[Array, ...]
 
@@ -108,6 +108,8 @@ class Reducer(ABC):
 
     def present(self, slab: Array, tile: Tile, missing: Missing) -> Array:
         """How many cells of each window are not missing."""
+        if not missing:
+            return cell_counts(tile)
         return self.kernels.fold(Fold.COUNT, slab, tile, self.accumulator(slab.dtype, 1), missing)
 
     def deliver(self, values: Array, result: Result, blank: Array | None = None) -> None:

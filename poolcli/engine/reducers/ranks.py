@@ -1,14 +1,15 @@
-"""median and mode, which need all of a window's cells at once."""
+"""median, percentile and mode, which need all of a window's cells at once."""
 
 from abc import abstractmethod
+from fractions import Fraction
 from functools import cached_property
 
 import numpy as np
 
-from ...geometry.operations import MEDIAN, MODE
+from ...geometry.operations import MEDIAN, MODE, PERCENTILE
 from ...geometry.plan import Plan
 from ...geometry.tiles import Tile, shape_of
-from ..arithmetic import round_quotient
+from ..arithmetic import distance, round_quotient
 from ..cells import packed_colours
 from ..taps import NOTHING_MISSING, Array, Missing, tap_counts
 from .base import Reducer, Reducers, Result, State
@@ -109,7 +110,7 @@ class Median(Ranking):
         return True
 
     def pick(self, slab: Array, tile: Tile, missing: Missing) -> tuple[Array, Array]:
-        lows, highs = self.kernels.middles(slab, tile, missing)
+        lows, highs = self.kernels.ranked(slab, tile, missing, Fraction(1, 2))
         return self.midpoints(lows, highs), _unpicked(lows, missing)
 
     def midpoints(self, lows: Array, highs: Array) -> Array:
@@ -127,6 +128,37 @@ class Median(Ranking):
             return np.asarray(lows * 0.5 + highs * 0.5)
 
 
+class Percentile(Ranking):
+    """NumPy's linear rule. The percentage counts as the decimal that was written, so integers round exactly."""
+
+    @cached_property
+    def share(self) -> Fraction:
+        return (Fraction(str(self.plan.settings.percent)) / 100).limit_denominator(2**31)
+
+    def pick(self, slab: Array, tile: Tile, missing: Missing) -> tuple[Array, Array]:
+        lows, highs = self.kernels.ranked(slab, tile, missing, self.share)
+        counts = self.present(slab, tile, missing) if missing else tap_counts(tile, "real")
+        rests = (counts.astype(np.int64) - 1) * self.share.numerator % self.share.denominator
+        return self.between(lows, highs, rests), _unpicked(lows, missing)
+
+    def between(self, lows: Array, highs: Array, rests: Array) -> Array:
+        """The points that lie `rests` parts of the share's denominator from the lows towards the highs."""
+        parts, result = self.share.denominator, np.dtype(self.plan.out_dtype)
+        if lows.dtype.kind == "f" or result.kind == "f":
+            real = np.result_type(lows, result, np.float32)
+            up, down = (rests / parts).astype(real), ((parts - rests) / parts).astype(real)
+            return np.where(lows == highs, lows, lows * down + highs * up)  # A difference could overflow.
+        gaps = distance(lows, highs)
+        if gaps.itemsize == 8 and int(gaps.max()) * parts >= 2**63:
+            steps = gaps.astype(object) * rests
+        else:
+            wide = np.int32 if int(gaps.max()) * parts < 2**31 and parts < 2**31 else np.int64
+            steps = gaps.astype(wide) * rests.astype(wide)
+        whole = steps // parts
+        floor = lows + whole.astype(gaps.dtype).view(lows.dtype)
+        return round_quotient(floor, steps - whole * parts, parts, self.plan.rounding)
+
+
 def _with_padding(slab: Array, tile: Tile, value: int) -> tuple[Array, Tile]:
     """The same tile, of an input whose padding is real cells of this value."""
     wider = Tile.of(tuple(w.over_padding() for w in tile.windows), tile.outputs)
@@ -141,4 +173,4 @@ def _mode(plan: Plan) -> Reducer:
     return ColourMode(plan) if plan.joint else Mode(plan)
 
 
-REDUCERS: Reducers = {MEDIAN: Median, MODE: _mode}
+REDUCERS: Reducers = {MEDIAN: Median, PERCENTILE: Percentile, MODE: _mode}

@@ -114,6 +114,12 @@ class Boxes:
                 corners, notes = self._corners(), []
             else:
                 corners, notes = self._in_pixels(spacing or {})
+            if margin := plan.settings.margin:
+                sizes = corners[:, 2:] - corners[:, :2]
+                growth = (margin.pixels + margin.share * sizes) * (
+                    sizes >= 0
+                )  # An inverted box stays so, and is reported.
+                corners = corners + np.column_stack([-growth, growth])
         return Placed(np.column_stack([np.zeros(len(self)) if self.items is None else self.items, corners]), notes)
 
     def _require_one_plane(self, plan: RoiPlan) -> None:

@@ -167,7 +167,7 @@ class Described:
             kept.add(Part.CHANNEL_NAMES)
         if self.has_mask:
             kept.add(Part.MASK)
-        if self.options.sidecars:
+        if not self.options.is_piped:
             kept |= {Part.CRS_TEXT, Part.CLASS_NAMES} if meta.labels and gdal.can_list(meta.labels) else {Part.CRS_TEXT}
         if self.pixel.colormap is not None or self.pixel.photometric == "miniswhite":
             kept |= {Part.PALETTE, Part.CHANNEL_COLOURS, Part.LOOKUP_TABLE}

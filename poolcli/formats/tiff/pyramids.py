@@ -107,7 +107,7 @@ class _File(PyramidSink):
                     writer.write(level.data(), **level.arguments)
         else:
             _write_for_the_cloud(self._path, [first, *smaller], size)
-        if self._levels[0].options.sidecars:
+        if not self._levels[0].options.is_piped:
             gdal.write_sidecar(self._levels[0].header.meta, self._path)
 
 

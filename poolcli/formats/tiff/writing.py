@@ -122,5 +122,5 @@ def _write(described: Described, path: Path, values: Readable) -> None:
         if described.has_mask:
             masks = (valid_pixels(piece, header) for piece in _pieces(described, values))
             writer.write(masks, subfiletype=MASK, **mask_arguments(described))
-    if described.options.sidecars:
+    if not described.options.is_piped:
         gdal.write_sidecar(header.meta, path)

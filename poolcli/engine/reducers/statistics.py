@@ -1,0 +1,129 @@
+"""count and std."""
+
+import math
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+
+from ...geometry.operations import COUNT, STD
+from ...geometry.tiles import Tile
+from ..arithmetic import convert, distance
+from ..taps import Array, Missing, along, clipped, most_taps, tap_counts
+from .base import Reducer, Reducers, Result, State
+from .sums import Sum
+
+_GATHERED_CELLS = 1 << 18
+
+
+class Count(Reducer):
+    """The state is the number of valid cells. NaN is not valid, unless the call says that it propagates."""
+
+    def fold(self, slab: Array, tile: Tile) -> State:
+        skips_nan = slab.dtype.kind == "f" and self.plan.settings.nan != "propagate"
+        return (self.present(slab, tile, Missing(self.missing.value, self.missing.nan or skips_nan)),)
+
+    def finish(self, state: State, tile: Tile, out: Result) -> None:
+        is_safe = np.can_cast(state[0].dtype, out.values.dtype)
+        out.values[...] = state[0] if is_safe else convert(state[0], out.values.dtype, self.plan.rounding)
+
+
+class Deviation(Sum):
+    """The state is a count, a pivot near the cells, their mean less the pivot, and their squares about that mean.
+
+    Sums of cells and of their squares give it quickly. Where those cancel, a window's cells are taken one by one.
+    """
+
+    @cached_property
+    def is_one_pass(self) -> bool:
+        return False
+
+    @cached_property
+    def is_exact(self) -> bool:
+        """Whether float64 holds all sums and products of the input's integers without rounding."""
+        return self.dtype.kind != "f" and self.plan.area << 8 * self.dtype.itemsize < 2**26
+
+    def fold(self, slab: Array, tile: Tile) -> State:
+        counts = self.present(slab, tile, self.missing).astype(np.float64)
+        gone = self.missing.mask(slab) if self.missing else None
+        pivot = np.zeros(1, slab.dtype) if self.is_exact else _first_number(slab, gone)
+        offsets = slab.astype(f"{slab.dtype.kind}{2 * slab.itemsize}") if self.is_exact else _minus(slab, pivot)
+        if gone is not None:
+            np.copyto(offsets, 0, where=gone)
+        sums = self.total(offsets, tile).astype(np.float64, copy=False)
+        squares = self.total(np.square(offsets, out=offsets), tile).astype(np.float64, copy=False)
+        some = np.maximum(counts, 1)
+        means, spreads = sums / some, (squares * some - sums * sums) / some
+        if self.is_exact:
+            return counts, pivot, means, spreads
+
+        # With this much left after the cancellation, the result still has nearly all the digits of its dtype.
+        least = 1e-2 if self.plan.out_dtype not in ("float16", "float32") else 1e-7
+        doubtful = ~((spreads >= least * squares) & (spreads < math.inf)) & (sums == sums)
+        if not doubtful.any():
+            return counts, pivot, means, spreads
+        pivots = np.full(tile.shape, pivot)
+        for windows, cells, kept in _gathered(slab, tile, np.flatnonzero(doubtful), self.missing):
+            pivots[windows] = own = cells[np.arange(len(cells)), kept.argmax(1)]
+            offsets = np.where(kept, _minus(cells, own[:, None]), 0)
+            means[windows] = offsets.sum(1) / kept.sum(1)
+            spreads[windows] = np.where(kept, np.square(offsets - means[windows][:, None]), 0).sum(1)
+        return counts, pivots, means, spreads
+
+    def merge(self, first: State, second: State) -> State:
+        """The pairwise update of Chan, Golub and LeVeque."""
+        (n, pivots, means, spreads), (m, other_pivots, other_means, other_spreads) = first, second
+        gaps = np.where(n * m > 0, _minus(other_pivots, pivots) + (other_means - means), 0)
+        share = m / np.maximum(n + m, 1)
+        return (
+            n + m,
+            np.where(n > 0, pivots, other_pivots),
+            np.where(n > 0, means + gaps * share, other_means),
+            spreads + other_spreads + gaps * gaps * n * share,
+        )
+
+    def finish(self, state: State, tile: Tile, out: Result) -> None:
+        blank = state[0] == 0
+        if self.plan.pad_mode == "zero":
+            pads, nothing = tap_counts(tile, "padded") - tap_counts(tile, "real"), np.zeros(1)
+            state = self.merge(state, (pads, np.array([self.zero], self.dtype), nothing, nothing))
+            blank = blank if self.missing else state[0] == 0
+        deviations = np.sqrt(state[3] / np.maximum(state[0], 1))
+        self.deliver(deviations + self.zero if self.zero else deviations, out, blank)
+
+
+def _first_number(slab: Array, gone: Array | None) -> Array:
+    """A cell from which to measure the others, or 0 if none is at hand."""
+    first = slab.flat[0 if gone is None else gone.argmin()] if slab.size else 0
+    return np.array([first if np.isfinite(first) else 0], slab.dtype)
+
+
+def _minus(cells: Array, pivots: Array) -> Array:
+    """The differences as floats, rounded only after the subtraction."""
+    if cells.dtype.kind == "f" or cells.itemsize < 8:
+        return np.asarray(np.subtract(cells, pivots, dtype=np.float64))
+    sizes = distance(np.minimum(cells, pivots), np.maximum(cells, pivots)).astype(np.float64)
+    return np.where(cells < pivots, -sizes, sizes)
+
+
+def _gathered(
+    slab: Array, tile: Tile, chosen: Array, missing: Missing
+) -> Iterator[tuple[tuple[Array, ...], Array, Array]]:
+    """Some windows at a time: their places in the tile, a row of cells for each, and which of those count."""
+    box = [most_taps(w, inputs) for w, _, inputs in tile.axes()]
+    spans = [clipped(w, outputs, inputs.start, inputs.stop) for w, outputs, inputs in tile.axes()]
+    step = max(_GATHERED_CELLS // math.prod(box), 1)
+    for start in range(0, len(chosen), step):
+        windows = np.unravel_index(chosen[start : start + step], tile.shape)
+        positions, kept = [], np.array(True)
+        for axis, ((w, _, inputs), (firsts, sizes), at) in enumerate(zip(tile.axes(), spans, windows, strict=True)):
+            taps, at = along(axis, len(box), np.arange(box[axis])), along(0, len(box) + 1, at)
+            is_real = taps < sizes[at]
+            positions.append(np.where(is_real, firsts[at] - inputs.start + taps * w.dilation, 0))
+            kept = kept & is_real
+        cells = slab[tuple(positions)]
+        kept = kept & ~missing.mask(cells) if missing else kept
+        yield windows, cells.reshape(len(cells), -1), kept.reshape(len(cells), -1)
+
+
+REDUCERS: Reducers = {COUNT: Count, STD: Deviation}
