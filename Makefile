@@ -15,7 +15,7 @@ extras = $$($(BIN)/python -c 'import sys, tomllib; \
 .PHONY: demo test lint lint-clang test-frameworks test-lowest test-arm sanitize bench
 
 demo: $(VENV)/.run
-	$(BIN)/poolcli max samples/photos/cat.png -k 8 -o pooled/cat.png --preview pooled/preview.png
+	$(BIN)/poolcli max samples/stacks/cells.ome.tif -k 4 -o pooled/cells.ome.tif --preview pooled/preview.png
 
 test: $(VENV)/.test
 	$(BIN)/pytest -q -n auto $(ARGS)

@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from .api.pooling import avg_pool, max_pool, output_shape, pool, pyramid, roi_align, roi_pool
     from .api.porting import check, explain, translate
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "PoolError",
     "avg_pool",
