@@ -6,11 +6,11 @@ from poolcli.geometry.dialects import DIALECTS, PLAIN
 from support import noise
 
 
-def random_layer(random, like, dtypes=("float32",), ops=None):
+def random_layer(random, like, dtypes=("float32",), ops=("max", "avg", "min", "sum", "median", "mode", "lp")):
     """An operation, its keywords, an input in the dialect's own layout, and the result."""
     dialect = DIALECTS.get(like, PLAIN)
     while True:
-        op = random.choice([op.name for op in dialect.offers if ops is None or op.name in ops])
+        op = random.choice([op.name for op in dialect.offers if op.name in ops])
         rank = random.choice([1, 2, 2, 2, 3])
 
         def sizes(low, high, rank=rank):

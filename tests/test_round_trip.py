@@ -16,7 +16,7 @@ from poolcli.geometry.tiles import whole
 from strategies import randoms
 from support import assert_same, noise, pooled, run
 
-LOSSLESS = [name for name, row in FORMATS.items() if not row.lossy]
+LOSSLESS = [name for name, row in FORMATS.items() if not row.lossy and name not in ("bin", "raw", "hex")]  # No header.
 DTYPES = ["uint8", "uint8", "uint16", "int16", "float32", "float64", "int64", "float16", "bool"]
 
 

@@ -37,7 +37,11 @@ def test_dimensions_need_no_numpy():
 @given(randoms)
 def test_padding_and_dropped_cells_are_those_of_the_reference(random):
     case = random_case(random, ["max"])
-    flags = {name: value for name, value in case.options.items() if name not in ("nodata", "nan", "dtype", "round")}
+    flags = {
+        name: value
+        for name, value in case.options.items()
+        if name not in ("nodata", "nan", "dtype", "round", "min_valid")
+    }
     try:
         shape = poolcli.output_shape(case.x.shape, **flags)
     except poolcli.PoolError:
