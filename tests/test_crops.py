@@ -54,7 +54,7 @@ def test_a_folder_for_each_class():
 def test_other_names():
     succeed(f"{label('cat')} -o 'one/{{label}}/'")
     succeed(f"{label('cat')} -o 'two/{{folder}}/{{label}}-{{index:05}}.npy'")
-    succeed(f"{label('cat')} -o '{{plain}}.png'")
+    assert "{plain} is no field" in succeed(f"{label('cat')} -o '{{plain}}.png'").err
     assert (files("one"), files("two")) == (["cat", "cat/a_000.png"], ["cat-00000.npy"])
     assert np.load("two/cat-00000.npy").shape == (4, 4, 3)
     assert Path("{plain}.png").exists()

@@ -88,6 +88,7 @@ def test_code_and_short_layers_make_one_chain():
         ("MaxPool2d(2, padding=2)", "half the kernel"),
         ("ConvTranspose2d(8, 8, 2)", "ConvTranspose2d"),
         ("Flatten()", "Flatten"),
+        ("F.max_pool2d(x, 2)", "not one layer"),
         ("Conv2d(3, 8, 2)", "takes 3 channels"),
         ("Conv2d(8, 8, 3, 2, 'same')", "stride of 1"),
         ("MaxPool1d(2)", "takes NCL"),

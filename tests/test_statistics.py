@@ -95,3 +95,16 @@ def test_flags_that_cannot_apply():
     refuse("avg x.npy -k 2 --min-valid 50", "from 0 to 1", status=2)
     refuse("count x.npy -k 2 --min-valid 0.5", "every window", status=2)
     assert "changes nothing" in answer("avg x.npy -k 2 --min-valid 0.5")["warnings"][0]
+
+
+def test_the_std_of_an_alpha_is_no_alpha():
+    Image.fromarray(noise((8, 8, 4))).save("a.png")
+    assert "transparent" in succeed("std a.png -k 2 -o y.png").err
+    succeed("std a.png -k 2 -o y.tif")
+    assert "Alpha" not in program("gdalinfo y.tif").decode()
+
+
+def test_nan_propagates_when_asked_even_if_the_file_calls_it_nodata():
+    tifffile.imwrite("a.tif", np.float32([[1, np.nan], [3, 5]]), extratags=[(42113, "s", 0, "nan")])
+    assert pooled("avg a.tif -k 2") == 3
+    assert np.isnan(pooled("avg a.tif -k 2 --nan propagate"))

@@ -52,7 +52,7 @@ class Schedule:
             blocks = jobs if math.prod(tile.shape) < SHORTEST_ROW else jobs * _BLOCKS_PER_THREAD
             size = min(max(tiles.cells(tile.inputs) * item / blocks, size), _LARGEST_BLOCK)
         else:
-            item = max(item, 2)
+            item = max(item, reducer.least_item)
         target = math.ceil(size / item)
         rows = [1] * (len(tile.windows) - 1) + [SHORTEST_ROW]
         self._blocks = [

@@ -121,7 +121,7 @@ def tap_counts(tile: Tile, rule: str) -> Array:
 
 
 def cell_counts(tile: Tile) -> Array:
-    """How many cells of the tile's slab each window has."""
+    """How many cells of the tile's slab each window has. It broadcasts over the tile."""
     sizes = (clipped(w, outputs, inputs.start, inputs.stop)[1] for w, outputs, inputs in tile.axes())
     factors = (along(axis, len(tile.windows), n if np.ptp(n) else n[:1]) for axis, n in enumerate(sizes))
-    return np.broadcast_to(math.prod(factors), tile.shape)
+    return np.asarray(math.prod(factors))

@@ -9,7 +9,7 @@ from .errors import UsageError, suggestion
 from .notation import choice, integer, sizes
 
 _NAME = re.compile(r"(?P<kind>[A-Za-z]+?)(?:ing)?(?P<rank>[123])(?P<framework>[dD])")
-_CALL = re.compile(r"(?:^|[\s.(=])[A-Z]\w*\(")
+_CALL = re.compile(r"(?:^|[\s.(=])[A-Z]\w*\(|\.\w+\(")
 _PRINTED_NAME = re.compile(r"^\(\w+\):")
 
 # The arguments of each layer, in the order in which they can be given without their names.
@@ -91,7 +91,7 @@ def _layer_call(text: str) -> tuple[str, ast.Call]:
     calls = [(name, node) for name, node in calls if name[:1].isupper() and name.isidentifier()]
     layers = [(name, node) for name, node in calls if _NAME.fullmatch(name)] or calls[:1]
     if len(layers) != 1:
-        raise UsageError(f"this holds {len(layers)} layers", "give each its own --layer")
+        raise UsageError("this is not one layer", "give each layer its own --layer, as in --layer 'MaxPool2d(2)'")
     return layers[0]
 
 
@@ -102,7 +102,8 @@ def parse(text: str) -> CodedLayer:
     known = _KERAS if is_keras else _TORCH
     if not parts or parts["kind"] not in known:
         raise UsageError(
-            f"{name} is not a pooling or convolution layer that poolcli knows", "leave out layers that keep the shape"
+            f"{name} is not a pooling or convolution layer that poolcli knows",
+            "if it changes the shape, ask about the layers before and after it apart; otherwise leave it out",
         )
     kind, rank = parts["kind"], int(parts["rank"])
     arguments = _Arguments(name, call, known[kind].split(), is_keras)

@@ -152,6 +152,8 @@ def _with_rules(plan: Plan, traits: Traits) -> Plan:
     dialect, offer = settings.dialect, settings.dialect.offers[plan.op]
     pad_mode = settings.pad_mode or offer.pad_mode or ("zero" if isinstance(settings.padding, tuple) else "ignore")
     nodata, notes = resolve_nodata(settings.nodata, settings.like, plan.dtype, traits)
+    if nodata != nodata and settings.nan == "propagate" and settings.nodata is None:
+        nodata = None  # The flag wins over a file that declares NaN as its nodata.
     traits, mask_notes = resolve_mask(settings, traits)
     notes += mask_notes + _total_notes(plan) + support.borrowed_notes(settings)
     quantization = _quantization(plan, settings)

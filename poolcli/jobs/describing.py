@@ -16,6 +16,7 @@ from ..geometry.plan import Plan
 # For each axis of a result: the size of its cells and the edge of the first, in cells of the input.
 Grid = Sequence[tuple[float, float]]
 UNCHANGED = (1.0, 0.0)
+_NO_BRIGHTNESS = (Scale.SPREAD, Scale.COUNTED)
 
 
 def _coordinate(old: Coordinate, cell: tuple[float, float], count: int) -> Coordinate | None:
@@ -154,7 +155,7 @@ def result_header(header: Header, plan: Plan) -> Header:
     is_dequantized = plan.quantization is not None and is_float(plan.out_dtype)
     if plan.op.scale is not Scale.KEPT or plan.settings.divisor or is_dequantized:
         meta = _on_another_scale(meta, plan)
-        if plan.mask == "alpha":  # A total of alphas is no alpha.
+        if plan.mask == "alpha" or plan.op.scale in _NO_BRIGHTNESS:  # A total or a spread of alphas is no alpha.
             meta = replace(meta, alpha=None)
     meta = with_missing(meta, plan.nodata, plan.mask, plan.dtype, plan.out_dtype)
     if plan.op.scale is Scale.COUNTED:
@@ -180,6 +181,11 @@ def meaning_notes(meta: Description, plan: Plan) -> list[str]:
         notes.append(f"the file's values are labels, and {plan.op} makes values that are none; mode keeps labels")
     if plan.op.is_extreme and any(scale.factor < 0 for scale in meta.scales):
         notes.append(f"the value scale is negative, so the {plan.op} of the stored numbers stands for the opposite")
+    if meta.alpha and not plan.mask and plan.op.scale in _NO_BRIGHTNESS:
+        notes.append(
+            f"the last channel is the {plan.op} of the alpha, which would make a PNG look transparent; "
+            "in a .tif it is a plain channel"
+        )
     kinds = {name.strip("0123456789_-. ") for name in meta.columns}  # V1, V2, V3 are one kind.
     if len(kinds) > 1 and plan.windows[-1].kernel > 1:
         notes.append(

@@ -17,6 +17,7 @@ _PIPE = Path("-")
 
 class Role(Enum):
     RESULT = auto()
+    CROP = auto()  # A result that a template names.
     INDICES = auto()
     SIDECAR = auto()
     REPORT = auto()
@@ -47,6 +48,10 @@ class Output(NamedTuple):
     @property
     def is_piped(self) -> bool:
         return self.label == _PIPE
+
+    @property
+    def is_crop(self) -> bool:
+        return self.role is Role.CROP
 
     def sidecar(self, ending: str) -> "Output":
         """A file beside this one that describes it, and so is replaced only together with it."""

@@ -22,7 +22,7 @@ from .inputs import Input
 from .outputs import Destination
 from .records import BoxRecord, Record, Status
 from .tasks import Context, Settled, Task
-from .templates import Template
+from .templates import Template, notes_on_plain_name
 
 _RESULT_BYTES_AT_ONCE = 64 << 20
 _BYTES_PER_VALUE = 32  # As a float, rounded, and in the result.
@@ -76,6 +76,7 @@ class RoiJob:
             except PoolError as error:
                 return replace(task, settled=Settled(Status.FAILED, explain_failure(error)))
             return replace(task, boxes=boxes, outputs=crops, file_per_box=True, shown=place.label)
+        boxes = replace(boxes, notes=(*boxes.notes, *notes_on_plain_name(place)))
         if place.kind_for(item).holds is Holds.ARRAYS:
             return replace(task, boxes=boxes)
         crops = place.numbered_outputs(item, len(boxes))

@@ -74,12 +74,13 @@ def _require_apart_from_each_other(written: Sequence[tuple[Output, str]]) -> Non
         if owners.get(name) == owner:
             raise UsageError(
                 f"two results of {owner} would both be written to {output.label}",
-                "give them different names; for crops, put {index} in the name",
+                "put {index} in the name" if output.is_crop else "give them different names",
             )
         if name in owners:
             raise UsageError(
                 f"{owners[name]} and {owner} would both be written to {output.label}",
                 "rename one, run them apart, or give their parent folder with -r",
+                *(["for crops, you can also put {folder} and {stem} in the name"] if output.is_crop else []),
             )
         owners[name] = owner
     for folder, path in _folders_above(output.path for output, _ in written).items():

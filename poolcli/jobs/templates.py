@@ -10,9 +10,9 @@ from string import Formatter
 
 from ..formats import catalog
 from ..formats.boxes.model import Entry
-from ..geometry.errors import PoolError, UsageError, suggestion
+from ..geometry.errors import PoolError, UsageError, listed, suggestion
 from .inputs import Input
-from .outputs import Destination, Output
+from .outputs import Destination, Output, Role
 
 _FIELDS = ("label", "stem", "index", "id", "folder")
 _HARMFUL = re.compile(r"""[\x00-\x1f\x7f-\x9f/\\:*?"<>|%\u202a-\u202e\u2066-\u2069\ud800-\udfff]|^[. ]|[. ]$""")
@@ -32,6 +32,13 @@ def harmless(text: str) -> str:
     if len(name) <= _LONGEST_PART:
         return name.decode()
     return f"{name[: _LONGEST_PART - 13].decode(errors='ignore')}-{hashlib.sha256(name).hexdigest()[:12]}"
+
+
+def notes_on_plain_name(place: Destination) -> tuple[str, ...]:
+    """For a name without any known field."""
+    if not (found := re.search(r"\{\w+\}", str(place.label))):
+        return ()
+    return (f"{found[0]} is no field, so it stays in the name; the fields are {listed(_FIELDS, 'and')}",)
 
 
 @dataclass(frozen=True)
@@ -77,5 +84,5 @@ class Template:
                 raise PoolError(
                     f"{entry.name} has no {field}", f"give each box one, or leave {{{field}}} out of {place.flag}"
                 ) from None
-            outputs.append(Output.at(place.label / name, kind, place.role, place.if_exists))
+            outputs.append(Output.at(place.label / name, kind, Role.CROP, place.if_exists))
         return outputs

@@ -58,6 +58,7 @@ def roi(
     """Cut boxes to one size, by ROI align or ROI pool.
 
     -o 'crops/{label}/{stem}_{index}.png' gives a folder for each class; {id} and {folder} are fields too.
+    YOLO's class numbers become names if a classes.txt lies beside or above the labels.
     --report crops.csv ties each result to its box, label and file.
     """
     from ...jobs.roi import RoiJob

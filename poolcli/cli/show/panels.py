@@ -65,7 +65,7 @@ def take_sample(source: Source, layout: str, side: int, item: int = 0) -> Sample
 class Painter:
     """Gives equal values equal colours in all of its samples. A microscope's channels each have their own contrast."""
 
-    def __init__(self, samples: Sequence[Sample], labels: bool) -> None:
+    def __init__(self, samples: Sequence[Sample], labels: bool, stretch: bool = False) -> None:
         first = samples[0]
         self._meta = first.source.header.meta
         self.is_photo = self._meta.colour is not None and first.source.header.samples is not None
@@ -78,6 +78,7 @@ class Painter:
         )
         self.low, self.high = self._limits(first.values)
         plain = all(sample.values.dtype == np.uint8 for sample in samples) and self._meta.colour is not None
+        plain = plain and not stretch
         if plain:
             self.low, self.high = 0, 255
         self.limits = [self._limits(plane) for plane in first.values] if self.is_by_channel else [(self.low, self.high)]

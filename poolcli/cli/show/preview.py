@@ -84,7 +84,7 @@ def _with_windows(task: Task, facts: WindowFacts, options: ReadOptions) -> _Pane
         before = take_sample(open_input(task.input, options), facts.layout, _SIDE)
     after = _result_sample(task.outputs[0].path, facts.output_layout, facts, options, _SIDE)
     own = Painter([before, after], op.for_labels)
-    painter = own if op.scale is Scale.KEPT else Painter([after], False)
+    painter = own if op.scale is Scale.KEPT else Painter([after], False, stretch=True)
     cells = own.cells(before, before.extent, _SIDE)
     notes = [f"padding: {padding_words(facts)}", f"dropped: {dropped_words(facts)}"]
     if before.channels > MOST_CHANNELS:

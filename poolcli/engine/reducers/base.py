@@ -43,6 +43,8 @@ class Reducer(ABC):
     A window that is read in parts has a state for each part, and `merge` joins those.
     """
 
+    least_item = 2  # The bytes that a cell takes in its temporary arrays, if the input's own are fewer.
+
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
         self.kernels = backend.kernels()

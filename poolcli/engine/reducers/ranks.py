@@ -149,14 +149,13 @@ class Percentile(Ranking):
             up, down = (rests / parts).astype(real), ((parts - rests) / parts).astype(real)
             return np.where(lows == highs, lows, lows * down + highs * up)  # A difference could overflow.
         gaps = distance(lows, highs)
-        if gaps.itemsize == 8 and int(gaps.max()) * parts >= 2**63:
-            steps = gaps.astype(object) * rests
-        else:
-            wide = np.int32 if int(gaps.max()) * parts < 2**31 and parts < 2**31 else np.int64
-            steps = gaps.astype(wide) * rests.astype(wide)
-        whole = steps // parts
-        floor = lows + whole.astype(gaps.dtype).view(lows.dtype)
-        return round_quotient(floor, steps - whole * parts, parts, self.plan.rounding)
+        wide = np.promote_types(gaps.dtype, np.min_scalar_type(parts**2))
+        gaps, rests = gaps.astype(wide, copy=False), rests.astype(wide)
+        whole = gaps // parts  # Divided first, so that no product can overflow.
+        small = (gaps - whole * parts) * rests
+        carried = small // parts
+        floor = lows + (whole * rests + carried).astype(f"u{lows.itemsize}").view(lows.dtype)
+        return round_quotient(floor, small - carried * parts, parts, self.plan.rounding)
 
 
 def _with_padding(slab: Array, tile: Tile, value: int) -> tuple[Array, Tile]:

@@ -9,7 +9,7 @@ import numpy as np
 from ...geometry.operations import COUNT, STD
 from ...geometry.tiles import Tile
 from ..arithmetic import convert, distance
-from ..taps import Array, Missing, along, clipped, most_taps, tap_counts
+from ..taps import Array, DType, Missing, along, cell_counts, clipped, most_taps, tap_counts
 from .base import Reducer, Reducers, Result, State
 from .sums import Sum
 
@@ -34,6 +34,8 @@ class Deviation(Sum):
     Sums of cells and of their squares give it quickly. Where those cancel, a window's cells are taken one by one.
     """
 
+    least_item = 8
+
     @cached_property
     def is_one_pass(self) -> bool:
         return False
@@ -42,6 +44,21 @@ class Deviation(Sum):
     def is_exact(self) -> bool:
         """Whether float64 holds all sums and products of the input's integers without rounding."""
         return self.dtype.kind != "f" and self.plan.area << 8 * self.dtype.itemsize < 2**26
+
+    def shortcut(self, slab: Array, tile: Tile, out: Result) -> bool:
+        """The usual case of small integers, in the narrowest types that are exact."""
+        is_plain = not (self.missing or self.plan.quantization or any(w.is_padded for w in tile.windows))
+        if not (self.is_exact and is_plain and out.values.dtype == np.float32):
+            return False
+        wide: DType = np.dtype(np.int32 if self.plan.area << 8 * slab.itemsize < 2**15 else np.int64)
+        counts, sums = cell_counts(tile), self.total(slab, tile).astype(wide)
+        spreads = self.total(np.square(slab, dtype=f"{slab.dtype.kind}{2 * slab.itemsize}"), tile).astype(
+            wide, copy=False
+        )
+        spreads *= counts.astype(wide)
+        spreads -= np.square(sums, out=sums)
+        np.divide(np.sqrt(spreads.astype(np.float32)), counts.astype(np.float32), out=out.values)
+        return True
 
     def fold(self, slab: Array, tile: Tile) -> State:
         counts = self.present(slab, tile, self.missing).astype(np.float64)
@@ -53,13 +70,14 @@ class Deviation(Sum):
         sums = self.total(offsets, tile).astype(np.float64, copy=False)
         squares = self.total(np.square(offsets, out=offsets), tile).astype(np.float64, copy=False)
         some = np.maximum(counts, 1)
-        means, spreads = sums / some, (squares * some - sums * sums) / some
+        means = sums / some
         if self.is_exact:
-            return counts, pivot, means, spreads
+            return counts, pivot, means, (squares * some - sums * sums) / some
+        spreads = np.subtract(squares, np.multiply(sums, means, out=sums), out=sums)
 
         # With this much left after the cancellation, the result still has nearly all the digits of its dtype.
         least = 1e-2 if self.plan.out_dtype not in ("float16", "float32") else 1e-7
-        doubtful = ~((spreads >= least * squares) & (spreads < math.inf)) & (sums == sums)
+        doubtful = ~((spreads >= least * squares) & (spreads < math.inf)) & (means == means)
         if not doubtful.any():
             return counts, pivot, means, spreads
         pivots = np.full(tile.shape, pivot)
@@ -88,7 +106,8 @@ class Deviation(Sum):
             pads, nothing = tap_counts(tile, "padded") - tap_counts(tile, "real"), np.zeros(1)
             state = self.merge(state, (pads, np.array([self.zero], self.dtype), nothing, nothing))
             blank = blank if self.missing else state[0] == 0
-        deviations = np.sqrt(state[3] / np.maximum(state[0], 1))
+        deviations = state[3] / np.maximum(state[0], 1)
+        np.sqrt(deviations, out=deviations)
         self.deliver(deviations + self.zero if self.zero else deviations, out, blank)
 
 
