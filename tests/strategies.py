@@ -151,6 +151,8 @@ def assert_close(got, want, case):
         return
     epsilon = max(float(np.finfo(dtype).eps) for dtype in (want.dtype, case.x.dtype) if dtype.kind == "f")
     scale = 64 if case.x.dtype.kind == "f" and want.dtype != np.float16 else 1
+    if case.op == "percentile":  # A point between cells of opposite signs has their error, however near it is to 0.
+        scale = max(scale, 4 * np.abs(np.nan_to_num(case.x.astype(float), posinf=0, neginf=0)).max())
     np.testing.assert_allclose(
         got,
         want,
