@@ -46,6 +46,16 @@ def test_lossless_formats_hold_the_exact_result(suffix, dtype, channels):
     assert_same(load(f"out.{suffix}"), blocks(x).min((1, 3)))
 
 
+@pytest.mark.parametrize("dtype", ["uint8", "uint16"])
+def test_a_png_of_several_strips_is_the_same_on_any_threads(dtype):
+    np.save("a.npy", x := noise((1100, 700, 3), dtype) >> 3)
+    for jobs in (1, 3):
+        succeed(f"max a.npy -k 1 --layout HWC -j {jobs} -o {jobs}.png")
+    assert Path("1.png").read_bytes() == Path("3.png").read_bytes()
+    assert_same(load("3.png"), x)
+    assert_same(imagecodecs.png_decode(Path("3.png").read_bytes()), x)
+
+
 @pytest.mark.parametrize("suffix", ["jpg", "avif"])
 def test_lossy_formats_warn(suffix):
     Image.new("RGB", (32, 32), (10, 120, 200)).save("a.png")

@@ -1,36 +1,32 @@
 """PNG at any depth. Pillow reads 16-bit colour as 8-bit and cannot write it, so chunks are handled here."""
 
-import io
 import logging
 import struct
 import zlib
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from typing import IO
 
 import imagecodecs
 import numpy as np
-from isal import isal_zlib
 
 from .animation import Disposal, Patch, composited
 from .catalog import Format
 from .description import Description, Part, Resolution, is_gray_ramp
 from .model import Array, Header
 from .pictures import palette_for, picture_header, picture_sink, upright
+from .png_chunks import SIGNATURE, Chunk, chunks_of, deflated, stored
 from .protocol import ReadOptions, Sink, Source, WriteOptions, one_file
 from .reading import Decoded, damaged
 
 logging.getLogger("imagecodecs").setLevel(logging.ERROR)  # libpng warns of every interlaced file.
 
-_SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _CHANNELS = {0: 1, 2: 3, 3: 3, 4: 2, 6: 4}  # By colour type.
 _PALETTE = 3
 _DISPOSALS = (Disposal.KEEP, Disposal.CLEAR, Disposal.RESTORE)
 _COLOUR_CHUNKS = (b"gAMA", b"cHRM", b"sRGB", b"cICP")
 _KEPT = (b"IHDR", b"PLTE", b"tRNS", b"iCCP", b"pHYs", b"eXIf", b"acTL", *_COLOUR_CHUNKS)
 _LARGEST_PROFILE = 1 << 26
-_CHUNK_BYTES = 1 << 20
 
 survey = one_file
 
@@ -40,7 +36,7 @@ def _read_chunks(path: Path) -> tuple[dict[bytes, bytes], list[float]]:
     chunks: dict[bytes, bytes] = {}
     durations: list[float] = []
     with path.open("rb") as file:
-        file.seek(len(_SIGNATURE))
+        file.seek(len(SIGNATURE))
         while len(start := file.read(8)) == 8:
             length, kind = struct.unpack(">I4s", start)
             end = file.tell() + length + 4
@@ -88,24 +84,16 @@ def _profile(chunk: bytes) -> bytes | None:
 def _patches(path: Path, chunks: dict[bytes, bytes]) -> Iterator[Patch]:
     """Decode each frame of an animation as a PNG of its own. Pillow blends them wrongly where alpha is partial."""
     frames: list[tuple[bytes, list[bytes]]] = []
-    data, at = path.read_bytes(), len(_SIGNATURE)
-    while (kind := data[at + 4 : at + 8]) not in (b"IEND", b""):
-        end = at + 8 + int.from_bytes(data[at : at + 4])
+    for kind, data in chunks_of(path.read_bytes()):
         if kind == b"fcTL":
-            frames.append((data[at + 12 : end], []))
+            frames.append((data[4:], []))
         elif frames and kind in (b"IDAT", b"fdAT"):
-            frames[-1][1].append(data[at + (8 if kind == b"IDAT" else 12) : end])
-        at = end + 4
+            frames[-1][1].append(data if kind == b"IDAT" else data[4:])
+    colours = [(name, chunks[name]) for name in (b"PLTE", b"tRNS") if name in chunks]
     for control, pieces in frames:
         left, top, _, _, disposal, blends = struct.unpack(">2I2H2B", control[8:])
-        still = io.BytesIO()
-        still.write(_SIGNATURE)
-        _put(still, b"IHDR", control[:8] + chunks[b"IHDR"][8:])
-        for name in (name for name in (b"PLTE", b"tRNS") if name in chunks):
-            _put(still, name, chunks[name])
-        _put(still, b"IDAT", b"".join(pieces))
-        _put(still, b"IEND", b"")
-        pixels = np.atleast_3d(imagecodecs.png_decode(still.getvalue()))
+        still = stored([(b"IHDR", control[:8] + chunks[b"IHDR"][8:]), *colours, (b"IDAT", b"".join(pieces))])
+        pixels = np.atleast_3d(imagecodecs.png_decode(b"".join(still)))
         yield Patch(pixels, left, top, _DISPOSALS[disposal], bool(blends) and pixels.shape[-1] in (2, 4))
 
 
@@ -143,24 +131,12 @@ def open_source(path: Path, options: ReadOptions) -> Source:
 
 
 def sink_for(kind: Format, header: Header, options: WriteOptions) -> Sink:
-    return picture_sink(kind, header, partial(_write, header.meta), {Part.PALETTE, Part.PROFILE, Part.PIXEL_SIZE})
+    return picture_sink(
+        kind, header, partial(_write, header.meta, options.threads), {Part.PALETTE, Part.PROFILE, Part.PIXEL_SIZE}
+    )
 
 
-def _put(file: IO[bytes], kind: bytes, data: bytes) -> None:
-    file.writelines([struct.pack(">I", len(data)), kind, data, struct.pack(">I", zlib.crc32(data, zlib.crc32(kind)))])
-
-
-def _compress(frame: Array) -> bytes:
-    """The Sub filter and the fastest level: within a few percent of the smallest file, many times sooner."""
-    rows = np.ascontiguousarray(frame, frame.dtype.newbyteorder(">")).view(np.uint8).reshape(len(frame), -1)
-    pixel = frame.shape[-1] * frame.itemsize
-    filtered = np.ones((len(rows), 1 + rows.shape[1]), np.uint8)
-    filtered[:, 1 : 1 + pixel] = rows[:, :pixel]
-    np.subtract(rows[:, pixel:], rows[:, :-pixel], out=filtered[:, 1 + pixel :])
-    return isal_zlib.compress(filtered.data, 1)
-
-
-def _describe(frames: Array, meta: Description) -> Iterator[tuple[bytes, bytes]]:
+def _describe(frames: Array, meta: Description) -> Iterator[Chunk]:
     count, height, width, channels = frames.shape
     palette = palette_for(frames, meta)
     kind = _PALETTE if palette is not None else {1: 0, 2: 4, 3: 2, 4: 6}[channels]
@@ -181,19 +157,18 @@ def _describe(frames: Array, meta: Description) -> Iterator[tuple[bytes, bytes]]
         yield b"acTL", struct.pack(">II", count, meta.loop or 0)
 
 
-def _write(meta: Description, path: Path, frames: Array) -> None:
+def _encode(frames: Array, meta: Description, threads: int) -> Iterator[Chunk]:
     durations = meta.durations if len(meta.durations) == len(frames) else (100,) * len(frames)
     sequence = (struct.pack(">I", number) for number in range(2**31))
+    yield from _describe(frames, meta)
+    for index, (frame, duration) in enumerate(zip(frames, durations, strict=True)):
+        if len(frames) > 1:
+            control = struct.pack(">4I2H2B", *frame.shape[1::-1], 0, 0, min(round(duration), 65535), 1000, 0, 0)
+            yield b"fcTL", next(sequence) + control
+        for piece in deflated(frame, threads):
+            yield (b"fdAT", next(sequence) + piece) if index else (b"IDAT", piece)
+
+
+def _write(meta: Description, threads: int, path: Path, frames: Array) -> None:
     with path.open("wb") as file:
-        file.write(_SIGNATURE)
-        for chunk in _describe(frames, meta):
-            _put(file, *chunk)
-        for index, (frame, duration) in enumerate(zip(frames, durations, strict=True)):
-            if len(frames) > 1:
-                control = struct.pack(">4I2H2B", *frame.shape[1::-1], 0, 0, min(round(duration), 65535), 1000, 0, 0)
-                _put(file, b"fcTL", next(sequence) + control)
-            data = _compress(frame)
-            for start in range(0, len(data), _CHUNK_BYTES):
-                piece = data[start : start + _CHUNK_BYTES]
-                _put(file, *((b"fdAT", next(sequence) + piece) if index else (b"IDAT", piece)))
-        _put(file, b"IEND", b"")
+        file.writelines(stored(_encode(frames, meta, threads)))

@@ -20,7 +20,7 @@ from .findings import Census, Findings
 from .opening import Origin
 from .tasks import Sharing
 
-TILE_BYTES = 16 << 20
+TILE_BYTES = 8 << 20  # A tile should still be in the cache when it is pooled.
 CLUSTER_TILE_BYTES = 32 << 20  # A task costs milliseconds to schedule.
 _SMALLEST_TILE = 1 << 12
 _SHORTEST_RUN = 64
