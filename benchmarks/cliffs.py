@@ -34,6 +34,19 @@ SHAPES = {
     **{f"NCHW, {n}x{n}": ("NCHW", (2**23 // (256 * n * n), 256, n, n)) for n in (7, 14, 28)},
     "NCL": ("NCL", (8, 16, 2**16)),
 }
+WINDOWS = {
+    "2/2": {"kernel": 2},
+    "3/3": {"kernel": 3},
+    "3/1/1": {"kernel": 3, "stride": 1, "padding": 1},
+    "8/8": {"kernel": 8},
+}
+OPTIONS = [
+    ("rounded up", "uint8", (4000, 4000), {"round": "up"}),
+    *(("nodata", dtype, (4000, 4000), {"nodata": 0}) for dtype in ("uint8", "uint16", "float32")),
+    *(("a mask", dtype, (4000, 4000), {}) for dtype in ("uint8", "uint16", "float32")),
+    ("nodata", "uint8", (3000, 4000, 3), {"nodata": 0}),
+    ("alpha", "uint8", (3000, 4000, 4), {"alpha": "weight"}),
+]
 
 
 def _cost(x: np.ndarray, **options: object) -> str:
@@ -41,7 +54,22 @@ def _cost(x: np.ndarray, **options: object) -> str:
     return f"{best_times({'': call}, 1, 0.1)[''] / x.size * 1e9:.2f}"
 
 
+def _options() -> None:
+    heading("An average with an option, as a multiple of the plain one", "Input and option", *WINDOWS)
+    for name, dtype, shape, options in OPTIONS:
+        x = plain = noise(shape, dtype)
+        if name == "a mask":
+            x = np.ma.MaskedArray(plain, noise(shape, "uint8") < 3)
+        cells = []
+        for window in WINDOWS.values():
+            call = partial(poolcli.avg_pool, layout="HWC"[: x.ndim], jobs=THREADS, **window)
+            times = best_times({"plain": partial(call, plain), "option": partial(call, x, **options)}, 2, 0.1)
+            cells.append(f"{times['option'] / times['plain']:.1f}")
+        row(f"{'x'.join(map(str, shape))} {dtype}, {name}", *cells)
+
+
 def run(only: str) -> None:
+    _options()
     heading("Nanoseconds per input cell, on 8x1024x1024 (2/2 unless named)", "Work", *DTYPES)
     arrays = [noise((8, 1024, 1024), dtype) for dtype in DTYPES]
     for name, options in CALLS.items():

@@ -11,7 +11,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 import poolcli
 
 from strategies import randoms
-from support import assert_same, noise
+from support import assert_same, noise, succeed
 
 ROUNDINGS = {
     "even": np.rint,
@@ -87,6 +87,42 @@ def test_averages_of_layers_under_each_rounding_rule(engine, dtype, random):
     np.testing.assert_allclose(got, np.nan_to_num(want, nan=3), rtol=1e-6 * (dtype == "float32"))
 
 
+@pytest.mark.parametrize("dtype", ["uint8", "int8", "uint16", "int16", "int64"])
+@few
+@given(randoms)
+def test_halving_with_nodata(engine, dtype, random):
+    depth, rule = random.choice([1, 2]), random.choice(list(ROUNDINGS))
+    x = cells(random, (4, 6, 2 * random.randint(1, 70)), "int16" if dtype == "int64" else dtype).astype(dtype)
+    nodata = int(random.choice([2, x.min(), x.max()]))
+    x[:, :2, : random.randrange(9)] = nodata
+    want = np.ma.masked_equal(x, nodata).reshape(-1, depth, 3, 2, x.shape[2] // 2, 2).mean((1, 3, 5))
+    got = poolcli.avg_pool(x, (depth, 2, 2), layout="DHW", nodata=nodata, round=rule)
+    assert_same(got, ROUNDINGS[rule](want.filled(nodata)).astype(dtype))
+
+
+@pytest.mark.parametrize("gaps", [0, 1])
+def test_a_halved_mean_that_looks_missing_is_reported(engine, gaps):
+    x = np.full((2, 64), 9, np.uint8)
+    x[:, 40:42] = [[4, 6], [5, 5]] if gaps else [[4, 6], [6, 4]]
+    np.save("x.npy", x)
+    assert "nodata" in succeed("avg x.npy -k 2 --nodata 5 -o y.npy").err
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("dtype", ["uint8", "int8", "uint16", "uint32", "int32", "float32", "float64"])
+@few
+@given(randoms)
+def test_deviations_of_layers(engine, dtype, random):
+    x, layout, kernel, stride, pad = layer(random, dtype)
+    nodata, result = random.choice([None, 3]), random.choice(["float32", "float64"])
+    if x.dtype.kind != "f":
+        x[..., ::3, :5] = np.iinfo(dtype).min  # The kernel also gives this value to taps in the padding.
+    want = np.nanstd(windows(np.where(x == nodata, np.nan, x.astype(float)), kernel, stride, pad), -1)
+    options = {"stride": stride, "padding": pad, "pad_mode": "ignore", "nodata": nodata, "dtype": result}
+    got = in_layout(layout, x, "std", kernel, **options)
+    np.testing.assert_allclose(got, np.nan_to_num(want, nan=3), rtol=1e-6 if result == "float32" else 1e-12)
+
+
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("dtype", ["uint8", "int8", "uint16", "int16"])
 @few
@@ -103,14 +139,14 @@ def test_sliding_medians(engine, dtype, random):
 
 @pytest.mark.parametrize("dtype", ["uint8", "uint16"])
 @pytest.mark.parametrize("channels", [2, 4])
-@pytest.mark.parametrize("kernel", [2, 3, 10])
-def test_alpha_in_long_rows(engine, kernel, channels, dtype):
+@pytest.mark.parametrize(("kernel", "rule"), [*((2, rule) for rule in ROUNDINGS), (3, "even"), (10, "even")])
+def test_alpha_in_long_rows(engine, kernel, rule, channels, dtype):
     x = noise((1, channels, 21, 131), dtype)
     x[:, -1, :10, :20] = 0
     taps = windows(x, kernel, kernel, 0)
     want = (taps * taps[:, -1:]).sum(-1) / np.maximum(taps[:, -1:].sum(-1), 1)
     want[:, -1] = taps[:, -1].mean(-1)
-    assert_same(in_layout("NHWC", x, "avg", kernel, alpha="weight"), np.rint(want).astype(dtype))
+    assert_same(in_layout("NHWC", x, "avg", kernel, alpha="weight", round=rule), ROUNDINGS[rule](want).astype(dtype))
 
 
 @pytest.mark.parametrize("dtype", ["uint8", "int16", "float32", "float64"])
@@ -127,6 +163,20 @@ def test_the_mean_of_a_photograph(engine, fill):
     x = noise((1031, 203, 3), "uint8") if fill is None else np.full((1031, 203, 3), fill, np.uint8)
     got = poolcli.avg_pool(x, x.shape[:2], layout="HWC", dtype="float64")
     np.testing.assert_allclose(got.ravel(), x.mean((0, 1)), rtol=1e-12)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("dtype", ["uint8", "int16", "float32"])
+@pytest.mark.parametrize("op", ["max", "min", "sum", "avg"])
+@few
+@given(randoms)
+def test_one_window_that_threads_share(engine, op, dtype, random):
+    x = cells(random, (random.choice([1, 2]), 3, random.randint(200, 230), 451), dtype)
+    nodata, size = random.choice([None, 3]), (1, random.choice([1, 11]))
+    taps = np.ma.masked_equal(x.astype(float), nodata).reshape(*x.shape[:2], 1, x.shape[2], size[1], -1)
+    want = getattr(taps, "mean" if op == "avg" else op)((3, 5))
+    got = in_layout(random.choice(["NCHW", "NHWC"]), x, op, size=size, nodata=nodata, jobs=random.choice([2, 5]))
+    np.testing.assert_allclose(got, want if dtype == "float32" else np.rint(want), rtol=1e-6)
 
 
 def test_brief_calls_from_many_threads(engine):

@@ -91,12 +91,20 @@ class CompiledKernels(Kernels):
         if not _covers(slab) or dtype.char == "g" or not slab.size:
             return super().fold(fold, slab, tile, dtype, missing, out)
         out = np.empty(tile.shape, dtype) if out is None else out
+        if self._threads > 1 and (axis := tile.strip_axis) is not None:
+            strips = tile.in_strips(axis, 2 * self._threads)
+            with np.errstate(over="raise"):
+                folded = self._fold(fold, slab, strips, missing, np.empty(strips.shape, dtype))
+                return np.asarray(fold.ufunc.reduce(folded, axis, dtype, out, keepdims=True))
+        return self._fold(fold, slab, tile, missing, out)
+
+    def _fold(self, fold: Fold, slab: Array, tile: Tile, missing: Missing, out: Array) -> Array:
         if self._call(self._native.fold, slab, tile, out, fold.value, *missing) & _OVERFLOWED:
             raise FloatingPointError
         return out
 
     def average(self, slab: Array, tile: Tile, division: Division, missing: Missing, out: Array) -> Averaged:
-        if not _covers(slab) or not slab.size:
+        if not _covers(slab) or not slab.size or (self._threads > 1 and tile.strip_axis is not None):
             return Averaged.NOT_DONE
         how = division.rounding, division.is_small, np.empty(1, division.accumulator)
         outcome = self._call(self._native.average, slab, tile, out, *how, *missing, counted=division.counted)
@@ -140,6 +148,12 @@ class CompiledKernels(Kernels):
             "rank", _rows(slab, tile), lows, highs, _axes(tile), *missing, missing.blank, *share.as_integer_ratio()
         )
         return lows, highs
+
+    def deviations(self, slab: Array, tile: Tile, missing: Missing, out: Array) -> bool:
+        if not _stackable(slab, tile):
+            return False
+        self._call(self._native.deviations, slab, tile, out, *missing)
+        return True
 
     def modes(self, slab: Array, tile: Tile, missing: Missing, out: Array | None = None) -> Array:
         if not _stackable(slab, tile):

@@ -20,7 +20,7 @@ Read = Callable[[Region], Array]
 BLOCK_BYTES = 2 << 20  # With its temporaries, a block should stay in the cache.
 _LARGEST_BLOCK = 32 << 20
 _LEAST_SHARED = 256 << 10
-_FEWEST_ROWS, _LARGEST_BRIEF_WINDOW = 16, 256
+_LARGEST_SHARED_WINDOW = 256
 _BLOCKS_PER_THREAD = 2
 SHORTEST_ROW = 1024
 
@@ -32,10 +32,11 @@ class _Block(NamedTuple):
     parts: list[Tile]
 
 
-def _is_brief(plan: Plan, tile: Tile, item: int) -> bool:
-    """Whether Python's threads would take much of the time, so that the kernels had better use their own."""
-    has_rows = math.prod(tile.shape[: plan.pooled[-1]]) > _FEWEST_ROWS
-    return has_rows and plan.area <= _LARGEST_BRIEF_WINDOW and tiles.cells(tile.inputs) * item <= _LARGEST_BLOCK
+def _suits_native_threads(plan: Plan, tile: Tile) -> bool:
+    """Whether the kernels can share out the tile themselves. Waking Python's threads takes much longer."""
+    if math.prod(tile.shape[: plan.pooled[-1]]) > tiles.FEW_ROWS:
+        return plan.area <= _LARGEST_SHARED_WINDOW
+    return plan.op.mergeable and not plan.joint and tile.strip_axis is not None
 
 
 class Schedule:
@@ -45,9 +46,10 @@ class Schedule:
         self.plan, self.tile, self.jobs = plan, tile, jobs
         self._reducer = reducer = reducer or reducer_for(plan)
         size, item = float(BLOCK_BYTES), reducer.dtype.itemsize
-        if reducer.is_one_pass and reducer.kernels.compiled and _is_brief(plan, tile, item):
+        self._threads = jobs  # Python's, for the blocks.
+        if reducer.is_one_pass and reducer.kernels.compiled and _suits_native_threads(plan, tile):
             reducer.kernels = reducer.kernels.on_threads(jobs if tiles.cells(tile.inputs) * item > _LEAST_SHARED else 1)
-            size = _LARGEST_BLOCK
+            size, self._threads = _LARGEST_BLOCK * jobs, 1
         elif reducer.is_one_pass and reducer.kernels.compiled:
             blocks = jobs if math.prod(tile.shape) < SHORTEST_ROW else jobs * _BLOCKS_PER_THREAD
             size = min(max(tiles.cells(tile.inputs) * item / blocks, size), _LARGEST_BLOCK)
@@ -78,12 +80,12 @@ class Schedule:
             advance(1 / len(self._blocks))
             out = result.part(block.outputs)
             if len(block.parts) > 1:
-                _fold_parts(reducer, block.tile, block.parts, read, max(self.jobs // len(self._blocks), 1), out)
+                _fold_parts(reducer, block.tile, block.parts, read, max(self._threads // len(self._blocks), 1), out)
                 return
             with np.errstate(all="ignore"):
                 reducer.run(reducer.prepare(slab[block.inputs]), block.tile, out)
 
-        run_all(run, self._blocks, self.jobs)
+        run_all(run, self._blocks, self._threads)
         return result
 
     def run_whole(self, array: Array, out: Array | None = None) -> Result:

@@ -97,6 +97,10 @@ class Kernels:
             highs[region] = _taken(cells, count, place + (rest > 0), missing)
         return lows, highs
 
+    def deviations(self, slab: Array, tile: Tile, missing: Missing, out: Array) -> bool:
+        """Write standard deviations to a contiguous `out`, if these kernels can. A window with no cell gives -1."""
+        return False
+
     def modes(self, slab: Array, tile: Tile, missing: Missing, out: Array | None = None) -> Array:
         """Each window's most frequent cell, or a blank if it has none. `out` must be contiguous."""
         out = np.empty(tile.shape, slab.dtype) if out is None else out

@@ -11,6 +11,7 @@ from .windows import Windows
 Region = tuple[slice, ...]
 
 # A tile of overlapping windows spans this many halos, so that little is read twice.
+FEW_ROWS = 16
 _HALOS_PER_TILE = 4
 # Folding by parts pays only if the state that it keeps is much smaller than the input.
 _SMALL_STATE = 4
@@ -75,6 +76,28 @@ class Tile(NamedTuple):
             for w, run, part in self.axes()
         )
         return self._replace(inputs=tuple(inputs))
+
+    @property
+    def strip_axis(self) -> int | None:
+        """If there are too few rows of results for threads to share: an axis of many rows, all under one window."""
+        pooled = [axis for axis, w in enumerate(self.windows) if not w.is_identity]
+        if len(pooled) < 2 or math.prod(self.shape[: pooled[-1]]) > FEW_ROWS:
+            return None
+        for axis in pooled[:-1]:
+            w, outputs, inputs = self.windows[axis], self.outputs[axis], self.inputs[axis]
+            taps = w.taps_within(outputs.start, inputs.start, inputs.stop)
+            if self.shape[axis] == 1 and len(taps) == inputs.stop - inputs.start > FEW_ROWS:
+                return axis
+        return None
+
+    def in_strips(self, axis: int, count: int) -> "Tile":
+        """The same input, with up to so many windows side by side in place of the one on this axis."""
+        length = shape_of(self.inputs)[axis]
+        height = -(-length // count)
+        strips = Windows.sliding(length, height, height, ceil=True)
+        windows, outputs, inputs = list(self.windows), list(self.outputs), list(self.inputs)
+        windows[axis], outputs[axis], inputs[axis] = strips, slice(0, strips.count), slice(0, length)
+        return Tile(tuple(windows), tuple(outputs), tuple(inputs))
 
     def split(self, steps: Sequence[int]) -> list["Tile"]:
         return [Tile.of(self.windows, outputs) for outputs in cut(self.outputs, steps)]

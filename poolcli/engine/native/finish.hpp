@@ -87,34 +87,22 @@ template <class A, class T, class F> class Divider : public Finisher<A> {
     std::vector<F> factors_;
 };
 
-// Divides each sum by the number of cells that were not missing. A window without any gives `blank`.
+// Divides each sum by the number of cells that were counted for it.
 template <class A, class T, class F> class PresenceDivider final : public Finisher<A> {
   public:
-    bool looks_blank = false;  // Whether a true mean came out as `blank`.
+    PresentMeans<T, F> means;
 
-    PresenceDivider(Rounding rule, T blank) : quotient_(rule), blank_(blank) {}
+    PresenceDivider(Rounding rule, T blank) : means(rule, blank) {}
 
     void write(const Band<A>& band) override {
-        const Quotient<T, F> quotient = quotient_;
-        const F blank = blank_;
-        constexpr int N = kLanes<F>;
-        Vector<Bits<F>, N> hits{};
+        auto divide = means;  // No store can alias this copy, so it stays in registers.
         for (i64 y = 0; y < band.rows; ++y) {
             T* const to = reinterpret_cast<T*>(band.to[y].row);
             const A *const sums = band.values.line(y), *const present = band.counts.line(y);
-            fill_by_vectors<N>(to, band.n, [&](auto width, i64 i) INLINE {
-                const auto counts = load_as<F, width>(present + i);
-                auto means = quotient(load_as<F, width>(sums + i), larger(counts, splat<width>(F(1))));
-                if constexpr (kIsFloat<T>) means = convert<F>(convert<T>(means));
-                if constexpr (width == N) hits |= (means == blank) & (counts > 0);
-                else looks_blank |= any_lane((means == blank) & (counts > 0));
-                return convert<T>(counts > 0 ? means : splat<width>(blank));
+            fill_by_vectors<kLanes<F>>(to, band.n, [&](auto width, i64 i) INLINE {
+                return convert<T>(divide(load_as<F, width>(sums + i), load_as<F, width>(present + i)));
             });
         }
-        looks_blank |= any_lane(hits);
+        means = divide;
     }
-
-  private:
-    const Quotient<T, F> quotient_;
-    const T blank_;
 };

@@ -134,6 +134,14 @@ struct Grid {
         return std::all_of(outer.begin(), outer.end(), [](const Axis& axis) { return axis.is_identity(); });
     }
 
+    bool has_no_empty_window() const {
+        const auto is_never_empty = [](const Axis& axis) {
+            return axis.dilation <= axis.cells && axis.window(0).taps && axis.window(axis.outputs - 1).taps;
+        };
+        return is_never_empty(width) && is_never_empty(height) &&
+               std::all_of(outer.begin(), outer.end(), is_never_empty);
+    }
+
     // How many planes there are, if they are pooled apart and lie back to back, as do their results. Else 0.
     i64 packed_planes(i64 item) const {
         i64 step = width.cells * channels * item, out_step = width.outputs * channels * item, count = 1;

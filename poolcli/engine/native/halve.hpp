@@ -139,39 +139,3 @@ template <class Op, class T, class A> bool halve(const Grid& grid, const Cells<A
     if constexpr (std::is_same_v<Op, Max>) return Halver<Op, T, A, 3, 3>::run(grid, cells, rule);
     return false;
 }
-
-// The mode of whole 2x2 windows on one channel of integers, which is how label masks are halved.
-// False, with nothing done, if the windows are not of this kind.
-template <class T> bool halve_labels(const Grid& grid, const Cells<T> cells) {
-    const Axis width = grid.width, height = grid.height;
-    const auto in_pairs = [](const Axis& axis) {
-        return axis.kernel == 2 && axis.dilation == 1 && axis.whole_windows() == std::pair(i64(0), axis.outputs);
-    };
-    if (kIsFloat<T> || cells.can_be_missing() || grid.channels != 1 || width.stride != 2 || width.outputs < kLanes<T> ||
-        !in_pairs(width) || !in_pairs(height) || !grid.pools_planes_apart())
-        return false;
-    grid.each_plane([&](const Rows& planes, char* result, i64) {
-        for (i64 y = 0; y < height.outputs; ++y) {
-            const char* const row = planes[0] + height.start(y) * height.step + width.start(0) * sizeof(T);
-            T* const to = reinterpret_cast<T*>(result + y * height.out_step);
-            fill_by_whole_vectors<kLanes<T>>(to, width.outputs, [=, step = height.step](auto lanes, i64 i) INLINE {
-                const auto sorted_pair = [&](i64 offset) INLINE {
-                    const T* const from = reinterpret_cast<const T*>(row + offset) + 2 * i;
-                    prefetch_beyond(from);
-                    const auto low = cells.flipped(load<lanes>(from)), high = cells.flipped(load<lanes>(from + lanes));
-                    const auto left = alternate_lanes<0>(low, high), right = alternate_lanes<1>(low, high);
-                    return std::pair(smaller(left, right), larger(left, right));
-                };
-                const auto [a, b] = sorted_pair(0);
-                const auto [c, d] = sorted_pair(step);
-                const auto first = smaller(a, c), fourth = larger(b, d), p = larger(a, c), q = smaller(b, d);
-                const auto second = smaller(p, q), third = larger(p, q);
-                prefetch_beyond(to + i);
-                // The third wins only if it has an equal and the first has none.
-                const auto third_wins = ((third == second) | (third == fourth)) & (first != second);
-                return cells.flipped(third_wins ? third : first);
-            });
-        }
-    });
-    return true;
-}

@@ -6,10 +6,12 @@
 #include <string_view>
 
 #include "alpha.hpp"
+#include "deviation.hpp"
 #include "fold.hpp"
 #include "halve.hpp"
 #include "maps.hpp"
 #include "median_call.hpp"
+#include "pairs.hpp"
 #include "pixels.hpp"
 #include "roi.hpp"
 #include "select.hpp"
@@ -81,8 +83,11 @@ template <class T, class A, class F> int average(const Grid& grid, const Cells<A
     if (cells.can_be_missing()) {
         const Reader<A> counter = counting<T>(cells);
         PresenceDivider<A, T, F> divider(rule, cells.absent());
-        fold<Sum, A>(grid, summing<T>(cells), sizeof(T), divider, &counter);
-        return divider.looks_blank ? kLooksMissing : 0;
+        bool is_done = false;
+        if constexpr (sizeof(T) <= 2 && std::is_same_v<F, float>)
+            is_done = halve_present<T>(grid, cells.nodata, rule, divider.means);
+        if (!is_done) fold<Sum, A>(grid, summing<T>(cells), sizeof(T), divider, &counter);
+        return divider.means.look_blank() ? kLooksMissing : 0;
     }
     if constexpr (std::is_same_v<T, A> && kIsFloat<T>) {
         if (pool_small_maps<Sum, T>(grid) || pool_wide_pixels<Sum>(grid, cells)) return 0;
@@ -120,6 +125,7 @@ PyObject* average_windows(PyObject* args) {
 }
 
 template <int C, class T, class F> void average_weighted(const Grid& grid, Rounding rule) {
+    if (sizeof(T) == 1 && halve_by_alpha(grid, rule)) return;
     AlphaDivider<C, F, T, F> divider(rule);
     fold<Sum, F>(grid, {combine_weighted<C, T, F>, {}, T(0)}, sizeof(T), divider);
 }
@@ -196,6 +202,26 @@ PyObject* select_cells(PyObject* args) {
                            op == "rank" ? second.data<K>() : nullptr);
     });
     Py_RETURN_NONE;
+}
+
+// deviations(..., (nodata, skip_nan)), into a contiguous output of floats.
+PyObject* standard_deviations(PyObject* args) {
+    const Call call(args);
+    PyObject* nodata;
+    int nan;
+    call.rest("Op", &nodata, &nan);
+    const Array results(PyTuple_GetItem(args, 1), kWrite | kFlat);
+    call.input.dispatch([&](auto type) {
+        using T = typename decltype(type)::type;
+        using Wide = std::conditional_t<std::is_same_v<Key<T>, int64_t>, int64_t, double>;
+        const auto cells = read_cells<Key<T>>(nodata, nan, flip_for<T>(false));
+        results.among<float, double>([&](auto result) {
+            using R = typename decltype(result)::type;
+            const WithoutGil released;
+            Deviation<Wide, R>::run(call.grid, cells, results.data<R>());
+        });
+    });
+    return PyLong_FromLong(0);
 }
 
 // regions(rule, input as CHW, output as NCHW, boxes, divisors, *rows, *columns), where each axis is
@@ -291,6 +317,7 @@ PyMethodDef methods[] = {
     {"locate", guarded<locate_in_planes>, METH_VARARGS, nullptr},
     {"median", guarded<sliding_medians>, METH_VARARGS, nullptr},
     {"select", guarded<select_cells>, METH_VARARGS, nullptr},
+    {"deviations", guarded<standard_deviations>, METH_VARARGS, nullptr},
     {"regions", guarded<pool_regions>, METH_VARARGS, nullptr},
 #ifdef __F16C__
     {"convert_halves", guarded<convert_halves>, METH_VARARGS, nullptr},

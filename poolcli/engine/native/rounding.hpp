@@ -60,3 +60,26 @@ template <class T, class F> class Quotient {
     bool mirrored_;
     F nudge_, per_divisor_;
 };
+
+// Divides sums by the number of cells that were not missing. A window without any gives `blank`.
+template <class T, class F> class PresentMeans {
+  public:
+    PresentMeans(Rounding rule, T blank) : quotient_(rule), blank_(blank) {}
+
+    template <class V> INLINE V operator()(V sums, V counts) {
+        V means = quotient_(sums, larger(counts, splat<kWidth<V>>(F(1))));
+        if constexpr (kIsFloat<T>) means = convert<F>(convert<T>(means));
+        const auto hits = (means == blank_) & (counts > 0);
+        if constexpr (kWidth<V> == kLanes<F>) hits_ |= hits;
+        else hits_[0] |= any_lane(hits);
+        return counts > 0 ? means : splat<kWidth<V>>(blank_);
+    }
+
+    // Whether a true mean came out as `blank`.
+    bool look_blank() const { return any_lane(hits_); }
+
+  private:
+    Quotient<T, F> quotient_;
+    F blank_;
+    Vector<Bits<F>, kLanes<F>> hits_{};
+};

@@ -215,6 +215,15 @@ template <class V> INLINE inline V smaller(V a, V b) {
     return b < a ? b : a;
 }
 
+INLINE inline Vector<double, kLanes<double>> square_root(Vector<double, kLanes<double>> vector) {
+#if defined(__AVX2__) && !defined(__AVX512BW__)
+    return _mm256_sqrt_pd(vector);
+#else
+    for (int i = 0; i < kLanes<double>; ++i) vector[i] = __builtin_sqrt(vector[i]);
+    return vector;
+#endif
+}
+
 struct Max {
     template <class T> static constexpr T identity() { return kLowest<T>; }
     template <class V> INLINE static V apply(V a, V b) { return keep_nan(larger(a, b), b); }
@@ -237,4 +246,9 @@ template <class Op, class V> INLINE inline Lane<V> across(V vector) {
 }
 
 // Whether a comparison held in any lane.
-template <class V> INLINE inline bool any_lane(V mask) { return across<Max>(mask & 1); }
+template <class V> INLINE inline bool any_lane(V mask) {
+#ifdef __AVX2__
+    if constexpr (sizeof(V) == 32) return !_mm256_testz_si256(__m256i(mask), __m256i(mask));
+#endif
+    return across<Max>(mask & 1);
+}

@@ -127,7 +127,7 @@ class Reducer(ABC):
             safe = np.can_cast(values.dtype, out.dtype)
             out[...] = values if safe else convert(values, out.dtype, self.plan.rounding)
         if nodata is not None and self.plan.op.makes_new_values:
-            hits = out == nodata
+            hits = as_numbers(out, self.kernels) == nodata  # NumPy is slow to compare float16.
             self.hit_nodata |= bool((hits if blank is None else hits & ~blank).any())
         if blank is not None:
             np.copyto(out, fill_value(self.plan.nodata, nodata, out.dtype, bool(self._marking)), where=blank)

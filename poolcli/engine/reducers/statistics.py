@@ -9,11 +9,12 @@ import numpy as np
 from ...geometry.operations import COUNT, STD
 from ...geometry.tiles import Tile
 from ..arithmetic import convert, distance
-from ..taps import Array, DType, Missing, along, cell_counts, clipped, most_taps, tap_counts
+from ..taps import Array, Missing, along, clipped, most_taps, tap_counts
 from .base import Reducer, Reducers, Result, State
 from .sums import Sum
 
 _GATHERED_CELLS = 1 << 18
+_MOST_OVERLAP = 25
 
 
 class Count(Reducer):
@@ -45,19 +46,25 @@ class Deviation(Sum):
         """Whether float64 holds all sums and products of the input's integers without rounding."""
         return self.dtype.kind != "f" and self.plan.area << 8 * self.dtype.itemsize < 2**26
 
+    @cached_property
+    def suits_kernel(self) -> bool:
+        """The kernel reads every cell of every window, so sums are quicker where large windows overlap."""
+        plan = self.plan
+        overlap = plan.area / math.prod(w.stride for w in plan.pooled_windows)
+        pads_with_zero = plan.pad_mode == "zero" and any(w.is_padded for w in plan.windows)
+        return overlap <= _MOST_OVERLAP and not (pads_with_zero or plan.quantization)
+
     def shortcut(self, slab: Array, tile: Tile, out: Result) -> bool:
-        """The usual case of small integers, in the narrowest types that are exact."""
-        is_plain = not (self.missing or self.plan.quantization or any(w.is_padded for w in tile.windows))
-        if not (self.is_exact and is_plain and out.values.dtype == np.float32):
+        if not (self.suits_kernel and slab.size):
             return False
-        wide: DType = np.dtype(np.int32 if self.plan.area << 8 * slab.itemsize < 2**15 else np.int64)
-        counts, sums = cell_counts(tile), self.total(slab, tile).astype(wide)
-        spreads = self.total(np.square(slab, dtype=f"{slab.dtype.kind}{2 * slab.itemsize}"), tile).astype(
-            wide, copy=False
-        )
-        spreads *= counts.astype(wide)
-        spreads -= np.square(sums, out=sums)
-        np.divide(np.sqrt(spreads.astype(np.float32)), counts.astype(np.float32), out=out.values)
+        can_be_blank = bool(self.missing) or any(w.may_be_empty for w in self.plan.pooled_windows)
+        is_direct = out.values.dtype.char in "fd" and out.values.flags.c_contiguous and not can_be_blank
+        # A result that is converted, or may be too large for its dtype, comes with all its digits.
+        deviations = out.values if is_direct and slab.itemsize <= out.values.itemsize else np.empty(tile.shape)
+        if not self.kernels.deviations(slab, tile, self.missing, deviations):
+            return False
+        if deviations is not out.values:
+            self.deliver(deviations, out, deviations < 0 if can_be_blank else None)
         return True
 
     def fold(self, slab: Array, tile: Tile) -> State:

@@ -97,9 +97,9 @@ class Average(Sum):
         plan = self.plan
         if plan.out_dtype != plan.dtype or plan.settings.divisor or plan.settings.accumulator or plan.quantization:
             return False
-        if self.missing:  # They count only cells, and a float is too coarse for the blank of 64 bits.
+        if self.missing:  # They count only cells, and hold the blank as a float.
             counts_padding = plan.counted != "real" and any(w.is_padded or w.overhang for w in plan.windows)
-            return not counts_padding and (self.dtype.kind == "f" or self.dtype.itemsize < 8)
+            return not counts_padding and (self.dtype.kind == "f" or abs(self.missing.blank) < EXACT_IN_FLOAT64)
         return self.dtype.kind == "f" or not any(w.may_be_empty for w in plan.pooled_windows)
 
     @cached_property

@@ -1,0 +1,131 @@
+// Whole 2x2 windows, as the levels of a pyramid have them.
+// Each function gives false, with nothing done, if the windows are not of its kind.
+#pragma once
+
+#include "grid.hpp"
+#include "rounding.hpp"
+
+inline bool has_paired_rows(const Grid& grid, i64 channels, i64 least_outputs) {
+    const auto in_pairs = [](const Axis& axis) {
+        return axis.kernel == 2 && axis.dilation == 1 && axis.whole_windows() == std::pair(i64(0), axis.outputs);
+    };
+    return grid.channels == channels && grid.width.stride == 2 && grid.width.outputs >= least_outputs &&
+           in_pairs(grid.width) && in_pairs(grid.height);
+}
+
+// The mean of the 8- or 16-bit cells that are not nodata. The windows may also be two planes deep.
+// Missing cells mostly lie together, so most vectors have none, and need only a shift in place of a division.
+template <class T> bool halve_present(const Grid& grid, T nodata, Rounding rule, PresentMeans<T, float>& means) {
+    using A = std::conditional_t<sizeof(T) == 1, int16_t, int32_t>;  // A lane holds a pair of cells, or a sum.
+    constexpr int N = kLanes<A>, kBits = 8 * sizeof(T);
+    constexpr A kMask = (1 << kBits) - 1, kBias = std::is_signed_v<T> ? 1 << (kBits - 1) : 0;
+    const Axis width = grid.width, height = grid.height;
+    if (!has_paired_rows(grid, 1, N) || grid.planes() > 2 || !grid.has_no_empty_window()) return false;
+    const auto make_plane = [&](auto tall, const Rows& planes, char* result) INLINE {
+        auto divide = means;  // No store can alias these copies, so they stay in registers.
+        const A blank = nodata, missing = nodata + kBias;
+        const Shifter<T, A> shift(rule, tall == 4 ? 3 : 2);
+        for (i64 y = 0, n = width.outputs; y < height.outputs; ++y) {
+            const char* rows[tall];
+            repeat(0, tall, [&](i64 r) INLINE {
+                rows[r] = planes[r / 2] + (height.start(y) + r % 2) * height.step + width.start(0) * sizeof(T);
+            });
+            T* const to = reinterpret_cast<T*>(result + y * height.out_step);
+            for (i64 next = 0; next < n; next += N) {
+                const i64 i = std::min(next, n - N);
+                Vector<A, N> sums{}, gone{};
+                repeat(0, tall, [&](i64 r) INLINE {
+                    prefetch_beyond(rows[r] + i * sizeof(A));
+                    const auto pair = Vector<A, N>(load<kVectorBytes>(rows[r] + i * sizeof(A)));
+                    const auto one = (pair & kMask) ^ kBias, other = ((pair >> kBits) & kMask) ^ kBias;
+                    sums += one + other, gone -= (one == missing) + (other == missing);
+                });
+                sums -= A(2 * tall * kBias);
+                const auto whole = shift(sums);
+                if (!any_lane((gone > 0) | (whole == blank))) {
+                    store(to + i, convert<T>(whole));
+                    continue;
+                }
+                A totals[N], counts[N];
+                store(totals, sums - gone * blank), store(counts, A(2 * tall) - gone);
+                fill_by_whole_vectors<kLanes<float>>(to + i, N, [&](auto lanes, i64 at) INLINE {
+                    return convert<T>(divide(load_as<float, lanes>(totals + at), load_as<float, lanes>(counts + at)));
+                });
+            }
+        }
+        means = divide;
+    };
+    grid.each_plane([&](const Rows& planes, char* result, i64) {
+        if (planes.size() == 2 && planes[1]) make_plane(Constant<4>{}, planes, result);
+        else make_plane(Constant<2>{}, planes, result);
+    });
+    return true;
+}
+
+// The mean of 8-bit RGBA pixels, weighted by their alpha. A lane holds a whole pixel.
+inline bool halve_by_alpha(const Grid& grid, Rounding rule) {
+    constexpr int N = kLanes<int32_t>;
+    const Axis width = grid.width, height = grid.height;
+    if (__BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__ || !has_paired_rows(grid, 4, N) || !grid.pools_planes_apart())
+        return false;
+    grid.each_plane([&](const Rows& planes, char* result, i64) {
+        const Quotient<uint8_t, float> quotient(rule);
+        for (i64 y = 0, n = width.outputs; y < height.outputs; ++y) {
+            const char* const top = planes[0] + height.start(y) * height.step + 4 * width.start(0);
+            for (i64 next = 0; next < n; next += N) {
+                const i64 i = std::min(next, n - N);
+                Vector<float, N> colours[3]{}, alphas{};
+                const auto add = [&](auto pixels) INLINE {
+                    const auto channel = [&](i64 c) INLINE { return convert<float>(pixels >> 8 * int(c) & 255); };
+                    repeat(0, Constant<3>{}, [&](i64 c) INLINE { colours[c] += channel(c) * channel(3); });
+                    alphas += channel(3);
+                };
+                repeat(0, Constant<2>{}, [&](i64 r) INLINE {
+                    const char* const from = top + r * height.step + 8 * i;
+                    prefetch_beyond(from);
+                    const auto low = Vector<int32_t, N>(load<4 * N>(from)),
+                               high = Vector<int32_t, N>(load<4 * N>(from + 4 * N));
+                    add(alternate_lanes<0>(low, high)), add(alternate_lanes<1>(low, high));
+                });
+                auto pixels = Vector<uint32_t, N>(convert<int32_t>(quotient(alphas, splat<N>(4.0f)))) << 24;
+                repeat(0, Constant<3>{}, [&](i64 c) INLINE {
+                    const auto mean = convert<int32_t>(quotient(colours[c], larger(alphas, splat<N>(1.0f))));
+                    pixels |= Vector<uint32_t, N>(mean) << 8 * int(c);
+                });
+                std::memcpy(result + y * height.out_step + 4 * i, &pixels, sizeof pixels);
+            }
+        }
+    });
+    return true;
+}
+
+// The mode of integers, which is how label masks are halved.
+template <class T> bool halve_labels(const Grid& grid, const Cells<T> cells) {
+    const Axis width = grid.width, height = grid.height;
+    if (kIsFloat<T> || cells.can_be_missing() || !has_paired_rows(grid, 1, kLanes<T>) || !grid.pools_planes_apart())
+        return false;
+    grid.each_plane([&](const Rows& planes, char* result, i64) {
+        for (i64 y = 0; y < height.outputs; ++y) {
+            const char* const row = planes[0] + height.start(y) * height.step + width.start(0) * sizeof(T);
+            T* const to = reinterpret_cast<T*>(result + y * height.out_step);
+            fill_by_whole_vectors<kLanes<T>>(to, width.outputs, [=, step = height.step](auto lanes, i64 i) INLINE {
+                const auto sorted_pair = [&](i64 offset) INLINE {
+                    const T* const from = reinterpret_cast<const T*>(row + offset) + 2 * i;
+                    prefetch_beyond(from);
+                    const auto low = cells.flipped(load<lanes>(from)), high = cells.flipped(load<lanes>(from + lanes));
+                    const auto left = alternate_lanes<0>(low, high), right = alternate_lanes<1>(low, high);
+                    return std::pair(smaller(left, right), larger(left, right));
+                };
+                const auto [a, b] = sorted_pair(0);
+                const auto [c, d] = sorted_pair(step);
+                const auto first = smaller(a, c), fourth = larger(b, d), p = larger(a, c), q = smaller(b, d);
+                const auto second = smaller(p, q), third = larger(p, q);
+                prefetch_beyond(to + i);
+                // The third wins only if it has an equal and the first has none.
+                const auto third_wins = ((third == second) | (third == fourth)) & (first != second);
+                return cells.flipped(third_wins ? third : first);
+            });
+        }
+    });
+    return true;
+}
