@@ -9,6 +9,12 @@ from hypothesis import given, settings
 from numpy.lib.stride_tricks import sliding_window_view
 
 import poolcli
+from poolcli.engine.pooling import Schedule
+from poolcli.geometry.operations import AVG
+from poolcli.geometry.plan import Traits
+from poolcli.geometry.planner import make_plan
+from poolcli.geometry.settings import Settings
+from poolcli.geometry.tiles import Tile
 
 from strategies import randoms
 from support import assert_same, noise, succeed
@@ -80,8 +86,10 @@ def test_extremes_of_layers(engine, op, dtype, random):
 def test_averages_of_layers_under_each_rounding_rule(engine, dtype, random):
     x, layout, kernel, stride, pad = layer(random, dtype)
     rule, nodata = random.choice(list(ROUNDINGS)), random.choice([None, 3])
-    means = np.nanmean(windows(np.where(x == nodata, np.nan, x.astype(float)), kernel, stride, pad), -1)
-    options = {"stride": stride, "padding": pad, "pad_mode": "ignore", "nodata": nodata, "round": rule}
+    pad_mode, valid = random.choice(["ignore", "zero"]), np.where(x == nodata, np.nan, x.astype(float))
+    means = np.nanmean(windows(valid, kernel, stride, pad, 0 if pad_mode == "zero" else np.nan), -1)
+    means[np.isnan(windows(valid, kernel, stride, pad)).all(-1)] = np.nan
+    options = {"stride": stride, "padding": pad, "pad_mode": pad_mode, "nodata": nodata, "round": rule}
     got = in_layout(layout, x, "avg", kernel, jobs=random.choice([1, 2]), **options)
     want = means if dtype == "float32" else ROUNDINGS[rule](means)
     np.testing.assert_allclose(got, np.nan_to_num(want, nan=3), rtol=1e-6 * (dtype == "float32"))
@@ -98,6 +106,31 @@ def test_halving_with_nodata(engine, dtype, random):
     want = np.ma.masked_equal(x, nodata).reshape(-1, depth, 3, 2, x.shape[2] // 2, 2).mean((1, 3, 5))
     got = poolcli.avg_pool(x, (depth, 2, 2), layout="DHW", nodata=nodata, round=rule)
     assert_same(got, ROUNDINGS[rule](want.filled(nodata)).astype(dtype))
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("dtype", ["uint8", "int8", "uint16", "int16", "float32"])
+@few
+@given(randoms)
+def test_averages_under_a_mask(engine, dtype, random):
+    kernel, stride, pad = random.choice([(2, 2, 0), (2, 2, 0), (3, 1, 1), (3, 2, 0), (9, 1, 4)])
+    x, layout = (
+        cells(random, (1, random.choice([1, 3]), 12, random.randint(9, 99)), dtype),
+        random.choice(["NCHW", "NHWC"]),
+    )
+    gone = noise(x.shape, "uint8", random.getrandbits(32)) < random.choice([0, 4, 128])
+    gone[..., :5, :5] = True
+    order = ["NCHW".index(axis) for axis in layout]
+    masked = np.ma.MaskedArray(x, gone).transpose(order).copy()
+    if random.random() < 0.3:  # One mask for all bands, as most rasters have.
+        gone = np.broadcast_to(gone[:, :1], x.shape)
+        masked = np.ma.MaskedArray(masked.data, gone.transpose(order))
+    settings = Settings.parse(AVG, kernel=kernel, stride=stride, padding=pad, pad_mode="ignore", layout=layout)
+    plan = make_plan(settings, masked.shape, dtype, Traits(mask="mask"))
+    got = Schedule(plan, tile := Tile.of(plan.windows), 1).run(masked[tile.inputs])
+    want = np.nanmean(windows(np.where(gone, np.nan, x.astype(float)), kernel, stride, pad), -1).transpose(order)
+    assert_same(got.blank, np.isnan(want))
+    np.testing.assert_allclose(got.values, want if dtype == "float32" else np.rint(np.nan_to_num(want)), rtol=1e-6)
 
 
 @pytest.mark.parametrize("gaps", [0, 1])

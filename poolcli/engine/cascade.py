@@ -57,7 +57,7 @@ class Cascade:
             given = tuple(array[tiles.within(tile.inputs, below)] for array in handed)
             with np.errstate(all="ignore"):
                 if not self._is_exact:
-                    reducer.run(reducer.prepare(given[0]), tile, out)
+                    reducer.run(given[0], tile, out)
                     return ()
                 if level == 1:
                     state = self._widest.fold(self._widest.prepare(given[0]), tile)

@@ -103,11 +103,17 @@ class CompiledKernels(Kernels):
             raise FloatingPointError
         return out
 
-    def average(self, slab: Array, tile: Tile, division: Division, missing: Missing, out: Array) -> Averaged:
+    def average(
+        self, slab: Array, tile: Tile, division: Division, missing: Missing, out: Array, mask: Array | None = None
+    ) -> Averaged:
         if not _covers(slab) or not slab.size or (self._threads > 1 and tile.strip_axis is not None):
             return Averaged.NOT_DONE
+        if mask is not None:
+            slab = _rows(slab, tile)
+            if min(mask.strides) <= 0 or slab.strides != tuple(step * slab.itemsize for step in mask.strides):
+                slab, mask = np.ascontiguousarray(slab), np.ascontiguousarray(mask)
         how = division.rounding, division.is_small, np.empty(1, division.accumulator)
-        outcome = self._call(self._native.average, slab, tile, out, *how, *missing, counted=division.counted)
+        outcome = self._call(self._native.average, slab, tile, out, *how, *missing, mask, counted=division.counted)
         if outcome & _OVERFLOWED:
             return Averaged.NOT_DONE
         return Averaged.LOOKS_MISSING if outcome & _LOOKS_MISSING else Averaged.DONE

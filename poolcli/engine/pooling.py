@@ -83,7 +83,7 @@ class Schedule:
                 _fold_parts(reducer, block.tile, block.parts, read, max(self._threads // len(self._blocks), 1), out)
                 return
             with np.errstate(all="ignore"):
-                reducer.run(reducer.prepare(slab[block.inputs]), block.tile, out)
+                reducer.run(slab[block.inputs], block.tile, out)
 
         run_all(run, self._blocks, self._threads)
         return result

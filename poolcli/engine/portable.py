@@ -52,8 +52,13 @@ class Kernels:
         out[...] = values
         return out
 
-    def average(self, slab: Array, tile: Tile, division: Division, missing: Missing, out: Array) -> Averaged:
-        """Sum and divide in one step, if these kernels can. A window of only missing cells gives their blank."""
+    def average(
+        self, slab: Array, tile: Tile, division: Division, missing: Missing, out: Array, mask: Array | None = None
+    ) -> Averaged:
+        """Sum and divide in one step, if these kernels can. A window of only missing cells gives their blank.
+
+        A `mask` marks the missing cells in place of `missing`.
+        """
         return Averaged.NOT_DONE
 
     def average_by_alpha(self, slab: Array, tile: Tile, division: Division, out: Array) -> bool:

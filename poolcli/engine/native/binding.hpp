@@ -113,6 +113,18 @@ template <class T> Cells<T> read_cells(PyObject* nodata, bool skip_nan, Bits<T> 
     return cells;
 }
 
+inline Mask read_mask(const Array& input, const Array& marks) {
+    require(marks.ndim() == input.ndim(), "the ranks differ");
+    uintptr_t size = 1;
+    for (int i = 0; i < input.ndim(); ++i) {
+        const bool has_same_step = marks.step(i) > 0 && marks.step(i) * input.item() == input.step(i);
+        require(marks.size(i) == input.size(i) && (marks.size(i) == 1 || has_same_step),
+                "the mask is laid out otherwise");
+        size += (marks.size(i) - 1) * marks.step(i);
+    }
+    return {marks.as<uint8_t>(), reinterpret_cast<uintptr_t>(input.data()), size};
+}
+
 // The kernels keep no Python objects, so they do not need the GIL where Python can do without it.
 inline PyObject* module_of(const char* name, PyMethodDef* methods) {
     static PyModuleDef_Slot slots[] = {

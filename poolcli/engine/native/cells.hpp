@@ -7,13 +7,29 @@
 // width serves both operations and both signs. The key types are those with the best instructions.
 template <class T> using Key = std::conditional_t<kIsFloat<T>, T, std::conditional_t<sizeof(T) == 1, uint8_t, Bits<T>>>;
 
+// A byte for each cell, which is not 0 if the cell is missing. The bytes lie in memory as the cells do.
+struct Mask {
+    const uint8_t* bytes = nullptr;
+    uintptr_t input = 0, size = 0;
+
+    explicit operator bool() const { return bytes; }
+
+    // The bytes for a vector of cells from this one on. Cells outside the input stand in for padding.
+    template <class T> INLINE const uint8_t* at(const T* cell) const {
+        static constexpr uint64_t kAll = ~0ull, kPadding[] = {kAll, kAll, kAll, kAll};
+        const uintptr_t index = (reinterpret_cast<uintptr_t>(cell) - input) / sizeof(T);
+        return index < size ? bytes + index : reinterpret_cast<const uint8_t*>(kPadding);
+    }
+};
+
 template <class T> struct Cells {
     Bits<T> flip = 0;
     bool has_nodata = false;
     bool skip_nan = false;
-    T nodata = 0;  // As a key.
+    T nodata = 0;    // As a key.
+    Mask mask = {};  // Only averages take one, and then in place of the other two.
 
-    bool can_be_missing() const { return has_nodata || skip_nan; }
+    bool can_be_missing() const { return has_nodata || skip_nan || mask; }
 
     // A key that is missing, if any can be.
     T absent() const { return has_nodata ? nodata : skip_nan ? std::numeric_limits<T>::quiet_NaN() : kLowest<T>; }

@@ -6,7 +6,7 @@
 
 struct Destination {
     char* row;
-    i64 counted;  // The row's factor of the divisor.
+    i64 counted, taps;  // The row's factor of the divisor, and of the number of real cells.
 };
 
 // Rows of n results to write. `counts` has the number of cells in each sum, if those were counted.
@@ -87,22 +87,41 @@ template <class A, class T, class F> class Divider : public Finisher<A> {
     std::vector<F> factors_;
 };
 
-// Divides each sum by the number of cells that were counted for it.
+// Divides each sum by the number of cells that went into it, and by the padding that its window counts.
 template <class A, class T, class F> class PresenceDivider final : public Finisher<A> {
   public:
     PresentMeans<T, F> means;
 
     PresenceDivider(Rounding rule, T blank) : means(rule, blank) {}
 
+    void aim(const Axis& width, i64 channels, i64 first, i64 count) override {
+        counted_.resize(count * channels), taps_.resize(count * channels);
+        for (i64 i = 0; i < count; ++i) {
+            const Window window = width.window(first + i);
+            std::fill_n(&counted_[i * channels], channels, window.counted);
+            std::fill_n(&taps_[i * channels], channels, window.taps);
+        }
+        counts_padding_ = counted_ != taps_;
+    }
+
     void write(const Band<A>& band) override {
         auto divide = means;  // No store can alias this copy, so it stays in registers.
+        const F *const counted = counted_.data(), *const taps = taps_.data();
         for (i64 y = 0; y < band.rows; ++y) {
-            T* const to = reinterpret_cast<T*>(band.to[y].row);
+            const Destination row = band.to[y];
             const A *const sums = band.values.line(y), *const present = band.counts.line(y);
-            fill_by_vectors<kLanes<F>>(to, band.n, [&](auto width, i64 i) INLINE {
-                return convert<T>(divide(load_as<F, width>(sums + i), load_as<F, width>(present + i)));
+            const bool is_padded = counts_padding_ || row.counted != row.taps;
+            fill_by_vectors<kLanes<F>>(reinterpret_cast<T*>(row.row), band.n, [&](auto width, i64 i) INLINE {
+                Vector<F, width> padding{};
+                if (is_padded)
+                    padding = load<width>(counted + i) * F(row.counted) - load<width>(taps + i) * F(row.taps);
+                return convert<T>(divide(load_as<F, width>(sums + i), load_as<F, width>(present + i), padding));
             });
         }
         means = divide;
     }
+
+  private:
+    std::vector<F> counted_, taps_;  // Each column's factors.
+    bool counts_padding_ = false;
 };

@@ -83,11 +83,12 @@ void fold(const Grid& grid, const Reader<A>& reader, i64 out_item, Finisher<A>& 
         };
         grid.each_plane([&](const Rows& planes, char* result, i64 counted) {
             result += first * channels * out_item;
+            const i64 real_planes = planes.size() - std::count(planes.begin(), planes.end(), nullptr);
             for (i64 y = 0; y < height.outputs; ++y) {
                 const Window window = height.window(y);
                 values.folder.add(planes, y, window);
                 if (counts) counts->folder.add(planes, y, window);
-                pending[rows++] = {result + y * height.out_step, counted * window.counted};
+                pending[rows++] = {result + y * height.out_step, counted * window.counted, real_planes * window.taps};
                 if (rows == band) flush();
             }
         });

@@ -59,6 +59,8 @@ struct Axis {
         return {left, right};
     }
 
+    bool has_only_whole_windows() const { return whole_windows() == std::pair(i64(0), outputs); }
+
     INLINE Window window(i64 output) const {
         i64 from = start(output), count = kernel;
         if (bins) {
@@ -132,14 +134,6 @@ struct Grid {
 
     bool pools_planes_apart() const {
         return std::all_of(outer.begin(), outer.end(), [](const Axis& axis) { return axis.is_identity(); });
-    }
-
-    bool has_no_empty_window() const {
-        const auto is_never_empty = [](const Axis& axis) {
-            return axis.dilation <= axis.cells && axis.window(0).taps && axis.window(axis.outputs - 1).taps;
-        };
-        return is_never_empty(width) && is_never_empty(height) &&
-               std::all_of(outer.begin(), outer.end(), is_never_empty);
     }
 
     // How many planes there are, if they are pooled apart and lie back to back, as do their results. Else 0.

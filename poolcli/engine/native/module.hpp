@@ -82,10 +82,10 @@ PyObject* fold_windows(PyObject* args) {
 template <class T, class A, class F> int average(const Grid& grid, const Cells<A>& cells, Rounding rule) {
     if (cells.can_be_missing()) {
         const Reader<A> counter = counting<T>(cells);
-        PresenceDivider<A, T, F> divider(rule, cells.absent());
+        PresenceDivider<A, T, F> divider(rule, cells.mask ? std::numeric_limits<T>::quiet_NaN() : T(cells.absent()));
         bool is_done = false;
         if constexpr (sizeof(T) <= 2 && std::is_same_v<F, float>)
-            is_done = halve_present<T>(grid, cells.nodata, rule, divider.means);
+            is_done = halve_present<T>(grid, cells, rule, divider.means);
         if (!is_done) fold<Sum, A>(grid, summing<T>(cells), sizeof(T), divider, &counter);
         return divider.means.look_blank() ? kLooksMissing : 0;
     }
@@ -100,21 +100,24 @@ template <class T, class A, class F> int average(const Grid& grid, const Cells<A
     return 0;
 }
 
-// average(..., (rounding, small, accumulator, nodata, skip_nan)). `small` says that float32 can divide the integer
-// sums exactly, and `accumulator` is an array of the type to sum in.
+// average(..., (rounding, small, accumulator, nodata, skip_nan, mask)). `small` says that float32 can divide the
+// integer sums exactly, and `accumulator` is an array of the type to sum in. A masked window gives NaN, or else 0.
 PyObject* average_windows(PyObject* args) {
     const Call call(args);
-    PyObject *accumulator_object, *nodata;
+    PyObject *accumulator_object, *nodata, *mask_object;
     const char* rounding;
     int small, nan, outcome = 0;
-    call.rest("spOOp", &rounding, &small, &accumulator_object, &nodata, &nan);
+    call.rest("spOOpO", &rounding, &small, &accumulator_object, &nodata, &nan, &mask_object);
     const Array sums(accumulator_object, kRead);
+    std::optional<Array> marks;
+    const Mask mask = mask_object == Py_None ? Mask{} : read_mask(call.input, marks.emplace(mask_object, kRead));
     call.input.among<uint8_t, int8_t, uint16_t, int16_t, uint32_t, int32_t, int64_t, float, double>([&](auto type) {
         using T = typename decltype(type)::type;
         call.output.as<T>();
         with_accumulator<T>(sums, [&](auto accumulator) {
             using A = typename decltype(accumulator)::type;
-            const auto cells = read_cells<A>(nodata, nan);
+            auto cells = read_cells<A>(nodata, nan);
+            cells.mask = mask;
             auto kernel = average<T, A, std::conditional_t<sizeof(A) == 8, double, float>>;
             if constexpr (std::is_same_v<A, int32_t>) kernel = small ? kernel : average<T, A, double>;
             outcome = run(call.grid, call.threads,

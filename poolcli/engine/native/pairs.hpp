@@ -7,23 +7,28 @@
 
 inline bool has_paired_rows(const Grid& grid, i64 channels, i64 least_outputs) {
     const auto in_pairs = [](const Axis& axis) {
-        return axis.kernel == 2 && axis.dilation == 1 && axis.whole_windows() == std::pair(i64(0), axis.outputs);
+        return axis.kernel == 2 && axis.dilation == 1 && axis.has_only_whole_windows();
     };
     return grid.channels == channels && grid.width.stride == 2 && grid.width.outputs >= least_outputs &&
            in_pairs(grid.width) && in_pairs(grid.height);
 }
 
-// The mean of the 8- or 16-bit cells that are not nodata. The windows may also be two planes deep.
+// The mean of the 8- or 16-bit cells that are not missing. The windows may also be two planes deep.
 // Missing cells mostly lie together, so most vectors have none, and need only a shift in place of a division.
-template <class T> bool halve_present(const Grid& grid, T nodata, Rounding rule, PresentMeans<T, float>& means) {
+template <class T, class S>
+bool halve_present(const Grid& grid, const Cells<S>& cells, Rounding rule, PresentMeans<T, float>& means) {
     using A = std::conditional_t<sizeof(T) == 1, int16_t, int32_t>;  // A lane holds a pair of cells, or a sum.
     constexpr int N = kLanes<A>, kBits = 8 * sizeof(T);
     constexpr A kMask = (1 << kBits) - 1, kBias = std::is_signed_v<T> ? 1 << (kBits - 1) : 0;
     const Axis width = grid.width, height = grid.height;
-    if (!has_paired_rows(grid, 1, N) || grid.planes() > 2 || !grid.has_no_empty_window()) return false;
+    const auto is_whole = [](const Axis& axis) { return axis.has_only_whole_windows(); };
+    if (!has_paired_rows(grid, 1, N) || grid.planes() > 2 ||
+        !std::all_of(grid.outer.begin(), grid.outer.end(), is_whole))
+        return false;
     const auto make_plane = [&](auto tall, const Rows& planes, char* result) INLINE {
         auto divide = means;  // No store can alias these copies, so they stay in registers.
-        const A blank = nodata, missing = nodata + kBias;
+        const A nodata = cells.nodata;
+        const Mask mask = cells.mask;
         const Shifter<T, A> shift(rule, tall == 4 ? 3 : 2);
         for (i64 y = 0, n = width.outputs; y < height.outputs; ++y) {
             const char* rows[tall];
@@ -35,19 +40,26 @@ template <class T> bool halve_present(const Grid& grid, T nodata, Rounding rule,
                 const i64 i = std::min(next, n - N);
                 Vector<A, N> sums{}, gone{};
                 repeat(0, tall, [&](i64 r) INLINE {
-                    prefetch_beyond(rows[r] + i * sizeof(A));
-                    const auto pair = Vector<A, N>(load<kVectorBytes>(rows[r] + i * sizeof(A)));
-                    const auto one = (pair & kMask) ^ kBias, other = ((pair >> kBits) & kMask) ^ kBias;
-                    sums += one + other, gone -= (one == missing) + (other == missing);
+                    const T* const from = reinterpret_cast<const T*>(rows[r]) + 2 * i;
+                    prefetch_beyond(from);
+                    const auto pair = Vector<A, N>(load<2 * N>(from));
+                    const auto one = ((pair & kMask) ^ kBias) - kBias,
+                               other = (((pair >> kBits) & kMask) ^ kBias) - kBias;
+                    auto lacks_one = one == nodata, lacks_other = other == nodata;
+                    if (mask) {
+                        prefetch_beyond(mask.at(from));
+                        const auto marks = load_as<A, N>(reinterpret_cast<const int16_t*>(mask.at(from)));
+                        lacks_one = (marks & 255) > 0, lacks_other = (marks >> 8) != 0;
+                    }
+                    sums += (one & ~lacks_one) + (other & ~lacks_other), gone -= lacks_one + lacks_other;
                 });
-                sums -= A(2 * tall * kBias);
                 const auto whole = shift(sums);
-                if (!any_lane((gone > 0) | (whole == blank))) {
+                if (!any_lane((gone > 0) | (whole == nodata))) {
                     store(to + i, convert<T>(whole));
                     continue;
                 }
                 A totals[N], counts[N];
-                store(totals, sums - gone * blank), store(counts, A(2 * tall) - gone);
+                store(totals, sums), store(counts, A(2 * tall) - gone);
                 fill_by_whole_vectors<kLanes<float>>(to + i, N, [&](auto lanes, i64 at) INLINE {
                     return convert<T>(divide(load_as<float, lanes>(totals + at), load_as<float, lanes>(counts + at)));
                 });
@@ -56,7 +68,7 @@ template <class T> bool halve_present(const Grid& grid, T nodata, Rounding rule,
         means = divide;
     };
     grid.each_plane([&](const Rows& planes, char* result, i64) {
-        if (planes.size() == 2 && planes[1]) make_plane(Constant<4>{}, planes, result);
+        if (planes.size() == 2) make_plane(Constant<4>{}, planes, result);
         else make_plane(Constant<2>{}, planes, result);
     });
     return true;

@@ -13,7 +13,11 @@ struct PixelRun {
 };
 
 inline bool has_wide_pixels(const Grid& grid, i64 item) {
-    return grid.channels * item >= kVectorBytes && !grid.width.bins && grid.has_no_empty_window();
+    const auto is_never_empty = [](const Axis& axis) {
+        return axis.dilation <= axis.cells && axis.window(0).taps && axis.window(axis.outputs - 1).taps;
+    };
+    return grid.channels * item >= kVectorBytes && !grid.width.bins && is_never_empty(grid.width) &&
+           is_never_empty(grid.height) && std::all_of(grid.outer.begin(), grid.outer.end(), is_never_empty);
 }
 
 inline void each_pixel_run(const Grid& grid, i64 item, const std::function<void(const PixelRun&)>& visit) {

@@ -61,13 +61,13 @@ template <class T, class F> class Quotient {
     F nudge_, per_divisor_;
 };
 
-// Divides sums by the number of cells that were not missing. A window without any gives `blank`.
+// Divides sums by the number of cells that were not missing, and any padding. A window without cells gives `blank`.
 template <class T, class F> class PresentMeans {
   public:
     PresentMeans(Rounding rule, T blank) : quotient_(rule), blank_(blank) {}
 
-    template <class V> INLINE V operator()(V sums, V counts) {
-        V means = quotient_(sums, larger(counts, splat<kWidth<V>>(F(1))));
+    template <class V> INLINE V operator()(V sums, V counts, V padding = V{}) {
+        V means = quotient_(sums, larger(counts + padding, splat<kWidth<V>>(F(1))));
         if constexpr (kIsFloat<T>) means = convert<F>(convert<T>(means));
         const auto hits = (means == blank_) & (counts > 0);
         if constexpr (kWidth<V> == kLanes<F>) hits_ |= hits;

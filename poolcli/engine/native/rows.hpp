@@ -30,6 +30,12 @@ void combine(const Combination<A> job, const Cells<A> cells = {}) {
         if constexpr (reading > Reading::plain && std::is_same_v<Op, Max>) x = cells.flipped(x);
         if constexpr (reading < Reading::masked) return x;
         const auto kept = reading == Reading::masked ? x : splat<width>(A(1));
+        if constexpr (std::is_same_v<Op, Sum>) {
+            if (cells.mask) {
+                if constexpr (reading == Reading::masked) prefetch_beyond(cells.mask.at(from));
+                return load_as<Bits<A>, width>(cells.mask.at(from)) == 0 ? kept : decltype(x){};
+            }
+        }
         return cells.missing(x) ? splat<width>(Op::template identity<A>()) : kept;
     };
     const auto pass = [&](i64 first, auto taken, const A* seed) INLINE {

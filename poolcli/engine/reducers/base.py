@@ -75,9 +75,15 @@ class Reducer(ABC):
         """Write the results without a state, if that can be done."""
         return False
 
+    def masked_shortcut(self, slab: Array, tile: Tile, out: Result) -> bool:
+        """The same, straight from a masked array."""
+        return False
+
     def run(self, slab: Array, tile: Tile, out: Result) -> None:
-        if not self.shortcut(slab, tile, out):
-            self.finish(self.fold(slab, tile), tile, out)
+        if not (self._marking and self.masked_shortcut(slab, tile, out)):
+            cells = self.prepare(slab)
+            if not self.shortcut(cells, tile, out):
+                self.finish(self.fold(cells, tile), tile, out)
         self._fuse(out.values)
 
     def complete(self, state: State, tile: Tile, out: Result) -> None:
@@ -94,7 +100,7 @@ class Reducer(ABC):
             round_to_bfloat16(values)
 
     def prepare(self, slab: Array) -> Array:
-        """The slab as `fold` and `run` take it."""
+        """The slab as `fold` and `shortcut` take it."""
         if self._marking:
             return self._marking.apply(slab, self.kernels, self._declared)
         return as_numbers(np.asarray(slab), self.kernels)

@@ -12,6 +12,7 @@ from ...geometry.operations import AVG, SUM
 from ...geometry.plan import Plan
 from ...geometry.tiles import Tile
 from ..arithmetic import EXACT_IN_FLOAT32, EXACT_IN_FLOAT64, accumulated, divide_integers, peak
+from ..cells import as_numbers
 from ..taps import NOTHING_MISSING, Array, Averaged, Division, DType, Fold, Missing, most_taps, tap_counts
 from .base import Reducer, Reducers, Result, State
 
@@ -97,14 +98,23 @@ class Average(Sum):
         plan = self.plan
         if plan.out_dtype != plan.dtype or plan.settings.divisor or plan.settings.accumulator or plan.quantization:
             return False
-        if self.missing:  # They count only cells, and hold the blank as a float.
-            counts_padding = plan.counted != "real" and any(w.is_padded or w.overhang for w in plan.windows)
-            return not counts_padding and (self.dtype.kind == "f" or abs(self.missing.blank) < EXACT_IN_FLOAT64)
+        if self.missing:  # They hold the blank as a float.
+            return self.dtype.kind == "f" or abs(self.missing.blank) < EXACT_IN_FLOAT64
         return self.dtype.kind == "f" or not any(w.may_be_empty for w in plan.pooled_windows)
 
     @cached_property
+    def passes_mask_on(self) -> bool:
+        """Whether the input has a mask that the kernels can read as it is."""
+        plan, dtype = self.plan, np.dtype(self.plan.dtype)
+        if not plan.mask or plan.nodata is not None or plan.skip_nan or plan.joint:
+            return False
+        is_usual = dtype.char in "bBhHf" and _bound(dtype) * plan.area < EXACT_IN_FLOAT64
+        return is_usual and self.is_plain and not any(w.may_be_empty for w in plan.pooled_windows)
+
+    @cached_property
     def is_one_pass(self) -> bool:
-        return self.is_plain and self.unconverted and _bound(self.dtype) * self.plan.area < EXACT_IN_FLOAT64
+        is_exact = _bound(self.dtype) * self.plan.area < EXACT_IN_FLOAT64
+        return self.passes_mask_on or (self.is_plain and self.unconverted and is_exact)
 
     def division(self, dtype: DType, bound: int) -> Division:
         is_small = bound * self.plan.area < EXACT_IN_FLOAT32
@@ -126,6 +136,18 @@ class Average(Sum):
         self.hit_nodata |= outcome is Averaged.LOOKS_MISSING
         if not self.unconverted:
             self.deliver(means, out, means == self.missing.value if self.missing.value is not None else None)
+        return True
+
+    def masked_shortcut(self, slab: Array, tile: Tile, out: Result) -> bool:
+        if not self.passes_mask_on:
+            return False
+        cells = as_numbers(np.asarray(slab), self.kernels)
+        mask = np.ma.getmaskarray(slab).view(np.uint8)
+        division = self.division(cells.dtype, _bound(cells.dtype))
+        if self.kernels.average(cells, tile, division, NOTHING_MISSING, out.values, mask) is Averaged.NOT_DONE:
+            return False
+        assert out.blank is not None
+        self.kernels.fold(Fold.MIN, mask, tile, mask.dtype, out=out.blank.view(np.uint8))
         return True
 
     def divisors(self, tile: Tile, present: Array | None = None) -> Array:
