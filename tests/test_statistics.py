@@ -87,6 +87,12 @@ def test_std_of_a_picture_stays_a_picture():
     assert_same(np.asarray(Image.open("y.png")), np.rint(blocks(x).std((1, 3))).astype(np.uint8))
 
 
+def test_shares_may_be_written_as_percentages():
+    np.save("x.npy", noise((8, 8)) % 3)
+    call = "percentile x.npy -k 4 --nodata 0 --percent {} --min-valid {}"
+    assert_same(pooled(call.format("95%", "70%")), pooled(call.format(95, 0.7)))
+
+
 def test_flags_that_cannot_apply():
     np.save("x.npy", np.ones((4, 4)))
     refuse("percentile x.npy -k 2", "needs --percent", status=2)

@@ -16,7 +16,7 @@ from ..geometry.notation import show_shape
 from ..geometry.plan import Plan, Traits
 from ..geometry.planner import NO_TRAITS
 from ..geometry.regions import RoiPlan
-from ..geometry.settings import WindowKeywords
+from ..geometry.settings import CellKeywords, WindowKeywords
 
 
 class _Shared(TypedDict, total=False):
@@ -40,15 +40,13 @@ class PoolOptions(Options, total=False):
     out: Array | None
 
 
-class PyramidOptions(TypedDict, total=False):
+class PyramidOptions(CellKeywords, total=False):
     """The keywords of `pyramid`."""
 
     layout: str | None
     dtype: DTypeLike | None
     round: str | None
-    nan: str | None
     nodata: float | None
-    min_valid: float | None
     alpha: str | None
     jobs: int | None
 

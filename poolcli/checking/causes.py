@@ -6,9 +6,10 @@ from dataclasses import replace
 
 from ..geometry.comparison import differences, function_of
 from ..geometry.errors import PoolError
+from ..geometry.fields import flag
 from ..geometry.notation import show_padding, show_shape
 from ..geometry.regions import RoiSettings
-from ..geometry.settings import Settings, flag
+from ..geometry.settings import Settings
 from .damage import Damage
 from .expectations import Expectation, RoiExpectation, WindowExpectation
 from .suspects import Suspect, of_boxes, of_windows

@@ -3,11 +3,12 @@
 from dataclasses import fields
 
 from ..geometry.errors import UsageError
+from ..geometry.fields import flag
 from ..geometry.notation import choice
 from ..geometry.operations import ALIASES, OPERATIONS
 from ..geometry.planner import check
 from ..geometry.regions import RoiSettings
-from ..geometry.settings import Settings, flag
+from ..geometry.settings import Settings
 
 
 def parse_settings(op: object, **given: object) -> Settings | RoiSettings:

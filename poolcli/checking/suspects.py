@@ -9,10 +9,10 @@ from ..geometry import layout as layouts
 from ..geometry.dialects import DIALECTS
 from ..geometry.dtypes import BFLOAT16, is_float, itemsize
 from ..geometry.notation import Padding
-from ..geometry.operations import AVG, MAX, MIN, SUM
+from ..geometry.operations import ACCUMULATORS, AVG, MAX, MIN, SUM
 from ..geometry.plan import Plan
 from ..geometry.regions import RoiPlan
-from ..geometry.settings import ACCUMULATORS, ACTIVATIONS, PAD_MODES, ROUNDINGS
+from ..geometry.settings import ACTIVATIONS, PAD_MODES, ROUNDINGS
 from .damage import Damage
 
 _NOTHING: Mapping[str, Any] = {}

@@ -14,6 +14,7 @@ from typer.core import TyperCommand
 from .. import __version__
 from ..geometry.errors import UsageError, explain_failure, wants_traceback
 from .commands import Command, check, explain, info, pyramid, roi, shape, translate, windows
+from .options import AXES
 from .show import terminal
 
 COMMANDS = {
@@ -65,16 +66,32 @@ def _root(
     """Pool images and arrays, with any framework's exact numbers."""
 
 
+def _options_of(group: type) -> list[Any]:
+    """Typer reads the fields of a named tuple as it reads the parameters of a function."""
+    app = typer.Typer(add_completion=False)
+    app.command()(group)
+    return list(typer.main.get_command(app).params)
+
+
 class _Tailored(TyperCommand):
-    """Hides the shared options that a command refuses, and moves down those that it seldom needs."""
+    """Adds a command's groups of options, hides those that it refuses, and moves down those that it seldom needs."""
 
     def __init__(self, name: str, **settings: Any) -> None:
         super().__init__(name, **settings)
+        self._grouped = [option for group in COMMANDS[name].groups for option in _options_of(group)]
+        # The help shows its panels in the order of their first options.
+        panels = [getattr(parameter, "rich_help_panel", None) for parameter in self.params]
+        place = panels.index(AXES) + 1 if AXES in panels else len(panels)
+        self.params[place:place] = self._grouped
         for parameter in self.params:
             if parameter.name in COMMANDS[name].hidden:
                 parameter.hidden = True  # type: ignore[attr-defined]
             if panel := COMMANDS[name].rarer.get(parameter.name or ""):
                 parameter.rich_help_panel = panel  # type: ignore[attr-defined]
+
+    def invoke(self, context: Any) -> Any:
+        context.obj = {option.name: context.params.pop(option.name) for option in self._grouped}
+        return super().invoke(context)
 
 
 def _epilog(examples: Iterable[str]) -> str:

@@ -1,14 +1,15 @@
 """The options that several commands share. Values stay text here: the library parses them, as for Python callers."""
 
 from collections.abc import Sequence
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import typer
 
 from ..formats.catalog import COMPRESSIONS, FORMATS
 from ..geometry import dtypes, layout
 from ..geometry.dialects import DIALECTS
-from ..geometry.settings import ACCUMULATORS, ACTIVATIONS, ALPHA_RULES, NAN_RULES, PAD_MODES, ROUNDINGS
+from ..geometry.operations import ACCUMULATORS
+from ..geometry.settings import ACTIVATIONS, ALPHA_RULES, NAN_RULES, PAD_MODES, ROUNDINGS
 
 WINDOWS, AXES, VALUES = "More windows", "Layout", "Values"
 FILES, BATCH, REPORT = "Files", "Batches and large data", "Report"
@@ -193,6 +194,31 @@ Accumulator = Annotated[
         values=ACCUMULATORS,
     ),
 ]
+
+
+class CellRules(NamedTuple):
+    """A group of options: how cells count, and what type the results have. Each name is that of a setting."""
+
+    dtype: Dtype = None
+    round: Rounding = None
+    nodata: Nodata = None
+    nan: Nan = None
+    min_valid: MinValid = None
+    alpha: Alpha = None
+
+
+class Arithmetic(NamedTuple):
+    """A group of options for single poolings, which pyramids do not take."""
+
+    percent: Percent = None
+    divisor: Divisor = None
+    norm: Norm = None
+    quant_scale: QuantScale = None
+    zero_point: ZeroPoint = None
+    activation: Activation = None
+    accumulator: Accumulator = None
+
+
 Raw = Annotated[
     str | None,
     option("--raw", metavar="DIMS:TYPE", text="What a .bin, .raw or .hex input holds: 1x14x14x16:int8.", panel=FILES),

@@ -1,6 +1,7 @@
 """A tile's windows as arrays, and what the kernels share: identities and missing cells."""
 
 import math
+from collections.abc import Iterable
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
@@ -108,20 +109,21 @@ def along(axis: int, ndim: int, values: Array) -> Array:
     return values.reshape([-1] + [1] * (ndim - axis - 1))
 
 
-def tap_counts(tile: Tile, rule: str) -> Array:
-    """How many taps each window has, by the rule of `Windows.counted`. It broadcasts over the tile."""
+def _taps_between(tile: Tile, bounds: Iterable[tuple[int, int]]) -> Array:
     factors: list[Array] = []
-    for axis, (w, outputs, _) in enumerate(tile.axes()):
-        low, high = w.counted(rule)
+    for axis, ((w, outputs, _), (low, high)) in enumerate(zip(tile.axes(), bounds, strict=True)):
         if not w.adaptive and w.taps(outputs.start).start >= low and w.taps(outputs.stop - 1).stop <= high:
-            factors.append(np.array([w.kernel]))
+            factors.append(along(axis, len(tile.windows), np.array([w.kernel])))
         else:
             factors.append(along(axis, len(tile.windows), clipped(w, outputs, low, high)[1]))
     return np.asarray(math.prod(factors))
 
 
+def tap_counts(tile: Tile, rule: str) -> Array:
+    """How many taps each window has, by the rule of `Windows.counted`. It broadcasts over the tile."""
+    return _taps_between(tile, (w.counted(rule) for w in tile.windows))
+
+
 def cell_counts(tile: Tile) -> Array:
-    """How many cells of the tile's slab each window has. It broadcasts over the tile."""
-    sizes = (clipped(w, outputs, inputs.start, inputs.stop)[1] for w, outputs, inputs in tile.axes())
-    factors = (along(axis, len(tile.windows), n if np.ptp(n) else n[:1]) for axis, n in enumerate(sizes))
-    return np.asarray(math.prod(factors))
+    """The same for the cells in the tile's slab, which are fewer if the tile is a part."""
+    return _taps_between(tile, ((inputs.start, inputs.stop) for inputs in tile.inputs))

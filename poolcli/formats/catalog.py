@@ -251,6 +251,11 @@ def by_suffix(path: PurePath) -> Format | None:
     return _BY_SUFFIX.get(path.suffix[1:].lower())
 
 
+def bare_stem(path: PurePath) -> str:
+    """A file's name without the suffix of its format, which for OME has two parts."""
+    return path.stem.removesuffix(".ome") if by_suffix(path) else path.name
+
+
 def is_selected(path: Path, is_raw: bool) -> bool:
     """Whether a file in a folder counts as an input. Text files there are mostly labels and notes."""
     found = by_suffix(path)

@@ -1,14 +1,51 @@
 """The operations, and what each does to values.
 
 The rest of the program asks a row of this table, and never compares names. No column has a default,
-so a new operation must answer every question.
+so a new operation must answer every question. What an answer means is also said here, so that a new
+kind of answer changes no other file.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from enum import Enum, auto
+from functools import partial
+from typing import Any, TypedDict
 
-from .dtypes import is_float, itemsize
-from .notation import choice
+from .dtypes import INTEGER_RANGES, is_float, itemsize, narrowest
+from .errors import UsageError
+from .fields import one_of, setting, share_of, switch
+from .notation import choice, integer, positive
+
+_NARROW_INTEGERS = ("int8", "uint8", "int16", "uint16", "int32", "uint32")
+ACCUMULATORS = (*_NARROW_INTEGERS, *(f"saturating-{name}" for name in _NARROW_INTEGERS), "float16")
+
+
+def _divisor(what: str, value: Any) -> int:
+    divisor = integer(what, value)
+    if not divisor:
+        raise UsageError(f"{what} cannot be 0")
+    return divisor
+
+
+@dataclass(frozen=True, kw_only=True)
+class OwnSettings:
+    """The settings that only some operations take. Each row names its own."""
+
+    divisor: int | None = setting(_divisor, as_given=True)
+    norm: float | None = setting(partial(positive, finite=False))
+    indices: bool = setting(switch, False)
+    accumulator: str | None = setting(one_of(ACCUMULATORS), as_given=True)
+    percent: float | None = setting(
+        share_of(100), as_given=True, if_absent="give a number from 0 to 100, as in --percent 95"
+    )
+
+
+class OwnKeywords(TypedDict, total=False):
+    """The same as Python callers give them."""
+
+    divisor: int | None
+    norm: float | None
+    accumulator: str | None
+    percent: float | None
 
 
 class Values(Enum):
@@ -27,6 +64,26 @@ class Scale(Enum):
     MAGNITUDE = auto()  # A factor still holds for it, but an offset cannot be undone.
     SPREAD = auto()  # A factor still holds for it, and an offset cancels.
     COUNTED = auto()  # A result counts cells, so it has no scale and is never missing.
+
+    @property
+    def counts_cells(self) -> bool:
+        return self is Scale.COUNTED
+
+    @property
+    def is_amount(self) -> bool:
+        """Whether a result is of the same kind as its cells, so that one of alphas is an alpha."""
+        return self not in (Scale.SPREAD, Scale.COUNTED)
+
+    def carried(self, factor: float, offset: float, cells: float | None) -> tuple[float, float] | None:
+        """The factor and offset that give the results their true values, if any do.
+
+        `cells` says how many times a result holds its cells, if that is the same for all.
+        """
+        if self is Scale.SPREAD:
+            return abs(factor), 0.0
+        if self is Scale.MAGNITUDE:
+            return None if offset else (abs(factor), 0.0)
+        return None if offset and cells is None else (factor, offset * (cells or 0))
 
 
 class Widening(Enum):
@@ -60,7 +117,7 @@ class Operation:
     name: str
     summary: str
     examples: tuple[str, ...]
-    own_flags: tuple[str, ...]  # Fields of Settings that only some operations take.
+    own_flags: tuple[str, ...]  # Fields of OwnSettings.
     mergeable: bool  # Whether a window can be folded part by part.
     values: Values
     scale: Scale
@@ -93,6 +150,15 @@ class Operation:
         if self.widening is Widening.TO_FLOAT and not is_float(dtype):
             return "float32" if itemsize(dtype) <= 2 else "float64"
         return "int64" if self.widening is Widening.TO_COUNT else dtype
+
+    def picture_dtype(self, dtype: str, area: int, zero: int, has_floats: bool) -> str | None:
+        """For a format of pictures: a narrower type that holds any result of so many cells, if there is one."""
+        if self.widening is Widening.TO_64_BITS and not is_float(dtype):
+            low, high = ((edge - zero) * area + zero for edge in INTEGER_RANGES[dtype])
+            return narrowest(low, high)
+        if self.widening is Widening.TO_COUNT:
+            return narrowest(0, area)
+        return dtype if self.widening is Widening.TO_FLOAT and not has_floats and dtype != "bool" else None
 
 
 MAX = Operation(
@@ -235,7 +301,7 @@ PERCENTILE = Operation(
 )
 
 OPERATIONS = {op.name: op for op in (MAX, AVG, MIN, SUM, MEDIAN, MODE, LP, STD, COUNT, PERCENTILE)}
-OWN_FLAGS = tuple(dict.fromkeys(name for op in OPERATIONS.values() for name in op.own_flags))
+OWN_FLAGS = tuple(own.name for own in fields(OwnSettings))
 ALIASES = {"mean": AVG.name, "average": AVG.name}
 
 

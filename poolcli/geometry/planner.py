@@ -168,8 +168,8 @@ def _with_rules(plan: Plan, traits: Traits) -> Plan:
     if settings.kernel and not settings.stride and any(w.stride != w.kernel for w in plan.pooled_windows):
         notes += (f"the stride defaulted to 1, as in {dialect.name}; -s sets another",)
     skip_nan = dtypes.is_float(plan.dtype) and (settings.nan == "ignore" or offer.skips_nan or nodata != nodata)
-    if settings.min_valid and not (nodata is not None or skip_nan or traits.mask):
-        notes += ("no cell is marked as missing, so --min-valid changes nothing; give --nodata or --nan ignore",)
+    if nodata is None and not (skip_nan or traits.mask):
+        notes += settings.notes_without_missing_cells()
     return replace(
         plan,
         pad_mode=pad_mode,

@@ -9,11 +9,12 @@ from . import support
 from .dtypes import BFLOAT16, carrier, is_float
 from .errors import PoolError, UsageError
 from .facts import RoiFacts
+from .fields import one_of, parse_fields, setting, switch
 from .notation import Sizes, integer, positive, sizes, tolerance
 from .operations import AVG, MAX, OPERATIONS, Operation
 from .plan import Traits
 from .planner import NO_TRAITS, outcome_of, require_axes, require_cells, resolve_mask, resolve_nodata, weighs_by_alpha
-from .settings import SharedSettings, one_of, parse_fields, setting, switch
+from .settings import SharedSettings
 
 METHODS = ("align", "pool")
 REDUCTIONS = (AVG.name, MAX.name)

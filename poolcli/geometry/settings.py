@@ -1,17 +1,17 @@
 """What the user asked for, checked as far as is possible without an input."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, fields
-from functools import partial
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
 from typing import Any, TypedDict
 
 from . import dialects, dtypes, notation
 from . import layout as layouts
 from .dialects import DIALECTS, PLAIN, Dialect
 from .errors import UsageError, listed, suggestion
+from .fields import flag, one_of, parse_fields, setting, share_of, switch
 from .notation import Padding, Sizes, choice, integer, number, positive, sizes
-from .operations import OPERATIONS, OWN_FLAGS, Channels, Operation, Scale
+from .operations import OPERATIONS, OWN_FLAGS, Channels, Operation, OwnKeywords, OwnSettings
 
 PAD_MODES = ("ignore", "zero")
 NAN_RULES = ("propagate", "ignore")
@@ -19,50 +19,8 @@ ROUNDINGS = ("even", "away", "up", "floor", "trunc")
 ALPHA_RULES = ("weight", "channel")
 
 ACTIVATIONS = {"relu": (0, math.inf), "relu6": (0, 6), "relu_n1_to_1": (-1, 1)}  # What each clamps to.
-_NARROW_INTEGERS = ("int8", "uint8", "int16", "uint16", "int32", "uint32")
-ACCUMULATORS = (*_NARROW_INTEGERS, *(f"saturating-{name}" for name in _NARROW_INTEGERS), "float16")
 
 SizesLike = int | str | Sequence[int]
-
-
-def flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
-
-
-def setting(parser: Callable[[str, Any], Any], default: object = None, *, as_given: bool = False) -> Any:
-    """A field that mirrors a flag. `parser` gets the flag and a value as it was typed or passed in Python.
-
-    A setting that reducers take `as_given` needs no planning. It goes into the record, and tells plans apart.
-    """
-    return field(default=default, metadata={"parser": parser, "as_given": as_given})
-
-
-def parse_fields(owner: type, given: Mapping[str, object]) -> Any:
-    """Keywords for a dataclass of settings: the values that are given, each read by its field's parser."""
-    parsers = {declared.name: declared.metadata["parser"] for declared in fields(owner) if declared.metadata}
-    return {name: parsers[name](flag(name), value) for name, value in given.items() if value is not None}
-
-
-def switch(_: str, value: object) -> bool:
-    return bool(value)
-
-
-def one_of(choices: Sequence[str], aliases: Mapping[str, str] | None = None) -> Callable[[str, Any], str]:
-    return partial(choice, choices=choices, aliases=aliases)
-
-
-def _divisor(what: str, value: Any) -> int:
-    divisor = integer(what, value)
-    if not divisor:
-        raise UsageError(f"{what} cannot be 0")
-    return divisor
-
-
-def _up_to(most: int, what: str, value: Any) -> float:
-    found = number(what, value)
-    if not 0 <= found <= most:
-        raise UsageError(f"{what} must be from 0 to {most}, not {value}")
-    return found
 
 
 def dtype_name(what: str, value: Any) -> str:
@@ -104,7 +62,14 @@ class SharedSettings:
         return DIALECTS[self.like] if self.like else PLAIN
 
 
-class WindowKeywords(TypedDict, total=False):
+class CellKeywords(TypedDict, total=False):
+    """Which cells count, as Python callers say it for windows and for pyramids."""
+
+    nan: str | None
+    min_valid: float | None
+
+
+class WindowKeywords(CellKeywords, OwnKeywords, total=False):
     """The settings of windows as Python callers give them."""
 
     stride: SizesLike | None
@@ -114,19 +79,13 @@ class WindowKeywords(TypedDict, total=False):
     pad_mode: str | None
     size: SizesLike | None
     axes: str | Sequence[str] | None
-    divisor: int | None
-    norm: float | None
-    percent: float | None
-    min_valid: float | None
-    nan: str | None
     quant_scale: float | None
     zero_point: int | None
     activation: str | None
-    accumulator: str | None
 
 
 @dataclass(frozen=True)
-class Settings(SharedSettings):
+class Settings(OwnSettings, SharedSettings):
     """One pooling with windows."""
 
     op: Operation
@@ -137,17 +96,12 @@ class Settings(SharedSettings):
     ceil: bool = setting(switch, False)
     pad_mode: str | None = setting(one_of(PAD_MODES))
     size: Sizes | None = setting(sizes)  # (1,) is global pooling.
-    divisor: int | None = setting(_divisor, as_given=True)
-    norm: float | None = setting(partial(positive, finite=False))
-    indices: bool = setting(switch, False)
     nan: str | None = setting(one_of(NAN_RULES))
     quant_scale: float | None = setting(positive)
     zero_point: int | None = setting(integer)
     activation: str | None = setting(_activation, as_given=True)
-    accumulator: str | None = setting(one_of(ACCUMULATORS), as_given=True)
     axes: str | None = setting(layouts.parse_axes)
-    percent: float | None = setting(partial(_up_to, 100), as_given=True)
-    min_valid: float | None = setting(partial(_up_to, 1), as_given=True)
+    min_valid: float | None = setting(share_of(1), as_given=True)
 
     @classmethod
     def parse(cls, op: Operation, *, whole: bool = False, **given: object) -> "Settings":
@@ -169,11 +123,11 @@ class Settings(SharedSettings):
 
     @property
     def given(self) -> list[str]:
-        """The names of the settings that were given, the operation's own before the shared ones."""
+        """The names of the settings that were given, from those of the windows to the shared ones."""
         names = [
             name for name, value in vars(self).items() if name != "op" and value is not None and value is not False
         ]
-        return sorted(names, key=_SHARED.__contains__)
+        return sorted(names, key=lambda name: (name in _SHARED, name in OWN_FLAGS))
 
     @property
     def as_given(self) -> dict[str, float | str]:
@@ -193,7 +147,7 @@ class Settings(SharedSettings):
             if name in self.given and name not in self.op.own_flags:
                 owners = [op for op in OPERATIONS.values() if name in op.own_flags]
                 raise UsageError(f"{flag(name)} is for {listed(owners, 'and')}, not for {self.op}")
-        if self.min_valid and self.op.scale is Scale.COUNTED:
+        if self.min_valid and self.op.scale.counts_cells:
             raise UsageError(f"--min-valid is not for {self.op}, which has a result for every window")
         if self.alpha == "weight" and self.op.channels is not Channels.BY_ALPHA:
             owners = [op for op in OPERATIONS.values() if op.channels is Channels.BY_ALPHA]
@@ -201,8 +155,14 @@ class Settings(SharedSettings):
 
     def require_values(self) -> None:
         """Refuse a call that is whole enough for a shape, but not for values."""
-        if "percent" in self.op.own_flags and self.percent is None:
-            raise UsageError(f"{self.op} needs --percent", "give a number from 0 to 100, as in --percent 95")
+        for own in fields(OwnSettings):
+            if own.name in self.op.own_flags and own.metadata["if_absent"] and getattr(self, own.name) is None:
+                raise UsageError(f"{self.op} needs {flag(own.name)}", own.metadata["if_absent"])
+
+    def notes_without_missing_cells(self) -> tuple[str, ...]:
+        if self.min_valid:
+            return ("no cell is marked as missing, so --min-valid changes nothing; give --nodata or --nan ignore",)
+        return ()
 
     def words(self) -> list[str]:
         """The command-line words that ask for these settings."""

@@ -16,7 +16,6 @@ from ..geometry.plan import Plan
 # For each axis of a result: the size of its cells and the edge of the first, in cells of the input.
 Grid = Sequence[tuple[float, float]]
 UNCHANGED = (1.0, 0.0)
-_NO_BRIGHTNESS = (Scale.SPREAD, Scale.COUNTED)
 
 
 def _coordinate(old: Coordinate, cell: tuple[float, float], count: int) -> Coordinate | None:
@@ -124,26 +123,23 @@ def with_missing(meta: Description, nodata: float | None, mask: str | None, befo
 def _cells_per_result(plan: Plan) -> float | None:
     """How many times a result holds its cells' offset, if that is the same for all."""
     is_whole = not any(w.adaptive or w.is_padded or w.overhang for w in plan.pooled_windows)
-    if not is_whole or plan.nodata is not None or plan.skip_nan or plan.mask or plan.op.scale is Scale.MAGNITUDE:
+    if not is_whole or plan.nodata is not None or plan.skip_nan or plan.mask:
         return None
     return plan.area / (plan.settings.divisor or 1)
 
 
 def _on_another_scale(meta: Description, plan: Plan) -> Description:
     """For a result that adds up, counts or compares its cells."""
-    count, lost = _cells_per_result(plan), meta.lost
-    scales: list[ValueScale]
-    if plan.op.scale is Scale.COUNTED:
-        scales = []
-    elif plan.op.scale is Scale.SPREAD and not plan.quantization:
-        scales = [scale._replace(factor=abs(scale.factor), offset=0.0) for scale in meta.scales]
-    elif plan.quantization or (count is None and any(scale.offset for scale in meta.scales)):
-        scales = []
+    cells, lost = _cells_per_result(plan), meta.lost
+    carried = [plan.op.scale.carried(scale.factor, scale.offset, cells) for scale in meta.scales]
+    scales: list[ValueScale] = []
+    if plan.op.scale.counts_cells:
+        pass  # A count needs none, so nothing is lost.
+    elif plan.quantization or None in carried:
         lost += (Part.SCALE.value,) if Part.SCALE in meta.parts else ()
-    elif plan.op.scale is Scale.MAGNITUDE:
-        scales = [scale._replace(factor=abs(scale.factor)) for scale in meta.scales]
     else:
-        scales = [scale._replace(offset=scale.offset * (count or 0)) for scale in meta.scales]
+        pairs = zip(meta.scales, filter(None, carried), strict=True)
+        scales = [scale._replace(factor=factor, offset=offset) for scale, (factor, offset) in pairs]
     channels = [channel._replace(contrast=None) for channel in meta.channels]
     return replace(meta, scales=scales, channels=channels, palette=None, white=None, lost=lost)
 
@@ -155,10 +151,10 @@ def result_header(header: Header, plan: Plan) -> Header:
     is_dequantized = plan.quantization is not None and is_float(plan.out_dtype)
     if plan.op.scale is not Scale.KEPT or plan.settings.divisor or is_dequantized:
         meta = _on_another_scale(meta, plan)
-        if plan.mask == "alpha" or plan.op.scale in _NO_BRIGHTNESS:  # A total or a spread of alphas is no alpha.
+        if plan.mask == "alpha" or not plan.op.scale.is_amount:  # A total or a spread of alphas is no alpha.
             meta = replace(meta, alpha=None)
     meta = with_missing(meta, plan.nodata, plan.mask, plan.dtype, plan.out_dtype)
-    if plan.op.scale is Scale.COUNTED:
+    if plan.op.scale.counts_cells:
         meta = replace(meta, nodata=None, attributes={})
     meta = replace(transposed(meta, plan.out_order), is_bfloat16=plan.to_bfloat16)
     planes = ([role for role in roles(layout) if role in "HW"] for layout in (plan.layout, plan.out_layout))
@@ -177,11 +173,11 @@ def result_header(header: Header, plan: Plan) -> Header:
 def meaning_notes(meta: Description, plan: Plan) -> list[str]:
     """Warnings for a pooling that is right for the numbers, but unlikely to be meant for what they stand for."""
     notes = []
-    if meta.labels is not None and plan.op.makes_new_values and plan.op.scale is not Scale.COUNTED:
+    if meta.labels is not None and plan.op.makes_new_values and not plan.op.scale.counts_cells:
         notes.append(f"the file's values are labels, and {plan.op} makes values that are none; mode keeps labels")
     if plan.op.is_extreme and any(scale.factor < 0 for scale in meta.scales):
         notes.append(f"the value scale is negative, so the {plan.op} of the stored numbers stands for the opposite")
-    if meta.alpha and not plan.mask and plan.op.scale in _NO_BRIGHTNESS:
+    if meta.alpha and not plan.mask and not plan.op.scale.is_amount:
         notes.append(
             f"the last channel is the {plan.op} of the alpha, which would make a PNG look transparent; "
             "in a .tif it is a plain channel"

@@ -110,8 +110,8 @@ class Destination:
             or known.named_like(relative).suffix != kind.named_like(relative).suffix
             or relative.suffix.lower() == ".pbm"
         ):
-            stem = relative.stem if known else relative.name
-            relative = relative.parent / f"{stem.removesuffix('.ome') if kind.is_ome else stem}{kind.suffix}"
+            stem = relative.stem if known and not kind.is_ome else catalog.bare_stem(relative)
+            relative = relative.parent / f"{stem}{kind.suffix}"
         return Output.at(self.label / relative, kind, self.role, self.if_exists)
 
     def numbered_outputs(self, item: Input, count: int) -> list[Output]:

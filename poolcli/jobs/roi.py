@@ -62,20 +62,17 @@ class RoiJob:
         task = RoiTask(input=item, outputs=[output], settings=self.settings, shown=output.label)
         try:
             boxes = library.boxes_for(Path(item.label).absolute(), item.relative)
+            if boxes is None and alone:
+                boxes = library.only_image()
+            if boxes is None:
+                return replace(task, settled=_UNLISTED)
+            if self._template:
+                crops = self._template.outputs(item, boxes.entries)
+                return replace(task, boxes=boxes, outputs=crops, file_per_box=True, shown=place.label)
         except UsageError:
             raise
         except (PoolError, OSError) as error:
             return replace(task, settled=Settled(Status.FAILED, explain_failure(error)))
-        if boxes is None and alone:
-            boxes = library.only_image()
-        if boxes is None:
-            return replace(task, settled=_UNLISTED)
-        if self._template:
-            try:
-                crops = self._template.outputs(item, boxes.entries)
-            except PoolError as error:
-                return replace(task, settled=Settled(Status.FAILED, explain_failure(error)))
-            return replace(task, boxes=boxes, outputs=crops, file_per_box=True, shown=place.label)
         boxes = replace(boxes, notes=(*boxes.notes, *notes_on_plain_name(place)))
         if place.kind_for(item).holds is Holds.ARRAYS:
             return replace(task, boxes=boxes)

@@ -70,7 +70,7 @@ class Template:
     def outputs(self, item: Input, entries: Sequence[Entry]) -> list[Output]:
         place, relative = self.destination, Path(item.relative)
         kind = place.kind_for(item)
-        stem = relative.stem.removesuffix(".ome") if catalog.by_suffix(relative) else relative.name
+        stem = catalog.bare_stem(relative)
         pattern = self.pattern.replace("{index}", f"{{index:0{max(len(str(len(entries) - 1)), 3)}}}")
         pattern += "" if catalog.by_suffix(Path(pattern)) else kind.suffix
         outputs = []

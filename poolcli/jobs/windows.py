@@ -10,9 +10,7 @@ from ..formats.catalog import Format, Holds
 from ..formats.description import Description
 from ..formats.model import Header
 from ..formats.protocol import Sink
-from ..geometry import dtypes
 from ..geometry.errors import UsageError
-from ..geometry.operations import Widening
 from ..geometry.plan import Plan
 from ..geometry.planner import make_plan
 from ..geometry.settings import Settings
@@ -113,13 +111,6 @@ def for_format(plan: Plan, kind: Format | None) -> Plan:
     """In a picture, a sum or count takes the narrowest type that could hold it, whatever the data."""
     if kind is None or kind.holds not in (Holds.PIXELS, Holds.PLANES) or plan.settings.dtype:
         return plan
-    dtype = plan.out_dtype
-    if plan.op.widening is Widening.TO_64_BITS and not dtypes.is_float(plan.dtype):
-        zero = plan.quantization.zero_point if plan.quantization else 0
-        low, high = ((edge - zero) * plan.area + zero for edge in dtypes.INTEGER_RANGES[plan.dtype])
-        dtype = dtypes.narrowest(low, high) or dtype
-    elif plan.op.widening is Widening.TO_COUNT:
-        dtype = dtypes.narrowest(0, plan.area) or dtype
-    elif plan.op.widening is Widening.TO_FLOAT and kind.holds is Holds.PIXELS and plan.dtype != "bool":
-        dtype = plan.dtype  # These formats have no floats.
-    return replace(plan, out_dtype=kind.nearest_dtype(dtype))
+    zero = plan.quantization.zero_point if plan.quantization else 0
+    dtype = plan.op.picture_dtype(plan.dtype, plan.area, zero, has_floats=kind.holds is Holds.PLANES)
+    return replace(plan, out_dtype=kind.nearest_dtype(dtype or plan.out_dtype))

@@ -6,7 +6,7 @@ import typer
 
 from ...geometry import notation
 from ...geometry.errors import UsageError
-from ...geometry.operations import OPERATIONS
+from ...geometry.operations import OPERATIONS, OWN_FLAGS
 from ...geometry.settings import Settings
 from .. import box_options as b
 from .. import options as o
@@ -27,13 +27,13 @@ _Atol = Annotated[
 _OutputKey = Annotated[
     str | None, o.option("--output-key", metavar="NAME", text="The same for OUTPUT. Default: as --key.", panel=o.FILES)
 ]
-_Percent = Annotated[str | None, o.option("--percent", metavar="P", text="For --op percentile.", panel=o.VALUES)]
 _Preview = Annotated[
     str | None, o.option("--preview", metavar="FILE.png", text="Draw a map of the errors.", panel=o.REPORT)
 ]
 
 
 def check(
+    context: typer.Context,
     given: _Given,
     found: _Found,
     op: _Op = None,
@@ -51,19 +51,6 @@ def check(
     layout: o.Layout = None,
     out_layout: o.OutLayout = None,
     axes: o.Axes = None,
-    divisor: o.Divisor = None,
-    norm: o.Norm = None,
-    percent: _Percent = None,
-    alpha: o.Alpha = None,
-    dtype: o.Dtype = None,
-    rounding: o.Rounding = None,
-    nan: o.Nan = None,
-    nodata: o.Nodata = None,
-    min_valid: o.MinValid = None,
-    quant_scale: o.QuantScale = None,
-    zero_point: o.ZeroPoint = None,
-    activation: o.Activation = None,
-    accumulator: o.Accumulator = None,
     boxes: b.Boxes = None,
     box: b.Box = None,
     box_format: b.BoxFormat = None,
@@ -110,25 +97,13 @@ def check(
         like=like,
         out_layout=out_layout,
         axes=axes,
-        divisor=divisor,
-        norm=norm,
-        percent=percent,
-        alpha=alpha,
-        dtype=dtype,
-        round=rounding,
-        nan=nan,
-        nodata=nodata,
-        min_valid=min_valid,
-        quant_scale=quant_scale,
-        zero_point=zero_point,
-        activation=activation,
-        accumulator=accumulator,
         method=method,
         reduce=reduce,
         spatial_scale=spatial_scale,
         sampling_ratio=sampling_ratio,
         aligned=aligned,
         margin=margin,
+        **context.obj,
     )
     if whole and size:
         raise UsageError("--global and --size cannot be combined", "--global is --size 1")
@@ -161,5 +136,7 @@ COMMAND = Command(
         "x.npy rois.npy --op roi --boxes boxes.csv --size 7 --like torch --preview errors.png",
     ),
     error_status=2,
-    rarer=dict.fromkeys(("boxes", "box", "box_format", "margin", "aligned"), "Boxes, for --op roi"),
+    rarer=dict.fromkeys(("boxes", "box", "box_format", "margin", "aligned"), "Boxes, for --op roi")
+    | dict.fromkeys(OWN_FLAGS, o.VALUES),
+    groups=(o.CellRules, o.Arithmetic),
 )

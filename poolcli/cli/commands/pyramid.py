@@ -2,6 +2,8 @@
 
 from typing import Annotated
 
+import typer
+
 from ...geometry.pyramids import PYRAMID_OPERATIONS, PyramidSettings
 from .. import options as o
 from . import Command
@@ -44,6 +46,7 @@ _Labels = Annotated[
 
 
 def pyramid(
+    context: typer.Context,
     inputs: o.Inputs,
     output: _Output = None,
     op: _Op = None,
@@ -53,12 +56,6 @@ def pyramid(
     layout: o.Layout = None,
     stack: o.Stack = None,
     spacing: o.Spacing = None,
-    alpha: o.Alpha = None,
-    dtype: o.Dtype = None,
-    rounding: o.Rounding = None,
-    nan: o.Nan = None,
-    nodata: o.Nodata = None,
-    min_valid: o.MinValid = None,
     format_name: o.FormatName = None,
     compress: o.Compress = None,
     chunks: o.Chunks = None,
@@ -90,12 +87,7 @@ def pyramid(
         levels,
         kernel=kernel,
         layout=stacked_layout(layout, stack),
-        alpha=alpha,
-        dtype=dtype,
-        round=rounding,
-        nan=nan,
-        nodata=nodata,
-        min_valid=min_valid,
+        **context.obj,
     )
     call = Call(
         inputs=inputs,
@@ -127,4 +119,5 @@ COMMAND = Command(
         "terrain.tif -o terrain-cog.tif",
         "slices/ --stack Z --spacing Z=2um,Y=0.5um,X=0.5um -o volume.zarr",
     ),
+    groups=(o.CellRules,),
 )

@@ -8,10 +8,11 @@ from typing import Annotated, NamedTuple
 from ...geometry import notation
 from ...geometry.dialects import DIALECTS
 from ...geometry.errors import PoolError, UsageError, listed
+from ...geometry.fields import flag
 from ...geometry.operations import MAX, OPERATIONS, Operation, operation_named
 from ...geometry.plan import Traits
 from ...geometry.planner import NO_TRAITS, make_plan
-from ...geometry.settings import Settings, flag
+from ...geometry.settings import Settings
 from .. import options as o
 from ..show import shapes
 from . import Command

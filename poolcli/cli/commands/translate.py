@@ -8,8 +8,9 @@ import typer
 from ...geometry import notation
 from ...geometry.dialects import DIALECTS
 from ...geometry.errors import UsageError
+from ...geometry.fields import flag
 from ...geometry.operations import MAX, operation_named
-from ...geometry.settings import Settings, flag
+from ...geometry.settings import Settings
 from .. import options as o
 from . import Command
 

@@ -40,19 +40,6 @@ def pool(
     spacing: o.Spacing = None,
     axes: o.Axes = None,
     indices: _Indices = None,
-    divisor: o.Divisor = None,
-    norm: o.Norm = None,
-    percent: o.Percent = None,
-    alpha: o.Alpha = None,
-    dtype: o.Dtype = None,
-    rounding: o.Rounding = None,
-    nan: o.Nan = None,
-    nodata: o.Nodata = None,
-    min_valid: o.MinValid = None,
-    quant_scale: o.QuantScale = None,
-    zero_point: o.ZeroPoint = None,
-    activation: o.Activation = None,
-    accumulator: o.Accumulator = None,
     format_name: o.FormatName = None,
     quality: o.Quality = None,
     compress: o.Compress = None,
@@ -96,19 +83,7 @@ def pool(
         out_layout=out_layout,
         axes=axes,
         indices=indices,
-        divisor=divisor,
-        norm=norm,
-        percent=percent,
-        alpha=alpha,
-        dtype=dtype,
-        round=rounding,
-        nan=nan,
-        nodata=nodata,
-        min_valid=min_valid,
-        quant_scale=quant_scale,
-        zero_point=zero_point,
-        activation=activation,
-        accumulator=accumulator,
+        **context.obj,
     )
     planner.check(settings)
     settings.require_values()
@@ -140,6 +115,14 @@ def pool(
 
 
 COMMANDS = [
-    Command(op.name, pool, "Pool", op.examples, op.summary, [name for name in OWN_FLAGS if name not in op.own_flags])
+    Command(
+        op.name,
+        pool,
+        "Pool",
+        op.examples,
+        op.summary,
+        hidden=[name for name in OWN_FLAGS if name not in op.own_flags],
+        groups=(o.CellRules, o.Arithmetic),
+    )
     for op in OPERATIONS.values()
 ]

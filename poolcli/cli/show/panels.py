@@ -76,12 +76,12 @@ class Painter:
             and first.channels > 1
             and all(sample.channels == first.channels for sample in samples)
         )
-        self.low, self.high = self._limits(first.values)
         plain = all(sample.values.dtype == np.uint8 for sample in samples) and self._meta.colour is not None
         plain = plain and not stretch
-        if plain:
-            self.low, self.high = 0, 255
-        self.limits = [self._limits(plane) for plane in first.values] if self.is_by_channel else [(self.low, self.high)]
+        if self.is_by_channel:
+            self.limits = [self._limits(plane) for plane in first.values]
+        else:
+            self.limits = [(0, 255) if plain else self._limits(first.values)]
         self.has_scale = not (self.is_labels or self.is_photo or self.is_by_channel or plain)
         self._is_gray = self._meta.colour == "gray" or self.is_by_channel
 

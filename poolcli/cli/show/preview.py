@@ -83,8 +83,10 @@ def _with_windows(task: Task, facts: WindowFacts, options: ReadOptions) -> _Pane
     else:
         before = take_sample(open_input(task.input, options), facts.layout, _SIDE)
     after = _result_sample(task.outputs[0].path, facts.output_layout, facts, options, _SIDE)
-    own = Painter([before, after], op.for_labels)
-    painter = own if op.scale is Scale.KEPT else Painter([after], False, stretch=True)
+    if op.scale is Scale.KEPT:
+        own = painter = Painter([before, after], op.for_labels)
+    else:
+        own, painter = Painter([before], False), Painter([after], False, stretch=True)
     cells = own.cells(before, before.extent, _SIDE)
     notes = [f"padding: {padding_words(facts)}", f"dropped: {dropped_words(facts)}"]
     if before.channels > MOST_CHANNELS:
@@ -92,7 +94,6 @@ def _with_windows(task: Task, facts: WindowFacts, options: ReadOptions) -> _Pane
     if math.prod(before.source.header.shape) > math.prod(before.extent) * before.channels:
         notes.append("one plane of the stack")
     if painter is not own:
-        own = Painter([before], False)
         notes.append("the input and the result each have their own contrast")
     return _Panels(painter, _before_and_after(facts, own.marked(before, cells), painter.marked(after, cells)), notes)
 
@@ -132,5 +133,5 @@ def save_preview(output: Output, task: Task, record: Record, options: ReadOption
     else:
         terminal.warning(f"there are no {'boxes' if record.regions == [] else 'values'} to preview", record.input)
         return
-    scale = ColourScale(painter.low, painter.high, painter.ramp) if painter.has_scale else None
+    scale = ColourScale(*painter.limits[0], painter.ramp) if painter.has_scale else None
     save_sheet(output, pictures, "; ".join([window_words(facts), *notes]), scale)

@@ -129,16 +129,24 @@ class Reducer(ABC):
             values = np.where(blank, 0, values)
         if self.plan.quantization and out.dtype.kind == "f":
             values = (values.astype(np.float64) - self.zero) * self.plan.quantization.scale
-        if not (values.dtype == np.float32 and out.dtype == np.float16 and self.kernels.narrow(values, out)):
-            safe = np.can_cast(values.dtype, out.dtype)
-            out[...] = values if safe else convert(values, out.dtype, self.plan.rounding)
+        self.store(values, out)
         if nodata is not None and self.plan.op.makes_new_values:
             hits = as_numbers(out, self.kernels) == nodata  # NumPy is slow to compare float16.
             self.hit_nodata |= bool((hits if blank is None else hits & ~blank).any())
         if blank is not None:
-            np.copyto(out, fill_value(self.plan.nodata, nodata, out.dtype, bool(self._marking)), where=blank)
-            if result.blank is not None:
-                result.blank[...] = blank
+            self.mark_blank(result, blank)
+
+    def store(self, values: Array, out: Array) -> None:
+        if not (values.dtype == np.float32 and out.dtype == np.float16 and self.kernels.narrow(values, out)):
+            safe = np.can_cast(values.dtype, out.dtype)
+            out[...] = values if safe else convert(values, out.dtype, self.plan.rounding)
+
+    def mark_blank(self, result: Result, blank: Array) -> None:
+        """Give these windows nodata or NaN, and mask them if the result has a mask."""
+        fill = fill_value(self.plan.nodata, self._declared.value, result.values.dtype, bool(self._marking))
+        np.copyto(result.values, fill, where=blank)
+        if result.blank is not None:
+            np.logical_or(result.blank, blank, out=result.blank)
 
 
 Reducers = dict[Operation, Callable[[Plan], Reducer]]

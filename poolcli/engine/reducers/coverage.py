@@ -3,7 +3,6 @@
 import numpy as np
 
 from ...geometry.tiles import Tile
-from ..arithmetic import fill_value
 from ..taps import Array, Missing, tap_counts
 from .base import Reducer, Result, State
 
@@ -41,9 +40,6 @@ class Covered(Reducer):
         sparse = valid / tap_counts(tile, "real") < self._least_share  # A product would make 0.1 of 30 more than 3.
         if not sparse.any():
             return
-        fill = fill_value(self.plan.nodata, self._declared.value, out.values.dtype, bool(self._marking))
-        np.copyto(out.values, fill, where=sparse)
+        self.mark_blank(out, sparse)
         if out.indices is not None:
             out.indices[sparse] = -1
-        if out.blank is not None:
-            out.blank[sparse] = True

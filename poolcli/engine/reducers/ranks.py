@@ -137,7 +137,7 @@ class Percentile(Ranking):
 
     def pick(self, slab: Array, tile: Tile, missing: Missing) -> tuple[Array, Array]:
         lows, highs = self.kernels.ranked(slab, tile, missing, self.share)
-        counts = self.present(slab, tile, missing) if missing else tap_counts(tile, "real")
+        counts = self.present(slab, tile, missing)
         rests = (counts.astype(np.int64) - 1) * self.share.numerator % self.share.denominator
         return self.between(lows, highs, rests), _unpicked(lows, missing)
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from ...geometry.operations import COUNT, STD
 from ...geometry.tiles import Tile
-from ..arithmetic import convert, distance
+from ..arithmetic import distance
 from ..taps import Array, Missing, along, clipped, most_taps, tap_counts
 from .base import Reducer, Reducers, Result, State
 from .sums import Sum
@@ -25,8 +25,7 @@ class Count(Reducer):
         return (self.present(slab, tile, Missing(self.missing.value, self.missing.nan or skips_nan)),)
 
     def finish(self, state: State, tile: Tile, out: Result) -> None:
-        is_safe = np.can_cast(state[0].dtype, out.values.dtype)
-        out.values[...] = state[0] if is_safe else convert(state[0], out.values.dtype, self.plan.rounding)
+        self.store(state[0], out.values)
 
 
 class Deviation(Sum):
