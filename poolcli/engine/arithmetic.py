@@ -45,6 +45,11 @@ def peak(values: Array) -> int:
     return max(int(values.max()), -int(values.min()))
 
 
+def largest_size(dtype: DType) -> int:
+    """The largest magnitude of an integer dtype, and 0 for a float."""
+    return 0 if dtype.kind == "f" else 2 ** (8 * dtype.itemsize - (dtype.kind == "i")) - (dtype.kind == "u")
+
+
 def distance(lows: Array, highs: Array) -> Array:
     """How far integers lie above others of their dtype. It is unsigned, so that it cannot overflow."""
     gaps: Array = (highs - lows).view(f"u{lows.itemsize}")

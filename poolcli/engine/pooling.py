@@ -47,7 +47,7 @@ class Schedule:
         self._reducer = reducer = reducer or reducer_for(plan)
         size, item = float(BLOCK_BYTES), reducer.dtype.itemsize
         self._threads = jobs  # Python's, for the blocks.
-        if reducer.is_one_pass and reducer.kernels.compiled and _suits_native_threads(plan, tile):
+        if reducer.can_use_native_threads and reducer.kernels.compiled and _suits_native_threads(plan, tile):
             reducer.kernels = reducer.kernels.on_threads(jobs if tiles.cells(tile.inputs) * item > _LEAST_SHARED else 1)
             size, self._threads = _LARGEST_BLOCK * jobs, 1
         elif reducer.is_one_pass and reducer.kernels.compiled:

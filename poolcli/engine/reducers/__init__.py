@@ -1,11 +1,11 @@
 """What each operation computes, written once on top of either set of kernels."""
 
 from ...geometry.plan import Plan
-from . import extremes, norms, ranks, statistics, sums
+from . import averages, extremes, norms, ranks, statistics, sums
 from .base import Reducer
 from .coverage import Covered
 
-REDUCERS = extremes.REDUCERS | sums.REDUCERS | norms.REDUCERS | ranks.REDUCERS | statistics.REDUCERS
+REDUCERS = extremes.REDUCERS | sums.REDUCERS | averages.REDUCERS | norms.REDUCERS | ranks.REDUCERS | statistics.REDUCERS
 
 
 def reducer_for(plan: Plan) -> Reducer:

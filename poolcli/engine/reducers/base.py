@@ -55,12 +55,20 @@ class Reducer(ABC):
             self.dtype, self.missing = self._marking.dtype, Missing(self._marking.value)
         self.zero = plan.quantization.zero_point if plan.quantization else 0
         self.hit_nodata = False  # Whether a true result came out as the nodata value.
+        self.may_be_empty = any(w.may_be_empty for w in plan.pooled_windows)  # Whether a window can lack cells.
+        self.pads_with_zero = plan.pad_mode == "zero" and any(w.is_padded for w in plan.windows)
+        # Whether the kernels can write the results themselves.
         self.unconverted = plan.out_dtype == plan.dtype and plan.dtype not in ("bool", "float16") and not plan.mask
 
     @cached_property
     def is_one_pass(self) -> bool:
         """Whether `shortcut` applies and makes no temporary arrays, so that tiles need not fit the cache."""
         return False
+
+    @property
+    def can_use_native_threads(self) -> bool:
+        """Whether the kernel of that one pass shares its work among threads of its own."""
+        return self.is_one_pass
 
     @abstractmethod
     def fold(self, slab: Array, tile: Tile) -> State: ...

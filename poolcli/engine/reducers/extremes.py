@@ -22,7 +22,6 @@ class Extreme(Reducer):
         super().__init__(plan)
         self.how, self.best, self.worst = how, how.ufunc, how.identity(self.dtype)
         self.beats = np.greater if how is Fold.MAX else np.less
-        self.pads_with_zero = plan.pad_mode == "zero" and any(w.is_padded for w in plan.windows)
         self.is_plain = self.unconverted and not (self.missing or self.pads_with_zero or plan.floor == "finite")
 
     @cached_property

@@ -21,8 +21,7 @@ class Ranking(Reducer):
     @cached_property
     def is_plain(self) -> bool:
         """Whether every window has cells, and only the input's, and its result needs no converting."""
-        plan = self.plan
-        return plan.pad_mode == "ignore" and self.unconverted and not any(w.may_be_empty for w in plan.pooled_windows)
+        return self.plan.pad_mode == "ignore" and self.unconverted and not self.may_be_empty
 
     @abstractmethod
     def pick(self, slab: Array, tile: Tile, missing: Missing) -> tuple[Array, Array]:
@@ -52,6 +51,8 @@ def _unpicked(values: Array, missing: Missing) -> Array:
 
 
 class Mode(Ranking):
+    can_use_native_threads = False
+
     @cached_property
     def is_one_pass(self) -> bool:
         return self.is_plain
@@ -99,6 +100,12 @@ class Median(Ranking):
             and not self.missing
             and self.plan.pooled_windows[-1].stride == 1
         )
+
+    @property
+    def can_use_native_threads(self) -> bool:
+        """Other windows may be sorted, which a kernel does on one thread."""
+        shapes = [(w.kernel, w.stride, w.dilation) for w in self.plan.pooled_windows]
+        return self.is_one_pass and shapes in ([(3, 1, 1)] * 2, [(5, 1, 1)] * 2)
 
     def shortcut(self, slab: Array, tile: Tile, out: Result) -> bool:
         if not (

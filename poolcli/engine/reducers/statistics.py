@@ -50,19 +50,18 @@ class Deviation(Sum):
         """The kernel reads every cell of every window, so sums are quicker where large windows overlap."""
         plan = self.plan
         overlap = plan.area / math.prod(w.stride for w in plan.pooled_windows)
-        pads_with_zero = plan.pad_mode == "zero" and any(w.is_padded for w in plan.windows)
-        return overlap <= _MOST_OVERLAP and not (pads_with_zero or plan.quantization)
+        return overlap <= _MOST_OVERLAP and not (self.pads_with_zero or plan.quantization)
 
     def shortcut(self, slab: Array, tile: Tile, out: Result) -> bool:
         if not (self.suits_kernel and slab.size):
             return False
-        can_be_blank = bool(self.missing) or any(w.may_be_empty for w in self.plan.pooled_windows)
-        is_direct = out.values.dtype.char in "fd" and out.values.flags.c_contiguous and not can_be_blank
-        # A result that is converted, or may be too large for its dtype, comes with all its digits.
-        deviations = out.values if is_direct and slab.itemsize <= out.values.itemsize else np.empty(tile.shape)
+        can_be_blank = bool(self.missing) or self.may_be_empty
+        always_fits = out.values.dtype.char in "fd" and slab.itemsize <= out.values.itemsize
+        is_direct = always_fits and out.values.flags.c_contiguous and not can_be_blank
+        deviations = out.values if is_direct else np.empty(tile.shape)
         if not self.kernels.deviations(slab, tile, self.missing, deviations):
             return False
-        if deviations is not out.values:
+        if not is_direct:
             self.deliver(deviations, out, deviations < 0 if can_be_blank else None)
         return True
 
