@@ -175,6 +175,14 @@ def test_settings_for_a_size(size, wanted):
         assert (settings[0]["kernel"], settings[0]["stride"]) == ([32, 32], [32, 32])
 
 
+@pytest.mark.parametrize("dims", ["1x56x28x28", "1x64x64x64"])
+def test_settings_for_a_size_take_the_layout_from_the_framework(dims):
+    found = answer(f"shape {dims} --to 4 --like keras")
+    assert (found["layout"], found["layout_source"]) == ("NHWC", "--like")
+    for row in found["settings"]:
+        assert answer(f"shape {dims} --op", *row["argv"])["output_shape"] == found["output_shape"]
+
+
 def test_drawing():
     lines = [line.split() for line in succeed("shape 4x7 -k 2x3 -s 2x3 -p 0x1:0 --draw").out.splitlines()]
     assert ["0", *"fFFoooxx"] in lines

@@ -158,7 +158,12 @@ def _proposal(settings: Settings, plan: Plan, adaptive: Plan) -> Proposal:
 
 def settings_for(wanted: Sizes, given: Settings, shape: Shape, traits: Traits) -> SettingsAnswer:
     """Settings that give the wanted size, the plainest first. What is `given` stays fixed."""
-    adaptive = make_plan(Settings(given.op, size=wanted, layout=given.layout, axes=given.axes), shape, None, traits)
+    # The framework may have no adaptive windows, so they are planned without it. It still says where the channels are.
+    side = f"channels_{given.dialect.channels}" if given.like and not traits.axes else None
+    asked = Settings(given.op, size=wanted, layout=given.layout or side, axes=given.axes)
+    adaptive = make_plan(asked, shape, None, traits)
+    if adaptive.layout_source == "--layout" and not given.layout:
+        adaptive = replace(adaptive, layout_source="--like")
     windows = adaptive.pooled_windows
     found: dict[Hashable, tuple[Settings, Plan]] = {}
     for settings in _guesses(given, [w.length for w in windows], [w.count for w in windows]):
