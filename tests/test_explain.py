@@ -127,3 +127,12 @@ def test_frameworks_are_not_confused():
     assert "did you mean" not in refuse("shape 8x8 -k 2 --like tensorrt", "unknown framework", status=2).err
     refuse("shape 8x8 -k 2 --like tensorflw", "did you mean tensorflow", status=2)
     assert "keras have no padding by numbers" in succeed("shape 1x8x8x3 -k 3 -p 1 --like keras").out
+
+
+def test_an_error_as_large_as_the_tolerance_is_allowed():
+    x = noise((16, 16)) // 2
+    y = poolcli.avg_pool(x, 2)
+    y[2, 2] += 1
+    assert not explained(x, y)["matches"]
+    best = explained(x, y, "--atol 1")["matches"][0]
+    assert (best["op"], best["kernel"], best["max_error"]) == ("avg", [2, 2], 1)

@@ -119,7 +119,9 @@ class Evidence:
             error = np.where(same, 0, np.abs(got.astype(np.float64) - want))
             error[error != error] = np.inf
             rtol, atol = self.tolerance
-            return Fit(~same & ((error >= atol + rtol * np.abs(want.astype(np.float64))) | np.isinf(error)), error)
+            if not (rtol or atol):  # Large integers can differ although their difference as floats is 0.
+                return Fit(~same, error)
+            return Fit(~same & ((error > atol + rtol * np.abs(want.astype(np.float64))) | np.isinf(error)), error)
 
     def corner(self, plan: Plan) -> Region:
         """The far corner of one channel, where most wrong plans already fail."""
