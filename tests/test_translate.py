@@ -101,3 +101,14 @@ def test_a_fused_activation_is_translated():
     code = poolcli.translate("avg", 2, like="tflite", activation="relu6", to="torch").code
     assert code.splitlines()[-2:] == ["y = F.avg_pool2d(x, kernel_size=2, stride=2)", "y = y.clamp(0, 6)"]
     assert not poolcli.translate("avg", 2, like="tflite", zero_point=3, to="torch").exact
+
+
+def test_a_layer_that_leaves_out_nodata_has_no_equivalent():
+    found = poolcli.translate("avg", 2, to="torch", nodata=0)
+    assert not found.exact
+    assert "nodata" in found.notes[0]
+
+
+@pytest.mark.parametrize("window", ["-k 2x2", "--size 2x2"])
+def test_a_window_must_fit_the_layout(window):
+    refuse(f"translate max {window} --layout NCDHW --to torch", "does not fit the layout NCDHW", status=2)

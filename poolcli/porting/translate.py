@@ -85,6 +85,8 @@ class _Writer:
             raise _NoEquivalent(f"{self.name} does not round a quantized average as {self.settings.dialect.name} does")
         if self.settings.accumulator:
             raise _NoEquivalent(f"{self.name} has no choice of accumulator")
+        if self.settings.nodata not in (None, "none"):
+            raise _NoEquivalent(f"{self.name} cannot leave a nodata value out of its windows")
         self.plans = [replace(plan, settings=replace(plan.settings, activation=None)) for plan in self.plans]
         y = self.single_call("x", self.plans) or _COMPOSED[plan.op](self, "x")
         if plan.bounds:
@@ -256,6 +258,11 @@ def translate(settings: Settings, target: str, shape: Shape | None = None) -> Tr
         plans, rank = [given], len(given.pooled)
     else:
         named = sum(letter in "LDHWZYX" for letter in settings.layout or "")
+        if named and settings.window_values not in (1, named):
+            raise UsageError(
+                f"a window of {settings.window_values} values does not fit the layout {settings.layout}",
+                "give one value, or one for each spatial axis",
+            )
         values = (settings.kernel, settings.size, settings.stride, settings.dilation, settings.padding)
         rank = named or max((len(v) for v in values if isinstance(v, tuple) and len(v) > 1), default=2)
     if rank > 3:
