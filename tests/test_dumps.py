@@ -111,6 +111,12 @@ def test_a_cut_safetensors_file_is_refused():
     refuse("max x.safetensors -k 2", "truncated")
 
 
+def test_any_nan_stays_nan_in_a_bfloat16_buffer():
+    np.save("x.npy", np.uint32([[0x7F800001, 0x3F800000]]).view("float32"))
+    succeed("max x.npy -k 1 --dtype bfloat16 -o y.bin")
+    np.testing.assert_equal(np.fromfile("y.bin", BFLOAT16).astype("float32"), [np.nan, 1])
+
+
 def test_bfloat16_is_summed_in_float32_and_rounded_once():
     x = (noise((40, 40), "float32") + 9).astype(BFLOAT16)
     means = x.astype("float64").reshape(5, 8, 5, 8).mean((1, 3))

@@ -13,6 +13,7 @@ from ..geometry.errors import PoolError
 from ..geometry.notation import show_shape
 from ..geometry.tiles import Region, whole
 from . import table
+from .buffers import from_stored, stored_dtype, to_stored
 from .catalog import HEX, Format, by_suffix
 from .description import Description, Part
 from .model import Array, Header, require_memory
@@ -31,20 +32,6 @@ class WrongSize(PoolError):
     """The file holds more or fewer values than it was said to."""
 
 
-def _stored(header: Header) -> np.dtype[np.generic]:
-    return np.dtype("<u2" if header.meta.is_bfloat16 else header.dtype).newbyteorder("<")
-
-
-def _widened(bits: Array) -> Array:
-    """bfloat16 is the upper half of a float32."""
-    return (bits.astype(np.uint32) << 16).view(np.float32)
-
-
-def _as_stored(values: Array, header: Header) -> Array:
-    values = np.asarray(values)
-    return np.asarray(values.view(np.uint32) >> 16 if header.meta.is_bfloat16 else values, _stored(header))
-
-
 def open_source(path: Path, options: ReadOptions) -> Source:
     if not options.raw:
         raise PoolError(
@@ -52,7 +39,7 @@ def open_source(path: Path, options: ReadOptions) -> Source:
         )
     shape, dtype = options.raw
     header = Header(shape, dtypes.carrier(dtype), meta=Description(is_bfloat16=dtype == dtypes.BFLOAT16))
-    stored, size, said = _stored(header), path.stat().st_size, f"{show_shape(shape)} {dtype}"
+    stored, size, said = stored_dtype(header), path.stat().st_size, f"{show_shape(shape)} {dtype}"
     source: Source
     if by_suffix(path) is HEX:
         require_memory("parsing this text", size * _MEMORY_PER_BYTE, options.budget, "dump it as .bin")
@@ -65,7 +52,7 @@ def open_source(path: Path, options: ReadOptions) -> Source:
             raise WrongSize(f"the file has {size:,} bytes, but {said} takes {needed:,}")
         source = RawSource(header, "raw", RawArray(path, 0, shape, stored))
     if header.meta.is_bfloat16:
-        source = Converted(source, _widened)
+        source = Converted(source, partial(from_stored, header=header))
     source.header = header
     return source
 
@@ -101,14 +88,14 @@ class _Bytes:
     header: Header
 
     def write(self, region: Region, values: Array) -> None:
-        self.array.write(region, _as_stored(values, self.header))
+        self.array.write(region, to_stored(values, self.header))
 
 
 class _InPlace(Sink):
     keeps = frozenset([Part.BFLOAT16])
 
     def __init__(self, header: Header) -> None:
-        self._header, self._stored = header, Header(header.shape, _stored(header).name)
+        self._header, self._stored = header, Header(header.shape, stored_dtype(header).name)
         self.disk_bytes = self._stored.nbytes
 
     def open(self, path: Path, shared: bool = False) -> Canvas:
@@ -123,7 +110,7 @@ def sink_for(kind: Format, header: Header, options: WriteOptions) -> Sink:
 
 
 def _write_hex(header: Header, path: Path, values: Readable) -> None:
-    flat = _as_stored(values.read(whole(header.shape)), header).reshape(-1)
+    flat = to_stored(values.read(whole(header.shape)), header).reshape(-1)
     with path.open("w", newline="") as file:
         for start in range(0, len(flat), 1 << 20):
             words = flat[start : start + (1 << 20)].astype(flat.dtype.newbyteorder(">"))

@@ -8,18 +8,18 @@ import math
 from functools import partial
 from pathlib import Path
 
-import ml_dtypes
 import numpy as np
 
 from ..geometry import dtypes
 from ..geometry.errors import PoolError
-from ..geometry.tiles import Region, whole
+from ..geometry.tiles import whole
+from .buffers import from_stored, stored_dtype, to_stored
 from .catalog import Format
 from .description import Description, Part
-from .model import Array, Header
+from .model import Header
 from .protocol import Readable, ReadOptions, Sink, Source, WriteOptions, one_file
 from .raw import RawArray, RawSource
-from .reading import choose_member, damaged
+from .reading import Converted, choose_member, damaged
 from .writing import Gathering
 
 _DTYPES = {"BOOL": "bool", "BF16": dtypes.BFLOAT16} | {
@@ -29,21 +29,6 @@ _CODES = {name: code for code, name in _DTYPES.items()}
 _LARGEST_INDEX = 100_000_000  # The format's own limit.
 
 survey = one_file
-
-
-class _Tensor(Source):
-    """Gives bfloat16 as float32."""
-
-    def __init__(self, header: Header, array: RawArray) -> None:
-        self._stored = RawSource(header, "safetensors", array)
-        self.header, self.chunks = header, self._stored.chunks
-
-    def read(self, region: Region) -> Array:
-        return np.asarray(self._stored.read(region), self.header.dtype)
-
-
-def _stored(dtype: str) -> np.dtype[np.generic]:
-    return np.dtype(ml_dtypes.bfloat16) if dtype == dtypes.BFLOAT16 else np.dtype(dtype).newbyteorder("<")
 
 
 def open_source(path: Path, options: ReadOptions) -> Source:
@@ -56,10 +41,12 @@ def open_source(path: Path, options: ReadOptions) -> Source:
     shape, dtype, (start, end) = tuple(entry["shape"]), _DTYPES.get(entry["dtype"]), entry["data_offsets"]
     if not dtype:
         raise PoolError(f"unsupported dtype: the tensor {name} is {entry['dtype']}", "save it as float32")
-    if min(start, *shape, 0) < 0 or end - start != math.prod(shape) * _stored(dtype).itemsize:
-        raise damaged("safetensors", f"the bytes of {name} do not fit its shape")
     header = Header(shape, dtypes.carrier(dtype), meta=Description(name=name, is_bfloat16=dtype == dtypes.BFLOAT16))
-    source = _Tensor(header, RawArray(path, 8 + length + start, shape, _stored(dtype)))
+    stored = stored_dtype(header)
+    if any(number < 0 for number in (start, *shape)) or end - start != math.prod(shape) * stored.itemsize:
+        raise damaged("safetensors", f"the bytes of {name} do not fit its shape")
+    array = RawArray(path, 8 + length + start, shape, stored)
+    source = Converted(RawSource(header, "safetensors", array), partial(from_stored, header=header))
     source.members = names
     return source
 
@@ -69,7 +56,7 @@ def sink_for(kind: Format, header: Header, options: WriteOptions) -> Sink:
 
 
 def _write(header: Header, path: Path, values: Readable) -> None:
-    meta, array = header.meta, np.ascontiguousarray(values.read(whole(header.shape)), _stored(header.stored_dtype))
+    meta, array = header.meta, to_stored(values.read(whole(header.shape)), header)
     name = meta.name if meta.name and not meta.flavour else "output"
     entry = {"dtype": _CODES[header.stored_dtype], "shape": header.shape, "data_offsets": [0, array.nbytes]}
     index = json.dumps({name: entry}).encode()
