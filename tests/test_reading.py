@@ -124,6 +124,20 @@ def test_pnm_samples_are_kept_as_stored():
     assert_same(read("a.pbm"), np.array([[0, 255, 0]], np.uint8))
 
 
+@pytest.mark.parametrize(
+    ("data", "row"),
+    [
+        (b"P4\r\n3 1\r\n\xa0", [0, 255, 0]),
+        (b"P5\r\n2 1\r\n255\r\n\x01\x02", [1, 2]),
+        (b"P5\r\n2 1\r\n255\r\n\x01\x02\r\n", [1, 2]),
+        (b"P5\r2 1\r255\r\n\x02", [10, 2]),
+    ],
+)
+def test_a_windows_line_end_after_a_pnm_header_is_no_sample(data, row):
+    Path("a.pnm").write_bytes(data)
+    assert_same(read("a.pnm"), np.uint8([row]))
+
+
 @pytest.mark.parametrize("dtype", ["int8", "uint16", "int16", "uint32", "int64", "float16", "float32", "float64"])
 @pytest.mark.parametrize(
     "options",
