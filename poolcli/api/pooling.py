@@ -20,7 +20,7 @@ from ..geometry.operations import AVG, MAX, operation_named
 from ..geometry.plan import Traits
 from ..geometry.planner import make_plan
 from ..geometry.pyramids import PyramidPlan, PyramidSettings, base_plan, factors_for
-from ..geometry.regions import BOX_FORMATS, RoiSettings, make_roi_plan
+from ..geometry.regions import RoiSettings, box_format_named, make_roi_plan
 from ..geometry.settings import Settings
 from ..geometry.settings import SizesLike as Sizes
 from ..geometry.tiles import Tile, whole
@@ -206,8 +206,7 @@ def _roi(
     plan = make_roi_plan(
         RoiSettings.parse(method=method, size=size, **given), values.shape, values.dtype.name, traits_of(array)
     )
-    box_format = box_format and notation.choice("--box-format", box_format, BOX_FORMATS)
-    rows = from_array(numbers(boxes), box_format).placed(plan).rows
+    rows = from_array(numbers(boxes), box_format_named(box_format)).placed(plan).rows
     check_boxes(plan, rows)
     if out is not None:
         require_fit(out, plan, plan.out_shape(len(rows)), array)

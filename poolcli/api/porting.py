@@ -18,7 +18,7 @@ from ..formats.protocol import UNLIMITED, Source
 from ..geometry import notation
 from ..geometry.errors import PoolError
 from ..geometry.operations import MAX, operation_named
-from ..geometry.regions import BOX_FORMATS
+from ..geometry.regions import box_format_named
 from ..geometry.settings import Settings, SizesLike
 from ..porting import explain as explaining
 from ..porting import translate as translating
@@ -57,12 +57,12 @@ def check(
     settings = parse_settings(op, kernel=kernel, **given)
     if isinstance(settings, Settings) != (boxes is None):
         raise PoolError('op="roi" needs boxes, and no other operation takes them')
-    box_format = box_format and notation.choice("--box-format", box_format, BOX_FORMATS)
+    box_format = box_format_named(box_format)
     regions = None if boxes is None else from_array(numbers(boxes), box_format)
     tolerances = notation.tolerance("rtol", rtol), notation.tolerance("atol", atol)
-    return judge(Trial(Case(_source(array), Found(_source(output)), regions, *tolerances, UNLIMITED, jobs), settings))[
-        0
-    ]
+    case = Case(_source(array), Found(_source(output)), regions, *tolerances, UNLIMITED, jobs)
+    verdict, _ = judge(Trial(case, settings))
+    return verdict
 
 
 def explain(

@@ -59,8 +59,9 @@ def _flags(old: Settings | RoiSettings, new: Settings | RoiSettings) -> str:
             added.append(flag(name))
         else:
             added.append(f"{flag(name)} {show_shape(value) if isinstance(value, tuple) else value}")
-    without = f"without {' and '.join(dropped)}" if dropped else ""
-    return " ".join([*added, without] if added else ["the call", without]).strip() if added or dropped else ""
+    if not dropped:
+        return " ".join(added)
+    return f"{' '.join(added) or 'the call'} without {' and '.join(dropped)}"
 
 
 def _sentence(
@@ -145,4 +146,7 @@ def causes(trial: Trial, expectation: Expectation, damage: Damage | None) -> lis
         return list(by_kind.values())[:_MOST_CAUSES]
     pairs = (pair for pair in itertools.combinations(list(search.plausible), 2) if pair[0].kind != pair[1].kind)
     exact_first = sorted(pairs, key=lambda pair: pair[1].kind in _LAST_RESORTS)
-    return list(itertools.islice(filter(None, itertools.starmap(search.confirm, exact_first)), 1))
+    for pair in exact_first:
+        if sentence := search.confirm(*pair):
+            return [sentence]
+    return []

@@ -10,7 +10,7 @@ import numpy as np
 from ..engine.threads import run_all
 from ..formats.model import Array
 from ..formats.protocol import Source
-from ..geometry.layout import channel_axis, roles
+from ..geometry.layout import channel_axis, plane_axes
 from ..geometry.tiles import Region
 from .expectations import Expectation, Piece
 from .tolerance import Tolerance
@@ -88,7 +88,7 @@ def excess(piece: Piece, found: Array, tolerance: Tolerance, drift: Drift) -> Ar
 
 def map_axes(layout: str) -> list[tuple[int, ...]]:
     """The pairs of axes over which errors are drawn: the plane, and the items against the channels."""
-    plane = tuple(axis for axis, role in enumerate(roles(layout)) if role in "HWL")[-2:] or (len(layout) - 1,)
+    plane = tuple(plane_axes(layout))
     others = (axis for axis in range(len(layout)) if axis not in plane)
     rest = tuple(sorted(others, key=lambda axis: (axis == channel_axis(layout), -axis)))[-2:]
     return [plane, tuple(sorted(rest))] if rest else [plane]
@@ -134,18 +134,12 @@ class Damage:
 
 
 def assess(expectation: Expectation, found: Source, tolerance: Tolerance) -> Damage:
-    damage, lock, regions = (
-        Damage(expectation.facts.output_layout, expectation.shape),
-        threading.Lock(),
-        expectation.regions(),
-    )
+    damage = Damage(expectation.facts.output_layout, expectation.shape)
+    regions, lock = expectation.regions(), threading.Lock()
 
     def compare(region: Region) -> None:
-        piece, got, drift = (
-            expectation.piece(region, max(expectation.threads // len(regions), 1)),
-            found.read(region),
-            Drift(),
-        )
+        piece = expectation.piece(region, max(expectation.threads // len(regions), 1))
+        got, drift = found.read(region), Drift()
         with np.errstate(all="ignore"):
             errors = excess(piece, got, tolerance, drift)
         with lock:

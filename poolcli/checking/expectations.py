@@ -66,12 +66,8 @@ class WindowExpectation(Expectation):
         header = source.header
         self.plan = plan = make_plan(settings, header.shape, header.dtype, header.traits)
         self._source, self._tiling = source, Tiling.choose(plan, source, None, budget, threads)
-        self.facts, self.shape, self.notes, self.threads = (
-            plan.facts(),
-            plan.out_shape,
-            plan.notes,
-            self._tiling.threads,
-        )
+        self.facts, self.shape, self.notes = plan.facts(), plan.out_shape, plan.notes
+        self.threads = self._tiling.threads
         self.terms = 0 if plan.op.values is Values.PICKED else plan.area if plan.op.mergeable else 2
         if plan.op.zeros is Zeros.DILUTE:
             self.divisor = abs(settings.divisor or plan.area)

@@ -77,12 +77,12 @@ class Trial:
             return assess(expectation, output, tolerance), tolerance
         return damage, tolerance
 
-    def holds(self, suspects: Sequence[Sequence[int]]) -> bool:
-        """The places that are known to be hard are tried first."""
+    def holds(self, wrong: Sequence[Sequence[int]]) -> bool:
+        """Whether it gives the whole output. Most trials fail at the `wrong` places, so those are compared first."""
         expectation = self.expectation()
         output = self.output(expectation)
         tolerance = self.tolerance(expectation, output)
-        places = [[min(at, size - 1) for at, size in zip(place, expectation.shape, strict=False)] for place in suspects]
+        places = [[min(at, size - 1) for at, size in zip(place, expectation.shape, strict=False)] for place in wrong]
         places = [place for place in places if len(place) == len(expectation.shape)]
         for region in map(expectation.around, [*places, [size - 1 for size in expectation.shape]]):
             with np.errstate(all="ignore"):

@@ -36,12 +36,10 @@ class Verdict:
 
     @property
     def headline(self) -> str:
+        if self.ok and self.values == 1:
+            return "the value is as expected"
         if self.ok:
-            return (
-                f"all {counted(self.values, 'value')} are as expected"
-                if self.values != 1
-                else "the value is as expected"
-            )
+            return f"all {counted(self.values, 'value')} are as expected"
         return self.wrong_shape or f"{self.differing:,} of {counted(self.values, 'value')} differ"
 
     @property

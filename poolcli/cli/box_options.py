@@ -3,9 +3,8 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from ..geometry import notation
 from ..geometry.errors import UsageError
-from ..geometry.regions import BOX_FORMATS, METHODS, REDUCTIONS
+from ..geometry.regions import BOX_FORMATS, METHODS, REDUCTIONS, box_format_named
 from . import options as o
 
 if TYPE_CHECKING:
@@ -88,6 +87,6 @@ def boxes_from(
 
     if bool(path) == bool(typed):
         raise UsageError("roi takes its boxes from one of --boxes FILE and --box X1,Y1,X2,Y2")
-    box_format = notation.choice("--box-format", box_format, BOX_FORMATS) if box_format else None
-    options = BoxOptions(box_format, fractions, [name.strip() for name in columns.split(",")] if columns else ())
+    names = [name.strip() for name in columns.split(",")] if columns else ()
+    options = BoxOptions(box_format_named(box_format), fractions, names)
     return Path(path) if path else typed_boxes(typed or (), options), options

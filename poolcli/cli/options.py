@@ -8,6 +8,7 @@ import typer
 from ..formats.catalog import COMPRESSIONS, FORMATS
 from ..geometry import dtypes, layout
 from ..geometry.dialects import DIALECTS
+from ..geometry.notation import PADDING_WORDS
 from ..geometry.operations import ACCUMULATORS
 from ..geometry.settings import ACTIVATIONS, ALPHA_RULES, NAN_RULES, PAD_MODES, ROUNDINGS
 
@@ -73,7 +74,7 @@ Padding = Annotated[
         "--padding",
         metavar="PAD",
         text="1, 1x2, 0:1x0:1 (before:after), valid, same or same-lower.",
-        values=("valid", "same", "same-lower"),
+        values=PADDING_WORDS,
     ),
 ]
 Dilation = Annotated[

@@ -50,11 +50,12 @@ def write_options(
     level = notation.integer("--quality", quality, least=1) if quality else None
     if level and level > 100:
         raise UsageError(f"--quality runs from 1 to 100, not to {level}")
+    if compress:
+        compress = notation.choice("--compress", compress, COMPRESSIONS, {"zlib": "deflate", "gzip": "deflate"})
     return WriteOptions(
         level,
         budget,
-        compress=compress
-        and notation.choice("--compress", compress, COMPRESSIONS, {"zlib": "deflate", "gzip": "deflate"}),
+        compress=compress,
         chunks=notation.sizes("--chunks", chunks) if chunks else None,
         zarr_format=int(notation.choice("--zarr-format", zarr_format, ("2", "3"))) if zarr_format else None,
     )

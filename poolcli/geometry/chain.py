@@ -12,7 +12,7 @@ from . import layer_code
 from .errors import PoolError, UsageError, suggestion
 from .facts import WindowFacts
 from .layer_code import CodedLayer
-from .layout import channel_axis, roles
+from .layout import SPACES, channel_axis, roles
 from .notation import LARGEST_SIZE, Shape, choice, integer, show_shape
 from .operations import ALIASES, MAX, OPERATIONS
 from .plan import Plan, Traits
@@ -113,7 +113,7 @@ class _Step(NamedTuple):
 
 def _layout_for(code: CodedLayer, shape: Shape) -> str:
     """The axes that a framework's layer takes its input to have. The batch axis may be left out."""
-    spatial = ("L", "HW", "DHW")[code.rank - 1]
+    spatial = SPACES[code.rank - 1]
     layout = f"NC{spatial}" if code.side == "first" else f"N{spatial}C"
     if len(layout) - len(shape) not in (0, 1):
         raise PoolError(f"it takes {layout}, but its input is {show_shape(shape)}")
@@ -191,12 +191,12 @@ def trace(
             layer = Layer.parse(text, like)
             if not steps:  # The framework tells the layout even if a convolution comes first.
                 first = _probe(layer, shape, like, layout, traits)
-            cells, names = (
-                (steps[-1].facts.output_shape, steps[-1].facts.output_layout) if steps else (shape, first.layout)
-            )
+                sizes, names = shape, first.layout
+            else:
+                sizes, names = steps[-1].facts.output_shape, steps[-1].facts.output_layout
             if layer.code:
-                _require_fit(layer.code, cells, names, bool(layout or traits.axes))
-            steps.append(_step(layer, cells, names))
+                _require_fit(layer.code, sizes, names, bool(layout or traits.axes))
+            steps.append(_step(layer, sizes, names))
         except PoolError as error:
             raise error.about(f"layer {number} ({text.strip()})") from None
 

@@ -11,6 +11,7 @@ from .notation import show_shape
 LETTERS = "NCSTZDLHWYXIQ"
 SIDES = ("channels_first", "channels_last")
 COMMON = ("NCHW", "NHWC", "CHW", "HWC", "HW", "NHW", "DHW", "NCL", "NLC", "NCDHW", "NDHWC", "TZCYX", *SIDES)
+SPACES = ("L", "HW", "DHW")  # The usual spatial axes in one, two and three dimensions.
 _SPATIAL = "ZDLHW"
 
 
@@ -53,6 +54,11 @@ def find(layout: str, letter: str) -> int:
 def channel_axis(layout: str) -> int | None:
     """The axis that holds the values of one pixel."""
     return next((layout.index(letter) for letter in "SC" if letter in layout), None)
+
+
+def plane_axes(layout: str) -> list[int]:
+    """The axes to draw an array on: its height and width, or else its length or its last axis."""
+    return [axis for axis, role in enumerate(roles(layout)) if role in "HWL"][-2:] or [len(layout) - 1]
 
 
 def reading(side: str, ndim: int, values: int) -> str:
@@ -106,7 +112,7 @@ def resolve(
             _explicit(reading("first", ndim, 2)[:ndim], shape, own, samples)
         return own, "file"
     if ndim <= 2 or (ndim == 3 and values == 3):
-        return ("L", "HW", "DHW")[ndim - 1], "rank"
+        return SPACES[ndim - 1], "rank"
     if ndim > 5:
         raise PoolError(f"the input {show_shape(shape)} has {ndim} axes", "name them with --layout, as in NTZCYX")
 

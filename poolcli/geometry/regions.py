@@ -10,7 +10,7 @@ from .dtypes import BFLOAT16, carrier, is_float
 from .errors import PoolError, UsageError
 from .facts import RoiFacts
 from .fields import one_of, parse_fields, setting, switch
-from .notation import Sizes, integer, positive, sizes, tolerance
+from .notation import Sizes, choice, integer, positive, sizes, tolerance
 from .operations import AVG, MAX, OPERATIONS, Operation
 from .plan import Traits
 from .planner import NO_TRAITS, outcome_of, require_axes, require_cells, resolve_mask, resolve_nodata, weighs_by_alpha
@@ -21,8 +21,12 @@ REDUCTIONS = (AVG.name, MAX.name)
 BOX_FORMATS = ("xyxy", "xywh", "cxcywh", "yolo", "yolo-polygon")
 
 
+def box_format_named(name: str | None) -> str | None:
+    return choice("--box-format", name, BOX_FORMATS) if name else None
+
+
 def _reduction(flag: str, value: Any) -> Operation:
-    return OPERATIONS[one_of(REDUCTIONS)(flag, value)]
+    return OPERATIONS[choice(flag, value, REDUCTIONS)]
 
 
 def _sampling_ratio(flag: str, value: Any) -> int:

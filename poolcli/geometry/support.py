@@ -142,11 +142,7 @@ def require_features(settings: Settings) -> None:
 
 def borrowed_notes(settings: Settings) -> tuple[str, ...]:
     dialect = settings.dialect
-    borrowed = (
-        [_FEATURES[feature] for feature in features(settings) if feature in dialect.borrowed]
-        if dialect.borrowed
-        else []
-    )
+    borrowed = [_FEATURES[feature] for feature in features(settings) if feature in dialect.borrowed]
     return tuple(f"the layers of {dialect.name} have no {words}, so this follows tensorflow" for words in borrowed)
 
 

@@ -120,9 +120,10 @@ class Batch:
         finally:
             for index in sorted(self._finished):  # After an interruption, those behind an unfinished one.
                 self._on_record(self._finished.pop(index))
-            for folder in folders if cluster else ():
-                sweep(folder)  # A killed worker's.
-            for folder in sorted(new, reverse=True):
+            if cluster:  # A worker that was killed leaves its staging folder behind.
+                for folder in folders:
+                    sweep(folder)
+            for folder in sorted(new, reverse=True):  # Folders that this call made go again if they stayed empty.
                 with suppress(OSError):
                     folder.rmdir()
 

@@ -82,9 +82,8 @@ def resampled(meta: Description, axes: str, grid: Grid, shape: Sequence[int]) ->
         storage=meta.storage and _rechunked(meta.storage, grid),
         lost=(*meta.lost, *(f"the coordinate {name}" for name, coordinate in moved.items() if not coordinate)),
     )
-    return (
-        result if by_role.get("C", UNCHANGED) == by_role.get("S", UNCHANGED) == UNCHANGED else _without_channels(result)
-    )
+    same_channels = all(by_role.get(role, UNCHANGED) == UNCHANGED for role in "CS")
+    return result if same_channels else _without_channels(result)
 
 
 def transposed(meta: Description, order: Sequence[int]) -> Description:
@@ -157,8 +156,8 @@ def result_header(header: Header, plan: Plan) -> Header:
     if plan.op.scale.counts_cells:
         meta = replace(meta, nodata=None, attributes={})
     meta = replace(transposed(meta, plan.out_order), is_bfloat16=plan.to_bfloat16)
-    planes = ([role for role in roles(layout) if role in "HW"] for layout in (plan.layout, plan.out_layout))
-    if meta.resolution and next(planes) != next(planes):
+    before, after = ([role for role in roles(layout) if role in "HW"] for layout in (plan.layout, plan.out_layout))
+    if meta.resolution and before != after:
         meta = replace(meta, resolution=meta.resolution.swapped())
     # The file's own names stay, unless --layout gave the plane or the channels another place.
     own = header.axes and all(

@@ -118,10 +118,12 @@ class LevelFindings:
         self.labels[level] = None if both is None or len(both) > MOST_LABELS else both
 
     def warnings(self, plan: Plan) -> list[str]:
-        first, losses = self.labels.get(0), {0: ""}
+        first = self.labels.get(0)
+        losses: dict[int, str] = {}  # By their number, so that a level is named only if it loses more.
         for level, labels in sorted(self.labels.items()):
             if first is not None and labels is not None:
                 count, names = Census(first, labels).lost(plan)
-                losses.setdefault(count, f"{count:,} from level {level} ({names})")
-        found = [f"labels are lost: {'; '.join(list(losses.values())[1:])}"] if len(losses) > 1 else []
+                if count:
+                    losses.setdefault(count, f"{count:,} from level {level} ({names})")
+        found = [f"labels are lost: {'; '.join(losses.values())}"] if losses else []
         return found + Findings(None, self.hit_nodata).warnings(plan)

@@ -162,10 +162,10 @@ def _warnings(plan: RoiPlan, boxes: Boxes, rows: Array) -> list[str]:
     scale, (height, width) = plan.settings.spatial_scale, plan.extent
     x1, y1, x2, y2 = rows[:, 1:].T * scale
     inverted = (x2 < x1) | (y2 < y1)
+    outside = ~inverted & ((x2 < 0) | (y2 < 0) | (x1 > width) | (y1 > height))
     faults = {
         "inverted, with x2 < x1 or y2 < y1; if they hold a width and height, give --box-format xywh": inverted,
-        "wholly outside the input; check --spatial-scale, and the order of the columns": ~inverted
-        & ((x2 < 0) | (y2 < 0) | (x1 > width) | (y1 > height)),
+        "wholly outside the input; check --spatial-scale, and the order of the columns": outside,
     }
     found = [
         f"{counted(int(mask.sum()), 'box is', 'boxes are')} {fault} (first: {boxes.entries[mask.argmax()].name})"

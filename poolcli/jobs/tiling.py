@@ -100,16 +100,16 @@ class TileWork:
     def run_all(self, source: Source, origin: Origin, sharing: Sharing) -> list[str]:
         """Pool every tile, and give the warnings. A worker opens the source again from its `origin`."""
         regions = list(tiles.cut(tiles.whole(self.plan.counts), self.tiling.steps))
-        total: list[Findings] = []
+        if not regions:
+            return []
+        keep_freed_memory()
+        total: Findings | None = None
         lock = threading.Lock()
 
         def gather(findings: Findings) -> None:
+            nonlocal total
             with lock:
-                total[:] = [total[0].joined(findings) if total else findings]
-
-        keep_freed_memory()
-        if not regions:
-            return []
+                total = findings if total is None else total.joined(findings)
 
         def gather_remote(index: int, findings: Findings) -> None:
             sharing.advance(tiles.cells(regions[index]) / math.prod(self.plan.counts))
@@ -121,7 +121,7 @@ class TileWork:
             threads = self.tiling.threads
             each = max(threads // len(regions), 1)
             run_all(lambda outputs: gather(self.run(source, outputs, each, sharing.advance)), regions, threads)
-        return total[0].warnings(self.plan)
+        return total.warnings(self.plan) if total else []
 
 
 @cache

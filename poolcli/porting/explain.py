@@ -329,6 +329,7 @@ def _explain(
     if not matches and y.size >= x.size:
         notes.append("the first file should be the layer's input, and the second its output")
     has_expectation = op or set(expected.given) - set(_FACTS)
+    scopes = ["max, avg, min, sum, median, mode and lp under every rule, and adaptive windows", *map(str, widest)]
     return Explanation(
         matches=[
             Match(
@@ -342,9 +343,7 @@ def _explain(
         ambiguous=len(matches) > 1,
         nearest=_departure(best.evidence.fit(best.plan), best.plan) if best and not matches else None,
         differences=_against_expectation(matches[0], expected, op) if matches and has_expectation else None,
-        searched=["max, avg, min, sum, median, mode and lp under every rule, and adaptive windows", *map(str, widest)]
-        if groups
-        else [],
+        searched=scopes if groups else [],
         rtol=tolerance.rtol,
         atol=tolerance.atol,
         notes=notes,

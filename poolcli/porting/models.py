@@ -6,13 +6,14 @@ from pathlib import Path
 
 from ..geometry.comparison import differences, signature
 from ..geometry.errors import PoolError
+from ..geometry.layout import SPACES
 from ..geometry.notation import Padding, Shape, show_shape
 from ..geometry.operations import AVG, LP, MAX
 from ..geometry.plan import Plan
 from ..geometry.planner import make_plan
 from ..geometry.settings import Settings
 from .onnx_graph import Node, nodes_of
-from .translate import SPACES, Translation, sample_plans, translate
+from .translate import Translation, sample_plans, translate
 
 _SLIDING = {"MaxPool": MAX, "AveragePool": AVG, "LpPool": LP}
 _GLOBAL = {"GlobalMaxPool": MAX, "GlobalAveragePool": AVG, "GlobalLpPool": LP}
@@ -73,12 +74,15 @@ def _usual_call(plan: Plan, target: str) -> Settings:
 
 
 def _risk(plans: Sequence[Plan], target: str) -> str | None:
-    for plan in plans if target != "onnx" else ():
+    """How the target's usual call would differ from the node, at the first of these sizes where it does."""
+    if target == "onnx":
+        return None
+    for plan in plans:
         try:
             usual = make_plan(_usual_call(plan, target), plan.shape)
         except PoolError as error:
-            if len(plans) > 1 and plan is not plans[0]:
-                continue  # Only the smallest sizes are refused.
+            if plan is not plans[0]:
+                continue  # The largest size came first and was accepted, so this one is merely too small.
             return str(error.args[0])
         if signature(usual) != signature(plan):
             found = differences(usual, plan)

@@ -21,6 +21,10 @@ def _divides_with(settings: Settings, pad_mode: str) -> bool:
     return settings.op.zeros is Zeros.DILUTE and settings.pad_mode == pad_mode
 
 
+def _skips_cells(settings: Settings) -> bool:
+    return any(s > k for s, k in zip(settings.stride or (), settings.kernel or (), strict=True))
+
+
 def _norm(settings: Settings) -> float | None:
     return (settings.norm or 2) if "norm" in settings.op.own_flags else None
 
@@ -146,8 +150,7 @@ class TensorFlow(_Python):
     }
 
     def trusts(self, settings: Settings) -> bool:
-        skips = any(s > k for s, k in zip(settings.stride or (), settings.kernel or (), strict=True))
-        return not settings.size and not (self.rank == 3 and settings.padding == "same" and skips)
+        return not settings.size and not (self.rank == 3 and settings.padding == "same" and _skips_cells(settings))
 
     def call(self, x: str, settings: Settings, to: str) -> str:
         kernel, stride, dilation = (
@@ -200,8 +203,8 @@ class Onnx(Target):
 
     def trusts(self, settings: Settings) -> bool:
         """ONNX Runtime's automatic padding is wrong with dilation, or with a stride beyond the kernel."""
-        skips = any(s > k for s, k in zip(settings.stride or (), settings.kernel or (), strict=True))
-        return not (isinstance(settings.padding, str) and (skips or max(settings.dilation or (1,)) > 1))
+        is_dilated = max(settings.dilation or (1,)) > 1
+        return not (isinstance(settings.padding, str) and (is_dilated or _skips_cells(settings)))
 
     def call(self, x: str, settings: Settings, to: str) -> str:
         kind = {MAX: "MaxPool", AVG: "AveragePool", LP: "LpPool"}[settings.op]

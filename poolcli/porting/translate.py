@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 from ..geometry.comparison import signature
 from ..geometry.dialects import DIALECTS
 from ..geometry.errors import PoolError, UsageError
+from ..geometry.layout import SPACES
 from ..geometry.notation import Padding, Pads, Shape, show_shape
 from ..geometry.operations import AVG, LP, MAX, MIN, SUM, Operation
 from ..geometry.plan import Plan
@@ -21,7 +22,6 @@ from ..geometry.windows import Windows
 from .candidates import Way
 from .targets import TARGETS, Target
 
-SPACES = ("L", "HW", "DHW")
 _MOST_SIZES = 4096
 
 
@@ -38,7 +38,7 @@ class _NoEquivalent(Exception):
     pass
 
 
-def plan_at(settings: Settings, lengths: Sequence[int]) -> Plan | None:
+def _plan_at(settings: Settings, lengths: Sequence[int]) -> Plan | None:
     try:
         return make_plan(replace(settings, layout="NC" + SPACES[len(lengths) - 1], axes=None), (1, 1, *lengths))
     except PoolError:
@@ -64,7 +64,7 @@ def sample_plans(settings: Settings, rank: int) -> list[Plan]:
         for extra in range(reach + 1)
         for moving in range(-1, rank if rank > 1 else 0)
     )
-    return [plan for lengths in mixed if (plan := plan_at(settings, lengths))]
+    return [plan for lengths in mixed if (plan := _plan_at(settings, lengths))]
 
 
 class _Writer:
@@ -146,7 +146,7 @@ class _Writer:
             for plan in reversed(plans)
         ]
         for call in filter(self.target.trusts, self.calls(plans[-1])):
-            if all((mine := plan_at(call, lengths)) and signature(mine) == theirs for lengths, theirs in wanted):
+            if all((mine := _plan_at(call, lengths)) and signature(mine) == theirs for lengths, theirs in wanted):
                 return self.target.call(x, call, "y")
         return None
 
@@ -176,7 +176,8 @@ class _Writer:
         )
         rest = tuple((0, full[1] - part[1]) for full, part in zip(pads, own, strict=True))
         for sides, value in [(own, inner), (rest, outer)] if inner else [(pads, outer)]:
-            x = self.target.pad(x, sides, value or "", to) if any(map(any, sides)) else x
+            if any(map(any, sides)):
+                x = self.target.pad(x, sides, value or "", to)
         return x
 
     def needs_shape(self, what: str) -> UsageError:

@@ -124,12 +124,10 @@ def explain(
         reading = reading._replace(raw=(plan.out_shape, plan.facts().output_dtype or ""))
     y, _ = _load(after, reading, _BYTES_PER_OUTPUT_VALUE)
     answer = search.explain(x, y, expected, operation, header.traits, *tolerances, thread_count(jobs))
-    read_as = [
-        word
-        for flag, value in (("--key", key), ("--palette", palette), ("--raw", raw))
-        if value
-        for word in (flag, value)
-    ]
+    read_as = []  # A match repeats the flags that say how the input is read, so that it can be run as it is.
+    for flag, value in (("--key", key), ("--palette", palette), ("--raw", raw)):
+        if value:
+            read_as += [flag, value]
     matches = [replace(match, argv=[*match.argv, *read_as]) for match in answer.matches]
     show_explanation(replace(answer, matches=matches), as_json)
     if not matches:

@@ -35,11 +35,9 @@ def save_error_map(output: Output, verdict: Verdict, damage: Damage) -> None:
 
     maps = {axes: damage.maps.get(axes, np.zeros([1] * len(axes))) for axes in map_axes(damage.layout)}
     largest = max(float(errors[np.isfinite(errors)].max(initial=0)) for errors in maps.values()) or 1
-    pictures = {
-        " down, ".join(f"{damage.layout[axis]} ({damage.shape[axis]})" for axis in axes) + " across": _painted(
-            errors, largest
-        )
-        for axes, errors in maps.items()
-    }
+    pictures = {}
+    for axes, errors in maps.items():
+        title = " down, ".join(f"{damage.layout[axis]} ({damage.shape[axis]})" for axis in axes) + " across"
+        pictures[title] = _painted(errors, largest)
     legend = f"; gray is right, and red is an error of {largest:.3g}" if damage.differing else ""
     save_sheet(output, pictures, "; ".join([verdict.headline + legend, *verdict.causes]))

@@ -38,8 +38,14 @@ def _lines(w: Windows, most: int) -> list[_Line | None]:
     low, high, kept = -w.before, w.length + w.after + w.overhang, w.length - w.dropped
 
     def line(at: int) -> _Line:
-        inside = "x" if at >= kept else "o" if 0 <= at < w.length and _is_read(w, at) else "-"
-        kind = "~" if at >= w.length + w.after else inside if 0 <= at < w.length else "."
+        if at >= w.length + w.after:
+            kind = "~"
+        elif not 0 <= at < w.length:
+            kind = "."
+        elif at >= kept:
+            kind = "x"
+        else:
+            kind = "o" if _is_read(w, at) else "-"
         return _Line(at, kind, at in w.taps(0), at in w.taps(w.count - 1))
 
     if high - low <= most:
@@ -47,7 +53,11 @@ def _lines(w: Windows, most: int) -> list[_Line | None]:
     return [*map(line, range(low, low + most // 2)), None, *map(line, range(high - most // 2, high))]
 
 
-def _mark(row: _Line, column: _Line) -> str:
+def _mark(row: _Line | None, column: _Line | None) -> str:
+    if column is None:
+        return "..." if row else "   "
+    if row is None:
+        return ":"
     kind = max(row.kind, column.kind, key="o-x.~".index)
     window = {(True, True): "B", (True, False): "F", (False, True): "L"}.get(
         (row.first and column.first, row.last and column.last)
@@ -66,10 +76,7 @@ def draw(plan: Plan) -> None:
     terminal.line((" " * (margin + 1) + ", ".join(reversed(names)), "dim"))
     used = set()
     for row in rows:
-        marks = [
-            (":" if column else " ") if row is None else _mark(row, column) if column else "..." for column in columns
-        ]
-        marks = ["   " if mark == " " else mark for mark in marks]
+        marks = [_mark(row, column) for column in columns]
         used |= set(marks)
         number = str(row.position) if row and others and row.kind not in ".~" else ""
         cells = ((f" {mark}", _MARKS.get(mark.upper() if mark in "flb" else mark, ("", "dim"))[1]) for mark in marks)

@@ -9,7 +9,7 @@ from PIL import Image, ImageDraw
 
 from ...formats.model import Array
 from ...formats.protocol import Source
-from ...geometry.layout import channel_axis, roles
+from ...geometry.layout import channel_axis, plane_axes, roles
 from ...geometry.tiles import cut
 from .marks import draw_scale_bar, draw_tag
 
@@ -36,7 +36,7 @@ class Sample(NamedTuple):
 def take_sample(source: Source, layout: str, side: int, item: int = 0) -> Sample:
     """The nearest cells on an even grid, read a piece at a time. A stack shows its middle plane."""
     shape, names = source.header.shape, roles(layout)
-    plane = [axis for axis, name in enumerate(names) if name in "HWL"][-2:] or [len(shape) - 1]
+    plane = plane_axes(layout)
     channel = channel_axis(layout)
     picks = [np.array([item if name == "N" else size // 2]) for name, size in zip(names, shape, strict=True)]
     for axis in plane:
@@ -131,7 +131,7 @@ class Painter:
             colours = colours * pixels[..., -1:] + 0.85 * (1 - pixels[..., -1:])
         return [colours * 255]
 
-    def cells(self, sample: Sample, extent: tuple[int, int], side: int) -> list[tuple[int, int, int, int]]:
+    def frames(self, sample: Sample, extent: tuple[int, int], side: int) -> list[tuple[int, int, int, int]]:
         """Left, top, width and height of each channel, in a grid that is at most `side` each way."""
         count = 1 if self.is_photo else len(sample.values)
         columns = 1 if extent[0] == 1 else math.ceil(math.sqrt(count))
@@ -141,23 +141,23 @@ class Painter:
         width, height = max(round(extent[1] * zoom), 1), 24 if extent[0] == 1 else max(round(extent[0] * zoom), 1)
         return [(i % columns * (width + _GAP), i // columns * (height + _GAP), width, height) for i in range(count)]
 
-    def paint(self, sample: Sample, cells: Sequence[tuple[int, int, int, int]]) -> Image.Image:
-        panel = Image.new("RGB", (max(x + w for x, _, w, _ in cells), max(y + h for _, y, _, h in cells)), BACKGROUND)
-        for picture, (left, top, *size) in zip(self._pictures(sample.values), cells, strict=False):
+    def paint(self, sample: Sample, frames: Sequence[tuple[int, int, int, int]]) -> Image.Image:
+        panel = Image.new("RGB", (max(x + w for x, _, w, _ in frames), max(y + h for _, y, _, h in frames)), BACKGROUND)
+        for picture, (left, top, *size) in zip(self._pictures(sample.values), frames, strict=False):
             image = Image.fromarray(np.rint(picture).astype(np.uint8))
             panel.paste(image.resize((size[0], size[1]), Image.Resampling.NEAREST), (left, top))
         return panel
 
-    def marked(self, sample: Sample, cells: Sequence[tuple[int, int, int, int]]) -> Image.Image:
+    def marked(self, sample: Sample, frames: Sequence[tuple[int, int, int, int]]) -> Image.Image:
         """Painted, with the names of the channels and a scale bar, where the file has them."""
-        panel, meta = self.paint(sample, cells), sample.source.header.meta
+        panel, meta = self.paint(sample, frames), sample.source.header.meta
         draw = ImageDraw.Draw(panel)
-        for number, (left, top, width, _) in enumerate(() if self.is_photo else cells[: len(sample.values)]):
+        for number, (left, top, width, _) in enumerate(() if self.is_photo else frames[: len(sample.values)]):
             words = [meta.channels[number].name or ""] if number < len(meta.channels) else []
             if self.is_by_channel:
                 words.append("{:.5g} to {:.5g}".format(*self.limits[number]))
             if text := "  ".join(words).strip():
                 draw_tag(draw, (left + 3, top + 1), text, "black", width)
         if (across := meta.spacing.get("W")) and across.unit:
-            draw_scale_bar(draw, cells[0], abs(across.step) * sample.extent[1], across.unit)
+            draw_scale_bar(draw, frames[0], abs(across.step) * sample.extent[1], across.unit)
         return panel

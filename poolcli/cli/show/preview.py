@@ -59,7 +59,7 @@ def _with_regions(task: Task, facts: RoiFacts, boxes: Sequence[BoxRecord], optio
         before, *crops = (sample._replace(values=sample.values[:1], channels=1) for sample in (before, *crops))
         notes.append("the first channel")
     painter = Painter([before, *crops], labels=False)
-    left = painter.marked(before, painter.cells(before, before.extent, _SIDE))
+    left = painter.marked(before, painter.frames(before, before.extent, _SIDE))
     columns = math.ceil(math.sqrt(len(crops)))
     room = max(min(_SIDE, max(left.height, _SIDE // 2)) // columns, 48)
     right = Image.new("RGB", (columns * room, math.ceil(len(crops) / columns) * room), BACKGROUND)
@@ -71,7 +71,7 @@ def _with_regions(task: Task, facts: RoiFacts, boxes: Sequence[BoxRecord], optio
         draw.rectangle((min(x1, x2), min(y1, y2), max(x1, x2), max(y1, y2)), outline=colour, width=2)
         draw_tag(draw, (max(min(x1, x2), 0) + 3, max(min(y1, y2), 0)), str(region.index), colour, _SIDE)
         x, y = number % columns * room, number // columns * room
-        right.paste(painter.paint(crop, painter.cells(crop, crop.extent, room - 6)), (x, y))
+        right.paste(painter.paint(crop, painter.frames(crop, crop.extent, room - 6)), (x, y))
         draw_tag(ImageDraw.Draw(right), (x + 2, y), f"{region.index} {region.label or ''}".strip(), colour, room)
     return _Panels(painter, _before_and_after(facts, left, right), notes)
 
@@ -87,7 +87,7 @@ def _with_windows(task: Task, facts: WindowFacts, options: ReadOptions) -> _Pane
         own = painter = Painter([before, after], op.for_labels)
     else:
         own, painter = Painter([before], False), Painter([after], False, stretch=True)
-    cells = own.cells(before, before.extent, _SIDE)
+    frames = own.frames(before, before.extent, _SIDE)
     notes = [f"padding: {padding_words(facts)}", f"dropped: {dropped_words(facts)}"]
     if before.channels > MOST_CHANNELS:
         notes.append(f"{MOST_CHANNELS} of {before.channels} channels")
@@ -95,7 +95,7 @@ def _with_windows(task: Task, facts: WindowFacts, options: ReadOptions) -> _Pane
         notes.append("one plane of the stack")
     if painter is not own:
         notes.append("the input and the result each have their own contrast")
-    return _Panels(painter, _before_and_after(facts, own.marked(before, cells), painter.marked(after, cells)), notes)
+    return _Panels(painter, _before_and_after(facts, own.marked(before, frames), painter.marked(after, frames)), notes)
 
 
 def _with_levels(task: Task, facts: PyramidFacts, options: ReadOptions) -> _Panels:
@@ -108,13 +108,11 @@ def _with_levels(task: Task, facts: PyramidFacts, options: ReadOptions) -> _Pane
         for level in shown
     ]
     painter = Painter(samples, op.for_labels)
-    cells = painter.cells(samples[0], samples[0].extent, side)
-    pictures = {
-        f"level {level}  {show_shape(facts.levels[level].shape)}": (
-            painter if op.scale is Scale.KEPT else Painter([sample], False)
-        ).marked(sample, cells)
-        for level, sample in zip(shown, samples, strict=True)
-    }
+    frames = painter.frames(samples[0], samples[0].extent, side)
+    pictures = {}
+    for level, sample in zip(shown, samples, strict=True):
+        own = painter if op.scale is Scale.KEPT else Painter([sample], False)
+        pictures[f"level {level}  {show_shape(facts.levels[level].shape)}"] = own.marked(sample, frames)
     return _Panels(painter, pictures, [f"{len(shown)} of {count} levels"] if len(shown) < count else [])
 
 

@@ -111,10 +111,8 @@ class Reporter:
         else:
             rows = array_rows(facts) + setting_rows(facts)
             if record.inputs:
-                rows.insert(
-                    0,
-                    ("stack", f"{counted(len(record.inputs), 'file')}, from {record.inputs[0]} to {record.inputs[-1]}"),
-                )
+                files = f"{counted(len(record.inputs), 'file')}, from {record.inputs[0]} to {record.inputs[-1]}"
+                rows.insert(0, ("stack", files))
             if record.label_images:
                 rows.append(("labels", ", ".join(record.label_images)))
             if record.palette:

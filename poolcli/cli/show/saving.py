@@ -13,7 +13,7 @@ from ...jobs.staging import staged
 REPORT_SUFFIXES = (".jsonl", ".json", ".csv")
 
 
-def _cell(value: Json) -> Json:
+def _csv_field(value: Json) -> Json:
     if isinstance(value, list):
         value = "; ".join(map(str, value)) if all(isinstance(item, str) for item in value) else json.dumps(value)
     return as_text(value.replace("\n", "; ")) if isinstance(value, str) else value
@@ -39,7 +39,7 @@ def save_report(output: Output, records: Sequence[Record]) -> None:
         elif suffix == ".jsonl":
             file.writelines(json.dumps(record.to_json()) + "\n" for record in records)
         else:
-            rows = [{key: _cell(value) for key, value in row.items()} for r in records for row in _table_rows(r)]
+            rows = [{key: _csv_field(value) for key, value in row.items()} for r in records for row in _table_rows(r)]
             writer = csv.DictWriter(file, list(dict.fromkeys(key for row in rows for key in row)))
             writer.writeheader()
             writer.writerows(rows)

@@ -41,8 +41,11 @@ def line(*parts: Part, stream: TextIO | None = None) -> None:
 def row(first: Sequence[Part], rest: Part, stream: TextIO) -> None:
     """One line, or two where the terminal would break it."""
     length = sum(len(part if isinstance(part, str) else part[0]) for part in (*first, rest))
-    for parts in (first, [rest]) if stream.isatty() and length > console(stream).width else ([*first, rest],):
-        line(*parts, stream=stream)
+    if stream.isatty() and length > console(stream).width:
+        line(*first, stream=stream)
+        line(rest, stream=stream)
+    else:
+        line(*first, rest, stream=stream)
 
 
 def paragraph(text: str, indent: str = "  ", lead: Part = "", stream: TextIO | None = None, style: str = "") -> None:

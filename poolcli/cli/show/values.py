@@ -8,7 +8,7 @@ import numpy as np
 
 from ...formats.model import Array
 from ...geometry.errors import counted
-from ...geometry.layout import roles
+from ...geometry.layout import plane_axes
 from . import terminal
 
 _MOST_ROWS, _MOST_PLANES = 24, 6
@@ -44,7 +44,7 @@ def print_values(path: Path, layout: str) -> None:
     array = np.load(path, mmap_mode="r")
     if not array.size:
         return
-    plane = [axis for axis, role in enumerate(roles(layout)) if role in "HWL"][-2:] or [array.ndim - 1]
+    plane = plane_axes(layout)
     others = [axis for axis in range(array.ndim) if axis not in plane]
     array = array.transpose(others + plane)
     count = int(np.prod(array.shape[: len(others)]))
