@@ -15,7 +15,7 @@ from .. import markup, units
 from ..model import Array
 from ..table import Row, Table
 from .columns import from_table, is_angle_name, is_turn, plane_name
-from .model import Boxes, BoxOptions, Entry, Measure, turn_refusal
+from .model import Boxes, BoxOptions, Entry, Measure, numbered_entries, turn_refusal
 from .rows import from_array
 
 _Object = Mapping[str, Any]
@@ -87,6 +87,7 @@ def from_numbers(rows: Array, options: BoxOptions, entries: Sequence[Entry]) -> 
 
 
 def _fixed(kind: str, own: str, options: BoxOptions) -> str:
+    """The box format that this kind of file always has. --box-format may not name another."""
     if options.format not in (None, own):
         raise PoolError(f"{kind} boxes are {own}, not {options.format}", "leave --box-format out")
     return own
@@ -160,12 +161,8 @@ def _label_studio(tasks: Sequence[_Object], options: BoxOptions) -> Boxes:
     for task in tasks:
         data = task.get("data", task)
         file = _text(next((data[key] for key in ("image", "img", "ocr", "url", "filename") if key in data), None))
-        # It puts eight hex digits before the name of an upload.
-        file = (
-            file and re.sub(r"^[0-9a-f]{8}-", "", re.split(r"[/=]", unquote(file))[-1])
-            if "/upload/" in (file or "")
-            else file
-        )
+        if file and "/upload/" in file:  # Label Studio puts eight hex digits before the name of an upload.
+            file = re.sub(r"^[0-9a-f]{8}-", "", re.split(r"[/=]", unquote(file))[-1])
         files.append(file)
         for box in _rectangles(task.get("annotations") or task.get("predictions") or task):
             label = next(iter(box.get("rectanglelabels") or box.get("labels") or ()), None)
@@ -184,11 +181,12 @@ def _records(records: Sequence[_Object], options: BoxOptions) -> Boxes:
     records = [{**record, **record["box"]} if isinstance(record.get("box"), dict) else record for record in records]
     key = next((name for name in ("bbox", "box") if records and isinstance(records[0].get(name), list)), None)
     if key:
-        # COCO's results have a category_id.
+        # A category_id marks a file of COCO results, whose boxes are xywh.
         layout = options.format or _declared_format(records) or ("xywh" if "category_id" in records[0] else "xyxy")
         names = {"xyxy": "x1 y1 x2 y2", "xywh": "x1 y1 w h"}.get(layout, "cx cy w h").split()
-        _matrix([record[key] for record in records], [Entry(row + 1) for row in range(len(records))])
-        # Beside a list, a width and a height are the image's.
+        # This call only refuses the lists that are not four numbers.
+        _matrix([record[key] for record in records], numbered_entries(len(records)))
+        # If the box is a list, then the fields width and height give the size of the image.
         others = (
             {name: value for name, value in record.items() if name not in ("width", "height")} for record in records
         )
@@ -199,7 +197,7 @@ def _records(records: Sequence[_Object], options: BoxOptions) -> Boxes:
 
 
 def _voc_turn(item: Element) -> str | None:
-    """roLabelImg has a box of its own kind, and CVAT an attribute."""
+    """The angle of a rotated box, which roLabelImg writes as an element and CVAT as an attribute."""
     named = (
         said.findtext("value")
         for said in item.findall("attributes/attribute")

@@ -44,9 +44,9 @@ _FILE = "filename|file|imagename|image|imagepath|filepath|path|img|imageid"
 _ID = "id|annotationid"
 _FRAME = "frame|frameid|frameindex|frameidx|framenumber|framenum|frameno|framenr"
 _SLICE = "slice|sliceindex|sliceno|slicenr|slicenumber|z|zmin|z1|zindex|zslice|plane|page|t|timepoint|timeindex"
-_PLACE_IN_STACK = "time|zpos|zposition"  # These tell no file apart.
+_PLACE_IN_STACK = "time|zpos|zposition"  # Unlike a frame or a slice, these are never matched to a file's number.
 _ANGLE = re.compile("(b?box|obb)?(angle|rotation|rot|theta|rotationangle)(deg|degrees|rad|radians)?")
-_HEADINGS = ("orientation", "yaw", "heading")  # They turn a box only if it is given by its centre.
+_HEADINGS = ("orientation", "yaw", "heading")  # These mean a rotation only for a box that is given by its centre.
 _PER_CENT = ("%", "percent", "per cent", "pct")
 _FRACTIONS = ("fraction", "fractions", "normalized", "normalised", "norm", "relative", "rel", "0-1")
 
@@ -76,7 +76,7 @@ def _simplified(name: str) -> str:
 def _column(names: list[str], spellings: str, prefixes: Sequence[str] = ("",)) -> int | None:
     for word in (prefix + spelling for prefix in prefixes for spelling in spellings.split("|")):
         if names.count(word) > 1:
-            raise PoolError(f"the header has two columns named {word}")
+            raise PoolError(f"the header has two columns named {word}", "rename or remove one of them")
         if word in names:
             return names.index(word)
     return None
@@ -128,7 +128,7 @@ def _unit(heading: Sequence[str], rows: Sequence[Row], columns: Sequence[int]) -
     if (column := _column(names, "unit|units")) is not None:
         said |= {row.cells[column] for row in rows}
     if "originalwidth" in names and {names[i] for i in columns} == {"x", "y", "width", "height"}:
-        said.add("%")  # Label Studio's.
+        said.add("%")  # These are Label Studio's columns, which are in per cent.
     if len(found := {unit.strip() for unit in said if not units.is_none(unit)}) > 1:
         raise PoolError(f"the coordinates are in several units: {listed(sorted(found), 'and')}", "give all in pixels")
     return found.pop() if found else ""
@@ -145,11 +145,11 @@ def _in_unit(boxes: Boxes, unit: str) -> Boxes:
 
 
 def _require_upright(heading: Sequence[str], rows: Sequence[Row], is_centred: bool) -> None:
-    for column in (
-        i for i, name in enumerate(heading) if is_angle_name(name) or (is_centred and _simplified(name) in _HEADINGS)
-    ):
+    for column, name in enumerate(heading):
+        if not (is_angle_name(name) or (is_centred and _simplified(name) in _HEADINGS)):
+            continue
         if (turned := next((row for row in rows if is_turn(row.cells[column])), None)) is not None:
-            raise turn_refusal(Entry(turned.line).name, f"the column {heading[column]}", turned.cells[column])
+            raise turn_refusal(Entry(turned.line).name, f"the column {name}", turned.cells[column])
 
 
 def _by_name(
@@ -174,31 +174,30 @@ def _by_name(
     plane = _column(names, f"{_FRAME}|{_SLICE}")
     if file is None and item is None and plane is not None:
         is_frame = plane == _column(names, _FRAME)
-        file = plane if is_frame or len({row.cells[plane] for row in rows}) > 1 else None  # Files go by their number.
+        if is_frame or len({row.cells[plane] for row in rows}) > 1:
+            file = plane  # Each box goes to the input whose name ends in this number.
     files = None if file is None else [row.cells[file] for row in rows]
     if file is not None:  # A name alone lists an image with no boxes.
         rows = [row for row in rows if not row.cells[file] or any(row.cells[i] for i in columns)]
     measure = Measure.PIXELS if given else Measure.PICTURE_UNIT if scheme is _IMAGEJ else Measure.UNSAID
-    if scheme is not _IMAGEJ:  # Its Angle is that of a fitted ellipse.
+    if scheme is not _IMAGEJ:  # ImageJ's column Angle is that of a fitted ellipse, and not of the box.
         _require_upright(heading, rows, (given or scheme.formats[0]) in ("cxcywh", "yolo"))
     wanted = columns if item is None else [*columns, item]
-    numbers = _floats(table, [Row(line, [cells[i] for i in wanted]) for line, cells in rows], len(wanted))
+    numbers = _floats(table, rows, wanted)
     corners = [i for i, name in enumerate(names) if re.fullmatch(r"[xy]\d+", name)]
     if len(corners) > 4 and set(columns) <= set(corners):  # The bounds of a polygon.
         by_axis = ([i for i in corners if names[i][0] == axis] for axis in "xy")
-        xs, ys = (
-            _floats(table, [Row(line, [cells[i] for i in at]) for line, cells in rows], len(at)).T for at in by_axis
-        )
+        xs, ys = (_floats(table, rows, own).T for own in by_axis)
         numbers[:, :4] = np.column_stack([xs.min(0), ys.min(0), xs.max(0), ys.max(0)])
     boxes = Boxes(
         numbers[:, :4],
         None if item is None else numbers[:, 4],
-        given or scheme.formats[0],
-        [_entry(row, label, identifier, file) for row in rows],
-        Measure.FRACTIONS if given in YOLO_FORMATS else measure,
-        files,
-        plane_name(heading) if item is None else None,
-        file is not None and (file == plane or names[file] == "imageid"),
+        format=given or scheme.formats[0],
+        entries=[_entry(row, label, identifier, file) for row in rows],
+        measure=Measure.FRACTIONS if given in YOLO_FORMATS else measure,
+        files=files,
+        plane_column=plane_name(heading) if item is None else None,
+        are_files_numbered=file is not None and (file == plane or names[file] == "imageid"),
     )
     return _in_unit(boxes, unit) if (unit := _unit(heading, rows, columns)) else boxes
 
@@ -208,8 +207,10 @@ def _entry(row: Row, *columns: int | None) -> Entry:
     return Entry(row.line, label, identifier, file)
 
 
-def _floats(table: Table, rows: list[Row], width: int) -> Array:
-    return np.array([[float(str(value)) for value in row] for row in table.numbers(rows)]).reshape(len(rows), width)
+def _floats(table: Table, rows: list[Row], columns: Sequence[int]) -> Array:
+    numbers = table.numbers([Row(line, [cells[i] for i in columns]) for line, cells in rows])
+    # By way of text, an integer that is too large for a float becomes infinity instead of raising.
+    return np.array([[float(str(value)) for value in row] for row in numbers]).reshape(len(rows), len(columns))
 
 
 def _by_position(table: Table, heading: list[str], rows: list[Row], box_format: str | None) -> Boxes:
@@ -239,6 +240,6 @@ def _by_position(table: Table, heading: list[str], rows: list[Row], box_format: 
     file = next((i for i in texts if all(_looks_like_file(row.cells[i]) for row in rows)), None)
     label = next((i for i in texts if i != file), None)
     entries = [_entry(row, label, None, file) for row in rows]
-    numbers = _floats(table, [Row(line, [cells[i] for i in numeric]) for line, cells in rows], len(numeric))
+    numbers = _floats(table, rows, numeric)
     files = None if file is None else [row.cells[file] for row in rows]
     return replace(from_array(numbers, box_format, entries), files=files, notes=notes)

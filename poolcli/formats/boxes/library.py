@@ -18,7 +18,7 @@ from ..protocol import ReadOptions
 from ..sources import detect, open_source
 from .annotations import from_json, from_numbers, from_voc
 from .columns import from_table
-from .model import Boxes, BoxOptions, Entry, Measure
+from .model import Boxes, BoxOptions, Measure, numbered_entries
 from .names import SUFFIXES, Names
 from .rows import YOLO_FORMATS
 
@@ -35,15 +35,16 @@ def read_boxes(path: Path, options: BoxOptions, budget: int) -> Boxes:
     """Read one file, whose content tells its kind. An empty one holds no boxes."""
     size = path.stat().st_size
     if size > LARGEST_FILE:
-        raise PoolError(f"the box file has {show_bytes(size)}, over the limit of {show_bytes(LARGEST_FILE)}")
+        raise PoolError(
+            f"the box file has {show_bytes(size)}, over the limit of {show_bytes(LARGEST_FILE)}",
+            "split it into smaller files",
+        )
     require_memory("parsing the box file", size * _MEMORY_PER_BYTE, budget)
     if size and detect(path, ReadOptions()).holds is Holds.ARRAYS:
         source = open_source(path, ReadOptions())
         require_memory("the box array", source.header.nbytes * _MEMORY_PER_BYTE, budget)
         rows = source.read(whole(source.header.shape)) if source.header.shape else np.zeros(1)
-        return from_numbers(
-            rows, options, [Entry(row + 1) for row in range(len(np.atleast_2d(rows)) if rows.size else 0)]
-        )
+        return from_numbers(rows, options, numbered_entries(len(np.atleast_2d(rows)) if rows.size else 0))
     text = table.decode(path.read_bytes())
     if re.match(r"\s*<", text):
         return from_voc(text.lstrip(), options)
@@ -59,7 +60,7 @@ def typed_boxes(texts: Sequence[str], options: BoxOptions) -> Boxes:
     if {len(row) for row in rows} not in ({4}, {5}):
         raise UsageError("each --box takes X1,Y1,X2,Y2", "or each has a batch index before those")
     options = options._replace(format=options.format or (None if options.columns else "xyxy"))
-    return from_numbers(np.array(rows), options, [Entry(row + 1) for row in range(len(rows))])
+    return from_numbers(np.array(rows), options, numbered_entries(len(rows)))
 
 
 class BoxLibrary:
@@ -71,7 +72,7 @@ class BoxLibrary:
         self._boxes: Boxes | None = None
         self._claims: dict[str, PurePath] = {}
         self._classes: dict[Path, dict[str | None, str]] = {}
-        self.files: list[Path] = []  # All that boxes and their names were or could be read from.
+        self.files: list[Path] = []  # Every file that boxes or class names may be read from.
         if self._folder:
             found = (path for path in self._folder.rglob("*") if path.suffix.lower() in SUFFIXES and path.is_file())
             self.files += sorted(path for path in found if not path.name.startswith("."))

@@ -15,7 +15,7 @@ from .. import units
 from ..description import Spacing
 from ..model import Array
 
-# Fractions are suspect on an input that is at least this many pixels each way.
+# On an input of at least this many pixels each way, coordinates that all lie within 0..1 are unlikely to be pixels.
 _MUCH_LARGER = 16
 _FAR_OUTSIDE = 0.1  # Of the picture's size.
 NAME_COLUMNS = "name the columns with --columns, as in --columns label,score,x1,y1,x2,y2"
@@ -53,6 +53,11 @@ class Entry(NamedTuple):
         return f"the box in row {self.row}" if self.id is None else f"annotation {self.id}"
 
 
+def numbered_entries(count: int) -> list[Entry]:
+    """The entries of boxes of which only their place in a list is known."""
+    return [Entry(row + 1) for row in range(count)]
+
+
 class Placed(NamedTuple):
     rows: Array  # Item, x1, y1, x2, y2, before the spatial scale.
     notes: Sequence[str]
@@ -67,7 +72,7 @@ class Boxes:
     measure: Measure | units.Unit = Measure.PIXELS
     files: Sequence[str] | None = None  # Every image that is listed, if boxes are tied to images.
     plane_column: str | None = None  # The column that ties each box to one frame or slice.
-    are_files_numbered: bool = False  # A bare number among the files is an id, with which a file's name ends.
+    are_files_numbered: bool = False  # A bare number in `files` is an id, and matches a file whose stem ends in it.
     notes: tuple[str, ...] = ()
     notes_by_file: Mapping[str, str] = field(default_factory=dict)
 
@@ -116,9 +121,8 @@ class Boxes:
                 corners, notes = self._in_pixels(spacing or {})
             if margin := plan.settings.margin:
                 sizes = corners[:, 2:] - corners[:, :2]
-                growth = (margin.pixels + margin.share * sizes) * (
-                    sizes >= 0
-                )  # An inverted box stays so, and is reported.
+                # An inverted box gets no margin, so that it stays inverted and is reported.
+                growth = (margin.pixels + margin.share * sizes) * (sizes >= 0)
                 corners = corners + np.column_stack([-growth, growth])
         return Placed(np.column_stack([np.zeros(len(self)) if self.items is None else self.items, corners]), notes)
 
@@ -171,19 +175,17 @@ class Boxes:
                     "give them in pixels",
                 )
             steps = [axis.step * unit.size / self.measure.size for axis, unit in zip(axes, own, strict=True)]
-            return self._corners() / np.tile(steps, 2), [
-                f"the boxes are in {self.measure.short}, counted from the picture's corner"
-            ]
+            note = f"the boxes are in {self.measure.short}, counted from the picture's corner"
+            return self._corners() / np.tile(steps, 2), [note]
         if not is_calibrated:
-            whole = (self.numbers == np.rint(self.numbers)).all()
-            return self._corners(), [] if whole else [
-                "ImageJ's boxes are no whole pixels, so they may be in a unit that this file lacks"
-            ]
+            if (self.numbers == np.rint(self.numbers)).all():
+                return self._corners(), []
+            note = "ImageJ's boxes are not whole pixels, so they may be in a unit that this file lacks"
+            return self._corners(), [note]
         origins = [axis.origin if axis.is_placed else 0 for axis in axes]
         corners = (self._corners() - np.tile(origins, 2)) / np.tile([axis.step for axis in axes], 2)
-        return corners, [
-            f"ImageJ's boxes are read in the picture's unit, {axes[0].unit}; --box-format xywh reads them as pixels"
-        ]
+        note = f"ImageJ's boxes are read in the picture's unit, {axes[0].unit}; --box-format xywh reads them as pixels"
+        return corners, [note]
 
 
 def look_like_fractions(numbers: Array) -> bool:

@@ -12,14 +12,14 @@ from ..catalog import by_suffix
 SUFFIXES = (".txt", ".xml", ".json", ".csv", ".tsv", ".npy")  # Of label files.
 
 _MOST_RIVALS = 8
-# A dataset keeps its pictures and their label files in like trees, under these names.
+# A dataset keeps its pictures and their label files in parallel trees, under folders with these names.
 _ROLE_FOLDERS = ("images", "labels", "jpegimages", "annotations")
 
 _Parts = tuple[str, ...]
 
 
 def _parts(name: str, ignored: Container[str]) -> _Parts:
-    """A path as another system may have written it, from its stem outwards."""
+    """The stem of a path and then its folders, the innermost first. The path may have been written on Windows."""
     path = PurePath(name.replace("\\", "/"))
     known = by_suffix(path) or path.suffix.lower() in (*SUFFIXES, ".heic", ".jp2")
     return (
@@ -40,10 +40,11 @@ class _Tree:
         self._ending: dict[_Parts, list[str]] = defaultdict(list)
 
     def add(self, parts: _Parts, name: str, is_taken: bool) -> None:
-        """A name that `is_taken` fits one input with all its folders, so it is no near match for another."""
+        """With `is_taken`, the name matches an input in all its folders, so no other input may match it in part."""
         self._ending[parts].append(name)
-        for depth in () if is_taken else range(1, len(parts)):
-            self._within[parts[:depth]].append(name)
+        if not is_taken:
+            for depth in range(1, len(parts)):
+                self._within[parts[:depth]].append(name)
 
     def closest(self, own: _Parts, in_subfolder: bool) -> list[str]:
         """The names that have the stem and the most folders in common with an input."""
@@ -57,7 +58,7 @@ class _Tree:
 
 
 class Names:
-    """The name with an input's stem wins, and of several, the one with the most folders in common."""
+    """Matches an input to the listed name with its stem. Of several, the one with the most folders in common wins."""
 
     def __init__(
         self,
@@ -68,7 +69,7 @@ class Names:
     ) -> None:
         self._exact, self._loose = _Tree(), _Tree()
         self._ignored = _ROLE_FOLDERS if are_label_files else ()
-        self._numbered: dict[str, str] = {}  # A bare number is an image's id, with which its file's name ends.
+        self._numbered: dict[str, str] = {}  # A bare number is an image's id, and matches a stem that ends in it.
         own_parts = (_parts(str(path), self._ignored) for path in inputs)
         endings = {own[:depth] for own in own_parts for depth in range(2, len(own) + 1)}
         for name in dict.fromkeys(names):

@@ -14,7 +14,7 @@ _BOX_END = 5  # A class and four numbers.
 
 
 def from_array(rows: Array, box_format: str | None, entries: Sequence[Entry] = ()) -> Boxes:
-    """Four numbers, after a batch index or YOLO's class if there are more."""
+    """Each row has the four numbers of a box. A batch index or YOLO's class may come before them."""
     rows = np.atleast_2d(rows if rows.size else np.empty((0, 4))).astype(np.float64)
     width = rows.shape[-1]
     if box_format in YOLO_FORMATS and rows.ndim == 2 and width > 4:
