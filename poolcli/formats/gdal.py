@@ -1,4 +1,4 @@
-"""What GDAL adds to a raster: metadata in a TIFF tag or an .aux.xml beside it, and a .msk file."""
+"""The metadata that GDAL adds to a raster, in a TIFF tag or in an .aux.xml beside it."""
 
 import html
 import math
@@ -15,13 +15,19 @@ from ..geometry.notation import number
 from . import markup, masks
 from .description import Channel, Description, Labels, ValueScale
 from .georeference import ControlPoint, Georeference, Transform
-from .model import Array, Header
+from .model import Array
 from .protocol import Source
 from .reading import Converted
 from .table import is_number
 
 _WHOLE_COLOUR, _FACTOR, _OFFSET = "NODATA_VALUES", "scale_factor", "add_offset"
 _NEAR_EXTREME = 1 - 1e-5  # Nodata is often the most negative float, printed with six digits.
+_NOT_READ = {
+    "pamrasterband/gdalrasterattributetable": "attribute table",
+    "pamrasterband/colortable": "colour table",
+    "metadata[@domain='RPC']": "RPC coefficients",
+    "metadata/geodataxform": "ArcGIS georeference",
+}
 
 
 @dataclass
@@ -52,8 +58,7 @@ class Dataset:
     items: dict[str, str] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, header: Header, stored_bands: int | None = None) -> "Dataset":
-        count = stored_bands or (1 if header.samples is None else header.shape[header.samples])
+    def with_bands(cls, count: int) -> "Dataset":
         return cls([Band() for _ in range(count)])
 
     def read_nodata(self, text: str) -> None:
@@ -115,7 +120,7 @@ class Dataset:
         if len(colour := self.items.get(_WHOLE_COLOUR, "").split()) == len(bands):
             return masks.by_colour(source, list(map(parse_nodata, colour)))
         nodata = [band.nodata for band in bands]
-        if len(set(map(str, nodata))) > 1:
+        if len(set(map(str, nodata))) > 1:  # As text, NaN equals NaN.
             return masks.by_band(source, nodata)
         return source if nodata[0] is None else with_nodata(source, nodata[0])
 
@@ -126,7 +131,7 @@ def _items(element: Element) -> dict[str, str]:
 
 
 def _lasting(items: Mapping[str, str]) -> dict[str, str]:
-    """Without the items that describe the stored values."""
+    """The items that are still true after pooling. Those that describe the stored values are not."""
     return {
         name: value
         for name, value in items.items()
@@ -193,14 +198,6 @@ def with_sidecar(meta: Description, root: Element) -> Description:
     return replace(meta, georeference=geo if geo != Georeference() else None, lost=(*meta.lost, *lost))
 
 
-_NOT_READ = {
-    "pamrasterband/gdalrasterattributetable": "attribute table",
-    "pamrasterband/colortable": "colour table",
-    "metadata[@domain='RPC']": "RPC coefficients",
-    "metadata/geodataxform": "ArcGIS georeference",
-}
-
-
 def _add_items(root: Element, items: Mapping[str, object], sample: int | None = None) -> None:
     for name, value in items.items():
         if isinstance(value, str):
@@ -242,5 +239,5 @@ def write_sidecar(meta: Description, path: Path) -> None:
 
 
 def can_list(labels: Labels) -> bool:
-    """GDAL names classes by their place in a list."""
+    """Whether an .aux.xml can hold the class names. It has them in a list, in which the index is the code."""
     return bool(labels.names) and 0 <= min(labels.names) <= max(labels.names) < 2**16

@@ -17,7 +17,7 @@ def _world_files(path: Path) -> list[Path]:
 
 
 def by_stem(path: Path) -> list[Path]:
-    """Those that go by a raster's name without its suffix, and so might be another file's."""
+    """The sidecars that are named after a raster's stem, and so might belong to another file with that stem."""
     return _world_files(path) + [other for other in [path.with_suffix(".aux")] if other.is_file()]
 
 
@@ -31,10 +31,11 @@ def with_metadata(source: Source, path: Path) -> Source:
         return source
     from . import gdal
 
-    root, dataset = gdal.sidecar_of(path), gdal.Dataset.of(source.header)
+    header, root = source.header, gdal.sidecar_of(path)
     assert root is not None
+    dataset = gdal.Dataset.with_bands(1 if header.samples is None else header.shape[header.samples])
     dataset.read_sidecar(root)
-    source.header = replace(source.header, meta=gdal.with_sidecar(source.header.meta, root))
+    source.header = replace(header, meta=gdal.with_sidecar(header.meta, root))
     source, meta = dataset.applied_to(source), source.header.meta
     if not (meta.georeference and meta.alpha):
         return source
@@ -44,6 +45,7 @@ def with_metadata(source: Source, path: Path) -> Source:
 
 
 def with_mask_and_world_file(source: Source, path: Path) -> Source:
+    """Apply a .msk file. A world file is not read, so its georeference is noted as lost."""
     meta = source.header.meta
     if not (meta.georeference and meta.georeference.transform):
         lost = (f"the georeference in {other.name}" for other in _world_files(path))

@@ -8,5 +8,5 @@ from .writing import sink_for
 
 __all__ = ["open_source", "sink_for", "survey"]
 
-# tifffile only logs some damage, and logs about sound files too. The reader checks for itself.
+# tifffile logs warnings for sound files as well as damaged ones, so it is silenced and the reader checks for damage.
 logging.getLogger("tifffile").setLevel(logging.CRITICAL)

@@ -19,7 +19,7 @@ from ..protocol import WriteOptions
 from . import geotiff, imagej, ome_xml
 from .tags import COLOUR_MAP, CREDITS, Tag
 
-LARGEST_CLASSIC = 2**32 - 2**27
+LARGEST_CLASSIC = 2**32 - 2**27  # A larger result needs BigTIFF. The margin leaves room for the tags.
 NO_PREDICTOR, INTEGER_PREDICTOR, FLOAT_PREDICTOR = 1, 2, 3
 _TILE = 256
 _LARGEST_PAGE = 64 << 20  # A larger one is tiled, and never held whole.
@@ -83,7 +83,7 @@ class Described:
 
     @property
     def axes(self) -> str:
-        """By tifffile's letters. A lone sample has no axis."""
+        """The axes in tifffile's letters. With one sample per pixel, there is no axis S."""
         return self._axes if self.samples > 1 else self._axes[: self.lead + 2]
 
     @property
@@ -96,7 +96,7 @@ class Described:
 
     @property
     def dtype(self) -> str:
-        """TIFF's single bits are for one sample only."""
+        """The dtype in the file. Bool is stored as single bits only if a pixel has one sample."""
         return "uint8" if self.header.dtype == "bool" and self.samples > 1 else self.header.dtype
 
     @property
@@ -111,11 +111,14 @@ class Described:
 
     @property
     def predictor(self) -> int:
-        """Differences of neighbours compress better and sooner. ImageJ would misread them, but it reads no tiles."""
+        """A predictor stores the differences between neighbours, which compress better and faster.
+
+        ImageJ would misread them, so only GeoTIFFs and tiled files, which ImageJ cannot open anyway, get one.
+        """
         meta, kind = self.header.meta, np.dtype(self.dtype).kind
         if self.compression == "none" or meta.labels is not None or not (self.tile or meta.georeference):
             return NO_PREDICTOR
-        if kind == "f":  # Bio-Formats lacks this one.
+        if kind == "f":  # Bio-Formats cannot read the predictor for floats.
             return FLOAT_PREDICTOR if meta.georeference else NO_PREDICTOR
         return NO_PREDICTOR if kind == "b" or np.dtype(self.dtype).itemsize == 8 else INTEGER_PREDICTOR
 
@@ -125,7 +128,7 @@ class Described:
 
     @cached_property
     def flavour(self) -> str | None:
-        """ImageJ's format holds little, so OME stands in for it where it must."""
+        """Which microscopy metadata the file gets, if any. OME is used where ImageJ's format cannot hold the result."""
         header, meta = self.header, self.header.meta
         has_named_pages = self._channels > 1 and Part.CHANNEL_NAMES in meta.parts and not meta.georeference
         if not (meta.flavour or meta.spacing or has_named_pages) or not set(self.axes) <= set("TZCYXS"):
@@ -217,7 +220,7 @@ class Described:
         return self.axes.replace("YX", "XY") if is_turned else self.axes
 
     def description_and_tags(self) -> tuple[str | None, list[Tag]]:
-        """Left to tifffile, a last axis of 1 would change the pages, so the description is made here."""
+        """The description is made here, because tifffile would lay out the pages differently for a last axis of 1."""
         meta = self.header.meta
         tags = list[Tag]()
         text: str | None = json.dumps({"shape": self.shape, "axes": self._declared_axes})

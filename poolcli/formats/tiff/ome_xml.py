@@ -110,7 +110,9 @@ def _add_planes(pixels: Element, meta: Description, sizes: dict[str, int], lead:
     placed = {
         role: axis for role, axis in meta.spacing.items() if role in _LETTERS and axis.is_placed and _symbol(role, axis)
     }
-    for indices in itertools.product(*(range(sizes[letter]) for letter in lead)) if placed else ():
+    if not placed:
+        return
+    for indices in itertools.product(*(range(sizes[letter]) for letter in lead)):
         at = dict(zip(lead, indices, strict=True))
         plane = markup.child(pixels, "Plane", **{f"The{letter}": at.get(letter, 0) for letter in "ZTC"})
         for role, axis in placed.items():

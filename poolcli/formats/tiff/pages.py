@@ -43,7 +43,10 @@ class Page:
         """`fill` is the value of the tiles that a sparse file leaves out."""
         key = self._key = page.keyframe
         if key.dtype is None:
-            raise PoolError(f"unsupported TIFF samples: {key.bitspersample} bits of format {key.sampleformat}")
+            raise PoolError(
+                f"unsupported TIFF samples: {key.bitspersample} bits of format {key.sampleformat}",
+                "convert the file to 8, 16 or 32 bits first",
+            )
         require_numbers(key.dtype)
         if key.photometric not in _AS_STORED and key.compression not in _JPEG:
             name = getattr(key.photometric, "name", key.photometric)
@@ -53,7 +56,8 @@ class Page:
                 "unsupported TIFF compression: JPEG 2000 with samples in YCbCr", "convert the file with vips or GDAL"
             )
         handle = page.parent.filehandle
-        self._path, self._fill = Path(handle.path), fill if key.dtype.kind == "f" or holds(key.dtype.name, fill) else 0
+        self._path = Path(handle.path)
+        self._fill = fill if key.dtype.kind == "f" or holds(key.dtype.name, fill) else 0
         self._offsets, self._sizes, self._tables = page.dataoffsets, page.databytecounts, page.jpegtables
         self._decode = key.decode
         self._planes, _, self._height, self._width, self._samples = key.shaped
@@ -89,14 +93,14 @@ class Page:
         return self._raw is not None
 
     def following(self, count: int) -> "Page":
-        """The page whose samples lie so many pages behind this one's, with no directory of its own."""
+        """The page that lies `count` pages after this one in the file, and has no directory of its own."""
         assert self._raw
         page = copy.copy(self)
         page._raw = replace(self._raw, offset=self._raw.offset + count * (self._raw.end - self._raw.offset))
         return page
 
     def read(self, rows: slice, columns: slice) -> Array:
-        """Height, width and samples."""
+        """A region of the page, as height, width and samples."""
         if self._raw:
             stored = self._raw.read((slice(0, self._planes), rows, columns, slice(0, self._samples)))
         else:
@@ -121,7 +125,7 @@ class Page:
         return stored
 
     def _segment(self, data: bytes, index: int) -> Array:
-        """Height, width and samples. tifffile's decoder is wrong for some of what GDAL writes."""
+        """Decode one strip or tile. tifffile's decoder alone is wrong for some of GDAL's JPEG and LERC files."""
         import imagecodecs
 
         key = self._key

@@ -52,7 +52,7 @@ def sink_for(kind: Format, images: Sequence[Image], options: WriteOptions) -> Py
     if not kind.is_ome:
         levels = [replace(level, meta=replace(level.meta, flavour=None, spacing={})) for level in levels]
     longest = max(size for size, letter in zip(levels[0].shape, levels[0].axes or "", strict=True) if letter in "YX")
-    # A tile holds all bands, so with many it is smaller.
+    # A tile holds all bands of its pixels, so its side shrinks if there are many bands.
     pixel = levels[0].shape[-1] * itemsize(levels[0].dtype) if "S" in (levels[0].axes or "") else 1
     side = next((side for side in _TILE_SIDES if side * side * pixel <= _TILE_BYTES), _TILE_SIDES[-1])
     tile = (min(-(-longest // 16) * 16, side),)
@@ -112,7 +112,7 @@ class _File(PyramidSink):
 
 
 def _write_for_the_cloud(path: Path, levels: Sequence[_Directory], size: int) -> None:
-    """All directories come first, the largest level leading. Then come the tiles, the smallest level leading."""
+    """Write all directories, from the largest level down, and then all tiles, from the smallest level up."""
     directories = []
     for level in levels:
         directories += [level, level._replace(kind=level.kind | MASK)] if level.tiles.has_mask else [level]

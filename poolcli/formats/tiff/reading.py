@@ -66,7 +66,7 @@ def _letters(names: str) -> str:
 
 
 def _reading(tiff: Any, page: Any, options: ReadOptions, is_raster: bool) -> Reading:
-    """Pool what the file's own program would measure."""
+    """Choose how to read the samples, so that the values are those that the program which wrote the file measures."""
     if options.expand:
         return Reading.SHOWN
     is_measured = tiff.is_imagej or tiff.is_ome or tiff.is_micromanager or tags.makers(page)
@@ -93,7 +93,8 @@ def _describe(file: series.Opened, page: Any, image: int, reading: Reading) -> D
 def _paged(tiff: Any, chosen: list[Any], header: Header, reading: Reading, fill: float) -> Source:
     """The pages as a source with this header."""
     first, key = chosen[0], chosen[0].keyframe
-    count, page = math.prod(header.shape[: (header.axes or "").replace("H", "Y").index("Y")]), Page(key, reading, fill)
+    lead = (header.axes or "").replace("H", "Y").index("Y")
+    count, page = math.prod(header.shape[:lead]), Page(key, reading, fill)
     is_one_run = len(chosen) == 1 and page.is_raw and first.dataoffset is not None
     if is_one_run and page.is_plain:
         path, dtype = Path(key.parent.filehandle.path), key.dtype.newbyteorder(tiff.byteorder)
@@ -118,7 +119,7 @@ def _leading_axes(chosen: list[Any]) -> tuple[str, tuple[int, ...]] | None:
     if key.imagedepth > 1:
         return None
     if first.shape[lead:] != key.shape:
-        # tifffile stores a shape that ends in 1 on pages of the axes before. 0.1.0 wrote results so.
+        # tifffile stores a shape that ends in 1 on pages made of the axes before it, as in results of poolcli 0.1.0.
         sizes, own = ([size for size in shape if size != 1] for shape in (first.shape, key.shape))
         lead = len(sizes) - len(own)
         return ("Q" * lead, tuple(sizes[:lead])) if lead >= 0 and sizes[lead:] == own and len(chosen) == 1 else None
@@ -155,6 +156,7 @@ def _declared(found: Any, meta: Description) -> Header:
 
 
 def _as_declared(source: Source, found: Any) -> Source:
+    """Give the pages the shape and axes that the file's description declares, if those differ."""
     key = found.keyframe
     own = found.axes[-key.ndim :]
     is_same = own == key.axes or (key.axes == "YXS" and own == "YXC")
@@ -186,7 +188,7 @@ def open_source(path: Path, options: ReadOptions) -> Source:
         chosen = [chosen[0].levels[options.level]] if options.level else chosen
         series.require_all_files(file, chosen, image)
         first, key, sidecar = chosen[0], chosen[0].keyframe, gdal.sidecar_of(path)
-        dataset = gdal.Dataset([gdal.Band() for _ in range(key.samplesperpixel)])
+        dataset = gdal.Dataset.with_bands(key.samplesperpixel)
         if text := key.tags.valueof(geotiff.GDAL_METADATA):
             dataset.read_tag(text)
         if text := key.tags.valueof(geotiff.GDAL_NODATA):
@@ -200,7 +202,7 @@ def open_source(path: Path, options: ReadOptions) -> Source:
             or (sidecar is not None and sidecar.find("geotransform") is not None)
         )
         if is_raster and key.photometric == PHOTOMETRIC.MINISBLACK and tags.has_whole_colour_map(key):
-            key.photometric = PHOTOMETRIC.PALETTE  # GDAL leaves it so if the table is added after the pixels.
+            key.photometric = PHOTOMETRIC.PALETTE  # GDAL leaves it gray if the palette is added after the pixels.
         reading = _reading(tiff, key, options, is_raster)
         meta = _describe(file, key, image, reading)
         meta = meta if sidecar is None else gdal.with_sidecar(meta, sidecar)
@@ -228,9 +230,8 @@ def open_source(path: Path, options: ReadOptions) -> Source:
         source = upright(source if options.level else _with_mask(source, tiff), key.tags.valueof(_ORIENTATION))
         source = _as_declared(source, first) if first.kind == "shaped" and len(chosen) == 1 else source
         source.levels = [level.shape for level in first.levels[1:] if level.ndim == first.ndim]
-        source.members = (
-            [str(index) for index in range(len(series.images(tiff)))] if len(chosen) < len(series.images(tiff)) else []
-        )
+        image_count = len(series.images(tiff))
+        source.members = [str(index) for index in range(image_count)] if len(chosen) < image_count else []
         if key.axes == "SYX" and source.header.samples is not None:
             source.levels = [(*shape[:-3], *shape[-2:], shape[-3]) for shape in source.levels]
         return source

@@ -46,26 +46,28 @@ def survey(path: Path, options: ReadOptions) -> Survey:
         real, files, image = Path(tiff.filehandle.path), [path], None
         if document:
             by_image = [[real.parent / name for name in names] for names in document.files_by_image]
-            files += [file for group in by_image for file in group] + (
-                [document.companion] if document.companion else []
-            )
+            files += [file for group in by_image for file in group]
+            if document.companion:
+                files.append(document.companion)
             if (own := document.own_image(real.name)) is not None:
                 image = by_image[own][0]
         if tiff.is_mmstack or tiff.is_ndtiff:
             spanned = [Path(page.parent.filehandle.path) for series in tiff.series for page in series.pages if page]
-            files, image = files + spanned, min(spanned) if len(tiff.series) == 1 else image
+            files += spanned
+            if len(tiff.series) == 1:
+                image = min(spanned)
     return Survey(list(dict.fromkeys(files)), image=image)
 
 
 def require_sound(tiff: Any) -> None:
-    """tifffile takes a file that was cut between its pages for a shorter one."""
+    """Refuse a truncated file. If the cut is between two pages, tifffile would just read a shorter stack."""
     handle, layout = tiff.filehandle, tiff.tiff
     handle.seek(tiff.pages.next_page_offset)
     (following,) = struct.unpack(layout.offsetformat, handle.read(layout.offsetsize))
     # ScanImage points to the next page before it knows that there is none.
     if following and not (following >= handle.size and tiff.pages.first.is_scanimage):
         raise damaged("TIFF", f"it ends after page {len(tiff.pages)}, but points to more")
-    # It also drops a tag whose value is cut off, such as the axes or the georeference.
+    # tifffile also drops a tag whose value is cut off, such as the axes or the georeference.
     for page in (tiff.pages.first, tiff.pages[-1]):
         if page.offset is None:
             continue
@@ -85,7 +87,7 @@ def images(tiff: Any) -> list[Any]:
 
 
 def select(file: Opened, key: str | None) -> tuple[list[Any], int]:
-    """The series that make the input: all of them if they are pages that were appended one by one."""
+    """The series that make the input, and the index of its image. Pages that were appended one by one all count."""
     found = images(file.tiff)
     alike = len({(series.keyframe.shape, series.dtype) for series in found}) == 1
     if len(found) == 1 or (alike and key is None and found[0].kind != "ome"):

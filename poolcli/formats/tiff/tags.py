@@ -11,7 +11,7 @@ from .pages import Reading, palette_of
 COLOUR_MAP = 320
 _COLOURS = {PHOTOMETRIC.RGB: 3, PHOTOMETRIC.YCBCR: 3, PHOTOMETRIC.SEPARATED: 4}
 _ALPHAS = {EXTRASAMPLE.UNASSALPHA: "straight", EXTRASAMPLE.ASSOCALPHA: "premultiplied"}
-# Whose calibration a file holds, by tifffile's flag or by the tag.
+# Makers that keep a calibration in tags of their own, by tifffile's flag for the file or by the code of the tag.
 _MAKERS: dict[str | int, str] = {
     "agilent": "Agilent",
     "andor": "Andor",
@@ -102,7 +102,7 @@ def describe(page: Any, reading: Reading) -> Description:
     colour = "rgb" if is_expanded else {1: "gray", 3: "rgb", 4: "cmyk"}[base]
     resolution, bits = resolution_of(page), page.bitspersample
     return Description(
-        # Gray with more samples than an alpha is bands.
+        # A gray page with extra samples other than alpha holds bands, and has no colour.
         colour=colour if base > 1 or page.samplesperpixel == 1 + bool(alpha) else None,
         alpha=alpha,
         icc=page.tags.valueof("InterColorProfile"),

@@ -1,4 +1,4 @@
-"""The tiles of one level of a TIFF pyramid. They are encoded as they come, and wait on the disk for their turn."""
+"""The tiles of one level of a TIFF pyramid. They are encoded in any order, and wait on the disk to be put in order."""
 
 import math
 import os
@@ -29,15 +29,17 @@ _VALUES, _MASKS = ".values", ".masks"
 
 @dataclass(frozen=True)
 class EncodedTiles:
-    """A canvas whose regions must consist of whole tiles. Each region becomes a file that lists its tiles first."""
+    """A canvas whose regions must consist of whole tiles.
+
+    Each region becomes one file: the count, the numbers and the sizes of its tiles as int64, and then their bytes.
+    """
 
     folder: Path
     described: Described
     has_mask: bool
 
     def write(self, region: Region, values: Array) -> None:
-        shape, lead, blocks = self.described.header.shape, self.described.lead, blocks_of(self.described)
-        grid = [-(-size // block) for size, block in zip(shape, blocks, strict=True)]
+        lead, blocks, grid = self.described.lead, blocks_of(self.described), self._grid
         numbers, pieces = [], []
         for tile in cut(region, blocks):
             place = [part.start // block for part, block in zip(tile, blocks, strict=True)]
@@ -68,11 +70,14 @@ class EncodedTiles:
         os.replace(unfinished, self.folder / f"{numbers[0]}{suffix}")
 
     @property
+    def _grid(self) -> list[int]:
+        """The number of tiles along each axis."""
+        shape, blocks = self.described.header.shape, blocks_of(self.described)
+        return [-(-size // block) for size, block in zip(shape, blocks, strict=True)]
+
+    @property
     def count(self) -> int:
-        return math.prod(
-            -(-size // block)
-            for size, block in zip(self.described.header.shape, blocks_of(self.described), strict=True)
-        )
+        return math.prod(self._grid)
 
     @property
     def nbytes(self) -> int:
@@ -100,7 +105,7 @@ def blocks_of(described: Described) -> tuple[int, ...]:
 
 
 def _differences(tile: Array) -> Array:
-    """Each sample less the one to its left."""
+    """Each sample minus the one to its left."""
     changes = np.empty(tile.shape, tile.dtype.newbyteorder("="))
     np.subtract(tile[:, 1:], tile[:, :-1], out=changes[:, 1:])
     changes[:, 0] = tile[:, 0]

@@ -55,7 +55,10 @@ def _pieces(described: Described, values: Readable) -> Iterator[Array]:
 
 
 def valid_pixels(piece: Array, header: Header) -> Array:
-    """A mask has one bit for all bands. One band can be missing alone only if its value says so."""
+    """The mask of a piece, which has one bit for all bands of a pixel.
+
+    A pixel with only some bands missing stays valid if nodata or NaN marks those bands, and is masked otherwise.
+    """
     is_marked = header.meta.nodata is not None or piece.dtype.kind == "f"
     missing = np.ma.getmaskarray(piece)
     return ~np.asarray(missing.all(axis=-1) if is_marked else missing.any(axis=-1))

@@ -71,17 +71,20 @@ class ChunkedArray:
     dtype: str
     storage: Storage
     compression: str
-    fill: float | None  # Only version 2 can do without one.
+    fill: float | None  # Only version 2 allows None.
     separator: str
-    is_shared: bool  # A worker that was given up for dead may still be writing.
+    is_shared: bool  # If so, chunks are renamed into place, since a worker that seemed dead may still write one too.
 
     def create(self, names: Sequence[str | None] | None, attributes: JsonObject) -> "ChunkedArray":
         document: JsonObject = {"shape": self.shape, "fill_value": self._spelled_fill}
         if self.storage.version == 2:
-            document |= self._old_layout
-            attributes = attributes | {XARRAY_NAMES: names} if names else attributes
+            document |= self._v2_layout
+            if names:
+                attributes = attributes | {XARRAY_NAMES: names}
         else:
-            document |= self._layout | {"dimension_names": names} if names else self._layout
+            document |= self._v3_layout
+            if names:
+                document["dimension_names"] = names
         _save_node(self.path, self.storage.version, "array", document, attributes)
         return self
 
@@ -93,7 +96,7 @@ class ChunkedArray:
         return value if math.isfinite(value) else json.dumps(value)
 
     @property
-    def _old_layout(self) -> JsonObject:
+    def _v2_layout(self) -> JsonObject:
         compressor = _COMPRESSORS.get(self.compression)
         return {
             "chunks": self.storage.chunks,
@@ -105,7 +108,7 @@ class ChunkedArray:
         }
 
     @property
-    def _layout(self) -> JsonObject:
+    def _v3_layout(self) -> JsonObject:
         plain: Json = {"name": "bytes", "configuration": {"endian": "little"}}
         codecs = [plain]
         if compressor := _COMPRESSORS.get(self.compression):
@@ -136,7 +139,7 @@ class ChunkedArray:
                 self._store(self.path / self.separator.join(key if self.storage.version == 2 else ["c", *key]), data)
 
     def _chunk(self, cells: Array) -> bytes:
-        """Nothing, if it holds only the fill value."""
+        """The encoded chunk. One that holds only the fill value gives no bytes, and is not stored."""
         if not cells.size:
             return b""
         if self.fill is not None:
@@ -168,7 +171,7 @@ class ChunkedArray:
 
 
 def remove_unfinished(store: Path) -> None:
-    """What killed workers left of their chunks."""
+    """Delete the partial chunks that killed workers left behind."""
     for leftover in store.rglob(f"*{UNFINISHED}"):
         if leftover.is_file():
             leftover.unlink()

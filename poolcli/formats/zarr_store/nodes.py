@@ -20,7 +20,7 @@ def library() -> Any:
 
 
 def store(path: Path, read_only: bool = False) -> Any:
-    """zarr would take text for a URL, or for a chain of them if it holds `::`."""
+    """A local store. Given a plain string, zarr could take it for a URL, or for a chain of them if it holds `::`."""
     return library().storage.LocalStore(path, read_only=read_only)
 
 
@@ -69,7 +69,7 @@ def members(root: Path) -> list[str]:
 
 
 def find_array(path: Path, key: str | None) -> Path:
-    """The array that a store and a key stand for. That of an image is its first level."""
+    """The path of the array that a store and a key stand for. For an image, this is its first level."""
     group = node(path)
     if not is_group(group):
         return path

@@ -55,7 +55,7 @@ def _spacing(level: Level, letters: str) -> dict[str, Spacing]:
     ):
         steps, origins = steps * move.get("scale", 1), origins * move.get("scale", 1) + move.get("translation", 0)
     axes = level.axes(len(letters)) or [{}] * len(letters)
-    # Pooling moves the first centre by less than a cell, which is no position on a stage.
+    # An origin below half a cell is only the shift that downsampling gives the first centre, and not a real position.
     return {
         role: Spacing(step, axis.get("unit"), origin, not 0 <= origin < abs(step) / 2)
         for role, axis, step, origin in zip(roles(letters), axes, steps.tolist(), origins.tolist(), strict=True)

@@ -17,7 +17,7 @@ _VOLUME_CHUNK = {"Z": 16, "Y": 256, "X": 256}
 
 
 def arrangement(kind: Format, header: Header) -> Arrangement:
-    return Arrangement.of(header, "TCZ", keeps_samples=False)
+    return writing.ome_arrangement(header)
 
 
 def sink_for(kind: Format, images: Sequence[Image], options: WriteOptions) -> PyramidSink:
@@ -25,7 +25,7 @@ def sink_for(kind: Format, images: Sequence[Image], options: WriteOptions) -> Py
 
 
 def _storages(levels: Sequence[Header], options: WriteOptions) -> list[Storage]:
-    """A stack whose depth shrinks is viewed as a volume, and any other one plane at a time."""
+    """A stack whose depth shrinks is viewed as a volume, so its chunks are deep. Any other has chunks of one plane."""
     axes = levels[0].axes or ""
     is_volume = "Z" in axes and len({level.shape[axes.index("Z")] for level in levels}) > 1
     usual = Storage(3, tuple((_VOLUME_CHUNK if is_volume else _PLANE_CHUNK).get(letter, 1) for letter in axes))
@@ -50,7 +50,8 @@ class _Store(PyramidSink):
         (_, *labels), canvases = self._images, []
         arrays = [(_folder(image) / str(i)).as_posix() for image in self._images for i in range(len(image.levels))]
         for image, storages in zip(self._images, self._storages, strict=True):
-            folder, own = path / _folder(image), JsonObject() if image.name else {OWN_ARRAYS: arrays}
+            folder = path / _folder(image)
+            own: JsonObject = {} if image.name else {OWN_ARRAYS: arrays}
             chunks.create_group(folder, version, {**ome_image.attributes_of(image.levels, version), **own})
             canvases.append(
                 [

@@ -42,18 +42,16 @@ def survey(path: Path, options: ReadOptions) -> Survey:
 
 
 def _letters(names: Sequence[str | None]) -> str | None:
-    """Each letter goes to the name that means it most surely: beside `y`, a `height` is no row."""
+    """The layout that these dimension names mean. `height` is Y only if no other name is, since it may be altitude."""
     lowered, letters = [str(name).lower() for name in names], dict[int, str]()
     for letter, words in _LETTERS.items():
         found = [lowered.index(word) for word in sorted(words, key=lambda word: word == "height") if word in lowered]
         if found:
             letters[found[0]] = letter
+    if not {"X", "Y"} <= set(letters.values()):
+        return None
     spare = iter("IQABEFGJKMPRUV")
-    return (
-        "".join(letters.get(axis) or next(spare) for axis in range(len(names)))
-        if {"X", "Y"} <= {*letters.values()}
-        else None
-    )
+    return "".join(letters.get(axis) or next(spare) for axis in range(len(names)))
 
 
 def open_source(path: Path, options: ReadOptions) -> Source:
@@ -77,7 +75,9 @@ def open_source(path: Path, options: ReadOptions) -> Source:
     stored = _ZarrSource(Header(array.shape, array.dtype.name, letters, meta=meta), array)
     source = xarray_variable.decoded(stored, found, array)
     if options.lists:
-        smaller = level.multiscale["datasets"][level.multiscale["datasets"].index(level.dataset) + 1 :] if level else ()
-        source.levels = [nodes.node(level.group / dataset["path"]).shape for dataset in smaller if level]
+        if level:
+            datasets = level.multiscale["datasets"]
+            smaller = datasets[datasets.index(level.dataset) + 1 :]
+            source.levels = [nodes.node(level.group / dataset["path"]).shape for dataset in smaller]
         source.members = nodes.members(path) if path.is_dir() and found != path.resolve() else []
     return source

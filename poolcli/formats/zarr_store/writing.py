@@ -26,9 +26,12 @@ _USUAL_COMPRESSION = "lz4"
 
 def sink_for(kind: Format, header: Header, options: WriteOptions) -> Sink:
     if kind.is_ome:
-        arrangement = Arrangement.of(header, "TCZ", keeps_samples=False)
-        return Arranged(header, arrangement, lambda moved: _InPlace(moved, options, is_image=True))
+        return Arranged(header, ome_arrangement(header), lambda moved: _InPlace(moved, options, is_image=True))
     return _InPlace(header, options, is_image=bool(header.meta.spacing and header.axes))
+
+
+def ome_arrangement(header: Header) -> Arrangement:
+    return Arrangement.of(header, "TCZ", keeps_samples=False)
 
 
 def _default_chunks(shape: tuple[int, ...]) -> tuple[int, ...]:
@@ -40,7 +43,7 @@ def _default_chunks(shape: tuple[int, ...]) -> tuple[int, ...]:
 
 
 def _asked_chunks(header: Header, sizes: tuple[int, ...]) -> tuple[int, ...]:
-    """One size is for every axis of space, and several are for the last ones, or for all axes."""
+    """Apply --chunks: a size for each axis, one size for all spatial axes, or sizes for the last spatial axes."""
     names = spacing_roles(header.axes or "")
     space = [axis for axis, role in enumerate(names) if role in "ZHW"]
     if len(sizes) == len(names):
@@ -51,7 +54,7 @@ def _asked_chunks(header: Header, sizes: tuple[int, ...]) -> tuple[int, ...]:
             "give one value, or one for each axis",
         )
     given = dict.fromkeys(space, sizes[0]) if len(sizes) == 1 else dict(zip(space[-len(sizes) :], sizes, strict=True))
-    # Channels that lie behind the plane stay together.
+    # Axes after the spatial ones, such as channels, are not split.
     return tuple(given.get(axis, size if axis > max(space) else 1) for axis, size in enumerate(header.shape))
 
 
@@ -77,10 +80,10 @@ def keeps(header: Header, is_image: bool) -> frozenset[Part]:
 def create_array(
     path: Path, header: Header, storage: Storage, options: WriteOptions, is_image: bool, shared: bool
 ) -> Canvas:
-    meta, is_plain_old = header.meta, storage.version == 2 and not is_image
-    # xarray would take a fill value of version 2 for missing.
-    fill = meta.nodata if is_plain_old and meta.axis_names else meta.nodata or 0
-    compression, separator = options.compress or _USUAL_COMPRESSION, "." if is_plain_old else "/"
+    meta, is_plain_v2 = header.meta, storage.version == 2 and not is_image
+    # In version 2, xarray reads cells that equal the fill value as missing, so without nodata there must be none.
+    fill = meta.nodata if is_plain_v2 and meta.axis_names else meta.nodata or 0
+    compression, separator = options.compress or _USUAL_COMPRESSION, "." if is_plain_v2 else "/"
     array = chunks.ChunkedArray(path, header.shape, header.dtype, storage, compression, fill, separator, shared)
     return array.create(meta.axis_names, xarray_variable.attributes_of(header, storage.version))
 
@@ -111,6 +114,6 @@ class _InPlace(Sink):
 
     def finish(self) -> None:
         chunks.remove_unfinished(self._root)
-        if self._storage.is_variable:  # xarray looks for this first. zarr warns that version 3 has no word on it yet.
-            with warnings.catch_warnings(action="ignore"):
+        if self._storage.is_variable:  # xarray looks for consolidated metadata first.
+            with warnings.catch_warnings(action="ignore"):  # zarr warns that version 3 does not specify it yet.
                 nodes.library().consolidate_metadata(nodes.store(self._root))

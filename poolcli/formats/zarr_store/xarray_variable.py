@@ -51,7 +51,7 @@ def _markers(array: Any, in_group: bool) -> list[float]:
     marked = [_number(value) for values in said for value in (values if isinstance(values, list) else [values])]
     if array.metadata.zarr_format == 2 and XARRAY_NAMES in array.attrs and array.metadata.fill_value is not None:
         fill = np.asarray(array.metadata.fill_value).item()
-        # xarray writes no array outside a group. poolcli 0.1.0 did, with a fill value of 0 that meant nothing.
+        # xarray writes only into groups. A bare array may be from poolcli 0.1.0, whose fill value of 0 is no nodata.
         if (fill != 0 or in_group) and array.dtype.kind != "b":
             marked.append(fill)
     return sorted({str(float(value)): value for value in marked}.values(), key=math.isnan)
@@ -152,7 +152,7 @@ def attributes_of(header: Header, version: int) -> dict[str, Json]:
 def write_coordinates(root: Path, meta: Description, version: int) -> None:
     for coordinate in meta.coordinates:
         names = [] if coordinate.axis is None else [(meta.axis_names or ())[coordinate.axis]]
-        with warnings.catch_warnings(action="ignore"):  # Of dtypes for text, which the input had too.
+        with warnings.catch_warnings(action="ignore"):  # zarr warns of text dtypes, but the input had them too.
             nodes.library().create_array(
                 nodes.store(root / coordinate.name),
                 data=coordinate.values,
