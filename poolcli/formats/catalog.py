@@ -42,11 +42,11 @@ class Format(NamedTuple):
     lossy: bool = False
     stand_in: str | None = None  # The format that its results take in a folder, if it might not hold them exactly.
     is_store: bool = False  # It is a folder, not a file.
-    is_ome: bool = False  # Its name promises valid OME.
+    is_ome: bool = False  # The output is named .ome.tif or .ome.zarr, so it must be valid OME.
     is_written: bool = True
     is_headerless: bool = False  # It is known by its suffix, and --raw says what it holds.
     compressions: tuple[str, ...] = ()  # What --compress can ask for.
-    pyramids: Callable[[], "PyramidCodec"] | None = None  # Such a format has chunks or tiles too.
+    pyramids: Callable[[], "PyramidCodec"] | None = None  # Only the formats that hold pyramids take --chunks.
 
     @property
     def sidecars(self) -> tuple[str, ...]:
@@ -58,7 +58,7 @@ class Format(NamedTuple):
         return f".ome.{self.name}" if self.is_ome else f".{self.name}"
 
     def nearest_dtype(self, dtype: str) -> str:
-        """OME-TIFF lacks some dtypes. A value that does not fit the one in its place is an error."""
+        """The dtype to write, since OME-TIFF lacks some. A value that does not fit the substitute is an error."""
         return _OME_TIFF_DTYPES.get(dtype, dtype) if self.is_ome and not self.is_store else dtype
 
     def named_like(self, path: PurePath) -> "Format":
@@ -181,7 +181,7 @@ ROWS = (
         rb"\x89PNG",
         Holds.PIXELS,
         Pixels(_DEEP, _ANY, animated=True),
-        ("apng",),
+        aliases=("apng",),
         compressions=("deflate",),
     ),
     TIFF,
@@ -205,7 +205,15 @@ ROWS = (
         lossy=True,
         stand_in="png",
     ),
-    Format("webp", "WebP", _pillow, rb"RIFF....WEBP", Holds.PIXELS, Pixels(_BYTES, _ANY, True, 16383), stand_in="png"),
+    Format(
+        "webp",
+        "WebP",
+        _pillow,
+        rb"RIFF....WEBP",
+        Holds.PIXELS,
+        Pixels(_BYTES, _ANY, animated=True, longest_side=16383),
+        stand_in="png",
+    ),
     Format(
         "avif",
         "AVIF",
@@ -216,7 +224,15 @@ ROWS = (
         lossy=True,
         stand_in="png",
     ),
-    Format("gif", "GIF", _pillow, rb"GIF8[79]a", Holds.PIXELS, Pixels(_BYTES, _ANY, True, 65535), stand_in="png"),
+    Format(
+        "gif",
+        "GIF",
+        _pillow,
+        rb"GIF8[79]a",
+        Holds.PIXELS,
+        Pixels(_BYTES, _ANY, animated=True, longest_side=65535),
+        stand_in="png",
+    ),
     Format(
         "bmp", "BMP", _pillow, rb"BM.{12}[\x0c\x28\x34\x38\x40\x6c\x7c]\0\0\0", Holds.PIXELS, Pixels(_BYTES, (1, 3))
     ),

@@ -59,7 +59,7 @@ class Resolution(NamedTuple):
 
     @classmethod
     def of(cls, x: float, y: float, unit: str | None) -> "Resolution | None":
-        """Writers that know no resolution put 0 or 0/0."""
+        """None unless both numbers are usable, since writers that know no resolution put 0 or 0/0."""
         return cls(float(x), float(y), unit) if 0 < x < math.inf and 0 < y < math.inf else None
 
     @property
@@ -126,6 +126,7 @@ class Channel(NamedTuple):
     role: str | None = None  # The part of the spectrum that a band shows, in GDAL's words.
 
     def shown_by(self, table: Array) -> "Channel":
+        """This channel with a lookup table. A plain ramp from black is kept as just its colour."""
         red, green, blue = map(int, table[-1])
         is_ramp = np.abs(_ramp((red, green, blue)).astype(int) - table).max() <= 1
         return self._replace(colour=(red, green, blue), table=None) if is_ramp else self._replace(table=table)
@@ -159,7 +160,7 @@ class Storage(NamedTuple):
 
     @property
     def blocks(self) -> tuple[int, ...]:
-        """What one file holds."""
+        """The shape of the part of the array that one file holds."""
         return self.shards or self.chunks
 
 
@@ -176,7 +177,7 @@ class Description:
 
     # Which cells are missing.
     nodata: float | None = None
-    is_nodata_given: bool = False  # By the call, so that a format which cannot hold it loses nothing of the file's.
+    is_nodata_given: bool = False  # It came from the call and not the file, so dropping it needs no warning.
     mask: str | None = None  # "mask" or "alpha". The source then reads masked arrays.
 
     # What the values stand for.
@@ -200,7 +201,7 @@ class Description:
     durations: tuple[float, ...] = ()  # Of the frames, in milliseconds.
     loop: int | None = None
 
-    # How the array was kept, which its result follows where it can.
+    # How the input was stored. The result is stored in the same way where its format allows.
     name: str | None = None
     remarks: str | None = None
     credits: Mapping[str, str] = field(default_factory=dict)  # The artist, the copyright and the date.
@@ -251,7 +252,7 @@ class Description:
 
     @property
     def palette_rule(self) -> str | None:
-        """What was made of the file's table of colours."""
+        """Whether the file's table of colours was expanded, kept with its indices, or kept only for display."""
         if self.is_expanded:
             return "expand"
         if self.palette is not None:

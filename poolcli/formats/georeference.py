@@ -26,7 +26,7 @@ class Transform(NamedTuple):
         return math.hypot(self.x_across, self.y_across), math.hypot(self.x_down, self.y_down)
 
     def at(self, column: float, row: float) -> "Transform":
-        """The transform whose first corner is this one."""
+        """The same grid, with its origin moved to the corner of this column and row."""
         return self._replace(
             x=self.x + column * self.x_across + row * self.x_down, y=self.y + column * self.y_across + row * self.y_down
         )
@@ -78,7 +78,7 @@ class Georeference(NamedTuple):
         return "degree" if self.keys.code(_MODEL_TYPE) == _GEOGRAPHIC else _LENGTHS.get(self.keys.code(_LENGTH_UNIT))
 
     def resampled(self, down: tuple[float, float], across: tuple[float, float]) -> "Georeference":
-        """For cells of a new size and first edge on each axis, both in the old pixels."""
+        """The georeference of a new grid. Each axis gives its cell size and its first edge, both in old pixels."""
         (width, left), (height, top) = across, down
         t = self.transform and self.transform.at(left, top)
         return self._replace(

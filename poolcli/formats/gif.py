@@ -1,4 +1,4 @@
-"""The frames of a GIF. Pillow judges transparency by the first frame alone, and stops quietly at a cut."""
+"""The frames of a GIF. Pillow judges transparency by the first frame alone, and overlooks truncation."""
 
 import io
 import struct
@@ -64,6 +64,6 @@ def _patch(data: bytes, frame: Frame) -> Patch:
 
 
 def shown(data: bytes) -> Iterator[Array]:
-    """Each frame as RGBA. See `composited`."""
+    """Each frame as RGBA. One array is reused for all of them, so a frame must be copied to be kept."""
     width, height = struct.unpack("<HH", data[6:10])
     return composited((_patch(data, frame) for frame in frames_of(data)), np.zeros((height, width, 4), np.uint8))

@@ -29,7 +29,7 @@ survey = one_file
 
 
 class WrongSize(PoolError):
-    """The file holds more or fewer values than it was said to."""
+    """The file holds more or fewer values than its given shape has."""
 
 
 def open_source(path: Path, options: ReadOptions) -> Source:
@@ -58,7 +58,7 @@ def open_source(path: Path, options: ReadOptions) -> Source:
 
 
 def _parse_hex(text: str, size: int) -> Array:
-    """The words that $readmemh would read, as unsigned integers of so many bytes."""
+    """The words that $readmemh would read, as unsigned integers of `size` bytes."""
     text = _COMMENT.sub(lambda comment: " " + "\n" * comment[0].count("\n"), text).replace("_", "")
     words, numbers = text.split(), list[int]()
     for word in words:
@@ -102,7 +102,7 @@ class _InPlace(Sink):
         return _Bytes(RawArray.create(path, self._stored), self._header)
 
     def finish(self) -> None:
-        """The regions are the file."""
+        """Nothing is left to do, since each region was written in its place."""
 
 
 def sink_for(kind: Format, header: Header, options: WriteOptions) -> Sink:

@@ -1,5 +1,6 @@
-"""Sources whose missing cells are not those of one nodata value."""
+"""Sources that give masked arrays, because one nodata value cannot say which of their cells are missing."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
@@ -11,7 +12,7 @@ from ..geometry.tiles import Region
 from .model import Array
 from .protocol import Source
 
-# Gets a region and its values, with all of a pixel's samples. Its answer broadcasts over them.
+# Takes a region of whole pixels and its values, and says which are missing, for each sample or for each pixel.
 _Missing = Callable[[Region, Array], Array]
 
 
@@ -37,7 +38,7 @@ def by_alpha(source: Source) -> Source:
 
 
 def by_colour(source: Source, colour: Sequence[float]) -> Source:
-    """A pixel is missing only if every band has its value."""
+    """A pixel is missing only if it equals the colour in every band."""
     if source.header.samples is None:
         return by_band(source, colour)
     return _Masked(source, "mask", lambda _, values: np.asarray(_equal(values, colour).all(axis=-1, keepdims=True)))
@@ -53,7 +54,7 @@ def _equal(values: Array, wanted: Sequence[float | None]) -> Array:
     found = np.zeros(bands.shape, bool)
     for band, value in enumerate(wanted):
         if value is not None:
-            found[..., band] = bands[..., band] == value if value == value else np.isnan(bands[..., band])
+            found[..., band] = np.isnan(bands[..., band]) if math.isnan(value) else bands[..., band] == value
     return found.reshape(values.shape)
 
 
@@ -62,7 +63,10 @@ def by_other(source: Source, other: Source, missing_at: float = 0) -> Source:
     shape, theirs = source.header.shape, other.header.shape
     is_per_pixel = source.header.samples is not None and theirs == shape[:-1]
     if theirs != shape and not is_per_pixel:
-        raise PoolError(f"the mask is {show_shape(theirs)}, but the raster is {show_shape(shape)}")
+        raise PoolError(
+            f"the mask is {show_shape(theirs)}, but the raster is {show_shape(shape)}",
+            "make the mask again, or remove it",
+        )
 
     def missing(region: Region, _: Array) -> Array:
         found: Array = other.read(region[: len(theirs)]) == missing_at

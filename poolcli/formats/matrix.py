@@ -43,32 +43,31 @@ def open_source(path: Path, options: ReadOptions) -> Source:
 
 
 def _is_rule(row: Row) -> bool:
+    """Whether a row is only a line of dashes, as under a header."""
     return not any(cell.strip("-\u2013\u2014") for cell in row.cells)
 
 
-def _is_data(row: Row, columns: range) -> bool:
-    """Titles and headers hold more words than numbers. A row with a typo does not, and is reported."""
+def _is_data(row: Row, width: int) -> bool:
+    """Titles and headers hold more words than numbers. A row with a typo counts as data, so the typo is reported."""
     numbers = sum(is_number(cell) or is_missing(cell) for cell in row.cells)
-    if _is_rule(row) or (len(row.cells) < len(columns) and not any(map(is_number, row.cells))):
+    if _is_rule(row) or (len(row.cells) < width and not any(map(is_number, row.cells))):
         return False
     words = sum(map(bool, row.cells)) - numbers
-    return numbers > 0 and (
-        not words or (numbers >= words and len(row.cells) >= len(columns) and 2 * numbers >= len(columns))
-    )
+    return numbers > 0 and (not words or (numbers >= words and len(row.cells) >= width and 2 * numbers >= width))
 
 
 def parse(text: str) -> Matrix:
     found = table.parse(text)
     widths = Counter(len(row.cells) for row in found.rows if any(map(is_number, row.cells)))
-    usual = range(max(widths, key=lambda width: (widths[width], width), default=0))
-    start = next((i for i, row in enumerate(found.rows) if _is_data(row, usual)), None)
+    usual_width = max(widths, key=lambda width: (widths[width], width), default=0)
+    start = next((i for i, row in enumerate(found.rows) if _is_data(row, usual_width)), None)
     if start is None or not widths:
         raise PoolError("unsupported format: the file is text, but no picture, array or table of numbers")
     heading, rows, notes = found.rows[start - 1].cells if start else [], found.rows[start:], []
     for row in found.rows[:start]:
-        if len(row.cells) >= len(usual) > 1 and any(map(is_number, row.cells)):
+        if len(row.cells) >= usual_width > 1 and any(map(is_number, row.cells)):
             notes.append(f"line {row.line} has more words than numbers, so it is taken for a header and left out")
-        elif len(row.cells) >= len(usual) and _is_rule(row):
+        elif len(row.cells) >= usual_width and _is_rule(row):
             notes.append(f"line {row.line} has only dashes, so it is left out; write NA to keep it")
     if not rows[0].cells[0] and counts_up(rows[0].cells[1:]):
         heading, rows = rows[0].cells, rows[1:]
@@ -90,12 +89,13 @@ def parse(text: str) -> Matrix:
     has_header = start > 0 and len(heading) > columns[-1] and all(heading[i] for i in columns)
     top = found.rows[start - 1].line if has_header else rows[0].line
     if blank := [line for line in found.gaps if top < line < rows[-1].line]:
-        # A row of empty cells is data where other cells are empty too, and otherwise spaces a spreadsheet.
+        # A row of empty cells is missing data if other cells are empty too. Otherwise it is a spacer in a spreadsheet.
         if len(columns) == 1 or not all(cell for row in rows for cell in row.cells):
             rows = sorted([*rows, *(Row(line, [""] * len(columns)) for line in blank)])
         else:
             notes.append(f"rows of empty cells, the first on line {blank[0]}, are left out; write NA to keep one")
-    if len(columns) == 1 and 0 < rows[-1].line - rows[0].line + 1 - len(rows) < len(rows) - 1:
+    skipped_lines = rows[-1].line - rows[0].line + 1 - len(rows)
+    if len(columns) == 1 and 0 < skipped_lines < len(rows) - 1:  # Any more, and the file is just double-spaced.
         notes.append("lines without a number lie within the column, and are left out; write NA to keep one")
     if gaps := [row.line for row in rows if not all(row.cells) or any(map(is_missing, row.cells))]:
         notes.append(
@@ -114,6 +114,7 @@ def _are_names(cells: Iterable[str]) -> bool:
 
 def _as_array(numbers: list[list[int | float]]) -> Array:
     if any(isinstance(value, float) for row in numbers for value in row):
+        # By way of text, an integer that is too large for a float becomes infinity instead of raising.
         return np.array([[float(str(value)) if isinstance(value, int) else value for value in row] for row in numbers])
     low, high = min(map(min, numbers)), max(map(max, numbers))
     if low < -(2**63) or high >= (2**63 if low < 0 else 2**64):
@@ -134,7 +135,7 @@ def sink_for(kind: Format, header: Header, options: WriteOptions) -> Sink:
 def _write(header: Header, separator: str, path: Path, values: Readable) -> None:
     array = values.read(whole(header.shape))
     long = [size for size in array.shape if size > 1]
-    # A lone column stays one.
+    # A result whose only long axis is the height is written as a column, and not as a row.
     upright = len(long) == 1 and roles(header.axes or "")[array.shape.index(long[0])] == "H"
     matrix = array.reshape(-1, 1 if upright else math.prod(long[-1:]))
     if names := header.meta.items:
@@ -143,4 +144,5 @@ def _write(header: Header, separator: str, path: Path, values: Readable) -> None
         writer = csv.writer(file, delimiter=separator, lineterminator="\n")
         for number, row in enumerate(matrix.astype(np.uint8) if matrix.dtype == np.bool_ else matrix):
             # Each float has the fewest digits that give it back.
-            writer.writerow([*map(table.as_text, names[number : number + 1]), *row.astype(str)])
+            cells = list(row.astype(str))
+            writer.writerow([table.as_text(names[number]), *cells] if names else cells)

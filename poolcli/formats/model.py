@@ -10,9 +10,8 @@ from ..geometry.dtypes import BFLOAT16
 from ..geometry.errors import PoolError
 from ..geometry.notation import show_bytes
 from ..geometry.plan import Traits
-from .description import Array, Description
-
-__all__ = ["Array", "Header", "require_memory", "require_numbers"]
+from .description import Array as Array
+from .description import Description
 
 
 @dataclass(frozen=True)

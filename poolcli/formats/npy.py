@@ -48,7 +48,7 @@ class _InPlace(Sink):
         return RawArray.create(path, self._header, start.getvalue())
 
     def finish(self) -> None:
-        """The regions are the file."""
+        """Nothing is left to do, since each region was written in its place."""
 
 
 def sink_for(kind: Format, header: Header, options: WriteOptions) -> Sink:

@@ -14,7 +14,7 @@ from .description import Channel, Description, Part, Spacing
 from .model import Array, Header
 from .protocol import Canvas, Sink
 
-_OWN = {"H": "Y", "W": "X", "L": "X", "D": "Z", "Z": "Z", "T": "T", "C": "C"}
+_LETTERS = {"H": "Y", "W": "X", "L": "X", "D": "Z", "Z": "Z", "T": "T", "C": "C"}
 _RGBA = (
     Channel("red", (255, 0, 0)),
     Channel("green", (0, 255, 0)),
@@ -27,10 +27,10 @@ _MICROMETRES_PER_INCH = 25400
 
 @dataclass(frozen=True)
 class Arrangement:
-    """For each axis of the stored array, its letter and its place in the result. One of size 1 may be new."""
+    """How the axes of a result are named and reordered in the array that is stored."""
 
-    letters: str
-    sources: tuple[int | None, ...]
+    letters: str  # For each stored axis.
+    sources: tuple[int | None, ...]  # The result's axis that each stored axis comes from. None adds one of size 1.
     notes: tuple[str, ...]
 
     @classmethod
@@ -38,7 +38,7 @@ class Arrangement:
         """Name the axes as OME does. Without an `order`, only the plane moves, to the end."""
         names, places, notes = roles(header.axes or ""), {}, []
         for axis, role in enumerate(names):
-            letter = "S" if keeps_samples and axis == channel_axis(header.axes or "") else _OWN.get(role)
+            letter = "S" if keeps_samples and axis == channel_axis(header.axes or "") else _LETTERS.get(role)
             if letter and letter not in places:
                 places[letter] = axis
         for axis, role in enumerate(names):
@@ -65,7 +65,7 @@ class Arrangement:
         return _Moving(stored, self.sources)
 
     def blocks(self, stored: Sequence[int], rank: int) -> tuple[int, ...]:
-        """Blocks of the stored array, on the result's axes."""
+        """A block shape of the stored array, in the order of the result's axes."""
         by_axis = dict(zip(self.sources, stored, strict=True))
         return tuple(by_axis.get(axis, 1) for axis in range(rank))
 

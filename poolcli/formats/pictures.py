@@ -44,6 +44,7 @@ def picture_header(frames: int, height: int, width: int, channels: int, dtype: s
 
 
 def upright(source: Source, orientation: object) -> Source:
+    """Turn and flip a picture as its EXIF orientation says."""
     return _Turned(source, _TURNS[orientation]) if isinstance(orientation, int) and orientation in _TURNS else source
 
 
@@ -54,10 +55,9 @@ class _Turned(Source):
         self._stored, self._flipped = stored, [find(header.axes or "", name) for name in turn.reverses]
         self._order = [{y: x, x: y}.get(axis, axis) if swap else axis for axis in range(len(header.shape))]
         meta = header.meta
-        if swap and meta.resolution:
-            meta = replace(meta, resolution=meta.resolution.swapped())
         if swap:
-            meta = replace(meta, spacing={{"H": "W", "W": "H"}.get(role, role): s for role, s in meta.spacing.items()})
+            spacing = {{"H": "W", "W": "H"}.get(role, role): axis for role, axis in meta.spacing.items()}
+            meta = replace(meta, spacing=spacing, resolution=meta.resolution and meta.resolution.swapped())
         self.header = replace(header, shape=tuple(header.shape[axis] for axis in self._order), meta=meta)
         self.chunks = stored.chunks and tuple(stored.chunks[axis] for axis in self._order)
         self.least_bytes = stored.least_bytes
@@ -105,32 +105,34 @@ def picture_sink(
 def _require_fit(kind: Format, header: Header) -> None:
     """Refuse a result that a picture format cannot hold as it is."""
     assert kind.pixels is not None
-    name, (dtypes, channels, animated, largest, holds_cmyk) = kind.title, kind.pixels
+    name, limits = kind.title, kind.pixels
     others, plane, colour = _frame_order(header)
     stacked = [axis for axis in others if header.shape[axis] > 1]
     depth = header.shape[colour[0]] if colour else 1
     result, instead = f"{show_shape(header.shape)} ({header.axes})", "use .tif or .npy (--format tif)"
     if len(plane) < 2:
         raise PoolError(f"{name} needs a height and a width, but the result is {result}", "use .npy or .csv")
-    if header.dtype not in (*dtypes, "bool"):
+    if header.dtype not in (*limits.dtypes, "bool"):
         raise PoolError(
-            f"{name} holds {listed(dtypes)}, but the result is {header.dtype}",
-            f"{instead}, or --dtype {dtypes[-1]} if the values fit",
+            f"{name} holds {listed(limits.dtypes)}, but the result is {header.dtype}",
+            f"{instead}, or --dtype {limits.dtypes[-1]} if the values fit",
         )
-    if len(stacked) > animated or any((header.axes or "")[axis] == "N" for axis in stacked):
+    if len(stacked) > (1 if limits.animated else 0) or any((header.axes or "")[axis] == "N" for axis in stacked):
         raise PoolError(f"one {name} file cannot hold the stack {result}", instead)
     cmyk = header.meta.colour == "cmyk"
-    if depth not in channels or (depth == 4 and cmyk != holds_cmyk):
+    if depth not in limits.channels or (depth == 4 and cmyk != limits.cmyk):
         what = "CMYK" if cmyk else "alpha" if header.meta.alpha else counted(depth, "channel")
         raise PoolError(f"{name} cannot hold {what}: the result is {result}", instead)
     if header.meta.alpha == "premultiplied":
         raise PoolError(f"{name} cannot hold premultiplied alpha", instead)
-    if max(header.shape[axis] for axis in plane) > largest:
-        raise PoolError(f"{name} holds at most {largest:,} pixels a side, but the result is {result}", instead)
+    if max(header.shape[axis] for axis in plane) > limits.longest_side:
+        raise PoolError(
+            f"{name} holds at most {limits.longest_side:,} pixels a side, but the result is {result}", instead
+        )
 
 
 def _as_frames(values: Readable, header: Header) -> Array:
-    """True becomes white."""
+    """The result as frames, height, width and channels. In a bool array, True becomes white."""
     others, plane, colour = _frame_order(header)
     array = values.read(whole(header.shape)).transpose(others + plane + colour)
     array = array.reshape(-1, *(header.shape[axis] for axis in plane), header.shape[colour[0]] if colour else 1)

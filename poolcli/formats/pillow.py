@@ -24,9 +24,11 @@ from .reading import Decoded
 from .writing import CheckedFile
 
 Image.MAX_IMAGE_PIXELS = None  # The memory budget guards against bombs, and lets real scans through.
-warnings.filterwarnings("ignore", module=r"PIL\.")  # Broken EXIF data is no reason to speak up.
+warnings.filterwarnings(
+    "ignore", module=r"PIL\."
+)  # Pillow warns of broken EXIF data, which does not affect the pixels.
 
-_ORIENTATION = 274
+_ORIENTATION, _X_RESOLUTION = 274, 282  # EXIF tags.
 _WEBP_ALPHA_FLAGS = {b"VP8X": 0, b"VP8L": 4}  # The byte of each chunk that has the flag.
 _KEEPS = {
     "jpg": {Part.PROFILE, Part.PIXEL_SIZE},
@@ -53,7 +55,7 @@ def _orientation(image: Image.Image) -> object:
 def png_orientation(path: Path, exif: bytes | None) -> object:
     with Image.open(path) as image:
         if exif:
-            image.info["exif"] = exif  # Pillow would decode the picture to look for one behind it.
+            image.info["exif"] = exif  # Otherwise Pillow decodes all pixels, to look for EXIF data after them.
         return _orientation(image)
 
 
@@ -74,7 +76,7 @@ def _avif_bits(path: Path) -> int:
 
 
 def _gif_channels(path: Path, image: Image.Image, budget: int) -> int:
-    """Colour and transparency may start at any frame."""
+    """How many channels an animation needs. Colour and transparency may first appear in any frame."""
     require_memory("one frame", image.width * image.height * 4, budget)
     is_gray, is_clear = image.mode == "L", image.has_transparency_data
     data = path.read_bytes()
@@ -91,10 +93,13 @@ def open_source(path: Path, options: ReadOptions) -> Source:
         # The frames of a GIF can each have a palette of their own.
         indexed = options.indices and image.mode == "P" and frames == 1
         base = 1 if image.mode in ("1", "L", "LA") else 4 if image.mode == "CMYK" else 3
-        channels, bits = 1 if indexed else base + image.has_transparency_data, _avif_bits(path) if kind == "AVIF" else 8
+        channels = 1 if indexed else base + image.has_transparency_data
+        bits = _avif_bits(path) if kind == "AVIF" else 8
         if kind == "GIF" and frames > 1:
             channels = _gif_channels(path, image, options.budget)
-        dpi = image.info.get("dpi") if kind == "BMP" or image.info.get("jfif_unit") or 282 in image.getexif() else None
+        # Pillow makes up a resolution for a JPEG whose EXIF data states none.
+        states_dpi = kind == "BMP" or image.info.get("jfif_unit") or _X_RESOLUTION in image.getexif()
+        dpi = image.info.get("dpi") if states_dpi else None
         meta = Description(
             colour="cmyk" if image.mode == "CMYK" else None,
             icc=image.info.get("icc_profile") or None,
@@ -161,11 +166,14 @@ def _durations(path: Path, image: Image.Image, frames: int) -> tuple[float, ...]
 
 
 def _decode_jpeg(path: Path) -> Array | None:
-    """Twice as fast as Pillow, but it would fill in a cut file. So that is left to Pillow to report."""
+    """Decode with imagecodecs, which is twice as fast as Pillow.
+
+    It would fill in a truncated file without an error, so such a file gives None and is left for Pillow to report.
+    """
     import imagecodecs
 
     data, at = path.read_bytes(), 2
-    while data[at] == 0xFF and data[at + 1] != 0xDA:  # Segments, and the thumbnails in them, up to the first scan.
+    while data[at] == 0xFF and data[at + 1] != 0xDA:  # Skip to the first scan, since a thumbnail has an end mark too.
         at += 1 if data[at + 1] == 0xFF else 2 + int.from_bytes(data[at + 2 : at + 4])
     if data[at] != 0xFF or data.rfind(b"\xff\xd9", at) < 0:
         return None
@@ -228,7 +236,7 @@ def sink_for(kind: Format, header: Header, options: WriteOptions) -> Sink:
 
 def _exact_palette(frames: Array) -> tuple[Array, Array]:
     """Indices and a palette that give these very pixels, since GIF would otherwise quantize them."""
-    if frames.shape[-1] == 1:  # Under the whole ramp, readers give the values back as gray.
+    if frames.shape[-1] == 1:  # With all 256 grays as the palette, readers give the values back as gray.
         return frames, np.arange(256, dtype=np.uint8).repeat(3).reshape(256, 3)
     pixels = frames.reshape(-1, frames.shape[-1])
     codes = pixels @ (1 << 8 * np.arange(pixels.shape[1]))

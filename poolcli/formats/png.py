@@ -21,8 +21,8 @@ from .reading import Decoded, damaged
 
 logging.getLogger("imagecodecs").setLevel(logging.ERROR)  # libpng warns of every interlaced file.
 
-_CHANNELS = {0: 1, 2: 3, 3: 3, 4: 2, 6: 4}  # By colour type.
-_PALETTE = 3
+_GRAY, _RGB, _PALETTE, _GRAY_ALPHA, _RGBA = 0, 2, 3, 4, 6  # The colour types.
+_CHANNELS = {_GRAY: 1, _RGB: 3, _PALETTE: 3, _GRAY_ALPHA: 2, _RGBA: 4}
 _DISPOSALS = (Disposal.KEEP, Disposal.CLEAR, Disposal.RESTORE)
 _COLOUR_CHUNKS = (b"gAMA", b"cHRM", b"sRGB", b"cICP")
 _KEPT = (b"IHDR", b"PLTE", b"tRNS", b"iCCP", b"pHYs", b"eXIf", b"acTL", *_COLOUR_CHUNKS)
@@ -103,7 +103,7 @@ def open_source(path: Path, options: ReadOptions) -> Source:
     frames, loop = struct.unpack(">II", chunks[b"acTL"]) if b"acTL" in chunks else (1, None)
     is_gray = kind == _PALETTE and not options.expand and frames == 1 and is_gray_ramp(_palette(chunks))
     indexed = kind == _PALETTE and (options.indices or is_gray)
-    channels = 1 if indexed else _CHANNELS[kind] + (b"tRNS" in chunks and kind in (0, 2, _PALETTE))
+    channels = 1 if indexed else _CHANNELS[kind] + (b"tRNS" in chunks and kind in (_GRAY, _RGB, _PALETTE))
     meta = Description(
         icc=_profile(chunks[b"iCCP"]) if b"iCCP" in chunks else None,
         colour_chunks=tuple((name, chunks[name]) for name in _COLOUR_CHUNKS if name in chunks),
@@ -139,7 +139,7 @@ def sink_for(kind: Format, header: Header, options: WriteOptions) -> Sink:
 def _describe(frames: Array, meta: Description) -> Iterator[Chunk]:
     count, height, width, channels = frames.shape
     palette = palette_for(frames, meta)
-    kind = _PALETTE if palette is not None else {1: 0, 2: 4, 3: 2, 4: 6}[channels]
+    kind = _PALETTE if palette is not None else {1: _GRAY, 2: _GRAY_ALPHA, 3: _RGB, 4: _RGBA}[channels]
     yield b"IHDR", struct.pack(">IIBBBBB", width, height, 8 * frames.itemsize, kind, 0, 0, 0)
     if meta.icc:
         yield b"iCCP", b"ICC profile\0\0" + zlib.compress(meta.icc)

@@ -60,7 +60,7 @@ def deflated(frame: Array, threads: int) -> Iterator[bytes]:
 
 
 def _filtered(strip: Array) -> Array:
-    """Its rows under the Sub filter, which stores each byte less that of the pixel to its left."""
+    """Apply PNG's Sub filter, which stores each byte minus the same byte of the pixel to its left."""
     rows = np.ascontiguousarray(strip, strip.dtype.newbyteorder(">")).view(np.uint8).reshape(len(strip), -1)
     pixel = strip.shape[-1] * strip.itemsize
     filtered = np.empty((len(rows), 1 + rows.shape[1]), np.uint8)

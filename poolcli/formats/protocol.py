@@ -21,11 +21,11 @@ class ReadOptions(NamedTuple):
     indices: bool = False  # Give a palette's indices, and not its colours.
     budget: int = UNLIMITED
     expand: bool = False  # Give what a viewer shows, even where the file means its stored values.
-    lists: bool = False  # Find the levels and members too, even if that takes time.
+    lists: bool = False  # Fill in the source's `levels` and `members`, even if that takes time.
     raw: tuple[tuple[int, ...], str] | None = None  # The shape and dtype of a file without a header.
-    level: int = 0  # Of a pyramid.
-    layout: str | None = None  # What the call says of the axes.
-    spacing: tuple[tuple[str, Spacing], ...] = ()  # What it says of their spacing, by role.
+    level: int = 0  # The level of a pyramid to read.
+    layout: str | None = None  # The axes as --layout names them.
+    spacing: tuple[tuple[str, Spacing], ...] = ()  # What --spacing gives, by the role of the axis.
 
 
 class WriteOptions(NamedTuple):
@@ -41,9 +41,9 @@ class WriteOptions(NamedTuple):
 class Survey(NamedTuple):
     """What a batch must know of an input before any work starts."""
 
-    files: Sequence[Path]  # All that reading it opens. A folder stands for everything in it.
-    lossless: str | None = None  # A format that holds its results exactly, if the content tells better than the row.
-    image: Path | None = None  # The same for all files that hold parts of one image.
+    files: Sequence[Path]  # Every file that is opened to read the input. A folder stands for everything in it.
+    lossless: str | None = None  # A format that holds this file's results exactly. It overrides `Format.stand_in`.
+    image: Path | None = None  # If an image is spread over several files, all of them give the same path here.
 
 
 class Readable(Protocol):
@@ -54,7 +54,7 @@ class Source(ABC):
     """An opened input. Several threads may read from it at once."""
 
     header: Header
-    # The least that is worth reading on each axis. None if the file can only be decoded whole.
+    # The shape of the smallest region that is worth reading. None if the file can only be decoded whole.
     chunks: tuple[int, ...] | None = None
     # How much is decoded for even the smallest read.
     least_bytes: int = 0
@@ -78,9 +78,9 @@ class Sink(ABC):
     keeps: frozenset[Part]  # What the file will hold of a description.
     notes: tuple[str, ...] = ()
     stored: Header | None = None  # The array in the file, if the sink moves the result's axes.
-    held_bytes: int = 0  # The memory that it takes beside the regions.
+    held_bytes: int = 0  # The memory that the sink holds, not counting the regions that are handed to it.
     disk_bytes: int  # The least room that it can need on the disk.
-    blocks: tuple[int, ...] | None = None  # Blocks of the result that only one writer may touch.
+    blocks: tuple[int, ...] | None = None  # The shape of the blocks that must each be written whole, by one writer.
 
     @abstractmethod
     def open(self, path: Path, shared: bool = False) -> Canvas:
@@ -127,7 +127,7 @@ class PyramidCodec(Protocol):
         """The order in which the format stores these axes."""
 
     def sink_for(self, kind: Format, images: Sequence[Image], options: WriteOptions) -> PyramidSink:
-        """The images are arranged already."""
+        """The axes of the images are already in the order that `arrangement` gave."""
 
 
 def one_file(path: Path, options: ReadOptions) -> Survey:

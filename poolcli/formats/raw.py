@@ -18,13 +18,17 @@ from .reading import damaged
 
 # One system call costs about as much as copying this many bytes.
 _CALL_BYTES = 8 << 10
-_LARGEST_DETOUR = 4 << 20
+_LARGEST_DETOUR = 4 << 20  # A read that includes the gaps between its runs may always take this many bytes.
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 @dataclass(frozen=True)
 class RawArray:
-    """It keeps no file open, so it pickles. Nor is the file mapped, since one that shrank would crash the process."""
+    """An array at an offset in a file.
+
+    No file is kept open, so that it can be pickled. Nor is the file mapped, since a mapped file that shrinks crashes
+    the process.
+    """
 
     path: Path
     offset: int
@@ -42,7 +46,7 @@ class RawArray:
                 try:
                     os.posix_fallocate(file.fileno(), 0, array.end)
                 except OSError as error:
-                    if error.errno in _NO_ROOM:  # File systems that cannot reserve room say so in many ways.
+                    if error.errno in _NO_ROOM:  # Any other error means only that this file system cannot reserve room.
                         raise
         return array
 
@@ -109,7 +113,7 @@ class RawSource(Source):
         self.chunks = tuple(chunks if fortran else chunks[::-1])
 
     def reshaped(self, header: Header) -> "RawSource | None":
-        """The same values in the same order, if they are stored in that order."""
+        """The same bytes under another shape. None in Fortran's order, where that would reorder the values."""
         return None if self._fortran else RawSource(header, "input", replace(self._array, shape=header.shape))
 
     def read(self, region: Region) -> Array:

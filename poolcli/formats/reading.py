@@ -27,7 +27,7 @@ class Decoded(Source):
                 with decoding(self._kind):
                     array = self._decode()
                 if (array.shape, array.dtype.name) != (self.header.shape, self.header.dtype):
-                    raise damaged(self._kind, f"it decodes to {array.dtype} {array.shape}, against its header")
+                    raise damaged(self._kind, f"it decodes to {array.dtype} {array.shape}, but its header differs")
                 self._array = array
         return self._array[region]
 

@@ -68,4 +68,6 @@ def survey(path: Path, options: ReadOptions) -> tuple[Survey, Format]:
             found = found._replace(files=[*found.files, *sidecars.files_of(path)])
     except (PoolError, OSError):  # Opening the input will report what is wrong with it.
         kind = kind or NPY
-    return found, FORMATS[found.lossless or kind.stand_in] if kind.stand_in else kind
+    if kind.stand_in:
+        kind = FORMATS[found.lossless or kind.stand_in]
+    return found, kind

@@ -49,7 +49,7 @@ def applied(header: Header, given: Mapping[str, Spacing], layout: str) -> Header
     spacing = dict(meta.spacing)
     for role, new in given.items():
         old = spacing.get(role)
-        if old and old.is_placed:  # A position on the stage holds whatever the size of a cell.
+        if old and old.is_placed:  # A position on the microscope's stage stays valid when the cell size changes.
             before, after = (units.find(axis.unit, role == "T") for axis in (old, new))
             new = new._replace(
                 origin=old.origin * (before.size / after.size if before and after else 1), is_placed=True
@@ -59,7 +59,7 @@ def applied(header: Header, given: Mapping[str, Spacing], layout: str) -> Header
 
 
 def in_one_unit(spacing: Mapping[str, Spacing]) -> dict[str, float]:
-    """The steps in space, so that they can be compared. One without a unit is taken to have that of the others."""
+    """The spatial steps in a common unit. A step without a unit is taken to have that of the others."""
     steps = {role: axis for role, axis in spacing.items() if role in "ZHW"}
     known = {role: unit.size for role, axis in steps.items() if (unit := units.find(axis.unit, False))}
     usual = next(iter(known.values()), 1)

@@ -14,7 +14,11 @@ from .description import Channel, Description, Part, ValueScale
 from .model import Array, Header
 from .protocol import Source
 
-_LOOKS = (Part.PROFILE, Part.CONTRAST, Part.AXES)  # Their loss changes no meaning.
+_LOOKS = (
+    Part.PROFILE,
+    Part.CONTRAST,
+    Part.AXES,
+)  # The values mean the same without these, so they are dropped silently.
 _Facet = Callable[[Description], object]
 # What must be the same in all files, since the array can say it only once.
 _MEANING: dict[str, _Facet] = {
@@ -44,7 +48,7 @@ def _are_equal(one: object, other: object) -> bool:
 
 
 def _in_common(metas: Sequence[Description]) -> Description:
-    """What all say alike. Whatever else one of them holds is lost."""
+    """The fields on which all descriptions agree. The parts in which they differ are noted as lost."""
     first, alike = metas[0], {}
     for name in (declared.name for declared in fields(Description)):
         value = getattr(first, name)
@@ -57,20 +61,20 @@ def _in_common(metas: Sequence[Description]) -> Description:
 
 
 def _require_fit(headers: Sequence[Header], names: Sequence[str], facets: dict[str, _Facet], what: str) -> None:
-    first = headers[0]
+    first, way_out = headers[0], "move it out, or select the others with --include"
     for header, name in zip(headers, names, strict=True):
         if (header.shape, header.dtype, header.axes) != (first.shape, first.dtype, first.axes):
             raise PoolError(
                 f"{name} does not fit the stack: {what} is {_words(header)}, against {_words(first)} for {names[0]}",
-                "move it out, or select the others with --include",
+                way_out,
             )
         for words, facet in facets.items():
             if facet(header.meta) != facet(first.meta):
-                raise PoolError(f"{name} does not fit the stack: it has another {words} than {names[0]}")
+                raise PoolError(f"{name} does not fit the stack: it has another {words} than {names[0]}", way_out)
 
 
 def stacked_header(letter: str, headers: Sequence[Header], names: Sequence[str], are_results: bool = False) -> Header:
-    """The headers must name their axes. Results may lie on different grids."""
+    """The header of the stack. All headers must name their axes, and only results may lie on different grids."""
     first, axes = headers[0], headers[0].axes or ""
     are_channels = letter == "C" and find(axes, "C") < 0
     facets = _MEANING | ({} if are_channels else _SCALE) | ({} if are_results else _GRID)

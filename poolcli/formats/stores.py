@@ -39,7 +39,7 @@ def _own_arrays(store: Path) -> list[Path]:
 
 
 def stranger_in(store: Path) -> Path | None:
-    """A file that is no part of one result, if there is any. Replacing the store would lose it."""
+    """A file in the store that poolcli would not have written, if there is one. Replacing the store would lose it."""
     if OWN_ARRAYS in (attributes := _attributes(store)) and attributes.keys() - _OWN_ATTRIBUTES:
         return next(path for name in ("zarr.json", ".zattrs") if (path := store / name).exists())
     chunks = {

@@ -13,12 +13,12 @@ _NUMBER = re.compile(
     r"[-+\u2212]?((\d+([.,]\d+)*\.?|[.,]\d+|\d{1,3}([\u00a0\u202f']\d{3})+([.,]\d+)?)(e[-+]?\d+)?|nan|inf|infinity)",
     re.IGNORECASE | re.ASCII,
 )
-# One mark and three digits after it: a decimal, or thousands.
+# In a number such as 1,234 or 1.234, the mark could be a decimal mark or a thousands separator.
 _EITHER_WAY = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
-_SPREADSHEET_ERROR = (
-    r"#(?:GETTING_DATA|N[ABDV]\b|[^\s,;|#a-z]*(?:/[^\s,;|a-z]+|[!?])|#+(?=[,;|\t]|\Z))"  # In any language.
-)
-_COMMENT = re.compile(rf"\s*(?!{_SPREADSHEET_ERROR}(?![a-z]))#(?![,;|]|\t\S)")  # Nor a column named "#".
+# Such as #N/A, #DIV/0! or ####, in any language.
+_SPREADSHEET_ERROR = r"#(?:GETTING_DATA|N[ABDV]\b|[^\s,;|#a-z]*(?:/[^\s,;|a-z]+|[!?])|#+(?=[,;|\t]|\Z))"
+# A line that starts with #, unless that begins a spreadsheet's error or is the name of a column.
+_COMMENT = re.compile(rf"\s*(?!{_SPREADSHEET_ERROR}(?![a-z]))#(?![,;|]|\t\S)")
 _MISSING = re.compile(
     rf"(?i:n/?a|n\.a\.|<na>|null|none|missing)|{_SPREADSHEET_ERROR}|Err:\d+|[-?.\u2013\u2014]|--|-?1\.#(QNAN|IND)0*"
 )
@@ -87,7 +87,7 @@ def is_missing(cell: str) -> bool:
 def decode(data: bytes) -> str:
     from charset_normalizer import from_bytes
 
-    # A short table of digits and marks looks like a mess to it, so no reading is ruled out for that.
+    # A short table of digits and punctuation looks garbled to this library, so the threshold rejects no encoding.
     text = from_bytes(data, cp_isolation=_ENCODINGS, threshold=100).best()
     if text is None or "\0" in str(text):
         raise PoolError(
@@ -97,7 +97,7 @@ def decode(data: bytes) -> str:
 
 
 def _separator(lines: list[str]) -> str:
-    """Judged by the lines with digits in them, so that a title does not decide."""
+    """Guess the separator from the lines that have digits, so that a title does not decide it."""
     lines = [line for line in lines if re.search(r"\d", line)]
 
     def numeric_rows(separator: str) -> int:

@@ -1,4 +1,4 @@
-"""What writers share: gathering a result that is encoded at the end, and a file that misses no failed write."""
+"""What writers share: gathering a result that is encoded at the end, and a file that reports every failed write."""
 
 import io
 from collections.abc import Callable
@@ -16,7 +16,8 @@ from .model import Array, Header, require_memory
 from .protocol import Canvas, Readable, Sink, WriteOptions
 from .raw import RawArray
 
-BEST_COMPRESSION = 100
+BEST_COMPRESSION = 100  # The ratio that is assumed when estimating the least room that a result needs.
+# TIFF may drop these too, so their loss is no reason to recommend it.
 _BEYOND_TIFF = {Part.BFLOAT16, Part.COORDINATES, Part.LABEL_IMAGES, Part.LABELS, Part.WHITE, Part.CONTRAST}
 
 
@@ -95,7 +96,7 @@ Room = RawArray | _Memory | _WithMask
 
 
 def room_for(header: Header, path: Path | None, has_mask: bool) -> Room:
-    """Where a result is gathered: in files of this name with other suffixes, or else in memory."""
+    """Where a result is gathered: in .raw and .mask files beside `path`, or in memory if there is no path."""
 
     def room(header: Header, suffix: str) -> RawArray | _Memory:
         return RawArray.create(path.with_suffix(suffix), header) if path else _Memory(header)
