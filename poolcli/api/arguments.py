@@ -79,6 +79,7 @@ class Keywords(NamedTuple):
 
 
 def keywords(options: Any, allowed: type) -> Keywords:
+    """Refuse keywords that the TypedDict `allowed` lacks, and take `jobs` apart from the settings."""
     if unknown := options.keys() - allowed.__annotations__.keys():
         raise TypeError(f"unexpected keyword {min(unknown)!r}; the keywords are {', '.join(allowed.__annotations__)}")
     given = dict(options)
@@ -112,7 +113,7 @@ def require_fit(out: Array, plan: Plan | RoiPlan, shape: tuple[int, ...], array:
     if out.shape != shape or out.dtype != dtype:
         raise PoolError(f"out is {show_shape(out.shape)} {out.dtype}, but the result is {show_shape(shape)} {dtype}")
     if np.may_share_memory(out, array) and np.shares_memory(out, array):
-        raise PoolError("out overlaps the input, which would be changed while it is read")
+        raise PoolError("out overlaps the input, which would be changed while it is read", "pass another array")
 
 
 def traits_of(array: ArrayLike) -> Traits:
@@ -122,7 +123,7 @@ def traits_of(array: ArrayLike) -> Traits:
 
 
 def delivered(values: Array, plan: Plan | RoiPlan, out: Array | None) -> Array:
-    """A result as the caller expects it. NumPy has bfloat16 only through ml_dtypes."""
+    """The result in `out` if that is given, or else as a new array. NumPy has bfloat16 only through ml_dtypes."""
     if out is not None:
         if values is not out:
             out[...] = values

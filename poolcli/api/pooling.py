@@ -38,7 +38,7 @@ from .arguments import (
     traits_of,
 )
 
-_MOST_VALUES = 2**37  # Even cutting a larger result into blocks would take long.
+_MOST_VALUES = 2**37  # A larger result is refused at once, since even cutting it into blocks would take long.
 
 
 @overload
@@ -77,7 +77,7 @@ def pool(
     call = (op, kernel, return_indices, values.shape, values.dtype, traits_of(array), backend.current())
     try:
         schedule = _remembered_schedule(*call, **options)
-    except TypeError:  # A list cannot be a key.
+    except TypeError:  # An argument such as a list cannot be a key of the cache.
         schedule = _schedule(*call, **options)
     if out is not None:
         require_fit(out, schedule.plan, schedule.plan.out_shape, array)
@@ -136,7 +136,7 @@ def pyramid(
     spacing: str | Mapping[str, float | str] | None = None,
     **options: Unpack[PyramidOptions],
 ) -> list[Array]:
-    """Ever smaller levels, of which the first is the input. Those of avg, sum, max and min are each pooled from it.
+    """A list of ever smaller levels. The first is the input, and avg, sum, max and min pool each level from it.
 
     Height and width are halved at each step, and Z too where the `spacing` says that this brings voxels nearer to
     cubes. A `kernel` sets one step for all levels instead.
@@ -176,6 +176,7 @@ def _schedule(
     /,
     **options: Any,
 ) -> Schedule:
+    """`engine` is here only to be a key of the cache, since a schedule holds the kernels of one engine."""
     given, jobs = keywords(options, Options)
     settings = Settings.parse(operation_named(op), whole=False, kernel=kernel, indices=indices, **given)
     plan = make_plan(settings, shape, stored.name, traits)

@@ -75,7 +75,7 @@ def explain(
     atol: float | None = None,
     **options: Unpack[Options],
 ) -> explaining.Explanation:
-    """Find the pooling that turned `array` into `output`. Any settings say what you expected."""
+    """Find the pooling that turned `array` into `output`. Settings are optional, and say what you expected."""
     (given, jobs), operation = keywords(options, Options), operation_named(op) if op else None
     expected = Settings.parse(operation or MAX, whole=False, kernel=kernel, **given)
     tolerances = notation.tolerance("rtol", rtol), notation.tolerance("atol", atol)

@@ -1,4 +1,4 @@
-"""Finding the causes of a wrong output. One is named only if it gives the whole output."""
+"""Finding the causes of a wrong output. A cause is named only if it reproduces the whole output."""
 
 import itertools
 from collections.abc import Hashable, Iterator, Sequence
@@ -16,11 +16,12 @@ from .suspects import Suspect, of_boxes, of_windows
 from .trials import Trial
 
 _MOST_CAUSES = 3
-_LAST_RESORTS = ("precision",)  # A loose tolerance would also cover other small faults.
+# These kinds are named only if no other fits, because their loose tolerance would also cover other small faults.
+_LAST_RESORTS = ("precision",)
 
 
 def _pinned(trial: Trial, expectation: Expectation) -> Trial:
-    """The same trial, with nothing left that a change could make the dialect or the shape decide anew."""
+    """The same trial with its layout and stride written out, so that changing another setting leaves them alone."""
     settings = replace(trial.settings, layout=expectation.facts.layout)
     if isinstance(settings, Settings) and isinstance(expectation, WindowExpectation) and settings.kernel:
         settings = replace(settings, stride=tuple(w.stride for w in expectation.plan.pooled_windows))
@@ -28,7 +29,7 @@ def _pinned(trial: Trial, expectation: Expectation) -> Trial:
 
 
 def _changed(trial: Trial, expectation: Expectation, suspects: Sequence[Suspect]) -> Iterator[Trial]:
-    """With the framework, and then without it, which may lack an option for the mistake."""
+    """The trial with these mistakes: first under its framework, then without, in case that has no such option."""
     changes = {name: value for suspect in suspects for name, value in suspect.settings.items()}
     trial = replace(trial, **{name: value for suspect in suspects for name, value in suspect.trial.items()})
     yield replace(trial, settings=replace(trial.settings, **changes))
@@ -44,7 +45,7 @@ def _changed(trial: Trial, expectation: Expectation, suspects: Sequence[Suspect]
 
 
 def _flags(old: Settings | RoiSettings, new: Settings | RoiSettings) -> str:
-    """How to get from one call to the other."""
+    """The flags to add and to leave out, in words, that turn the old call into the new one."""
     added, dropped = [], []
     for name, value in vars(new).items():
         if value == getattr(old, name):
@@ -75,7 +76,7 @@ def _sentence(
 
 
 def _identity(trial: Trial, expectation: Expectation) -> Hashable:
-    """The same for trials that give the same values."""
+    """A key that is equal for trials that give the same values."""
     how = trial.input_order, trial.input_precision, trial.precision, trial.as_buffer
     if isinstance(expectation, WindowExpectation):
         plan = expectation.plan
@@ -108,9 +109,10 @@ class _Search:
         self._first, self._expected = _pinned(trial, expectation), expectation
         self._places = [seen.index for seen in (damage.worst, damage.first) if seen] if damage else []
         self._tried = {_identity(trial, expectation)}
-        self.plausible: list[Suspect] = []  # Each changes something, and is not refused.
+        self.plausible: list[Suspect] = []  # Those that change the values and are not refused. Pairs are made of them.
 
     def confirm(self, *suspects: Suspect) -> str | None:
+        """The sentence that names these mistakes, if together they reproduce the output."""
         for trial in _changed(self._first, self._expected, suspects):
             try:
                 expectation = trial.expectation()
@@ -130,7 +132,7 @@ class _Search:
 
 
 def causes(trial: Trial, expectation: Expectation, damage: Damage | None) -> list[str]:
-    """Each sentence is a whole explanation. `damage` is None if the shapes differ."""
+    """Sentences that each explain the output by themselves. `damage` is None if the shapes differ."""
     search, found = _Search(trial, expectation, damage), trial.case.found.source
     if isinstance(expectation, WindowExpectation):
         suspects = of_windows(expectation.plan, damage, found.header.stored_dtype if found else None)

@@ -16,7 +16,7 @@ from .expectations import Expectation, Piece
 from .tolerance import Tolerance
 
 _VALUES_AT_ONCE = 1 << 16  # The temporaries then stay in the cache.
-_SAMPLED = 1 << 13  # Of those, so many are enough to show a common factor.
+_SAMPLED = 1 << 13  # This many values of each such run are enough to show a common factor.
 _MAP_SIDE = 512
 
 
@@ -29,11 +29,11 @@ class Difference:
 
 @dataclass
 class Drift:
-    """Sums of products of the errors and the expected values, which show a common factor."""
+    """The sums for a least-squares fit of the errors to the expected values, which shows if all are off by a factor."""
 
-    errors: float = 0
-    both: float = 0
-    values: float = 0
+    errors: float = 0  # The sum of error * error.
+    both: float = 0  # The sum of error * value.
+    values: float = 0  # The sum of value * value.
     count: int = 0
 
     def add(self, errors: Array, values: Array) -> None:
@@ -75,7 +75,7 @@ def excess(piece: Piece, found: Array, tolerance: Tolerance, drift: Drift) -> Ar
             change = got - want
             drift.add(change[:_SAMPLED], want[:_SAMPLED])
             room = tolerance.share * sizes()[part].astype(real, copy=False) if tolerance.share else np.zeros(1, real)
-            if (np.abs(change, out=change) <= room).all() and change.max() < np.inf:  # As it is for most right kernels.
+            if (np.abs(change, out=change) <= room).all() and change.max() < np.inf:  # A shortcut for right kernels.
                 continue
             wrong &= ~((change <= room + tolerance.rtol * np.abs(want) + tolerance.atol) & np.isfinite(change))
         elif tolerance.rtol or tolerance.atol:
@@ -103,7 +103,7 @@ class Damage:
     first: Difference | None = None
     worst: Difference | None = None
     extent: list[tuple[int, int]] = field(default_factory=list)
-    maps: dict[tuple[int, ...], Array] = field(default_factory=dict)  # The largest error, thinned to a bounded size.
+    maps: dict[tuple[int, ...], Array] = field(default_factory=dict)  # For each of `map_axes`, the largest errors.
     drift: Drift = field(default_factory=Drift)
 
     def add(self, region: Region, errors: Array, want: Array, got: Array) -> None:

@@ -35,13 +35,13 @@ class Piece(NamedTuple):
 
 
 class Expectation(ABC):
-    """Regions and pieces are in the layout of the result."""
+    """The output that some settings give. Its regions and pieces are in the layout of the result."""
 
     facts: Facts
     shape: tuple[int, ...]
     terms: int  # How many roundings a kernel may make for one value. 0 if it only picks a cell.
     divisor: int | None = None  # What most sums are divided by.
-    jitter: int = 0  # By how many of float32's roundings the cells' weights may differ between right kernels.
+    jitter: int = 0  # How far right kernels may differ in a cell's weight, counted in roundings of float32.
     notes: Sequence[str]
     threads: int
 
@@ -50,7 +50,7 @@ class Expectation(ABC):
 
     @abstractmethod
     def around(self, place: Sequence[int]) -> Region:
-        """A small region, on which most wrong settings already fail."""
+        """A small region around a place, which is enough to refute most wrong settings."""
 
     @abstractmethod
     def piece(self, region: Region, threads: int) -> Piece: ...
@@ -100,7 +100,7 @@ class WindowExpectation(Expectation):
             return Schedule(plan, tile, threads).run(read(tile.inputs)).values.transpose(order)
 
         def sizes() -> Array:
-            if np.dtype(plan.dtype).kind != "f":  # Their sums are exact.
+            if np.dtype(plan.dtype).kind != "f":  # Sums of integers are exact.
                 return np.abs(values)
             nodata = plan.nodata and abs(plan.nodata)
             return np.abs(pooled(replace(plan, bounds=None, nodata=nodata), partial(_absolute, read)))
@@ -134,7 +134,7 @@ class RoiExpectation(Expectation):
             return np.asarray(pool_boxes(self.plan, self._rows[region[0]], read, threads, self._budget))
 
         def sizes() -> Array:
-            """A sample that moves takes in its neighbours, so the largest of the crop counts."""
+            """The largest size in each crop, since a sample whose position is rounded takes in other cells."""
             plane = tuple(layouts.find(self.plan.out_layout, name) for name in "HW")
             largest = np.abs(pooled(partial(_absolute, self._source.read))).max(plane, keepdims=True)
             return np.broadcast_to(largest, tiles.shape_of(region))

@@ -55,7 +55,7 @@ class Found(NamedTuple):
         return cls(None, open_as)
 
     def as_result(self, shape: tuple[int, ...], dtype: str, budget: int, as_buffer: bool = False) -> Source:
-        """An output may lack axes of size 1. Taken `as_buffer`, only the number of its values counts."""
+        """The output in this shape. It may lack axes of size 1, and with `as_buffer` only its size must agree."""
         if self.source is None:
             assert self.open_as
             try:

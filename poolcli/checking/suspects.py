@@ -19,12 +19,12 @@ _NOTHING: Mapping[str, Any] = {}
 
 
 class Suspect(NamedTuple):
-    """Two of different kinds can be true at once. Windows get their words from the two plans."""
+    """One mistake that a kernel may have made."""
 
-    kind: str
-    settings: Mapping[str, Any] = _NOTHING
-    trial: Mapping[str, Any] = _NOTHING
-    words: str = ""
+    kind: str  # Two mistakes of different kinds can be made at once.
+    settings: Mapping[str, Any] = _NOTHING  # What it changes in the settings.
+    trial: Mapping[str, Any] = _NOTHING  # What it changes in the other fields of the trial.
+    words: str = ""  # If this is empty, the mistake is described by how the two plans differ.
 
 
 def _paddings(plan: Plan) -> Iterator[Padding | None]:
@@ -75,7 +75,7 @@ def of_windows(plan: Plan, damage: Damage | None, found_dtype: str | None) -> It
         yield from (
             Suspect("activation", {"activation": name, "zero_point": settings.zero_point}) for name in ACTIVATIONS
         )
-    elif damage and damage.worst:  # What it was clamped to is the zero point.
+    elif damage and damage.worst:  # A ReLU on integers clamps to the zero point, so the worst value may be that.
         grid = {"quant_scale": 1.0, "zero_point": int(damage.worst.found) if math.isfinite(damage.worst.found) else 0}
         yield Suspect("activation", {"activation": "relu", **grid, "round": plan.rounding if plan.rounds else None})
     may_overflow = not is_float(plan.dtype) or (damage and damage.max_error == math.inf)

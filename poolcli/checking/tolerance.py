@@ -6,7 +6,7 @@ from typing import NamedTuple
 from ..geometry.dtypes import BFLOAT16, is_float
 from .expectations import Expectation
 
-# The largest relative error of one rounding, and the smallest step.
+# For each dtype, the largest relative error of one rounding, and the smallest step near 0 that kernels keep.
 _UNITS = {BFLOAT16: 2**-8, "float16": 2**-11, "float32": 2**-24, "float64": 2**-53}
 _SMALLEST = {BFLOAT16: 2**-126, "float16": 2**-24, "float32": 2**-126, "float64": 2**-1022}
 
@@ -17,7 +17,7 @@ class Tolerance(NamedTuple):
     rtol: float = 0
     atol: float = 0
     share: float = 0
-    unit: float = 0  # Of the coarsest dtype. 0 if the user set the tolerance.
+    unit: float = 0  # The error of one rounding in the coarsest dtype. It is 0 if the user set the tolerance.
 
     @classmethod
     def usual(cls, expectation: Expectation, found_dtype: str) -> "Tolerance":
@@ -32,14 +32,14 @@ class Tolerance(NamedTuple):
         if not terms:
             return cls(2 * unit, atol, 0, unit)
         single = min(unit, _UNITS["float32"])
-        # Sums in another order differ by at most a unit for each term, and by chance by about the root of that.
+        # Summing n terms in another order changes the sum by at most n units, and typically by the square root of n.
         at_most, likely = 2 * (terms + 8) * unit, 1.25 * math.sqrt(terms) * single
         rtol = max(min(at_most, 0.4 / (expectation.divisor or 1)), likely, 2 * unit)
         share = (4 + math.sqrt(terms) / 2) * unit + expectation.jitter * _UNITS["float32"]
         return cls(rtol, atol, share, unit)
 
     def given(self, rtol: float | None, atol: float | None) -> "Tolerance":
-        """Without an `atol`, the room for cancellation follows `rtol`."""
+        """With the user's bounds. Given only `rtol`, the `share` that allows for cancelling cells follows from it."""
         if rtol is None:
             return self if atol is None else self._replace(atol=atol, unit=0)
         return Tolerance(rtol, 0, rtol / 2 if self.unit else 0) if atol is None else Tolerance(rtol, atol)

@@ -38,8 +38,8 @@ class Trial:
     settings: Settings | RoiSettings
     input_order: str | None = None  # The kernel took the input's values to be in this order.
     input_precision: str | None = None  # It rounded the input to this dtype.
-    precision: str | None = None  # It computed in this one.
-    as_buffer: bool = False  # The shape that the output states means nothing.
+    precision: str | None = None  # It computed in this dtype.
+    as_buffer: bool = False  # The output is taken as a flat buffer, whatever shape its file states.
 
     def _input(self) -> Source:
         source, layout = self.case.given, self.settings.layout or ""
@@ -70,8 +70,8 @@ class Trial:
         damage, count = assess(expectation, output, tolerance), expectation.divisor
         if damage.differing or not count or not 0 < 2 * tolerance.unit * count < 1:
             return damage, tolerance
-        # In a large window of few bits, a divisor that is off by one hides within what rounding may do to a single
-        # value. But it moves all values alike.
+        # With large windows in a coarse dtype, a divisor that is off by one changes each value by less than rounding
+        # may. It shows only in that it moves all values alike, and then a stricter tolerance is used.
         if abs((damage.drift.factor or 1) - 1) > 0.6 / count:
             tolerance = Tolerance(0.4 / count, tolerance.atol, 2 * min(tolerance.unit, 2**-24))
             return assess(expectation, output, tolerance), tolerance

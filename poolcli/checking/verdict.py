@@ -18,7 +18,10 @@ from .trials import Trial
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Verdict:
-    """It is true if the output is right, and prints as its whole report. With a wrong shape, no value is compared."""
+    """The answer of `check`. It is true if the output is right, and prints as a report.
+
+    If the output has the wrong shape, no value is compared.
+    """
 
     ok: bool
     values: int
@@ -26,7 +29,7 @@ class Verdict:
     max_error: float | None = None  # Of the values that differ. None if it is infinite or NaN.
     first: Difference | None = None
     worst: Difference | None = None
-    extent: dict[str, tuple[int, int]] | None = None  # Half-open, around all values that differ.
+    extent: dict[str, tuple[int, int]] | None = None  # For each axis, a half-open range around all that differ.
     causes: Sequence[str] = ()
     wrong_shape: str | None = None
     rtol: float | None = None

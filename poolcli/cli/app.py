@@ -1,4 +1,4 @@
-"""The Typer app, and the entry point that turns every ending into an exit status."""
+"""The Typer app, and the entry point that turns every outcome into an exit status."""
 
 import gc
 import os

@@ -62,7 +62,7 @@ SpatialScale = Annotated[
     o.option(
         "--spatial-scale",
         metavar="F",
-        text="Multiplies the boxes, as 0.25 for a map a quarter the size.",
+        text="Multiply the boxes by F, such as 0.25 for a map a quarter the size.",
         panel=_SAMPLING,
     ),
 ]
@@ -74,7 +74,7 @@ Aligned = Annotated[
     bool | None,
     o.switch(
         "--aligned/--no-aligned",
-        text="Take coordinates as pixel edges, which crops of pictures want. Default: off.",
+        text="Take coordinates as pixel edges, which suits crops of pictures. Default: off.",
     ),
 ]
 

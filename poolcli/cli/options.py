@@ -61,7 +61,7 @@ Kernel = Annotated[
         "-k",
         "--kernel",
         metavar="SIZE",
-        text="The window: 3, or per axis as HxW or ZxHxW. Only three values pool a stack's Z.",
+        text="The window: 3, or per axis as HxW or ZxHxW. A stack's Z is pooled only if you give three values.",
     ),
 ]
 Stride = Annotated[
@@ -78,7 +78,7 @@ Padding = Annotated[
     ),
 ]
 Dilation = Annotated[
-    str | None, option("-d", "--dilation", metavar="SIZE", text="The step between a window's cells.", panel=WINDOWS)
+    str | None, option("-d", "--dilation", metavar="SIZE", text="The step between a window's taps.", panel=WINDOWS)
 ]
 Ceil = Annotated[bool, switch("--ceil", text="Keep a partial last window.", panel=WINDOWS)]
 PadMode = Annotated[
@@ -156,7 +156,7 @@ Nodata = Annotated[
     option(
         "--nodata",
         metavar="V",
-        text="Leave V out of every window. Default: the file's own; none turns that and any mask off.",
+        text="Leave cells of value V out. Default: the file's nodata. 'none' ignores that and any mask.",
         panel=VALUES,
     ),
 ]
@@ -165,7 +165,7 @@ Alpha = Annotated[
     option(
         "--alpha",
         metavar="RULE",
-        text="weight colours by alpha (default for avg), or pool it as a channel.",
+        text="weight (default for avg) weights colours by alpha; channel pools alpha like the others.",
         panel=VALUES,
         values=ALPHA_RULES,
     ),
@@ -173,7 +173,9 @@ Alpha = Annotated[
 QuantScale = Annotated[
     str | None, option("--quant-scale", metavar="S", text="The scale of quantized integers.", panel=VALUES)
 ]
-ZeroPoint = Annotated[str | None, option("--zero-point", metavar="Z", text="Their zero point.", panel=VALUES)]
+ZeroPoint = Annotated[
+    str | None, option("--zero-point", metavar="Z", text="The zero point of quantized integers.", panel=VALUES)
+]
 
 Activation = Annotated[
     str | None,
@@ -252,7 +254,7 @@ Palette = Annotated[
     option(
         "--palette",
         metavar="RULE",
-        text="index pools a palette's indices (default for mode); expand, the colours that any table shows.",
+        text="index pools a palette's indices (default for mode); expand pools the colours that they stand for.",
         panel=FILES,
         values=PALETTE_RULES,
     ),

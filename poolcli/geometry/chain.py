@@ -28,7 +28,7 @@ _FIELDS = ("kernel", "stride", "padding", "dilation", "channels", "size", "ceil"
 
 def _settings(kind: str, like: str | None, given: dict[str, object]) -> Settings:
     if kind == "conv":
-        # It has the geometry of a pooling, but none of a dialect's limits.
+        # A convolution has the windows of a pooling, but a framework's limits for pooling do not hold for it.
         given, like = given | {"stride": given.get("stride") or 1}, None
     settings = Settings.parse(OPERATIONS.get(kind, MAX), whole=bool(given.pop("global", False)), like=like, **given)
     settings.require_whole_call()
@@ -152,7 +152,7 @@ def _step(layer: Layer, shape: Shape, layout: str) -> _Step:
 
 
 def _probe(layer: Layer, shape: Shape, like: str | None, layout: str | None, traits: Traits) -> Plan:
-    """A plan that has the layout of the chain's input."""
+    """A plan that pools nothing, and serves only to settle the layout of the chain's input."""
     code = layer.code
     if code and not (layout or traits.axes):
         probe = Settings.parse(MAX, kernel=[1] * code.rank, like=code.framework, layout=_layout_for(code, shape))

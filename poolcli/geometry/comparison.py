@@ -9,7 +9,7 @@ from .operations import Scale, Zeros
 from .plan import Plan
 from .windows import Windows
 
-_ENDS = 256  # Between this many windows at each end, a long axis holds no surprise.
+_ENDS = 256  # On a long axis only this many windows at each end are compared, since the rest follow from them.
 _DIVISORS = {
     "real": "padding is not counted in the divisor",
     "padded": "padding is counted in the divisor, but the overhang of ceil mode is not",
@@ -19,7 +19,10 @@ _DIVISORS = {
 
 @lru_cache(maxsize=4096)
 def _taps(w: Windows, rule: str = "real") -> Hashable:
-    """The cells under each window, or under another rule than `real`, how many taps each counts."""
+    """For the rule `real`, the cells under each window.
+
+    For another rule, how many taps each window counts, or None if that is just the number of its cells.
+    """
     long = w.count > 2 * _ENDS
     indices = [*range(_ENDS), *range(w.count - _ENDS, w.count)] if long else range(w.count)
     if rule == "real":
@@ -34,7 +37,7 @@ def cells_read(plan: Plan) -> Hashable:
 
 
 def _padding_counted(plan: Plan) -> Hashable:
-    """None if the padding plays no part in any value."""
+    """How many taps the windows count with their padding. None if the padding plays no part in any value."""
     if plan.counted == "real" or plan.op.zeros is Zeros.VANISH or plan.settings.divisor:
         return None
     counts = tuple(_taps(w, plan.counted) for w in plan.pooled_windows)
@@ -50,7 +53,7 @@ def _is_scaled(plan: Plan) -> Hashable:
 
 
 def _rounding(plan: Plan) -> str | None:
-    """None if nothing is rounded. Without negative values, some rules are one and the same."""
+    """The rule for rounding, or None if nothing is rounded. Rules that agree on unsigned values get one name."""
     if not plan.rounds:
         return None
     signed = not plan.dtype.startswith("u") or plan.quantization or (plan.settings.divisor or 1) < 0
@@ -58,11 +61,12 @@ def _rounding(plan: Plan) -> str | None:
 
 
 def _finite_void(plan: Plan) -> bool:
+    """Whether a window may hold only padding, and then gives the lowest finite value and not -inf."""
     return plan.floor == "finite" and is_float(plan.dtype) and any(w.may_be_empty for w in plan.windows)
 
 
 def signature(plan: Plan) -> Hashable:
-    """Equal for plans that give the same values on every finite input."""
+    """A key that is equal for plans that give the same values on every finite input."""
     quantization = None if plan.op.is_extreme and plan.pad_mode == "ignore" else plan.quantization
     rules = plan.norm, _is_scaled(plan), _rounding(plan), _finite_void(plan), quantization, plan.joint
     return plan.op, cells_read(plan), _padding_counted(plan), rules, *plan.settings.as_given.items()

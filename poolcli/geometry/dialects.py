@@ -34,10 +34,10 @@ class Dialect(NamedTuple):
     roi: RoiOffer | None = None
     channels: str | None = None  # "first" or "last".
     ranks: tuple[int, ...] = (1, 2, 3)
-    limits: tuple[str, ...] = ()  # `support.py` explains these too.
+    limits: tuple[str, ...] = ()  # Keys of the limits in `support.py`.
     borrowed: tuple[str, ...] = ()  # Features that it lacks, and that run by TensorFlow's rules with a warning.
-    unit_stride_ranks: tuple[int, ...] = ()  # Where the stride defaults to 1, and not to the kernel.
-    keeps_last_window: bool = False  # Under ceil mode, even if it starts past the input.
+    unit_stride_ranks: tuple[int, ...] = ()  # The ranks at which the stride defaults to 1, and not to the kernel.
+    keeps_last_window: bool = False  # Whether ceil mode keeps a last window that starts past the input.
     index_origin: str = "plane"  # An index counts from the start of its "plane", "item" or "batch".
 
     def has(self, op: Operation, feature: str) -> bool:

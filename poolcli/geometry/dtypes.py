@@ -11,6 +11,7 @@ BFLOAT16 = "bfloat16"
 
 
 def carrier(dtype: str) -> str:
+    """The NumPy dtype that holds such values in memory."""
     return "float32" if dtype == BFLOAT16 else dtype
 
 

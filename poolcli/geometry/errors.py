@@ -30,7 +30,7 @@ def explain_failure(error: Exception) -> str:
         cause = error.strerror[0].lower() + error.strerror[1:]
         name = os.fsdecode(error.filename) if error.filename else ""
         return f"{cause}: {name}" if name and ".poolcli-" not in name else cause
-    if isinstance(error, OSError):  # NumPy reports a short write so.
+    if isinstance(error, OSError):  # NumPy reports a short write as an OSError without a reason.
         return f"reading or writing failed: {error}\ncheck that the disk has room"
     if isinstance(error, PoolError):
         return str(error)

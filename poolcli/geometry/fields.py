@@ -18,8 +18,8 @@ def flag(name: str) -> str:
 def setting(parser: Parser, default: object = None, *, as_given: bool = False, if_absent: str = "") -> Any:
     """A field that mirrors a flag.
 
-    A setting that reducers take `as_given` needs no planning. It goes into the record, and tells plans apart.
-    One that its operation cannot do without says `if_absent` how to give it.
+    With `as_given`, reducers use the value as it is. It then goes into the record, and plans that differ in it
+    count as different. `if_absent` makes the setting required by its operations, and is the hint on how to give it.
     """
     return field(default=default, metadata={"parser": parser, "as_given": as_given, "if_absent": if_absent})
 

@@ -16,12 +16,12 @@ _SPATIAL = "ZDLHW"
 
 
 def roles(layout: str) -> str:
-    """The layout with Y, X and S spelled H, W and C. Beside a C, the samples stay S."""
+    """The layout with Y, X and S spelled H, W and C. If it has a C already, its S stays S."""
     return layout.translate(str.maketrans("YX", "HW") if "C" in layout else str.maketrans("YXS", "HWC"))
 
 
 def spacing_roles(layout: str) -> str:
-    """The roles by which spacing is kept. To it, a depth is Z and a length is W."""
+    """The roles as the keys of a spacing, which calls a depth Z and a length W."""
     names = roles(layout)
     return names.translate({ord(old): new for old, new in ("DZ", "LW") if new not in names})
 
@@ -69,6 +69,7 @@ def reading(side: str, ndim: int, values: int) -> str:
 
 
 def _plausible(layout: str, shape: Sequence[int | None]) -> bool:
+    """Whether this layout makes the array a square map, or a picture of a few channels."""
     height, width, channels = (shape[layout.index(letter)] for letter in "HWC")
     if height is None or width is None:
         return False

@@ -71,13 +71,13 @@ class Scale(Enum):
 
     @property
     def is_amount(self) -> bool:
-        """Whether a result is of the same kind as its cells, so that one of alphas is an alpha."""
+        """Whether a result is the same kind of quantity as its cells. A mean of alphas is an alpha; a count is not."""
         return self not in (Scale.SPREAD, Scale.COUNTED)
 
     def carried(self, factor: float, offset: float, cells: float | None) -> tuple[float, float] | None:
         """The factor and offset that give the results their true values, if any do.
 
-        `cells` says how many times a result holds its cells, if that is the same for all.
+        `cells` says how many times a result holds the offset. It is None if that differs from window to window.
         """
         if self is Scale.SPREAD:
             return abs(factor), 0.0

@@ -23,7 +23,7 @@ class Traits(NamedTuple):
     colour: bool = False  # The channels together make one colour.
     alpha: bool = False  # The last channel is an unassociated alpha that should weight the others.
     nodata: float | None = None
-    mask: str | None = None  # What marks missing cells beside a value: "mask" or "alpha".
+    mask: str | None = None  # What marks missing cells apart from a nodata value: "mask" or "alpha".
     is_bfloat16: bool = False  # The float32 cells are stored as bfloat16.
 
 
@@ -36,7 +36,7 @@ class Quantization(NamedTuple):
 
 @dataclass(frozen=True)
 class Plan:
-    """The engine runs this and the report prints it. It has the rules of a dialect, never its code."""
+    """The engine runs this and the report prints it. A dialect's rules are fields here, so nothing needs its name."""
 
     settings: Settings  # As they were given. The other fields have what follows from them.
     layout: str
@@ -107,7 +107,7 @@ class Plan:
 
     @cached_property
     def held_windows(self) -> tuple[Windows, ...]:
-        """The windows over the cells that are held in memory. A reducer that ranks its cells lays out zero padding."""
+        """The windows over the cells that are held in memory. A reducer that ranks cells holds zero padding too."""
         if self.op.mergeable or self.pad_mode == "ignore":
             return self.windows
         return tuple(w.over_padding() for w in self.windows)

@@ -153,7 +153,7 @@ def _with_rules(plan: Plan, traits: Traits) -> Plan:
     pad_mode = settings.pad_mode or offer.pad_mode or ("zero" if isinstance(settings.padding, tuple) else "ignore")
     nodata, notes = resolve_nodata(settings.nodata, settings.like, plan.dtype, traits)
     if nodata != nodata and settings.nan == "propagate" and settings.nodata is None:
-        nodata = None  # The flag wins over a file that declares NaN as its nodata.
+        nodata = None  # --nan propagate wins over a file that declares NaN as its nodata.
     traits, mask_notes = resolve_mask(settings, traits)
     notes += mask_notes + _total_notes(plan) + support.borrowed_notes(settings)
     quantization = _quantization(plan, settings)
@@ -220,7 +220,7 @@ def resolve_mask(settings: SharedSettings, traits: Traits) -> tuple[Traits, tupl
 
 
 def _total_notes(plan: Plan) -> tuple[str, ...]:
-    """A sum is expected to keep the total of its input."""
+    """Warn if the sums do not add up to the total of the input, as a user would expect them to."""
     if plan.op.scale is not Scale.SUMMED:
         return ()
     windows = {plan.layout[axis]: plan.windows[axis] for axis in plan.pooled}
@@ -253,7 +253,7 @@ def _quantization(plan: Plan, settings: Settings) -> Quantization | None:
 
 
 def _activation_bounds(plan: Plan, settings: Settings) -> tuple[float, float] | None:
-    """On integers, the nearest points of their grid, found in float32 as TFLite finds them."""
+    """What the results are clamped to. For integers, the bounds are quantized in float32, as TFLite does it."""
     if not settings.activation:
         return None
     low, high = ACTIVATIONS[settings.activation]
@@ -293,7 +293,8 @@ def _is_joint(plan: Plan, settings: Settings, traits: Traits) -> bool:
     if settings.divisor or settings.quantized or leaves_out or channel in plan.pooled:
         if settings.alpha == "weight":
             raise PoolError(
-                "--alpha weight does not go with --divisor, --nodata, --nan, quantized input or pooled channels"
+                "--alpha weight does not go with --divisor, --nodata, --nan, quantized input or pooled channels",
+                "leave those out, or give --alpha channel",
             )
         return False
     return weighs_by_alpha(settings.alpha, settings.like, plan.layout, plan.shape, traits)

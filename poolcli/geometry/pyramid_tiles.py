@@ -28,7 +28,7 @@ class PyramidTiling(NamedTuple):
         return all(step >= w.length or step % (w.stride * block) == 0 for step, w, block in axes)
 
     def held_cells(self, plan: PyramidPlan) -> int:
-        """Of a tile, or of the states of a group."""
+        """The most cells in memory at once: those of a tile, or the states of a group if they are more."""
         states = 0 if self.tile == self.group else math.prod(self.group) // plan.levels[self.reach].area
         return max(math.prod(self.tile), states)
 
@@ -56,7 +56,7 @@ def candidates(
 ) -> list[PyramidTiling]:
     """Tilings of at least `target` cells a tile that keep to the input's `chunks`, the most efficient first.
 
-    The first ones own the `blocks` in which level 0 is stored.
+    In the first ones, no two tiles share one of the `blocks` in which level 0 is stored.
     """
     ones, last = (1,) * len(blocks), len(plan.levels) - 1
     reaches = range(last, min(last, 1) - 1, -1)

@@ -15,7 +15,7 @@ from .planner import check, make_plan, per_axis
 from .settings import Settings
 from .tiles import Region
 
-# Those whose results can stand in for the input when it is seen from afar.
+# The operations whose results can stand in for the input when a viewer zooms out.
 PYRAMID_OPERATIONS = tuple(op.name for op in (AVG, MODE, MAX, MIN, SUM, MEDIAN))
 _SMALL_ENOUGH = 256
 _MOST_LEVELS = 32

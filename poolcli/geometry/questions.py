@@ -107,7 +107,7 @@ class SettingsAnswer:
 
 
 def _guesses(given: Settings, lengths: Sequence[int], counts: Sequence[int]) -> Iterator[Settings]:
-    """Windows that have a chance, keeping what the user fixed."""
+    """Settings that might turn `lengths` into `counts`. Whatever the user gave is kept."""
     pairs = list(zip(lengths, counts, strict=True))
     fixed_kernel, fixed_stride = (
         value and value * (len(pairs) // len(value)) for value in (given.kernel, given.stride)
@@ -180,7 +180,7 @@ def settings_for(wanted: Sizes, given: Settings, shape: Shape, traits: Traits) -
         answers.append((replace(given, size=wanted, ceil=False), adaptive))
     if not answers:
         raise PoolError(
-            f"no settings of this kind turn {show_shape(shape)} into {show_shape(wanted)}", "fix fewer of the flags"
+            f"no settings of this kind turn {show_shape(shape)} into {show_shape(wanted)}", "leave out -k, -s, -p or -d"
         )
     return SettingsAnswer(
         like=given.like,

@@ -49,7 +49,7 @@ def _nodata(what: str, value: Any) -> float | str:
 class SharedSettings:
     """What windows and boxes both take. None leaves a choice to the dialect or the file."""
 
-    nodata: float | str | None = setting(_nodata)  # "none" turns a file's own off.
+    nodata: float | str | None = setting(_nodata)  # "none" ignores the nodata that a file declares.
     dtype: str | None = setting(dtype_name)
     round: str | None = setting(one_of(ROUNDINGS))
     alpha: str | None = setting(one_of(ALPHA_RULES))
@@ -105,7 +105,7 @@ class Settings(OwnSettings, SharedSettings):
 
     @classmethod
     def parse(cls, op: Operation, *, whole: bool = False, **given: object) -> "Settings":
-        """Read values as they were typed or passed in Python. They need not make a whole call yet."""
+        """Read values as they were typed or passed in Python. `whole` is --global. The window may still be missing."""
         if whole:
             if given.get("size") is not None:
                 raise UsageError("--global and --size cannot be combined", "--global is --size 1")
@@ -123,7 +123,7 @@ class Settings(OwnSettings, SharedSettings):
 
     @property
     def given(self) -> list[str]:
-        """The names of the settings that were given, from those of the windows to the shared ones."""
+        """The names of the settings that were given: first those of windows, then the operation's own, then shared."""
         names = [
             name for name, value in vars(self).items() if name != "op" and value is not None and value is not False
         ]
@@ -154,7 +154,7 @@ class Settings(OwnSettings, SharedSettings):
             raise UsageError(f"--alpha weight is for {listed(owners, 'and')}, not for {self.op}")
 
     def require_values(self) -> None:
-        """Refuse a call that is whole enough for a shape, but not for values."""
+        """Refuse a call that lacks a setting which only the values need, and not the shape, such as --percent."""
         for own in fields(OwnSettings):
             if own.name in self.op.own_flags and own.metadata["if_absent"] and getattr(self, own.name) is None:
                 raise UsageError(f"{self.op} needs {flag(own.name)}", own.metadata["if_absent"])

@@ -39,7 +39,7 @@ class _Call(NamedTuple):
 
     @property
     def pads(self) -> list[tuple[int, int]]:
-        """The larger padding that is given as a number, and the kernel, of each padded axis."""
+        """For each axis that is padded by numbers, the larger of its two paddings, and its kernel."""
         if isinstance(self.settings.padding, str):
             return []
         return [(max(w.before, w.after), w.kernel) for w in self.windows if w.before or w.after]

@@ -10,8 +10,8 @@ from .windows import Windows
 
 Region = tuple[slice, ...]
 
-# A tile of overlapping windows spans this many halos, so that little is read twice.
-FEW_ROWS = 16
+FEW_ROWS = 16  # Up to this many rows of results are too few for threads to share.
+# A halo is the cells that two neighbouring tiles both read. A tile spans this many, so that little is read twice.
 _HALOS_PER_TILE = 4
 # Folding by parts pays only if the state that it keeps is much smaller than the input.
 _SMALL_STATE = 4
@@ -79,7 +79,7 @@ class Tile(NamedTuple):
 
     @property
     def strip_axis(self) -> int | None:
-        """If there are too few rows of results for threads to share: an axis of many rows, all under one window."""
+        """An axis whose many rows all lie under one window. None unless the results have too few rows to share."""
         pooled = [axis for axis, w in enumerate(self.windows) if not w.is_identity]
         if len(pooled) < 2 or math.prod(self.shape[: pooled[-1]]) > FEW_ROWS:
             return None

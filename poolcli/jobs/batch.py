@@ -118,7 +118,7 @@ class Batch:
             else:
                 self._run_here()
         finally:
-            for index in sorted(self._finished):  # After an interruption, those behind an unfinished one.
+            for index in sorted(self._finished):  # After an interruption, these waited for an earlier task.
                 self._on_record(self._finished.pop(index))
             if cluster:  # A worker that was killed leaves its staging folder behind.
                 for folder in folders:
@@ -157,7 +157,7 @@ class Batch:
         try:
             return open_input(task.input, self._resources.read).chunks is not None
         except (PoolError, OSError):
-            return True  # It fails here as well as it would there.
+            return True  # It will fail anyway, so it need not be sent to a worker.
 
     def _advance(self, index: int, share: float) -> None:
         if self._stopped.is_set():

@@ -25,9 +25,9 @@ from .tasks import Sharing
 from .tiling import keep_freed_memory
 
 _TILE_BYTES = 8 << 20
-_LARGEST_USUAL_TILE = 48 << 20  # Rather than take more, level 0 goes by way of the disk.
+_LARGEST_USUAL_TILE = 48 << 20  # If a tile would need more to own its blocks, level 0 waits on the disk instead.
 _SMALLEST_TILE = 1 << 10
-_SHARE_OF_TILES = 0.9  # Of the progress. The rest is for passing on the smaller levels.
+_SHARE_OF_TILES = 0.9  # The tiles' share of the progress bar. The rest is for the levels that wait on the disk.
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class Climb:
     ) -> "Climb":
         base, budget = plan.base, origin.options.budget
         item, out = np.dtype(base.dtype).itemsize, np.dtype(base.out_dtype).itemsize
-        # A cell as read and as stored, its share of two copies of the states, and its masks.
+        # The bytes that one cell takes: as read, as stored, as its share of two copies of the states, and in masks.
         cell = item + out + 8 + (3 if base.mask else 0)
         room = max(budget // (threads * cell), _SMALLEST_TILE)
         target = min(_TILE_BYTES // max(item, out), room // 2)
@@ -75,6 +75,7 @@ class Climb:
 
     @property
     def relayed(self) -> list[int]:
+        """The levels that must wait on the disk, because several tiles make one of their blocks."""
         return [level for level, blocks in enumerate(self.blocks) if not self.tiling.owns(self.plan, level, blocks)]
 
     def run(self, source: Source, canvases: Sequence[Canvas], scratch: Path, sharing: Sharing) -> list[str]:

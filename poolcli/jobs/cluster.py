@@ -52,7 +52,7 @@ class Cluster:
         try:
             while running or submitted < len(items):
                 if len(running) <= _TASKS_IN_FLIGHT // 2 and submitted < len(items):
-                    # Wrapped, lest Dask take an item that is a tuple for a task of its own.
+                    # Items are wrapped, because Dask would take one that is a tuple for a task of its own.
                     more = [_Call(function, item) for item in items[submitted : submitted + _TASKS_IN_FLIGHT // 2]]
                     for future in self._client.map(_Call.run, more, pure=False):
                         running[future], submitted = submitted, submitted + 1

@@ -19,13 +19,13 @@ UNCHANGED = (1.0, 0.0)
 
 
 def _coordinate(old: Coordinate, cell: tuple[float, float], count: int) -> Coordinate | None:
-    """The values at the centres of the windows. None if they do not run one way, as names and wrapped angles do not."""
+    """The values at the centres of the windows. None unless they only rise or only fall, unlike wrapped angles."""
     values, (size, edge) = old.values, cell
     if cell == UNCHANGED and count == len(values):
         return old
     if values.dtype.kind not in "iuf" or not len(values):
         return None
-    # Counted from the first, since nanoseconds of a date are too many for a float.
+    # Values are counted from the first one, since a float cannot hold a date in nanoseconds exactly.
     offsets = (values - values[0] if values.dtype.kind == "i" else values - np.float64(values[0])).astype(np.float64)
     steps = np.diff(offsets) if len(values) > 1 else np.zeros(1)
     if not ((steps >= 0).all() or (steps <= 0).all()):
@@ -102,7 +102,7 @@ def transposed(meta: Description, order: Sequence[int]) -> Description:
 
 
 def with_new_values(meta: Description) -> Description:
-    """A mean of codes is no code, and a curve does not pass through it."""
+    """For results such as means, which are not labels any more, and to which a calibration curve does not apply."""
     lost = (*meta.lost, Part.CURVE.value) if meta.curve else meta.lost
     return replace(meta, labels=None, curve=None, lost=lost)
 
@@ -128,12 +128,12 @@ def _cells_per_result(plan: Plan) -> float | None:
 
 
 def _on_another_scale(meta: Description, plan: Plan) -> Description:
-    """For a result that adds up, counts or compares its cells."""
+    """The description of a result that is not on the scale of its cells, such as a sum, a count or a spread."""
     cells, lost = _cells_per_result(plan), meta.lost
     carried = [plan.op.scale.carried(scale.factor, scale.offset, cells) for scale in meta.scales]
     scales: list[ValueScale] = []
     if plan.op.scale.counts_cells:
-        pass  # A count needs none, so nothing is lost.
+        pass  # A count needs no value scale, so nothing is lost.
     elif plan.quantization or None in carried:
         lost += (Part.SCALE.value,) if Part.SCALE in meta.parts else ()
     else:
@@ -173,7 +173,7 @@ def meaning_notes(meta: Description, plan: Plan) -> list[str]:
     """Warnings for a pooling that is right for the numbers, but unlikely to be meant for what they stand for."""
     notes = []
     if meta.labels is not None and plan.op.makes_new_values and not plan.op.scale.counts_cells:
-        notes.append(f"the file's values are labels, and {plan.op} makes values that are none; mode keeps labels")
+        notes.append(f"the file's values are labels, and {plan.op} makes values that are not; mode keeps labels")
     if plan.op.is_extreme and any(scale.factor < 0 for scale in meta.scales):
         notes.append(f"the value scale is negative, so the {plan.op} of the stored numbers stands for the opposite")
     if meta.alpha and not plan.mask and not plan.op.scale.is_amount:

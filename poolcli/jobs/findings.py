@@ -98,7 +98,7 @@ class Findings(NamedTuple):
 
 @dataclass
 class LevelFindings:
-    """The same for a pyramid."""
+    """The findings of a pyramid, whose labels are kept for each level."""
 
     labels: dict[int, Array | None] = field(default_factory=dict)  # By level. None if they cannot be counted.
     hit_nodata: bool = False

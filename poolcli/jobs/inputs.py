@@ -24,12 +24,12 @@ def resolved(path: Path) -> Path:
 
 
 class Input(NamedTuple):
-    path: Path  # Absolute. Its last part may be a link, since the files beside it go by that name.
+    path: Path  # Absolute. A link as its last part stays, since files that belong to it lie beside the link.
     label: str  # As the user would write it.
     relative: PurePath  # Its place in the tree that an output folder mirrors.
     files: Sequence[Path]  # All that reading it opens. A folder stands for everything in it.
     lossless: Format  # The format of its result in a folder.
-    part_of: str | None = None  # An earlier input that gives the same image, which lies in several files.
+    part_of: str | None = None  # For an image that lies in several files, the earlier input that gives all of it.
     stack: str = ""  # The letter of a new first axis, on which the `parts` lie.
     parts: Sequence["Input"] = ()
 
@@ -50,10 +50,10 @@ class Selection:
     inputs: list[Input] = field(default_factory=list)
     left_out: int = 0  # Files in folders that the suffixes or patterns did not select.
     unvisited: int = 0  # Subfolders, without `recursive`.
-    is_batch: bool = False  # Even if it turned out to be one file.
+    is_batch: bool = False  # True for a folder or a pattern too, even if it gives only one file.
 
     def gather(self, words: Sequence[str], scratch: Path, options: ReadOptions) -> "Selection":
-        """Streams are copied into `scratch`, because formats need to seek."""
+        """Add the inputs that these words name. Streams are copied into `scratch`, because formats need to seek."""
         if list(words).count("-") > 1:
             raise UsageError("standard input (-) can be read only once")
         self._avoided, self._is_raw = set(map(resolved, self.output_folders)), options.raw is not None
@@ -118,7 +118,7 @@ class Selection:
         above |= {resolved(folder)}
         try:
             paths = sorted(folder.iterdir())
-        except OSError:  # It fails as an input, with the reason.
+        except OSError:  # The folder becomes an input, which then fails and tells the user why.
             yield _Found(folder, relative)
             return
         for path in paths:
@@ -135,7 +135,7 @@ class Selection:
                 self.unvisited += 1
 
     def _expand(self, pattern: str) -> list[_Found]:
-        """Results mirror the tree below the pattern's first wildcard."""
+        """The files that match a pattern. Their results mirror the tree below its first wildcard."""
         parts = PurePath(pattern).parts
         first = next((i for i, part in enumerate(parts) if glob.has_magic(part)), None)
         if first is None:
@@ -147,7 +147,7 @@ class Selection:
         return [_Found(path, relative) for path, relative in zip(paths, below, strict=True) if not _is_folder(path)]
 
     def _match(self, folder: Path, parts: Sequence[str], above: frozenset[Path]) -> Iterator[Path]:
-        """Like `glob`, whose `**` would follow a loop of links."""
+        """Like `glob`, except that `**` does not follow a loop of links."""
         part, *rest = parts
         if part == "**":
             above |= {resolved(folder)}

@@ -59,7 +59,8 @@ def fitted(labels: Header, image: Header) -> Header:
     sizes = dict(zip(names, image.shape, strict=True))
     choices = ["".join(role for role in names if role not in without) for without in ("", "CS", "CST", "CSTZ")]
     if labels.meta.axis_names and labels.axes:
-        own = spacing_roles(labels.axes)  # Masks often call their pages channels, but two axes of the image differ.
+        # The file's own axes are trusted if the image has them. But masks often call their pages channels.
+        own = spacing_roles(labels.axes)
         choices = [own] if set(own) <= set(names) - {"C"} else [own, *choices]
 
     def fits(roles: str) -> bool:

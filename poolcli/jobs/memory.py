@@ -28,7 +28,7 @@ class Budget:
 
     @contextmanager
     def reserve(self, size: int) -> Iterator[None]:
-        """Wait until this much is free. Whoever needs more than there is runs alone."""
+        """Wait until this much is free. A task that needs more than the whole budget runs alone."""
         size = min(size, self._total)
         with self._changed:
             self._changed.wait_for(lambda: self._free >= size)

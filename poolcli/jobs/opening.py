@@ -47,7 +47,7 @@ def _opened(origin: Origin) -> Source:
 
 
 def open_part(item: Input, options: ReadOptions) -> Source:
-    """One file of several, which its errors name."""
+    """Open one file of a stack, and name it in any error."""
     try:
         return open_input(item, options)
     except PoolError as error:
@@ -71,7 +71,7 @@ def _stacked(item: Input, options: ReadOptions) -> Source:
 
 
 def _gap_notes(item: Input) -> tuple[str, ...]:
-    """Every slice after a missing one would lie in the wrong place."""
+    """Warn of a gap in the numbers of the names, since every slice after a missing one would lie in the wrong place."""
     numbers = [[int(digits) for digits in re.findall(r"\d{1,18}", part.path.stem)] for part in item.parts]
     counting = [column for column in zip(*numbers, strict=False) if len(set(column)) > 1]
     if len(counting) != 1:

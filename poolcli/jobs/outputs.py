@@ -55,13 +55,13 @@ class Output(NamedTuple):
 
     def sidecar(self, ending: str) -> "Output":
         """A file beside this one that describes it, and so is replaced only together with it."""
-        leave = IfExists.REPLACE if self.if_exists is IfExists.REPLACE and self.exists else IfExists.REFUSE
+        if_exists = IfExists.REPLACE if self.if_exists is IfExists.REPLACE and self.exists else IfExists.REFUSE
         path, label = (name.with_name(name.name + ending) for name in (self.path, self.label))
-        return Output(path, label, None, Role.SIDECAR, leave)
+        return Output(path, label, None, Role.SIDECAR, if_exists)
 
     @property
     def sidecars(self) -> list["Output"]:
-        """Those that exist."""
+        """The sidecars that exist beside this output."""
         endings = self.kind.sidecars if self.kind else ()
         return [self.sidecar(ending) for ending in endings if os.path.lexists(f"{self.path}{ending}")]
 
@@ -100,9 +100,9 @@ class Destination:
 
     def output_for(self, item: Input) -> Output:
         kind = self.kind_for(item)
-        if not self.is_folder:  # To name a file is leave to replace it.
-            leave = IfExists.KEEP if self.if_exists is IfExists.KEEP else IfExists.REPLACE
-            return Output.at(self.label, kind, self.role, leave)
+        if not self.is_folder:  # A file that the call names outright is replaced without --overwrite.
+            if_exists = IfExists.KEEP if self.if_exists is IfExists.KEEP else IfExists.REPLACE
+            return Output.at(self.label, kind, self.role, if_exists)
         relative = Path(item.relative)
         known = catalog.by_suffix(relative)
         if (

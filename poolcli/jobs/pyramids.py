@@ -165,7 +165,7 @@ class PyramidTask(Task):
         if plan.base.out_dtype in _NOT_FOR_GDAL and not kind.is_store:
             plan = plan.in_dtype(_NOT_FOR_GDAL[plan.base.out_dtype])
         record.warnings += [*base.notes, *meaning_notes(header.meta, base)]
-        if kind.is_store:  # There the spacing also says how the levels relate.
+        if kind.is_store:  # OME-Zarr relates the levels by their spacing, so every axis needs one.
             known = {role: Spacing(1.0) for role in names if role in "TZHW"} | known
         meta = replace(header.meta, spacing=known, label_images=() if kind.is_store else header.meta.label_images)
         layer = _Layer("", Origin(self.input, options), source, replace(header, axes=base.layout, meta=meta), plan)

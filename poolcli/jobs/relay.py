@@ -19,14 +19,14 @@ class Relay:
     """A canvas that takes tiles into a `room` on the disk, and then passes them on in whole blocks."""
 
     room: Room
-    order: tuple[int, ...]  # Of the axes in the room. Those that blocks do not span go first, so that reads are long.
+    order: tuple[int, ...]  # The room's order of axes. Those that blocks do not span go first, so that reads are long.
     target: Canvas
     shape: tuple[int, ...]
     steps: tuple[int, ...]
 
     @classmethod
     def to(cls, target: Canvas, header: Header, blocks: tuple[int, ...], path: Path, budget: int) -> "Relay":
-        """Its files take the name of `path`, with other suffixes."""
+        """A relay in front of `target`. Its files take the name of `path`, with other suffixes."""
         cells, steps = min(_BYTES_AT_ONCE, budget) // np.dtype(header.dtype).itemsize, list(blocks)
         order = tuple(sorted(range(len(blocks)), key=lambda axis: blocks[axis] > 1))
         for axis in reversed(order):

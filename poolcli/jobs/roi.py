@@ -198,7 +198,7 @@ def _headers(header: Header, plan: RoiPlan, rows: Array, one_each: bool) -> list
     )
     shape, axes = plan.out_shape(len(rows)), plan.out_layout
     if not one_each:
-        # Each box has a place and a size of its own.
+        # Each box has a place and a size of its own, so one file cannot say where they all lie.
         lost = [part.value for part in meta.parts if part in (Part.SPACING, Part.GEOREFERENCE)]
         meta = replace(meta, spacing={}, georeference=None, resolution=None, lost=(*meta.lost, *lost))
         return [Header(shape, plan.out_dtype, axes, channel_axis(axes), meta)]

@@ -14,7 +14,7 @@ _Identity = tuple[int, int]
 
 
 def _identity(path: Path) -> _Identity | None:
-    """The same for all names of one file: links, other letter cases, and other mounts."""
+    """A key that is equal for all names of one file: links, other letter cases, and other mounts."""
     try:
         status = path.stat()
     except OSError:

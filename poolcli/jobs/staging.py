@@ -81,7 +81,7 @@ class Staging:
         return staged
 
     def commit(self) -> None:
-        """Rename the files, the first one last: once that exists, they all do."""
+        """Give the files their names. The first is renamed last, so that if it exists, they all do."""
         moves = [(staged, output) for staged, output in self._moves if _may_write(staged, output)]
         beside = [pair for staged, output in moves for pair in _sidecars(staged, output)]
         for staged, sidecar in beside:
@@ -103,7 +103,7 @@ class Staging:
 
 
 def _sidecars(staged: Path, output: Output) -> Iterator[tuple[Path, Output]]:
-    """Those that were written with a result, and those of the result that it replaces."""
+    """The sidecars that were written with a result, and those of the result that it replaces."""
     for ending in output.kind.sidecars if output.kind else ():
         new = staged.with_name(staged.name + ending)
         if new.exists() or os.path.lexists(f"{output.path}{ending}"):
@@ -120,21 +120,21 @@ def _are_equal(one: Path, other: Path) -> bool:
 
 
 def _may_write(staged: Path, output: Output) -> bool:
-    """Much time may have passed since the check, so whatever is in the way is looked at again."""
+    """Look again at whatever is in the way, since much time may have passed since the safety check."""
     if not output.exists:
         return True
     if output.if_exists is IfExists.KEEP:
         return False
     if output.if_exists is IfExists.REFUSE:
-        if _are_equal(staged, output.path):  # A cluster repeats a task whose worker died just after it.
+        if _are_equal(staged, output.path):  # A cluster repeats a task if its worker died just after the commit.
             return False
-        raise PoolError(f"{output.label} was made by something else", "remove it, or write elsewhere")
+        raise PoolError(f"{output.label} was made by something else during this run", "remove it, or write elsewhere")
     require_replaceable(output)
     return True
 
 
 def _swap(staged: Path, final: Path) -> None:
-    """No call replaces a folder in one step."""
+    """Replace a folder. No system call does that in one step, so the old one is put back if the second step fails."""
     old = staged.with_suffix(".old")
     try:
         final.rename(old)

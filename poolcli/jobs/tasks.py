@@ -143,7 +143,7 @@ class Context:
 
 
 class Settled(NamedTuple):
-    """The end of a task that was known before any work."""
+    """The outcome of a task, where that is known before any work."""
 
     status: Status
     why: str | None = None
@@ -158,7 +158,7 @@ class Task(ABC):
     settled: Settled | None = None
 
     can_spread_by_tiles: ClassVar[bool]
-    reports_when_skipped: ClassVar[bool]  # Whether a resumed run must plan it again, for the record's sake.
+    reports_when_skipped: ClassVar[bool]  # Whether it is planned even if skipped, so that its record is complete.
 
     @property
     def reads(self) -> list[Path]:
@@ -185,6 +185,6 @@ class Job(Protocol):
 
     @property
     def reads(self) -> Sequence[Path]:
-        """The files that `tasks` read beside the inputs."""
+        """The files other than inputs that the method `tasks` has read, such as box files."""
 
     def tasks(self, inputs: Sequence[Input]) -> Sequence[Task]: ...

@@ -35,7 +35,7 @@ def harmless(text: str) -> str:
 
 
 def notes_on_plain_name(place: Destination) -> tuple[str, ...]:
-    """For a name without any known field."""
+    """Warn if a name that is not a template has what looks like a mistyped field."""
     if not (found := re.search(r"\{\w+\}", str(place.label))):
         return ()
     return (f"{found[0]} is no field, so it stays in the name; the fields are {listed(_FIELDS, 'and')}",)

@@ -41,7 +41,7 @@ class Tiling:
     ) -> "Tiling":
         item = np.dtype(plan.dtype).itemsize
         growth = min(math.prod(plan.counts) / max(math.prod(plan.shape), 1), 1)
-        # A cell as read and as copied, and its share of the result, of the indices and of a state.
+        # The bytes that one cell takes: as read, as copied, and as its share of the result, the indices and a state.
         cell = 2 * item + math.ceil(
             growth * (2 * np.dtype(plan.out_dtype).itemsize + (16 if plan.index_weights else 0))
         )

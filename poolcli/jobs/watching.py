@@ -18,7 +18,7 @@ def entries_under(folder: Path | str) -> Iterator[os.DirEntry[str]]:
 
 
 def _stamp(path: Path | os.DirEntry[str]) -> int:
-    """It changes when a file is written, or another takes its name. Inode numbers are not stable on all mounts."""
+    """A number that changes when a file is written or replaced. It leaves out the inode, which some mounts vary."""
     try:
         status = path.stat()
     except OSError:
@@ -33,7 +33,7 @@ def _fingerprint(paths: Sequence[Path]) -> int:
 
 @contextmanager
 def unchanged(paths: Sequence[Path]) -> Iterator[None]:
-    """Fail if these files change during the block. That is also the real cause of any error in it."""
+    """Fail if these files change during the block. The change is then reported in place of any other error."""
     before = _fingerprint(paths)
 
     def require_same() -> None:

@@ -96,7 +96,7 @@ class WindowTask(Task):
                 plan, tiling, tuple(sink.open(path, remote) for sink, path in zip(sinks, paths, strict=True))
             )
             record.warnings += work.run_all(source, Origin(self.input, context.resources.read), context.sharing)
-            del source, work  # A decoded picture makes way for the encoder.
+            del source, work  # This frees a decoded picture before the encoder needs its memory.
             for sink in sinks:
                 sink.finish()
 

@@ -70,7 +70,7 @@ def _placed(
     span = dilation * (kernel - 1) + 1
     for before in befores:
         needed = (count - 1) * stride + span - length - before
-        # No further window may fit, and ceil mode lends the last one up to a stride less one.
+        # `needed` is the padding at the end. No further window may fit, and ceil mode allows almost a stride more.
         if -stride < needed < max(span, kernel + 1) + stride:
             yield Windows(length, count, kernel, stride, dilation, before, max(needed, 0))
 
@@ -108,7 +108,7 @@ def axis_candidates(length: int, count: int, scope: Range) -> list[Windows]:
 
 
 def ways_to_ask(windows: Sequence[Windows]) -> list[Way]:
-    """The plainest first."""
+    """The settings that place these windows, the plainest first."""
     kernel, stride, dilation = zip(*((w.kernel, w.stride, w.dilation) for w in windows), strict=True)
     return [
         Way(kernel, stride, dilation if max(dilation) > 1 else None, padding, ceil)

@@ -33,7 +33,7 @@ _FAMILIES = (
 )
 # How unlikely a layer is to have each operation. That decides between matches that fit equally well.
 _RARITY = {MAX: 0, AVG: 0, MIN: 4, SUM: 4, MEDIAN: 5, MODE: 5, LP: 5}
-_FACTS = ("layout", "axes", "quant_scale", "zero_point", "nodata", "activation")  # They are not searched for.
+_FACTS = ("layout", "axes", "quant_scale", "zero_point", "nodata", "activation")  # Taken as given, never searched.
 _MOST_TRIALS, _TRIALS_FOR_RIVALS = 64, 6  # For each family and range, before and after a first match.
 _MOST_PER_FAMILY, _MOST_MATCHES = 4, 8
 
@@ -117,7 +117,7 @@ def _confirm(evidence: Evidence, family: Family, ways: Sequence[Way]) -> tuple[l
 
 
 def _sieves(evidence: Evidence, scope: Range, families: Sequence[Family]) -> Iterator[Sieve] | None:
-    """None if the range is too large for these sizes."""
+    """A sieve for each family. None if the range has too many combinations of windows for these sizes."""
     candidates = [axis_candidates(evidence.x.shape[axis], evidence.y.shape[axis], scope) for axis in evidence.pooled]
     if math.prod(map(len, candidates)) > evidence.effort:
         if not scope.centred:
@@ -166,7 +166,7 @@ def _matches(group: Sequence[Evidence], families: Sequence[Family], searched: di
 
 
 def _nearly_as_good(best: _Found) -> float:
-    """The largest error that is not told from this match's."""
+    """The largest error that counts as no worse than this match's."""
     return 8 * best.error + best.evidence.tolerance.atol / 8
 
 
@@ -308,13 +308,13 @@ def _explain(
         require_cells(array.shape, range(array.ndim))
     known = Settings(MAX, **{name: getattr(expected, name) for name in _FACTS})
     if known.layout and "_" not in known.layout and len(known.layout) != x.ndim:
-        make_plan(replace(known, kernel=(1,)), x.shape)  # It says what is wrong with the layout.
+        make_plan(replace(known, kernel=(1,)), x.shape)  # This raises the usual error for such a layout.
     tolerance = Tolerance.choose(x, y, rtol, atol)
     groups = list(readings(x, y, known, traits, tolerance, jobs))
     families = _families(x, y, expected)
     searched: dict[Range, None] = {}
     matches = _distinct(next((found for group in groups if (found := _matches(group, families, searched))), []))
-    if not matches and expected.window_values:  # It may lie outside the ranges.
+    if not matches and expected.window_values:  # The expected windows may lie outside the ranges of the search.
         ways = [Way.of(expected)._replace(ceil=ceil) for ceil in (False, True)]
         matches = _distinct(
             [m for group in groups for e in group for family in families for m in _confirm(e, family, ways)[0]]

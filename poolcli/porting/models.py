@@ -17,7 +17,7 @@ from .translate import Translation, sample_plans, translate
 
 _SLIDING = {"MaxPool": MAX, "AveragePool": AVG, "LpPool": LP}
 _GLOBAL = {"GlobalMaxPool": MAX, "GlobalAveragePool": AVG, "GlobalLpPool": LP}
-_REDUCING = {"ReduceMax": MAX, "ReduceMean": AVG}  # Exporters write global pooling so.
+_REDUCING = {"ReduceMax": MAX, "ReduceMean": AVG}  # Exporters write global pooling as these.
 _NOT_TRANSLATED = ("RoiAlign", "MaxRoiPool", "QLinearAveragePool", "QLinearGlobalAveragePool", "NhwcMaxPool")
 _AUTOMATIC = {b"SAME_UPPER": "same", b"SAME_LOWER": "same-lower"}
 

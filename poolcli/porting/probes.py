@@ -21,7 +21,7 @@ class Family(NamedTuple):
     op: Operation
     norm: float | None = None
     any_divisor: bool = False  # A sum also stands for its quotient by any whole number.
-    signed: bool = False  # torch's lp.
+    signed: bool = False  # As in torch's lp, which takes no absolute value.
     quantized: bool = False  # An average whose padding holds an unknown zero point.
 
 
@@ -130,7 +130,7 @@ class Sieve:
         return True
 
     def take_plainest(self, merit: Array | float = 0) -> tuple[Windows, ...] | None:
-        """Remove and give the plainest survivor. Any `merit` counts first."""
+        """Remove and give the plainest survivor. A higher `merit` counts before plainness."""
         if not self.alive.any():
             return None
         cost = reduce(np.add.outer, [np.array(list(map(oddness, axis))) for axis in self._candidates]) - 1000.0 * merit

@@ -58,8 +58,10 @@ class Target(ABC):
 
     @abstractmethod
     def apply(self, step: str, x: str, other: Any = None, to: str = "y") -> str:
-        """Elementwise: neg, abs, ones, mul or pow by a number, div by a value, clamp to a pair of bounds, and floor
-        at or restore from the lowest.
+        """An elementwise step.
+
+        `neg`, `abs` and `ones` take no `other`. `mul` and `pow` take a number, `div` the name of a value, and `clamp`
+        a pair of bounds. `floor` turns -inf into the lowest finite value, and `restore` turns that back.
         """
 
     @abstractmethod

@@ -73,6 +73,7 @@ class _Writer:
         self.windows = plans[-1].pooled_windows
         self.target: Target = TARGETS[name](len(self.windows))
         self.notes: list[str] = []
+        # Whether some window holds only padding.
         self.has_void = any(
             not all(map(w.real_taps, (*range(min(w.count, 64)), w.count - 1))) for p in plans for w in p.pooled_windows
         )
@@ -166,7 +167,7 @@ class _Writer:
         return tuple(pads)
 
     def padded(self, x: str, inner: str | None, outer: str, to: str = "y") -> str:
-        """Pad as the layer does with `inner`, if that differs from what the overhang holds, `outer`."""
+        """Fill the layer's own padding with `inner` and its overhang with `outer`, or both with `outer`."""
         pads = self.floor_padding()
         if pads is None:
             raise self.needs_shape("padding")

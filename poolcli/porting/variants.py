@@ -16,7 +16,7 @@ from .candidates import Way
 from .evidence import Evidence
 from .probes import Family
 
-# What only these dialects can say: other rules for the last window, the divisor, empty windows and lp.
+# These dialects are tried too: no flag gives their rules for the last window, the divisor, empty windows and lp.
 _OWN_RULES = {MAX: ("modular", "aitemplate"), AVG: ("modular",), LP: ("torch",)}
 
 
@@ -88,7 +88,7 @@ def _with_zero_point(evidence: Evidence, ways: Sequence[Way]) -> Iterator[Settin
 
 
 def frameworks(evidence: Evidence, settings: Settings, ways: Sequence[Way]) -> list[str]:
-    """Those that give the output with options of their own."""
+    """The frameworks that can give the output in one call."""
     own = {name: getattr(settings, name) for name in (*settings.op.own_flags, "zero_point")}
 
     def can(name: str) -> bool:

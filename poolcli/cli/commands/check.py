@@ -13,10 +13,14 @@ from .. import options as o
 from . import Command
 
 _Given = Annotated[str, o.argument("INPUT", "The array or picture that went into the kernel.")]
-_Found = Annotated[str, o.argument("OUTPUT", "The one that came out. A .bin, .raw or .hex has the expected shape.")]
+_Found = Annotated[
+    str, o.argument("OUTPUT", "The kernel's output. A .bin, .raw or .hex is read in the expected shape.")
+]
 _Op = Annotated[
     str | None,
-    o.option("--op", metavar="OP", text="The operation that it should be, or roi.", values=(*OPERATIONS, "roi")),
+    o.option(
+        "--op", metavar="OP", text="The operation that the kernel should do, or roi.", values=(*OPERATIONS, "roi")
+    ),
 ]
 _Rtol = Annotated[
     str | None, o.option("--rtol", metavar="F", text="Relative tolerance. Default: by the dtype and the window.")
@@ -25,7 +29,7 @@ _Atol = Annotated[
     str | None, o.option("--atol", metavar="F", text="Absolute tolerance. Default: by the cells of each window.")
 ]
 _OutputKey = Annotated[
-    str | None, o.option("--output-key", metavar="NAME", text="The same for OUTPUT. Default: as --key.", panel=o.FILES)
+    str | None, o.option("--output-key", metavar="NAME", text="The array in OUTPUT. Default: as --key.", panel=o.FILES)
 ]
 _Preview = Annotated[
     str | None, o.option("--preview", metavar="FILE.png", text="Draw a map of the errors.", panel=o.REPORT)
@@ -109,7 +113,7 @@ def check(
         raise UsageError("--global and --size cannot be combined", "--global is --size 1")
     has_windows = isinstance(settings, Settings)
     if has_windows and (boxes or box):
-        raise UsageError("boxes are for --op roi")
+        raise UsageError("boxes are for --op roi", "leave out --boxes and --box, or give --op roi")
     tolerances = notation.tolerance("--rtol", rtol), notation.tolerance("--atol", atol)
     reading = read_options(settings.op if isinstance(settings, Settings) else None, key, palette, max_memory, raw=raw)
     picture = extra_output("--preview", preview, Role.PREVIEW, (".png",))

@@ -23,7 +23,7 @@ _BYTES_PER_INPUT_VALUE = 2
 _BYTES_PER_OUTPUT_VALUE = 48  # Results are compared as float64.
 
 _Before = Annotated[str, o.argument("INPUT", "The array or picture that went into the layer.")]
-_After = Annotated[str, o.argument("OUTPUT", "The one that came out.")]
+_After = Annotated[str, o.argument("OUTPUT", "The layer's output.")]
 _Op = Annotated[
     str | None, o.option("--op", metavar="OP", text="The operation that you expected.", values=tuple(OPERATIONS))
 ]
@@ -119,7 +119,7 @@ def explain(
     tolerances = notation.tolerance("--rtol", rtol), notation.tolerance("--atol", atol)
     reading = read_options(operation, key, palette, max_memory, raw=raw)
     x, header = _load(before, reading, _BYTES_PER_INPUT_VALUE)
-    if reading.raw and expected.window_values:  # An output without a header has the expected shape.
+    if reading.raw and expected.window_values:  # An output without a header is read in the expected shape.
         plan = make_plan(expected, header.shape, header.dtype, header.traits)
         reading = reading._replace(raw=(plan.out_shape, plan.facts().output_dtype or ""))
     y, _ = _load(after, reading, _BYTES_PER_OUTPUT_VALUE)

@@ -28,7 +28,7 @@ _Op = Annotated[
 ]
 _Levels = Annotated[
     str | None,
-    o.option("--levels", metavar="N", text="How many, the input included. Default: down to 256 cells a side."),
+    o.option("--levels", metavar="N", text="The number of levels, with the input. Default: down to 256 cells a side."),
 ]
 _Step = Annotated[
     str | None,

@@ -107,7 +107,7 @@ def pool(
     resources = Resources(reading, writing, thread_count(jobs), dry_run)
     where = None
     if indices == "-":
-        raise UsageError("--indices takes a file or a folder")
+        raise UsageError("--indices cannot write to standard output", "give it an .npy file or a folder")
     if indices:
         where = Destination.parse("--indices", indices, Role.INDICES, call.if_exists)
         where = replace(where, kind=where.kind or NPY)

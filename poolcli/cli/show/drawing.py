@@ -34,7 +34,7 @@ def _is_read(w: Windows, position: int) -> bool:
 
 
 def _lines(w: Windows, most: int) -> list[_Line | None]:
-    """None stands for the middle of a long axis."""
+    """The rows or columns to draw for one axis. None stands for the middle of a long axis, which is left out."""
     low, high, kept = -w.before, w.length + w.after + w.overhang, w.length - w.dropped
 
     def line(at: int) -> _Line:
@@ -66,7 +66,7 @@ def _mark(row: _Line | None, column: _Line | None) -> str:
 
 
 def draw(plan: Plan) -> None:
-    """The last two pooled axes."""
+    """Draw the last two pooled axes."""
     *others, across = plan.pooled[-2:]
     rows = _lines(plan.windows[others[0]] if others else Windows(1, 1), _MOST_ROWS)
     columns = _lines(plan.windows[across], _MOST_COLUMNS)

@@ -27,7 +27,7 @@ def round_length(most: float) -> float:
 
 
 def draw_scale_bar(draw: ImageDraw.ImageDraw, place: tuple[int, int, int, int], span: float, unit: str) -> None:
-    """In the lower left corner of a picture that is `span` units wide."""
+    """Draw a bar in the lower left corner of a picture that is `span` units wide."""
     left, top, width, height = place
     if not 0 < span < math.inf or units.is_none(unit):
         return

@@ -1,4 +1,4 @@
-"""Turning any array into a picture of bounded size: photographs as they are, maps in colour, labels apart."""
+"""Turning any array into a picture of bounded size: a photograph, a map in false colours, or coloured labels."""
 
 import math
 from collections.abc import Sequence
@@ -17,7 +17,7 @@ MOST_CHANNELS = 16
 BACKGROUND = (255, 255, 255)
 _MISSING = (255, 0, 200)
 _GAP = 4
-_SATURATED = 0.0035  # The share of cells at each end.
+_SATURATED = 0.0035  # The share of the cells that lies beyond each end of the colour scale.
 _FEW_CELLS = 64
 _READ_CELLS = 1 << 21
 # From dark blue through teal to yellow, rising in lightness.

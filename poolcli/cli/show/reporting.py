@@ -142,7 +142,10 @@ class Reporter:
 
 
 def _mistake(error: str) -> Hashable:
-    """What the errors of one wrong flag share from file to file: the flags that they name, and their way out."""
+    """A key that groups the errors of one wrong flag across files. It is None for an error that names no flag.
+
+    Such errors name the same flags and give the same way out, apart from its numbers.
+    """
     flags = frozenset(re.findall(r"(?<![\w-])--[a-z][\w-]*", error))
     return (flags, re.sub(r"[\d,x]*\d", "", error.split("\n")[-1])) if flags else None
 

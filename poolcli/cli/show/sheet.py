@@ -29,7 +29,7 @@ class ColourScale(NamedTuple):
 def save_sheet(
     output: Output, pictures: Mapping[str, Image.Image], caption: str, scale: ColourScale | None = None
 ) -> None:
-    """The pictures come by their titles."""
+    """The keys of `pictures` are their titles."""
     panels = pictures.values()
     column = max(*(panel.width for panel in panels), 640 // len(panels), 200)
     width, top = len(panels) * (column + _MARGIN) + _MARGIN, _MARGIN + _LINE + 4

@@ -20,7 +20,7 @@ def _ends(size: int, most: int) -> list[int | None]:
 
 
 def _print_plane(plane: Array, corner: str) -> bool:
-    """Gives whether all of it was shown."""
+    """Print one table, and return whether it shows all values."""
     rows = _ends(plane.shape[0], _MOST_ROWS)
 
     def text(row: int | None, column: int | None) -> str:
@@ -54,6 +54,6 @@ def print_values(path: Path, layout: str) -> None:
             terminal.line((" ".join(f"{layout[axis]}={i}" for axis, i in zip(others, index, strict=True)), "cyan"))
         complete &= _print_plane(np.atleast_2d(array[index]), "\\".join(layout[axis] for axis in plane))
     if count > _MOST_PLANES:
-        terminal.line((f"{counted(count - _MOST_PLANES, 'more plane')} and the rest: use -o FILE, or a pipe", "dim"))
+        terminal.line((f"{counted(count - _MOST_PLANES, 'more plane')}; for all values, use -o FILE or a pipe", "dim"))
     elif not complete:
         terminal.line(("for all values, use -o FILE or a pipe", "dim"))
