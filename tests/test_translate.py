@@ -103,10 +103,22 @@ def test_a_fused_activation_is_translated():
     assert not poolcli.translate("avg", 2, like="tflite", zero_point=3, to="torch").exact
 
 
-def test_a_layer_that_leaves_out_nodata_has_no_equivalent():
-    found = poolcli.translate("avg", 2, to="torch", nodata=0)
+@pytest.mark.parametrize(
+    ("options", "word"),
+    [
+        ({"nodata": 0}, "nodata"),
+        ({"nan": "ignore"}, "NaN"),
+        ({"min_valid": 0.5}, "valid"),
+        ({"alpha": "weight"}, "alpha"),
+        ({"dtype": "uint8"}, "uint8"),
+        ({"out_layout": "NHWC"}, "transpose"),
+        ({"axes": "H", "layout": "NCHW"}, "axes"),
+    ],
+)
+def test_what_no_layer_does_has_no_equivalent(options, word):
+    found = poolcli.translate("avg", 2, to="torch", **options)
     assert not found.exact
-    assert "nodata" in found.notes[0]
+    assert word in found.notes[0]
 
 
 @pytest.mark.parametrize("window", ["-k 2x2", "--size 2x2"])

@@ -159,7 +159,9 @@ def _proposal(settings: Settings, plan: Plan, adaptive: Plan) -> Proposal:
 def settings_for(wanted: Sizes, given: Settings, shape: Shape, traits: Traits) -> SettingsAnswer:
     """Settings that give the wanted size, the plainest first. What is `given` stays fixed."""
     # The framework may have no adaptive windows, so they are planned without it. It still says where the channels are.
-    side = f"channels_{given.dialect.channels}" if given.like and not traits.axes else None
+    # With three axes and one size it does not, since they could be a picture or a batch of rows.
+    is_settled = given.like and not traits.axes and (len(shape), len(wanted)) != (3, 1)
+    side = f"channels_{given.dialect.channels}" if is_settled else None
     asked = Settings(given.op, size=wanted, layout=given.layout or side, axes=given.axes)
     adaptive = make_plan(asked, shape, None, traits)
     if adaptive.layout_source == "--layout" and not given.layout:
@@ -180,7 +182,8 @@ def settings_for(wanted: Sizes, given: Settings, shape: Shape, traits: Traits) -
         answers.append((replace(given, size=wanted, ceil=False), adaptive))
     if not answers:
         raise PoolError(
-            f"no settings of this kind turn {show_shape(shape)} into {show_shape(wanted)}", "leave out -k, -s, -p or -d"
+            f"no settings of this kind turn {show_shape(shape)} into {show_shape(wanted)}",
+            "check the layout, and leave out any -k, -s, -p or -d",
         )
     return SettingsAnswer(
         like=given.like,

@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from ..geometry.comparison import signature
 from ..geometry.dialects import DIALECTS
 from ..geometry.errors import PoolError, UsageError
-from ..geometry.layout import SPACES
+from ..geometry.layout import SPACES, roles
 from ..geometry.notation import Padding, Pads, Shape, show_shape
 from ..geometry.operations import AVG, LP, MAX, MIN, SUM, Operation
 from ..geometry.plan import Plan
@@ -67,6 +67,23 @@ def sample_plans(settings: Settings, rank: int) -> list[Plan]:
     return [plan for lengths in mixed if (plan := _plan_at(settings, lengths))]
 
 
+def _beyond_layers(settings: Settings) -> str | None:
+    """What the Python function can ask for, but no layer does."""
+    if settings.nodata not in (None, "none"):
+        return "leave a nodata value out of its windows"
+    if settings.nan == "ignore" and not settings.like:
+        return "leave NaN out of its windows"
+    if settings.min_valid:
+        return "drop windows with few valid cells"
+    if settings.alpha == "weight":
+        return "weight colours by alpha"
+    if settings.dtype not in (None, "float32"):
+        return f"convert its result to {settings.dtype}"
+    if settings.out_layout not in (None, settings.layout):
+        return "transpose its result"
+    return None
+
+
 class _Writer:
     def __init__(self, settings: Settings, plans: list[Plan], name: str, sized: bool) -> None:
         self.settings, self.plans, self.name, self.sized = settings, plans, name, sized
@@ -86,8 +103,6 @@ class _Writer:
             raise _NoEquivalent(f"{self.name} does not round a quantized average as {self.settings.dialect.name} does")
         if self.settings.accumulator:
             raise _NoEquivalent(f"{self.name} has no choice of accumulator")
-        if self.settings.nodata not in (None, "none"):
-            raise _NoEquivalent(f"{self.name} cannot leave a nodata value out of its windows")
         self.plans = [replace(plan, settings=replace(plan.settings, activation=None)) for plan in self.plans]
         y = self.single_call("x", self.plans) or _COMPOSED[plan.op](self, "x")
         if plan.bounds:
@@ -255,6 +270,8 @@ _COMPOSED: dict[Operation, Callable[[_Writer, str], str]] = {
 def translate(settings: Settings, target: str, shape: Shape | None = None) -> Translation:
     """`shape` is in the layout of the source."""
     check(settings)
+    if lacking := _beyond_layers(settings):
+        return Translation(False, None, [f"a pooling layer of {target} cannot {lacking}"])
     if shape:
         given = make_plan(settings, shape)
         plans, rank = [given], len(given.pooled)
@@ -269,6 +286,8 @@ def translate(settings: Settings, target: str, shape: Shape | None = None) -> Tr
         rank = named or max((len(v) for v in values if isinstance(v, tuple) and len(v) > 1), default=2)
     if rank > 3:
         raise UsageError(f"no framework pools {rank} axes at once")
+    if settings.axes and sorted(roles(settings.axes)) != sorted(SPACES[rank - 1]):
+        return Translation(False, None, [f"a pooling layer of {target} cannot choose its axes"])
     writer = _Writer(settings, plans if shape else sample_plans(settings, rank), target, bool(shape))
     try:
         writer.write()
