@@ -70,6 +70,36 @@ def test_a_layer_in_its_line(line):
     assert np.prod(traced((1, 8, 8, 8), line)["output_shape"]) == 128
 
 
+PRINTED = """Sequential(
+  (0): Conv2d(3, 8, kernel_size=(3, 3), stride=(1, 1))
+  (1): BatchNorm2d(8, eps=1e-05, momentum=0.1, affine=True, track_running_stats=True)
+  (2): Sequential(
+    (0): ReLU(inplace=True)
+    (1): MaxPool2d(kernel_size=2, stride=2, padding=0, dilation=1, ceil_mode=False)
+  )
+)"""
+WRITTEN = "nn.Sequential(nn.Conv2d(3, 8, 3), nn.BatchNorm2d(8), nn.Sequential(nn.ReLU(inplace=True), nn.MaxPool2d(2)))"
+
+
+@pytest.mark.parametrize("code", [PRINTED, WRITTEN, f"self.features = {WRITTEN}"])
+def test_a_sequential_is_a_chain(code):
+    chain = traced((1, 3, 32, 32), code)
+    assert (chain["output_shape"], chain["receptive_field"]) == ([1, 8, 15, 15], [4, 4])
+
+
+def test_a_sequential_of_keras():
+    code = "keras.Sequential([layers.Conv2D(8, 3), layers.BatchNormalization(), layers.MaxPooling2D()], name='net')"
+    assert traced((1, 32, 32, 3), code)["output_shape"] == [1, 15, 15, 8]
+
+
+@pytest.mark.frameworks
+def test_a_sequential_as_torch_prints_it():
+    import torch
+
+    model = eval(WRITTEN, {"nn": torch.nn})
+    assert traced((1, 3, 32, 32), str(model))["output_shape"] == list(model(torch.zeros(1, 3, 32, 32)).shape)
+
+
 def test_code_and_short_layers_make_one_chain():
     chain = traced((1, 3, 224, 224), "Conv2d(3, 64, 7, 2, 3)", "max k=3 s=2 p=1")
     assert (chain["output_shape"], chain["receptive_field"]) == ([1, 64, 56, 56], [11, 11])
@@ -88,7 +118,12 @@ def test_code_and_short_layers_make_one_chain():
         ("MaxPool2d(2, padding=2)", "half the kernel"),
         ("ConvTranspose2d(8, 8, 2)", "ConvTranspose2d"),
         ("Flatten()", "Flatten"),
-        ("F.max_pool2d(x, 2)", "not one layer"),
+        ("F.max_pool2d(x, 2)", "max_pool2d is a function"),
+        ("ReLU()", "none of these"),
+        ("Sequential(*blocks)", "layer 1"),
+        ("Sequential(MaxPool2d(2), block)", "block"),
+        ("Sequential(MaxPool2d(2), Upsample(scale_factor=2))", "Upsample"),
+        ("BasicBlock(\n  (conv1): Conv2d(8, 8, 3)\n  (downsample): Conv2d(8, 8, 1)\n)", "BasicBlock"),
         ("Conv2d(3, 8, 2)", "takes 3 channels"),
         ("Conv2d(8, 8, 3, 2, 'same')", "stride of 1"),
         ("MaxPool1d(2)", "takes NCL"),

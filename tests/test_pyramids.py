@@ -322,3 +322,9 @@ def test_a_photo_keeps_its_colours_in_ome_zarr():
     assert "OME has no alpha" in succeed("pyramid x.png -o y.zarr").err
     colours = [channel.color for channel in valid_ome_zarr("y.zarr").metadata.omero.channels]
     assert colours == ["FF0000", "00FF00", "0000FF", "000000"]
+
+
+def test_a_pyramid_of_one_level_says_how_to_get_more():
+    np.save("a.npy", noise((40, 40)))
+    assert "--levels" in succeed("pyramid a.npy -o a.zarr").err
+    assert not succeed("pyramid a.npy --levels 1 -o b.zarr").err

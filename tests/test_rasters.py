@@ -239,3 +239,10 @@ def test_a_scale_among_the_tags_of_a_band_stays_true():
     assert "y.tfw is left from another file" in succeed("sum x.tif -k 2 -o y.tif").err
     with rasterio.open("y.tif") as raster:
         assert (raster.scales, raster.offsets, raster.tags(1)) == ((0.5,), (20,), {})
+
+
+def test_zero_padding_beside_missing_cells_is_pointed_out():
+    save_raster("a.tif", np.full((4, 4), 100, np.int16), nodata=-9999)
+    assert "--pad-mode ignore" in succeed("avg a.tif -k 3 -p 1 -o y.tif").err
+    assert not succeed("avg a.tif -k 3 -p 1 --pad-mode zero -o y.tif").err
+    assert not succeed("avg a.tif -k 3 -p same -o y.tif").err

@@ -56,7 +56,9 @@ class Verdict:
                 rows.append((name, f"at {tuple(seen.index)}, found {seen.found:.9g} for {seen.expected:.9g}"))
         if self.extent:
             axes = zip(self.extent.items(), facts.output_shape, strict=True)
-            rows.append(("extent", ", ".join(f"{name} {low}:{high} of {size}" for (name, (low, high)), size in axes)))
+            rows.append(
+                ("extent", ", ".join(f"{name} {low} to {high - 1} of {size}" for (name, (low, high)), size in axes))
+            )
         if not self.ok:
             rows += [("cause", cause) for cause in self.causes or ["none of the usual causes gives this output"]]
         return rows + [("note", note) for note in self.warnings]

@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from typing import Annotated, Any
 
 import typer
-from typer.core import TyperCommand
+from typer.core import TyperCommand, TyperGroup
 
 from .. import __version__
 from ..geometry.errors import UsageError, explain_failure, wants_traceback
@@ -73,6 +73,18 @@ def _options_of(group: type) -> list[Any]:
     return list(typer.main.get_command(app).params)
 
 
+def _as_switch(option: Any) -> Any:
+    """Typer's help would show --help as if it took a <bool>."""
+    if option:
+        option.metavar = " "
+    return option
+
+
+class _Root(TyperGroup):
+    def get_help_option(self, context: Any) -> Any:
+        return _as_switch(super().get_help_option(context))
+
+
 class _Tailored(TyperCommand):
     """Adds a command's groups of options, hides those that it refuses, and moves down those that it seldom needs."""
 
@@ -89,6 +101,9 @@ class _Tailored(TyperCommand):
             if panel := COMMANDS[name].rarer.get(parameter.name or ""):
                 parameter.rich_help_panel = panel  # type: ignore[attr-defined]
 
+    def get_help_option(self, context: Any) -> Any:
+        return _as_switch(super().get_help_option(context))
+
     def invoke(self, context: Any) -> Any:
         context.obj = {option.name: context.params.pop(option.name) for option in self._grouped}
         return super().invoke(context)
@@ -100,6 +115,7 @@ def _epilog(examples: Iterable[str]) -> str:
 
 def build_app(commands: Iterable[Command]) -> typer.Typer:
     app = typer.Typer(
+        cls=_Root,
         callback=_root,
         epilog=_epilog(_EXAMPLES),
         no_args_is_help=True,

@@ -74,7 +74,7 @@ Aligned = Annotated[
     bool | None,
     o.switch(
         "--aligned/--no-aligned",
-        text="Take coordinates as pixel edges, which suits crops of pictures. Default: off.",
+        text="Take coordinates as pixel edges, which suits crops of pictures. Default: pixel centres.",
     ),
 ]
 

@@ -186,6 +186,9 @@ def trace(
 ) -> ChainAnswer:
     """The facts of each layer, and of the whole chain."""
     steps: list[_Step] = []
+    texts = [layer for text in texts for layer in (layer_code.layers_in(text) if layer_code.is_code(text) else [text])]
+    if not texts:
+        raise UsageError("none of these layers changes the shape", "add a pooling or convolution layer")
     for number, text in enumerate(texts, 1):
         try:
             layer = Layer.parse(text, like)

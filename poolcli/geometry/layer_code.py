@@ -10,7 +10,12 @@ from .notation import choice, integer, sizes
 
 _NAME = re.compile(r"(?P<kind>[A-Za-z]+?)(?:ing)?(?P<rank>[123])(?P<framework>[dD])")
 _CALL = re.compile(r"(?:^|[\s.(=])[A-Z]\w*\(|\.\w+\(")
-_PRINTED_NAME = re.compile(r"^\(\w+\):")
+_PRINTED_NAME = re.compile(r"^\s*\(\w+\):", re.MULTILINE)
+# These work on each cell by itself, so they change neither the shape nor the receptive field.
+_CELL_BY_CELL = re.compile(
+    r"(Leaky|P)?ReLU6?|[GS]?ELU|SiLU|Mish|Hardswish|Sigmoid|Tanh|Activation|Identity"
+    r"|(Spatial)?Dropout([123][dD])?|BatchNorm([123]d|alization)"
+)
 
 # The arguments of each layer, in the order in which they can be given without their names.
 _KERAS_POOL, _KERAS_GLOBAL = "pool_size strides padding data_format name", "data_format keepdims"
@@ -81,18 +86,51 @@ def is_code(text: str) -> bool:
     return bool(_CALL.search(text))
 
 
+def _parsed(text: str) -> ast.Module:
+    try:
+        return ast.parse(_PRINTED_NAME.sub("", text).strip())
+    except (SyntaxError, ValueError, RecursionError):
+        raise UsageError(
+            "this is not a whole call", "paste one layer or a Sequential, with its closing bracket"
+        ) from None
+
+
+def _calls(tree: ast.AST) -> list[tuple[str, ast.Call]]:
+    """Each call with the name of what it calls, the outermost first."""
+    found = [(ast.unparse(node.func).rpartition(".")[2], node) for node in ast.walk(tree) if isinstance(node, ast.Call)]
+    return [(name, node) for name, node in found if name.isidentifier()]
+
+
 def _layer_call(text: str) -> tuple[str, ast.Call]:
     """The one layer in a line such as `x = layers.MaxPooling2D(2)(x)` or `(pool): MaxPool2d(2)`."""
-    try:
-        tree = ast.parse(_PRINTED_NAME.sub("", text.strip()).strip())
-    except (SyntaxError, ValueError, RecursionError):
-        raise UsageError("this is not a whole call", "paste one layer, with its closing bracket") from None
-    calls = [(ast.unparse(node.func).rpartition(".")[2], node) for node in ast.walk(tree) if isinstance(node, ast.Call)]
-    calls = [(name, node) for name, node in calls if name[:1].isupper() and name.isidentifier()]
-    layers = [(name, node) for name, node in calls if _NAME.fullmatch(name)] or calls[:1]
+    calls = _calls(_parsed(text))
+    classes = [(name, node) for name, node in calls if name[0].isupper()]
+    if calls and not classes:
+        raise UsageError(f"{calls[0][0]} is a function, and not a layer", "write it as in 'MaxPool2d(2)' or 'max k=2'")
+    classes = [(name, node) for name, node in classes if not _CELL_BY_CELL.fullmatch(name)]
+    layers = [(name, node) for name, node in classes if _NAME.fullmatch(name)] or classes[:1]
     if len(layers) != 1:
         raise UsageError("this is not one layer", "give each layer its own --layer, as in --layer 'MaxPool2d(2)'")
     return layers[0]
+
+
+def layers_in(text: str) -> list[str]:
+    """The layers that matter in a Sequential, as it is printed or written. Any other text is one layer."""
+    if _PRINTED_NAME.search(text) and len(text.strip().splitlines()) > 1:
+        lines = [_PRINTED_NAME.sub("", line).strip() for line in text.splitlines()]
+        if other := next((line for line in lines if line.endswith("(") and line != "Sequential("), None):
+            raise UsageError(
+                f"a {other[:-1]} need not run its layers in the order in which they are printed",
+                "paste the layers that it runs, in their order",
+            )
+        return [layer for line in lines if line not in ("", "Sequential(", ")") for layer in layers_in(line)]
+    classes = [(name, node) for name, node in _calls(_parsed(text)) if name[0].isupper()]
+    if classes and classes[0][0] == "Sequential" and classes[0][1].args and len(_parsed(text).body) == 1:
+        members = classes[0][1].args
+        if isinstance(members[0], ast.List):
+            members = members[0].elts
+        return [layer for member in members for layer in layers_in(ast.unparse(member))]
+    return [] if classes and all(_CELL_BY_CELL.fullmatch(name) for name, _ in classes) else [text]
 
 
 def parse(text: str) -> CodedLayer:
@@ -103,7 +141,7 @@ def parse(text: str) -> CodedLayer:
     if not parts or parts["kind"] not in known:
         raise UsageError(
             f"{name} is not a pooling or convolution layer that poolcli knows",
-            "if it changes the shape, ask about the layers before and after it apart; otherwise leave it out",
+            "leave it out if it keeps the shape; if not, end the chain before it and start a new one after it",
         )
     kind, rank = parts["kind"], int(parts["rank"])
     arguments = _Arguments(name, call, known[kind].split(), is_keras)

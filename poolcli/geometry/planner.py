@@ -165,6 +165,9 @@ def _with_rules(plan: Plan, traits: Traits) -> Plan:
         notes += ("the last band is alpha, and is pooled with the others",)
     if nodata == (settings.zero_point or 0) and plan.op.zeros is not Zeros.DILUTE:
         pad_mode = "ignore"  # The padding would hold the very value that is left out.
+    pads_by_default = pad_mode == "zero" and not settings.pad_mode and any(w.is_padded for w in plan.windows)
+    if pads_by_default and (nodata is not None or traits.mask):
+        notes += ("missing cells are left out, but the padding counts as zeros; --pad-mode ignore leaves it out too",)
     if settings.kernel and not settings.stride and any(w.stride != w.kernel for w in plan.pooled_windows):
         notes += (f"the stride defaulted to 1, as in {dialect.name}; -s sets another",)
     skip_nan = dtypes.is_float(plan.dtype) and (settings.nan == "ignore" or offer.skips_nan or nodata != nodata)

@@ -164,6 +164,8 @@ class PyramidTask(Task):
         plan = plan.in_dtype(for_format(plan.levels[-1], kind).out_dtype)
         if plan.base.out_dtype in _NOT_FOR_GDAL and not kind.is_store:
             plan = plan.in_dtype(_NOT_FOR_GDAL[plan.base.out_dtype])
+        if len(plan.levels) == 1 and not settings.levels:
+            record.warnings.append("the input is so small that it gets no smaller level; --levels N asks for some")
         record.warnings += [*base.notes, *meaning_notes(header.meta, base)]
         if kind.is_store:  # OME-Zarr relates the levels by their spacing, so every axis needs one.
             known = {role: Spacing(1.0) for role in names if role in "TZHW"} | known

@@ -23,10 +23,11 @@ _Op = Annotated[
     ),
 ]
 _Rtol = Annotated[
-    str | None, o.option("--rtol", metavar="F", text="Relative tolerance. Default: by the dtype and the window.")
+    str | None,
+    o.option("--rtol", metavar="F", text="Relative tolerance. Default: what the order of additions can cause."),
 ]
 _Atol = Annotated[
-    str | None, o.option("--atol", metavar="F", text="Absolute tolerance. Default: by the cells of each window.")
+    str | None, o.option("--atol", metavar="F", text="Absolute tolerance. Default: scaled to each window's cells.")
 ]
 _OutputKey = Annotated[
     str | None, o.option("--output-key", metavar="NAME", text="The array in OUTPUT. Default: as --key.", panel=o.FILES)

@@ -36,7 +36,8 @@ _Step = Annotated[
         "-k",
         "--kernel",
         metavar="SIZE",
-        text="The step between levels, such as 2x2x2. Default: 2x2, and Z too where that makes voxels nearer to cubes.",
+        text="The factor by which each level shrinks, such as 2x2x2. Default: 2x2, "
+        "and Z too where that makes voxels nearer to cubes.",
     ),
 ]
 _Labels = Annotated[
@@ -76,7 +77,11 @@ def pyramid(
     preview: o.Preview = None,
     quiet: o.Quiet = False,
 ) -> None:
-    """Build ever smaller levels of an image, so that a viewer can open it at any size."""
+    """Build ever smaller levels of an image, so that a viewer can open it at any size.
+
+    For --min-valid, the window of a level's cell is all of the input that it covers (for mode and median, all of the
+    level before).
+    """
     from ...jobs.pyramids import PyramidJob
     from ...jobs.tasks import Resources
     from ..resources import read_options, stacked_layout, thread_count, write_options

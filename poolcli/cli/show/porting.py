@@ -79,6 +79,10 @@ def show_nodes(answers: "Sequence[NodeTranslation]", as_json: bool) -> None:
         terminal.line((answer.node, "bold"))
         rows = [("input", show_shape(answer.input_shape) if answer.input_shape else "unknown")]
         if answer.argv:
-            rows += [("settings", " ".join(answer.argv)), ("usual call", answer.risk or "gives the same values")]
+            rows += [("settings", " ".join(answer.argv)), ("plain port", _risk_words(answer.risk))]
         terminal.fields([*rows, *(("note", note) for note in answer.notes)])
         print(textwrap.indent(f"\n{answer.code or 'no equivalent'}", "    "))
+
+
+def _risk_words(risk: str | None) -> str:
+    return f"would differ, unlike the code below: {risk}" if risk else "would give the same values"

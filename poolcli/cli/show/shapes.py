@@ -49,7 +49,7 @@ def show_chain(answer: "ChainAnswer", as_json: bool) -> None:
         )
         for number, layer in enumerate(answer.layers, 1)
     ]
-    terminal.table(("#", "layer", "output", "padding", "dropped", "stride", "field"), rows)
+    terminal.table(("#", "layer", "output", "padding", "dropped", "total stride", "field"), rows)
     terminal.fields(
         [
             ("output", array_words(answer.output_shape, None, answer.layout)),
