@@ -15,7 +15,7 @@ import poolcli
 from .measure import POOLCLI, heading, launch, ms, noise, photograph, row
 
 Job = tuple[str, dict[str, str]]
-_ROUNDS = 7
+_ROUNDS = 15
 _HALVE = "import cv2; half = lambda a: cv2.resize(a, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)\n"
 _SCRIPTS = {
     "photo.py": _HALVE + "cv2.imwrite('out/a.png', half(cv2.imread('a.jpg')))",
@@ -100,7 +100,7 @@ def _load(path: Path) -> np.ndarray:
 
 def _compare(name: str, lines: dict[str, str], folder: Path) -> None:
     out, runs, sizes, ours = folder / "out", {peer: [] for peer in lines}, {}, []
-    for turn in range(_ROUNDS * (3 if "shape" in name else 1)):
+    for turn in range(_ROUNDS * (2 if "shape" in name else 1)):
         for peer, line in lines.items():
             if turn > 1 and runs[peer][0][0] > 3 * min(found[0][0] for found in runs.values()):
                 continue  # Far behind.

@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 from pathlib import Path
+from typing import get_type_hints
 
 import numpy as np
 import pytest
@@ -62,6 +63,14 @@ def test_the_examples_in_the_help_are_correct_calls(name):
     for example in COMMANDS[name].examples:
         done = run(f"{name} {example}")
         assert done.status == 0 or "no such file" in done.err, (example, done.err)
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_every_option_is_text_or_a_switch(name):
+    """The app hands values on unconverted, so an option of another type would get a string."""
+    for owner in (COMMANDS[name].function, *COMMANDS[name].groups):
+        kinds = {kind for key, kind in get_type_hints(owner).items() if key not in ("context", "return")}
+        assert kinds <= {str, str | None, bool, bool | None, list[str], list[str] | None}
 
 
 def imported_by(path):

@@ -30,7 +30,7 @@ def test_an_unknown_batch_passes_through():
 
 def test_dimensions_need_no_numpy():
     code = "import sys; from poolcli.cli.app import main; main('shape 8x8 -k 2 --draw'.split())"
-    code += "; assert 'numpy' not in sys.modules"
+    code += "; assert not {'numpy', 'pydantic'} & set(sys.modules)"
     assert b"4x4" in subprocess.run([sys.executable, "-c", code], check=True, capture_output=True).stdout
 
 

@@ -6,16 +6,15 @@ import signal
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
-from typer.core import TyperCommand, TyperGroup
 
 from .. import __version__
 from ..geometry.errors import UsageError, explain_failure, wants_traceback
 from .commands import Command, check, explain, info, pyramid, roi, shape, translate, windows
-from .options import AXES
 from .show import terminal
+from .tailoring import Root, tailored
 
 COMMANDS = {
     command.name: command
@@ -66,56 +65,13 @@ def _root(
     """Pool images and arrays, with any framework's exact numbers."""
 
 
-def _options_of(group: type) -> list[Any]:
-    """Typer reads the fields of a named tuple as it reads the parameters of a function."""
-    app = typer.Typer(add_completion=False)
-    app.command()(group)
-    return list(typer.main.get_command(app).params)
-
-
-def _as_switch(option: Any) -> Any:
-    """Typer's help would show --help as if it took a <bool>."""
-    if option:
-        option.metavar = " "
-    return option
-
-
-class _Root(TyperGroup):
-    def get_help_option(self, context: Any) -> Any:
-        return _as_switch(super().get_help_option(context))
-
-
-class _Tailored(TyperCommand):
-    """Adds a command's groups of options, hides those that it refuses, and moves down those that it seldom needs."""
-
-    def __init__(self, name: str, **settings: Any) -> None:
-        super().__init__(name, **settings)
-        self._grouped = [option for group in COMMANDS[name].groups for option in _options_of(group)]
-        # The help shows its panels in the order of their first options.
-        panels = [getattr(parameter, "rich_help_panel", None) for parameter in self.params]
-        place = panels.index(AXES) + 1 if AXES in panels else len(panels)
-        self.params[place:place] = self._grouped
-        for parameter in self.params:
-            if parameter.name in COMMANDS[name].hidden:
-                parameter.hidden = True  # type: ignore[attr-defined]
-            if panel := COMMANDS[name].rarer.get(parameter.name or ""):
-                parameter.rich_help_panel = panel  # type: ignore[attr-defined]
-
-    def get_help_option(self, context: Any) -> Any:
-        return _as_switch(super().get_help_option(context))
-
-    def invoke(self, context: Any) -> Any:
-        context.obj = {option.name: context.params.pop(option.name) for option in self._grouped}
-        return super().invoke(context)
-
-
 def _epilog(examples: Iterable[str]) -> str:
     return "Examples:\n\n" + "\n".join(f"poolcli {example}" for example in examples)
 
 
 def build_app(commands: Iterable[Command]) -> typer.Typer:
     app = typer.Typer(
-        cls=_Root,
+        cls=Root,
         callback=_root,
         epilog=_epilog(_EXAMPLES),
         no_args_is_help=True,
@@ -125,7 +81,7 @@ def build_app(commands: Iterable[Command]) -> typer.Typer:
     for command in commands:
         app.command(
             command.name,
-            cls=_Tailored,
+            cls=tailored(command),
             help=command.summary,
             epilog=_epilog(f"{command.name} {example}" for example in command.examples),
             rich_help_panel=command.panel,
