@@ -58,7 +58,7 @@ OPTIONS = [
 
 def _cost(x: np.ndarray, **options: object) -> str:
     call = partial(poolcli.pool, x, jobs=THREADS, **options)
-    return f"{best_times({'': call}, 1, 0.1)[''] / x.size * 1e9:.2f}"
+    return f"{best_times({'': call}, 2, 0.1)[''] / x.size * 1e9:.2f}"
 
 
 def _with_mask(x: np.ndarray, window: dict[str, int]) -> Callable[[], object]:
