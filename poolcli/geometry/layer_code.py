@@ -104,10 +104,9 @@ def _calls(tree: ast.AST) -> list[tuple[str, ast.Call]]:
 def _layer_call(text: str) -> tuple[str, ast.Call]:
     """The one layer in a line such as `x = layers.MaxPooling2D(2)(x)` or `(pool): MaxPool2d(2)`."""
     calls = _calls(_parsed(text))
-    classes = [(name, node) for name, node in calls if name[0].isupper()]
+    classes = [(name, node) for name, node in calls if name[0].isupper() and not _CELL_BY_CELL.fullmatch(name)]
     if calls and not classes:
         raise UsageError(f"{calls[0][0]} is a function, and not a layer", "write it as in 'MaxPool2d(2)' or 'max k=2'")
-    classes = [(name, node) for name, node in classes if not _CELL_BY_CELL.fullmatch(name)]
     layers = [(name, node) for name, node in classes if _NAME.fullmatch(name)] or classes[:1]
     if len(layers) != 1:
         raise UsageError("this is not one layer", "give each layer its own --layer, as in --layer 'MaxPool2d(2)'")
@@ -124,13 +123,15 @@ def layers_in(text: str) -> list[str]:
                 "paste the layers that it runs, in their order",
             )
         return [layer for line in lines if line not in ("", "Sequential(", ")") for layer in layers_in(line)]
-    classes = [(name, node) for name, node in _calls(_parsed(text)) if name[0].isupper()]
-    if classes and classes[0][0] == "Sequential" and classes[0][1].args and len(_parsed(text).body) == 1:
+    tree = _parsed(text)
+    calls = [(name, node) for name, node in _calls(tree) if name != "add"]  # As in Keras's model.add(layer).
+    classes = [(name, node) for name, node in calls if name[0].isupper()]
+    if classes and classes[0][0] == "Sequential" and classes[0][1].args and len(tree.body) == 1:
         members = classes[0][1].args
         if isinstance(members[0], ast.List):
             members = members[0].elts
         return [layer for member in members for layer in layers_in(ast.unparse(member))]
-    return [] if classes and all(_CELL_BY_CELL.fullmatch(name) for name, _ in classes) else [text]
+    return [] if calls and all(_CELL_BY_CELL.fullmatch(name) for name, _ in calls) else [text]
 
 
 def parse(text: str) -> CodedLayer:

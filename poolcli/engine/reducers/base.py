@@ -84,11 +84,11 @@ class Reducer(ABC):
         return False
 
     def masked_shortcut(self, slab: Array, tile: Tile, out: Result) -> bool:
-        """The same, straight from a masked array."""
+        """The same, straight from the input if it has a mask."""
         return False
 
     def run(self, slab: Array, tile: Tile, out: Result) -> None:
-        if not (self._marking and self.masked_shortcut(slab, tile, out)):
+        if not self.masked_shortcut(slab, tile, out):
             cells = self.prepare(slab)
             if not self.shortcut(cells, tile, out):
                 self.finish(self.fold(cells, tile), tile, out)
