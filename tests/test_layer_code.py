@@ -120,6 +120,7 @@ def test_code_and_short_layers_make_one_chain():
         ("Flatten()", "Flatten"),
         ("F.max_pool2d(x, 2)", "max_pool2d is a function"),
         ("F.max_pool2d(nn.ReLU()(x), 2)", "max_pool2d is a function"),
+        ("F.max_pool2d(nn.Conv2d(8, 8, 1)(x), 2)", "max_pool2d is a function"),
         ("ReLU()", "none of these"),
         ("model.add(ReLU())", "none of these"),
         ("Sequential(*blocks)", "layer 1"),

@@ -11,6 +11,7 @@ from .notation import choice, integer, sizes
 _NAME = re.compile(r"(?P<kind>[A-Za-z]+?)(?:ing)?(?P<rank>[123])(?P<framework>[dD])")
 _CALL = re.compile(r"(?:^|[\s.(=])[A-Z]\w*\(|\.\w+\(")
 _PRINTED_NAME = re.compile(r"^\s*\(\w+\):", re.MULTILINE)
+_RESHAPING_FUNCTION = re.compile(r"[a-z0-9_]*(pool|conv|pad|interpolate|upsample|flatten|reshape)[a-z0-9_]*")
 # These work on each cell by itself, so they change neither the shape nor the receptive field.
 _CELL_BY_CELL = re.compile(
     r"(Leaky|P)?ReLU6?|[GS]?ELU|SiLU|Mish|Hardswish|Sigmoid|Tanh|Activation|Identity"
@@ -105,8 +106,10 @@ def _layer_call(text: str) -> tuple[str, ast.Call]:
     """The one layer in a line such as `x = layers.MaxPooling2D(2)(x)` or `(pool): MaxPool2d(2)`."""
     calls = _calls(_parsed(text))
     classes = [(name, node) for name, node in calls if name[0].isupper() and not _CELL_BY_CELL.fullmatch(name)]
-    if calls and not classes:
-        raise UsageError(f"{calls[0][0]} is a function, and not a layer", "write it as in 'MaxPool2d(2)' or 'max k=2'")
+    # Beside a layer, a function matters only if it would change the shape too.
+    functions = [name for name, _ in calls if _RESHAPING_FUNCTION.fullmatch(name) or not classes]
+    if functions:
+        raise UsageError(f"{functions[0]} is a function, and not a layer", "write it as in 'MaxPool2d(2)' or 'max k=2'")
     layers = [(name, node) for name, node in classes if _NAME.fullmatch(name)] or classes[:1]
     if len(layers) != 1:
         raise UsageError("this is not one layer", "give each layer its own --layer, as in --layer 'MaxPool2d(2)'")
