@@ -7,11 +7,11 @@ import numpy as np
 
 import poolcli
 from poolcli.engine.pooling import Schedule
-from poolcli.geometry.operations import AVG
-from poolcli.geometry.plan import Traits
-from poolcli.geometry.planner import make_plan
-from poolcli.geometry.settings import Settings
-from poolcli.geometry.tiles import Tile
+from poolcli.planning.operations import AVG
+from poolcli.planning.plan import Traits
+from poolcli.planning.planner import make_plan
+from poolcli.planning.settings import Settings
+from poolcli.planning.tiles import Tile
 
 from .measure import THREADS, best_times, heading, noise, row
 

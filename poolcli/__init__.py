@@ -2,10 +2,10 @@
 
 from typing import TYPE_CHECKING, Any
 
-from .geometry.errors import PoolError
+from .base.errors import PoolError
 
 if TYPE_CHECKING:
-    from .api.pooling import avg_pool, max_pool, output_shape, pool, pyramid, roi_align, roi_pool
+    from .api.arrays import avg_pool, max_pool, output_shape, pool, pyramid, roi_align, roi_pool
     from .api.porting import check, explain, translate
 
 __version__ = "0.2.0"
@@ -33,9 +33,9 @@ def __getattr__(name: str) -> Any:
 
         function = getattr(porting, name)
     else:
-        from .api import pooling
+        from .api import arrays
 
-        function = getattr(pooling, name)
+        function = getattr(arrays, name)
     globals()[name] = function
     return function
 

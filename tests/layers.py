@@ -1,7 +1,7 @@
 """Random layers that a dialect accepts."""
 
 import poolcli
-from poolcli.geometry.dialects import DIALECTS, PLAIN
+from poolcli.planning.frameworks.dialects import DIALECTS, PLAIN
 
 from support import noise
 

@@ -14,8 +14,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from poolcli.jobs.outputs import IfExists, Output, Role
-from poolcli.jobs.staging import staged
+from poolcli.jobs.files.outputs import IfExists, Output, Role
+from poolcli.jobs.files.staging import staged
 
 from support import COMMAND, assert_same, blocks, files, noise, pooled, refuse, run, succeed
 

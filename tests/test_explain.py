@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from PIL import Image
 
 import poolcli
-from poolcli.geometry.dialects import DIALECTS
+from poolcli.planning.frameworks.dialects import DIALECTS
 
 from layers import random_layer
 from strategies import randoms

@@ -10,11 +10,11 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 import poolcli
 from poolcli.engine.pooling import Schedule
-from poolcli.geometry.operations import AVG
-from poolcli.geometry.plan import Traits
-from poolcli.geometry.planner import make_plan
-from poolcli.geometry.settings import Settings
-from poolcli.geometry.tiles import Tile
+from poolcli.planning.operations import AVG
+from poolcli.planning.plan import Traits
+from poolcli.planning.planner import make_plan
+from poolcli.planning.settings import Settings
+from poolcli.planning.tiles import Tile
 
 from strategies import randoms
 from support import assert_same, noise, succeed

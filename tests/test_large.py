@@ -14,9 +14,9 @@ from hypothesis import given
 from PIL import Image
 
 import poolcli
-from poolcli.formats import raw
+from poolcli.formats import contiguous
 from poolcli.formats.tiff import flavours, writing
-from poolcli.jobs import tiling
+from poolcli.jobs.windows import tiling
 
 from strategies import assert_close, random_case, randoms
 from support import answer, assert_same, blocks, noise, pooled, refuse, run, succeed
@@ -42,7 +42,7 @@ def save_somehow(random, x, layout):
 @given(randoms)
 def test_tiled_results_equal_whole_ones(engine, monkeypatch, random):
     monkeypatch.setattr(tiling, "TILE_BYTES", random.choice([32, 128, 1024]))
-    monkeypatch.setattr(raw, "_CALL_BYTES", random.choice([1, 32]))
+    monkeypatch.setattr(contiguous, "_CALL_BYTES", random.choice([1, 32]))
     case = random_case(random)
     layout, indexed = case.options["layout"], case.op in ("max", "min")
     case.options["out_layout"] = "".join(random.sample(layout, len(layout)))

@@ -7,8 +7,8 @@ import pytest
 import tifffile
 from PIL import Image
 
-from poolcli.cli.show import panels
-from poolcli.cli.show.marks import round_length
+from poolcli.jobs.previews import panels
+from poolcli.jobs.previews.marks import round_length
 
 from support import COMMAND, answer, noise, succeed
 

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from poolcli.cli.app import COMMANDS
-from poolcli.geometry.operations import OPERATIONS
+from poolcli.planning.operations import OPERATIONS
 
 from support import COMMAND, ROOT, pooled, run
 

@@ -59,8 +59,8 @@ def assert_levels(got, want):
 
 
 def small_tiles(monkeypatch, random):
-    monkeypatch.setattr("poolcli.jobs.climbing._TILE_BYTES", random.choice([1, 200]))
-    monkeypatch.setattr("poolcli.jobs.climbing._LARGEST_USUAL_TILE", random.choice([1, 300, 10**6]))
+    monkeypatch.setattr("poolcli.jobs.pyramid.levels._TILE_BYTES", random.choice([1, 200]))
+    monkeypatch.setattr("poolcli.jobs.pyramid.levels._LARGEST_USUAL_TILE", random.choice([1, 300, 10**6]))
     monkeypatch.setattr("poolcli.engine.cascade.BLOCK_BYTES", random.choice([32, 10**6]))
     monkeypatch.setattr("poolcli.engine.cascade.SHORTEST_ROW", 1)
 

@@ -9,9 +9,9 @@ from hypothesis import given, settings
 from PIL import Image
 
 from poolcli.formats.catalog import FORMATS
+from poolcli.formats.opening import open_source
 from poolcli.formats.protocol import ReadOptions
-from poolcli.formats.sources import open_source
-from poolcli.geometry.tiles import whole
+from poolcli.planning.tiles import whole
 
 from strategies import randoms
 from support import assert_same, noise, pooled, run

@@ -14,7 +14,7 @@ from hypothesis import given
 from PIL import Image
 
 from poolcli.formats.catalog import FORMATS
-from poolcli.jobs import tiling
+from poolcli.jobs.windows import tiling
 
 from strategies import randoms
 from support import assert_same, blocks, files, noise, pooled, refuse, run, succeed

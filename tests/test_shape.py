@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 
 import poolcli
-from poolcli.geometry.dialects import DIALECTS
+from poolcli.planning.frameworks.dialects import DIALECTS
 
 from strategies import random_case, randoms
 from support import answer, assert_same, noise, pooled, refuse, succeed

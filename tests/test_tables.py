@@ -11,13 +11,13 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from poolcli import PoolError
-from poolcli.formats.boxes.library import read_boxes
-from poolcli.formats.boxes.model import BoxOptions
+from poolcli.base import notation
+from poolcli.boxes.library import read_boxes
+from poolcli.boxes.model import BoxOptions
+from poolcli.formats.opening import open_source
 from poolcli.formats.protocol import ReadOptions
-from poolcli.formats.sources import open_source
-from poolcli.geometry import notation
-from poolcli.geometry.chain import Layer
-from poolcli.geometry.tiles import whole
+from poolcli.planning.tiles import whole
+from poolcli.porting.shape.chain import Layer
 
 from strategies import randoms
 from support import answer, assert_same, files, noise, read, refuse, run, succeed

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import poolcli
-from poolcli.geometry.dialects import DIALECTS
+from poolcli.planning.frameworks.dialects import DIALECTS
 
 from layers import random_layer
 from strategies import Case

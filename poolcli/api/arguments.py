@@ -6,17 +6,17 @@ from typing import Any, NamedTuple, TypedDict
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from ..base import notation
+from ..base.dtypes import BFLOAT16
+from ..base.errors import PoolError
+from ..base.notation import show_shape
 from ..engine.taps import Array
 from ..engine.threads import usable_cores
-from ..formats.model import require_numbers
-from ..geometry import notation
-from ..geometry.dtypes import BFLOAT16
-from ..geometry.errors import PoolError
-from ..geometry.notation import show_shape
-from ..geometry.plan import Plan, Traits
-from ..geometry.planner import NO_TRAITS
-from ..geometry.regions import RoiPlan
-from ..geometry.settings import CellKeywords, WindowKeywords
+from ..formats.header import require_numbers
+from ..planning.plan import Plan, Traits
+from ..planning.planner import NO_TRAITS
+from ..planning.regions import RoiPlan
+from ..planning.settings import CellKeywords, WindowKeywords
 
 
 class _Shared(TypedDict, total=False):

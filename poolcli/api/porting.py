@@ -7,23 +7,23 @@ from typing import Unpack, overload
 
 from numpy.typing import ArrayLike
 
+from ..base import notation
+from ..base.errors import PoolError
+from ..boxes.rows import from_array
+from ..checking.guesses import Case, Trial
 from ..checking.operands import Found, in_memory
 from ..checking.settings import parse_settings
-from ..checking.trials import Case, Trial
 from ..checking.verdict import Verdict, judge
-from ..formats.boxes.rows import from_array
 from ..formats.description import Description
-from ..formats.model import Header
+from ..formats.header import Header
 from ..formats.protocol import UNLIMITED, Source
-from ..geometry import notation
-from ..geometry.errors import PoolError
-from ..geometry.operations import MAX, operation_named
-from ..geometry.regions import box_format_named
-from ..geometry.settings import Settings, SizesLike
-from ..porting import explain as explaining
-from ..porting import translate as translating
-from ..porting.models import NodeTranslation, translate_model
-from ..porting.targets import target_named
+from ..planning.operations import MAX, operation_named
+from ..planning.regions import box_format_named
+from ..planning.settings import Settings, SizesLike
+from ..porting.explain import search as explaining
+from ..porting.translate import layers as translating
+from ..porting.translate.models import NodeTranslation, translate_model
+from ..porting.translate.targets import target_named
 from .arguments import BoxKeywords, Options, Sampling, keywords, numbers, traits_of
 
 _Dimensions = Sequence[int | None] | str | None

@@ -4,16 +4,16 @@ import itertools
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 
-from ..geometry.comparison import differences, function_of
-from ..geometry.errors import PoolError
-from ..geometry.fields import flag
-from ..geometry.notation import show_padding, show_shape
-from ..geometry.regions import RoiSettings
-from ..geometry.settings import Settings
+from ..base.errors import PoolError
+from ..base.notation import show_padding, show_shape
+from ..planning.comparison import differences, function_of
+from ..planning.fields import flag
+from ..planning.regions import RoiSettings
+from ..planning.settings import Settings
 from .damage import Damage
 from .expectations import Expectation, RoiExpectation, WindowExpectation
+from .guesses import Trial
 from .suspects import Suspect, of_boxes, of_windows
-from .trials import Trial
 
 _MOST_CAUSES = 3
 # These kinds are named only if no other fits, because their loose tolerance would also cover other small faults.

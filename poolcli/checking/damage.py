@@ -8,10 +8,10 @@ from functools import cache
 import numpy as np
 
 from ..engine.threads import run_all
-from ..formats.model import Array
+from ..formats.header import Array
 from ..formats.protocol import Source
-from ..geometry.layout import channel_axis, plane_axes
-from ..geometry.tiles import Region
+from ..planning.layout import channel_axis, plane_axes
+from ..planning.tiles import Region
 from .expectations import Expectation, Piece
 from .tolerance import Tolerance
 

@@ -9,22 +9,22 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..boxes.model import Boxes
 from ..engine.pooling import Read, Schedule, pool_parts
 from ..engine.reducers import reducer_for
 from ..engine.roi import check_boxes, pool_boxes
-from ..formats.boxes.model import Boxes
-from ..formats.model import Array
+from ..formats.header import Array
 from ..formats.protocol import Source
-from ..geometry import layout as layouts
-from ..geometry import tiles
-from ..geometry.facts import Facts
-from ..geometry.operations import Values, Zeros
-from ..geometry.plan import Plan
-from ..geometry.planner import make_plan
-from ..geometry.regions import RoiSettings, make_roi_plan
-from ..geometry.settings import Settings
-from ..geometry.tiles import Region, Tile
-from ..jobs.tiling import Tiling
+from ..jobs.windows.tiling import Tiling
+from ..planning import layout as layouts
+from ..planning import tiles
+from ..planning.facts import Facts
+from ..planning.operations import Values, Zeros
+from ..planning.plan import Plan
+from ..planning.planner import make_plan
+from ..planning.regions import RoiSettings, make_roi_plan
+from ..planning.settings import Settings
+from ..planning.tiles import Region, Tile
 
 _CROP_VALUES_AT_ONCE = 1 << 21
 

@@ -6,20 +6,20 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from ..formats.boxes.library import BoxLibrary
-from ..formats.boxes.model import Boxes, BoxOptions
+from ..base.errors import PoolError, UsageError
+from ..boxes.library import BoxLibrary
+from ..boxes.model import Boxes, BoxOptions
+from ..formats.opening import open_source
 from ..formats.protocol import ReadOptions
-from ..formats.sources import open_source
-from ..geometry.errors import PoolError, UsageError
-from ..geometry.regions import RoiSettings
-from ..geometry.settings import Settings
-from ..jobs.inputs import Input, Selection
-from ..jobs.outputs import Output
-from ..jobs.safety import require_safe
-from ..jobs.watching import unchanged
+from ..jobs.files.inputs import Input, Selection
+from ..jobs.files.outputs import Output
+from ..jobs.files.safety import require_safe
+from ..jobs.files.watching import unchanged
+from ..planning.regions import RoiSettings
+from ..planning.settings import Settings
 from .damage import Damage
+from .guesses import Case, Trial
 from .operands import Found
-from .trials import Case, Trial
 from .verdict import Verdict, judge
 
 

@@ -6,15 +6,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from ..formats.headerless import WrongSize
-from ..formats.model import Array, Header, require_memory
+from ..base.errors import PoolError
+from ..base.notation import show_shape
+from ..formats.arrays.raw import WrongSize
+from ..formats.contiguous import RawSource
+from ..formats.header import Array, Header, require_memory
+from ..formats.opening import detect, open_source
 from ..formats.protocol import ReadOptions, Source
-from ..formats.raw import RawSource
 from ..formats.reading import Decoded, Reshaped
-from ..formats.sources import detect, open_source
-from ..geometry.errors import PoolError
-from ..geometry.notation import show_shape
-from ..geometry.tiles import whole
+from ..planning.tiles import whole
 
 
 def in_memory(values: Array, header: Header) -> Source:

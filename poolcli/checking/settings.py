@@ -2,13 +2,13 @@
 
 from dataclasses import fields
 
-from ..geometry.errors import UsageError
-from ..geometry.fields import flag
-from ..geometry.notation import choice
-from ..geometry.operations import ALIASES, OPERATIONS
-from ..geometry.planner import check
-from ..geometry.regions import RoiSettings
-from ..geometry.settings import Settings
+from ..base.errors import UsageError
+from ..base.notation import choice
+from ..planning.fields import flag
+from ..planning.operations import ALIASES, OPERATIONS
+from ..planning.planner import check
+from ..planning.regions import RoiSettings
+from ..planning.settings import Settings
 
 
 def parse_settings(op: object, **given: object) -> Settings | RoiSettings:

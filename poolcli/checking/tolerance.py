@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from ..geometry.dtypes import BFLOAT16, is_float
+from ..base.dtypes import BFLOAT16, is_float
 from .expectations import Expectation
 
 # For each dtype, the largest relative error of one rounding, and the smallest step near 0 that kernels keep.

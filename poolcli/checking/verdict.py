@@ -6,14 +6,14 @@ import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ..geometry.errors import counted
-from ..geometry.facts import Facts
-from ..geometry.notation import show_shape
-from ..geometry.serial import inline
+from ..base.errors import counted
+from ..base.notation import show_shape
+from ..base.serial import inline
+from ..planning.facts import Facts
 from .causes import causes
 from .damage import Damage, Difference
+from .guesses import Trial
 from .operands import WrongShape
-from .trials import Trial
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)

@@ -11,7 +11,7 @@ from typing import Annotated
 import typer
 
 from .. import __version__
-from ..geometry.errors import UsageError, explain_failure, wants_traceback
+from ..base.errors import UsageError, explain_failure, wants_traceback
 from .commands import Command, check, explain, info, pyramid, roi, shape, translate, windows
 from .show import terminal
 from .tailoring import Root, tailored

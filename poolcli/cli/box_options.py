@@ -3,12 +3,12 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from ..geometry.errors import UsageError
-from ..geometry.regions import BOX_FORMATS, METHODS, REDUCTIONS, box_format_named
+from ..base.errors import UsageError
+from ..planning.regions import BOX_FORMATS, METHODS, REDUCTIONS, box_format_named
 from . import options as o
 
 if TYPE_CHECKING:
-    from ..formats.boxes import model
+    from ..boxes import model
 
 _BOX_FILES, _SAMPLING = "Box files", "Sampling"
 
@@ -82,8 +82,8 @@ Aligned = Annotated[
 def boxes_from(
     path: str | None, typed: list[str] | None, box_format: str | None, fractions: bool, columns: str | None
 ) -> "tuple[Path | model.Boxes, model.BoxOptions]":
-    from ..formats.boxes.library import typed_boxes
-    from ..formats.boxes.model import BoxOptions
+    from ..boxes.library import typed_boxes
+    from ..boxes.model import BoxOptions
 
     if bool(path) == bool(typed):
         raise UsageError("roi takes its boxes from one of --boxes FILE and --box X1,Y1,X2,Y2")

@@ -5,12 +5,13 @@ from typing import Annotated, Any, NamedTuple
 
 import typer
 
+from ..base import dtypes
+from ..base.notation import PADDING_WORDS
 from ..formats.catalog import COMPRESSIONS, FORMATS
-from ..geometry import dtypes, layout
-from ..geometry.dialects import DIALECTS
-from ..geometry.notation import PADDING_WORDS
-from ..geometry.operations import ACCUMULATORS
-from ..geometry.settings import ACTIVATIONS, ALPHA_RULES, NAN_RULES, PAD_MODES, ROUNDINGS
+from ..planning import layout
+from ..planning.frameworks.dialects import DIALECTS
+from ..planning.operations import ACCUMULATORS
+from ..planning.settings import ACTIVATIONS, ALPHA_RULES, NAN_RULES, PAD_MODES, ROUNDINGS
 
 WINDOWS, AXES, VALUES = "More windows", "Layout", "Values"
 FILES, BATCH, REPORT = "Files", "Batches and large data", "Report"

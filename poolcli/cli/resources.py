@@ -1,16 +1,16 @@
 """The flags that say how files are read and written, and with how much of the machine."""
 
+from ..base import notation
+from ..base.errors import UsageError
 from ..engine import backend
 from ..engine.threads import usable_cores
 from ..formats.catalog import COMPRESSIONS
+from ..formats.meaning.spacing import parse as parse_spacing
 from ..formats.protocol import ReadOptions, WriteOptions
-from ..formats.spacing import parse as parse_spacing
-from ..geometry import layout as layouts
-from ..geometry import notation
-from ..geometry.errors import UsageError
-from ..geometry.operations import Operation
-from ..geometry.settings import dtype_name
 from ..jobs.memory import default_budget
+from ..planning import layout as layouts
+from ..planning.operations import Operation
+from ..planning.settings import dtype_name
 from .options import PALETTE_RULES, STACK_AXES
 
 

@@ -10,18 +10,18 @@ from pathlib import Path
 
 import typer
 
+from ..base.errors import PoolError, UsageError, listed
 from ..formats import catalog
 from ..formats.catalog import NPY, Holds
-from ..geometry.errors import PoolError, UsageError, listed
 from ..jobs.batch import Batch, plan_tasks
-from ..jobs.inputs import Selection
-from ..jobs.outputs import DEFAULT_FOLDER, Destination, IfExists, Output, Pipe, Role
+from ..jobs.files.inputs import Selection
+from ..jobs.files.outputs import DEFAULT_FOLDER, Destination, IfExists, Output, Pipe, Role
 from ..jobs.records import Record, Status
+from ..jobs.reports import REPORT_SUFFIXES, save_report
 from ..jobs.tasks import Job, Resources, Task
 from .resources import stack_axis
 from .show import terminal
 from .show.reporting import Reporter, left_out
-from .show.saving import REPORT_SUFFIXES, save_report
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..geometry.errors import PoolError
+from ..base.errors import PoolError
 from .taps import Array, DType
 
 # Below this, a float64 quotient is too close to the true one to round differently.

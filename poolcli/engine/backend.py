@@ -6,7 +6,7 @@ from functools import cache
 from types import ModuleType, SimpleNamespace
 from typing import TYPE_CHECKING
 
-from ..geometry.errors import UsageError, listed
+from ..base.errors import UsageError, listed
 
 if TYPE_CHECKING:
     from .portable import Kernels

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..geometry import tiles
-from ..geometry.errors import PoolError
-from ..geometry.pyramids import PyramidPlan
-from ..geometry.tiles import Region, Tile
+from ..base.errors import PoolError
+from ..planning import tiles
+from ..planning.pyramids import PyramidPlan
+from ..planning.tiles import Region, Tile
 from .arithmetic import convert
 from .pooling import BLOCK_BYTES, SHORTEST_ROW
 from .reducers import reducer_for

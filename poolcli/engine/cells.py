@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..geometry.dtypes import BFLOAT16, carrier
-from ..geometry.errors import PoolError
+from ..base.dtypes import BFLOAT16, carrier
+from ..base.errors import PoolError
 from .arithmetic import round_to_bfloat16
 from .portable import Kernels
 from .taps import Array, DType, Missing

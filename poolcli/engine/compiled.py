@@ -9,8 +9,8 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from ..geometry.tiles import Tile
-from ..geometry.windows import Windows
+from ..planning.tiles import Tile
+from ..planning.windows import Windows
 from .portable import Kernels
 from .sampling import AxisTaps
 from .taps import NOTHING_MISSING, Array, Averaged, Division, DType, Fold, Missing, most_taps

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..geometry import tiles
-from ..geometry.plan import Plan
-from ..geometry.tiles import Region, Tile
+from ..planning import tiles
+from ..planning.plan import Plan
+from ..planning.tiles import Region, Tile
 from .reducers import reducer_for
 from .reducers.base import Reducer, Result, State
 from .taps import Array

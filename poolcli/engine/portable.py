@@ -7,8 +7,8 @@ from typing import Literal
 
 import numpy as np
 
-from ..geometry.tiles import Region, Tile, cut, within
-from ..geometry.windows import Windows
+from ..planning.tiles import Region, Tile, cut, within
+from ..planning.windows import Windows
 from .sampling import AxisTaps
 from .taps import NOTHING_MISSING, Array, Averaged, Division, DType, Fold, Missing, along, clipped, most_taps
 

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from ..geometry.errors import PoolError
-from ..geometry.layout import channel_axis
-from ..geometry.notation import show_bytes
-from ..geometry.regions import RoiPlan
+from ..base.errors import PoolError
+from ..base.notation import show_bytes
+from ..planning.layout import channel_axis
+from ..planning.regions import RoiPlan
 from . import backend
 from .arithmetic import convert, fill_value, round_to_bfloat16
 from .cells import Marking, as_numbers, working_dtype

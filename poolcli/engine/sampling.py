@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..geometry.errors import PoolError
-from ..geometry.regions import RoiPlan
+from ..base.errors import PoolError
+from ..planning.regions import RoiPlan
 from .taps import Array
 
 MOST_SAMPLES = 2**32

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..geometry.tiles import Tile
-from ..geometry.windows import Windows
+from ..planning.tiles import Tile
+from ..planning.windows import Windows
 
 Array = NDArray[Any]
 DType = np.dtype[Any]

@@ -1,1 +1,1 @@
-"""One module per format. A source gives a header and reads regions; a sink takes regions, then finishes."""
+"""Files as arrays. A source gives a header and reads regions; a sink takes regions, then finishes."""

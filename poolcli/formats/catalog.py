@@ -8,7 +8,7 @@ from enum import Enum, auto
 from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, NamedTuple
 
-from ..geometry.notation import choice
+from ..base.notation import choice
 
 if TYPE_CHECKING:
     from .protocol import Codec, PyramidCodec
@@ -68,15 +68,15 @@ class Format(NamedTuple):
 
 
 def _png() -> "Codec":
-    from . import png
+    from .pictures import png
 
     return png
 
 
 def _tiff() -> "Codec":
-    from . import tiff
+    from .tiff import codec
 
-    return tiff
+    return codec
 
 
 def _tiff_pyramids() -> "PyramidCodec":
@@ -86,61 +86,61 @@ def _tiff_pyramids() -> "PyramidCodec":
 
 
 def _zarr_pyramids() -> "PyramidCodec":
-    from .zarr_store import pyramids
+    from .zarr import pyramids
 
     return pyramids
 
 
 def _npy() -> "Codec":
-    from . import npy
+    from .arrays import npy
 
     return npy
 
 
 def _npz() -> "Codec":
-    from . import npz
+    from .arrays import npz
 
     return npz
 
 
 def _zarr() -> "Codec":
-    from . import zarr_store
+    from .zarr import codec
 
-    return zarr_store
+    return codec
 
 
 def _matrix() -> "Codec":
-    from . import matrix
+    from .text import matrix
 
     return matrix
 
 
 def _pillow() -> "Codec":
-    from . import pillow
+    from .pictures import pillow
 
     return pillow
 
 
 def _ascii_grid() -> "Codec":
-    from . import ascii_grid
+    from .rasters import ascii_grid
 
     return ascii_grid
 
 
 def _headerless() -> "Codec":
-    from . import headerless
+    from .arrays import raw
 
-    return headerless
+    return raw
 
 
 def _tensors() -> "Codec":
-    from . import tensors
+    from .arrays import safetensors
 
-    return tensors
+    return safetensors
 
 
 def _pnm() -> "Codec":
-    from . import pnm
+    from .pictures import pnm
 
     return pnm
 

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..geometry.serial import Json
+from ..base.serial import Json
 from .georeference import Georeference
 
 Array = NDArray[Any]

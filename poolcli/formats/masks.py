@@ -6,10 +6,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..geometry.errors import PoolError
-from ..geometry.notation import show_shape
-from ..geometry.tiles import Region
-from .model import Array
+from ..base.errors import PoolError
+from ..base.notation import show_shape
+from ..planning.tiles import Region
+from .header import Array
 from .protocol import Source
 
 # Takes a region of whole pixels and its values, and says which are missing, for each sample or for each pixel.

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
-from ..geometry.tiles import Region
+from ..planning.tiles import Region
 from .catalog import Format
 from .description import Part, Spacing
-from .model import Array, Header
+from .header import Array, Header
 
 if TYPE_CHECKING:
-    from .ome import Arrangement
+    from .meaning.ome import Arrangement
 
 UNLIMITED = 2**62
 

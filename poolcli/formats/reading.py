@@ -6,9 +6,9 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from ..geometry.errors import PoolError, some_of
-from ..geometry.tiles import Region, shape_of
-from .model import Array, Header
+from ..base.errors import PoolError, some_of
+from ..planning.tiles import Region, shape_of
+from .header import Array, Header
 from .protocol import Source
 
 

@@ -29,7 +29,7 @@ def with_metadata(source: Source, path: Path) -> Source:
     """Apply the .aux.xml of a picture. A TIFF's reader does that itself, together with its tags."""
     if not _beside(path, ".aux.xml"):
         return source
-    from . import gdal
+    from .meaning import gdal
 
     header, root = source.header, gdal.sidecar_of(path)
     assert root is not None
@@ -51,7 +51,8 @@ def with_mask_and_world_file(source: Source, path: Path) -> Source:
         lost = (f"the georeference in {other.name}" for other in _world_files(path))
         source.header = replace(source.header, meta=replace(meta, lost=(*meta.lost, *lost)))
     for other in _beside(path, ".msk"):
-        from . import masks, tiff
+        from . import masks
+        from .tiff import codec
 
-        source = masks.by_other(source, tiff.open_source(other, ReadOptions()))
+        source = masks.by_other(source, codec.open_source(other, ReadOptions()))
     return source

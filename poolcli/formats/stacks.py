@@ -6,12 +6,12 @@ from pathlib import PurePath
 
 import numpy as np
 
-from ..geometry.errors import PoolError
-from ..geometry.layout import find
-from ..geometry.notation import show_shape
-from ..geometry.tiles import Region, shape_of
+from ..base.errors import PoolError
+from ..base.notation import show_shape
+from ..planning.layout import find
+from ..planning.tiles import Region, shape_of
 from .description import Channel, Description, Part, ValueScale
-from .model import Array, Header
+from .header import Array, Header
 from .protocol import Source
 
 _LOOKS = (

@@ -7,14 +7,14 @@ from pathlib import Path
 
 import numpy as np
 
-from ..geometry.errors import PoolError, listed
-from ..geometry.notation import show_shape
-from ..geometry.tiles import Region, whole
+from ..base.errors import PoolError, listed
+from ..base.notation import show_shape
+from ..planning.tiles import Region, whole
 from .catalog import Format, Holds
+from .contiguous import RawArray
 from .description import Part
-from .model import Array, Header, require_memory
+from .header import Array, Header, require_memory
 from .protocol import Canvas, Readable, Sink, WriteOptions
-from .raw import RawArray
 
 BEST_COMPRESSION = 100  # The ratio that is assumed when estimating the least room that a result needs.
 # TIFF may drop these too, so their loss is no reason to recommend it.

@@ -7,17 +7,17 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
+from ..base.errors import PoolError, UsageError, counted, explain_failure, wants_traceback
 from ..engine.threads import run_all
-from ..geometry.errors import PoolError, UsageError, counted, explain_failure, wants_traceback
-from .inputs import Input
+from .files.inputs import Input
+from .files.outputs import IfExists, Output
+from .files.safety import require_safe
+from .files.staging import staged, sweep
+from .files.watching import unchanged
 from .memory import Budget
 from .opening import open_input
-from .outputs import IfExists, Output
 from .records import Record, Status
-from .safety import require_safe
-from .staging import staged, sweep
 from .tasks import Context, Job, Resources, Settled, Sharing, Spreader, Task
-from .watching import unchanged
 
 _LARGE_FILE = 256 << 20  # On a cluster, a larger file of a batch is spread by its tiles.
 _ALONE = Sharing()

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from .. import __version__
-from ..geometry.errors import PoolError, UsageError
+from ..base.errors import PoolError, UsageError
 from .tasks import Item, Outcome
 
 _CONNECT_SECONDS = 4

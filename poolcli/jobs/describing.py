@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..base.dtypes import holds, is_float
+from ..base.errors import some_of
 from ..formats.description import Coordinate, Description, Part, Resolution, Spacing, Storage, ValueScale
-from ..formats.model import Header
-from ..geometry.dtypes import holds, is_float
-from ..geometry.errors import some_of
-from ..geometry.layout import channel_axis, roles, spacing_roles
-from ..geometry.operations import Scale
-from ..geometry.plan import Plan
+from ..formats.header import Header
+from ..planning.layout import channel_axis, roles, spacing_roles
+from ..planning.operations import Scale
+from ..planning.plan import Plan
 
 # For each axis of a result: the size of its cells and the edge of the first, in cells of the input.
 Grid = Sequence[tuple[float, float]]

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..base.errors import counted, some_of
 from ..engine.cells import packed_colours
-from ..formats.model import Array
-from ..geometry.errors import counted, some_of
-from ..geometry.plan import Plan
+from ..formats.header import Array
+from ..planning.plan import Plan
 
 MOST_LABELS = 1 << 20  # With more distinct values than this, they are measurements and not labels.
 _SHOWN = 8

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from ..formats import units
+from ..base.errors import PoolError, explain_failure
 from ..formats.description import Spacing, ValueScale
+from ..formats.meaning import units
+from ..formats.opening import detect, open_source
 from ..formats.protocol import ReadOptions, Source
 from ..formats.reading import SeveralMembers
-from ..formats.sources import detect, open_source
-from ..geometry.errors import PoolError, explain_failure
-from .inputs import Input
+from .files.inputs import Input
 
 Steps = dict[str, tuple[float, str | None]]
 _LETTERS = {"H": "Y", "W": "X"}

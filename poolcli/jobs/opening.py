@@ -7,14 +7,14 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
 from itertools import pairwise
 
-from ..formats import spacing
-from ..formats.model import Header
+from ..base.errors import PoolError
+from ..formats.header import Header
+from ..formats.meaning import spacing
+from ..formats.opening import open_source
 from ..formats.protocol import ReadOptions, Source
-from ..formats.sources import open_source
-from ..geometry import layout as layouts
-from ..geometry.dialects import PLAIN
-from ..geometry.errors import PoolError
-from .inputs import Input
+from ..planning import layout as layouts
+from ..planning.frameworks.dialects import PLAIN
+from .files.inputs import Input
 
 
 def open_input(item: Input, options: ReadOptions) -> Source:

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import Enum
 
-from ..geometry.facts import Facts
-from ..geometry.serial import JsonObject, inline, optional, to_json
+from ..base.serial import JsonObject, inline, optional, to_json
+from ..planning.facts import Facts
 
 # Every record has these keys, in this order. They are null where they do not apply, or were not found out.
 _KEYS = (

@@ -8,18 +8,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar, NamedTuple, Protocol, TypeVar
 
+from ..base.errors import PoolError
+from ..base.notation import show_bytes
 from ..engine.threads import run_all
 from ..formats import sidecars
-from ..formats.model import Header, require_memory
+from ..formats.header import Header, require_memory
 from ..formats.protocol import ReadOptions, Sink, Source, WriteOptions
 from ..formats.writing import sink_for
-from ..geometry.errors import PoolError
-from ..geometry.notation import show_bytes
-from .inputs import Input
+from .files.inputs import Input
+from .files.outputs import Destination, Output, Role
+from .files.staging import Staging
 from .opening import open_input
-from .outputs import Destination, Output, Role
 from .records import Record, Status
-from .staging import Staging
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")

@@ -1,1 +1,1 @@
-"""Help for porting a layer: `explain` finds its settings, and `translate` writes it for another framework."""
+"""Help for porting a layer: its shapes, the settings behind an output, and its code for another framework."""

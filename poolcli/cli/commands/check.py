@@ -4,10 +4,10 @@ from typing import Annotated
 
 import typer
 
-from ...geometry import notation
-from ...geometry.errors import UsageError
-from ...geometry.operations import OPERATIONS, OWN_FLAGS
-from ...geometry.settings import Settings
+from ...base import notation
+from ...base.errors import UsageError
+from ...planning.operations import OPERATIONS, OWN_FLAGS
+from ...planning.settings import Settings
 from .. import box_options as b
 from .. import options as o
 from . import Command
@@ -83,7 +83,7 @@ def check(
     """
     from ...checking.files import Files, check_files
     from ...checking.settings import parse_settings
-    from ...jobs.outputs import Role
+    from ...jobs.files.outputs import Role
     from ..resources import read_options, thread_count
     from ..running import extra_output
     from ..show import terminal

@@ -7,16 +7,16 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ...geometry import notation
-from ...geometry.errors import PoolError
-from ...geometry.operations import MAX, OPERATIONS, operation_named
-from ...geometry.planner import make_plan
-from ...geometry.settings import Settings
+from ...base import notation
+from ...base.errors import PoolError
+from ...planning.operations import MAX, OPERATIONS, operation_named
+from ...planning.planner import make_plan
+from ...planning.settings import Settings
 from .. import options as o
 from . import Command
 
 if TYPE_CHECKING:
-    from ...formats.model import Array, Header
+    from ...formats.header import Array, Header
     from ...formats.protocol import ReadOptions
 
 _BYTES_PER_INPUT_VALUE = 2
@@ -38,9 +38,9 @@ _Atol = Annotated[
 def _load(name: str, options: "ReadOptions", per_value: int) -> tuple["Array", "Header"]:
     import numpy as np
 
-    from ...formats.model import require_memory
-    from ...formats.sources import open_source
-    from ...geometry.tiles import whole
+    from ...formats.header import require_memory
+    from ...formats.opening import open_source
+    from ...planning.tiles import whole
 
     try:
         source = open_source(Path(name), options)
@@ -89,7 +89,7 @@ def explain(
 
     Window flags say what you expected; the answer then tells what differs.
     """
-    from ...porting import explain as search
+    from ...porting.explain import search as search
     from ..resources import read_options, thread_count
     from ..show.porting import show_explanation
 

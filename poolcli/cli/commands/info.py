@@ -5,7 +5,7 @@ from pathlib import Path
 
 import typer
 
-from ...geometry.errors import PoolError, listed
+from ...base.errors import PoolError, listed
 from .. import options as o
 from . import Command
 
@@ -20,7 +20,7 @@ def info(
     as_json: o.AsJson = False,
 ) -> None:
     """Show how a file will be read: its axes, spacing, missing cells and channels."""
-    from ...jobs.inputs import Selection
+    from ...jobs.files.inputs import Selection
     from ...jobs.inspecting import inspect
     from ..resources import read_options
     from ..show.info import show_info

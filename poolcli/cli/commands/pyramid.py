@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from ...geometry.pyramids import PYRAMID_OPERATIONS, PyramidSettings
+from ...planning.pyramids import PYRAMID_OPERATIONS, PyramidSettings
 from .. import options as o
 from . import Command
 
@@ -82,7 +82,7 @@ def pyramid(
     For --min-valid, the window of a level's cell is all of the input that it covers (for mode and median, all of the
     level before).
     """
-    from ...jobs.pyramids import PyramidJob
+    from ...jobs.pyramid.job import PyramidJob
     from ...jobs.tasks import Resources
     from ..resources import read_options, stacked_layout, thread_count, write_options
     from ..running import Call, run

@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from ...geometry.regions import RoiSettings
+from ...planning.regions import RoiSettings
 from .. import box_options as b
 from .. import options as o
 from . import Command
@@ -61,7 +61,7 @@ def roi(
     YOLO's class numbers become names if a classes.txt lies beside or above the labels.
     --report crops.csv ties each result to its box, label and file.
     """
-    from ...jobs.roi import RoiJob
+    from ...jobs.roi.job import RoiJob
     from ...jobs.tasks import Resources
     from ..resources import read_options, stacked_layout, thread_count, write_options
     from ..running import Call, run

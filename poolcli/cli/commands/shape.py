@@ -5,14 +5,14 @@ import re
 from pathlib import Path
 from typing import Annotated, NamedTuple
 
-from ...geometry import notation
-from ...geometry.dialects import DIALECTS
-from ...geometry.errors import PoolError, UsageError, listed
-from ...geometry.fields import flag
-from ...geometry.operations import MAX, OPERATIONS, Operation, operation_named
-from ...geometry.plan import Traits
-from ...geometry.planner import NO_TRAITS, make_plan
-from ...geometry.settings import Settings
+from ...base import notation
+from ...base.errors import PoolError, UsageError, listed
+from ...planning.fields import flag
+from ...planning.frameworks.dialects import DIALECTS
+from ...planning.operations import MAX, OPERATIONS, Operation, operation_named
+from ...planning.plan import Traits
+from ...planning.planner import NO_TRAITS, make_plan
+from ...planning.settings import Settings
 from .. import options as o
 from ..show import shapes
 from . import Command
@@ -61,7 +61,7 @@ def _subject(text: str, op: Operation, key: str | None, palette: str | None, raw
             if re.search(r"/|\.[a-z]\w*$", text, re.IGNORECASE):
                 raise PoolError(f"{text}: no such file") from None
             raise UsageError(error.args[0], "give dimensions such as 1x3x224x224, or a file") from None
-    from ...formats.sources import open_source
+    from ...formats.opening import open_source
     from ..resources import read_options
 
     try:
@@ -122,20 +122,20 @@ def shape(
             "no window is given", "add a kernel (-k 2), --size or --global; poolcli info FILE describes a file"
         )
     if layers:
-        from ...geometry.chain import trace
+        from ...porting.shape.chain import trace
 
         if extra := [name for name in settings.given if name not in ("like", "layout")]:
             word = "--global" if whole else flag(extra[0])
             raise UsageError(f"{word} does not go with --layer", "put it in a layer, as in --layer 'max k=3 s=2'")
         shapes.show_chain(trace(layers, subject.shape, like, layout, subject.traits), as_json)
     elif to:
-        from ...geometry.questions import settings_for
+        from ...porting.shape.questions import settings_for
 
         if settings.size:
             raise UsageError("--to cannot be combined with --size or --global")
         shapes.show_settings(settings_for(notation.sizes("--to", to), settings, subject.shape, subject.traits), as_json)
     elif everyone:
-        from ...geometry.questions import across_frameworks
+        from ...porting.shape.questions import across_frameworks
 
         shapes.show_frameworks(across_frameworks(settings, *subject), as_json)
     else:

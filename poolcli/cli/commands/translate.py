@@ -5,12 +5,12 @@ from typing import Annotated
 
 import typer
 
-from ...geometry import notation
-from ...geometry.dialects import DIALECTS
-from ...geometry.errors import UsageError
-from ...geometry.fields import flag
-from ...geometry.operations import MAX, operation_named
-from ...geometry.settings import Settings
+from ...base import notation
+from ...base.errors import UsageError
+from ...planning.fields import flag
+from ...planning.frameworks.dialects import DIALECTS
+from ...planning.operations import MAX, operation_named
+from ...planning.settings import Settings
 from .. import options as o
 from . import Command
 
@@ -59,8 +59,8 @@ def translate(
     as_json: o.AsJson = False,
 ) -> None:
     """Write a pooling layer, or all those of a model, as code for another framework."""
-    from ...porting import translate as writer
-    from ...porting.targets import target_named
+    from ...porting.translate import layers as writer
+    from ...porting.translate.targets import target_named
     from ..show.porting import show_nodes, show_translation
 
     target, dimensions = target_named(target), notation.dimensions(shape) if shape else None
@@ -84,7 +84,7 @@ def translate(
         activation=activation,
     )
     if is_model:
-        from ...porting.models import translate_model
+        from ...porting.translate.models import translate_model
 
         if given := [name for name in settings.given if (name, settings.like) != ("like", "onnx")]:
             raise UsageError(f"{flag(given[0])} does not go with a model, whose nodes have their own settings")

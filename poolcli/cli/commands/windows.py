@@ -5,11 +5,11 @@ from typing import Annotated
 
 import typer
 
+from ...base.errors import UsageError
 from ...formats.catalog import NPY
-from ...geometry import planner
-from ...geometry.errors import UsageError
-from ...geometry.operations import OPERATIONS, OWN_FLAGS, operation_named
-from ...geometry.settings import Settings
+from ...planning import planner
+from ...planning.operations import OPERATIONS, OWN_FLAGS, operation_named
+from ...planning.settings import Settings
 from .. import options as o
 from . import Command
 
@@ -61,9 +61,9 @@ def pool(
     preview: o.Preview = None,
     quiet: o.Quiet = False,
 ) -> None:
-    from ...jobs.outputs import Destination, Role
+    from ...jobs.files.outputs import Destination, Role
     from ...jobs.tasks import Resources
-    from ...jobs.windows import WindowJob
+    from ...jobs.windows.job import WindowJob
     from ..resources import read_options, stacked_layout, thread_count, write_options
     from ..running import Call, run
 

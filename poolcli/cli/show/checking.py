@@ -3,11 +3,11 @@
 import numpy as np
 from PIL import Image
 
+from ...base.serial import to_json
 from ...checking.damage import Damage, map_axes
 from ...checking.verdict import Verdict
-from ...formats.model import Array
-from ...geometry.serial import to_json
-from ...jobs.outputs import Output
+from ...formats.header import Array
+from ...jobs.files.outputs import Output
 from . import terminal
 
 _SIDE = 400
@@ -31,7 +31,7 @@ def _painted(errors: Array, largest: float) -> Image.Image:
 
 
 def save_error_map(output: Output, verdict: Verdict, damage: Damage) -> None:
-    from .sheet import save_sheet
+    from ...jobs.previews.sheet import save_sheet
 
     maps = {axes: damage.maps.get(axes, np.zeros([1] * len(axes))) for axes in map_axes(damage.layout)}
     largest = max(float(errors[np.isfinite(errors)].max(initial=0)) for errors in maps.values()) or 1

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from ...geometry.plan import Plan
-from ...geometry.windows import Windows
+from ...planning.plan import Plan
+from ...planning.windows import Windows
 from . import terminal
 
 _MOST_COLUMNS, _MOST_ROWS = 33, 17

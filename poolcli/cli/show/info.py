@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from ...geometry.errors import some_of
-from ...geometry.notation import show_shape
-from ...geometry.serial import to_json
+from ...base.errors import some_of
+from ...base.notation import show_shape
+from ...base.serial import to_json
 from ...jobs.inspecting import Info
+from ...planning.summary import PALETTE_WORDS
 from . import terminal
-from .summary import PALETTE_WORDS
 
 _MOST_NAMES = 24
 _MASK_WORDS = {"mask": "a mask marks missing cells", "alpha": "cells with an alpha of 0 are missing"}

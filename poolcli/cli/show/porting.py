@@ -4,16 +4,16 @@ import textwrap
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from ...geometry.errors import counted, listed
-from ...geometry.notation import show_shape
-from ...geometry.serial import to_json
+from ...base.errors import counted, listed
+from ...base.notation import show_shape
+from ...base.serial import to_json
+from ...planning.summary import Row, padding_words
 from . import terminal
-from .summary import Row, padding_words
 
 if TYPE_CHECKING:
-    from ...porting.explain import Departure, Explanation
-    from ...porting.models import NodeTranslation
-    from ...porting.translate import Translation
+    from ...porting.explain.search import Departure, Explanation
+    from ...porting.translate.layers import Translation
+    from ...porting.translate.models import NodeTranslation
 
 
 def _match_rows(answer: "Explanation") -> list[Row]:

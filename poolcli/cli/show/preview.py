@@ -8,22 +8,22 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image, ImageDraw
 
+from ...base.notation import show_shape
+from ...formats.opening import open_source
 from ...formats.protocol import ReadOptions
-from ...formats.sources import open_source
-from ...geometry.facts import Facts, PyramidFacts, RoiFacts, WindowFacts
-from ...geometry.notation import show_shape
-from ...geometry.operations import Scale, operation_named
-from ...jobs.items import ItemsTask
+from ...jobs.files.outputs import Output
 from ...jobs.opening import open_input
-from ...jobs.outputs import Output
+from ...jobs.previews.marks import draw_tag
+from ...jobs.previews.panels import BACKGROUND, MOST_CHANNELS, Painter, Sample, take_sample
+from ...jobs.previews.sheet import ColourScale, save_sheet
 from ...jobs.records import BoxRecord, Record
-from ...jobs.roi import RoiTask
+from ...jobs.roi.job import RoiTask
 from ...jobs.tasks import Task
+from ...jobs.windows.items import ItemsTask
+from ...planning.facts import Facts, PyramidFacts, RoiFacts, WindowFacts
+from ...planning.operations import Scale, operation_named
+from ...planning.summary import dropped_words, input_words, output_words, padding_words, window_words
 from . import terminal
-from .marks import draw_tag
-from .panels import BACKGROUND, MOST_CHANNELS, Painter, Sample, take_sample
-from .sheet import ColourScale, save_sheet
-from .summary import dropped_words, input_words, output_words, padding_words, window_words
 
 _SIDE = 512
 _MOST_CROPS, _MOST_LEVELS = 16, 8

@@ -9,11 +9,11 @@ from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, TextIO
 
-from ...geometry.errors import counted, some_of
-from ...jobs.inputs import Selection
+from ...base.errors import counted, some_of
+from ...jobs.files.inputs import Selection
 from ...jobs.records import Record, Status
+from ...planning.summary import PALETTE_WORDS, array_rows, brief, layout_words, setting_rows, window_words
 from . import terminal
-from .summary import PALETTE_WORDS, array_rows, brief, layout_words, setting_rows, window_words
 
 if TYPE_CHECKING:
     from rich.progress import Progress

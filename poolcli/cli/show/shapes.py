@@ -3,15 +3,15 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from ...geometry.facts import WindowFacts
-from ...geometry.notation import show_padding, show_shape, show_sizes
-from ...geometry.serial import to_json
+from ...base.notation import show_padding, show_shape, show_sizes
+from ...base.serial import to_json
+from ...planning.facts import WindowFacts
+from ...planning.summary import array_rows, array_words, layout_words, setting_rows
 from . import terminal
-from .summary import array_rows, array_words, layout_words, setting_rows
 
 if TYPE_CHECKING:
-    from ...geometry.chain import ChainAnswer
-    from ...geometry.questions import FrameworksAnswer, SettingsAnswer
+    from ...porting.shape.chain import ChainAnswer
+    from ...porting.shape.questions import FrameworksAnswer, SettingsAnswer
 
 
 def _short(numbers: Sequence[float]) -> list[str]:

@@ -5,8 +5,8 @@ import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, TextIO
 
-from ...geometry.notation import printable
-from ...geometry.serial import JsonObject
+from ...base.notation import printable
+from ...base.serial import JsonObject
 
 if TYPE_CHECKING:
     from rich.console import Console

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from ...formats.model import Array
-from ...geometry.errors import counted
-from ...geometry.layout import plane_axes
+from ...base.errors import counted
+from ...formats.header import Array
+from ...planning.layout import plane_axes
 from . import terminal
 
 _MOST_ROWS, _MOST_PLANES = 24, 6

@@ -1,6 +1,6 @@
 """What each operation computes, written once on top of either set of kernels."""
 
-from ...geometry.plan import Plan
+from ...planning.plan import Plan
 from . import averages, extremes, norms, ranks, statistics, sums
 from .base import Reducer
 from .coverage import Covered

@@ -4,10 +4,10 @@ from functools import cached_property
 
 import numpy as np
 
-from ...geometry.dtypes import INTEGER_RANGES
-from ...geometry.operations import AVG
-from ...geometry.plan import Plan
-from ...geometry.tiles import Tile
+from ...base.dtypes import INTEGER_RANGES
+from ...planning.operations import AVG
+from ...planning.plan import Plan
+from ...planning.tiles import Tile
 from ..arithmetic import EXACT_IN_FLOAT32, EXACT_IN_FLOAT64, divide_integers, largest_size, peak
 from ..cells import as_numbers
 from ..taps import NOTHING_MISSING, Array, Averaged, Division, DType, Fold, tap_counts

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...geometry.operations import Operation
-from ...geometry.plan import Plan
-from ...geometry.tiles import Region, Tile
+from ...planning.operations import Operation
+from ...planning.plan import Plan
+from ...planning.tiles import Region, Tile
 from .. import backend
 from ..arithmetic import convert, fill_value, round_to_bfloat16
 from ..cells import Marking, as_numbers, working_dtype

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...geometry.tiles import Tile
+from ...planning.tiles import Tile
 from ..taps import Array, Missing, tap_counts
 from .base import Reducer, Result, State
 

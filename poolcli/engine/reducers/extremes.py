@@ -6,9 +6,9 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from ...geometry.operations import MAX, MIN
-from ...geometry.plan import Plan
-from ...geometry.tiles import Tile
+from ...planning.operations import MAX, MIN
+from ...planning.plan import Plan
+from ...planning.tiles import Tile
 from ..taps import Array, Fold, along, clipped, most_taps, tap_counts
 from .base import Reducer, Reducers, Result, State
 

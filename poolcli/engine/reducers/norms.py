@@ -6,9 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
-from ...geometry.errors import PoolError
-from ...geometry.operations import LP
-from ...geometry.tiles import Tile
+from ...base.errors import PoolError
+from ...planning.operations import LP
+from ...planning.tiles import Tile
 from ..arithmetic import EXACT_IN_FLOAT64, peak
 from ..taps import Array, Fold, tap_counts
 from .base import Reducers, Result, State

@@ -6,9 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
-from ...geometry.operations import MEDIAN, MODE, PERCENTILE
-from ...geometry.plan import Plan
-from ...geometry.tiles import Tile, shape_of
+from ...planning.operations import MEDIAN, MODE, PERCENTILE
+from ...planning.plan import Plan
+from ...planning.tiles import Tile, shape_of
 from ..arithmetic import distance, round_quotient
 from ..cells import packed_colours
 from ..taps import NOTHING_MISSING, Array, Missing, tap_counts

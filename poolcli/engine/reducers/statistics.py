@@ -6,8 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from ...geometry.operations import COUNT, STD
-from ...geometry.tiles import Tile
+from ...planning.operations import COUNT, STD
+from ...planning.tiles import Tile
 from ..arithmetic import distance
 from ..taps import Array, Missing, along, clipped, most_taps, tap_counts
 from .base import Reducer, Reducers, Result, State

@@ -6,9 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
-from ...geometry.errors import PoolError
-from ...geometry.operations import SUM
-from ...geometry.tiles import Tile
+from ...base.errors import PoolError
+from ...planning.operations import SUM
+from ...planning.tiles import Tile
 from ..arithmetic import accumulated, largest_size, peak
 from ..taps import NOTHING_MISSING, Array, Fold, Missing, most_taps
 from .base import Reducer, Reducers, Result, State

@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...geometry.dtypes import NAMES
-from ...geometry.errors import PoolError
-from ...geometry.layout import roles
-from ...geometry.notation import show_shape
-from .. import gdal
+from ...base.dtypes import NAMES
+from ...base.errors import PoolError
+from ...base.notation import show_shape
+from ...planning.layout import roles
 from ..description import INVERTED_GRAY, Part
-from ..model import Array, Header
+from ..header import Array, Header
+from ..meaning import gdal
 from ..protocol import WriteOptions
 from . import geotiff, imagej, ome_xml
 from .tags import COLOUR_MAP, CREDITS, Tag

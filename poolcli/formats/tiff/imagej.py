@@ -10,7 +10,7 @@ import numpy as np
 import tifffile
 
 from ..description import Channel, Curve, Description, Part, Resolution, Spacing, ValueScale
-from ..model import Header
+from ..header import Header
 from .tags import Tag
 
 _STRAIGHT_LINE = 0

@@ -9,9 +9,10 @@ from xml.etree.ElementTree import Element
 
 import numpy as np
 
-from .. import markup, units
+from .. import markup
 from ..description import Channel, Colour, Description, Part, Spacing
-from ..model import Header
+from ..header import Header
+from ..meaning import units
 
 _SCHEMA = "http://www.openmicroscopy.org/Schemas/OME/2016-06"
 _LETTERS = {"W": "X", "H": "Y", "Z": "Z"}

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 from tifffile import COMPRESSION, PHOTOMETRIC
 
-from ...geometry.dtypes import holds
-from ...geometry.errors import PoolError
-from ...geometry.tiles import overlap, shape_of, within
-from ..model import Array, require_numbers
-from ..raw import RawArray
+from ...base.dtypes import holds
+from ...base.errors import PoolError
+from ...planning.tiles import overlap, shape_of, within
+from ..contiguous import RawArray
+from ..header import Array, require_numbers
 from ..reading import damaged, decoding
 
 _GRAY = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE)

@@ -8,15 +8,15 @@ from typing import Any, NamedTuple
 
 import tifffile
 
-from ...geometry.dtypes import itemsize
-from ...geometry.errors import PoolError
-from ...geometry.layout import find
-from ...geometry.notation import show_shape
-from .. import gdal
+from ...base.dtypes import itemsize
+from ...base.errors import PoolError
+from ...base.notation import show_shape
+from ...planning.layout import find
 from ..catalog import Format
 from ..description import Part
-from ..model import Header
-from ..ome import Arrangement
+from ..header import Header
+from ..meaning import gdal
+from ..meaning.ome import Arrangement
 from ..protocol import Canvas, Image, PyramidSink, WriteOptions
 from ..writing import CheckedFile
 from . import geotiff, writing

@@ -11,14 +11,15 @@ import numpy as np
 import tifffile
 from tifffile import PHOTOMETRIC
 
-from ...geometry.errors import PoolError
-from ...geometry.tiles import Region, shape_of
-from .. import gdal, masks
+from ...base.errors import PoolError
+from ...planning.tiles import Region, shape_of
+from .. import masks
+from ..contiguous import RawArray, RawSource
 from ..description import Description, Labels, is_gray_ramp
-from ..model import Array, Header
-from ..pictures import upright
+from ..header import Array, Header
+from ..meaning import gdal
+from ..pictures.common import upright
 from ..protocol import ReadOptions, Source
-from ..raw import RawArray, RawSource
 from ..reading import Decoded, Reshaped, Transposed, damaged
 from . import geotiff, imagej, ome_xml, series, tags
 from .pages import Page, Reading, palette_of

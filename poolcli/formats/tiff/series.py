@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import tifffile
 
-from ...geometry.errors import PoolError
+from ...base.errors import PoolError
 from .. import markup
 from ..protocol import ReadOptions, Survey
 from ..reading import choose_member, damaged

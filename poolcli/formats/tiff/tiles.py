@@ -12,8 +12,8 @@ import imagecodecs
 import numpy as np
 from isal import isal_zlib
 
-from ...geometry.tiles import Region, cut, within
-from ..model import Array
+from ...planning.tiles import Region, cut, within
+from ..header import Array
 from ..writing import padded
 from .flavours import FLOAT_PREDICTOR, INTEGER_PREDICTOR, Described
 from .writing import valid_pixels

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import tifffile
 
-from ...geometry.errors import PoolError
-from ...geometry.tiles import cut, whole
-from .. import gdal
+from ...base.errors import PoolError
+from ...planning.tiles import cut, whole
 from ..catalog import Format
-from ..model import Array, Header
-from ..ome import Arranged, Arrangement
+from ..header import Array, Header
+from ..meaning import gdal
+from ..meaning.ome import Arranged, Arrangement
 from ..protocol import Readable, Sink, WriteOptions
 from ..writing import CheckedFile, Gathering
 from . import ome_xml

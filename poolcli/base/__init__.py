@@ -1,0 +1,1 @@
+"""What every folder uses: errors, notation, dtypes and JSON. No NumPy here."""

@@ -1,0 +1,1 @@
+"""Box files: their coordinates, labels and the images that they belong to."""

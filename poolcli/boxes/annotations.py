@@ -1,0 +1,233 @@
+"""Boxes in JSON and XML: plain lists, COCO, Label Studio and Pascal VOC."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+from urllib.parse import unquote
+from xml.etree.ElementTree import Element
+
+import numpy as np
+
+from ..base.errors import PoolError, counted
+from ..formats import markup
+from ..formats.header import Array
+from ..formats.meaning import units
+from ..formats.text.table import Row, Table
+from .columns import from_table, is_angle_name, is_turn, plane_name
+from .model import Boxes, BoxOptions, Entry, Measure, numbered_entries, turn_refusal
+from .rows import from_array
+
+_Object = Mapping[str, Any]
+_VOC_CORNERS = ("xmin", "ymin", "xmax", "ymax")
+_DETECTRON_MODES = {0: "xyxy", 1: "xywh"}
+
+
+def _matrix(rows: Sequence[Any], entries: Sequence[Entry], width: int | None = 4) -> Array:
+    for row, entry in zip(rows, entries, strict=True):
+        if not (isinstance(row, list) and len(row) == (width or len(rows[0]))):
+            is_rotated = isinstance(row, list) and (width, len(row)) == (4, 5)
+            cause = (
+                "a fifth is usually the angle of a rotated box, and roi cuts only upright ones" if is_rotated else ""
+            )
+            raise PoolError(
+                f"{entry.name} is not a list of {width or 4} numbers like the others: {str(row)[:60]}", cause
+            )
+        if not all(isinstance(value, int | float | str) and not isinstance(value, bool) for value in row):
+            raise PoolError(f"{entry.name} has a value that is not a number: {str(row)[:60]}")
+    return np.array(rows, np.float64).reshape(len(rows), -1 if rows else 4)
+
+
+def _text(value: object) -> str | None:
+    return None if value is None else str(value)
+
+
+def _require_upright(said: _Object, entry: Entry) -> None:
+    attributes = said.get("attributes")
+    for name, value in (*said.items(), *(attributes.items() if isinstance(attributes, dict) else ())):
+        if is_angle_name(name) and is_turn(str(value)):
+            raise turn_refusal(entry.name, name, value)
+
+
+def from_json(text: str, options: BoxOptions) -> Boxes:
+    try:
+        document = json.loads(text)
+    except RecursionError:
+        raise PoolError("the JSON is nested too deeply to be a list of boxes") from None
+    except ValueError as error:
+        raise PoolError(f"the JSON is damaged or cut short: {error}") from None
+    try:
+        if '"original_width"' in text:
+            return _label_studio(document if isinstance(document, list) else [document], options)
+        if isinstance(document, dict) and "annotations" in document:
+            return _coco(document, options)
+        labels = None
+        if isinstance(document, dict):
+            if "shapes" in document:
+                raise PoolError("the JSON is LabelMe's, which is not read", "export it as COCO, VOC or YOLO")
+            labels = document.get("labels")
+            document = document.get("boxes", document.get("bboxes", [document]))
+        if document and isinstance(document[0], dict):
+            return _records(document, options)
+        rows = [document] if document and not isinstance(document[0], list) else document
+        entries = [Entry(i + 1, _text(labels[i]) if labels else None) for i in range(len(rows))]
+        return from_numbers(_matrix(rows, entries, None), options, entries)
+    except (LookupError, TypeError, AttributeError, OverflowError, ValueError) as error:
+        if isinstance(error, PoolError):
+            raise
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
+        raise PoolError(f"the JSON is neither COCO nor a list of boxes: {cause}") from None
+
+
+def from_numbers(rows: Array, options: BoxOptions, entries: Sequence[Entry]) -> Boxes:
+    if not options.columns or rows.ndim > 2 or not rows.size:
+        return from_array(rows, options.format, entries)
+    cells = ([repr(value).removesuffix(".0") for value in row] for row in np.atleast_2d(rows).tolist())
+    return from_table(Table([Row(line, row) for line, row in enumerate(cells, 1)], ","), options)
+
+
+def _fixed(kind: str, own: str, options: BoxOptions) -> str:
+    """The box format that this kind of file always has. --box-format may not name another."""
+    if options.format not in (None, own):
+        raise PoolError(f"{kind} boxes are {own}, not {options.format}", "leave --box-format out")
+    return own
+
+
+def _measure(options: BoxOptions) -> Measure:
+    return Measure.PIXELS if options.format else Measure.UNSAID
+
+
+def _declared_format(annotations: Sequence[_Object]) -> str | None:
+    """Detectron2 says with each box how it is given."""
+    modes = {annotation["bbox_mode"] for annotation in annotations if "bbox_mode" in annotation}
+    if len(modes) > 1 or not modes <= _DETECTRON_MODES.keys():
+        raise PoolError(
+            "the boxes' bbox_mode is mixed, relative or rotated", "save all of them as 0 (xyxy) or 1 (xywh)"
+        )
+    return _DETECTRON_MODES[modes.pop()] if modes else None
+
+
+def _coco(document: _Object, options: BoxOptions) -> Boxes:
+    if "images" not in document:
+        return _records(document["annotations"], options)
+    images = {str(image["id"]): image for image in document["images"]}
+    names = {key: str(image.get("file_name") or image.get("coco_url") or key) for key, image in images.items()}
+    labels = {category["id"]: category.get("name") for category in document.get("categories", ())}
+    entries, boxed, unboxed = [], [], Counter[str]()
+    for row, annotation in enumerate(document["annotations"], 1):
+        key, category = str(annotation["image_id"]), annotation.get("category_id")
+        if key not in images:
+            raise PoolError(
+                f"annotation {annotation.get('id', row)} is for the image {key}, which the file does not list"
+            )
+        if not annotation.get("bbox"):
+            unboxed[names[key]] += 1
+            continue
+        image, identifier = images[key], annotation.get("id")
+        size = (float(image["width"]), float(image["height"])) if image.get("width") and image.get("height") else None
+        identifier = identifier if isinstance(identifier, int) else _text(identifier)
+        entries.append(Entry(row, _text(labels.get(category, category)), identifier, names[key], size))
+        _require_upright(annotation, entries[-1])
+        if not units.is_none(unit := _text(annotation.get("unit", annotation.get("units")))):
+            raise PoolError(f"{entries[-1].name} has the unit {unit!r}, but COCO's boxes are in pixels")
+        boxed.append(annotation)
+    return Boxes(
+        _matrix([annotation["bbox"] for annotation in boxed], entries),
+        format=_fixed("COCO", _declared_format(boxed) or "xywh", options),
+        entries=entries,
+        measure=_measure(options),
+        files=list(names.values()),
+        plane_column=plane_name({name: None for annotation in boxed for name in annotation}),
+        are_files_numbered=not any(image.get("file_name") for image in images.values()),
+        notes_by_file={
+            name: f"{counted(n, 'annotation has', 'annotations have')} no box" for name, n in unboxed.items()
+        },
+    )
+
+
+def _rectangles(found: Any) -> Iterator[_Object]:
+    """Label Studio's rectangles, in its full export and in its short one."""
+    if isinstance(found, dict) and "original_width" in found:
+        if {"x", "y", "width", "height"} <= (merged := found | found.get("value", {})).keys():
+            yield merged
+    elif isinstance(found, dict | list) and not (isinstance(found, dict) and found.get("was_cancelled")):
+        for inner in found.values() if isinstance(found, dict) else found:
+            yield from _rectangles(inner)
+
+
+def _label_studio(tasks: Sequence[_Object], options: BoxOptions) -> Boxes:
+    entries: list[Entry] = []
+    rows, files = [], []
+    for task in tasks:
+        data = task.get("data", task)
+        file = _text(next((data[key] for key in ("image", "img", "ocr", "url", "filename") if key in data), None))
+        if file and "/upload/" in file:  # Label Studio puts eight hex digits before the name of an upload.
+            file = re.sub(r"^[0-9a-f]{8}-", "", re.split(r"[/=]", unquote(file))[-1])
+        files.append(file)
+        for box in _rectangles(task.get("annotations") or task.get("predictions") or task):
+            label = next(iter(box.get("rectanglelabels") or box.get("labels") or ()), None)
+            entries.append(Entry(len(entries) + 1, _text(label), None, file))
+            _require_upright(box, entries[-1])
+            rows.append([box[name] for name in ("x", "y", "width", "height")])
+    listed = [file for file in files if file] if all(files) else None
+    per_cent = _matrix(rows, entries)
+    return Boxes(per_cent / 100, None, _fixed("Label Studio's", "xywh", options), entries, Measure.FRACTIONS, listed)
+
+
+def _records(records: Sequence[_Object], options: BoxOptions) -> Boxes:
+    """A list of objects is a table. A list under `bbox` or `box` gives four of its columns."""
+    for row, record in enumerate(records, 1):
+        _require_upright(record, Entry(row))
+    records = [{**record, **record["box"]} if isinstance(record.get("box"), dict) else record for record in records]
+    key = next((name for name in ("bbox", "box") if records and isinstance(records[0].get(name), list)), None)
+    if key:
+        # A category_id marks a file of COCO results, whose boxes are xywh.
+        layout = options.format or _declared_format(records) or ("xywh" if "category_id" in records[0] else "xyxy")
+        names = {"xyxy": "x1 y1 x2 y2", "xywh": "x1 y1 w h"}.get(layout, "cx cy w h").split()
+        # This call only refuses the lists that are not four numbers.
+        _matrix([record[key] for record in records], numbered_entries(len(records)))
+        # If the box is a list, then the fields width and height give the size of the image.
+        others = (
+            {name: value for name, value in record.items() if name not in ("width", "height")} for record in records
+        )
+        records = [own | dict(zip(names, own[key], strict=True)) for own in others]
+    heading = list({name: None for own in records for name, value in own.items() if not isinstance(value, list | dict)})
+    rows = [Row(i, [_text(record.get(name)) or "" for name in heading]) for i, record in enumerate(records, 1)]
+    return from_table(Table([Row(0, heading), *rows] if rows else [], ","), options._replace(columns=()))
+
+
+def _voc_turn(item: Element) -> str | None:
+    """The angle of a rotated box, which roLabelImg writes as an element and CVAT as an attribute."""
+    named = (
+        said.findtext("value")
+        for said in item.findall("attributes/attribute")
+        if is_angle_name(said.findtext("name", ""))
+    )
+    angles = (*named, *(inner.text for inner in item.iter() if is_angle_name(inner.tag)))
+    return next((angle for angle in angles if angle and is_turn(angle)), None)
+
+
+def from_voc(text: str, options: BoxOptions) -> Boxes:
+    root = markup.parse(text)
+    if root.tag != "annotation":
+        way_out = "from CVAT, export COCO, VOC or YOLO" if root.tag == "annotations" else ""
+        raise PoolError(f"the XML is not Pascal VOC: its root is <{root.tag}>, not <annotation>", way_out)
+
+    def number(element: Element, path: str) -> float | None:
+        try:
+            return float(element.findtext(path, "").replace(",", "."))
+        except ValueError:
+            return None
+
+    width, height = number(root, "size/width"), number(root, "size/height")
+    size, file = (width, height) if width and height else None, root.findtext("filename", "").strip() or None
+    objects = root.findall("object")
+    entries = [
+        Entry(row, item.findtext("name", "").strip() or None, None, file, size) for row, item in enumerate(objects, 1)
+    ]
+    for item, entry in zip(objects, entries, strict=True):
+        if angle := _voc_turn(item):
+            raise turn_refusal(entry.name, "its angle", angle)
+    numbers = _matrix([[number(item, f"bndbox/{name}") for name in _VOC_CORNERS] for item in objects], entries)
+    return Boxes(numbers, None, _fixed("VOC", "xyxy", options), entries, _measure(options), [file] if file else None)

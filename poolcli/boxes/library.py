@@ -1,0 +1,143 @@
+"""Reading boxes from wherever the user keeps them, and finding those of each input."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path, PurePath
+
+import numpy as np
+
+from ..base.errors import PoolError, UsageError
+from ..base.notation import number, show_bytes
+from ..formats.catalog import Holds
+from ..formats.header import require_memory
+from ..formats.opening import detect, open_source
+from ..formats.protocol import ReadOptions
+from ..formats.text import table
+from ..planning.tiles import whole
+from .annotations import from_json, from_numbers, from_voc
+from .columns import from_table
+from .model import Boxes, BoxOptions, Measure, numbered_entries
+from .names import SUFFIXES, Names
+from .rows import YOLO_FORMATS
+
+LARGEST_FILE = 10**9
+_MEMORY_PER_BYTE = 10
+_LARGEST_CLASS_LIST = 1 << 20
+
+
+def _as_told(boxes: Boxes, options: BoxOptions) -> Boxes:
+    return replace(boxes, measure=Measure.FRACTIONS) if options.fractions else boxes
+
+
+def read_boxes(path: Path, options: BoxOptions, budget: int) -> Boxes:
+    """Read one file, whose content tells its kind. An empty one holds no boxes."""
+    size = path.stat().st_size
+    if size > LARGEST_FILE:
+        raise PoolError(
+            f"the box file has {show_bytes(size)}, over the limit of {show_bytes(LARGEST_FILE)}",
+            "split it into smaller files",
+        )
+    require_memory("parsing the box file", size * _MEMORY_PER_BYTE, budget)
+    if size and detect(path, ReadOptions()).holds is Holds.ARRAYS:
+        source = open_source(path, ReadOptions())
+        require_memory("the box array", source.header.nbytes * _MEMORY_PER_BYTE, budget)
+        rows = source.read(whole(source.header.shape)) if source.header.shape else np.zeros(1)
+        return from_numbers(rows, options, numbered_entries(len(np.atleast_2d(rows)) if rows.size else 0))
+    text = table.decode(path.read_bytes())
+    if re.match(r"\s*<", text):
+        return from_voc(text.lstrip(), options)
+    if re.match(r"\s*[\[{]", text) and path.suffix.lower() not in (".csv", ".tsv"):
+        return from_json(text, options)
+    return from_table(table.parse(text), options)
+
+
+def typed_boxes(texts: Sequence[str], options: BoxOptions) -> Boxes:
+    rows = [
+        [float(str(number("--box", word))) for word in re.split(r"\s*,\s*|\s+", text.strip("()[] "))] for text in texts
+    ]
+    if {len(row) for row in rows} not in ({4}, {5}):
+        raise UsageError("each --box takes X1,Y1,X2,Y2", "or each has a batch index before those")
+    options = options._replace(format=options.format or (None if options.columns else "xyxy"))
+    return from_numbers(np.array(rows), options, numbered_entries(len(rows)))
+
+
+class BoxLibrary:
+    """The boxes of one call: the same for all inputs, tied to images by name, or a label file for each."""
+
+    def __init__(self, source: Path | Boxes, options: BoxOptions, budget: int, inputs: Sequence[Path]) -> None:
+        self._options, self._budget = options, budget
+        self._folder = source if isinstance(source, Path) and source.is_dir() else None
+        self._boxes: Boxes | None = None
+        self._claims: dict[str, PurePath] = {}
+        self._classes: dict[Path, dict[str | None, str]] = {}
+        self.files: list[Path] = []  # Every file that boxes or class names may be read from.
+        if self._folder:
+            found = (path for path in self._folder.rglob("*") if path.suffix.lower() in SUFFIXES and path.is_file())
+            self.files += sorted(path for path in found if not path.name.startswith("."))
+            self._names = Names(
+                (str(path.relative_to(self._folder)) for path in self.files), inputs, are_label_files=True
+            )
+            return
+        if isinstance(source, Path):
+            self.files.append(source)
+        self._boxes = self._read(source) if isinstance(source, Path) else _as_told(source, options)
+        self._names = Names(self._boxes.files or (), inputs, are_numbered=self._boxes.are_files_numbered)
+        self._rows: dict[str | None, list[int]] = defaultdict(list)
+        for row, entry in enumerate(self._boxes.entries):
+            self._rows[entry.file].append(row)
+
+    def _read(self, path: Path) -> Boxes:
+        try:
+            boxes = _as_told(read_boxes(path, self._options, self._budget), self._options)
+        except PoolError as error:
+            raise error.about(path) from None
+        if self._options.format not in YOLO_FORMATS and not self._options.columns:
+            return boxes
+        names = self._class_names(path.absolute().parent)
+        return replace(boxes, entries=[entry._replace(label_name=names.get(entry.label)) for entry in boxes.entries])
+
+    def _class_names(self, folder: Path) -> dict[str | None, str]:
+        """YOLO's class numbers are the lines of a classes.txt beside the labels, or up to two folders above."""
+        for path in (above / "classes.txt" for above in (folder, *folder.parents[:2])):
+            if path not in self._classes and path.is_file() and path.stat().st_size < _LARGEST_CLASS_LIST:
+                lines = table.decode(path.read_bytes()).splitlines()
+                self._classes[path] = {str(number): line.strip() for number, line in enumerate(lines)}
+                self.files.append(path)
+            if path in self._classes:
+                return self._classes[path]
+        return {}
+
+    def boxes_for(self, path: Path, relative: PurePath) -> Boxes | None:
+        """None if the input is not listed. `relative` is its path within the batch."""
+        if self._boxes is not None and self._boxes.files is None:
+            return self._boxes
+        name = self._names.find(path, relative)
+        if name is None:
+            return None
+        other = self._claims.setdefault(name, relative)
+        if other.parent != relative.parent or (name.isdigit() and other.stem != relative.stem):
+            raise UsageError(
+                f"{other} and {relative} would both get the boxes of {name}",
+                "give boxes that name their folders too, or run each folder apart",
+            )
+        if self._folder:
+            return self._read(self._folder / name)
+        assert self._boxes is not None
+        return self._boxes.take(name, self._rows[name])
+
+    @property
+    def how_boxes_are_matched(self) -> str:
+        if self._boxes and self._boxes.plane_column and all(name.isdigit() for name in self._boxes.files or ()):
+            column = self._boxes.plane_column
+            return f"the column {column} ties each box to one frame or slice, so it goes to the file with that number"
+        return "boxes go to the input whose name has the same stem"
+
+    def only_image(self) -> Boxes | None:
+        """The boxes of a file that lists just one image, with a note that they were drawn on that one."""
+        if self._boxes is None or len(names := set(self._boxes.files or ())) != 1:
+            return None
+        return replace(
+            self._boxes, notes=(*self._boxes.notes, f"the boxes were drawn on {names.pop()}, not on this file")
+        )

@@ -1,0 +1,207 @@
+"""A list of boxes as a file gives it, and its place on an input."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from enum import Enum, auto
+from typing import NamedTuple
+
+import numpy as np
+
+from ..base.errors import PoolError
+from ..base.notation import show_shape
+from ..formats.description import Spacing
+from ..formats.header import Array
+from ..formats.meaning import units
+from ..planning.layout import roles
+from ..planning.regions import RoiPlan
+
+# On an input of at least this many pixels each way, coordinates that all lie within 0..1 are unlikely to be pixels.
+_MUCH_LARGER = 16
+_FAR_OUTSIDE = 0.1  # Of the picture's size.
+NAME_COLUMNS = "name the columns with --columns, as in --columns label,score,x1,y1,x2,y2"
+
+
+class BoxOptions(NamedTuple):
+    """What the call says about its boxes."""
+
+    format: str | None = None
+    fractions: bool = False
+    columns: Sequence[str] = ()
+
+
+class Measure(Enum):
+    """What the coordinates count."""
+
+    PIXELS = auto()
+    UNSAID = auto()  # Pixels, unless they look like fractions.
+    FRACTIONS = auto()
+    PICTURE_UNIT = auto()  # ImageJ's way: the picture's own unit if it has one, and pixels otherwise.
+
+
+class Entry(NamedTuple):
+    """What a file says about a box, besides its numbers."""
+
+    row: int | None = None  # The line of a text file, or the place in a list, from 1.
+    label: str | None = None
+    id: int | str | None = None
+    file: str | None = None
+    size: tuple[float, float] | None = None  # The width and height of the image that it was drawn on.
+    label_name: str | None = None  # What a YOLO class number stands for.
+
+    @property
+    def name(self) -> str:
+        return f"the box in row {self.row}" if self.id is None else f"annotation {self.id}"
+
+
+def numbered_entries(count: int) -> list[Entry]:
+    """The entries of boxes of which only their place in a list is known."""
+    return [Entry(row + 1) for row in range(count)]
+
+
+class Placed(NamedTuple):
+    rows: Array  # Item, x1, y1, x2, y2, before the spatial scale.
+    notes: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Boxes:
+    numbers: Array  # Four for each box.
+    items: Array | None = None  # Batch indices.
+    format: str | None = None  # One of BOX_FORMATS. If the file and the call give none, it is xyxy.
+    entries: Sequence[Entry] = ()
+    measure: Measure | units.Unit = Measure.PIXELS
+    files: Sequence[str] | None = None  # Every image that is listed, if boxes are tied to images.
+    plane_column: str | None = None  # The column that ties each box to one frame or slice.
+    are_files_numbered: bool = False  # A bare number in `files` is an id, and matches a file whose stem ends in it.
+    notes: tuple[str, ...] = ()
+    notes_by_file: Mapping[str, str] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def take(self, file: str, rows: Sequence[int]) -> "Boxes":
+        items = None if self.items is None else self.items[list(rows)]
+        entries = [self.entries[row] for row in rows]
+        notes = (*self.notes, self.notes_by_file[file]) if file in self.notes_by_file else self.notes
+        return replace(
+            self,
+            numbers=self.numbers[list(rows)],
+            items=items,
+            entries=entries,
+            files=None,
+            notes=notes,
+            notes_by_file={},
+        )
+
+    def _corners(self) -> Array:
+        first, second = self.numbers[:, :2], self.numbers[:, 2:]
+        if self.format in ("yolo", "cxcywh"):
+            first, second = first - second / 2, first + second / 2
+        elif self.format == "xywh":
+            second = first + second
+        return np.column_stack([first, second])
+
+    def placed(self, plan: RoiPlan, spacing: Mapping[str, Spacing] | None = None) -> Placed:
+        self._require_one_plane(plan)
+        self._require_no_confidence(plan)
+        extent = np.tile(plan.extent[::-1], 2) / plan.settings.spatial_scale
+        with np.errstate(all="ignore"):
+            if self.measure is Measure.FRACTIONS:
+                notes = self._fraction_notes()
+                corners = replace(self, numbers=self.numbers * extent)._corners()
+            elif self.measure in (Measure.PIXELS, Measure.UNSAID):
+                if (
+                    self.measure is Measure.UNSAID
+                    and extent.min() >= _MUCH_LARGER
+                    and look_like_fractions(self.numbers)
+                ):
+                    raise fraction_refusal(self.format)
+                corners, notes = self._corners(), []
+            else:
+                corners, notes = self._in_pixels(spacing or {})
+            if margin := plan.settings.margin:
+                sizes = corners[:, 2:] - corners[:, :2]
+                # An inverted box gets no margin, so that it stays inverted and is reported.
+                growth = (margin.pixels + margin.share * sizes) * (sizes >= 0)
+                corners = corners + np.column_stack([-growth, growth])
+        return Placed(np.column_stack([np.zeros(len(self)) if self.items is None else self.items, corners]), notes)
+
+    def _require_one_plane(self, plan: RoiPlan) -> None:
+        given = f"the input {show_shape(plan.shape)} ({plan.layout})"
+        is_stack = any(
+            size > 1 and role not in "NCSHW" for role, size in zip(roles(plan.layout), plan.shape, strict=True)
+        )
+        if self.plane_column and is_stack and len(self):
+            raise PoolError(
+                f"the column {self.plane_column} ties each box to one frame or slice, "
+                f"but roi cuts through all of {given}",
+                "call that axis N in --layout and the column batch_index, counting from 0; or remove the column",
+            )
+        if self.items is None and plan.items > 1 and len(self):
+            raise PoolError(
+                f"{given} has {plan.items} items, but the boxes name none", "put a batch index before each box"
+            )
+
+    def _require_no_confidence(self, plan: RoiPlan) -> None:
+        if self.items is None or not self.entries or np.isin(self.items, np.arange(plan.items)).all():
+            return
+        if self.numbers.max() > 2 and any(map(look_like_fractions, (self.items, self.numbers[:, -1]))):
+            raise PoolError(
+                "the first or last of the 5 numbers looks like a confidence, where a batch index and a box should be",
+                NAME_COLUMNS,
+            )
+
+    def _fraction_notes(self) -> list[str]:
+        if (self.numbers[:, :2] > 1.5).any():
+            way_out = "try --box-format cxcywh" if self.format == "yolo" else "leave --fractions out"
+            raise PoolError("the boxes should be fractions of the image, but these are pixels", way_out)
+        corners = self._corners()
+        if not (far := (np.abs(corners - 0.5) > 0.5 + _FAR_OUTSIDE).any(axis=1)).any():
+            return []
+        first = self.entries[int(far.argmax())].name if self.entries else "a box"
+        return [
+            f"{first} reaches far outside the picture; if a confidence comes before the box, "
+            "give --columns label,score,cx,cy,w,h --fractions"
+        ]
+
+    def _in_pixels(self, spacing: Mapping[str, Spacing]) -> tuple[Array, list[str]]:
+        axes = [spacing[role] for role in "WH" if role in spacing]
+        is_calibrated = len(axes) == 2 and any(axis.step != 1 or axis.is_placed for axis in axes)
+        if isinstance(self.measure, units.Unit):
+            own = [unit for axis in axes if (unit := units.find(axis.unit, False))]
+            if len(own) < 2:
+                raise PoolError(
+                    f"the boxes are in the unit {self.measure.short}, but the input has no pixel size",
+                    "give them in pixels",
+                )
+            steps = [axis.step * unit.size / self.measure.size for axis, unit in zip(axes, own, strict=True)]
+            note = f"the boxes are in {self.measure.short}, counted from the picture's corner"
+            return self._corners() / np.tile(steps, 2), [note]
+        if not is_calibrated:
+            if (self.numbers == np.rint(self.numbers)).all():
+                return self._corners(), []
+            note = "ImageJ's boxes are not whole pixels, so they may be in a unit that this file lacks"
+            return self._corners(), [note]
+        origins = [axis.origin if axis.is_placed else 0 for axis in axes]
+        corners = (self._corners() - np.tile(origins, 2)) / np.tile([axis.step for axis in axes], 2)
+        note = f"ImageJ's boxes are read in the picture's unit, {axes[0].unit}; --box-format xywh reads them as pixels"
+        return corners, [note]
+
+
+def look_like_fractions(numbers: Array) -> bool:
+    return bool(((numbers >= 0) & (numbers <= 1)).all() and ((numbers > 0) & (numbers < 1)).any())
+
+
+def fraction_refusal(box_format: str | None) -> PoolError:
+    return PoolError(
+        "the boxes look like fractions of the image: every coordinate lies within 0..1",
+        "add --fractions, or --box-format yolo for YOLO's labels; "
+        f"--box-format {box_format or 'xyxy'} reads them as pixels",
+    )
+
+
+def turn_refusal(what: str, field_name: str, angle: object) -> PoolError:
+    return PoolError(
+        f"{what} is rotated ({field_name} is {angle}), and roi cuts only upright boxes",
+        "give the upright box around it instead",
+    )

@@ -1,0 +1,70 @@
+"""Boxes in rows of numbers whose columns have no names: plain ones, and YOLO's."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..base.errors import PoolError
+from ..base.notation import show_shape
+from ..formats.header import Array
+from .model import NAME_COLUMNS, Boxes, Entry, Measure, fraction_refusal, look_like_fractions
+
+YOLO_FORMATS = ("yolo", "yolo-polygon")
+_BOX_END = 5  # A class and four numbers.
+
+
+def from_array(rows: Array, box_format: str | None, entries: Sequence[Entry] = ()) -> Boxes:
+    """Each row has the four numbers of a box. A batch index or YOLO's class may come before them."""
+    rows = np.atleast_2d(rows if rows.size else np.empty((0, 4))).astype(np.float64)
+    width = rows.shape[-1]
+    if box_format in YOLO_FORMATS and rows.ndim == 2 and width > 4:
+        return from_yolo(list(rows), box_format, entries)
+    if rows.ndim == 2 and width > 5 and not box_format and look_like_fractions(rows[:, 1:5]):
+        raise fraction_refusal(None)
+    if rows.ndim > 2 or width not in (4, 5):
+        raise PoolError(
+            f"a box has 4 numbers, or 5 with a batch index first, but the boxes are {show_shape(rows.shape)}",
+            f"{NAME_COLUMNS}; for YOLO's polygons give --box-format yolo-polygon",
+        )
+    measure = Measure.UNSAID if entries and not box_format else Measure.PIXELS
+    return Boxes(
+        rows[:, -4:],
+        rows[:, 0] if width == 5 else None,
+        box_format,
+        entries,
+        Measure.FRACTIONS if box_format in YOLO_FORMATS else measure,
+    )
+
+
+def _are_poses(rows: Sequence[Array]) -> bool:
+    """Whether the rows go on with keypoints of x, y and visibility, and cannot be polygons."""
+    if len({len(row) for row in rows}) > 1 or (len(rows[0]) - _BOX_END) % 3:
+        return False
+    return len(rows[0]) % 2 == 0 or bool(np.isin(np.array(rows)[:, _BOX_END + 2 :: 3], (0, 1, 2)).all())
+
+
+def _bounds(row: Array) -> Array:
+    """The corners of a polygon's box. Files of polygons may hold plain boxes too."""
+    if len(row) <= _BOX_END + 1:
+        centre, size = row[1:3], row[3:5]
+        return np.concatenate([centre - size / 2, centre + size / 2])
+    points = row[1 : len(row) - 1 + len(row) % 2].reshape(-1, 2)  # Without a confidence at the end.
+    return np.concatenate([points.min(axis=0), points.max(axis=0)])
+
+
+def from_yolo(rows: Sequence[Array], box_format: str | None, entries: Sequence[Entry]) -> Boxes:
+    if short := [number for number, row in enumerate(rows) if len(row) < _BOX_END]:
+        name, count = entries[short[0]].name, len(rows[short[0]])
+        raise PoolError(f"{name} has {count} numbers, but YOLO's rows have a class and at least four")
+    entries = [entry._replace(label=entry.label or f"{row[0]:g}") for entry, row in zip(entries, rows, strict=False)]
+    if box_format == "yolo-polygon":
+        return Boxes(np.array(list(map(_bounds, rows))).reshape(-1, 4), None, box_format, entries, Measure.FRACTIONS)
+    longest = max(map(len, rows), default=0)
+    if longest > _BOX_END + 1 and not _are_poses(rows):
+        raise PoolError(
+            f"a row of {longest} numbers could be a polygon, or a box with the keypoints of a pose",
+            "give --box-format yolo-polygon for polygons, or --box-format yolo --columns class,cx,cy,w,h for poses",
+        )
+    return Boxes(
+        np.array([row[1:_BOX_END] for row in rows]).reshape(-1, 4), None, box_format, entries, Measure.FRACTIONS
+    )

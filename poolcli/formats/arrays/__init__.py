@@ -1,0 +1,1 @@
+"""Formats that hold bare arrays: NumPy's, safetensors and raw buffers."""

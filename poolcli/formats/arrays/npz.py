@@ -1,0 +1,57 @@
+"""NumPy's .npz."""
+
+import zipfile
+from functools import partial
+from pathlib import Path
+
+from numpy.lib import format as npy_format
+
+from ...base.errors import PoolError
+from ...planning.tiles import whole
+from ..catalog import Format
+from ..description import Description
+from ..header import Array, Header
+from ..protocol import Readable, ReadOptions, Sink, Source, WriteOptions, one_file
+from ..reading import Decoded, choose_member
+from ..writing import Gathering
+from .npy import read_header
+
+survey = one_file
+
+
+def open_source(path: Path, options: ReadOptions) -> Source:
+    with zipfile.ZipFile(path) as archive:
+        names = [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")]
+        if not names:
+            raise PoolError(
+                "unsupported format: the file is a zip archive with no .npy array in it",
+                "save a tensor with numpy.save, and a spreadsheet as CSV",
+            )
+        name = choose_member(".npz file", names, options.key)
+        compressed = archive.getinfo(f"{name}.npy").compress_type != zipfile.ZIP_STORED
+        with archive.open(f"{name}.npy") as member:
+            shape, _, dtype = read_header(member)
+
+    def decode() -> Array:
+        with zipfile.ZipFile(path) as archive, archive.open(f"{name}.npy") as member:
+            return npy_format.read_array(member, allow_pickle=False)
+
+    meta = Description(compressed=compressed, name=name)
+    source = Decoded(Header(shape, dtype.name, meta=meta), "NPZ", decode)
+    source.members = names
+    return source
+
+
+def sink_for(kind: Format, header: Header, options: WriteOptions) -> Sink:
+    return Gathering(header, partial(_write, header))
+
+
+def _write(header: Header, path: Path, values: Readable) -> None:
+    method = zipfile.ZIP_DEFLATED if header.meta.compressed else zipfile.ZIP_STORED
+    meta = header.meta
+    member_name = f"{meta.name}.npy" if meta.name and not meta.flavour else "arr_0.npy"
+    with (
+        zipfile.ZipFile(path, "w", method, compresslevel=1) as archive,
+        archive.open(member_name, "w", force_zip64=True) as member,
+    ):
+        npy_format.write_array(member, values.read(whole(header.shape)), allow_pickle=False)

@@ -1,0 +1,117 @@
+"""Buffers as devices dump them: little-endian bytes in .bin or .raw, and Verilog's .hex. `--raw` describes them."""
+
+import math
+import re
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from ...base import dtypes
+from ...base.errors import PoolError
+from ...base.notation import show_shape
+from ...planning.tiles import Region, whole
+from ..catalog import HEX, Format, by_suffix
+from ..contiguous import RawArray, RawSource
+from ..description import Description, Part
+from ..header import Array, Header, require_memory
+from ..protocol import Canvas, Readable, ReadOptions, Sink, Source, WriteOptions, one_file
+from ..reading import Converted, Decoded
+from ..text import table
+from ..writing import Gathering
+from .buffers import from_stored, stored_dtype, to_stored
+
+_COMMENT = re.compile(r"//[^\r\n]*|/\*.*?\*/", re.DOTALL)
+_MEMORY_PER_BYTE = 30
+
+survey = one_file
+
+
+class WrongSize(PoolError):
+    """The file holds more or fewer values than its given shape has."""
+
+
+def open_source(path: Path, options: ReadOptions) -> Source:
+    if not options.raw:
+        raise PoolError(
+            "the file has no header that gives its shape and dtype", "give them as in --raw 1x14x14x16:int8"
+        )
+    shape, dtype = options.raw
+    header = Header(shape, dtypes.carrier(dtype), meta=Description(is_bfloat16=dtype == dtypes.BFLOAT16))
+    stored, size, said = stored_dtype(header), path.stat().st_size, f"{show_shape(shape)} {dtype}"
+    source: Source
+    if by_suffix(path) is HEX:
+        require_memory("parsing this text", size * _MEMORY_PER_BYTE, options.budget, "dump it as .bin")
+        values = _parse_hex(table.decode(path.read_bytes()), stored.itemsize)
+        if len(values) != math.prod(shape):
+            raise WrongSize(f"the file has {len(values):,} values, but {said} has {math.prod(shape):,}")
+        source = Decoded(Header(shape, stored.name), "hex", lambda: values.view(stored).reshape(shape))
+    else:
+        if size != (needed := math.prod(shape) * stored.itemsize):
+            raise WrongSize(f"the file has {size:,} bytes, but {said} takes {needed:,}")
+        source = RawSource(header, "raw", RawArray(path, 0, shape, stored))
+    if header.meta.is_bfloat16:
+        source = Converted(source, partial(from_stored, header=header))
+    source.header = header
+    return source
+
+
+def _parse_hex(text: str, size: int) -> Array:
+    """The words that $readmemh would read, as unsigned integers of `size` bytes."""
+    text = _COMMENT.sub(lambda comment: " " + "\n" * comment[0].count("\n"), text).replace("_", "")
+    words, numbers = text.split(), list[int]()
+    for word in words:
+        digits = word.removeprefix("@")
+        if not re.fullmatch(r"(0[xX])?[0-9a-fA-F]+", digits):
+            cause = "has unknown bits" if re.fullmatch(r"[0-9a-fA-FxXzZ?]+", digits) else "is not hexadecimal"
+            raise _at_word(text, word, cause)
+        number = int(digits, 16)
+        if digits != word:
+            if number != len(numbers):
+                raise _at_word(text, word, f"is an address, but {len(numbers):,} values come before it")
+        elif number >> 8 * size:
+            raise _at_word(text, word, f"has more than {8 * size} bits, and each word must be one value")
+        else:
+            numbers.append(number)
+    return np.array(numbers, f"<u{size}")
+
+
+def _at_word(text: str, word: str, cause: str) -> PoolError:
+    line = next(number for number, words in enumerate(map(str.split, text.splitlines()), 1) if word in words)
+    return PoolError(f"{word[:40]!r} on line {line} {cause}")
+
+
+@dataclass(frozen=True)
+class _Bytes:
+    array: RawArray
+    header: Header
+
+    def write(self, region: Region, values: Array) -> None:
+        self.array.write(region, to_stored(values, self.header))
+
+
+class _InPlace(Sink):
+    keeps = frozenset([Part.BFLOAT16])
+
+    def __init__(self, header: Header) -> None:
+        self._header, self._stored = header, Header(header.shape, stored_dtype(header).name)
+        self.disk_bytes = self._stored.nbytes
+
+    def open(self, path: Path, shared: bool = False) -> Canvas:
+        return _Bytes(RawArray.create(path, self._stored), self._header)
+
+    def finish(self) -> None:
+        """Nothing is left to do, since each region was written in its place."""
+
+
+def sink_for(kind: Format, header: Header, options: WriteOptions) -> Sink:
+    return Gathering(header, partial(_write_hex, header), _InPlace.keeps) if kind.name == HEX.name else _InPlace(header)
+
+
+def _write_hex(header: Header, path: Path, values: Readable) -> None:
+    flat = to_stored(values.read(whole(header.shape)), header).reshape(-1)
+    with path.open("w", newline="") as file:
+        for start in range(0, len(flat), 1 << 20):
+            words = flat[start : start + (1 << 20)].astype(flat.dtype.newbyteorder(">"))
+            file.write(words.tobytes().hex("\n", flat.itemsize) + "\n")

@@ -1,0 +1,65 @@
+"""safetensors: the length of a JSON index, the index, and the arrays as they lie in memory.
+
+The format's own library cannot be installed on free-threaded Python, and it holds a whole file to write it.
+"""
+
+import json
+import math
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from ...base import dtypes
+from ...base.errors import PoolError
+from ...planning.tiles import whole
+from ..catalog import Format
+from ..contiguous import RawArray, RawSource
+from ..description import Description, Part
+from ..header import Header
+from ..protocol import Readable, ReadOptions, Sink, Source, WriteOptions, one_file
+from ..reading import Converted, choose_member, damaged
+from ..writing import Gathering
+from .buffers import from_stored, stored_dtype, to_stored
+
+_DTYPES = {"BOOL": "bool", "BF16": dtypes.BFLOAT16} | {
+    f"{name[0].upper()}{8 * dtypes.itemsize(name)}": name for name in dtypes.NAMES if name != "bool"
+}
+_CODES = {name: code for code, name in _DTYPES.items()}
+_LARGEST_INDEX = 100_000_000  # The format's own limit.
+
+survey = one_file
+
+
+def open_source(path: Path, options: ReadOptions) -> Source:
+    with path.open("rb") as file:
+        length = int.from_bytes(file.read(8), "little")
+        index = json.loads(file.read(min(length, _LARGEST_INDEX)))
+    names = sorted(index.keys() - {"__metadata__"})
+    name = choose_member("safetensors file", names, options.key)
+    entry = index[name]
+    shape, dtype, (start, end) = tuple(entry["shape"]), _DTYPES.get(entry["dtype"]), entry["data_offsets"]
+    if not dtype:
+        raise PoolError(f"unsupported dtype: the tensor {name} is {entry['dtype']}", "save it as float32")
+    header = Header(shape, dtypes.carrier(dtype), meta=Description(name=name, is_bfloat16=dtype == dtypes.BFLOAT16))
+    stored = stored_dtype(header)
+    if any(number < 0 for number in (start, *shape)) or end - start != math.prod(shape) * stored.itemsize:
+        raise damaged("safetensors", f"the bytes of {name} do not fit its shape")
+    array = RawArray(path, 8 + length + start, shape, stored)
+    source = Converted(RawSource(header, "safetensors", array), partial(from_stored, header=header))
+    source.members = names
+    return source
+
+
+def sink_for(kind: Format, header: Header, options: WriteOptions) -> Sink:
+    return Gathering(header, partial(_write, header), frozenset([Part.BFLOAT16]))
+
+
+def _write(header: Header, path: Path, values: Readable) -> None:
+    meta, array = header.meta, to_stored(values.read(whole(header.shape)), header)
+    name = meta.name if meta.name and not meta.flavour else "output"
+    entry = {"dtype": _CODES[header.stored_dtype], "shape": header.shape, "data_offsets": [0, array.nbytes]}
+    index = json.dumps({name: entry}).encode()
+    index += b" " * (-len(index) % 8)  # Readers map the array, so it must be aligned.
+    with path.open("wb") as file:
+        file.writelines([len(index).to_bytes(8, "little"), index, array.reshape(-1).view(np.uint8).data])

@@ -1,1 +1,0 @@
-"""Box files: tables, JSON, COCO, YOLO and Pascal VOC."""

@@ -1,0 +1,120 @@
+"""An array that lies uncompressed in a file, read and written by region."""
+
+import errno
+import itertools
+import math
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..planning.tiles import Region, cells, shape_of
+from .header import Array, Header
+from .protocol import Source
+from .reading import damaged
+
+# One system call costs about as much as copying this many bytes.
+_CALL_BYTES = 8 << 10
+_LARGEST_DETOUR = 4 << 20  # A read that includes the gaps between its runs may always take this many bytes.
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+@dataclass(frozen=True)
+class RawArray:
+    """An array at an offset in a file.
+
+    No file is kept open, so that it can be pickled. Nor is the file mapped, since a mapped file that shrinks crashes
+    the process.
+    """
+
+    path: Path
+    offset: int
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+
+    @classmethod
+    def create(cls, path: Path, header: Header, start: bytes = b"") -> "RawArray":
+        """A new file with room for an array after these bytes."""
+        array = cls(path, len(start), header.shape, np.dtype(header.dtype))
+        with path.open("w+b") as file:
+            file.write(start)
+            file.truncate(array.end)
+            if hasattr(os, "posix_fallocate"):  # A full disk then shows at once, and writing is quicker.
+                try:
+                    os.posix_fallocate(file.fileno(), 0, array.end)
+                except OSError as error:
+                    if error.errno in _NO_ROOM:  # Any other error means only that this file system cannot reserve room.
+                        raise
+        return array
+
+    @property
+    def end(self) -> int:
+        return self.offset + math.prod(self.shape) * self.dtype.itemsize
+
+    def _runs(self, region: Region) -> tuple[int, Iterator[int]]:
+        """A region as runs of neighbouring bytes: their length, and where each starts."""
+        last = max((axis for axis, n in enumerate(self.shape) if region[axis] != slice(0, n)), default=0)
+        steps = [math.prod(self.shape[axis + 1 :]) * self.dtype.itemsize for axis in range(last + 1)]
+        ranges = [range(part.start * step, part.stop * step, step) for part, step in zip(region, steps, strict=False)]
+        start = self.offset + ranges[-1].start
+        return len(ranges[-1]) * steps[-1], (start + sum(corner) for corner in itertools.product(*ranges[:-1]))
+
+    def read(self, region: Region) -> Array:
+        values = np.empty(shape_of(region), self.dtype)
+        if not values.size:
+            return values
+        # Many short runs are quicker to read with the gaps between them.
+        wider = list(region)
+        for axis in range(len(region) - 1, 0, -1):
+            if math.prod(self.shape[axis:]) * self.dtype.itemsize > _CALL_BYTES:
+                break
+            wider[axis] = slice(0, self.shape[axis])
+        if (
+            cells(tuple(wider)) * self.dtype.itemsize <= max(2 * values.nbytes, _LARGEST_DETOUR)
+            and tuple(wider) != region
+        ):
+            inner = (slice(None) if a == b else a for a, b in zip(region, wider, strict=True))
+            return self.read(tuple(wider))[tuple(inner)]
+        length, starts = self._runs(region)
+        with self.path.open("rb", buffering=0) as file:
+            for start, run in zip(starts, values.reshape(-1).view(np.uint8).reshape(-1, length), strict=True):
+                file.seek(start)
+                done = 0
+                while done < length:
+                    if not (count := file.readinto(run[done:].data)):
+                        raise damaged("input", "it ends early")
+                    done += count
+        return values
+
+    def write(self, region: Region, values: Array) -> None:
+        if not values.size:
+            return
+        length, starts = self._runs(region)
+        runs = np.ascontiguousarray(values, self.dtype).reshape(-1).view(np.uint8).reshape(-1, length)
+        with self.path.open("r+b") as file:
+            for start, run in zip(starts, runs, strict=True):
+                file.seek(start)
+                file.write(run.data)
+
+
+class RawSource(Source):
+    def __init__(self, header: Header, kind: str, array: RawArray, fortran: bool = False) -> None:
+        """With `fortran`, the array is stored with its axes reversed."""
+        if (size := array.path.stat().st_size) < array.end:
+            raise damaged(kind, f"it has {size:,} of {array.end:,} bytes")
+        self.header, self._array, self._fortran = header, array, fortran
+        chunks, wanted = [], max(_CALL_BYTES // array.dtype.itemsize, 1)
+        for size in reversed(array.shape):
+            chunks.append(max(min(size, wanted), 1))
+            wanted = max(wanted // max(size, 1), 1)
+        self.chunks = tuple(chunks if fortran else chunks[::-1])
+
+    def reshaped(self, header: Header) -> "RawSource | None":
+        """The same bytes under another shape. None in Fortran's order, where that would reorder the values."""
+        return None if self._fortran else RawSource(header, "input", replace(self._array, shape=header.shape))
+
+    def read(self, region: Region) -> Array:
+        return self._array.read(region[::-1]).T if self._fortran else self._array.read(region)

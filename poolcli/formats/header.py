@@ -1,0 +1,60 @@
+"""The header of an array, and the checks that can be made from it."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ..base.dtypes import BFLOAT16
+from ..base.errors import PoolError
+from ..base.notation import show_bytes
+from ..planning.plan import Traits
+from .description import Array as Array
+from .description import Description
+
+
+@dataclass(frozen=True)
+class Header:
+    shape: tuple[int, ...]
+    dtype: str
+    axes: str | None = None
+    samples: int | None = None  # The axis of a picture's channels.
+    meta: Description = field(default_factory=Description)
+    notes: tuple[str, ...] = ()
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * np.dtype(self.dtype).itemsize
+
+    @property
+    def traits(self) -> Traits:
+        meta = self.meta
+        colour = self.samples is not None and meta.colour is not None
+        return Traits(
+            self.axes, self.samples, colour, meta.alpha == "straight", meta.nodata, meta.mask, meta.is_bfloat16
+        )
+
+    @property
+    def stored_dtype(self) -> str:
+        return BFLOAT16 if self.meta.is_bfloat16 else self.dtype
+
+
+def require_numbers(dtype: np.dtype[Any]) -> None:
+    if dtype.kind in "biuf":
+        return
+    if dtype.kind == "O":
+        raise PoolError("the array holds Python objects, and pickles are never loaded", "save it as one numeric array")
+    if dtype.names:
+        raise PoolError(f"the array is structured, with the fields {', '.join(dtype.names)}", "save one field alone")
+    if dtype.kind == "c":
+        raise PoolError("the array holds complex numbers, which have no order", "save its magnitude or real part")
+    raise PoolError(f"the array holds {dtype}, not numbers", "bool, integer and float arrays can be pooled")
+
+
+def require_memory(what: str, needed: int, budget: int, way_out: str = "") -> None:
+    if needed > budget:
+        raise PoolError(
+            f"{what} needs {show_bytes(needed)}, over the memory budget of {show_bytes(budget)}",
+            f"raise --max-memory, or {way_out}" if way_out else "raise --max-memory",
+        )

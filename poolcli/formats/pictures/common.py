@@ -1,0 +1,148 @@
+"""What the picture formats share: their axes, their orientation, and what they can hold."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from ...base.errors import PoolError, counted, listed
+from ...base.notation import show_shape
+from ...planning.layout import channel_axis, find, roles
+from ...planning.tiles import Region, whole
+from ..catalog import Format
+from ..description import Description, Part
+from ..header import Array, Header
+from ..protocol import Readable, Sink, Source
+from ..writing import Gathering
+
+
+class _Turn(NamedTuple):
+    swaps_axes: bool
+    reverses: str  # Which of H and W, after the swap.
+
+
+_TURNS = {  # By EXIF orientation.
+    2: _Turn(False, "W"),
+    3: _Turn(False, "HW"),
+    4: _Turn(False, "H"),
+    5: _Turn(True, ""),
+    6: _Turn(True, "W"),
+    7: _Turn(True, "HW"),
+    8: _Turn(True, "H"),
+}
+
+
+def picture_header(frames: int, height: int, width: int, channels: int, dtype: str, meta: Description) -> Header:
+    sizes = {"T": frames, "H": height, "W": width, "C": channels}
+    axes = "".join(name for name, size in sizes.items() if size > 1 or name in "HW")
+    if meta.colour is None and meta.palette is None:
+        meta = replace(meta, colour="rgb" if channels > 2 else "gray", alpha=None if channels % 2 else "straight")
+    samples = len(axes) - 1 if channels > 1 else None
+    return Header(tuple(sizes[name] for name in axes), dtype, axes, samples, replace(meta, compressed=True))
+
+
+def upright(source: Source, orientation: object) -> Source:
+    """Turn and flip a picture as its EXIF orientation says."""
+    return _Turned(source, _TURNS[orientation]) if isinstance(orientation, int) and orientation in _TURNS else source
+
+
+class _Turned(Source):
+    def __init__(self, stored: Source, turn: _Turn) -> None:
+        header, swap = stored.header, turn.swaps_axes
+        y, x = (find(header.axes or "", name) for name in "HW")
+        self._stored, self._flipped = stored, [find(header.axes or "", name) for name in turn.reverses]
+        self._order = [{y: x, x: y}.get(axis, axis) if swap else axis for axis in range(len(header.shape))]
+        meta = header.meta
+        if swap:
+            spacing = {{"H": "W", "W": "H"}.get(role, role): axis for role, axis in meta.spacing.items()}
+            meta = replace(meta, spacing=spacing, resolution=meta.resolution and meta.resolution.swapped())
+        self.header = replace(header, shape=tuple(header.shape[axis] for axis in self._order), meta=meta)
+        self.chunks = stored.chunks and tuple(stored.chunks[axis] for axis in self._order)
+        self.least_bytes = stored.least_bytes
+
+    def read(self, region: Region) -> Array:
+        mirrored = [
+            slice(size - part.stop, size - part.start) if axis in self._flipped else part
+            for axis, (part, size) in enumerate(zip(region, self.header.shape, strict=True))
+        ]
+        values = self._stored.read(tuple(mirrored[axis] for axis in self._order))
+        turned: Array = np.flip(values.transpose(self._order), tuple(self._flipped))
+        if self.header.meta.mask or self.header.samples != turned.ndim - 1 or values.strides[-1] != values.itemsize:
+            return turned
+        # NumPy copies whole pixels several times faster than their channels one by one.
+        return np.ascontiguousarray(turned.view(f"V{turned.shape[-1] * turned.itemsize}")).view(turned.dtype)
+
+
+def _frame_order(header: Header) -> tuple[list[int], list[int], list[int]]:
+    """The axes of the frames, of the plane and of the channels."""
+    axes = header.axes or ""
+    plane = [axis for axis, role in enumerate(roles(axes)) if role in "HW"]
+    colour = [] if (channel := channel_axis(axes)) is None else [channel]
+    depth = [axis for axis in range(len(axes)) if roles(axes)[axis] in "ZDT" and header.shape[axis] > 1]
+    if (
+        len(depth) == 1
+        and len(plane) == 2
+        and min(header.shape[axis] for axis in plane) == 1
+        and not header.meta.durations
+    ):
+        # A projection along the height or the width is one picture, with the depth in that axis's place.
+        plane = sorted([*depth, max(plane, key=header.shape.__getitem__)])
+    return [axis for axis in range(len(axes)) if axis not in plane + colour], plane, colour
+
+
+def picture_sink(
+    kind: Format, header: Header, encode: Callable[[Path, Array], None], keeps: set[Part], notes: tuple[str, ...] = ()
+) -> Sink:
+    """`encode` gets the result as frames, height, width and channels."""
+    _require_fit(kind, header)
+    if header.dtype != "uint8" or header.samples is not None:
+        keeps = keeps - {Part.PALETTE}
+    return Gathering(header, lambda path, values: encode(path, _as_frames(values, header)), frozenset(keeps), notes)
+
+
+def _require_fit(kind: Format, header: Header) -> None:
+    """Refuse a result that a picture format cannot hold as it is."""
+    assert kind.pixels is not None
+    name, limits = kind.title, kind.pixels
+    others, plane, colour = _frame_order(header)
+    stacked = [axis for axis in others if header.shape[axis] > 1]
+    depth = header.shape[colour[0]] if colour else 1
+    result, instead = f"{show_shape(header.shape)} ({header.axes})", "use .tif or .npy (--format tif)"
+    if len(plane) < 2:
+        raise PoolError(f"{name} needs a height and a width, but the result is {result}", "use .npy or .csv")
+    if header.dtype not in (*limits.dtypes, "bool"):
+        raise PoolError(
+            f"{name} holds {listed(limits.dtypes)}, but the result is {header.dtype}",
+            f"{instead}, or --dtype {limits.dtypes[-1]} if the values fit",
+        )
+    if len(stacked) > (1 if limits.animated else 0) or any((header.axes or "")[axis] == "N" for axis in stacked):
+        raise PoolError(f"one {name} file cannot hold the stack {result}", instead)
+    cmyk = header.meta.colour == "cmyk"
+    if depth not in limits.channels or (depth == 4 and cmyk != limits.cmyk):
+        what = "CMYK" if cmyk else "alpha" if header.meta.alpha else counted(depth, "channel")
+        raise PoolError(f"{name} cannot hold {what}: the result is {result}", instead)
+    if header.meta.alpha == "premultiplied":
+        raise PoolError(f"{name} cannot hold premultiplied alpha", instead)
+    if max(header.shape[axis] for axis in plane) > limits.longest_side:
+        raise PoolError(
+            f"{name} holds at most {limits.longest_side:,} pixels a side, but the result is {result}", instead
+        )
+
+
+def _as_frames(values: Readable, header: Header) -> Array:
+    """The result as frames, height, width and channels. In a bool array, True becomes white."""
+    others, plane, colour = _frame_order(header)
+    array = values.read(whole(header.shape)).transpose(others + plane + colour)
+    array = array.reshape(-1, *(header.shape[axis] for axis in plane), header.shape[colour[0]] if colour else 1)
+    return array * np.uint8(255) if array.dtype == np.bool_ else array
+
+
+def palette_for(frames: Array, meta: Description) -> Array | None:
+    """The palette that the values index, if they can be stored so. Black fills in for missing entries."""
+    if meta.palette is None or frames.dtype != np.uint8 or frames.shape[-1] > 1:
+        return None
+    palette = meta.palette[:256]
+    padded: Array = np.pad(palette, ((0, max(int(frames.max()) + 1 - len(palette), 0)), (0, 0)))
+    return padded

@@ -1,0 +1,304 @@
+"""JPEG, WebP, AVIF, GIF and BMP, which Pillow reads and writes."""
+
+import io
+import math
+import re
+import warnings
+import zlib
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from ...base.errors import PoolError
+from .. import masks
+from ..catalog import Format
+from ..description import Description, Part, Resolution
+from ..header import Array, Header, require_memory
+from ..protocol import ReadOptions, Sink, Source, Survey, WriteOptions
+from ..reading import Decoded
+from ..writing import CheckedFile
+from . import gif
+from .common import palette_for, picture_header, picture_sink, upright
+
+Image.MAX_IMAGE_PIXELS = None  # The memory budget guards against bombs, and lets real scans through.
+warnings.filterwarnings(
+    "ignore", module=r"PIL\."
+)  # Pillow warns of broken EXIF data, which does not affect the pixels.
+
+_ORIENTATION, _X_RESOLUTION = 274, 282  # EXIF tags.
+_WEBP_ALPHA_FLAGS = {b"VP8X": 0, b"VP8L": 4}  # The byte of each chunk that has the flag.
+_KEEPS = {
+    "jpg": {Part.PROFILE, Part.PIXEL_SIZE},
+    "webp": {Part.PROFILE},
+    "avif": {Part.PROFILE},
+    "gif": {Part.PALETTE},
+    "bmp": {Part.PALETTE, Part.PIXEL_SIZE},
+}
+_MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
+
+
+def _frame_count(image: Image.Image) -> int:
+    # The other pictures of a phone's MPO are previews and depth maps.
+    return 1 if image.format == "MPO" else getattr(image, "n_frames", 1)
+
+
+def _orientation(image: Image.Image) -> object:
+    try:
+        return image.getexif().get(_ORIENTATION)
+    except Exception:  # Viewers show such a picture as it is stored.
+        return None
+
+
+def png_orientation(path: Path, exif: bytes | None) -> object:
+    with Image.open(path) as image:
+        if exif:
+            image.info["exif"] = exif  # Otherwise Pillow decodes all pixels, to look for EXIF data after them.
+        return _orientation(image)
+
+
+def _palette(image: Image.Image) -> Array:
+    assert image.palette is not None
+    raw_mode, data = image.palette.getdata()
+    colours = np.frombuffer(bytes(data), np.uint8).reshape(-1, len(raw_mode))[:, list(map(raw_mode.index, "RGB"))]
+    if (clear := image.info.get("transparency")) is None:
+        return colours
+    return np.column_stack([colours, 255 * (np.arange(len(colours)) != clear)]).astype(np.uint8)
+
+
+def _avif_bits(path: Path) -> int:
+    with path.open("rb") as file:
+        config = re.search(rb"av1C\x81.(.)", file.read(1 << 20), re.DOTALL)
+    flags = config[1][0] if config else 0
+    return 12 if flags & 0x60 == 0x60 else 10 if flags & 0x40 else 8
+
+
+def _gif_channels(path: Path, image: Image.Image, budget: int) -> int:
+    """How many channels an animation needs. Colour and transparency may first appear in any frame."""
+    require_memory("one frame", image.width * image.height * 4, budget)
+    is_gray, is_clear = image.mode == "L", image.has_transparency_data
+    data = path.read_bytes()
+    may_be_clear = not is_clear and any(frame.has_transparency for frame in gif.frames_of(data))
+    for frame in gif.shown(data) if is_gray or may_be_clear else ():
+        is_gray = is_gray and bool((frame[..., :2] == frame[..., 2:3]).all())
+        is_clear = is_clear or (may_be_clear and not frame[..., 3].all())
+    return (1 if is_gray else 3) + is_clear
+
+
+def open_source(path: Path, options: ReadOptions) -> Source:
+    with Image.open(path) as image:
+        kind, frames = image.format or "", _frame_count(image)
+        # The frames of a GIF can each have a palette of their own.
+        indexed = options.indices and image.mode == "P" and frames == 1
+        base = 1 if image.mode in ("1", "L", "LA") else 4 if image.mode == "CMYK" else 3
+        channels = 1 if indexed else base + image.has_transparency_data
+        bits = _avif_bits(path) if kind == "AVIF" else 8
+        if kind == "GIF" and frames > 1:
+            channels = _gif_channels(path, image, options.budget)
+        # Pillow makes up a resolution for a JPEG whose EXIF data states none.
+        states_dpi = kind == "BMP" or image.info.get("jfif_unit") or _X_RESOLUTION in image.getexif()
+        dpi = image.info.get("dpi") if states_dpi else None
+        meta = Description(
+            colour="cmyk" if image.mode == "CMYK" else None,
+            icc=image.info.get("icc_profile") or None,
+            palette=_palette(image) if indexed else None,
+            is_expanded=image.mode == "P" and not indexed,
+            white=2**bits - 1 if bits > 8 else None,
+            resolution=Resolution.of(dpi[0], dpi[1], "inch") if dpi else None,
+            durations=_durations(path, image, frames),
+            loop=image.info.get("loop", 1 if kind == "GIF" else None),
+        )
+        image.seek(0)
+        header = picture_header(frames, image.height, image.width, channels, "uint16" if bits > 8 else "uint8", meta)
+        orientation = _orientation(image)
+    if options.indices and frames > 1 and kind == "GIF":
+        header = replace(header, notes=("the frames of a GIF are composited, so their colours are pooled",))
+
+    def decode() -> Array:
+        if kind == "GIF":
+            data = path.read_bytes()
+            if len(gif.frames_of(data)) > 1 and channels in (2, 4):
+                return np.stack([frame[..., [0, 3] if channels == 2 else [0, 1, 2, 3]] for frame in gif.shown(data)])
+        if bits > 8:
+            return _decode_deep(path, header)
+        quick = _decode_jpeg(path) if kind in ("JPEG", "MPO") and base < 4 else None
+        mode = "P" if indexed else "CMYK" if base == 4 else _MODES[channels]
+        return decode_frames(path, header, mode) if quick is None else quick
+
+    source = Decoded(header, kind, decode)
+    return upright(_with_gdal_mask(source, path) if kind == "JPEG" else source, orientation)
+
+
+def _with_gdal_mask(source: Source, path: Path) -> Source:
+    """GDAL appends a mask to a JPEG: its deflated bits, and then the size of the picture before them."""
+    with path.open("rb") as file:
+        end = file.seek(-4, io.SEEK_END)
+        size = int.from_bytes(file.read(4), "little")
+        file.seek(min(max(size - 2, 0), end))
+        if file.read(3) != b"\xff\xd9\x78":
+            return source
+    shape = source.header.shape[:2]
+
+    def decode() -> Array:
+        bits = zlib.decompressobj().decompress(path.read_bytes()[size:end], math.prod(shape) // 8 + 1)
+        return np.unpackbits(np.frombuffer(bits, np.uint8), bitorder="little")[: math.prod(shape)].reshape(shape)
+
+    return masks.by_other(source, Decoded(Header(shape, "uint8"), "JPEG", decode))
+
+
+def _durations(path: Path, image: Image.Image, frames: int) -> tuple[float, ...]:
+    if frames == 1:
+        return ()
+    if image.format == "WEBP":  # Pillow would decode each frame to tell.
+        data = path.read_bytes()
+        return tuple(
+            int.from_bytes(data[at + 12 : at + 15], "little") for kind, at in _webp_chunks(data) if kind == b"ANMF"
+        )
+    durations = []
+    for frame in range(frames):
+        image.seek(frame)
+        if image.format == "AVIF":
+            image.load()
+        durations.append(image.info.get("duration", 100))
+    return tuple(durations)
+
+
+def _decode_jpeg(path: Path) -> Array | None:
+    """Decode with imagecodecs, which is twice as fast as Pillow.
+
+    It would fill in a truncated file without an error, so such a file gives None and is left for Pillow to report.
+    """
+    import imagecodecs
+
+    data, at = path.read_bytes(), 2
+    while data[at] == 0xFF and data[at + 1] != 0xDA:  # Skip to the first scan, since a thumbnail has an end mark too.
+        at += 1 if data[at + 1] == 0xFF else 2 + int.from_bytes(data[at + 2 : at + 4])
+    if data[at] != 0xFF or data.rfind(b"\xff\xd9", at) < 0:
+        return None
+    return np.asarray(imagecodecs.jpeg8_decode(data))
+
+
+def _decode_deep(path: Path, header: Header) -> Array:
+    import imagecodecs
+
+    values = np.asarray(imagecodecs.avif_decode(path.read_bytes()))
+    if values.shape == header.shape:
+        return values
+    # Pillow, which gave the header, takes gray for RGB.
+    return values.reshape(*header.shape[:-1], -1)[..., [0, 0, 0, -1][: header.shape[-1]]]
+
+
+def decode_frames(path: Path, header: Header, mode: str) -> Array:
+    """Every frame, composited, in one of Pillow's modes."""
+    with Image.open(path) as image:
+
+        def frame(index: int) -> Array:
+            image.seek(index + bool(image.info.get("default_image")))
+            return np.asarray(image if image.mode == mode else image.convert(mode))
+
+        if "T" not in (header.axes or ""):
+            return frame(0)
+        frames = np.empty(header.shape, np.uint8)
+        for index in range(len(frames)):
+            frames[index] = frame(index)
+        return frames
+
+
+def survey(path: Path, options: ReadOptions) -> Survey:
+    with Image.open(path) as image:
+        if image.format == "WEBP" and _frame_count(image) == 1 and b"VP8L" in dict(_webp_chunks(path.read_bytes())):
+            return Survey([path], "webp")
+        return Survey([path], "tif" if image.mode == "CMYK" else None)
+
+
+def _webp_chunks(data: bytes) -> Iterator[tuple[bytes, int]]:
+    """The kind of each chunk, and where its content starts."""
+    at = 12
+    while at < len(data):
+        yield data[at : at + 4], at + 8
+        at += 8 + (int.from_bytes(data[at + 4 : at + 8], "little") + 1) // 2 * 2
+
+
+def sink_for(kind: Format, header: Header, options: WriteOptions) -> Sink:
+    notes = []
+    if kind.lossy or (options.quality and kind.name == "webp"):
+        notes.append(f".{kind.name} is lossy, so the file's values are not the exact result; .png keeps them")
+    if kind.name == "webp" and (header.samples is None or header.shape[header.samples] < 3):
+        notes.append("WebP stores gray values and palette indices as RGB")
+    if kind.name == "gif" and header.samples is not None and header.shape[header.samples] in (2, 4):
+        notes.append("GIF stores alpha as one transparent colour, and only if a pixel has it")
+    return picture_sink(
+        kind, header, partial(_write, kind, header.meta, options.quality), _KEEPS[kind.name], tuple(notes)
+    )
+
+
+def _exact_palette(frames: Array) -> tuple[Array, Array]:
+    """Indices and a palette that give these very pixels, since GIF would otherwise quantize them."""
+    if frames.shape[-1] == 1:  # With all 256 grays as the palette, readers give the values back as gray.
+        return frames, np.arange(256, dtype=np.uint8).repeat(3).reshape(256, 3)
+    pixels = frames.reshape(-1, frames.shape[-1])
+    codes = pixels @ (1 << 8 * np.arange(pixels.shape[1]))
+    _, first, indices = np.unique(codes, return_index=True, return_inverse=True)
+    if len(first) > 256:
+        raise PoolError(f"GIF holds 256 colours, but the result has {len(first):,}", "use .png (--format png)")
+    columns = [0, 0, 0, 1] if pixels.shape[1] == 2 else slice(None)
+    return indices.astype(np.uint8).reshape(*frames.shape[:-1], 1), pixels[first][:, columns]
+
+
+def _gif_transparency(frames: Array, palette: Array) -> tuple[Array, int | None]:
+    if palette.shape[1] < 4 or not len(clear := (palette[:, 3] < 255).nonzero()[0]):
+        return frames, None
+    if palette[clear, 3].any():
+        raise PoolError("GIF cannot hold partly transparent pixels", "use .png (--format png)")
+    return np.where(np.isin(frames, clear), np.uint8(clear[0]), frames), int(clear[0])
+
+
+def _declare_webp_alpha(path: Path) -> None:
+    """libwebp marks alpha as unused if it is opaque everywhere, and readers would then give three channels."""
+    data = bytearray(path.read_bytes())
+    for kind, at in _webp_chunks(bytes(data)):
+        if kind in _WEBP_ALPHA_FLAGS:
+            data[at + _WEBP_ALPHA_FLAGS[kind]] |= 0x10
+    path.write_bytes(data)
+
+
+def _write(kind: Format, meta: Description, quality: int | None, path: Path, frames: Array) -> None:
+    name = kind.name
+    palette = palette_for(frames, meta) if name in ("gif", "bmp") else None
+    by_format: dict[str, dict[str, object]] = {
+        "jpg": {"quality": quality or 95, "subsampling": 0},
+        "webp": {"lossless": quality is None, "quality": quality or 50, "exact": True},
+        "avif": {"quality": quality or 95, "subsampling": "4:4:4"},
+        "gif": {"optimize": False},
+        "bmp": {},
+    }
+    options = by_format[name]
+    if name == "gif":
+        frames, palette = _exact_palette(frames) if palette is None else (frames, palette)
+        frames, clear = _gif_transparency(frames, palette)
+        if clear is not None:
+            options |= {"transparency": clear, "disposal": 2}
+    mode = "CMYK" if meta.colour == "cmyk" else _MODES[frames.shape[-1]]
+    images = [Image.frombytes(mode, frame.shape[1::-1], frame.tobytes()) for frame in frames]
+    if palette is not None:
+        for image in images:
+            image.putpalette(palette[:, :3].tobytes())
+    if meta.icc:
+        options["icc_profile"] = meta.icc
+    if meta.resolution and meta.resolution.dpi:
+        options["dpi"] = meta.resolution.dpi
+    if len(images) > 1:
+        durations = [round(time) for time in meta.durations] if len(meta.durations) == len(images) else 100
+        options |= {"save_all": True, "append_images": images[1:], "duration": durations}
+        if name != "gif" or meta.loop != 1:  # A GIF that plays once says nothing of loops.
+            options["loop"] = meta.loop or 0
+    with CheckedFile(path) as file:
+        images[0].save(file, kind.title, **options)
+    if name == "webp" and mode == "RGBA" and not quality:
+        _declare_webp_alpha(path)
+    with Image.open(path) as written:
+        if _frame_count(written) != len(images):
+            raise PoolError(f"{kind.title} would merge frames of the result that are equal", "use .png or .tif")

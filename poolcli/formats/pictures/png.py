@@ -1,0 +1,174 @@
+"""PNG at any depth. Pillow reads 16-bit colour as 8-bit and cannot write it, so chunks are handled here."""
+
+import logging
+import struct
+import zlib
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+import imagecodecs
+import numpy as np
+
+from ..catalog import Format
+from ..description import Description, Part, Resolution, is_gray_ramp
+from ..header import Array, Header
+from ..protocol import ReadOptions, Sink, Source, WriteOptions, one_file
+from ..reading import Decoded, damaged
+from .animation import Disposal, Patch, composited
+from .common import palette_for, picture_header, picture_sink, upright
+from .png_chunks import SIGNATURE, Chunk, chunks_of, deflated, stored
+
+logging.getLogger("imagecodecs").setLevel(logging.ERROR)  # libpng warns of every interlaced file.
+
+_GRAY, _RGB, _PALETTE, _GRAY_ALPHA, _RGBA = 0, 2, 3, 4, 6  # The colour types.
+_CHANNELS = {_GRAY: 1, _RGB: 3, _PALETTE: 3, _GRAY_ALPHA: 2, _RGBA: 4}
+_DISPOSALS = (Disposal.KEEP, Disposal.CLEAR, Disposal.RESTORE)
+_COLOUR_CHUNKS = (b"gAMA", b"cHRM", b"sRGB", b"cICP")
+_KEPT = (b"IHDR", b"PLTE", b"tRNS", b"iCCP", b"pHYs", b"eXIf", b"acTL", *_COLOUR_CHUNKS)
+_LARGEST_PROFILE = 1 << 26
+
+survey = one_file
+
+
+def _read_chunks(path: Path) -> tuple[dict[bytes, bytes], list[float]]:
+    """The chunks that describe the picture, and the duration of each frame."""
+    chunks: dict[bytes, bytes] = {}
+    durations: list[float] = []
+    with path.open("rb") as file:
+        file.seek(len(SIGNATURE))
+        while len(start := file.read(8)) == 8:
+            length, kind = struct.unpack(">I4s", start)
+            end = file.tell() + length + 4
+            if kind == b"IEND":
+                return chunks, durations
+            if kind in _KEPT and length < _LARGEST_PROFILE:
+                chunks[kind] = file.read(length)
+            elif kind == b"fcTL":
+                ticks, per_second = struct.unpack(">HH", file.read(24)[20:])
+                durations.append(1000 * ticks / (per_second or 100))
+            elif kind in (b"tEXt", b"zTXt") and file.read(21) == b"Raw profile type exif":
+                chunks[b"exif in text"] = b""
+            file.seek(end)
+    raise damaged("PNG", "it ends early")
+
+
+def _orientation(path: Path, chunks: dict[bytes, bytes]) -> object:
+    if not chunks.keys() & {b"eXIf", b"exif in text"}:
+        return None
+    from . import pillow
+
+    return pillow.png_orientation(path, chunks.get(b"eXIf"))
+
+
+def _palette(chunks: dict[bytes, bytes]) -> Array:
+    colours = np.frombuffer(chunks[b"PLTE"], np.uint8).reshape(-1, 3)
+    if b"tRNS" not in chunks:
+        return colours
+    alpha = chunks[b"tRNS"][: len(colours)].ljust(len(colours), b"\xff")
+    return np.column_stack([colours, np.frombuffer(alpha, np.uint8)])
+
+
+def _resolution(physical: bytes) -> Resolution | None:
+    x, y, metric = struct.unpack(">IIB", physical)
+    return Resolution.of(x / 100, y / 100, "cm") if metric else Resolution.of(x, y, None)
+
+
+def _profile(chunk: bytes) -> bytes | None:
+    try:
+        return zlib.decompressobj().decompress(chunk.partition(b"\0")[2][1:], _LARGEST_PROFILE)
+    except zlib.error:
+        return None
+
+
+def _patches(path: Path, chunks: dict[bytes, bytes]) -> Iterator[Patch]:
+    """Decode each frame of an animation as a PNG of its own. Pillow blends them wrongly where alpha is partial."""
+    frames: list[tuple[bytes, list[bytes]]] = []
+    for kind, data in chunks_of(path.read_bytes()):
+        if kind == b"fcTL":
+            frames.append((data[4:], []))
+        elif frames and kind in (b"IDAT", b"fdAT"):
+            frames[-1][1].append(data if kind == b"IDAT" else data[4:])
+    colours = [(name, chunks[name]) for name in (b"PLTE", b"tRNS") if name in chunks]
+    for control, pieces in frames:
+        left, top, _, _, disposal, blends = struct.unpack(">2I2H2B", control[8:])
+        still = stored([(b"IHDR", control[:8] + chunks[b"IHDR"][8:]), *colours, (b"IDAT", b"".join(pieces))])
+        pixels = np.atleast_3d(imagecodecs.png_decode(b"".join(still)))
+        yield Patch(pixels, left, top, _DISPOSALS[disposal], bool(blends) and pixels.shape[-1] in (2, 4))
+
+
+def open_source(path: Path, options: ReadOptions) -> Source:
+    chunks, durations = _read_chunks(path)
+    width, height, depth, kind = struct.unpack(">IIBB", chunks[b"IHDR"][:10])
+    frames, loop = struct.unpack(">II", chunks[b"acTL"]) if b"acTL" in chunks else (1, None)
+    is_gray = kind == _PALETTE and not options.expand and frames == 1 and is_gray_ramp(_palette(chunks))
+    indexed = kind == _PALETTE and (options.indices or is_gray)
+    channels = 1 if indexed else _CHANNELS[kind] + (b"tRNS" in chunks and kind in (_GRAY, _RGB, _PALETTE))
+    meta = Description(
+        icc=_profile(chunks[b"iCCP"]) if b"iCCP" in chunks else None,
+        colour_chunks=tuple((name, chunks[name]) for name in _COLOUR_CHUNKS if name in chunks),
+        palette=_palette(chunks) if indexed and not is_gray else None,
+        is_expanded=kind == _PALETTE and not indexed,
+        resolution=_resolution(chunks[b"pHYs"]) if b"pHYs" in chunks else None,
+        durations=tuple(durations),
+        loop=loop,
+    )
+    header = picture_header(frames, height, width, channels, "uint16" if depth == 16 else "uint8", meta)
+
+    def decode() -> Array:
+        if indexed:
+            from . import pillow
+
+            return pillow.decode_frames(path, header, "P")
+        if b"acTL" not in chunks:
+            return np.asarray(imagecodecs.png_decode(path.read_bytes()))
+        values = np.empty((frames, height, width, channels), header.dtype)
+        for frame, shown in zip(values, composited(_patches(path, chunks), np.zeros_like(values[0])), strict=True):
+            frame[...] = shown
+        return values.reshape(header.shape)
+
+    return upright(Decoded(header, "PNG", decode), _orientation(path, chunks))
+
+
+def sink_for(kind: Format, header: Header, options: WriteOptions) -> Sink:
+    return picture_sink(
+        kind, header, partial(_write, header.meta, options.threads), {Part.PALETTE, Part.PROFILE, Part.PIXEL_SIZE}
+    )
+
+
+def _describe(frames: Array, meta: Description) -> Iterator[Chunk]:
+    count, height, width, channels = frames.shape
+    palette = palette_for(frames, meta)
+    kind = _PALETTE if palette is not None else {1: _GRAY, 2: _GRAY_ALPHA, 3: _RGB, 4: _RGBA}[channels]
+    yield b"IHDR", struct.pack(">IIBBBBB", width, height, 8 * frames.itemsize, kind, 0, 0, 0)
+    if meta.icc:
+        yield b"iCCP", b"ICC profile\0\0" + zlib.compress(meta.icc)
+    yield from meta.colour_chunks
+    if palette is not None:
+        yield b"PLTE", palette[:, :3].tobytes()
+        if palette.shape[1] == 4:
+            yield b"tRNS", palette[:, 3].tobytes()
+    if meta.resolution:
+        dpi = meta.resolution.dpi
+        per_unit = [value / 0.0254 for value in dpi] if dpi else [1e4 * meta.resolution.x / meta.resolution.y, 1e4]
+        if all(1 <= value < 2**31 for value in per_unit):
+            yield b"pHYs", struct.pack(">IIB", *map(round, per_unit), bool(dpi))
+    if count > 1:
+        yield b"acTL", struct.pack(">II", count, meta.loop or 0)
+
+
+def _encode(frames: Array, meta: Description, threads: int) -> Iterator[Chunk]:
+    durations = meta.durations if len(meta.durations) == len(frames) else (100,) * len(frames)
+    sequence = (struct.pack(">I", number) for number in range(2**31))
+    yield from _describe(frames, meta)
+    for index, (frame, duration) in enumerate(zip(frames, durations, strict=True)):
+        if len(frames) > 1:
+            control = struct.pack(">4I2H2B", *frame.shape[1::-1], 0, 0, min(round(duration), 65535), 1000, 0, 0)
+            yield b"fcTL", next(sequence) + control
+        for piece in deflated(frame, threads):
+            yield (b"fdAT", next(sequence) + piece) if index else (b"IDAT", piece)
+
+
+def _write(meta: Description, threads: int, path: Path, frames: Array) -> None:
+    with path.open("wb") as file:
+        file.writelines(stored(_encode(frames, meta, threads)))

@@ -1,0 +1,70 @@
+"""The chunks of a PNG, and the Deflate stream in them."""
+
+import struct
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
+
+import numpy as np
+from isal import isal_zlib
+
+from ..header import Array
+
+SIGNATURE = b"\x89PNG\r\n\x1a\n"
+_STRIP_BYTES = 1 << 20
+_ZLIB_HEADER = b"\x78\x01"
+
+Chunk = tuple[bytes, bytes]  # Its kind and its data.
+
+
+def stored(chunks: Iterable[Chunk]) -> Iterator[bytes]:
+    """The pieces of a file with these chunks."""
+    yield SIGNATURE
+    for kind, data in chain(chunks, [(b"IEND", b"")]):
+        yield from (
+            struct.pack(">I", len(data)),
+            kind,
+            data,
+            struct.pack(">I", isal_zlib.crc32(data, isal_zlib.crc32(kind))),
+        )
+
+
+def chunks_of(file: bytes) -> Iterator[Chunk]:
+    at = len(SIGNATURE)
+    while (kind := file[at + 4 : at + 8]) not in (b"IEND", b""):
+        end = at + 8 + int.from_bytes(file[at : at + 4])
+        yield kind, file[at + 8 : end]
+        at = end + 4
+
+
+def deflated(frame: Array, threads: int) -> Iterator[bytes]:
+    """The pieces of a frame's stream. Its strips are compressed apart, so that threads can share them."""
+    height = max(_STRIP_BYTES // frame[0].nbytes, 1)
+    tops = range(0, len(frame), height)
+
+    def compress(top: int) -> tuple[Array, bytes]:
+        rows = _filtered(frame[top : top + height])
+        # The fastest level comes within a few percent of the smallest file, many times sooner.
+        stream = isal_zlib.compressobj(1, wbits=-15)
+        ending = isal_zlib.Z_FINISH if top == tops[-1] else isal_zlib.Z_SYNC_FLUSH
+        return rows, stream.compress(rows.data) + stream.flush(ending)
+
+    checksum = isal_zlib.adler32(b"")
+    with ThreadPoolExecutor(threads) as pool:
+        strips = pool.map(compress, tops) if threads > 1 and len(tops) > 1 else map(compress, tops)
+        for top, (rows, piece) in zip(tops, strips, strict=True):
+            checksum = isal_zlib.adler32(rows.data, checksum)
+            if top == 0:
+                piece = _ZLIB_HEADER + piece
+            yield piece + struct.pack(">I", checksum) if top == tops[-1] else piece
+
+
+def _filtered(strip: Array) -> Array:
+    """Apply PNG's Sub filter, which stores each byte minus the same byte of the pixel to its left."""
+    rows = np.ascontiguousarray(strip, strip.dtype.newbyteorder(">")).view(np.uint8).reshape(len(strip), -1)
+    pixel = strip.shape[-1] * strip.itemsize
+    filtered = np.empty((len(rows), 1 + rows.shape[1]), np.uint8)
+    filtered[:, 0] = 1  # The number of the filter.
+    filtered[:, 1 : 1 + pixel] = rows[:, :pixel]
+    np.subtract(rows[:, pixel:], rows[:, :-pixel], out=filtered[:, 1 + pixel :])
+    return filtered

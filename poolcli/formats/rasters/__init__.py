@@ -1,0 +1,1 @@
+"""Rasters that are read, but not written."""

@@ -1,0 +1,148 @@
+"""A matrix in CSV or other text."""
+
+import csv
+import math
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from ...base.errors import PoolError
+from ...base.notation import show_shape
+from ...planning.layout import roles
+from ...planning.tiles import whole
+from ..catalog import Format
+from ..description import Description, Part
+from ..header import Array, Header, require_memory
+from ..protocol import Readable, ReadOptions, Sink, Source, WriteOptions, one_file
+from ..reading import Decoded
+from ..writing import Gathering
+from . import table
+from .table import Row, counts_up, is_missing, is_number
+
+_MEMORY_PER_BYTE = 20
+_SEPARATORS = {"csv": ",", "tsv": "\t", "txt": " "}
+
+survey = one_file
+
+
+class Matrix(NamedTuple):
+    values: Array  # int64 if all its numbers are whole.
+    names: Sequence[str]  # Of the columns.
+    notes: tuple[str, ...]
+
+
+def open_source(path: Path, options: ReadOptions) -> Source:
+    require_memory("parsing this text", path.stat().st_size * _MEMORY_PER_BYTE, options.budget, "save it as .npy")
+    values, names, notes = parse(table.decode(path.read_bytes()))
+    header = Header(values.shape, values.dtype.name, meta=Description(columns=names), notes=notes)
+    return Decoded(header, "text", lambda: values)
+
+
+def _is_rule(row: Row) -> bool:
+    """Whether a row is only a line of dashes, as under a header."""
+    return not any(cell.strip("-\u2013\u2014") for cell in row.cells)
+
+
+def _is_data(row: Row, width: int) -> bool:
+    """Titles and headers hold more words than numbers. A row with a typo counts as data, so the typo is reported."""
+    numbers = sum(is_number(cell) or is_missing(cell) for cell in row.cells)
+    if _is_rule(row) or (len(row.cells) < width and not any(map(is_number, row.cells))):
+        return False
+    words = sum(map(bool, row.cells)) - numbers
+    return numbers > 0 and (not words or (numbers >= words and len(row.cells) >= width and 2 * numbers >= width))
+
+
+def parse(text: str) -> Matrix:
+    found = table.parse(text)
+    widths = Counter(len(row.cells) for row in found.rows if any(map(is_number, row.cells)))
+    usual_width = max(widths, key=lambda width: (widths[width], width), default=0)
+    start = next((i for i, row in enumerate(found.rows) if _is_data(row, usual_width)), None)
+    if start is None or not widths:
+        raise PoolError("unsupported format: the file is text, but no picture, array or table of numbers")
+    heading, rows, notes = found.rows[start - 1].cells if start else [], found.rows[start:], []
+    for row in found.rows[:start]:
+        if len(row.cells) >= usual_width > 1 and any(map(is_number, row.cells)):
+            notes.append(f"line {row.line} has more words than numbers, so it is taken for a header and left out")
+        elif len(row.cells) >= usual_width and _is_rule(row):
+            notes.append(f"line {row.line} has only dashes, so it is left out; write NA to keep it")
+    if not rows[0].cells[0] and counts_up(rows[0].cells[1:]):
+        heading, rows = rows[0].cells, rows[1:]
+    elif len(rows[0].cells) > 2 and counts_up(rows[0].cells):
+        notes.append(f"line {rows[0].line} counts 0, 1, 2...; it is pooled as data, so remove it if it is a header")
+    if not rows:
+        raise PoolError("the table has a header but no numbers")
+
+    width = max(len(row.cells) for row in rows)
+    columns = [i for i in range(width) if any(cell for row in rows for cell in row.cells[i : i + 1])]
+    columns = list(range(columns[0], columns[-1] + 1))
+    if (short := next((row for row in rows if len(row.cells) <= columns[-1]), None)) is not None:
+        raise PoolError(f"line {short.line} has {len(short.cells)} values, but other lines have {columns[-1] + 1}")
+    unnamed = len(heading) > columns[-1] and not heading[columns[0]] and all(heading[i] for i in columns[1:])
+    if len(columns) > 1 and (unnamed or _are_names(row.cells[columns[0]] for row in rows)):
+        notes.append("the first column names the rows, and is left out")
+        del columns[0]
+    rows = [Row(line, cells[columns[0] : columns[-1] + 1]) for line, cells in rows]
+    has_header = start > 0 and len(heading) > columns[-1] and all(heading[i] for i in columns)
+    top = found.rows[start - 1].line if has_header else rows[0].line
+    if blank := [line for line in found.gaps if top < line < rows[-1].line]:
+        # A row of empty cells is missing data if other cells are empty too. Otherwise it is a spacer in a spreadsheet.
+        if len(columns) == 1 or not all(cell for row in rows for cell in row.cells):
+            rows = sorted([*rows, *(Row(line, [""] * len(columns)) for line in blank)])
+        else:
+            notes.append(f"rows of empty cells, the first on line {blank[0]}, are left out; write NA to keep one")
+    skipped_lines = rows[-1].line - rows[0].line + 1 - len(rows)
+    if len(columns) == 1 and 0 < skipped_lines < len(rows) - 1:  # Any more, and the file is just double-spaced.
+        notes.append("lines without a number lie within the column, and are left out; write NA to keep one")
+    if gaps := [row.line for row in rows if not all(row.cells) or any(map(is_missing, row.cells))]:
+        notes.append(
+            f"empty cells and words such as NA, the first on line {gaps[0]}, are read as NaN; "
+            "--nan ignore leaves them out"
+        )
+        rows = [Row(line, [cell if cell and not is_missing(cell) else "nan" for cell in cells]) for line, cells in rows]
+    names = heading[columns[0] : columns[-1] + 1] if len(heading) > columns[-1] else heading
+    return Matrix(_as_array(found.numbers(rows)), names if len(names) == len(columns) else (), tuple(notes))
+
+
+def _are_names(cells: Iterable[str]) -> bool:
+    words = [cell for cell in cells if not is_missing(cell)]
+    return any(words) and not any(map(is_number, words))
+
+
+def _as_array(numbers: list[list[int | float]]) -> Array:
+    if any(isinstance(value, float) for row in numbers for value in row):
+        # By way of text, an integer that is too large for a float becomes infinity instead of raising.
+        return np.array([[float(str(value)) if isinstance(value, int) else value for value in row] for row in numbers])
+    low, high = min(map(min, numbers)), max(map(max, numbers))
+    if low < -(2**63) or high >= (2**63 if low < 0 else 2**64):
+        raise PoolError(f"the whole numbers from {low} to {high} fit no 64-bit type", "write them as decimals")
+    return np.array(numbers, np.int64 if high < 2**63 else np.uint64)
+
+
+def sink_for(kind: Format, header: Header, options: WriteOptions) -> Sink:
+    if sum(size > 1 for size in header.shape) > 2 and not header.meta.items:
+        raise PoolError(
+            f"{kind.title} holds one matrix, but the result is {show_shape(header.shape)} ({header.axes})",
+            "use .npy or .tif (--format npy)",
+        )
+    keeps = frozenset([Part.AXES] if header.meta.items else [])
+    return Gathering(header, partial(_write, header, _SEPARATORS[kind.name]), keeps)
+
+
+def _write(header: Header, separator: str, path: Path, values: Readable) -> None:
+    array = values.read(whole(header.shape))
+    long = [size for size in array.shape if size > 1]
+    # A result whose only long axis is the height is written as a column, and not as a row.
+    upright = len(long) == 1 and roles(header.axes or "")[array.shape.index(long[0])] == "H"
+    matrix = array.reshape(-1, 1 if upright else math.prod(long[-1:]))
+    if names := header.meta.items:
+        matrix = array.reshape(len(names), -1)
+    with path.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file, delimiter=separator, lineterminator="\n")
+        for number, row in enumerate(matrix.astype(np.uint8) if matrix.dtype == np.bool_ else matrix):
+            # Each float has the fewest digits that give it back.
+            cells = list(row.astype(str))
+            writer.writerow([table.as_text(names[number]), *cells] if names else cells)

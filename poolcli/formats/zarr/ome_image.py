@@ -1,0 +1,186 @@
+"""An array as a level of an OME-Zarr image."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...base.serial import Json, JsonObject
+from ...planning.layout import roles, spacing_roles
+from ..catalog import is_store
+from ..description import Channel, Description, Labels, Part, Spacing
+from ..header import Header
+from ..meaning import units
+from . import nodes
+
+_KINDS = {"T": "time", "C": "channel", "S": "channel"}
+
+
+class Level(NamedTuple):
+    """An array, as the image that it belongs to lists it."""
+
+    group: Path
+    attributes: Mapping[str, Any]
+    multiscale: Mapping[str, Any]
+    dataset: Mapping[str, Any]
+
+    @classmethod
+    def of(cls, array: Path) -> "Level | None":
+        for group in nodes.groups_above(array):
+            attributes = nodes.ome_attributes(nodes.node(group))
+            for multiscale in attributes.get("multiscales", ()):
+                for dataset in multiscale["datasets"]:
+                    if group / dataset["path"] == array:
+                        return cls(group, attributes, multiscale, dataset)
+        return None
+
+    def axes(self, rank: int) -> list[Mapping[str, Any]]:
+        listed = self.multiscale.get("axes") or ("tczyx" if rank == 5 else ())
+        return [axis if isinstance(axis, dict) else {"name": axis} for axis in listed]
+
+    @property
+    def label_images(self) -> list[Path]:
+        folder = self.group / "labels"
+        return [path for path in sorted(folder.iterdir()) if is_store(path)] if is_store(folder) else []
+
+
+def _spacing(level: Level, letters: str) -> dict[str, Spacing]:
+    steps, origins = np.ones(len(letters)), np.zeros(len(letters))
+    # A transform that all levels share applies after the level's own.
+    for move in (
+        *level.dataset.get("coordinateTransformations", ()),
+        *level.multiscale.get("coordinateTransformations", ()),
+    ):
+        steps, origins = steps * move.get("scale", 1), origins * move.get("scale", 1) + move.get("translation", 0)
+    axes = level.axes(len(letters)) or [{}] * len(letters)
+    # An origin below half a cell is only the shift that downsampling gives the first centre, and not a real position.
+    return {
+        role: Spacing(step, axis.get("unit"), origin, not 0 <= origin < abs(step) / 2)
+        for role, axis, step, origin in zip(roles(letters), axes, steps.tolist(), origins.tolist(), strict=True)
+    }
+
+
+def _whole_range(dtype: str) -> tuple[float, float]:
+    return (np.iinfo(dtype).min, np.iinfo(dtype).max) if np.dtype(dtype).kind in "iu" else (0, 1)
+
+
+def _channel(said: Mapping[str, Any], dtype: str) -> Channel:
+    colour, window = str(said.get("color", "")).lstrip("#")[:6], said.get("window") or {}
+    contrast = (window["start"], window["end"]) if {"start", "end"} <= window.keys() else None
+    red, green, blue = bytes.fromhex(colour) if len(colour) == 6 else (255, 255, 255)
+    name = said.get("label")
+    return Channel(
+        name and str(name), (red, green, blue), contrast=None if contrast == _whole_range(dtype) else contrast
+    )
+
+
+def _labels(said: Mapping[str, Any]) -> Labels:
+    properties = {row["label-value"]: row for row in said.get("properties") or ()}
+    return Labels(
+        names={code: str(row["name"]) for code, row in properties.items() if row.get("name")},
+        colours={row["label-value"]: tuple(row["rgba"]) for row in said.get("colors") or () if row.get("rgba")},
+        properties=properties,
+    )
+
+
+def describe(meta: Description, level: Level, letters: str | None, dtype: str) -> Description:
+    said = level.attributes
+    is_label_image = "image-label" in said or level.group.parent.name == "labels"
+    return replace(
+        meta,
+        flavour="ome",
+        name=level.multiscale.get("name"),
+        spacing=_spacing(level, letters) if letters else {},
+        channels=[_channel(channel, dtype) for channel in (said.get("omero") or {}).get("channels", ())],
+        labels=_labels(said.get("image-label") or {}) if is_label_image else None,
+        label_images=level.label_images,
+    )
+
+
+def _channel_count(header: Header) -> int:
+    names = roles(header.axes or "")
+    return header.shape[names.index("C")] if "C" in names else 1
+
+
+def keeps(header: Header) -> set[Part]:
+    meta, kept = header.meta, {Part.ORIGIN, Part.LABELS, Part.CLASS_NAMES}
+    if all(units.is_none(axis.unit) or units.find(axis.unit, role == "T") for role, axis in meta.spacing.items()):
+        kept.add(Part.SPACING)
+    if len(meta.channels) == _channel_count(header):
+        kept |= {Part.CHANNEL_NAMES, Part.CHANNEL_COLOURS, Part.CONTRAST}
+    if meta.labels:
+        kept.add(Part.PALETTE)
+    return kept
+
+
+def is_valid(axes: str) -> bool:
+    """Whether OME's readers take these axes: time, channel and space, in that order."""
+    names = spacing_roles(axes)
+    return names == "".join(name for name in "TCZHW" if name in names) and names.endswith("HW")
+
+
+def _axis(name: str | None, role: str, spacing: Spacing) -> JsonObject:
+    axis: JsonObject = {"name": name, "type": _KINDS.get(role, "space")}
+    if unit := units.find(spacing.unit, role == "T"):
+        axis["unit"] = unit.name
+    return axis
+
+
+def _omero(header: Header) -> JsonObject:
+    low, high = _whole_range(header.dtype)
+    channels: list[Json] = []
+    for channel in header.meta.channels:
+        start, end = channel.contrast or (low, high)
+        said: JsonObject = {
+            "active": True,
+            "color": bytes(channel.colour or (255, 255, 255)).hex().upper(),
+            "window": {"start": start, "end": end, "min": min(low, start), "max": max(high, end)},
+        }
+        channels.append(said | {"label": channel.name} if channel.name else said)
+    return {"channels": channels}
+
+
+def _image_label(meta: Description, labels: Labels) -> JsonObject:
+    colours = labels.colours or dict(enumerate([] if meta.palette is None else meta.palette.tolist()))
+    rows: dict[int, Json] = {code: {"label-value": code, "name": name} for code, name in labels.names.items()}
+    rows.update(labels.properties)
+    said: JsonObject = {}
+    if colours:
+        said["colors"] = [{"label-value": code, "rgba": [*colour, 255][:4]} for code, colour in colours.items()]
+    if rows:
+        said["properties"] = list(rows.values())
+    return said
+
+
+def versioned(said: JsonObject, version: int) -> JsonObject:
+    return said if version == 2 else {"ome": {"version": "0.5", **said}}
+
+
+def attributes_of(levels: Sequence[Header], version: int) -> JsonObject:
+    """The attributes of an image whose levels are the arrays 0, 1, 2..."""
+    first, meta = levels[0], levels[0].meta
+    names = spacing_roles(first.axes or "")
+    old: JsonObject = {"version": "0.4"} if version == 2 else {}
+
+    def spacings(level: Header) -> list[Spacing]:
+        return [level.meta.spacing.get(role, Spacing(1.0)) for role in names]
+
+    datasets: list[Json] = [
+        {
+            "path": str(index),
+            "coordinateTransformations": [
+                {"type": "scale", "scale": [float(axis.step) for axis in spacings(level)]},
+                {"type": "translation", "translation": [float(axis.origin) for axis in spacings(level)]},
+            ],
+        }
+        for index, level in enumerate(levels)
+    ]
+    axes: list[Json] = list(map(_axis, meta.axis_names or (), names, spacings(first)))
+    said: JsonObject = {"multiscales": [old | {"name": meta.name or "image", "axes": axes, "datasets": datasets}]}
+    if len(meta.channels) == _channel_count(first) and any(c.name or c.colour or c.contrast for c in meta.channels):
+        said["omero"] = _omero(first)
+    if meta.labels is not None:
+        said["image-label"] = old | _image_label(meta, meta.labels)
+    return versioned(said, version)

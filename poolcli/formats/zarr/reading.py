@@ -1,0 +1,83 @@
+"""Reading a Zarr array, with what its group says about it."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from ...planning.tiles import Region
+from ..catalog import ZARR_MARKS, is_store
+from ..description import Description, Storage
+from ..header import Array, Header, require_numbers
+from ..protocol import ReadOptions, Source, Survey
+from ..reading import decoding
+from . import nodes, ome_image, xarray_variable
+
+_LETTERS = {
+    "X": ("x", "w", "width", "col", "column", "lon", "longitude", "rlon", "easting", "west_east", "grid_xt"),
+    "Y": ("y", "h", "height", "row", "lat", "latitude", "rlat", "northing", "south_north", "grid_yt"),
+    "Z": ("z", "d", "depth", "level", "slice", "lev", "plev", "pressure_level", "altitude", "bottom_top"),
+    "C": ("c", "s", "channel", "channels", "band", "bands"),
+    "T": ("t", "time", "frame", "valid_time"),
+    "N": ("n", "batch"),
+}
+
+
+class _ZarrSource(Source):
+    def __init__(self, header: Header, array: Any) -> None:
+        self.header, self._array, self.chunks = header, array, array.chunks
+        self.least_bytes = math.prod(array.chunks) * array.dtype.itemsize
+
+    def read(self, region: Region) -> Array:
+        with decoding("Zarr"):
+            values: Array = self._array[region]
+        return values
+
+
+def survey(path: Path, options: ReadOptions) -> Survey:
+    array = nodes.find_array(path, options.key)
+    described = [group / name for group in nodes.groups_above(array.resolve()) for name in (*ZARR_MARKS, ".zattrs")]
+    described += [group / "labels" for group in nodes.groups_above(array.resolve())[:2] if is_store(group / "labels")]
+    return Survey([array, *described, *xarray_variable.coordinate_paths(array.resolve(), nodes.node(array))])
+
+
+def _letters(names: Sequence[str | None]) -> str | None:
+    """The layout that these dimension names mean. `height` is Y only if no other name is, since it may be altitude."""
+    lowered, letters = [str(name).lower() for name in names], dict[int, str]()
+    for letter, words in _LETTERS.items():
+        found = [lowered.index(word) for word in sorted(words, key=lambda word: word == "height") if word in lowered]
+        if found:
+            letters[found[0]] = letter
+    if not {"X", "Y"} <= set(letters.values()):
+        return None
+    spare = iter("IQABEFGJKMPRUV")
+    return "".join(letters.get(axis) or next(spare) for axis in range(len(names)))
+
+
+def open_source(path: Path, options: ReadOptions) -> Source:
+    found = nodes.find_array(path, options.key).resolve()
+    level = ome_image.Level.of(found)
+    if level and options.level:
+        level = level._replace(dataset=level.multiscale["datasets"][options.level])
+        found = level.group / level.dataset["path"]
+    array = nodes.node(found)
+    require_numbers(array.dtype)
+    names = nodes.dimension_names(array)
+    if level and len(level.axes(array.ndim)) == array.ndim:
+        names = tuple(axis["name"] for axis in level.axes(array.ndim))
+    letters = _letters(names) if names else None
+    meta = Description(
+        axis_names=names, compressed=True, storage=Storage(array.metadata.zarr_format, array.chunks, array.shards)
+    )
+    if level:
+        meta = ome_image.describe(meta, level, letters, array.dtype.name)
+    meta = xarray_variable.describe(meta, found, array)
+    stored = _ZarrSource(Header(array.shape, array.dtype.name, letters, meta=meta), array)
+    source = xarray_variable.decoded(stored, found, array)
+    if options.lists:
+        if level:
+            datasets = level.multiscale["datasets"]
+            smaller = datasets[datasets.index(level.dataset) + 1 :]
+            source.levels = [nodes.node(level.group / dataset["path"]).shape for dataset in smaller]
+        source.members = nodes.members(path) if path.is_dir() and found != path.resolve() else []
+    return source

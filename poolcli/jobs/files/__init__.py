@@ -1,0 +1,1 @@
+"""Which files a call reads and writes, and how none of them is ever lost."""

@@ -1,0 +1,198 @@
+"""Turning the words of a command line into a list of inputs."""
+
+import glob
+import os
+import re
+import shutil
+import stat
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from pathlib import Path, PurePath
+from typing import NamedTuple
+
+from ...base.errors import UsageError
+from ...formats.catalog import TIFF, Format, Holds, is_selected, is_store
+from ...formats.opening import survey
+from ...formats.protocol import ReadOptions
+
+
+def resolved(path: Path) -> Path:
+    """Where a path leads. A `..` after a folder that does not exist yet counts as it would once that is made."""
+    return Path(os.path.realpath(path))
+
+
+class Input(NamedTuple):
+    path: Path  # Absolute. A link as its last part stays, since files that belong to it lie beside the link.
+    label: str  # As the user would write it.
+    relative: PurePath  # Its place in the tree that an output folder mirrors.
+    files: Sequence[Path]  # All that reading it opens. A folder stands for everything in it.
+    lossless: Format  # The format of its result in a folder.
+    part_of: str | None = None  # For an image that lies in several files, the earlier input that gives all of it.
+    stack: str = ""  # The letter of a new first axis, on which the `parts` lie.
+    parts: Sequence["Input"] = ()
+
+
+class _Found(NamedTuple):
+    path: Path
+    relative: PurePath
+    label: str | None = None  # If it is not the path.
+
+
+@dataclass
+class Selection:
+    """The inputs of a call."""
+
+    recursive: bool = False
+    include: Sequence[str] = ()
+    output_folders: Sequence[Path] = ()
+    inputs: list[Input] = field(default_factory=list)
+    left_out: int = 0  # Files in folders that the suffixes or patterns did not select.
+    unvisited: int = 0  # Subfolders, without `recursive`.
+    is_batch: bool = False  # True for a folder or a pattern too, even if it gives only one file.
+
+    def gather(self, words: Sequence[str], scratch: Path, options: ReadOptions) -> "Selection":
+        """Add the inputs that these words name. Streams are copied into `scratch`, because formats need to seek."""
+        if list(words).count("-") > 1:
+            raise UsageError("standard input (-) can be read only once")
+        self._avoided, self._is_raw = set(map(resolved, self.output_folders)), options.raw is not None
+        several_folders = sum(_is_folder(Path(word)) for word in words) > 1
+        found: list[_Found] = []
+        for number, word in enumerate(words):
+            path = Path(word)
+            if word == "-" or _is_stream(path):
+                found.append(_spooled(word, scratch / f"input-{number}"))
+            elif _is_folder(path):
+                self._require_no_output(path)
+                self.is_batch = True
+                found += self._walk(path, PurePath(resolved(path).name if several_folders else ""), frozenset())
+            elif os.path.lexists(path) or not (matches := self._expand(word)):
+                found.append(_Found(path, PurePath(_own_name(path)), word))
+            else:
+                self.is_batch = True
+                found += matches
+        once = {_absolute(item.path): item for item in found}
+        images: dict[Path, str] = {}
+        for path, item in once.items():
+            label, (surveyed, lossless) = item.label or str(item.path), survey(path, options)
+            self.inputs.append(
+                Input(path, label, item.relative, surveyed.files, lossless, images.get(surveyed.image or path))
+            )
+            images.setdefault(surveyed.image or path, label)
+        self.is_batch |= len(self.inputs) > 1
+        return self
+
+    def stacked(self, letter: str, words: Sequence[str]) -> "Selection":
+        """All inputs as one, which is named after their folder."""
+        parts = sorted((item for item in self.inputs if not item.part_of), key=lambda item: _natural(item.label))
+        if not parts:
+            return self
+        first = parts[0]
+        label = words[0] if len(words) == 1 else f"{first.label} ... {parts[-1].label}"
+        kind = first.lossless if first.lossless.holds is Holds.ARRAYS else TIFF
+        name = Path(os.path.commonpath([part.path.parent for part in parts])).name or "stack"
+        files = [path for part in parts for path in (part.path, *part.files)]
+        whole = Input(first.path, label, PurePath(name + kind.suffix), files, kind, None, letter, parts)
+        self.inputs, self.is_batch = [whole], False
+        return self
+
+    def _require_no_output(self, folder: Path) -> None:
+        if any(output.exists() and folder.samefile(output) for output in self._avoided):
+            raise UsageError(
+                f"{folder} is both an input and the output folder, and an input is never replaced",
+                "leave it out of the inputs, or write elsewhere with -o",
+            )
+
+    def _selects(self, path: Path, relative: PurePath) -> bool:
+        if not self.include:
+            return not path.name.startswith(".") and (is_selected(path, self._is_raw) or path.is_dir())
+        names = (path.name.lower(), relative.as_posix().lower())
+        return any(fnmatchcase(name, pattern.lower()) for name in names for pattern in self.include)
+
+    def _is_passed_over(self, path: Path, above: frozenset[Path]) -> bool:
+        """Whether this is a hidden folder, an output folder, or a link back to a folder that the walk came through."""
+        return path.is_dir() and (path.name.startswith(".") or resolved(path) in self._avoided | above)
+
+    def _walk(self, folder: Path, relative: PurePath, above: frozenset[Path]) -> Iterator[_Found]:
+        above |= {resolved(folder)}
+        try:
+            paths = sorted(folder.iterdir())
+        except OSError:  # The folder becomes an input, which then fails and tells the user why.
+            yield _Found(folder, relative)
+            return
+        for path in paths:
+            if self._is_passed_over(path, above):
+                continue
+            if not _is_folder(path):
+                if self._selects(path, relative / path.name) and not _is_stream(path):
+                    yield _Found(path, relative / path.name)
+                else:
+                    self.left_out += 1
+            elif self.recursive:
+                yield from self._walk(path, relative / path.name, above)
+            else:
+                self.unvisited += 1
+
+    def _expand(self, pattern: str) -> list[_Found]:
+        """The files that match a pattern. Their results mirror the tree below its first wildcard."""
+        parts = PurePath(pattern).parts
+        first = next((i for i, part in enumerate(parts) if glob.has_magic(part)), None)
+        if first is None:
+            return []
+        root = Path(*parts[:first])
+        paths = sorted(set(self._match(root, parts[first:], frozenset())), key=str)
+        # A `..` after a wildcard must not lead a result out of its folder.
+        below = (PurePath(*(part for part in path.parts[first:] if part != "..")) for path in paths)
+        return [_Found(path, relative) for path, relative in zip(paths, below, strict=True) if not _is_folder(path)]
+
+    def _match(self, folder: Path, parts: Sequence[str], above: frozenset[Path]) -> Iterator[Path]:
+        """Like `glob`, except that `**` does not follow a loop of links."""
+        part, *rest = parts
+        if part == "**":
+            above |= {resolved(folder)}
+            yield from self._match(folder, rest or ["*"], above)
+        for path in (folder / name for name in glob.glob("*" if part == "**" else part, root_dir=folder)):
+            if part == "**":
+                if path.is_dir() and not self._is_passed_over(path, above):
+                    yield from self._match(path, parts, above)
+            elif not rest:
+                yield path
+            elif path.is_dir() and resolved(path) not in self._avoided:
+                yield from self._match(path, rest, above)
+
+
+def _natural(name: str) -> list[tuple[str, int]]:
+    """Sorts slice_2 before slice_10."""
+    return [(text.casefold(), int(digits or -1)) for text, digits in re.findall(r"(\D*)(\d{0,99})", name)]
+
+
+def _own_name(path: Path) -> str:
+    return resolved(path).name if path.name in ("", "..") else path.name
+
+
+def _absolute(path: Path) -> Path:
+    return resolved(path) if path.name in ("", "..") else resolved(path.parent) / path.name
+
+
+def _is_folder(path: Path) -> bool:
+    return os.path.isdir(path) and not is_store(path)
+
+
+def _is_stream(path: Path) -> bool:
+    try:
+        return stat.S_ISFIFO(path.stat().st_mode)
+    except OSError:
+        return False
+
+
+def _spooled(word: str, path: Path) -> _Found:
+    if word == "-" and sys.stdin.isatty():
+        raise UsageError("the input is -, but nothing is piped in")
+    with path.open("wb") as copy:
+        if word == "-":
+            shutil.copyfileobj(sys.stdin.buffer, copy)
+        else:
+            with open(word, "rb") as stream:
+                shutil.copyfileobj(stream, copy)
+    return _Found(path, PurePath("stdin" if word == "-" else PurePath(word).name), word)

@@ -1,0 +1,105 @@
+"""The one check of a call's files. It sees all that is read and all that is written, before any work."""
+
+import sys
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from ...base.errors import UsageError, counted
+from ...formats.zarr.ownership import stranger_in
+from .inputs import resolved
+from .outputs import IfExists, Output
+from .watching import entries_under
+
+_Identity = tuple[int, int]
+
+
+def _identity(path: Path) -> _Identity | None:
+    """A key that is equal for all names of one file: links, other letter cases, and other mounts."""
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_dev, status.st_ino
+
+
+def _folded(path: Path) -> str:
+    """The name by which the usual file systems of this platform tell files apart."""
+    return str(path).casefold() if sys.platform in ("darwin", "win32") else str(path)
+
+
+def _folders_above(paths: Iterable[Path]) -> dict[Path, Path]:
+    """Every folder that holds one of these paths at any depth, with one such path."""
+    return {
+        folder: path for parent, path in {p.parent: p for p in paths}.items() for folder in (parent, *parent.parents)
+    }
+
+
+def require_safe(written: Sequence[tuple[Output, str]], read: Iterable[Path]) -> None:
+    """Refuse a call that could lose a file. Each output comes with the name of what it is for."""
+    outputs = [output for output, _ in written]
+    existing = [output for output in outputs if output.exists]
+    _require_apart_from_inputs(outputs, existing, set(read))
+    _require_apart_from_each_other(written)
+    for output in existing:
+        require_replaceable(output)
+    if unasked := [output for output in existing if output.if_exists is IfExists.REFUSE]:
+        more = f" (and {counted(len(unasked) - 1, 'other result')})" if len(unasked) > 1 else ""
+        raise UsageError(
+            f"{unasked[0].label} exists already{more}", "add --overwrite to replace, or --skip-existing to keep"
+        )
+
+
+def _require_apart_from_inputs(outputs: Sequence[Output], existing: Sequence[Output], read: set[Path]) -> None:
+    if existing:  # Links in a store can lead to data outside it.
+        stores = [path for path in read if path.is_dir()]
+        read |= {Path(entry.path) for store in stores for entry in entries_under(store) if entry.is_symlink()}
+    inputs = set(map(_identity, read)) - {None}
+    for output in existing:
+        if _identity(output.path) in inputs:
+            raise UsageError(f"{output.label} is an input, and an input is never replaced", "write elsewhere with -o")
+    for folder, path in _folders_above(output.path for output in outputs).items():
+        if _identity(folder) in inputs:
+            raise UsageError(f"{path} lies within an input, and an input is never replaced", "write elsewhere with -o")
+    if folders := [output for output in existing if output.path.is_dir()]:
+        holding_inputs = set(map(_identity, _folders_above(map(resolved, read))))
+        for output in folders:
+            if _identity(output.path) in holding_inputs:
+                raise UsageError(f"{output.label} holds an input, so it is not replaced", "choose another name")
+
+
+def _require_apart_from_each_other(written: Sequence[tuple[Output, str]]) -> None:
+    owners: dict[str, str] = {}
+    for output, owner in written:
+        name = _folded(output.path)
+        if owners.get(name) == owner:
+            raise UsageError(
+                f"two results of {owner} would both be written to {output.label}",
+                "put {index} in the name" if output.is_crop else "give them different names",
+            )
+        if name in owners:
+            raise UsageError(
+                f"{owners[name]} and {owner} would both be written to {output.label}",
+                "rename one, run them apart, or give their parent folder with -r",
+                *(["for crops, you can also put {folder} and {stem} in the name"] if output.is_crop else []),
+            )
+        owners[name] = owner
+    for folder, path in _folders_above(output.path for output, _ in written).items():
+        if _folded(folder) in owners:
+            raise UsageError(f"{path} would be written inside another result, {folder}", "choose another name")
+
+
+def require_replaceable(output: Output) -> None:
+    """Refuse what exists at an output's place, unless it is of the kind that the output is."""
+    path, is_store = output.path, output.kind is not None and output.kind.is_store
+    if path.is_dir():
+        if not is_store:
+            raise UsageError(f"{output.label} is a folder, so it is not replaced", "choose another name")
+        if stranger := stranger_in(path):
+            raise UsageError(
+                f"{output.label} holds other data, such as {stranger.relative_to(path)}, so it is not replaced",
+                "choose another name",
+            )
+    elif is_store:
+        raise UsageError(f"{output.label} is a file and not a store, so it is not replaced", "choose another name")
+    elif not path.is_file():
+        raise UsageError(f"{output.label} is not a regular file", "use -o - to write down a pipe")

@@ -1,0 +1,89 @@
+"""The label images that go into a pyramid beside their image."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path, PurePath
+from typing import NamedTuple
+
+from ...base.errors import PoolError, UsageError
+from ...base.notation import show_shape
+from ...formats.catalog import is_store
+from ...formats.description import Description, Labels
+from ...formats.header import Header
+from ...formats.protocol import ReadOptions
+from ...planning.layout import spacing_roles
+from ..files.inputs import Input, Selection
+
+# OME's labels are integers, but ImageJ has only float32 for more than 65,535 of them.
+INTEGER_DTYPES = {"bool": "uint8", "float16": "int32", "float32": "int32", "float64": "int32"}
+
+
+class LabelInput(NamedTuple):
+    name: str
+    input: Input
+
+
+def _stem(path: PurePath) -> PurePath:
+    return path.with_name(path.stem.removesuffix(".ome"))
+
+
+def _node_name(name: str) -> str:
+    return re.sub(r"[^\w.-]", "_", name).strip("._") or "labels"
+
+
+def label_inputs(word: str, images: Sequence[Input], options: ReadOptions) -> list[LabelInput | None]:
+    """What one --labels gives each image: a file, a folder of slices for a stack, or a folder paired by name."""
+    path = Path(word)
+    if not (path.is_file() or path.is_dir()):
+        raise UsageError(f"--labels {word}: no such file or folder")
+    found = Selection(recursive=True).gather([word], Path(), options)
+    if not path.is_dir() or is_store(path):
+        if len(images) > 1:
+            raise UsageError(
+                f"--labels {word} is for one image, but there are {len(images)}", "give a folder of labels"
+            )
+        return [LabelInput(_node_name(_stem(found.inputs[0].relative).name), found.inputs[0])]
+    name = _node_name(path.resolve().name)
+    if images[0].stack and found.inputs:
+        return [LabelInput(name, found.stacked(images[0].stack, [word]).inputs[0])]
+    by_stem = {_stem(item.relative): LabelInput(name, item) for item in found.inputs}
+    if len(by_stem) < len(found.inputs):
+        raise UsageError(f"--labels {word} has files whose names differ only in their suffix", "keep one of each")
+    return [by_stem.get(_stem(image.relative)) for image in images]
+
+
+def fitted(labels: Header, image: Header) -> Header:
+    """The header of a label image, with the axes and spacing of its image. It may lack channels and time."""
+    names = spacing_roles(image.axes or "")
+    sizes = dict(zip(names, image.shape, strict=True))
+    choices = ["".join(role for role in names if role not in without) for without in ("", "CS", "CST", "CSTZ")]
+    if labels.meta.axis_names and labels.axes:
+        # The file's own axes are trusted if the image has them. But masks often call their pages channels.
+        own = spacing_roles(labels.axes)
+        choices = [own] if set(own) <= set(names) - {"C"} else [own, *choices]
+
+    def fits(roles: str) -> bool:
+        own = dict(zip(roles, labels.shape, strict=False))
+        is_same = all(
+            own.get(role, 1) == sizes.get(role, 1) for role in {*own, *sizes} if role in "ZHW" or own.get(role, 1) > 1
+        )
+        return len(roles) == len(labels.shape) and is_same
+
+    if labels.meta.colour == "rgb":
+        raise PoolError("the labels are colours, and not numbers", "save them as one integer for each pixel")
+    if (axes := next(filter(fits, choices), None)) is None:
+        raise PoolError(
+            f"the labels are {show_shape(labels.shape)}, but their image is {show_shape(image.shape)} ({image.axes})",
+            "labels need the height, width and depth of their image",
+            f"the file of the labels says that their axes are {labels.axes}" if labels.meta.axis_names else "",
+        )
+    said = labels.meta
+    meta = Description(
+        spacing=image.meta.spacing,
+        labels=said.labels or Labels(),
+        palette=said.palette,
+        nodata=said.nodata,
+        mask=said.mask,
+    )
+    return replace(labels, axes=axes, samples=None, meta=meta)

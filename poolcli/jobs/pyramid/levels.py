@@ -1,0 +1,168 @@
+"""Making one image's levels tile by tile, here or on a cluster's workers."""
+
+import math
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from ...engine.cascade import Cascade, joined
+from ...engine.reducers.base import State
+from ...formats.header import Header, require_memory
+from ...formats.protocol import Canvas, Source
+from ...planning import tiles
+from ...planning.pyramid_tiles import PyramidTiling, candidates
+from ...planning.pyramids import PyramidPlan
+from ...planning.tiles import Region
+from ..buffering import Relay
+from ..findings import LevelFindings
+from ..opening import Origin
+from ..tasks import Sharing
+from ..windows.tiling import keep_freed_memory
+
+_TILE_BYTES = 8 << 20
+_LARGEST_USUAL_TILE = 48 << 20  # If a tile would need more to own its blocks, level 0 waits on the disk instead.
+_SMALLEST_TILE = 1 << 10
+_SHARE_OF_TILES = 0.9  # The tiles' share of the progress bar. The rest is for the levels that wait on the disk.
+
+
+@dataclass(frozen=True)
+class Climb:
+    """The work on one image: its plan, and tiles that fit the memory budget."""
+
+    plan: PyramidPlan
+    origin: Origin
+    levels: Sequence[Header]
+    blocks: Sequence[tuple[int, ...]]
+    tiling: PyramidTiling
+    threads: int
+    held_bytes: int
+
+    @classmethod
+    def prepare(
+        cls,
+        plan: PyramidPlan,
+        origin: Origin,
+        source: Source,
+        levels: Sequence[Header],
+        blocks: Sequence[tuple[int, ...]],
+        threads: int,
+    ) -> "Climb":
+        base, budget = plan.base, origin.options.budget
+        item, out = np.dtype(base.dtype).itemsize, np.dtype(base.out_dtype).itemsize
+        # The bytes that one cell takes: as read, as stored, as its share of two copies of the states, and in masks.
+        cell = item + out + 8 + (3 if base.mask else 0)
+        room = max(budget // (threads * cell), _SMALLEST_TILE)
+        target = min(_TILE_BYTES // max(item, out), room // 2)
+
+        def held(tiling: PyramidTiling) -> int:
+            return tiling.held_cells(plan)
+
+        options = candidates(plan, blocks[0], source.chunks, target)
+        usual = [option for option in options if held(option) <= min(room, _LARGEST_USUAL_TILE // max(item, out))]
+        tiling = usual[0] if usual else min(options, key=held)
+        if held(tiling) * cell > budget:  # The input's chunks are then decoded more than once.
+            tiling = min(candidates(plan, blocks[0], None, target), key=held)
+        if held(tiling) > _SMALLEST_TILE:
+            require_memory("one tile", held(tiling) * cell, budget, "use a smaller step")
+        one = held(tiling) * cell + (source.least_bytes if source.chunks else 0)
+        threads = max(min(threads, budget // one), 1)
+        return cls(plan, origin, levels, blocks, tiling, threads, threads * one)
+
+    @property
+    def relayed(self) -> list[int]:
+        """The levels that must wait on the disk, because several tiles make one of their blocks."""
+        return [level for level, blocks in enumerate(self.blocks) if not self.tiling.owns(self.plan, level, blocks)]
+
+    def run(self, source: Source, canvases: Sequence[Canvas], scratch: Path, sharing: Sharing) -> list[str]:
+        """Write every level, and give the warnings. Files beside `scratch` hold the levels that must wait."""
+        keep_freed_memory()
+        relays = {
+            level: Relay.to(
+                canvases[level],
+                self.levels[level],
+                self.blocks[level],
+                scratch.with_suffix(f".{level}.waiting"),
+                self.held_bytes // (4 * self.threads),
+            )
+            for level in self.relayed
+        }
+        work = _Work(self.plan, self.tiling, [relays.get(level, canvas) for level, canvas in enumerate(canvases)])
+        groups = _Groups(work)
+        on_tile = partial(work.on_tile_of, self.origin) if sharing.cluster else partial(work.on_tile, source)
+
+        def gather(index: int, made: _Made) -> None:
+            groups.add(index, made)
+            sharing.advance(_SHARE_OF_TILES * tiles.cells(groups.areas[index]) / math.prod(self.plan.base.shape))
+
+        sharing.spread(on_tile, groups.areas, self.threads, gather)
+        waiting = [(relay, region) for relay in relays.values() for region in relay.regions]
+        sharing.spread(
+            _pass_on, waiting, self.threads, lambda *_: sharing.advance((1 - _SHARE_OF_TILES) / len(waiting))
+        )
+        return groups.findings.warnings(self.plan.base)
+
+
+def _pass_on(waiting: tuple[Relay, Region]) -> None:
+    relay, region = waiting
+    relay.pass_on(region)
+
+
+class _Made(NamedTuple):
+    handed: State  # What the next level is made from, if there is one.
+    findings: LevelFindings
+
+
+@dataclass(frozen=True)
+class _Work:
+    """All that a thread or a worker needs to make the levels of any tile."""
+
+    plan: PyramidPlan
+    tiling: PyramidTiling
+    canvases: Sequence[Canvas]
+
+    def on_tile(self, source: Source, area: Region) -> _Made:
+        slab = source.read(area)
+        return self.climb((slab,), area, range(self.tiling.reach + 1))
+
+    def on_tile_of(self, origin: Origin, area: Region) -> _Made:
+        return self.on_tile(origin.source(), area)
+
+    def climb(self, handed: State, area: Region, levels: range) -> _Made:
+        cascade, findings = Cascade(self.plan), LevelFindings()
+        for level in levels:
+            values, handed = cascade.make(level, handed, area)
+            self.canvases[level].write(self.plan.region(level, area), values)
+            findings.see(level, values, self.plan.base)
+        findings.hit_nodata = cascade.hit_nodata
+        return _Made(handed if levels.stop < len(self.canvases) else (), findings)
+
+
+class _Groups:
+    """Keeps what tiles hand on until their group is complete, and then makes its remaining levels."""
+
+    def __init__(self, work: _Work) -> None:
+        self._work, self._lock, self.findings = work, threading.Lock(), LevelFindings()
+        self._groups = list(work.tiling.groups(work.plan.base.shape))
+        self.areas = [area for _, areas in self._groups for area in areas]
+        self._places = [(number, i) for number, (_, areas) in enumerate(self._groups) for i in range(len(areas))]
+        self._handed: dict[int, dict[int, State]] = {}
+
+    def add(self, index: int, made: _Made) -> None:
+        number, place = self._places[index]
+        (group, areas), plan, reach = self._groups[number], self._work.plan, self._work.tiling.reach
+        with self._lock:
+            self.findings.join(made.findings)
+            self._handed.setdefault(number, {})[place] = made.handed
+            if len(self._handed[number]) < len(areas):
+                return
+            states = [state for _, state in sorted(self._handed.pop(number).items())]
+        if made.handed:
+            state = joined(states, [plan.region(reach, area) for area in areas], plan.region(reach, group))
+            findings = self._work.climb(state, group, range(reach + 1, len(plan.levels))).findings
+            with self._lock:
+                self.findings.join(findings)

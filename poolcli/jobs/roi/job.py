@@ -1,0 +1,216 @@
+"""The job of pooling boxes."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from ...base.errors import PoolError, UsageError, counted, explain_failure
+from ...boxes.library import BoxLibrary
+from ...boxes.model import Boxes, BoxOptions
+from ...engine.roi import check_boxes, pool_boxes
+from ...engine.threads import run_all
+from ...formats.catalog import Holds
+from ...formats.description import Part
+from ...formats.header import Array, Header, require_memory
+from ...formats.protocol import Sink
+from ...planning.layout import channel_axis
+from ...planning.regions import RoiPlan, RoiSettings, make_roi_plan
+from ...planning.tiles import whole
+from .. import describing
+from ..files.inputs import Input
+from ..files.outputs import Destination
+from ..records import BoxRecord, Record, Status
+from ..tasks import Context, Settled, Task
+from .templates import Template, notes_on_plain_name
+
+_RESULT_BYTES_AT_ONCE = 64 << 20
+_BYTES_PER_VALUE = 32  # As a float, rounded, and in the result.
+_UNLISTED = Settled(Status.SKIPPED, "no boxes are listed for this input")
+
+
+@dataclass
+class RoiJob:
+    settings: RoiSettings
+    destination: Destination
+    boxes: Path | Boxes
+    options: BoxOptions
+    budget: int
+    reads: Sequence[Path] = field(default=(), init=False)
+
+    def __post_init__(self) -> None:
+        self._template = Template.of(self.destination)
+        if self._template:
+            self.destination = self._template.destination
+
+    @property
+    def destinations(self) -> list[Destination]:
+        return [self.destination]
+
+    def tasks(self, inputs: Sequence[Input]) -> list["RoiTask"]:
+        library = BoxLibrary(self.boxes, self.options, self.budget, [Path(item.label).absolute() for item in inputs])
+        tasks = [self._task(item, library, alone=len(inputs) == 1) for item in inputs]
+        self.reads = library.files
+        if all(task.settled == _UNLISTED for task in tasks):
+            nothing = Settled(Status.FAILED, f"{_UNLISTED.why}\n{library.how_boxes_are_matched}")
+            return [replace(task, settled=nothing) for task in tasks]
+        return tasks
+
+    def _task(self, item: Input, library: BoxLibrary, alone: bool) -> "RoiTask":
+        place = self.destination
+        output = place.output_for(item)
+        task = RoiTask(input=item, outputs=[output], settings=self.settings, shown=output.label)
+        try:
+            boxes = library.boxes_for(Path(item.label).absolute(), item.relative)
+            if boxes is None and alone:
+                boxes = library.only_image()
+            if boxes is None:
+                return replace(task, settled=_UNLISTED)
+            if self._template:
+                crops = self._template.outputs(item, boxes.entries)
+                return replace(task, boxes=boxes, outputs=crops, file_per_box=True, shown=place.label)
+        except UsageError:
+            raise
+        except (PoolError, OSError) as error:
+            return replace(task, settled=Settled(Status.FAILED, explain_failure(error)))
+        boxes = replace(boxes, notes=(*boxes.notes, *notes_on_plain_name(place)))
+        if place.kind_for(item).holds is Holds.ARRAYS:
+            return replace(task, boxes=boxes)
+        crops = place.numbered_outputs(item, len(boxes))
+        shown = output.label if crops == [output] else output.label.parent
+        return replace(task, boxes=boxes, outputs=crops, file_per_box=True, shown=shown)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RoiTask(Task):
+    settings: RoiSettings
+    shown: Path  # The file or folder that the record names.
+    boxes: Boxes | None = None  # Only a settled task has none.
+    file_per_box: bool = False
+
+    can_spread_by_tiles = False
+    reports_when_skipped = True
+
+    def new_record(self) -> Record:
+        return Record(input=self.input.label, output=str(self.shown), op="roi", like=self.settings.like)
+
+    def run(self, context: Context) -> None:
+        boxes, record, budget, threads = self.boxes, context.record, context.budget, context.resources.threads
+        assert boxes is not None
+        source = context.open(self.input)
+        header = source.header
+        plan = make_roi_plan(self.settings, header.shape, header.dtype, header.traits)
+        if self.outputs and self.outputs[0].kind and not self.settings.dtype:
+            plan = replace(plan, out_dtype=self.outputs[0].kind.nearest_dtype(plan.out_dtype))
+        record.facts, record.box_format = plan.facts(len(boxes)), boxes.format or "xyxy"
+        rows, notes = boxes.placed(plan, header.meta.spacing)
+        check_boxes(plan, rows, lambda box: boxes.entries[box].name)
+        record.regions = self._regions(boxes, rows)
+        record.warnings += [*plan.notes, *notes, *_warnings(plan, boxes, rows)]
+        if header.meta.labels is not None:
+            record.warnings.append("the file's values are labels, which roi mixes or ranks as if they were amounts")
+
+        crop_bytes = math.prod(plan.crop_shape) * _BYTES_PER_VALUE
+        require_memory("the result of one box", crop_bytes, budget, "use a smaller --size")
+        sinks = list(map(context.sink, self.outputs, _headers(header, plan, rows, self.file_per_box)))
+        if sinks:
+            context.accept(self.outputs[0], sinks[0], len(sinks))
+        if context.resources.dry_run:
+            return
+
+        step = max(min(_RESULT_BYTES_AT_ONCE, budget // 2) // crop_bytes, 1)
+        if sinks and sinks[0].blocks and not self.file_per_box:
+            step = max(step // sinks[0].blocks[0], 1) * sinks[0].blocks[0]
+        reading = min(header.nbytes * 4, budget) if source.chunks else 0
+        with context.reserve(source, sinks[:1], min(step, len(rows)) * crop_bytes + reading):
+            paths = list(map(context.staging.path_for, self.outputs))
+            stack = None if self.file_per_box else sinks[0].open(paths[0])
+            for first in range(0, len(rows), step):
+                crops = pool_boxes(plan, rows[first : first + step], source.read, threads, budget)
+                context.sharing.advance(len(crops) / len(rows))
+                some = slice(first, first + len(crops))
+                if stack:
+                    stack.write((some, *whole(crops.shape[1:])), crops)
+                else:
+                    run_all(_write_crop, list(zip(sinks[some], paths[some], crops, strict=True)), threads)
+            if stack:
+                sinks[0].finish()
+
+    def _regions(self, boxes: Boxes, rows: Array) -> list[BoxRecord]:
+        return [
+            BoxRecord(
+                index=index,
+                row=entry.row,
+                id=entry.id,
+                label=entry.label,
+                label_name=entry.label_name,
+                batch_index=int(item),
+                box=corners,
+                file=str(self.outputs[index if self.file_per_box else 0].label),
+            )
+            for index, (entry, (item, *corners)) in enumerate(zip(boxes.entries, rows.tolist(), strict=True))
+        ]
+
+
+def _write_crop(work: tuple[Sink, Path, Array]) -> None:
+    sink, path, crop = work
+    sink.open(path).write(whole(crop.shape), crop)
+    sink.finish()
+
+
+def _warnings(plan: RoiPlan, boxes: Boxes, rows: Array) -> list[str]:
+    scale, (height, width) = plan.settings.spatial_scale, plan.extent
+    x1, y1, x2, y2 = rows[:, 1:].T * scale
+    inverted = (x2 < x1) | (y2 < y1)
+    outside = ~inverted & ((x2 < 0) | (y2 < 0) | (x1 > width) | (y1 > height))
+    faults = {
+        "inverted, with x2 < x1 or y2 < y1; if they hold a width and height, give --box-format xywh": inverted,
+        "wholly outside the input; check --spatial-scale, and the order of the columns": outside,
+    }
+    found = [
+        f"{counted(int(mask.sum()), 'box is', 'boxes are')} {fault} (first: {boxes.entries[mask.argmax()].name})"
+        for fault, mask in faults.items()
+        if mask.any()
+    ]
+    for w, h in {entry.size for entry in boxes.entries if entry.size}:
+        if max(abs(w * scale - width), abs(h * scale - height)) >= (1 if scale == 1 else 2):
+            found.append(
+                f"the boxes were drawn on an image of {w:g} by {h:g}, but the input is {width} wide and {height} high; "
+                "--spatial-scale relates the two"
+            )
+    if not len(boxes):
+        found.append("there are no boxes for this input")
+    return [*boxes.notes, *found]
+
+
+def _headers(header: Header, plan: RoiPlan, rows: Array, one_each: bool) -> list[Header]:
+    meta = header.meta if plan.rule == "pool" else describing.with_new_values(header.meta)
+    meta = describing.with_missing(meta, plan.nodata, plan.mask, plan.dtype, plan.out_dtype)
+    lost = [Part.COORDINATES.value] if meta.coordinates else []
+    meta = replace(
+        meta,
+        storage=None,
+        axis_names=None,
+        items=(),
+        is_bfloat16=plan.to_bfloat16,
+        coordinates=(),
+        lost=(*meta.lost, *lost),
+    )
+    shape, axes = plan.out_shape(len(rows)), plan.out_layout
+    if not one_each:
+        # Each box has a place and a size of its own, so one file cannot say where they all lie.
+        lost = [part.value for part in meta.parts if part in (Part.SPACING, Part.GEOREFERENCE)]
+        meta = replace(meta, spacing={}, georeference=None, resolution=None, lost=(*meta.lost, *lost))
+        return [Header(shape, plan.out_dtype, axes, channel_axis(axes), meta)]
+    headers = []
+    for x1, y1, x2, y2 in (rows[:, 1:] * plan.settings.spatial_scale).tolist():
+        grid = [describing.UNCHANGED] * len(plan.shape)
+        for axis, start, end, bins in zip(plan.plane, (y1, x1), (y2, x2), plan.bins, strict=True):
+            if plan.rule == "pool":
+                start, end = math.floor(start + 0.5), math.floor(end + 0.5) + 1
+            elif not plan.aligned:  # Coordinates then count from the centre of the first pixel.
+                start, end = start + 0.5, end + 0.5
+            grid[axis] = max(end - start, 1e-6 if plan.aligned else 1) / bins, start
+        crop_meta = describing.resampled(meta, header.axes or plan.layout, grid, plan.shape)
+        headers.append(Header(shape[1:], plan.out_dtype, axes[1:], channel_axis(axes[1:]), crop_meta))
+    return headers

@@ -1,0 +1,1 @@
+"""Settings and a shape give one frozen plan. No NumPy here."""

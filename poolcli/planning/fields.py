@@ -1,0 +1,51 @@
+"""Declaring a setting: a field of a dataclass, with the parser that reads it from a flag or a keyword."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import field, fields
+from functools import partial
+from typing import Any
+
+from ..base.errors import UsageError
+from ..base.notation import choice, number
+
+Parser = Callable[[str, Any], Any]  # Gets the flag, and a value as it was typed or passed in Python.
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def setting(parser: Parser, default: object = None, *, as_given: bool = False, if_absent: str = "") -> Any:
+    """A field that mirrors a flag.
+
+    With `as_given`, reducers use the value as it is. It then goes into the record, and plans that differ in it
+    count as different. `if_absent` makes the setting required by its operations, and is the hint on how to give it.
+    """
+    return field(default=default, metadata={"parser": parser, "as_given": as_given, "if_absent": if_absent})
+
+
+def parse_fields(owner: type, given: Mapping[str, object]) -> Any:
+    """Keywords for a dataclass of settings: the values that are given, each read by its field's parser."""
+    parsers = {declared.name: declared.metadata["parser"] for declared in fields(owner) if declared.metadata}
+    return {name: parsers[name](flag(name), value) for name, value in given.items() if value is not None}
+
+
+def switch(_: str, value: object) -> bool:
+    return bool(value)
+
+
+def one_of(choices: Sequence[str], aliases: Mapping[str, str] | None = None) -> Parser:
+    return partial(choice, choices=choices, aliases=aliases)
+
+
+def share_of(whole: int) -> Parser:
+    """A number from 0 to `whole`, which may be written as a percentage of it."""
+
+    def parse(what: str, value: Any) -> float:
+        is_percentage = isinstance(value, str) and value.endswith("%")
+        found = number(what, value[:-1]) / (100 // whole) if is_percentage else number(what, value)
+        if not 0 <= found <= whole:
+            raise UsageError(f"{what} must be from 0 to {whole}, not {value}")
+        return found
+
+    return parse

@@ -1,0 +1,175 @@
+"""What each axis of an array means, and which axes a kernel pools."""
+
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from ..base.errors import PoolError, UsageError, counted, listed, suggestion
+from ..base.notation import show_shape
+from .frameworks.dialects import Dialect
+
+LETTERS = "NCSTZDLHWYXIQ"
+SIDES = ("channels_first", "channels_last")
+COMMON = ("NCHW", "NHWC", "CHW", "HWC", "HW", "NHW", "DHW", "NCL", "NLC", "NCDHW", "NDHWC", "TZCYX", *SIDES)
+SPACES = ("L", "HW", "DHW")  # The usual spatial axes in one, two and three dimensions.
+_SPATIAL = "ZDLHW"
+
+
+def roles(layout: str) -> str:
+    """The layout with Y, X and S spelled H, W and C. If it has a C already, its S stays S."""
+    return layout.translate(str.maketrans("YX", "HW") if "C" in layout else str.maketrans("YXS", "HWC"))
+
+
+def spacing_roles(layout: str) -> str:
+    """The roles as the keys of a spacing, which calls a depth Z and a length W."""
+    names = roles(layout)
+    return names.translate({ord(old): new for old, new in ("DZ", "LW") if new not in names})
+
+
+def parse(flag: str, value: Any) -> str:
+    side = str(value).strip().lower().replace("-", "_")
+    if side in SIDES:
+        return side
+    letters = side.upper()
+    if not letters or set(letters) - set(LETTERS) or len(set(roles(letters))) < len(letters):
+        raise UsageError(
+            f"{flag} cannot be {value!r}: it names each axis once, with a letter of {LETTERS}",
+            suggestion(letters, COMMON),
+        )
+    return letters
+
+
+def parse_axes(flag: str, value: Any) -> str:
+    letters = re.sub(r"[\s,]", "", value if isinstance(value, str) else "".join(map(str, value)))
+    if not letters.isalpha() or len(set(roles(letters.upper()))) < len(letters):
+        raise UsageError(f"{flag} cannot be {value!r}", "name each pooled axis once by its letter, as in HW or Z")
+    return letters.upper()
+
+
+def find(layout: str, letter: str) -> int:
+    """The position of an axis under either of its names, or -1."""
+    return layout.find(letter) if letter in layout else roles(layout).find(roles(letter))
+
+
+def channel_axis(layout: str) -> int | None:
+    """The axis that holds the values of one pixel."""
+    return next((layout.index(letter) for letter in "SC" if letter in layout), None)
+
+
+def plane_axes(layout: str) -> list[int]:
+    """The axes to draw an array on: its height and width, or else its length or its last axis."""
+    return [axis for axis, role in enumerate(roles(layout)) if role in "HWL"][-2:] or [len(layout) - 1]
+
+
+def reading(side: str, ndim: int, values: int) -> str:
+    """The usual layout with channels `first` or `last`, for a kernel of so many values."""
+    space = "DHW" if ndim == 5 or values == 3 else "HW"
+    batch = "N" * (ndim - len(space) - 1)
+    return f"{batch}C{space}" if side == "first" else f"{batch}{space}C"
+
+
+def _plausible(layout: str, shape: Sequence[int | None]) -> bool:
+    """Whether this layout makes the array a square map, or a picture of a few channels."""
+    height, width, channels = (shape[layout.index(letter)] for letter in "HWC")
+    if height is None or width is None:
+        return False
+    return height == width or (channels is not None and channels <= 4 and min(height, width) > 4)
+
+
+def _explicit(given: str, shape: Sequence[int | None], own: str | None, samples: int | None) -> str:
+    if len(given) != len(shape):
+        raise PoolError(
+            f"--layout {given} names {counted(len(given), 'axis', 'axes')}, "
+            f"but the input {show_shape(shape)} has {len(shape)}",
+            f"leave --layout out: the file says that it is {own}" if own else "give one letter for each axis",
+        )
+    if samples is not None and roles(given)[samples] in "HW":
+        raise PoolError(
+            f"--layout {given} would take the colour channels of this {own} picture for space",
+            f"leave --layout out; --out-layout {given} transposes the result",
+        )
+    return given
+
+
+def resolve(
+    shape: Sequence[int | None],
+    given: str | None,
+    dialect: Dialect,
+    values: int,
+    outcome: Callable[[str], str],
+    own: str | None = None,
+    samples: int | None = None,
+) -> tuple[str, str]:
+    """The layout of an input, and the reason for it.
+
+    `values` is the number of kernel values, `own` the file's axes and `samples` its colour axis.
+    `outcome` tells what a layout would give, for the message that asks the user to choose.
+    """
+    ndim = len(shape)
+    if given and given not in SIDES:
+        return _explicit(given, shape, own, samples), "--layout"
+    if own and (not given or samples is not None):
+        if given == "channels_first" and samples:
+            _explicit(reading("first", ndim, 2)[:ndim], shape, own, samples)
+        return own, "file"
+    if ndim <= 2 or (ndim == 3 and values == 3):
+        return SPACES[ndim - 1], "rank"
+    if ndim > 5:
+        raise PoolError(f"the input {show_shape(shape)} has {ndim} axes", "name them with --layout, as in NTZCYX")
+
+    side = given.removeprefix("channels_") if given else dialect.channels
+    if side and ndim == 3 and values == 1 and dialect.channels:
+        readings = ["NCL", "CHW"] if side == "first" else ["NLC", "HWC"]
+    elif side:
+        return reading(side, ndim, values), "--layout" if given else "--like"
+    else:
+        readings = [reading(side, ndim, values) for side in ("first", "last")]
+        plausible = [layout for layout in readings if _plausible(layout, shape)]
+        if len(plausible) == 1:
+            return plausible[0], "shape"
+    raise PoolError(
+        f"the layout of {show_shape(shape)} is ambiguous",
+        *(f"as {layout}: {outcome(layout)}" for layout in readings),
+        f"choose with {listed(f'--layout {layout}' for layout in readings)}",
+    )
+
+
+def pooled_axes(layout: str, values: int, named: str | None = None) -> tuple[int, ...]:
+    """The axes that a kernel of so many values pools, in the array's order."""
+    if named:
+        axes = sorted(find(layout, letter) for letter in named)
+        if axes[0] < 0:
+            raise PoolError(f"--axes {named} names an axis that the layout {layout} lacks")
+        if values not in (1, len(axes)):
+            raise PoolError(f"the window has {values} values, but --axes {named} names {len(axes)}")
+        return tuple(axes)
+    names = roles(layout)
+    if values == 1:
+        axes = [axis for axis, name in enumerate(names) if name in "LDHW"]
+    else:
+        axes = [axis for axis, name in enumerate(names) if name in _SPATIAL]
+        if len(axes) < values:  # The frames of an animation serve as its pages.
+            axes = [axis for axis, name in enumerate(names) if name in _SPATIAL + "T"]
+        axes = axes[-values:]
+    if len(axes) < values:
+        raise PoolError(
+            f"the window has {counted(values, 'value')}, "
+            f"but the layout {layout} has {counted(len(axes), 'spatial axis', 'spatial axes')}",
+            "give fewer values, another --layout, or name the pooled axes with --axes",
+        )
+    return tuple(axes)
+
+
+def transposition(layout: str, wanted: str | None) -> tuple[int, ...]:
+    """The order of axes that turns a layout into the one that --out-layout asks for."""
+    order = list(range(len(layout)))
+    if wanted in SIDES:
+        if (channel := channel_axis(layout)) is not None:
+            order.remove(channel)
+            spatial = (i for i, axis in enumerate(order) if roles(layout)[axis] in _SPATIAL)
+            order.insert(next(spatial, 0) if wanted == "channels_first" else len(order), channel)
+    elif wanted:
+        order = [find(layout, letter) for letter in wanted]
+        if sorted(order) != list(range(len(layout))):
+            raise PoolError(f"--out-layout {wanted} is not a reordering of the result's axes, {layout}")
+    return tuple(order)

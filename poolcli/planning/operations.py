@@ -1,0 +1,309 @@
+"""The operations, and what each does to values.
+
+The rest of the program asks a row of this table, and never compares names. No column has a default,
+so a new operation must answer every question. What an answer means is also said here, so that a new
+kind of answer changes no other file.
+"""
+
+from dataclasses import dataclass, fields
+from enum import Enum, auto
+from functools import partial
+from typing import Any, TypedDict
+
+from ..base.dtypes import INTEGER_RANGES, is_float, itemsize, narrowest
+from ..base.errors import UsageError
+from ..base.notation import choice, integer, positive
+from .fields import one_of, setting, share_of, switch
+
+_NARROW_INTEGERS = ("int8", "uint8", "int16", "uint16", "int32", "uint32")
+ACCUMULATORS = (*_NARROW_INTEGERS, *(f"saturating-{name}" for name in _NARROW_INTEGERS), "float16")
+
+
+def _divisor(what: str, value: Any) -> int:
+    divisor = integer(what, value)
+    if not divisor:
+        raise UsageError(f"{what} cannot be 0")
+    return divisor
+
+
+@dataclass(frozen=True, kw_only=True)
+class OwnSettings:
+    """The settings that only some operations take. Each row names its own."""
+
+    divisor: int | None = setting(_divisor, as_given=True)
+    norm: float | None = setting(partial(positive, finite=False))
+    indices: bool = setting(switch, False)
+    accumulator: str | None = setting(one_of(ACCUMULATORS), as_given=True)
+    percent: float | None = setting(
+        share_of(100), as_given=True, if_absent="give a number from 0 to 100, as in --percent 95"
+    )
+
+
+class OwnKeywords(TypedDict, total=False):
+    """The same as Python callers give them."""
+
+    divisor: int | None
+    norm: float | None
+    accumulator: str | None
+    percent: float | None
+
+
+class Values(Enum):
+    """What the results are."""
+
+    PICKED = auto()  # Each is one of its window's cells.
+    WHOLE = auto()  # New values, which are whole numbers if the cells are.
+    FRACTIONS = auto()  # New values, which an integer dtype has to round.
+
+
+class Scale(Enum):
+    """How the results relate to the scale of the cells."""
+
+    KEPT = auto()
+    SUMMED = auto()  # A result adds up its cells, so it also adds up their offsets.
+    MAGNITUDE = auto()  # A factor still holds for it, but an offset cannot be undone.
+    SPREAD = auto()  # A factor still holds for it, and an offset cancels.
+    COUNTED = auto()  # A result counts cells, so it has no scale and is never missing.
+
+    @property
+    def counts_cells(self) -> bool:
+        return self is Scale.COUNTED
+
+    @property
+    def is_amount(self) -> bool:
+        """Whether a result is the same kind of quantity as its cells. A mean of alphas is an alpha; a count is not."""
+        return self not in (Scale.SPREAD, Scale.COUNTED)
+
+    def carried(self, factor: float, offset: float, cells: float | None) -> tuple[float, float] | None:
+        """The factor and offset that give the results their true values, if any do.
+
+        `cells` says how many times a result holds the offset. It is None if that differs from window to window.
+        """
+        if self is Scale.SPREAD:
+            return abs(factor), 0.0
+        if self is Scale.MAGNITUDE:
+            return None if offset else (abs(factor), 0.0)
+        return None if offset and cells is None else (factor, offset * (cells or 0))
+
+
+class Widening(Enum):
+    """How the dtype of the result follows from that of the input."""
+
+    NONE = auto()
+    BOOL_TO_FLOAT = auto()
+    TO_64_BITS = auto()  # For integers.
+    TO_FLOAT = auto()  # The narrowest that holds the input's integers.
+    TO_COUNT = auto()
+
+
+class Zeros(Enum):
+    """What padding that holds zeros does to a result."""
+
+    COMPETE = auto()  # A zero is a candidate like any cell.
+    DILUTE = auto()  # They raise the divisor.
+    VANISH = auto()
+
+
+class Channels(Enum):
+    """How the channels of a picture are pooled."""
+
+    APART = auto()
+    BY_ALPHA = auto()  # Each colour is weighted by its pixel's alpha.
+    AS_COLOUR = auto()  # A pixel is one value.
+
+
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class Operation:
+    name: str
+    summary: str
+    examples: tuple[str, ...]
+    own_flags: tuple[str, ...]  # Fields of OwnSettings.
+    mergeable: bool  # Whether a window can be folded part by part.
+    values: Values
+    scale: Scale
+    widening: Widening
+    zeros: Zeros
+    channels: Channels
+    for_labels: bool
+
+    def __repr__(self) -> str:
+        return self.name
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """A cluster's worker gets its own row of this name, since rows are told apart by identity."""
+        return operation_named, (self.name,)
+
+    @property
+    def makes_new_values(self) -> bool:
+        return self.values is not Values.PICKED
+
+    @property
+    def is_extreme(self) -> bool:
+        """Whether the result is the first or last cell in the order of the values."""
+        return self.values is Values.PICKED and self.mergeable
+
+    def result_dtype(self, dtype: str) -> str:
+        if self.widening is Widening.TO_64_BITS and not is_float(dtype):
+            return "uint64" if dtype.startswith("u") else "int64"
+        if self.widening is Widening.BOOL_TO_FLOAT and dtype == "bool":
+            return "float32"
+        if self.widening is Widening.TO_FLOAT and not is_float(dtype):
+            return "float32" if itemsize(dtype) <= 2 else "float64"
+        return "int64" if self.widening is Widening.TO_COUNT else dtype
+
+    def picture_dtype(self, dtype: str, area: int, zero: int, has_floats: bool) -> str | None:
+        """For a format of pictures: a narrower type that holds any result of so many cells, if there is one."""
+        if self.widening is Widening.TO_64_BITS and not is_float(dtype):
+            low, high = ((edge - zero) * area + zero for edge in INTEGER_RANGES[dtype])
+            return narrowest(low, high)
+        if self.widening is Widening.TO_COUNT:
+            return narrowest(0, area)
+        return dtype if self.widening is Widening.TO_FLOAT and not has_floats and dtype != "bool" else None
+
+
+MAX = Operation(
+    name="max",
+    summary="Keep the largest value of each window.",
+    examples=(
+        "photo.png -k 2 -o half.png",
+        "x.npy -k 3 -s 2 -p 1 --like torch -o y.npy",
+        "stack.tif --global --axes Z -o projection.tif",
+    ),
+    own_flags=("indices",),
+    mergeable=True,
+    values=Values.PICKED,
+    scale=Scale.KEPT,
+    widening=Widening.NONE,
+    zeros=Zeros.COMPETE,
+    channels=Channels.APART,
+    for_labels=False,
+)
+AVG = Operation(
+    name="avg",
+    summary="Average each window.",
+    examples=(
+        "photo.png -k 4 -o small.png",
+        "stacks/ -k 2x4x4 -o binned/",
+        "x.npy -k 3 -s 2 -p same --like tensorflow -o y.npy",
+    ),
+    own_flags=("divisor", "accumulator"),
+    mergeable=True,
+    values=Values.FRACTIONS,
+    scale=Scale.KEPT,
+    widening=Widening.BOOL_TO_FLOAT,
+    zeros=Zeros.DILUTE,
+    channels=Channels.BY_ALPHA,
+    for_labels=False,
+)
+MIN = Operation(
+    name="min",
+    summary="Keep the smallest value of each window.",
+    examples=("photo.png -k 3 -s 1 -p same -o eroded.png", "x.npy -k 2 --indices where.npy -o y.npy"),
+    own_flags=("indices",),
+    mergeable=True,
+    values=Values.PICKED,
+    scale=Scale.KEPT,
+    widening=Widening.NONE,
+    zeros=Zeros.COMPETE,
+    channels=Channels.APART,
+    for_labels=False,
+)
+SUM = Operation(
+    name="sum",
+    summary="Add up each window, in a type that holds the total.",
+    examples=("counts.tif -k 2 -o binned.tif", "stacks/ -k 2x2x2 -o binned/"),
+    own_flags=("accumulator",),
+    mergeable=True,
+    values=Values.WHOLE,
+    scale=Scale.SUMMED,
+    widening=Widening.TO_64_BITS,
+    zeros=Zeros.VANISH,
+    channels=Channels.APART,
+    for_labels=False,
+)
+MEDIAN = Operation(
+    name="median",
+    summary="Keep the middle value of each window.",
+    examples=("photo.png -k 3 -s 1 -p same -o smooth.png", "stack.tif --global --axes Z -o background.tif"),
+    own_flags=(),
+    mergeable=False,
+    values=Values.FRACTIONS,
+    scale=Scale.KEPT,
+    widening=Widening.NONE,
+    zeros=Zeros.COMPETE,
+    channels=Channels.APART,
+    for_labels=False,
+)
+MODE = Operation(
+    name="mode",
+    summary="Keep the most frequent value of each window, for label masks.",
+    examples=("masks/ -k 2 -o binned-masks/", "mask.png -k 4 --nodata 0 -o small.png"),
+    own_flags=(),
+    mergeable=False,
+    values=Values.PICKED,
+    scale=Scale.KEPT,
+    widening=Widening.NONE,
+    zeros=Zeros.COMPETE,
+    channels=Channels.AS_COLOUR,
+    for_labels=True,
+)
+LP = Operation(
+    name="lp",
+    summary="Take the p-norm of each window.",
+    examples=("x.npy -k 2 -o y.npy", "x.npy -k 3 -s 2 --norm 1 --like onnx -o y.npy"),
+    own_flags=("norm",),
+    mergeable=True,
+    values=Values.FRACTIONS,
+    scale=Scale.MAGNITUDE,
+    widening=Widening.BOOL_TO_FLOAT,
+    zeros=Zeros.VANISH,
+    channels=Channels.APART,
+    for_labels=False,
+)
+STD = Operation(
+    name="std",
+    summary="Take the standard deviation of each window.",
+    examples=("terrain.tif -k 3 -s 1 -p same -o roughness.tif", "movie.tif --global --axes T -o activity.tif"),
+    own_flags=(),
+    mergeable=True,
+    values=Values.FRACTIONS,
+    scale=Scale.SPREAD,
+    widening=Widening.TO_FLOAT,
+    zeros=Zeros.COMPETE,
+    channels=Channels.APART,
+    for_labels=False,
+)
+COUNT = Operation(
+    name="count",
+    summary="Count the valid cells of each window.",
+    examples=("terrain.tif -k 8 -o coverage.tif", "mask.png -k 16 --nodata 0 -o area.csv"),
+    own_flags=(),
+    mergeable=True,
+    values=Values.WHOLE,
+    scale=Scale.COUNTED,
+    widening=Widening.TO_COUNT,
+    zeros=Zeros.VANISH,
+    channels=Channels.APART,
+    for_labels=False,
+)
+PERCENTILE = Operation(
+    name="percentile",
+    summary="Take a percentile of each window.",
+    examples=("terrain.tif -k 8 --percent 95 -o high.tif", "movie.tif --global --axes T --percent 10 -o baseline.tif"),
+    own_flags=("percent",),
+    mergeable=False,
+    values=Values.FRACTIONS,
+    scale=Scale.KEPT,
+    widening=Widening.NONE,
+    zeros=Zeros.COMPETE,
+    channels=Channels.APART,
+    for_labels=False,
+)
+
+OPERATIONS = {op.name: op for op in (MAX, AVG, MIN, SUM, MEDIAN, MODE, LP, STD, COUNT, PERCENTILE)}
+OWN_FLAGS = tuple(own.name for own in fields(OwnSettings))
+ALIASES = {"mean": AVG.name, "average": AVG.name}
+
+
+def operation_named(name: object, what: str = "the operation") -> Operation:
+    return OPERATIONS[choice(what, name, tuple(OPERATIONS), ALIASES)]

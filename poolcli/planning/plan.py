@@ -1,0 +1,178 @@
+"""Everything that is decided about one pooling, before any value is read."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+from ..base.dtypes import BFLOAT16, is_float
+from ..base.notation import Shape
+from .facts import WindowFacts
+from .layout import channel_axis
+from .operations import Channels, Operation, Values
+from .settings import Settings
+from .windows import Windows
+
+
+class Traits(NamedTuple):
+    """What a file says about its array, as far as it bears on a plan."""
+
+    axes: str | None = None
+    samples: int | None = None  # The axis of a picture's channels.
+    colour: bool = False  # The channels together make one colour.
+    alpha: bool = False  # The last channel is an unassociated alpha that should weight the others.
+    nodata: float | None = None
+    mask: str | None = None  # What marks missing cells apart from a nodata value: "mask" or "alpha".
+    is_bfloat16: bool = False  # The float32 cells are stored as bfloat16.
+
+
+class Quantization(NamedTuple):
+    scale: float
+    zero_point: int
+    # Where torch's float32 average adds the zero point: "before" or "after" rounding. None is exact.
+    shift: str | None = None
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The engine runs this and the report prints it. A dialect's rules are fields here, so nothing needs its name."""
+
+    settings: Settings  # As they were given. The other fields have what follows from them.
+    layout: str
+    layout_source: str
+    windows: tuple[Windows, ...]  # One for every axis.
+    pooled: tuple[int, ...]
+    dtype: str
+    out_dtype: str
+    out_order: tuple[int, ...]
+    pad_mode: str = "ignore"
+    counted: str = "real"  # See Windows.counted.
+    scaled_norm: bool = False
+    skip_nan: bool = False
+    floor: str | None = None  # See Offer.floor.
+    nodata: float | None = None
+    mask: str | None = None  # If there is one, the cells come as masked arrays.
+    rounding: str = "even"
+    quantization: Quantization | None = None
+    index_weights: tuple[int, ...] | None = None  # An index is the dot product of these and a position.
+    joint: bool = False  # Whether channels are pooled together, by the operation's rule for them.
+    bounds: tuple[float, float] | None = None  # What a fused activation clamps the results to.
+    from_bfloat16: bool = False
+    notes: tuple[str, ...] = ()
+
+    @property
+    def to_bfloat16(self) -> bool:
+        return self.settings.dtype == BFLOAT16 or (
+            self.from_bfloat16 and not self.settings.dtype and is_float(self.out_dtype)
+        )
+
+    @property
+    def op(self) -> Operation:
+        return self.settings.op
+
+    @property
+    def norm(self) -> float:
+        return self.settings.norm or 2
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(w.length for w in self.windows)
+
+    @property
+    def counts(self) -> tuple[int, ...]:
+        """The shape of the result before it is transposed."""
+        return tuple(w.count for w in self.windows)
+
+    @property
+    def out_shape(self) -> tuple[int, ...]:
+        return tuple(self.windows[axis].count for axis in self.out_order)
+
+    @property
+    def out_layout(self) -> str:
+        return "".join(self.layout[axis] for axis in self.out_order)
+
+    @cached_property
+    def pooled_windows(self) -> list[Windows]:
+        return [self.windows[axis] for axis in self.pooled]
+
+    @cached_property
+    def area(self) -> int:
+        """The most taps that a window has."""
+        return math.prod(w.kernel for w in self.windows)
+
+    @property
+    def joint_axis(self) -> int | None:
+        return channel_axis(self.layout) if self.joint else None
+
+    @cached_property
+    def held_windows(self) -> tuple[Windows, ...]:
+        """The windows over the cells that are held in memory. A reducer that ranks cells holds zero padding too."""
+        if self.op.mergeable or self.pad_mode == "ignore":
+            return self.windows
+        return tuple(w.over_padding() for w in self.windows)
+
+    @property
+    def rounds(self) -> bool:
+        """Whether the rule for rounding plays a part."""
+        return not is_float(self.out_dtype) and (is_float(self.dtype) or self.op.values is Values.FRACTIONS)
+
+    def transposed(self, order: Sequence[int]) -> "Plan":
+        """The plan for the same array with its axes in another order, which has the same result."""
+        return replace(
+            self,
+            layout="".join(self.layout[axis] for axis in order),
+            windows=tuple(self.windows[axis] for axis in order),
+            pooled=tuple(sorted(map(order.index, self.pooled))),
+            out_order=tuple(map(order.index, self.out_order)),
+            index_weights=self.index_weights and tuple(self.index_weights[axis] for axis in order),
+        )
+
+    def facts(self) -> WindowFacts:
+        windows = self.pooled_windows
+        adaptive = any(w.adaptive for w in windows)
+        return WindowFacts(
+            op=self.op.name,
+            like=self.settings.like,
+            layout=self.layout,
+            layout_source=self.layout_source,
+            dtype=BFLOAT16 if self.from_bfloat16 else self.dtype,
+            input_shape=self.shape,
+            output_layout=self.out_layout,
+            output_dtype=BFLOAT16 if self.to_bfloat16 else self.out_dtype,
+            output_shape=self.out_shape,
+            axes="".join(self.layout[axis] for axis in self.pooled),
+            kernel=None if adaptive else tuple(w.kernel for w in windows),
+            stride=None if adaptive else tuple(w.stride for w in windows),
+            dilation=tuple(w.dilation for w in windows),
+            padding=tuple((w.before, w.after) for w in windows),
+            pad_mode=self.pad_mode,
+            ceil=self.settings.ceil,
+            dropped=tuple(w.dropped for w in windows),
+            rules=self._rules(),
+        )
+
+    def facts_for(self, shape: Shape) -> WindowFacts:
+        """The facts of a plan for a bare shape, whose unknown sizes stay unknown."""
+        result = tuple(shape[axis] and self.counts[axis] for axis in self.out_order)
+        return replace(self.facts(), input_shape=tuple(shape), output_shape=result, dtype=None, output_dtype=None)
+
+    def _rules(self) -> dict[str, float | str]:
+        rules = self.settings.as_given
+        if "norm" in self.op.own_flags:
+            rules["norm"] = self.norm
+        if self.rounds or self.settings.round:
+            rules["round"] = self.rounding
+        if self.skip_nan or self.settings.nan:
+            rules["nan"] = "ignore" if self.skip_nan else "propagate"
+        if self.nodata is not None:
+            rules["nodata"] = self.nodata
+        if self.mask:
+            rules["mask"] = self.mask
+        if self.joint and self.op.channels is Channels.BY_ALPHA:
+            rules["alpha"] = "weight"
+        elif self.settings.alpha:
+            rules["alpha"] = "channel"
+        if self.settings.quantized:
+            rules |= {"quant_scale": self.settings.quant_scale or 1.0, "zero_point": self.settings.zero_point or 0}
+        return rules

@@ -1,0 +1,162 @@
+"""Settings and plans for pyramids."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+from ..base.dtypes import BFLOAT16
+from ..base.errors import PoolError, UsageError
+from ..base.notation import LARGEST_SIZE, Sizes, choice, integer, show_shape
+from . import layout as layouts
+from .facts import LevelFacts, PyramidFacts
+from .operations import ALIASES, AVG, MAX, MEDIAN, MIN, MODE, OPERATIONS, SUM, Operation
+from .plan import Plan, Traits
+from .planner import check, make_plan, per_axis
+from .settings import Settings
+from .tiles import Region
+
+# The operations whose results can stand in for the input when a viewer zooms out.
+PYRAMID_OPERATIONS = tuple(op.name for op in (AVG, MODE, MAX, MIN, SUM, MEDIAN))
+_SMALL_ENOUGH = 256
+_MOST_LEVELS = 32
+_NEARLY_TWO = 2 - 1e-6  # A spacing that is exactly twice another may not look so after a change of unit.
+
+
+@dataclass(frozen=True)
+class PyramidSettings:
+    pooling: Settings  # Its kernel, if it has one, is the step from each level to the next.
+    levels: int | None
+    is_op_given: bool
+
+    @classmethod
+    def parse(cls, op: object, levels: object, **given: object) -> "PyramidSettings":
+        """Read values as they were typed or passed in Python."""
+        operation = AVG if op is None else OPERATIONS[choice("--op", op, PYRAMID_OPERATIONS, ALIASES)]
+        pooling = Settings.parse(operation, whole=False, ceil=True, **given)
+        check(replace(pooling, kernel=(1,)))
+        if pooling.kernel and max(pooling.kernel) == 1:
+            raise UsageError("with a step of 1, no level is smaller than the one before", "try -k 2")
+        count = None if levels is None else integer("--levels", levels, least=1)
+        if count and count > _MOST_LEVELS:
+            raise UsageError(f"--levels can be at most {_MOST_LEVELS}, not {count}")
+        if pooling.dtype == BFLOAT16:
+            raise UsageError("no format for pyramids holds bfloat16", "use --dtype float32")
+        return cls(pooling, count, op is not None)
+
+    def by(self, op: Operation) -> "PyramidSettings":
+        return replace(self, pooling=replace(self.pooling, op=op))
+
+
+@dataclass(frozen=True)
+class PyramidPlan:
+    levels: tuple[Plan, ...]  # Each pools level 0 with its level's whole window.
+    steps: tuple[Plan, ...]  # Each pools the level before. The first, like that of `levels`, changes nothing.
+
+    @classmethod
+    def of(cls, base: Plan, traits: Traits, factors: Sequence[Sizes]) -> "PyramidPlan":
+        """`base` is a plan for the input with the pyramid's settings and any windows."""
+
+        def pooling(kernel: Sequence[int], shape: Sequence[int], dtype: str) -> Plan:
+            axes = [axis for axis, factor in enumerate(factors[-1]) if factor > 1] or base.pooled
+            names = "".join(base.layout[axis] for axis in axes)
+            settings = replace(
+                base.settings, kernel=tuple(kernel[axis] for axis in axes), axes=names, layout=base.layout
+            )
+            return replace(make_plan(settings, shape, dtype, traits), layout_source=base.layout_source)
+
+        levels = [pooling(level, base.shape, base.dtype) for level in factors]
+        steps = levels[:2]
+        for before, (finer, coarser) in zip(levels[1:], pairwise(factors[1:]), strict=False):
+            step = [a // b for a, b in zip(coarser, finer, strict=True)]
+            steps.append(pooling(step, before.counts, base.dtype if base.op.mergeable else before.out_dtype))
+        return cls(tuple(levels), tuple(steps))
+
+    @property
+    def base(self) -> Plan:
+        return self.levels[0]
+
+    @property
+    def factors(self) -> list[Sizes]:
+        return [tuple(w.stride for w in level.windows) for level in self.levels]
+
+    def in_dtype(self, dtype: str) -> "PyramidPlan":
+        levels, steps = ([replace(plan, out_dtype=dtype) for plan in plans] for plans in (self.levels, self.steps))
+        if not self.base.op.mergeable:
+            steps[2:] = [replace(plan, dtype=dtype) for plan in steps[2:]]
+        return PyramidPlan(tuple(levels), tuple(steps))
+
+    def region(self, level: int, area: Region) -> Region:
+        """The cells of a level that cover this area of level 0."""
+        windows = self.levels[level].windows
+        return tuple(
+            slice(part.start // w.stride, -(-part.stop // w.stride)) for part, w in zip(area, windows, strict=True)
+        )
+
+    def facts(self) -> PyramidFacts:
+        base = self.base
+        return PyramidFacts(
+            op=base.op.name,
+            like=None,
+            layout=base.layout,
+            layout_source=base.layout_source,
+            dtype=base.dtype,
+            input_shape=base.shape,
+            output_layout=base.layout,
+            output_dtype=base.out_dtype,
+            output_shape=base.shape,
+            levels=[
+                LevelFacts(level.counts, factors) for level, factors in zip(self.levels, self.factors, strict=True)
+            ],
+            rules=base.facts().rules,
+        )
+
+
+def base_plan(settings: PyramidSettings, shape: Sequence[int], dtype: str, traits: Traits) -> Plan:
+    """A plan that changes nothing, but settles the layout, the pooled axes and the rules for values."""
+    pooling = settings.pooling
+    if not (pooling.layout or traits.axes or pooling.window_values == 3):
+        try:
+            make_plan(replace(pooling, kernel=pooling.kernel or (2,)), shape, dtype)
+        except PoolError as error:
+            raise PoolError(*error.args, "a stack of planes is --layout ZYX" if len(shape) == 3 else "") from None
+    plan = make_plan(replace(pooling, kernel=(1,) * (pooling.window_values or 1)), shape, dtype, traits)
+    if not {"H", "W"} <= set(layouts.roles(plan.layout)) or 0 in shape:
+        raise PoolError(
+            f"a pyramid needs a height, a width and cells, but the input is {show_shape(shape)} ({plan.layout})"
+        )
+    return plan
+
+
+def factors_for(settings: PyramidSettings, base: Plan, spacing: Mapping[str, float]) -> list[Sizes]:
+    """For each level, how many cells of level 0 one of its cells covers on each axis.
+
+    `spacing` has the size of a cell on H, W and Z in one unit, as far as it is known.
+    """
+    names, found = layouts.spacing_roles(base.layout), [(1,) * len(base.shape)]
+
+    def step() -> Iterator[int]:
+        if kernel := settings.pooling.kernel:
+            pooled = "".join(base.layout[axis] for axis in base.pooled)
+            by_axis = dict(zip(base.pooled, per_axis("--kernel", kernel, pooled), strict=True))
+            yield from (by_axis.get(axis, 1) for axis in range(len(names)))
+            return
+        sizes = {role: spacing[role] * factor for role, factor in zip(names, found[-1], strict=True) if role in spacing}
+        for role, length, factor in zip(names, base.shape, found[-1], strict=True):
+            is_thin = (
+                role == "Z" and sizes.keys() >= {*"ZHW"} and sizes["Z"] < _NEARLY_TWO * min(sizes["H"], sizes["W"])
+            )
+            yield 2 if role in "HW" or (is_thin and length > factor) else 1
+
+    def wants_more() -> bool:
+        if settings.levels:
+            return len(found) < settings.levels
+        axes = zip(names, base.shape, found[-1], step(), strict=True)
+        return any(role in "HW" and by > 1 and length > _SMALL_ENOUGH * factor for role, length, factor, by in axes)
+
+    while wants_more():
+        found.append(tuple(factor * by for factor, by in zip(found[-1], step(), strict=True)))
+        if max(found[-1]) > LARGEST_SIZE:
+            raise PoolError(
+                f"level {len(found) - 1} would have windows of {show_shape(found[-1])}", "give fewer --levels"
+            )
+    return found

@@ -1,0 +1,207 @@
+"""Settings and plans for pooling regions of interest."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+from ..base.dtypes import BFLOAT16, carrier, is_float
+from ..base.errors import PoolError, UsageError
+from ..base.notation import Sizes, choice, integer, positive, sizes, tolerance
+from . import layout as layouts
+from .facts import RoiFacts
+from .fields import one_of, parse_fields, setting, switch
+from .frameworks import support
+from .operations import AVG, MAX, OPERATIONS, Operation
+from .plan import Traits
+from .planner import NO_TRAITS, outcome_of, require_axes, require_cells, resolve_mask, resolve_nodata, weighs_by_alpha
+from .settings import SharedSettings
+
+METHODS = ("align", "pool")
+REDUCTIONS = (AVG.name, MAX.name)
+BOX_FORMATS = ("xyxy", "xywh", "cxcywh", "yolo", "yolo-polygon")
+
+
+def box_format_named(name: str | None) -> str | None:
+    return choice("--box-format", name, BOX_FORMATS) if name else None
+
+
+def _reduction(flag: str, value: Any) -> Operation:
+    return OPERATIONS[choice(flag, value, REDUCTIONS)]
+
+
+def _sampling_ratio(flag: str, value: Any) -> int:
+    return max(integer(flag, value, least=-1), 0)  # torchvision spells the adaptive ratio -1.
+
+
+class Margin(NamedTuple):
+    """How far a box grows on every side: by pixels, or by a share of its own width and height."""
+
+    pixels: float = 0
+    share: float = 0
+
+    @classmethod
+    def parse(cls, flag: str, value: Any) -> "Margin":
+        text = str(value).strip()
+        amount = tolerance(flag, text.removesuffix("%")) or 0
+        return cls(share=amount / 100) if text.endswith("%") else cls(pixels=amount)
+
+
+@dataclass(frozen=True)
+class RoiSettings(SharedSettings):
+    """One pooling of boxes."""
+
+    size: Sizes = setting(sizes, ())
+    method: str = setting(one_of(METHODS), "align")
+    reduce: Operation = setting(_reduction, AVG)
+    spatial_scale: float = setting(positive, 1.0)
+    sampling_ratio: int = setting(_sampling_ratio, 0)
+    aligned: bool | None = setting(switch)
+    margin: Margin | None = setting(Margin.parse)
+
+    @classmethod
+    def parse(cls, **given: object) -> "RoiSettings":
+        """Read values as they were typed or passed in Python."""
+        settings = cls(**parse_fields(cls, given))
+        if len(settings.size) not in (1, 2):
+            raise UsageError("roi needs --size, with one or two values", "for example --size 7, or --size 14x7")
+        if settings.method == "pool":
+            if given.get("reduce") is None:
+                settings = replace(settings, reduce=MAX)
+            if not settings.reduce.is_extreme or settings.sampling_ratio or settings.aligned:
+                raise UsageError(
+                    "--method pool takes the max of whole pixels",
+                    "--reduce avg, --sampling-ratio and --aligned are for --method align",
+                )
+        needs = ["align-max" if settings.method == "align" and settings.reduce.is_extreme else settings.method]
+        if settings.nodata not in (None, "none"):
+            needs.append("nodata")
+        support.require_roi_features(settings.dialect, needs)
+        return settings
+
+
+@dataclass(frozen=True)
+class RoiPlan:
+    """How boxes are pooled from one input. Axes other than N, H and W are all treated as channels."""
+
+    settings: RoiSettings
+    layout: str
+    layout_source: str
+    shape: tuple[int, ...]
+    dtype: str
+    out_dtype: str
+    bins: tuple[int, int]
+    rule: str  # "mean", "pool", or one of RoiOffer.largest.
+    aligned: bool
+    skip_nan: bool
+    nodata: float | None
+    mask: str | None
+    weighted: bool
+    from_bfloat16: bool
+    notes: tuple[str, ...]
+
+    @property
+    def to_bfloat16(self) -> bool:
+        return self.settings.dtype == BFLOAT16 or (self.from_bfloat16 and not self.settings.dtype)
+
+    @property
+    def plane(self) -> tuple[int, int]:
+        """The axes of height and width."""
+        return layouts.find(self.layout, "H"), layouts.find(self.layout, "W")
+
+    @property
+    def extent(self) -> tuple[int, int]:
+        return self.shape[self.plane[0]], self.shape[self.plane[1]]
+
+    @property
+    def items(self) -> int:
+        return self.shape[self.layout.index("N")] if "N" in self.layout else 1
+
+    @property
+    def crop_layout(self) -> str:
+        return self.layout.replace("N", "")
+
+    @property
+    def crop_shape(self) -> tuple[int, ...]:
+        sizes = dict(enumerate(self.shape)) | dict(zip(self.plane, self.bins, strict=True))
+        return tuple(size for axis, size in sizes.items() if self.layout[axis] != "N")
+
+    @property
+    def out_order(self) -> tuple[int, ...]:
+        wanted = self.settings.out_layout
+        if wanted and wanted not in layouts.SIDES and "N" not in wanted:
+            wanted = "N" + wanted
+        order = layouts.transposition("N" + self.crop_layout, wanted)
+        if order[0]:
+            raise PoolError(f"--out-layout {wanted} must keep the boxes, N, first")
+        return order
+
+    @property
+    def out_layout(self) -> str:
+        return "".join(("N" + self.crop_layout)[axis] for axis in self.out_order)
+
+    def out_shape(self, boxes: int) -> tuple[int, ...]:
+        return tuple((boxes, *self.crop_shape)[axis] for axis in self.out_order)
+
+    def facts(self, boxes: int) -> RoiFacts:
+        settings = self.settings
+        return RoiFacts(
+            op="roi",
+            like=settings.like,
+            layout=self.layout,
+            layout_source=self.layout_source,
+            dtype=BFLOAT16 if self.from_bfloat16 else self.dtype,
+            input_shape=self.shape,
+            output_layout=self.out_layout,
+            output_dtype=BFLOAT16 if self.to_bfloat16 else self.out_dtype,
+            output_shape=self.out_shape(boxes),
+            size=self.bins,
+            method=settings.method,
+            reduce=settings.reduce.name,
+            spatial_scale=settings.spatial_scale,
+            sampling_ratio=settings.sampling_ratio,
+            aligned=self.aligned,
+            rules=self._rules(),
+        )
+
+    def _rules(self) -> dict[str, float | str]:
+        rules: dict[str, float | str] = {}
+        if self.settings.round or (not is_float(self.out_dtype) and (self.rule != "pool" or is_float(self.dtype))):
+            rules["round"] = self.settings.round or "even"
+        if self.nodata is not None:
+            rules["nodata"] = self.nodata
+        if self.mask:
+            rules["mask"] = self.mask
+        if self.weighted or self.settings.alpha:
+            rules["alpha"] = "weight" if self.weighted else "channel"
+        return rules
+
+
+def make_roi_plan(settings: RoiSettings, shape: Sequence[int], dtype: str, traits: Traits = NO_TRAITS) -> RoiPlan:
+    require_axes(shape)
+    dialect, offer = settings.dialect, settings.dialect.roi
+    assert offer is not None
+    outcome = outcome_of(lambda layout: make_roi_plan(replace(settings, layout=layout), shape, dtype).crop_shape)
+    layout, source = layouts.resolve(shape, settings.layout, dialect, 2, outcome, traits.axes, traits.samples)
+    if not {"H", "W"} <= set(layouts.roles(layout)):
+        raise PoolError(f"roi needs a height and a width, but the layout is {layout}", "name the axes with --layout")
+    require_cells(shape, [axis for axis, name in enumerate(layout) if name != "N"])
+    rule = "pool" if settings.method == "pool" else offer.largest if settings.reduce.is_extreme else "mean"
+    nodata, notes = resolve_nodata(settings.nodata, settings.like, dtype, traits)
+    traits, mask_notes = resolve_mask(settings, traits)
+    return RoiPlan(
+        settings,
+        layout,
+        source,
+        tuple(shape),
+        dtype,
+        carrier(settings.dtype or ("float32" if dtype == "bool" and rule != "pool" else dtype)),
+        bins=(settings.size[0], settings.size[-1]),
+        rule=rule,
+        aligned=rule != "pool" and (offer.aligned if settings.aligned is None else settings.aligned),
+        skip_nan=rule == "pool" and offer.pool_skips_nan,
+        nodata=nodata,
+        weighted=rule == "mean" and weighs_by_alpha(settings.alpha, settings.like, layout, shape, traits),
+        mask=traits.mask,
+        from_bfloat16=traits.is_bfloat16,
+        notes=notes + mask_notes,
+    )

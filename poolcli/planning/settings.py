@@ -1,0 +1,190 @@
+"""What the user asked for, checked as far as is possible without an input."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import Any, TypedDict
+
+from ..base import dtypes, notation
+from ..base.errors import UsageError, listed, suggestion
+from ..base.notation import Padding, Sizes, choice, integer, number, positive, sizes
+from . import layout as layouts
+from .fields import flag, one_of, parse_fields, setting, share_of, switch
+from .frameworks import dialects
+from .frameworks.dialects import DIALECTS, PLAIN, Dialect
+from .operations import OPERATIONS, OWN_FLAGS, Channels, Operation, OwnKeywords, OwnSettings
+
+PAD_MODES = ("ignore", "zero")
+NAN_RULES = ("propagate", "ignore")
+ROUNDINGS = ("even", "away", "up", "floor", "trunc")
+ALPHA_RULES = ("weight", "channel")
+
+ACTIVATIONS = {"relu": (0, math.inf), "relu6": (0, 6), "relu_n1_to_1": (-1, 1)}  # What each clamps to.
+
+SizesLike = int | str | Sequence[int]
+
+
+def dtype_name(what: str, value: Any) -> str:
+    return choice(what, value, (*dtypes.NAMES, dtypes.BFLOAT16), {"bf16": dtypes.BFLOAT16})
+
+
+def _framework(what: str, value: Any) -> str:
+    try:
+        return choice(what, value, tuple(DIALECTS), dialects.ALIASES)
+    except UsageError:
+        # Many frameworks have similar names, so only a very near one is taken for a slip.
+        way_out = suggestion(str(value), tuple(DIALECTS), likeness=0.72)
+        raise UsageError(f"{what} cannot be {value!r}, which is an unknown framework", way_out) from None
+
+
+def _activation(what: str, value: Any) -> str | None:
+    word = choice(what, value, ("none", *(name.replace("_", "-") for name in ACTIVATIONS)))
+    return None if word == "none" else word.replace("-", "_")
+
+
+def _nodata(what: str, value: Any) -> float | str:
+    return "none" if str(value).lower() == "none" else number(what, value)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SharedSettings:
+    """What windows and boxes both take. None leaves a choice to the dialect or the file."""
+
+    nodata: float | str | None = setting(_nodata)  # "none" ignores the nodata that a file declares.
+    dtype: str | None = setting(dtype_name)
+    round: str | None = setting(one_of(ROUNDINGS))
+    alpha: str | None = setting(one_of(ALPHA_RULES))
+    like: str | None = setting(_framework)
+    layout: str | None = setting(layouts.parse)
+    out_layout: str | None = setting(layouts.parse)
+
+    @property
+    def dialect(self) -> Dialect:
+        return DIALECTS[self.like] if self.like else PLAIN
+
+
+class CellKeywords(TypedDict, total=False):
+    """Which cells count, as Python callers say it for windows and for pyramids."""
+
+    nan: str | None
+    min_valid: float | None
+
+
+class WindowKeywords(CellKeywords, OwnKeywords, total=False):
+    """The settings of windows as Python callers give them."""
+
+    stride: SizesLike | None
+    padding: SizesLike | Sequence[Sequence[int]] | None
+    dilation: SizesLike | None
+    ceil: bool
+    pad_mode: str | None
+    size: SizesLike | None
+    axes: str | Sequence[str] | None
+    quant_scale: float | None
+    zero_point: int | None
+    activation: str | None
+
+
+@dataclass(frozen=True)
+class Settings(OwnSettings, SharedSettings):
+    """One pooling with windows."""
+
+    op: Operation
+    kernel: Sizes | None = setting(sizes)
+    stride: Sizes | None = setting(sizes)
+    dilation: Sizes | None = setting(sizes)
+    padding: Padding | None = setting(lambda _, value: notation.padding(value))
+    ceil: bool = setting(switch, False)
+    pad_mode: str | None = setting(one_of(PAD_MODES))
+    size: Sizes | None = setting(sizes)  # (1,) is global pooling.
+    nan: str | None = setting(one_of(NAN_RULES))
+    quant_scale: float | None = setting(positive)
+    zero_point: int | None = setting(integer)
+    activation: str | None = setting(_activation, as_given=True)
+    axes: str | None = setting(layouts.parse_axes)
+    min_valid: float | None = setting(share_of(1), as_given=True)
+
+    @classmethod
+    def parse(cls, op: Operation, *, whole: bool = False, **given: object) -> "Settings":
+        """Read values as they were typed or passed in Python. `whole` is --global. The window may still be missing."""
+        if whole:
+            if given.get("size") is not None:
+                raise UsageError("--global and --size cannot be combined", "--global is --size 1")
+            given["size"] = 1
+        return cls(op, **parse_fields(cls, given))
+
+    @property
+    def quantized(self) -> bool:
+        return self.quant_scale is not None or self.zero_point is not None
+
+    @property
+    def window_values(self) -> int:
+        """How many values the kernel or the size has. That picks the pooled axes."""
+        return len(self.kernel or self.size or ())
+
+    @property
+    def given(self) -> list[str]:
+        """The names of the settings that were given: first those of windows, then the operation's own, then shared."""
+        names = [
+            name for name, value in vars(self).items() if name != "op" and value is not None and value is not False
+        ]
+        return sorted(names, key=lambda name: (name in _SHARED, name in OWN_FLAGS))
+
+    @property
+    def as_given(self) -> dict[str, float | str]:
+        return {name: value for name in _AS_GIVEN if (value := getattr(self, name)) is not None}
+
+    def require_whole_call(self) -> None:
+        if self.size:
+            for name in ("kernel", "stride", "dilation", "padding", "ceil"):
+                if getattr(self, name):
+                    raise UsageError(
+                        f"{flag(name)} cannot be combined with --size or --global",
+                        "those choose the windows themselves; leave one of the two out",
+                    )
+        elif not self.kernel:
+            raise UsageError("no window is given", "add a kernel (-k 2), an output size (--size 7x7) or --global")
+        for name in OWN_FLAGS:
+            if name in self.given and name not in self.op.own_flags:
+                owners = [op for op in OPERATIONS.values() if name in op.own_flags]
+                raise UsageError(f"{flag(name)} is for {listed(owners, 'and')}, not for {self.op}")
+        if self.min_valid and self.op.scale.counts_cells:
+            raise UsageError(f"--min-valid is not for {self.op}, which has a result for every window")
+        if self.alpha == "weight" and self.op.channels is not Channels.BY_ALPHA:
+            owners = [op for op in OPERATIONS.values() if op.channels is Channels.BY_ALPHA]
+            raise UsageError(f"--alpha weight is for {listed(owners, 'and')}, not for {self.op}")
+
+    def require_values(self) -> None:
+        """Refuse a call that lacks a setting which only the values need, and not the shape, such as --percent."""
+        for own in fields(OwnSettings):
+            if own.name in self.op.own_flags and own.metadata["if_absent"] and getattr(self, own.name) is None:
+                raise UsageError(f"{self.op} needs {flag(own.name)}", own.metadata["if_absent"])
+
+    def notes_without_missing_cells(self) -> tuple[str, ...]:
+        if self.min_valid:
+            return ("no cell is marked as missing, so --min-valid changes nothing; give --nodata or --nan ignore",)
+        return ()
+
+    def words(self) -> list[str]:
+        """The command-line words that ask for these settings."""
+        words = [self.op.name]
+        for name in self.given:
+            value = getattr(self, name)
+            if name == "size" and value == (1,):
+                words.append("--global")
+            elif value is True:
+                words.append(flag(name))
+            elif name in ("kernel", "size"):
+                # The number of values picks the pooled axes, so it is kept.
+                words += ["-k" if name == "kernel" else "--size", notation.show_shape(value)]
+            elif name in ("stride", "dilation"):
+                words += [f"-{name[0]}", notation.show_sizes(value)]
+            elif name == "padding":
+                words += ["-p", notation.show_padding(value)]
+            else:
+                words += [flag(name), str(value)]
+        return words
+
+
+_SHARED = frozenset(declared.name for declared in fields(SharedSettings))
+_AS_GIVEN = [declared.name for declared in fields(Settings) if declared.metadata.get("as_given")]

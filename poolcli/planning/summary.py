@@ -1,0 +1,114 @@
+"""Facts in words: the shape report."""
+
+from ..base.errors import counted
+from ..base.notation import Shape, show_padding, show_shape
+from .facts import Facts, PyramidFacts, RoiFacts, WindowFacts
+
+Row = tuple[str, str]
+
+PALETTE_WORDS = {
+    "expand": "its colours are pooled; --palette index pools its indices",
+    "index": "its indices are pooled; --palette expand pools its colours",
+    "display": "it only displays the values, which are pooled as they are stored",
+}
+_LAYOUT_SOURCES = {
+    "--layout": "given by --layout",
+    "file": "as the file says",
+    "rank": "by the number of axes",
+    "--like": "as is usual in {like}",
+    "shape": "the only plausible reading; --layout sets another",
+}
+
+
+def array_words(shape: Shape, dtype: str | None, layout: str) -> str:
+    return " ".join(filter(None, [show_shape(shape), dtype, f"({layout})"]))
+
+
+def input_words(facts: Facts) -> str:
+    return array_words(facts.input_shape, facts.dtype, facts.layout)
+
+
+def output_words(facts: Facts) -> str:
+    return array_words(facts.output_shape, facts.output_dtype, facts.output_layout)
+
+
+def layout_words(layout: str, source: str, like: str | None) -> str:
+    return f"{layout}, {_LAYOUT_SOURCES[source].format(like=like)}"
+
+
+def _roi_phrases(facts: RoiFacts) -> list[str]:
+    phrases = [f"roi {show_shape(facts.size)}", facts.method]
+    if facts.method == "align":
+        phrases.append(facts.reduce)
+        phrases.append(f"sampling ratio {facts.sampling_ratio or 'adaptive'}")
+        phrases.append("aligned" if facts.aligned else "not aligned")
+    return [*phrases, f"scale {facts.spatial_scale:g}"]
+
+
+def _window_phrases(facts: WindowFacts) -> list[str]:
+    if facts.kernel is None or facts.stride is None:
+        return [f"adaptive {facts.op} over {facts.axes}"]
+    phrases = [f"{facts.op} {show_shape(facts.kernel)} over {facts.axes}", f"stride {show_shape(facts.stride)}"]
+    if max(facts.dilation) > 1:
+        phrases.append(f"dilation {show_shape(facts.dilation)}")
+    if facts.ceil:
+        phrases.append("ceil")
+    return phrases
+
+
+def window_words(facts: Facts) -> str:
+    if isinstance(facts, RoiFacts):
+        phrases = _roi_phrases(facts)
+    elif isinstance(facts, PyramidFacts):
+        phrases = [f"pyramid by {facts.op}"]
+    else:
+        assert isinstance(facts, WindowFacts)
+        phrases = _window_phrases(facts)
+    if facts.like:
+        phrases.append(f"like {facts.like}")
+    return ", ".join(phrases)
+
+
+def padding_words(facts: WindowFacts) -> str:
+    if not any(map(any, facts.padding)):
+        return "none"
+    pads = zip(facts.axes, facts.padding, strict=True)
+    sides = ", ".join(f"{axis} {before}:{after}" for axis, (before, after) in pads)
+    return f"{sides} (before:after), {'holds zeros' if facts.pad_mode == 'zero' else 'ignored'}"
+
+
+def dropped_words(facts: WindowFacts) -> str:
+    dropped = [f"{counted(n, 'cell')} of {axis}" for axis, n in zip(facts.axes, facts.dropped, strict=True) if n]
+    return f"the last {' and '.join(dropped)}" if dropped else "none"
+
+
+def array_rows(facts: Facts) -> list[Row]:
+    return [("input", input_words(facts)), ("output", output_words(facts))]
+
+
+def setting_rows(facts: Facts) -> list[Row]:
+    rows = [("layout", layout_words(facts.layout, facts.layout_source, facts.like)), ("window", window_words(facts))]
+    if isinstance(facts, RoiFacts):
+        rows.append(("boxes", str(facts.output_shape[0])))
+    elif isinstance(facts, PyramidFacts):
+        for number, level in enumerate(facts.levels):
+            window = f", each of {show_shape(level.factors)} cells" if number else ""
+            rows.append((f"level {number}", show_shape(level.shape) + window))
+    elif isinstance(facts, WindowFacts):
+        rows += [("padding", padding_words(facts)), ("dropped", dropped_words(facts))]
+    if facts.rules:
+        rows.append(("values", ", ".join(f"{name.replace('_', ' ')} {rule}" for name, rule in facts.rules.items())))
+    return rows
+
+
+def brief(facts: Facts) -> str:
+    """The shapes, and whatever is unusual, for one line of a batch."""
+    words = f"{show_shape(facts.input_shape)} -> {output_words(facts)}"
+    if isinstance(facts, PyramidFacts):
+        words += f", {counted(len(facts.levels), 'level')}"
+    if isinstance(facts, WindowFacts):
+        if any(map(any, facts.padding)):
+            words += f", padding {show_padding(facts.padding)}"
+        if any(facts.dropped):
+            words += f", dropped {dropped_words(facts)}"
+    return words

@@ -1,0 +1,1 @@
+"""`explain`: finding the pooling that turned one array into another."""

@@ -1,0 +1,1 @@
+"""`shape`: answers about a layer or a chain of layers, without any data."""

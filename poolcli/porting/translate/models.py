@@ -1,0 +1,123 @@
+"""Translating every pooling node of a model, and saying where the obvious port would go wrong."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from ...base.errors import PoolError
+from ...base.notation import Padding, Shape, show_shape
+from ...planning.comparison import differences, signature
+from ...planning.layout import SPACES
+from ...planning.operations import AVG, LP, MAX
+from ...planning.plan import Plan
+from ...planning.planner import make_plan
+from ...planning.settings import Settings
+from .layers import Translation, sample_plans, translate
+from .onnx_graph import Node, nodes_of
+
+_SLIDING = {"MaxPool": MAX, "AveragePool": AVG, "LpPool": LP}
+_GLOBAL = {"GlobalMaxPool": MAX, "GlobalAveragePool": AVG, "GlobalLpPool": LP}
+_REDUCING = {"ReduceMax": MAX, "ReduceMean": AVG}  # Exporters write global pooling as these.
+_NOT_TRANSLATED = ("RoiAlign", "MaxRoiPool", "QLinearAveragePool", "QLinearGlobalAveragePool", "NhwcMaxPool")
+_AUTOMATIC = {b"SAME_UPPER": "same", b"SAME_LOWER": "same-lower"}
+
+
+@dataclass(frozen=True)
+class NodeTranslation(Translation):
+    node: str
+    input_shape: Shape | None
+    argv: Sequence[str] | None
+    risk: str | None  # What differs if the node is ported with the target's usual single call.
+
+
+def _is_global(node: Node) -> bool:
+    rank = len(node.input_shape or ())
+    if node.kind not in _REDUCING or rank < 4:
+        return node.kind in _GLOBAL
+    return sorted(axis % rank for axis in node.attributes.get("axes", ())) == list(range(2, rank))
+
+
+def _settings(node: Node) -> Settings:
+    said, op = node.attributes, (_SLIDING | _GLOBAL | _REDUCING)[node.kind]
+    rank = len(said.get("kernel_shape", ())) or len(node.input_shape or "NCHW") - 2
+    if not 1 <= rank <= len(SPACES):
+        raise PoolError(f"no framework pools {rank} axes at once")
+    common = {"like": "onnx", "layout": f"NC{SPACES[rank - 1]}", "norm": said.get("p")}
+    if _is_global(node):
+        return Settings.parse(op, whole=True, **common)
+    pads = said.get("pads", ())
+    padding = _AUTOMATIC.get(said.get("auto_pad", b"")) or (
+        list(zip(pads, pads[rank:], strict=False)) if any(pads) else None
+    )
+    return Settings.parse(
+        op,
+        whole=False,
+        kernel=said.get("kernel_shape"),
+        stride=said.get("strides", 1),
+        dilation=said["dilations"] if max(said.get("dilations", [1])) > 1 else None,
+        padding=padding,
+        ceil=said.get("ceil_mode"),
+        pad_mode="zero" if said.get("count_include_pad") and padding else None,
+        **common,
+    )
+
+
+def _usual_call(plan: Plan, target: str) -> Settings:
+    """What people write: the same kernel and stride, the nearest padding, and the defaults for the rest."""
+    given, windows = plan.settings, plan.pooled_windows
+    padding: Padding | None = None
+    if given.padding and target == "tensorflow":
+        padding = "same"
+    elif given.padding:
+        padding = tuple(((w.span - 1) // 2 if isinstance(given.padding, str) else w.before,) * 2 for w in windows)
+    return replace(given, like=target, padding=padding, pad_mode=None, ceil=given.ceil and target != "tensorflow")
+
+
+def _risk(plans: Sequence[Plan], target: str) -> str | None:
+    """How the target's usual call would differ from the node, at the first of these sizes where it does."""
+    if target == "onnx":
+        return None
+    for plan in plans:
+        try:
+            usual = make_plan(_usual_call(plan, target), plan.shape)
+        except PoolError as error:
+            if plan is not plans[0]:
+                continue  # The largest size came first and was accepted, so this one is merely too small.
+            return str(error.args[0])
+        if signature(usual) != signature(plan):
+            found = differences(usual, plan)
+            if usual.counts != plan.counts:
+                found.append(f"the result is {show_shape(usual.counts[2:])}, not {show_shape(plan.counts[2:])}")
+            return f"on {show_shape(plan.shape[2:])} cells, " + "; ".join(found)
+    return None
+
+
+def _translated(node: Node, target: str) -> NodeTranslation:
+    answer = NodeTranslation(False, None, [f"{node.kind} is not translated"], node.name, node.input_shape, None, None)
+    if node.kind in _NOT_TRANSLATED:
+        return answer
+    try:
+        settings = _settings(node)
+        answer = replace(answer, argv=settings.words())
+        shape = node.input_shape if node.input_shape and None not in node.input_shape[2:] else None
+        plans = [make_plan(settings, shape)] if shape else sample_plans(settings, len(settings.layout or "") - 2)[::-1]
+        answer = replace(answer, risk=_risk(plans, target))
+        own = translate(settings, target, shape)
+    except PoolError as error:
+        return replace(answer, notes=["; ".join(error.args)])
+    notes = list(own.notes)
+    if node.outputs > 1:
+        notes.append("the node also gives indices, which the code does not")
+    if not node.attributes.get("keepdims", 1):
+        notes.append("the node drops the pooled axes, which the code keeps with size 1")
+    return replace(answer, exact=own.exact, code=own.code, notes=notes)
+
+
+def translate_model(path: Path, target: str, input_shape: Shape | None = None) -> list[NodeTranslation]:
+    try:
+        nodes = nodes_of(path, input_shape)
+    except PoolError as error:
+        raise error.about(path) from None
+    return [
+        _translated(node, target) for node in nodes if node.kind in (*_SLIDING, *_NOT_TRANSLATED) or _is_global(node)
+    ]
