@@ -5,7 +5,7 @@ BIN = $(VENV)/bin
 BUILD_INPUTS = pyproject.toml setup.py $(wildcard poolcli/engine/native/*.[ch]pp)
 PEERS = torch torchvision onnxruntime onnxscript tensorflow ai-edge-litert tflite openvino opencv-python-headless tinybrain acquire-zarr tensorstore pyvips pyvips-binary
 
-KERNEL_TESTS = tests/test_windows.py tests/test_kernels.py tests/test_roi.py tests/test_conformance.py
+KERNEL_TESTS = tests/engine/test_windows.py tests/engine/test_kernels.py tests/engine/test_roi.py tests/planning/test_frameworks.py
 NATIVE = poolcli/engine/native
 # The packages of some extras. Installing those by name does not compile the kernels again.
 extras = $$($(BIN)/python -c 'import sys, tomllib; \

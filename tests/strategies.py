@@ -1,6 +1,7 @@
-"""Random pooling calls, with arrays that are awkward on purpose."""
+"""Random pooling calls and tables, which are awkward on purpose."""
 
 import math
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -159,3 +160,23 @@ def assert_close(got, want, case):
         rtol=({"lp": 32, "std": 1024}.get(case.op, 8) if epsilon < 1e-10 else 8) * epsilon,
         atol=scale * epsilon,
     )
+
+
+def save_somehow(random, heading, rows):
+    """One table, in one of the ways that people and spreadsheets save it."""
+    separator = random.choice([",", ";", "\t", " ", ", ", "|"])
+    comma = random.random() < 0.5 and separator != ", "
+    quote = '"{}"'.format if (comma and separator == ",") or random.random() < 0.2 else str
+    lines = [separator.join(quote(str(cell).replace(".", "," if comma else ".")) for cell in row) for row in rows]
+    if random.random() < 0.3:
+        lines.insert(random.randint(0, len(lines)), random.choice(["", separator.strip() * 3]))
+    if heading:
+        lines.insert(0, separator.join(map(random.choice([str, str.upper, str.title]), heading)))
+        if random.random() < 0.4:
+            lines[:0] = [
+                random.choice(["Messung M\u00e4rz 2024", "Survey, part two", "# made by hand"]),
+                *[""] * random.randint(0, 1),
+            ]
+    end = random.choice(["\n", "\r\n", "\r"])
+    encoding = random.choice(["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+    Path("table.csv").write_bytes((end.join(lines) + end * random.randint(0, 2)).encode(encoding))

@@ -1,4 +1,4 @@
-"""Matrices and boxes in text, however they were saved, and the parsers under random input."""
+"""Box files, however they were saved."""
 
 import contextlib
 import json
@@ -11,23 +11,25 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from poolcli import PoolError
-from poolcli.base import notation
 from poolcli.boxes.library import read_boxes
 from poolcli.boxes.model import BoxOptions
 from poolcli.formats.opening import open_source
 from poolcli.formats.protocol import ReadOptions
 from poolcli.planning.tiles import whole
-from poolcli.porting.shape.chain import Layer
 
-from strategies import randoms
-from support import answer, assert_same, files, noise, read, refuse, run, succeed
+from strategies import randoms, save_somehow
+from support import answer, assert_same, files, noise, refuse, run, succeed
 
 BOXES = [[1.5, 2.25, 20.5, 12.0], [4.0, 3.5, 9.75, 18.5]]
+
+
 VOC = """<annotation><filename>street.png</filename><size><width>{}</width><height>24</height></size>
 <object><name>car</name><bndbox><xmin>1.5</xmin><ymin>2.25</ymin><xmax>20.5</xmax><ymax>12</ymax></bndbox>
 <part><bndbox><xmin>0</xmin><ymin>0</ymin><xmax>1</xmax><ymax>1</ymax></bndbox></part></object>
 <object><name>sign</name><bndbox><ymax>18.5</ymax><xmin>4</xmin><ymin>3.5</ymin><xmax>9.75</xmax></bndbox></object>
 </annotation>"""
+
+
 COCO = {
     "images": [
         {"id": 1, "file_name": "old_street.png"},
@@ -40,7 +42,11 @@ COCO = {
         {"id": 72, "image_id": 2, "category_id": 5, "bbox": [4, 3.5, 5.75, 15]},
     ],
 }
+
+
 FRACTIONS = np.array(BOXES) / [32, 24, 32, 24]
+
+
 LABEL_STUDIO = {
     "data": {"image": "/data/upload/1/0a1b2c3d-street.png"},
     "annotations": [
@@ -67,35 +73,8 @@ def street(in_scratch_folder):
     Image.fromarray(noise((24, 32, 3))).save("street.png")
 
 
-def save_somehow(random, heading, rows):
-    """One table, in one of the ways that people and spreadsheets save it."""
-    separator = random.choice([",", ";", "\t", " ", ", ", "|"])
-    comma = random.random() < 0.5 and separator != ", "
-    quote = '"{}"'.format if (comma and separator == ",") or random.random() < 0.2 else str
-    lines = [separator.join(quote(str(cell).replace(".", "," if comma else ".")) for cell in row) for row in rows]
-    if random.random() < 0.3:
-        lines.insert(random.randint(0, len(lines)), random.choice(["", separator.strip() * 3]))
-    if heading:
-        lines.insert(0, separator.join(map(random.choice([str, str.upper, str.title]), heading)))
-        if random.random() < 0.4:
-            lines[:0] = [
-                random.choice(["Messung M\u00e4rz 2024", "Survey, part two", "# made by hand"]),
-                *[""] * random.randint(0, 1),
-            ]
-    end = random.choice(["\n", "\r\n", "\r"])
-    encoding = random.choice(["utf-8", "utf-8-sig", "utf-16", "cp1252"])
-    Path("table.csv").write_bytes((end.join(lines) + end * random.randint(0, 2)).encode(encoding))
-
-
 def regions(flags):
     return answer(f"roi street.png --size 2 -o out.npy {flags}")["regions"]
-
-
-@given(randoms)
-def test_a_matrix_is_the_same_however_it_is_saved(random):
-    rows = [[random.randint(-9999, 9999) / 100 for _ in range(4)] for _ in range(3)]
-    save_somehow(random, random.choice([None, ["a", "b", "c", "d"]]), rows)
-    assert_same(read("table.csv"), np.array(rows))
 
 
 @given(randoms)
@@ -104,66 +83,6 @@ def test_boxes_are_the_same_however_they_are_saved(random):
     order = random.sample(range(4), 4) if heading else range(4)
     save_somehow(random, heading and [heading[i] for i in order], [[box[i] for i in order] for box in BOXES])
     assert [region["box"] for region in regions("--boxes table.csv")] == BOXES
-
-
-@pytest.mark.parametrize(
-    ("text", "want"),
-    [
-        ("1,2\n3,9007199254740993\n", [[1, 2], [3, 9007199254740993]]),
-        (",0,1\n0,5,6\n1,7,8\n", [[5, 6], [7, 8]]),
-        (",a,b\n0,5,6\n1,7,8\n", [[5, 6], [7, 8]]),
-        ("name,a,b\nfirst,5,6\nsecond,7,8\n", [[5, 6], [7, 8]]),
-        ("# a b\n  1   2e0\n  3   nan\n", [[1.0, 2.0], [3.0, np.nan]]),
-        ("1,,2\n3,4,5\n", [[1.0, np.nan, 2.0], [3.0, 4.0, 5.0]]),
-        ("1,2,\n3,4,\n", [[1, 2], [3, 4]]),
-        ("1.234,5;2\n3;4,25\n", [[1234.5, 2.0], [3.0, 4.25]]),
-        ("5\n6\n", [[5], [6]]),
-        ("1,2\n#N/A,4\n", [[1.0, 2.0], [np.nan, 4.0]]),
-        ("1,2\n#N/B,3\n#\u00a1DIV/0!,4\n#\u041d/\u0414,5\n#6,7\n", [[1, 2], [np.nan, 3], [np.nan, 4], [np.nan, 5]]),
-        ("####\n#X,Y\n1,2\n", [[1, 2]]),
-        ("NA,NA,NA,4\n5,6,7,8\n", [[np.nan, np.nan, np.nan, 4], [5, 6, 7, 8]]),
-        ("#DIV/0!;#VALUE!\n5;6\n", [[np.nan, np.nan], [5, 6]]),
-        ("a,b\n1,\n,\n3,4\n", [[1, np.nan], [np.nan, np.nan], [3, 4]]),
-        ('a\n1\n""\n3\n', [[1], [np.nan], [3]]),
-    ],
-)
-def test_matrices(text, want):
-    Path("a.txt").write_text(text)
-    assert_same(read("a.txt"), np.array(want))
-
-
-@pytest.mark.parametrize(
-    ("text", "words"),
-    [
-        ("1,2,3\n4,5\n", "line 2 has 2 values"),
-        ("1,2,3\n4,x,6\n", "line 2 has 'x'"),
-        ("1,o,3\n4,5,6\n", "line 1 has 'o'"),
-        ("1,234\t5\n6\t7\n", "thousands"),
-        ("1.234;5,5\n6;7\n", "thousands"),
-    ],
-)
-def test_doubtful_matrices_are_refused(text, words):
-    Path("a.csv").write_text(text)
-    refuse("max a.csv -k 1", words)
-
-
-@pytest.mark.parametrize(
-    ("text", "words"),
-    [
-        ("1,2\n,\n3,4\n", "the first on line 2, are left out"),
-        ("a,b\n-,-\n1,2\n3,4\n", "line 2 has only dashes"),
-        ("low,high,7\n1,2,3\n4,5,6\n", "line 1 has more words than numbers"),
-        ("temperature,humidity\n20,60\n22,64\n", "-k 2x1"),
-    ],
-)
-def test_doubtful_matrices_get_a_warning(text, words):
-    Path("a.csv").write_text(text)
-    assert words in succeed("avg a.csv -k 2 -o b.csv -q").err
-
-
-def test_columns_of_one_kind_are_pooled_without_a_warning():
-    Path("a.csv").write_text("V1,V2\n1,2\n3,4\n")
-    assert not succeed("avg a.csv -k 2 -o b.csv").err
 
 
 @pytest.mark.parametrize(
@@ -331,17 +250,3 @@ def test_damaged_text_gives_a_result_or_a_clear_error(seed, random):
     with contextlib.suppress(PoolError):
         source = open_source(Path("a.txt"), ReadOptions())
         assert source.read(whole(source.header.shape)).shape == source.header.shape
-
-
-@given(st.text("0123456789x,:() -.eknspmaNoe=G", max_size=12))
-def test_typed_values_give_a_result_or_a_clear_error(text):
-    for parse in (
-        notation.padding,
-        notation.dimensions,
-        lambda t: notation.byte_count("-m", t),
-        lambda t: Layer.parse(f"max {t}", None),
-    ):
-        with contextlib.suppress(PoolError):
-            assert parse(text)
-    with contextlib.suppress(PoolError):
-        assert min(notation.sizes("-k", text)) >= 1

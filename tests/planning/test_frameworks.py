@@ -8,7 +8,7 @@ import pytest
 
 from support import assert_same, refuse, run, succeed
 
-FOLDER = Path(__file__).parent / "conformance"
+FOLDER = Path(__file__).parents[1] / "conformance"
 
 
 def cases(name):
