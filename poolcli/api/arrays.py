@@ -149,9 +149,9 @@ def pyramid(
     spacings.require_axes(steps, values.shape, base.layout)
     plan = PyramidPlan.of(base, traits, factors_for(settings, base, spacings.in_one_unit(steps)))
     cascade, found = Cascade(plan, jobs), []
-    handed: tuple[Array, ...] = (values,)
+    state: tuple[Array, ...] = (values,)
     for level in range(len(plan.levels)):
-        made, handed = cascade.make(level, handed, whole(values.shape))
+        made, state = cascade.make(level, state, whole(values.shape))
         found.append(made)
     return found
 

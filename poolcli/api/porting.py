@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from ..base import notation
 from ..base.errors import PoolError
 from ..boxes.rows import from_array
-from ..checking.guesses import Case, Trial
+from ..checking.guesses import Case, Guess
 from ..checking.operands import Found, in_memory
 from ..checking.settings import parse_settings
 from ..checking.verdict import Verdict, judge
@@ -61,7 +61,7 @@ def check(
     regions = None if boxes is None else from_array(numbers(boxes), box_format)
     tolerances = notation.tolerance("rtol", rtol), notation.tolerance("atol", atol)
     case = Case(_source(array), Found(_source(output)), regions, *tolerances, UNLIMITED, jobs)
-    verdict, _ = judge(Trial(case, settings))
+    verdict, _ = judge(Guess(case, settings))
     return verdict
 
 

@@ -43,9 +43,9 @@ def _text(value: object) -> str | None:
     return None if value is None else str(value)
 
 
-def _require_upright(said: _Object, entry: Entry) -> None:
-    attributes = said.get("attributes")
-    for name, value in (*said.items(), *(attributes.items() if isinstance(attributes, dict) else ())):
+def _require_upright(annotation: _Object, entry: Entry) -> None:
+    attributes = annotation.get("attributes")
+    for name, value in (*annotation.items(), *(attributes.items() if isinstance(attributes, dict) else ())):
         if is_angle_name(name) and is_turn(str(value)):
             raise turn_refusal(entry.name, name, value)
 
@@ -95,7 +95,7 @@ def _fixed(kind: str, own: str, options: BoxOptions) -> str:
 
 
 def _measure(options: BoxOptions) -> Measure:
-    return Measure.PIXELS if options.format else Measure.UNSAID
+    return Measure.PIXELS if options.format else Measure.UNSTATED
 
 
 def _declared_format(annotations: Sequence[_Object]) -> str | None:
@@ -200,9 +200,9 @@ def _records(records: Sequence[_Object], options: BoxOptions) -> Boxes:
 def _voc_turn(item: Element) -> str | None:
     """The angle of a rotated box, which roLabelImg writes as an element and CVAT as an attribute."""
     named = (
-        said.findtext("value")
-        for said in item.findall("attributes/attribute")
-        if is_angle_name(said.findtext("name", ""))
+        attribute.findtext("value")
+        for attribute in item.findall("attributes/attribute")
+        if is_angle_name(attribute.findtext("name", ""))
     )
     angles = (*named, *(inner.text for inner in item.iter() if is_angle_name(inner.tag)))
     return next((angle for angle in angles if angle and is_turn(angle)), None)

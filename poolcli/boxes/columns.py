@@ -16,7 +16,7 @@ from .rows import YOLO_FORMATS, from_array, from_yolo
 
 
 class _Scheme(NamedTuple):
-    """One way to name four coordinates. A name's spellings are separated by bars."""
+    """One way to name four coordinates. A name's named are separated by bars."""
 
     names: tuple[str, str, str, str]
     formats: tuple[str, ...]  # What the columns can mean. The first holds unless --box-format picks another.
@@ -73,8 +73,8 @@ def _simplified(name: str) -> str:
     return name.removesuffix("px")
 
 
-def _column(names: list[str], spellings: str, prefixes: Sequence[str] = ("",)) -> int | None:
-    for word in (prefix + spelling for prefix in prefixes for spelling in spellings.split("|")):
+def _column(names: list[str], named: str, prefixes: Sequence[str] = ("",)) -> int | None:
+    for word in (prefix + spelling for prefix in prefixes for spelling in named.split("|")):
         if names.count(word) > 1:
             raise PoolError(f"the header has two columns named {word}", "rename or remove one of them")
         if word in names:
@@ -86,7 +86,7 @@ def _scheme(heading: Sequence[str]) -> tuple[_Scheme, list[int]] | None:
     """Which scheme a header follows, and its four columns."""
     names = list(map(_simplified, heading))
     for scheme in _SCHEMES:
-        columns = [i for spellings in scheme.names if (i := _column(names, spellings, _PREFIXES)) is not None]
+        columns = [i for named in scheme.names if (i := _column(names, named, _PREFIXES)) is not None]
         if len(columns) == 4:
             return scheme, columns
     return None
@@ -123,13 +123,13 @@ def from_table(table: Table, options: BoxOptions) -> Boxes:
 def _unit(heading: Sequence[str], rows: Sequence[Row], columns: Sequence[int]) -> str:
     """The unit that the header gives the coordinates in brackets, or that a column of units gives them."""
     heading = list(map(_with_bracketed_unit, heading))
-    said = {next(iter(re.findall(r"[(\[](.*?)[)\]]", heading[i]) or re.findall("%", heading[i])), "") for i in columns}
+    named = {next(iter(re.findall(r"[(\[](.*?)[)\]]", heading[i]) or re.findall("%", heading[i])), "") for i in columns}
     names = list(map(_simplified, heading))
     if (column := _column(names, "unit|units")) is not None:
-        said |= {row.cells[column] for row in rows}
+        named |= {row.cells[column] for row in rows}
     if "originalwidth" in names and {names[i] for i in columns} == {"x", "y", "width", "height"}:
-        said.add("%")  # These are Label Studio's columns, which are in per cent.
-    if len(found := {unit.strip() for unit in said if not units.is_none(unit)}) > 1:
+        named.add("%")  # These are Label Studio's columns, which are in per cent.
+    if len(found := {unit.strip() for unit in named if not units.is_none(unit)}) > 1:
         raise PoolError(f"the coordinates are in several units: {listed(sorted(found), 'and')}", "give all in pixels")
     return found.pop() if found else ""
 
@@ -160,7 +160,7 @@ def _by_name(
             f"the header names the columns as {scheme.formats[0]}, not as {given}", "leave --box-format out"
         )
     names = list(map(_simplified, heading))
-    item, label, file, identifier = (_column(names, spellings) for spellings in (_ITEM, _LABEL, _FILE, _ID))
+    item, label, file, identifier = (_column(names, named) for named in (_ITEM, _LABEL, _FILE, _ID))
     rows = [row for row in rows if row.cells != heading]  # Files that were joined repeat their header.
     if (long := next((row for row in rows if any(row.cells[len(heading) :])), None)) is not None:
         raise PoolError(
@@ -179,7 +179,7 @@ def _by_name(
     files = None if file is None else [row.cells[file] for row in rows]
     if file is not None:  # A name alone lists an image with no boxes.
         rows = [row for row in rows if not row.cells[file] or any(row.cells[i] for i in columns)]
-    measure = Measure.PIXELS if given else Measure.PICTURE_UNIT if scheme is _IMAGEJ else Measure.UNSAID
+    measure = Measure.PIXELS if given else Measure.PICTURE_UNIT if scheme is _IMAGEJ else Measure.UNSTATED
     if scheme is not _IMAGEJ:  # ImageJ's column Angle is that of a fitted ellipse, and not of the box.
         _require_upright(heading, rows, (given or scheme.formats[0]) in ("cxcywh", "yolo"))
     wanted = columns if item is None else [*columns, item]

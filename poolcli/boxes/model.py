@@ -33,7 +33,7 @@ class Measure(Enum):
     """What the coordinates count."""
 
     PIXELS = auto()
-    UNSAID = auto()  # Pixels, unless they look like fractions.
+    UNSTATED = auto()  # Pixels, unless they look like fractions.
     FRACTIONS = auto()
     PICTURE_UNIT = auto()  # ImageJ's way: the picture's own unit if it has one, and pixels otherwise.
 
@@ -109,9 +109,9 @@ class Boxes:
             if self.measure is Measure.FRACTIONS:
                 notes = self._fraction_notes()
                 corners = replace(self, numbers=self.numbers * extent)._corners()
-            elif self.measure in (Measure.PIXELS, Measure.UNSAID):
+            elif self.measure in (Measure.PIXELS, Measure.UNSTATED):
                 if (
-                    self.measure is Measure.UNSAID
+                    self.measure is Measure.UNSTATED
                     and extent.min() >= _MUCH_LARGER
                     and look_like_fractions(self.numbers)
                 ):

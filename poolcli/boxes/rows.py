@@ -26,7 +26,7 @@ def from_array(rows: Array, box_format: str | None, entries: Sequence[Entry] = (
             f"a box has 4 numbers, or 5 with a batch index first, but the boxes are {show_shape(rows.shape)}",
             f"{NAME_COLUMNS}; for YOLO's polygons give --box-format yolo-polygon",
         )
-    measure = Measure.UNSAID if entries and not box_format else Measure.PIXELS
+    measure = Measure.UNSTATED if entries and not box_format else Measure.PIXELS
     return Boxes(
         rows[:, -4:],
         rows[:, 0] if width == 5 else None,

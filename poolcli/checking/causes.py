@@ -10,9 +10,9 @@ from ..planning.comparison import differences, function_of
 from ..planning.fields import flag
 from ..planning.regions import RoiSettings
 from ..planning.settings import Settings
-from .damage import Damage
 from .expectations import Expectation, RoiExpectation, WindowExpectation
-from .guesses import Trial
+from .guesses import Guess
+from .mismatch import Mismatch
 from .suspects import Suspect, of_boxes, of_windows
 
 _MOST_CAUSES = 3
@@ -20,20 +20,20 @@ _MOST_CAUSES = 3
 _LAST_RESORTS = ("precision",)
 
 
-def _pinned(trial: Trial, expectation: Expectation) -> Trial:
-    """The same trial with its layout and stride written out, so that changing another setting leaves them alone."""
-    settings = replace(trial.settings, layout=expectation.facts.layout)
+def _pinned(guess: Guess, expectation: Expectation) -> Guess:
+    """The same guess with its layout and stride written out, so that changing another setting leaves them alone."""
+    settings = replace(guess.settings, layout=expectation.facts.layout)
     if isinstance(settings, Settings) and isinstance(expectation, WindowExpectation) and settings.kernel:
         settings = replace(settings, stride=tuple(w.stride for w in expectation.plan.pooled_windows))
-    return replace(trial, settings=settings)
+    return replace(guess, settings=settings)
 
 
-def _changed(trial: Trial, expectation: Expectation, suspects: Sequence[Suspect]) -> Iterator[Trial]:
-    """The trial with these mistakes: first under its framework, then without, in case that has no such option."""
+def _changed(guess: Guess, expectation: Expectation, suspects: Sequence[Suspect]) -> Iterator[Guess]:
+    """The guess with these mistakes: first under its framework, then without, in case that has no such option."""
     changes = {name: value for suspect in suspects for name, value in suspect.settings.items()}
-    trial = replace(trial, **{name: value for suspect in suspects for name, value in suspect.trial.items()})
-    yield replace(trial, settings=replace(trial.settings, **changes))
-    if trial.settings.like and "like" not in changes and isinstance(expectation, WindowExpectation):
+    guess = replace(guess, **{name: value for suspect in suspects for name, value in suspect.guess.items()})
+    yield replace(guess, settings=replace(guess.settings, **changes))
+    if guess.settings.like and "like" not in changes and isinstance(expectation, WindowExpectation):
         plan = expectation.plan
         rules = {
             "like": None,
@@ -41,7 +41,7 @@ def _changed(trial: Trial, expectation: Expectation, suspects: Sequence[Suspect]
             "nan": "ignore" if plan.skip_nan else None,
         }
         changes = rules | changes | {"pad_mode": changes.get("pad_mode") or plan.pad_mode}
-        yield replace(trial, settings=replace(trial.settings, **changes))
+        yield replace(guess, settings=replace(guess.settings, **changes))
 
 
 def _flags(old: Settings | RoiSettings, new: Settings | RoiSettings) -> str:
@@ -66,18 +66,18 @@ def _flags(old: Settings | RoiSettings, new: Settings | RoiSettings) -> str:
 
 
 def _sentence(
-    first: Trial, expected: Expectation, trial: Trial, actual: Expectation, suspects: Sequence[Suspect]
+    first: Guess, expected: Expectation, guess: Guess, actual: Expectation, suspects: Sequence[Suspect]
 ) -> str:
     words = [suspect.words for suspect in suspects if suspect.words]
     if isinstance(expected, WindowExpectation) and isinstance(actual, WindowExpectation) and len(words) < len(suspects):
         words = differences(actual.plan, expected.plan) + words
     text = "; ".join(words) or "it follows other rules"
-    return f"{text}: {flags} gives this output" if (flags := _flags(first.settings, trial.settings)) else text
+    return f"{text}: {flags} gives this output" if (flags := _flags(first.settings, guess.settings)) else text
 
 
-def _identity(trial: Trial, expectation: Expectation) -> Hashable:
-    """A key that is equal for trials that give the same values."""
-    how = trial.input_order, trial.input_precision, trial.precision, trial.as_buffer
+def _identity(guess: Guess, expectation: Expectation) -> Hashable:
+    """A key that is equal for guesses that give the same values."""
+    how = guess.input_order, guess.input_precision, guess.precision, guess.as_buffer
     if isinstance(expectation, WindowExpectation):
         plan = expectation.plan
         return (
@@ -105,37 +105,37 @@ def _identity(trial: Trial, expectation: Expectation) -> Hashable:
 
 
 class _Search:
-    def __init__(self, trial: Trial, expectation: Expectation, damage: Damage | None) -> None:
-        self._first, self._expected = _pinned(trial, expectation), expectation
-        self._places = [seen.index for seen in (damage.worst, damage.first) if seen] if damage else []
-        self._tried = {_identity(trial, expectation)}
+    def __init__(self, guess: Guess, expectation: Expectation, mismatch: Mismatch | None) -> None:
+        self._first, self._expected = _pinned(guess, expectation), expectation
+        self._places = [seen.index for seen in (mismatch.worst, mismatch.first) if seen] if mismatch else []
+        self._tried = {_identity(guess, expectation)}
         self.plausible: list[Suspect] = []  # Those that change the values and are not refused. Pairs are made of them.
 
     def confirm(self, *suspects: Suspect) -> str | None:
         """The sentence that names these mistakes, if together they reproduce the output."""
-        for trial in _changed(self._first, self._expected, suspects):
+        for guess in _changed(self._first, self._expected, suspects):
             try:
-                expectation = trial.expectation()
+                expectation = guess.expectation()
             except PoolError:
                 continue
-            if (identity := _identity(trial, expectation)) in self._tried:
+            if (identity := _identity(guess, expectation)) in self._tried:
                 return None
             self._tried.add(identity)
             if len(suspects) == 1:
                 self.plausible += suspects
             try:
-                is_confirmed = trial.holds(self._places)
+                is_confirmed = guess.holds(self._places)
             except PoolError:  # It has another shape, or a result that its dtype cannot hold.
                 return None
-            return _sentence(self._first, self._expected, trial, expectation, suspects) if is_confirmed else None
+            return _sentence(self._first, self._expected, guess, expectation, suspects) if is_confirmed else None
         return None
 
 
-def causes(trial: Trial, expectation: Expectation, damage: Damage | None) -> list[str]:
-    """Sentences that each explain the output by themselves. `damage` is None if the shapes differ."""
-    search, found = _Search(trial, expectation, damage), trial.case.found.source
+def causes(guess: Guess, expectation: Expectation, mismatch: Mismatch | None) -> list[str]:
+    """Sentences that each explain the output by themselves. `mismatch` is None if the shapes differ."""
+    search, found = _Search(guess, expectation, mismatch), guess.case.found.source
     if isinstance(expectation, WindowExpectation):
-        suspects = of_windows(expectation.plan, damage, found.header.stored_dtype if found else None)
+        suspects = of_windows(expectation.plan, mismatch, found.header.stored_dtype if found else None)
     else:
         assert isinstance(expectation, RoiExpectation)
         suspects = of_boxes(expectation.plan)

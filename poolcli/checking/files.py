@@ -17,8 +17,8 @@ from ..jobs.files.safety import require_safe
 from ..jobs.files.watching import unchanged
 from ..planning.regions import RoiSettings
 from ..planning.settings import Settings
-from .damage import Damage
-from .guesses import Case, Trial
+from .guesses import Case, Guess
+from .mismatch import Mismatch
 from .operands import Found
 from .verdict import Verdict, judge
 
@@ -62,7 +62,7 @@ def check_files(
     rtol: float | None,
     atol: float | None,
     jobs: int,
-) -> tuple[Verdict, Damage | None]:
+) -> tuple[Verdict, Mismatch | None]:
     with tempfile.TemporaryDirectory(prefix="poolcli-") as scratch:
         given, found = (
             _one_input(word, Path(scratch, str(i)), options) for i, word in enumerate((files.given, files.found))
@@ -79,4 +79,4 @@ def check_files(
             with _about(given):
                 source = open_source(given.path, options)
             case = Case(source, _found(found, files.output_key, options), boxes, rtol, atol, options.budget, jobs)
-            return judge(Trial(case, settings))
+            return judge(Guess(case, settings))

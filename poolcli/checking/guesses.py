@@ -14,14 +14,14 @@ from ..formats.reading import Converted, Transposed
 from ..planning import layout as layouts
 from ..planning.regions import RoiSettings
 from ..planning.settings import Settings
-from .damage import Damage, Drift, assess, excess
 from .expectations import Expectation, RoiExpectation, WindowExpectation
+from .mismatch import Drift, Mismatch, assess, excess
 from .operands import Found, reinterpreted
 from .tolerance import Tolerance
 
 
 class Case(NamedTuple):
-    """All that stays the same from trial to trial."""
+    """All that stays the same from guess to guess."""
 
     given: Source
     found: Found
@@ -33,7 +33,7 @@ class Case(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Trial:
+class Guess:
     case: Case
     settings: Settings | RoiSettings
     input_order: str | None = None  # The kernel took the input's values to be in this order.
@@ -65,20 +65,20 @@ class Trial:
         usual = Tolerance.usual(expectation, self.precision or output.header.stored_dtype)
         return usual if self.precision else usual.given(self.case.rtol, self.case.atol)
 
-    def damage(self, expectation: Expectation, output: Source) -> tuple[Damage, Tolerance]:
+    def mismatch(self, expectation: Expectation, output: Source) -> tuple[Mismatch, Tolerance]:
         tolerance = self.tolerance(expectation, output)
-        damage, count = assess(expectation, output, tolerance), expectation.divisor
-        if damage.differing or not count or not 0 < 2 * tolerance.unit * count < 1:
-            return damage, tolerance
+        mismatch, count = assess(expectation, output, tolerance), expectation.divisor
+        if mismatch.differing or not count or not 0 < 2 * tolerance.unit * count < 1:
+            return mismatch, tolerance
         # With large windows in a coarse dtype, a divisor that is off by one changes each value by less than rounding
         # may. It shows only in that it moves all values alike, and then a stricter tolerance is used.
-        if abs((damage.drift.factor or 1) - 1) > 0.6 / count:
+        if abs((mismatch.drift.factor or 1) - 1) > 0.6 / count:
             tolerance = Tolerance(0.4 / count, tolerance.atol, 2 * min(tolerance.unit, 2**-24))
             return assess(expectation, output, tolerance), tolerance
-        return damage, tolerance
+        return mismatch, tolerance
 
     def holds(self, wrong: Sequence[Sequence[int]]) -> bool:
-        """Whether it gives the whole output. Most trials fail at the `wrong` places, so those are compared first."""
+        """Whether it gives the whole output. Most guesses fail at the `wrong` places, so those are compared first."""
         expectation = self.expectation()
         output = self.output(expectation)
         tolerance = self.tolerance(expectation, output)
@@ -92,4 +92,4 @@ class Trial:
             pieces = map(output.read, expectation.regions())
             if not all(np.array_equal(narrowed(values, self.precision), values, equal_nan=True) for values in pieces):
                 return False
-        return not self.damage(expectation, output)[0].differing
+        return not self.mismatch(expectation, output)[0].differing

@@ -1,4 +1,4 @@
-"""The mistakes that kernels make, each as a change to a trial."""
+"""The mistakes that kernels make, each as a change to a guess."""
 
 import itertools
 import math
@@ -13,7 +13,7 @@ from ..planning.operations import ACCUMULATORS, AVG, MAX, MIN, SUM
 from ..planning.plan import Plan
 from ..planning.regions import RoiPlan
 from ..planning.settings import ACTIVATIONS, PAD_MODES, ROUNDINGS
-from .damage import Damage
+from .mismatch import Mismatch
 
 _NOTHING: Mapping[str, Any] = {}
 
@@ -23,7 +23,7 @@ class Suspect(NamedTuple):
 
     kind: str  # Two mistakes of different kinds can be made at once.
     settings: Mapping[str, Any] = _NOTHING  # What it changes in the settings.
-    trial: Mapping[str, Any] = _NOTHING  # What it changes in the other fields of the trial.
+    guess: Mapping[str, Any] = _NOTHING  # What it changes in the other fields of the guess.
     words: str = ""  # If this is empty, the mistake is described by how the two plans differ.
 
 
@@ -41,18 +41,18 @@ def _paddings(plan: Plan) -> Iterator[Padding | None]:
     yield tuple((w.before + w.after, 0) for w in windows)
 
 
-def _divisors(plan: Plan, damage: Damage | None) -> Iterator[int]:
+def _divisors(plan: Plan, mismatch: Mismatch | None) -> Iterator[int]:
     usual = plan.settings.divisor or plan.area
-    if damage and damage.drift.factor:
-        yield round(usual / damage.drift.factor)
+    if mismatch and mismatch.drift.factor:
+        yield round(usual / mismatch.drift.factor)
     yield from (plan.area, usual - 1, usual + 1, 1, 2 ** round(math.log2(plan.area)))
     zero = plan.quantization.zero_point if plan.quantization else 0
-    for seen in filter(None, (damage.worst, damage.first) if damage else ()):
+    for seen in filter(None, (mismatch.worst, mismatch.first) if mismatch else ()):
         if seen.found != zero and abs(ratio := (seen.expected - zero) / (seen.found - zero)) < 2**20:
             yield from (round(usual * ratio) + step for step in (0, -1, 1))
 
 
-def of_windows(plan: Plan, damage: Damage | None, found_dtype: str | None) -> Iterator[Suspect]:
+def of_windows(plan: Plan, mismatch: Mismatch | None, found_dtype: str | None) -> Iterator[Suspect]:
     settings, windows = plan.settings, plan.pooled_windows
     if settings.kernel:
         choices = itertools.product(
@@ -66,7 +66,7 @@ def of_windows(plan: Plan, damage: Damage | None, found_dtype: str | None) -> It
         yield Suspect("windows", {"dilation": None})
     if "divisor" in plan.op.own_flags:
         yield from (
-            Suspect("divisor", {"divisor": n}) for n in dict.fromkeys([None, *_divisors(plan, damage)]) if n != 0
+            Suspect("divisor", {"divisor": n}) for n in dict.fromkeys([None, *_divisors(plan, mismatch)]) if n != 0
         )
     if plan.rounds:
         yield from (Suspect("rounding", {"round": rule}) for rule in ROUNDINGS)
@@ -75,10 +75,13 @@ def of_windows(plan: Plan, damage: Damage | None, found_dtype: str | None) -> It
         yield from (
             Suspect("activation", {"activation": name, "zero_point": settings.zero_point}) for name in ACTIVATIONS
         )
-    elif damage and damage.worst:  # A ReLU on integers clamps to the zero point, so the worst value may be that.
-        grid = {"quant_scale": 1.0, "zero_point": int(damage.worst.found) if math.isfinite(damage.worst.found) else 0}
+    elif mismatch and mismatch.worst:  # A ReLU on integers clamps to the zero point, so the worst value may be that.
+        grid = {
+            "quant_scale": 1.0,
+            "zero_point": int(mismatch.worst.found) if math.isfinite(mismatch.worst.found) else 0,
+        }
         yield Suspect("activation", {"activation": "relu", **grid, "round": plan.rounding if plan.rounds else None})
-    may_overflow = not is_float(plan.dtype) or (damage and damage.max_error == math.inf)
+    may_overflow = not is_float(plan.dtype) or (mismatch and mismatch.max_error == math.inf)
     if "accumulator" in plan.op.own_flags and may_overflow:
         yield from (Suspect("accumulator", {"accumulator": name}) for name in ACCUMULATORS)
     if settings.quantized and not settings.activation:
@@ -123,7 +126,7 @@ def _of_layouts(layout: str, out_layout: str) -> Iterator[Suspect]:
         )
     for turned in _turned(layout):
         words = f"the input's buffer was read as {turned}, not as {layout}"
-        yield Suspect("input", trial={"input_order": turned}, words=words)
+        yield Suspect("input", guess={"input_order": turned}, words=words)
         yield Suspect("input", {"layout": turned}, words=f"the input's axes were taken for {turned}, not for {layout}")
 
 
@@ -132,6 +135,6 @@ def _of_precision(dtype: str) -> Iterator[Suspect]:
         if itemsize(lower) < itemsize(dtype):
             accepts = f"--dtype {lower} checks at that lower precision"
             yield Suspect(
-                "precision", trial={"input_precision": lower}, words=f"the input was rounded to {lower} ({accepts})"
+                "precision", guess={"input_precision": lower}, words=f"the input was rounded to {lower} ({accepts})"
             )
-            yield Suspect("precision", trial={"precision": lower}, words=f"it was computed in {lower} ({accepts})")
+            yield Suspect("precision", guess={"precision": lower}, words=f"it was computed in {lower} ({accepts})")

@@ -11,8 +11,8 @@ from ..base.notation import show_shape
 from ..base.serial import inline
 from ..planning.facts import Facts
 from .causes import causes
-from .damage import Damage, Difference
-from .guesses import Trial
+from .guesses import Guess
+from .mismatch import Difference, Mismatch
 from .operands import WrongShape
 
 
@@ -79,29 +79,29 @@ class Verdict:
             raise AssertionError(repr(self))
 
 
-def judge(trial: Trial) -> tuple[Verdict, Damage | None]:
-    expectation = trial.expectation()
+def judge(guess: Guess) -> tuple[Verdict, Mismatch | None]:
+    expectation = guess.expectation()
     facts, values, notes = expectation.facts, math.prod(expectation.shape), list(expectation.notes)
     try:
-        output = trial.output(expectation)
+        output = guess.output(expectation)
     except WrongShape as error:
-        found = causes(trial, expectation, None) if values else []
+        found = causes(guess, expectation, None) if values else []
         return Verdict(ok=False, values=values, wrong_shape=str(error), causes=found, warnings=notes, facts=facts), None
     if output.header.stored_dtype != facts.output_dtype:
         notes.append(f"the output is {output.header.stored_dtype}, where these settings give {facts.output_dtype}")
-    damage, tolerance = trial.damage(expectation, output)
+    mismatch, tolerance = guess.mismatch(expectation, output)
     verdict = Verdict(
-        ok=not damage.differing,
+        ok=not mismatch.differing,
         values=values,
-        differing=damage.differing,
-        max_error=damage.max_error if math.isfinite(damage.max_error) else None,
-        first=damage.first,
-        worst=damage.worst,
-        extent=dict(zip(facts.output_layout, damage.extent, strict=True)) if damage.differing else None,
-        causes=causes(trial, expectation, damage) if damage.differing else [],
+        differing=mismatch.differing,
+        max_error=mismatch.max_error if math.isfinite(mismatch.max_error) else None,
+        first=mismatch.first,
+        worst=mismatch.worst,
+        extent=dict(zip(facts.output_layout, mismatch.extent, strict=True)) if mismatch.differing else None,
+        causes=causes(guess, expectation, mismatch) if mismatch.differing else [],
         rtol=tolerance.rtol,
         atol=tolerance.atol,
         warnings=notes,
         facts=facts,
     )
-    return verdict, damage
+    return verdict, mismatch

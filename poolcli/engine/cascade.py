@@ -42,10 +42,10 @@ class Cascade:
                 raise PoolError(f"the labels are not all values of {base.out_dtype}, so some would be mixed up")
         return np.ma.MaskedArray(values, np.ma.getmaskarray(slab)) if base.mask else values
 
-    def make(self, level: int, handed: State, area: Region) -> tuple[Array, State]:
+    def make(self, level: int, previous: State, area: Region) -> tuple[Array, State]:
         """A level's values over an area of level 0, and what it hands on. Level 0 is handed the input."""
         if not level:
-            return self._first(handed[0]), handed
+            return self._first(previous[0]), previous
         plan, step, reducer = self._plan, self._plan.steps[level], self._reducers[level]
         below, here = plan.region(level - 1, area), plan.region(level, area)
         result = Result.empty(step, tiles.shape_of(here))
@@ -54,7 +54,7 @@ class Cascade:
 
         def make(block: Region) -> State:
             tile, out = Tile.of(step.windows, block), result.part(tiles.within(block, here))
-            given = tuple(array[tiles.within(tile.inputs, below)] for array in handed)
+            given = tuple(array[tiles.within(tile.inputs, below)] for array in previous)
             with np.errstate(all="ignore"):
                 if not self._is_exact:
                     reducer.run(given[0], tile, out)

@@ -92,20 +92,20 @@ class _WithMask:
         return np.ma.MaskedArray(self.values.read(region), self.missing.read(region))
 
 
-Room = RawArray | _Memory | _WithMask
+Buffer = RawArray | _Memory | _WithMask
 
 
-def room_for(header: Header, path: Path | None, has_mask: bool) -> Room:
+def buffer_for(header: Header, path: Path | None, has_mask: bool) -> Buffer:
     """Where a result is gathered: in .raw and .mask files beside `path`, or in memory if there is no path."""
 
-    def room(header: Header, suffix: str) -> RawArray | _Memory:
+    def buffer(header: Header, suffix: str) -> RawArray | _Memory:
         return RawArray.create(path.with_suffix(suffix), header) if path else _Memory(header)
 
-    values = room(header, ".raw")
-    return _WithMask(values, room(replace(header, dtype="bool"), ".mask")) if has_mask else values
+    values = buffer(header, ".raw")
+    return _WithMask(values, buffer(replace(header, dtype="bool"), ".mask")) if has_mask else values
 
 
-class Gathering(Sink):
+class BufferedSink(Sink):
     """Gathers the result in memory, or `on_disk` beside its place, and encodes it at the end."""
 
     def __init__(
@@ -125,7 +125,7 @@ class Gathering(Sink):
 
     def open(self, path: Path, shared: bool = False) -> Canvas:
         self._path = path
-        self._gathered = room_for(self._header, path if self._on_disk or shared else None, Part.MASK in self.keeps)
+        self._gathered = buffer_for(self._header, path if self._on_disk or shared else None, Part.MASK in self.keeps)
         return self._gathered
 
     def finish(self) -> None:

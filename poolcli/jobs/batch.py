@@ -17,10 +17,10 @@ from .files.watching import unchanged
 from .memory import Budget
 from .opening import open_input
 from .records import Record, Status
-from .tasks import Context, Job, Resources, Settled, Sharing, Spreader, Task
+from .tasks import Context, EarlyOutcome, Executor, Job, Resources, Scheduler, Task
 
 _LARGE_FILE = 256 << 20  # On a cluster, a larger file of a batch is spread by its tiles.
-_ALONE = Sharing()
+_ALONE = Scheduler()
 
 
 def plan_tasks(job: Job, inputs: Sequence[Input], extras: Sequence[Output] = ()) -> list[Task]:
@@ -31,26 +31,27 @@ def plan_tasks(job: Job, inputs: Sequence[Input], extras: Sequence[Output] = ())
                 f"{place.flag} takes one result, but there are {counted(count, 'input')}",
                 f"give {place.flag} a folder",
             )
-    tasks = list(map(_settled_by_input, job.tasks(inputs)))
-    written = [(output, task.input.label) for task in tasks if not task.settled for output in task.outputs]
+    tasks = list(map(_with_early_outcome, job.tasks(inputs)))
+    written = [(output, task.input.label) for task in tasks if not task.early_outcome for output in task.outputs]
     written += [
         (old, owner) for output, owner in written for old in output.sidecars if old.if_exists is IfExists.REPLACE
     ]
     written += [(output, f"the {output.role.name.lower()}") for output in extras]
     require_safe(written, [*job.reads, *(path for task in tasks for path in task.reads)])
-    return [replace(task, settled=Settled(Status.SKIPPED)) if _is_done(task) else task for task in tasks]
+    return [replace(task, early_outcome=EarlyOutcome(Status.SKIPPED)) if _is_done(task) else task for task in tasks]
 
 
-def _settled_by_input(task: Task) -> Task:
+def _with_early_outcome(task: Task) -> Task:
     if task.input.part_of:
         return replace(
-            task, settled=Settled(Status.SKIPPED, f"it is a part of the image that {task.input.part_of} gives")
+            task,
+            early_outcome=EarlyOutcome(Status.SKIPPED, f"it is a part of the image that {task.input.part_of} gives"),
         )
     if task.input.path.exists():
         return task
     is_pattern = any(mark in task.input.label for mark in "*?")
     way_out = "no file matches this pattern" if is_pattern else "check the path"
-    return replace(task, settled=Settled(Status.FAILED, f"no such file or folder\n{way_out}"))
+    return replace(task, early_outcome=EarlyOutcome(Status.FAILED, f"no such file or folder\n{way_out}"))
 
 
 def _kept(task: Task) -> list[Output]:
@@ -58,20 +59,20 @@ def _kept(task: Task) -> list[Output]:
 
 
 def _is_done(task: Task) -> bool:
-    return not task.settled and 0 < len(_kept(task)) == len(task.outputs)
+    return not task.early_outcome and 0 < len(_kept(task)) == len(task.outputs)
 
 
-def run_task(resources: Resources, task: Task, sharing: Sharing = _ALONE) -> Record:
+def run_task(resources: Resources, task: Task, scheduler: Scheduler = _ALONE) -> Record:
     """Run one task. Its outputs get their names only if all went well, and whatever did not is in its record."""
     record = task.new_record()
     record.status = Status.PLANNED if resources.dry_run else Status.OK
-    if task.settled:
-        record.status, why = task.settled
+    if task.early_outcome:
+        record.status, reason = task.early_outcome
         if record.status is Status.FAILED:
-            return record.fail(why or "")
-        if why:
-            record.output, record.warnings = None, [why]
-        if why or not task.reports_when_skipped:
+            return record.fail(reason or "")
+        if reason:
+            record.output, record.warnings = None, [reason]
+        if reason or not task.reports_when_skipped:
             return record
         resources = resources._replace(dry_run=True)
     elif kept := _kept(task):
@@ -80,7 +81,7 @@ def run_task(resources: Resources, task: Task, sharing: Sharing = _ALONE) -> Rec
         )
     try:
         with staged() as staging, unchanged(() if resources.dry_run else task.watched):
-            task.run(Context(resources, sharing, record, staging))
+            task.run(Context(resources, scheduler, record, staging))
     except Exception as error:
         if wants_traceback(error):
             raise
@@ -106,7 +107,7 @@ class Batch:
         self._finished: dict[int, Record] = {}
         self._reported = 0
 
-    def run(self, cluster: Spreader | None = None) -> None:
+    def run(self, cluster: Executor | None = None) -> None:
         writing = [] if self._resources.dry_run else self._tasks
         folders = {output.path.parent for task in writing for output in task.outputs}
         new = {above for folder in folders for above in (folder, *folder.parents) if not os.path.lexists(above)}
@@ -129,17 +130,17 @@ class Batch:
 
     def _run_here(self) -> None:
         threads = self._resources.threads
-        open_tasks = max(sum(not task.settled for task in self._tasks), 1)
+        open_tasks = max(sum(not task.early_outcome for task in self._tasks), 1)
         resources = self._resources._replace(threads=-(-threads // open_tasks))
         run_all(partial(self._run_one, resources, None), range(len(self._tasks)), threads, self._stopped.set)
 
-    def _run_one(self, resources: Resources, cluster: Spreader | None, index: int) -> None:
-        sharing = Sharing(partial(self._advance, index), self._budget.reserve, cluster)
-        self._finish(index, run_task(resources, self._tasks[index], sharing))
+    def _run_one(self, resources: Resources, cluster: Executor | None, index: int) -> None:
+        scheduler = Scheduler(partial(self._advance, index), self._budget.reserve, cluster)
+        self._finish(index, run_task(resources, self._tasks[index], scheduler))
 
-    def _run_on(self, cluster: Spreader) -> None:
+    def _run_on(self, cluster: Executor) -> None:
         resources = self._resources._replace(threads=1)
-        here = [index for index, task in enumerate(self._tasks) if task.settled or self._spreads_by_tiles(task)]
+        here = [index for index, task in enumerate(self._tasks) if task.early_outcome or self._spreads_by_tiles(task)]
         there = sorted(set(range(len(self._tasks))) - set(here))
         for index in here:
             self._run_one(resources, cluster, index)

@@ -36,7 +36,7 @@ class Resources(NamedTuple):
     dry_run: bool = False
 
 
-class Spreader(Protocol):
+class Executor(Protocol):
     """Runs work somewhere else."""
 
     def map(
@@ -52,15 +52,15 @@ class Accepted(Protocol):
     disk_bytes: int
 
 
-class Sharing(NamedTuple):
+class Scheduler(NamedTuple):
     """What a running task shares with its batch."""
 
     # Reports the share of the task that was just done. It raises if the batch was interrupted.
     advance: Callable[[float], None] = lambda share: None
     reserve: Callable[[int], AbstractContextManager[object]] = nullcontext  # Waits for so many bytes of the budget.
-    cluster: Spreader | None = None
+    cluster: Executor | None = None
 
-    def spread(
+    def map(
         self,
         function: Callable[[Item], Outcome],
         items: Sequence[Item],
@@ -76,7 +76,7 @@ class Sharing(NamedTuple):
                 raise outcome
             gather(index, outcome)
 
-    def part(self, share: float) -> "Sharing":
+    def part(self, share: float) -> "Scheduler":
         """For work that is only this share of the task."""
         return self._replace(advance=lambda done: self.advance(done * share))
 
@@ -86,7 +86,7 @@ class Context:
     """A running task's only way to its files."""
 
     resources: Resources
-    sharing: Sharing
+    scheduler: Scheduler
     record: Record
     staging: Staging
 
@@ -139,14 +139,14 @@ class Context:
     def reserve(self, source: Source, sinks: Sequence[Sink], working: int) -> AbstractContextManager[object]:
         """Wait for the memory that the work takes, and for that of whatever cannot be streamed."""
         whole = (0 if source.chunks else source.least_bytes) + sum(sink.held_bytes for sink in sinks)
-        return self.sharing.reserve(_COPIES * whole + working)
+        return self.scheduler.reserve(_COPIES * whole + working)
 
 
-class Settled(NamedTuple):
+class EarlyOutcome(NamedTuple):
     """The outcome of a task, where that is known before any work."""
 
     status: Status
-    why: str | None = None
+    reason: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -155,7 +155,7 @@ class Task(ABC):
 
     input: Input
     outputs: Sequence[Output]
-    settled: Settled | None = None
+    early_outcome: EarlyOutcome | None = None
 
     can_spread_by_tiles: ClassVar[bool]
     reports_when_skipped: ClassVar[bool]  # Whether it is planned even if skipped, so that its record is complete.

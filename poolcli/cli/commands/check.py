@@ -120,11 +120,11 @@ def check(
     picture = extra_output("--preview", preview, Role.PREVIEW, (".png",))
     regions = None if has_windows else b.boxes_from(boxes, box, box_format, fractions, columns)
     files = Files(given, found, output_key, regions, picture)
-    verdict, damage = check_files(files, settings, reading, *tolerances, thread_count(jobs))
+    verdict, mismatch = check_files(files, settings, reading, *tolerances, thread_count(jobs))
     if as_json or not (quiet and verdict.ok):
         show_verdict(verdict, as_json)
-    if picture and damage:
-        save_error_map(picture, verdict, damage)
+    if picture and mismatch:
+        save_error_map(picture, verdict, mismatch)
     elif picture:
         terminal.warning("the shapes differ, so there is no map of the errors")
     if not verdict.ok:

@@ -4,7 +4,7 @@ import numpy as np
 from PIL import Image
 
 from ...base.serial import to_json
-from ...checking.damage import Damage, map_axes
+from ...checking.mismatch import Mismatch, map_axes
 from ...checking.verdict import Verdict
 from ...formats.header import Array
 from ...jobs.files.outputs import Output
@@ -30,14 +30,14 @@ def _painted(errors: Array, largest: float) -> Image.Image:
     return Image.fromarray(colours.astype(np.uint8)).resize((size[0], size[1]), Image.Resampling.NEAREST)
 
 
-def save_error_map(output: Output, verdict: Verdict, damage: Damage) -> None:
+def save_error_map(output: Output, verdict: Verdict, mismatch: Mismatch) -> None:
     from ...jobs.previews.sheet import save_sheet
 
-    maps = {axes: damage.maps.get(axes, np.zeros([1] * len(axes))) for axes in map_axes(damage.layout)}
+    maps = {axes: mismatch.maps.get(axes, np.zeros([1] * len(axes))) for axes in map_axes(mismatch.layout)}
     largest = max(float(errors[np.isfinite(errors)].max(initial=0)) for errors in maps.values()) or 1
     pictures = {}
     for axes, errors in maps.items():
-        title = " down, ".join(f"{damage.layout[axis]} ({damage.shape[axis]})" for axis in axes) + " across"
+        title = " down, ".join(f"{mismatch.layout[axis]} ({mismatch.shape[axis]})" for axis in axes) + " across"
         pictures[title] = _painted(errors, largest)
-    legend = f"; gray is right, and red is an error of {largest:.3g}" if damage.differing else ""
+    legend = f"; gray is right, and red is an error of {largest:.3g}" if mismatch.differing else ""
     save_sheet(output, pictures, "; ".join([verdict.headline + legend, *verdict.causes]))

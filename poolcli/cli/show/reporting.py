@@ -28,7 +28,7 @@ class Reporter:
     def __init__(self, selection: Selection, stream: TextIO, as_json: bool, quiet: bool) -> None:
         self.records: list[Record] = []
         self._selection, self._stream, self._json, self._quiet = selection, stream, as_json, quiet
-        self._said: set[str] = set()
+        self._shown: set[str] = set()
         self._failed: dict[Hashable, list[str]] = {}  # The inputs, by the mistake that they share.
         self._done, self._started = 0.0, time.monotonic()
         self._progress: Progress | None = None
@@ -104,8 +104,8 @@ class Reporter:
             terminal.line(*title, stream=self._stream)
         elif self._selection.is_batch:
             shared = f"{window_words(facts)}; layout {layout_words(facts.layout, facts.layout_source, facts.like)}"
-            if shared not in self._said:
-                self._said.add(shared)
+            if shared not in self._shown:
+                self._shown.add(shared)
                 terminal.paragraph(shared, stream=self._stream, style="cyan")
             terminal.row(title, (f"  {brief(facts)}", "dim"), self._stream)
         else:

@@ -3,7 +3,7 @@
 from ...planning.plan import Plan
 from . import averages, extremes, norms, ranks, statistics, sums
 from .base import Reducer
-from .coverage import Covered
+from .coverage import MinValid
 
 REDUCERS = extremes.REDUCERS | sums.REDUCERS | averages.REDUCERS | norms.REDUCERS | ranks.REDUCERS | statistics.REDUCERS
 
@@ -11,4 +11,4 @@ REDUCERS = extremes.REDUCERS | sums.REDUCERS | averages.REDUCERS | norms.REDUCER
 def reducer_for(plan: Plan) -> Reducer:
     plan.settings.require_values()
     reducer, least_share = REDUCERS[plan.op](plan), plan.settings.min_valid
-    return Covered(reducer, least_share) if least_share and reducer.missing else reducer
+    return MinValid(reducer, least_share) if least_share and reducer.missing else reducer

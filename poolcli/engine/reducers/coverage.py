@@ -7,7 +7,7 @@ from ..taps import Array, Missing, tap_counts
 from .base import Reducer, Result, State
 
 
-class Covered(Reducer):
+class MinValid(Reducer):
     """The state is that of the operation's own reducer, and then the number of valid cells."""
 
     def __init__(self, inner: Reducer, least_share: float) -> None:

@@ -13,7 +13,7 @@ from ..description import Description
 from ..header import Array, Header
 from ..protocol import Readable, ReadOptions, Sink, Source, WriteOptions, one_file
 from ..reading import Decoded, choose_member
-from ..writing import Gathering
+from ..writing import BufferedSink
 from .npy import read_header
 
 survey = one_file
@@ -43,7 +43,7 @@ def open_source(path: Path, options: ReadOptions) -> Source:
 
 
 def sink_for(kind: Format, header: Header, options: WriteOptions) -> Sink:
-    return Gathering(header, partial(_write, header))
+    return BufferedSink(header, partial(_write, header))
 
 
 def _write(header: Header, path: Path, values: Readable) -> None:

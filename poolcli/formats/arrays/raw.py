@@ -19,7 +19,7 @@ from ..header import Array, Header, require_memory
 from ..protocol import Canvas, Readable, ReadOptions, Sink, Source, WriteOptions, one_file
 from ..reading import Converted, Decoded
 from ..text import table
-from ..writing import Gathering
+from ..writing import BufferedSink
 from .buffers import from_stored, stored_dtype, to_stored
 
 _COMMENT = re.compile(r"//[^\r\n]*|/\*.*?\*/", re.DOTALL)
@@ -39,17 +39,17 @@ def open_source(path: Path, options: ReadOptions) -> Source:
         )
     shape, dtype = options.raw
     header = Header(shape, dtypes.carrier(dtype), meta=Description(is_bfloat16=dtype == dtypes.BFLOAT16))
-    stored, size, said = stored_dtype(header), path.stat().st_size, f"{show_shape(shape)} {dtype}"
+    stored, size, declared = stored_dtype(header), path.stat().st_size, f"{show_shape(shape)} {dtype}"
     source: Source
     if by_suffix(path) is HEX:
         require_memory("parsing this text", size * _MEMORY_PER_BYTE, options.budget, "dump it as .bin")
         values = _parse_hex(table.decode(path.read_bytes()), stored.itemsize)
         if len(values) != math.prod(shape):
-            raise WrongSize(f"the file has {len(values):,} values, but {said} has {math.prod(shape):,}")
+            raise WrongSize(f"the file has {len(values):,} values, but {declared} has {math.prod(shape):,}")
         source = Decoded(Header(shape, stored.name), "hex", lambda: values.view(stored).reshape(shape))
     else:
         if size != (needed := math.prod(shape) * stored.itemsize):
-            raise WrongSize(f"the file has {size:,} bytes, but {said} takes {needed:,}")
+            raise WrongSize(f"the file has {size:,} bytes, but {declared} takes {needed:,}")
         source = RawSource(header, "raw", RawArray(path, 0, shape, stored))
     if header.meta.is_bfloat16:
         source = Converted(source, partial(from_stored, header=header))
@@ -106,7 +106,9 @@ class _InPlace(Sink):
 
 
 def sink_for(kind: Format, header: Header, options: WriteOptions) -> Sink:
-    return Gathering(header, partial(_write_hex, header), _InPlace.keeps) if kind.name == HEX.name else _InPlace(header)
+    return (
+        BufferedSink(header, partial(_write_hex, header), _InPlace.keeps) if kind.name == HEX.name else _InPlace(header)
+    )
 
 
 def _write_hex(header: Header, path: Path, values: Readable) -> None:

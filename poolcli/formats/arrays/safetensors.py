@@ -19,7 +19,7 @@ from ..description import Description, Part
 from ..header import Header
 from ..protocol import Readable, ReadOptions, Sink, Source, WriteOptions, one_file
 from ..reading import Converted, choose_member, damaged
-from ..writing import Gathering
+from ..writing import BufferedSink
 from .buffers import from_stored, stored_dtype, to_stored
 
 _DTYPES = {"BOOL": "bool", "BF16": dtypes.BFLOAT16} | {
@@ -52,7 +52,7 @@ def open_source(path: Path, options: ReadOptions) -> Source:
 
 
 def sink_for(kind: Format, header: Header, options: WriteOptions) -> Sink:
-    return Gathering(header, partial(_write, header), frozenset([Part.BFLOAT16]))
+    return BufferedSink(header, partial(_write, header), frozenset([Part.BFLOAT16]))
 
 
 def _write(header: Header, path: Path, values: Readable) -> None:

@@ -15,7 +15,7 @@ from ..catalog import Format
 from ..description import Description, Part
 from ..header import Array, Header
 from ..protocol import Readable, Sink, Source
-from ..writing import Gathering
+from ..writing import BufferedSink
 
 
 class _Turn(NamedTuple):
@@ -99,7 +99,7 @@ def picture_sink(
     _require_fit(kind, header)
     if header.dtype != "uint8" or header.samples is not None:
         keeps = keeps - {Part.PALETTE}
-    return Gathering(header, lambda path, values: encode(path, _as_frames(values, header)), frozenset(keeps), notes)
+    return BufferedSink(header, lambda path, values: encode(path, _as_frames(values, header)), frozenset(keeps), notes)
 
 
 def _require_fit(kind: Format, header: Header) -> None:

@@ -19,7 +19,7 @@ from ..description import Description, Part
 from ..header import Array, Header, require_memory
 from ..protocol import Readable, ReadOptions, Sink, Source, WriteOptions, one_file
 from ..reading import Decoded
-from ..writing import Gathering
+from ..writing import BufferedSink
 from . import table
 from .table import Row, counts_up, is_missing, is_number
 
@@ -129,7 +129,7 @@ def sink_for(kind: Format, header: Header, options: WriteOptions) -> Sink:
             "use .npy or .tif (--format npy)",
         )
     keeps = frozenset([Part.AXES] if header.meta.items else [])
-    return Gathering(header, partial(_write, header, _SEPARATORS[kind.name]), keeps)
+    return BufferedSink(header, partial(_write, header, _SEPARATORS[kind.name]), keeps)
 
 
 def _write(header: Header, separator: str, path: Path, values: Readable) -> None:

@@ -40,7 +40,7 @@ def _colour_map(table: Array, entries: int) -> Array:
 
 
 @dataclass(frozen=True)
-class Described:
+class TiffImage:
     """A result as pages, with all that the file will say about them."""
 
     header: Header

@@ -33,60 +33,62 @@ def _listed(value: Any) -> list[Any]:
     return [] if value is None else list(value) if isinstance(value, list | tuple) else [value]
 
 
-def _spacing(said: Mapping[str, Any], resolution: Resolution | None) -> dict[str, Spacing]:
-    unit, steps = _unescaped(said.get("unit")), {}
+def _spacing(entries: Mapping[str, Any], resolution: Resolution | None) -> dict[str, Spacing]:
+    unit, steps = _unescaped(entries.get("unit")), {}
     if resolution and (unit or resolution[:2] != (1, 1)):
         steps = {"W": 1 / resolution.x, "H": 1 / resolution.y}
         unit = unit or resolution.unit
-    elif "xorigin" in said or "yorigin" in said:
+    elif "xorigin" in entries or "yorigin" in entries:
         steps = {"W": 1.0, "H": 1.0}
     # ImageJ leaves out a spacing of 1.
-    if "spacing" in said or (unit and said.get("slices", 1) > 1):
-        steps["Z"] = float(said.get("spacing", 1))
+    if "spacing" in entries or (unit and entries.get("slices", 1) > 1):
+        steps["Z"] = float(entries.get("spacing", 1))
     spacing = {}
     for role, step in steps.items():
-        origin = float(said.get(_ORIGINS[role], 0))  # The cell at which the coordinate is 0.
-        spacing[role] = Spacing(step, _unescaped(said.get(_UNITS.get(role, ""))) or unit, -origin * step, bool(origin))
-    if said.get("finterval"):
-        spacing["T"] = Spacing(float(said["finterval"]), _unescaped(said.get("tunit", "s")))
+        origin = float(entries.get(_ORIGINS[role], 0))  # The cell at which the coordinate is 0.
+        spacing[role] = Spacing(
+            step, _unescaped(entries.get(_UNITS.get(role, ""))) or unit, -origin * step, bool(origin)
+        )
+    if entries.get("finterval"):
+        spacing["T"] = Spacing(float(entries["finterval"]), _unescaped(entries.get("tunit", "s")))
     return spacing
 
 
-def _channels(said: Mapping[str, Any], own: list[Channel], count: int) -> list[Channel]:
+def _channels(entries: Mapping[str, Any], own: list[Channel], count: int) -> list[Channel]:
     channels = own if len(own) == count else [Channel()] * count
-    if len(tables := _listed(said.get("LUTs"))) == count:
+    if len(tables := _listed(entries.get("LUTs"))) == count:
         channels = [channel.shown_by(np.asarray(table).T) for channel, table in zip(channels, tables, strict=True)]
-    ranges = _listed(said.get("Ranges")) or [said[key] for key in ("min", "max") if key in said] * count
+    ranges = _listed(entries.get("Ranges")) or [entries[key] for key in ("min", "max") if key in entries] * count
     if len(ranges) == 2 * count:
         channels = [
             c._replace(contrast=(float(ranges[2 * i]), float(ranges[2 * i + 1]))) for i, c in enumerate(channels)
         ]
     # The planes' labels name the channels if every position repeats them.
-    labels = _listed(said.get("Labels"))
+    labels = _listed(entries.get("Labels"))
     if count > 1 and len(set(labels)) == count and labels == labels[:count] * (len(labels) // count):
         channels = [channel._replace(name=label) for channel, label in zip(channels, labels, strict=False)]
     return channels
 
 
-def describe(meta: Description, said: Mapping[str, Any], resolution: Resolution | None) -> Description:
-    count = 1 if meta.colour == "rgb" else int(said.get("channels", 1))
-    unit = _unescaped(said.get("vunit"))
+def describe(meta: Description, entries: Mapping[str, Any], resolution: Resolution | None) -> Description:
+    count = 1 if meta.colour == "rgb" else int(entries.get("channels", 1))
+    unit = _unescaped(entries.get("vunit"))
     scale, curve = ValueScale(unit=None if unit == _NO_VALUE_UNIT else unit), None
-    coefficients = tuple(float(said[name]) for name in (f"c{i}" for i in range(10)) if name in said)
-    if said.get("cf") == _STRAIGHT_LINE and len(coefficients) == 2:
+    coefficients = tuple(float(entries[name]) for name in (f"c{i}" for i in range(10)) if name in entries)
+    if entries.get("cf") == _STRAIGHT_LINE and len(coefficients) == 2:
         scale = scale._replace(offset=coefficients[0], factor=coefficients[1])
-    elif "cf" in said:
-        curve = Curve(int(said["cf"]), coefficients)
+    elif "cf" in entries:
+        curve = Curve(int(entries["cf"]), coefficients)
     return replace(
         meta,
         flavour="imagej",
-        spacing=_spacing(said, resolution),
-        channels=_channels(said, list(meta.channels), count),
+        spacing=_spacing(entries, resolution),
+        channels=_channels(entries, list(meta.channels), count),
         scales=[scale] if scale != ValueScale() else (),
         curve=curve,
-        channel_mode=said.get("mode"),
-        plane_names=_listed(said.get("Labels")),
-        remarks=said.get("Info"),
+        channel_mode=entries.get("mode"),
+        plane_names=_listed(entries.get("Labels")),
+        remarks=entries.get("Info"),
     )
 
 
@@ -107,24 +109,24 @@ def keeps(header: Header, channels: int) -> set[Part]:
 
 
 def _calibration(meta: Description) -> dict[str, object]:
-    said: dict[str, object] = {}
+    entries: dict[str, object] = {}
     unit = next((meta.spacing[role].unit for role in "WHZ" if role in meta.spacing), None)
     if unit:
-        said["unit"] = _escaped(unit)
+        entries["unit"] = _escaped(unit)
     for role, spacing in meta.spacing.items():
         if role in "ZT":
-            said["spacing" if role == "Z" else "finterval"] = spacing.step
+            entries["spacing" if role == "Z" else "finterval"] = spacing.step
         if role in _UNITS and spacing.unit not in (None, "s" if role == "T" else unit):
-            said[_UNITS[role]] = _escaped(spacing.unit or "")
+            entries[_UNITS[role]] = _escaped(spacing.unit or "")
         if role in _ORIGINS and spacing.is_placed:
-            said[_ORIGINS[role]] = -spacing.origin / spacing.step
+            entries[_ORIGINS[role]] = -spacing.origin / spacing.step
     scale = meta.scales[0] if len(meta.scales) == 1 else ValueScale()
     curve = meta.curve if scale.is_identity else Curve(_STRAIGHT_LINE, (scale.offset, scale.factor))
     if curve:
-        said |= {"cf": curve.function, **{f"c{i}": value for i, value in enumerate(curve.coefficients)}}
+        entries |= {"cf": curve.function, **{f"c{i}": value for i, value in enumerate(curve.coefficients)}}
     if curve or scale.unit:
-        said["vunit"] = _escaped(scale.unit or _NO_VALUE_UNIT)
-    return said
+        entries["vunit"] = _escaped(scale.unit or _NO_VALUE_UNIT)
+    return entries
 
 
 def description(meta: Description, shape: tuple[int, ...], axes: str) -> tuple[str, list[Tag]]:
@@ -132,11 +134,11 @@ def description(meta: Description, shape: tuple[int, ...], axes: str) -> tuple[s
     count = shape[axes.index("C")] if "C" in axes else 1
     planes = math.prod(shape[: axes.index("Y")])
     channels = meta.channels if len(meta.channels) == count else ()
-    said, binary = _calibration(meta), dict[str, object]()
+    entries, binary = _calibration(meta), dict[str, object]()
     if meta.channel_mode:
-        said["mode"] = meta.channel_mode
+        entries["mode"] = meta.channel_mode
     if channels and channels[0].contrast:
-        said["min"], said["max"] = channels[0].contrast
+        entries["min"], entries["max"] = channels[0].contrast
     if count > 1 and channels:
         if all(channel.contrast for channel in channels):
             binary["Ranges"] = [limit for channel in channels for limit in channel.contrast or ()]
@@ -149,5 +151,5 @@ def description(meta: Description, shape: tuple[int, ...], axes: str) -> tuple[s
         binary["Labels"] = [channel.name or "" for channel in channels] * (planes // count)
     if meta.remarks:
         binary["Info"] = meta.remarks
-    text = tifffile.imagej_description(shape, axes=axes, **said)
+    text = tifffile.imagej_description(shape, axes=axes, **entries)
     return text, [Tag(*tag) for tag in tifffile.imagej_metadata_tag(binary, "<")]

@@ -23,7 +23,7 @@ _JPEG_2000_YCBCR = (33003, 33004)
 _AS_STORED = (*_GRAY, PHOTOMETRIC.RGB, PHOTOMETRIC.PALETTE, PHOTOMETRIC.SEPARATED, PHOTOMETRIC.CFA, PHOTOMETRIC.MASK)
 
 
-class Reading(Enum):
+class Samples(Enum):
     """What the samples of a page stand for."""
 
     SHOWN = auto()  # A picture: palettes are expanded, few bits are scaled to 0..255, and white is the largest value.
@@ -39,7 +39,7 @@ def palette_of(page: Any) -> Array:
 
 
 class Page:
-    def __init__(self, page: Any, reading: Reading, fill: float) -> None:
+    def __init__(self, page: Any, reading: Samples, fill: float) -> None:
         """`fill` is the value of the tiles that a sparse file leaves out."""
         key = self._key = page.keyframe
         if key.dtype is None:
@@ -78,7 +78,7 @@ class Page:
             if self._raw.end > handle.size:
                 raise damaged("TIFF", "it ends before its pixels do")
 
-        has_palette, is_shown = key.photometric == PHOTOMETRIC.PALETTE, reading is Reading.SHOWN
+        has_palette, is_shown = key.photometric == PHOTOMETRIC.PALETTE, reading is Samples.SHOWN
         self._palette = palette_of(page.aspage()) if has_palette and is_shown else None
         self._inverted = is_shown and key.photometric == PHOTOMETRIC.MINISWHITE and key.dtype.kind in "bu"
         self._top = 2 ** int(np.max(key.bitspersample)) - 1

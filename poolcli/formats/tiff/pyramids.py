@@ -20,7 +20,7 @@ from ..meaning.ome import Arrangement
 from ..protocol import Canvas, Image, PyramidSink, WriteOptions
 from ..writing import CheckedFile
 from . import geotiff, writing
-from .flavours import Described
+from .flavours import TiffImage
 from .tags import Tag
 from .tiles import EncodedTiles, blocks_of
 from .writing import MASK, REDUCED
@@ -57,7 +57,7 @@ def sink_for(kind: Format, images: Sequence[Image], options: WriteOptions) -> Py
     side = next((side for side in _TILE_SIDES if side * side * pixel <= _TILE_BYTES), _TILE_SIDES[-1])
     tile = (min(-(-longest // 16) * 16, side),)
     options = options._replace(compress=options.compress or "deflate", chunks=options.chunks or tile)
-    return _File([Described(level, options) for level in levels], kind.is_ome)
+    return _File([TiffImage(level, options) for level in levels], kind.is_ome)
 
 
 class _Directory(NamedTuple):
@@ -66,21 +66,21 @@ class _Directory(NamedTuple):
 
     @property
     def arguments(self) -> dict[str, Any]:
-        described = self.tiles.described
+        image = self.tiles.image
         if self.kind & MASK:
-            return writing.mask_arguments(described) | {"subfiletype": self.kind}
+            return writing.mask_arguments(image) | {"subfiletype": self.kind}
         if not self.kind:
-            return writing.page_arguments(described) | writing.describing_arguments(described)
-        nodata = described.header.meta.nodata
+            return writing.page_arguments(image) | writing.describing_arguments(image)
+        nodata = image.header.meta.nodata
         tags = [] if nodata is None else [Tag.text(geotiff.GDAL_NODATA, str(nodata), first_page_only=False)]
-        return writing.page_arguments(described) | {"subfiletype": self.kind, "extratags": tags}
+        return writing.page_arguments(image) | {"subfiletype": self.kind, "extratags": tags}
 
     def data(self) -> Iterator[bytes]:
         return self.tiles.in_order(of_mask=bool(self.kind & MASK))
 
 
 class _File(PyramidSink):
-    def __init__(self, levels: Sequence[Described], is_ome: bool) -> None:
+    def __init__(self, levels: Sequence[TiffImage], is_ome: bool) -> None:
         self._levels, self._is_ome = levels, is_ome
         self.keeps = levels[0].keeps - {Part.MASK} if is_ome else levels[0].keeps
         self.blocks = [list(map(blocks_of, levels))]

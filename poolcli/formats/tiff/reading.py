@@ -22,7 +22,7 @@ from ..pictures.common import upright
 from ..protocol import ReadOptions, Source
 from ..reading import Decoded, Reshaped, Transposed, damaged
 from . import geotiff, imagej, ome_xml, series, tags
-from .pages import Page, Reading, palette_of
+from .pages import Page, Samples, palette_of
 
 _ORIENTATION = 274
 _KEPT_LETTERS = "TZCNRPAEMFGVJK"  # tifffile's other letters mean something else here, or nothing.
@@ -66,19 +66,19 @@ def _letters(names: str) -> str:
     return "".join(map(str, letters))
 
 
-def _reading(tiff: Any, page: Any, options: ReadOptions, is_raster: bool) -> Reading:
+def _reading(tiff: Any, page: Any, options: ReadOptions, is_raster: bool) -> Samples:
     """Choose how to read the samples, so that the values are those that the program which wrote the file measures."""
     if options.expand:
-        return Reading.SHOWN
+        return Samples.SHOWN
     is_measured = tiff.is_imagej or tiff.is_ome or tiff.is_micromanager or tags.makers(page)
     if page.photometric != PHOTOMETRIC.PALETTE:
-        return Reading.MEASURED if is_measured or is_raster else Reading.SHOWN
+        return Samples.MEASURED if is_measured or is_raster else Samples.SHOWN
     if is_measured or is_gray_ramp(palette_of(page)):
-        return Reading.MEASURED
-    return Reading.INDEXED if options.indices else Reading.SHOWN
+        return Samples.MEASURED
+    return Samples.INDEXED if options.indices else Samples.SHOWN
 
 
-def _describe(file: series.Opened, page: Any, image: int, reading: Reading) -> Description:
+def _describe(file: series.Opened, page: Any, image: int, reading: Samples) -> Description:
     meta = replace(tags.describe(page, reading), georeference=geotiff.read(page))
     if file.document:
         meta = ome_xml.describe(meta, file.document, image)
@@ -91,7 +91,7 @@ def _describe(file: series.Opened, page: Any, image: int, reading: Reading) -> D
     return meta
 
 
-def _paged(tiff: Any, chosen: list[Any], header: Header, reading: Reading, fill: float) -> Source:
+def _paged(tiff: Any, chosen: list[Any], header: Header, reading: Samples, fill: float) -> Source:
     """The pages as a source with this header."""
     first, key = chosen[0], chosen[0].keyframe
     lead = (header.axes or "").replace("H", "Y").index("Y")
@@ -178,7 +178,7 @@ def _with_mask(source: Source, tiff: Any) -> Source:
     shape = header.shape[: header.samples]
     if len(pages) != math.prod(shape[:-2]) or pages[0].shape != shape[-2:]:
         raise PoolError("the file's masks do not fit its pages", "take one page out with gdal_translate")
-    return masks.by_other(source, _Stack(Header(shape, "uint8"), [Page(page, Reading.MEASURED, 0) for page in pages]))
+    return masks.by_other(source, _Stack(Header(shape, "uint8"), [Page(page, Samples.MEASURED, 0) for page in pages]))
 
 
 def open_source(path: Path, options: ReadOptions) -> Source:
@@ -215,7 +215,7 @@ def open_source(path: Path, options: ReadOptions) -> Source:
         if isinstance(claimed, int) and claimed > math.prod(leading[1]) * key.samplesperpixel:
             raise damaged("TIFF", f"it has {math.prod(leading[1])} of the {claimed} images that ImageJ declares")
 
-        def pages(reading: Reading, meta: Description) -> Source:
+        def pages(reading: Samples, meta: Description) -> Source:
             header = _header(*leading, key, Page(key, reading, 0), meta)
             return _paged(tiff, chosen, header, reading, nodata or 0)
 
@@ -225,7 +225,7 @@ def open_source(path: Path, options: ReadOptions) -> Source:
                 dataset.read_nodata(str(nodata * scale))
             source = dataset.applied_to(source)
         elif nodata is not None and key.samplesperpixel == 1:
-            source = masks.by_other(source, pages(Reading.INDEXED, Description()), nodata)
+            source = masks.by_other(source, pages(Samples.INDEXED, Description()), nodata)
         if meta.georeference and meta.alpha:
             source = masks.by_alpha(source)
         source = upright(source if options.level else _with_mask(source, tiff), key.tags.valueof(_ORIENTATION))

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, RESUNIT
 
 from ..description import INVERTED_GRAY, Channel, Description, Resolution
-from .pages import Reading, palette_of
+from .pages import Samples, palette_of
 
 COLOUR_MAP = 320
 _COLOURS = {PHOTOMETRIC.RGB: 3, PHOTOMETRIC.YCBCR: 3, PHOTOMETRIC.SEPARATED: 4}
@@ -86,17 +86,17 @@ def _not_read(page: Any) -> Iterator[str]:
         yield "the mark of an alpha band that is not the last, which is pooled like any other"
 
 
-def _display(page: Any, reading: Reading) -> list[Channel]:
-    if reading is not Reading.MEASURED or page.samplesperpixel > 1:
+def _display(page: Any, reading: Samples) -> list[Channel]:
+    if reading is not Samples.MEASURED or page.samplesperpixel > 1:
         return []
     if COLOUR_MAP in page.tags and len(table := palette_of(page)) >= 256:
         return [Channel().shown_by(table[:: len(table) // 256][:256])]
     return [Channel(table=INVERTED_GRAY)] if page.photometric == PHOTOMETRIC.MINISWHITE else []
 
 
-def describe(page: Any, reading: Reading) -> Description:
+def describe(page: Any, reading: Samples) -> Description:
     has_palette = page.photometric == PHOTOMETRIC.PALETTE
-    is_expanded = has_palette and reading is Reading.SHOWN
+    is_expanded = has_palette and reading is Samples.SHOWN
     alpha = _ALPHAS.get(page.extrasamples[-1]) if len(page.extrasamples) else None
     base = _COLOURS.get(page.photometric, 1)
     colour = "rgb" if is_expanded else {1: "gray", 3: "rgb", 4: "cmyk"}[base]
@@ -106,10 +106,10 @@ def describe(page: Any, reading: Reading) -> Description:
         colour=colour if base > 1 or page.samplesperpixel == 1 + bool(alpha) else None,
         alpha=alpha,
         icc=page.tags.valueof("InterColorProfile"),
-        palette=palette_of(page) if has_palette and reading is Reading.INDEXED else None,
+        palette=palette_of(page) if has_palette and reading is Samples.INDEXED else None,
         is_expanded=is_expanded,
         channels=_display(page, reading),
-        white=2**bits - 1 if bits in (10, 12, 14) and reading is Reading.SHOWN and not has_palette else None,
+        white=2**bits - 1 if bits in (10, 12, 14) and reading is Samples.SHOWN and not has_palette else None,
         # Writers put 1 by 1 where they know no resolution.
         resolution=None if resolution == (1, 1, None) else resolution,
         compressed=page.compression != COMPRESSION.NONE,

@@ -15,7 +15,7 @@ from isal import isal_zlib
 from ...planning.tiles import Region, cut, within
 from ..header import Array
 from ..writing import padded
-from .flavours import FLOAT_PREDICTOR, INTEGER_PREDICTOR, Described
+from .flavours import FLOAT_PREDICTOR, INTEGER_PREDICTOR, TiffImage
 from .writing import valid_pixels
 
 _ENCODERS: dict[str, Callable[[Array], bytes]] = {
@@ -35,11 +35,11 @@ class EncodedTiles:
     """
 
     folder: Path
-    described: Described
+    image: TiffImage
     has_mask: bool
 
     def write(self, region: Region, values: Array) -> None:
-        lead, blocks, grid = self.described.lead, blocks_of(self.described), self._grid
+        lead, blocks, grid = self.image.lead, blocks_of(self.image), self._grid
         numbers, pieces = [], []
         for tile in cut(region, blocks):
             place = [part.start // block for part, block in zip(tile, blocks, strict=True)]
@@ -51,15 +51,15 @@ class EncodedTiles:
             self._save(_MASKS, numbers, list(map(self._encoded_mask, pieces)))
 
     def _encoded(self, piece: Array) -> bytes:
-        described = self.described
-        cells = _differences(np.asarray(piece)) if described.predictor == INTEGER_PREDICTOR else np.asarray(piece)
-        tile = padded(cells, (*(described.tile or ()), described.samples), 0)
-        if described.predictor == FLOAT_PREDICTOR:
+        image = self.image
+        cells = _differences(np.asarray(piece)) if image.predictor == INTEGER_PREDICTOR else np.asarray(piece)
+        tile = padded(cells, (*(image.tile or ()), image.samples), 0)
+        if image.predictor == FLOAT_PREDICTOR:
             tile = imagecodecs.floatpred_encode(tile, axis=-2)
-        return _ENCODERS[described.compression](tile.reshape(-1).view(np.uint8))
+        return _ENCODERS[image.compression](tile.reshape(-1).view(np.uint8))
 
     def _encoded_mask(self, piece: Array) -> bytes:
-        valid = padded(valid_pixels(piece, self.described.header), self.described.tile or (), False)
+        valid = padded(valid_pixels(piece, self.image.header), self.image.tile or (), False)
         return _ENCODERS["deflate"](np.packbits(valid))
 
     def _save(self, suffix: str, numbers: list[int], tiles: list[bytes]) -> None:
@@ -72,7 +72,7 @@ class EncodedTiles:
     @property
     def _grid(self) -> list[int]:
         """The number of tiles along each axis."""
-        shape, blocks = self.described.header.shape, blocks_of(self.described)
+        shape, blocks = self.image.header.shape, blocks_of(self.image)
         return [-(-size // block) for size, block in zip(shape, blocks, strict=True)]
 
     @property
@@ -99,9 +99,9 @@ class EncodedTiles:
                 yield file.read(size)
 
 
-def blocks_of(described: Described) -> tuple[int, ...]:
-    assert described.tile
-    return (1,) * described.lead + described.tile + described.header.shape[described.lead + 2 :]
+def blocks_of(image: TiffImage) -> tuple[int, ...]:
+    assert image.tile
+    return (1,) * image.lead + image.tile + image.header.shape[image.lead + 2 :]
 
 
 def _differences(tile: Array) -> Array:

@@ -15,9 +15,9 @@ from ..header import Array, Header
 from ..meaning import gdal
 from ..meaning.ome import Arranged, Arrangement
 from ..protocol import Readable, Sink, WriteOptions
-from ..writing import CheckedFile, Gathering
+from ..writing import BufferedSink, CheckedFile
 from . import ome_xml
-from .flavours import LARGEST_CLASSIC, Described
+from .flavours import LARGEST_CLASSIC, TiffImage
 
 _COMPRESSIONS = {"none": None, "deflate": "zlib", "lzw": "lzw", "zstd": "zstd"}
 _LARGEST_HELD = 32 << 20  # A larger result is gathered on disk.
@@ -39,15 +39,15 @@ def ome_arrangement(header: Header) -> Arrangement:
 
 
 def _sink(options: WriteOptions, header: Header) -> Sink:
-    described = Described(header, options)
+    image = TiffImage(header, options)
     on_disk = header.nbytes > min(_LARGEST_HELD, options.budget // 4)
-    return Gathering(header, partial(_write, described), described.keeps, described.notes, on_disk)
+    return BufferedSink(header, partial(_write, image), image.keeps, image.notes, on_disk)
 
 
-def _pieces(described: Described, values: Readable) -> Iterator[Array]:
+def _pieces(image: TiffImage, values: Readable) -> Iterator[Array]:
     """Each page or tile, with an axis of samples."""
-    shape, lead = described.header.shape, described.lead
-    height, width = described.tile or shape[lead : lead + 2]
+    shape, lead = image.header.shape, image.lead
+    height, width = image.tile or shape[lead : lead + 2]
     for region in cut(whole(shape), [*[1] * lead, height, *shape[lead + 1 :]]):
         band = values.read(region)[(0,) * lead]
         band = band.reshape(*band.shape[:2], -1)
@@ -68,20 +68,20 @@ def new_file(file: CheckedFile, size: int) -> Any:
     return tifffile.TiffWriter(file, bigtiff=size >= LARGEST_CLASSIC, byteorder="<", shaped=False, ome=False)
 
 
-def page_arguments(described: Described) -> dict[str, Any]:
+def page_arguments(image: TiffImage) -> dict[str, Any]:
     """How tifffile is to store the pages."""
-    pixel, (resolution, unit) = described.pixel, described.resolution
+    pixel, (resolution, unit) = image.pixel, image.resolution
     return {
-        "shape": described.shape,
-        "dtype": described.dtype,
-        "tile": described.tile,
-        "compression": _COMPRESSIONS[described.compression],
-        "compressionargs": {"level": 1} if described.compression in ("deflate", "zstd") else None,
-        "predictor": described.predictor,
+        "shape": image.shape,
+        "dtype": image.dtype,
+        "tile": image.tile,
+        "compression": _COMPRESSIONS[image.compression],
+        "compressionargs": {"level": 1} if image.compression in ("deflate", "zstd") else None,
+        "predictor": image.predictor,
         "resolution": resolution,
         "resolutionunit": unit,
         "photometric": pixel.photometric,
-        "planarconfig": "contig" if described.samples > 1 else None,
+        "planarconfig": "contig" if image.samples > 1 else None,
         "extrasamples": pixel.extrasamples or None,
         "colormap": pixel.colormap,
         "metadata": None,
@@ -89,21 +89,21 @@ def page_arguments(described: Described) -> dict[str, Any]:
     }
 
 
-def describing_arguments(described: Described) -> dict[str, Any]:
+def describing_arguments(image: TiffImage) -> dict[str, Any]:
     """What the first page says of the whole file."""
-    description, tags = described.description_and_tags()
+    description, tags = image.description_and_tags()
     return {
         "description": description and description.encode(),
         "extratags": tags,
-        "iccprofile": described.header.meta.icc,
+        "iccprofile": image.header.meta.icc,
     }
 
 
-def mask_arguments(described: Described) -> dict[str, Any]:
+def mask_arguments(image: TiffImage) -> dict[str, Any]:
     return {
-        "shape": described.shape[described.lead :][:2],
+        "shape": image.shape[image.lead :][:2],
         "dtype": bool,
-        "tile": described.tile,
+        "tile": image.tile,
         "compression": "zlib",
         "photometric": "mask",
         "metadata": None,
@@ -111,19 +111,19 @@ def mask_arguments(described: Described) -> dict[str, Any]:
     }
 
 
-def _write(described: Described, path: Path, values: Readable) -> None:
-    header, dtype = described.header, described.dtype
-    pieces = (piece if described.samples > 1 else piece[..., 0] for piece in _pieces(described, values))
+def _write(image: TiffImage, path: Path, values: Readable) -> None:
+    header, dtype = image.header, image.dtype
+    pieces = (piece if image.samples > 1 else piece[..., 0] for piece in _pieces(image, values))
     with CheckedFile(path) as file, new_file(file, header.nbytes) as writer:
         writer.write(
             (np.asarray(piece, dtype) for piece in pieces),
             buffersize=16 << 20,
-            maxworkers=described.options.threads,
-            **page_arguments(described),
-            **describing_arguments(described),
+            maxworkers=image.options.threads,
+            **page_arguments(image),
+            **describing_arguments(image),
         )
-        if described.has_mask:
-            masks = (valid_pixels(piece, header) for piece in _pieces(described, values))
-            writer.write(masks, subfiletype=MASK, **mask_arguments(described))
-    if not described.options.is_piped:
+        if image.has_mask:
+            masks = (valid_pixels(piece, header) for piece in _pieces(image, values))
+            writer.write(masks, subfiletype=MASK, **mask_arguments(image))
+    if not image.options.is_piped:
         gdal.write_sidecar(header.meta, path)

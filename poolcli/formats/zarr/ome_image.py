@@ -66,35 +66,35 @@ def _whole_range(dtype: str) -> tuple[float, float]:
     return (np.iinfo(dtype).min, np.iinfo(dtype).max) if np.dtype(dtype).kind in "iu" else (0, 1)
 
 
-def _channel(said: Mapping[str, Any], dtype: str) -> Channel:
-    colour, window = str(said.get("color", "")).lstrip("#")[:6], said.get("window") or {}
+def _channel(attrs: Mapping[str, Any], dtype: str) -> Channel:
+    colour, window = str(attrs.get("color", "")).lstrip("#")[:6], attrs.get("window") or {}
     contrast = (window["start"], window["end"]) if {"start", "end"} <= window.keys() else None
     red, green, blue = bytes.fromhex(colour) if len(colour) == 6 else (255, 255, 255)
-    name = said.get("label")
+    name = attrs.get("label")
     return Channel(
         name and str(name), (red, green, blue), contrast=None if contrast == _whole_range(dtype) else contrast
     )
 
 
-def _labels(said: Mapping[str, Any]) -> Labels:
-    properties = {row["label-value"]: row for row in said.get("properties") or ()}
+def _labels(attrs: Mapping[str, Any]) -> Labels:
+    properties = {row["label-value"]: row for row in attrs.get("properties") or ()}
     return Labels(
         names={code: str(row["name"]) for code, row in properties.items() if row.get("name")},
-        colours={row["label-value"]: tuple(row["rgba"]) for row in said.get("colors") or () if row.get("rgba")},
+        colours={row["label-value"]: tuple(row["rgba"]) for row in attrs.get("colors") or () if row.get("rgba")},
         properties=properties,
     )
 
 
 def describe(meta: Description, level: Level, letters: str | None, dtype: str) -> Description:
-    said = level.attributes
-    is_label_image = "image-label" in said or level.group.parent.name == "labels"
+    attrs = level.attributes
+    is_label_image = "image-label" in attrs or level.group.parent.name == "labels"
     return replace(
         meta,
         flavour="ome",
         name=level.multiscale.get("name"),
         spacing=_spacing(level, letters) if letters else {},
-        channels=[_channel(channel, dtype) for channel in (said.get("omero") or {}).get("channels", ())],
-        labels=_labels(said.get("image-label") or {}) if is_label_image else None,
+        channels=[_channel(channel, dtype) for channel in (attrs.get("omero") or {}).get("channels", ())],
+        labels=_labels(attrs.get("image-label") or {}) if is_label_image else None,
         label_images=level.label_images,
     )
 
@@ -133,12 +133,12 @@ def _omero(header: Header) -> JsonObject:
     channels: list[Json] = []
     for channel in header.meta.channels:
         start, end = channel.contrast or (low, high)
-        said: JsonObject = {
+        attrs: JsonObject = {
             "active": True,
             "color": bytes(channel.colour or (255, 255, 255)).hex().upper(),
             "window": {"start": start, "end": end, "min": min(low, start), "max": max(high, end)},
         }
-        channels.append(said | {"label": channel.name} if channel.name else said)
+        channels.append(attrs | {"label": channel.name} if channel.name else attrs)
     return {"channels": channels}
 
 
@@ -146,16 +146,16 @@ def _image_label(meta: Description, labels: Labels) -> JsonObject:
     colours = labels.colours or dict(enumerate([] if meta.palette is None else meta.palette.tolist()))
     rows: dict[int, Json] = {code: {"label-value": code, "name": name} for code, name in labels.names.items()}
     rows.update(labels.properties)
-    said: JsonObject = {}
+    attrs: JsonObject = {}
     if colours:
-        said["colors"] = [{"label-value": code, "rgba": [*colour, 255][:4]} for code, colour in colours.items()]
+        attrs["colors"] = [{"label-value": code, "rgba": [*colour, 255][:4]} for code, colour in colours.items()]
     if rows:
-        said["properties"] = list(rows.values())
-    return said
+        attrs["properties"] = list(rows.values())
+    return attrs
 
 
-def versioned(said: JsonObject, version: int) -> JsonObject:
-    return said if version == 2 else {"ome": {"version": "0.5", **said}}
+def versioned(attrs: JsonObject, version: int) -> JsonObject:
+    return attrs if version == 2 else {"ome": {"version": "0.5", **attrs}}
 
 
 def attributes_of(levels: Sequence[Header], version: int) -> JsonObject:
@@ -178,9 +178,9 @@ def attributes_of(levels: Sequence[Header], version: int) -> JsonObject:
         for index, level in enumerate(levels)
     ]
     axes: list[Json] = list(map(_axis, meta.axis_names or (), names, spacings(first)))
-    said: JsonObject = {"multiscales": [old | {"name": meta.name or "image", "axes": axes, "datasets": datasets}]}
+    attrs: JsonObject = {"multiscales": [old | {"name": meta.name or "image", "axes": axes, "datasets": datasets}]}
     if len(meta.channels) == _channel_count(first) and any(c.name or c.colour or c.contrast for c in meta.channels):
-        said["omero"] = _omero(first)
+        attrs["omero"] = _omero(first)
     if meta.labels is not None:
-        said["image-label"] = old | _image_label(meta, meta.labels)
-    return versioned(said, version)
+        attrs["image-label"] = old | _image_label(meta, meta.labels)
+    return versioned(attrs, version)

@@ -47,8 +47,8 @@ def _number(value: Any) -> float:
 
 def _markers(array: Any, in_group: bool) -> list[float]:
     """The values of missing cells, with any NaN last."""
-    said = (array.attrs[key] for key in (_FILL, _MISSING) if array.attrs.get(key) is not None)
-    marked = [_number(value) for values in said for value in (values if isinstance(values, list) else [values])]
+    attrs = (array.attrs[key] for key in (_FILL, _MISSING) if array.attrs.get(key) is not None)
+    marked = [_number(value) for values in attrs for value in (values if isinstance(values, list) else [values])]
     if array.metadata.zarr_format == 2 and XARRAY_NAMES in array.attrs and array.metadata.fill_value is not None:
         fill = np.asarray(array.metadata.fill_value).item()
         # xarray writes only into groups. A bare array may be from poolcli 0.1.0, whose fill value of 0 is no nodata.
@@ -101,9 +101,9 @@ def describe(meta: Description, path: Path, array: Any) -> Description:
             )
         else:
             lost.append(f"the coordinate {other.name}")
-    said = {key: value for key, value in array.attrs.items() if key not in _UNDERSTOOD}
+    attrs = {key: value for key, value in array.attrs.items() if key not in _UNDERSTOOD}
     # Numbers of unknown meaning may describe the old grid.
-    if stale := [key for key, value in said.items() if not _is_text(value)]:
+    if stale := [key for key, value in attrs.items() if not _is_text(value)]:
         lost.append(f"the attributes with numbers ({', '.join(stale)})")
     unit = array.attrs.get(_UNIT)
     scale = ValueScale(
@@ -113,7 +113,7 @@ def describe(meta: Description, path: Path, array: Any) -> Description:
         meta,
         scales=[scale] if scale != ValueScale() else (),
         coordinates=coordinates,
-        attributes={key: value for key, value in said.items() if key not in stale},
+        attributes={key: value for key, value in attrs.items() if key not in stale},
         name=path.name if in_group else meta.name,
         storage=meta.storage and meta.storage._replace(is_variable=in_group and bool(names) and all(names)),
         lost=tuple(lost),
@@ -128,25 +128,25 @@ def _is_text(value: Any) -> bool:
 
 def attributes_of(header: Header, version: int) -> dict[str, Json]:
     meta = header.meta
-    said = dict(meta.attributes)
+    attrs = dict(meta.attributes)
     if len(meta.scales) == 1:
         scale = meta.scales[0]
         if not scale.is_identity:
-            said |= {_FACTOR: scale.factor, _OFFSET: scale.offset}
+            attrs |= {_FACTOR: scale.factor, _OFFSET: scale.offset}
         if scale.unit:
-            said[_UNIT] = scale.unit
+            attrs[_UNIT] = scale.unit
     if others := [c.name for c in meta.coordinates if c.name not in (meta.axis_names or ())]:
-        said["coordinates"] = " ".join(others)
+        attrs["coordinates"] = " ".join(others)
     if meta.nodata is None:
-        return said
+        return attrs
     if np.dtype(header.dtype).kind != "f":
-        said[_FILL] = int(meta.nodata)
+        attrs[_FILL] = int(meta.nodata)
     elif version == 3:
         stored = float(np.array(meta.nodata, header.dtype))
-        said[_FILL] = base64.standard_b64encode(struct.pack("<d", stored)).decode()
+        attrs[_FILL] = base64.standard_b64encode(struct.pack("<d", stored)).decode()
     elif meta.nodata == 0 or meta.flavour == "ome":  # Otherwise the array's fill value says it.
-        said[_FILL] = meta.nodata if math.isfinite(meta.nodata) else str(meta.nodata)
-    return said
+        attrs[_FILL] = meta.nodata if math.isfinite(meta.nodata) else str(meta.nodata)
+    return attrs
 
 
 def write_coordinates(root: Path, meta: Description, version: int) -> None:

@@ -24,11 +24,11 @@ from ..files.inputs import Input
 from ..files.outputs import Destination
 from ..opening import Origin, open_input
 from ..records import Record, Status
-from ..tasks import Context, Settled, Task
+from ..tasks import Context, EarlyOutcome, Task
 from ..windows.job import for_format
 from . import label_images
 from .label_images import LabelInput
-from .levels import Climb
+from .levels import LevelMaker
 
 _NOT_FOR_GDAL = {"bool": "uint8", "float16": "float32"}
 
@@ -60,7 +60,7 @@ class PyramidJob:
             )
             if lacking := [word for word, by_input in found.items() if not by_input[number]]:
                 task = replace(
-                    task, settled=Settled(Status.FAILED, f"{lacking[0]} has no labels with this file's name")
+                    task, early_outcome=EarlyOutcome(Status.FAILED, f"{lacking[0]} has no labels with this file's name")
                 )
             tasks.append(task)
         return tasks
@@ -118,20 +118,20 @@ class PyramidTask(Task):
             levels=[LevelFacts(moved(level.shape), moved(level.factors)) for level in facts.levels],
         )
         record.label_images = [layer.name for layer in layers[1:]] or None
-        climbs = [
-            Climb.prepare(layer.plan, layer.origin, layer.source, stored.levels, blocks, context.resources.threads)
+        makers = [
+            LevelMaker.prepare(layer.plan, layer.origin, layer.source, stored.levels, blocks, context.resources.threads)
             for layer, stored, blocks in zip(layers, images, sink.blocks, strict=True)
         ]
-        sink.disk_bytes += max(sum(climb.levels[level].nbytes for level in climb.relayed) for climb in climbs)
+        sink.disk_bytes += max(sum(maker.levels[level].nbytes for level in maker.buffered_levels) for maker in makers)
         context.accept(output, sink)
         if context.resources.dry_run:
             return
 
         path, cells = context.staging.path_for(output), [math.prod(layer.header.shape) for layer in layers]
-        canvases = sink.open(path, context.sharing.cluster is not None)
-        for layer, climb, own, share in zip(layers, climbs, canvases, cells, strict=True):
-            with context.reserve(layer.source, (), climb.held_bytes):
-                warnings = climb.run(layer.source, own, path, context.sharing.part(share / sum(cells)))
+        canvases = sink.open(path, context.scheduler.cluster is not None)
+        for layer, maker, own, share in zip(layers, makers, canvases, cells, strict=True):
+            with context.reserve(layer.source, (), maker.held_bytes):
+                warnings = maker.run(layer.source, own, path, context.scheduler.part(share / sum(cells)))
             record.warnings += [f"{layer.name}: {warning}" if layer.name else warning for warning in warnings]
         sink.finish()
 

@@ -78,12 +78,12 @@ def fitted(labels: Header, image: Header) -> Header:
             "labels need the height, width and depth of their image",
             f"the file of the labels says that their axes are {labels.axes}" if labels.meta.axis_names else "",
         )
-    said = labels.meta
+    stored = labels.meta
     meta = Description(
         spacing=image.meta.spacing,
-        labels=said.labels or Labels(),
-        palette=said.palette,
-        nodata=said.nodata,
-        mask=said.mask,
+        labels=stored.labels or Labels(),
+        palette=stored.palette,
+        nodata=stored.nodata,
+        mask=stored.mask,
     )
     return replace(labels, axes=axes, samples=None, meta=meta)

@@ -18,10 +18,10 @@ from ...planning import tiles
 from ...planning.pyramid_tiles import PyramidTiling, candidates
 from ...planning.pyramids import PyramidPlan
 from ...planning.tiles import Region
-from ..buffering import Relay
+from ..buffering import BlockBuffer
 from ..findings import LevelFindings
 from ..opening import Origin
-from ..tasks import Sharing
+from ..tasks import Scheduler
 from ..windows.tiling import keep_freed_memory
 
 _TILE_BYTES = 8 << 20
@@ -31,7 +31,7 @@ _SHARE_OF_TILES = 0.9  # The tiles' share of the progress bar. The rest is for t
 
 
 @dataclass(frozen=True)
-class Climb:
+class LevelMaker:
     """The work on one image: its plan, and tiles that fit the memory budget."""
 
     plan: PyramidPlan
@@ -51,7 +51,7 @@ class Climb:
         levels: Sequence[Header],
         blocks: Sequence[tuple[int, ...]],
         threads: int,
-    ) -> "Climb":
+    ) -> "LevelMaker":
         base, budget = plan.base, origin.options.budget
         item, out = np.dtype(base.dtype).itemsize, np.dtype(base.out_dtype).itemsize
         # The bytes that one cell takes: as read, as stored, as its share of two copies of the states, and in masks.
@@ -74,46 +74,44 @@ class Climb:
         return cls(plan, origin, levels, blocks, tiling, threads, threads * one)
 
     @property
-    def relayed(self) -> list[int]:
+    def buffered_levels(self) -> list[int]:
         """The levels that must wait on the disk, because several tiles make one of their blocks."""
         return [level for level, blocks in enumerate(self.blocks) if not self.tiling.owns(self.plan, level, blocks)]
 
-    def run(self, source: Source, canvases: Sequence[Canvas], scratch: Path, sharing: Sharing) -> list[str]:
+    def run(self, source: Source, canvases: Sequence[Canvas], scratch: Path, scheduler: Scheduler) -> list[str]:
         """Write every level, and give the warnings. Files beside `scratch` hold the levels that must wait."""
         keep_freed_memory()
-        relays = {
-            level: Relay.to(
+        buffers = {
+            level: BlockBuffer.to(
                 canvases[level],
                 self.levels[level],
                 self.blocks[level],
                 scratch.with_suffix(f".{level}.waiting"),
                 self.held_bytes // (4 * self.threads),
             )
-            for level in self.relayed
+            for level in self.buffered_levels
         }
-        work = _Work(self.plan, self.tiling, [relays.get(level, canvas) for level, canvas in enumerate(canvases)])
+        work = _Work(self.plan, self.tiling, [buffers.get(level, canvas) for level, canvas in enumerate(canvases)])
         groups = _Groups(work)
-        on_tile = partial(work.on_tile_of, self.origin) if sharing.cluster else partial(work.on_tile, source)
+        on_tile = partial(work.on_tile_of, self.origin) if scheduler.cluster else partial(work.on_tile, source)
 
-        def gather(index: int, made: _Made) -> None:
+        def gather(index: int, made: _Levels) -> None:
             groups.add(index, made)
-            sharing.advance(_SHARE_OF_TILES * tiles.cells(groups.areas[index]) / math.prod(self.plan.base.shape))
+            scheduler.advance(_SHARE_OF_TILES * tiles.cells(groups.areas[index]) / math.prod(self.plan.base.shape))
 
-        sharing.spread(on_tile, groups.areas, self.threads, gather)
-        waiting = [(relay, region) for relay in relays.values() for region in relay.regions]
-        sharing.spread(
-            _pass_on, waiting, self.threads, lambda *_: sharing.advance((1 - _SHARE_OF_TILES) / len(waiting))
-        )
+        scheduler.map(on_tile, groups.areas, self.threads, gather)
+        waiting = [(buffer, region) for buffer in buffers.values() for region in buffer.regions]
+        scheduler.map(_flush, waiting, self.threads, lambda *_: scheduler.advance((1 - _SHARE_OF_TILES) / len(waiting)))
         return groups.findings.warnings(self.plan.base)
 
 
-def _pass_on(waiting: tuple[Relay, Region]) -> None:
-    relay, region = waiting
-    relay.pass_on(region)
+def _flush(waiting: tuple[BlockBuffer, Region]) -> None:
+    buffer, region = waiting
+    buffer.flush(region)
 
 
-class _Made(NamedTuple):
-    handed: State  # What the next level is made from, if there is one.
+class _Levels(NamedTuple):
+    state: State  # What the next level is made from, if there is one.
     findings: LevelFindings
 
 
@@ -125,21 +123,21 @@ class _Work:
     tiling: PyramidTiling
     canvases: Sequence[Canvas]
 
-    def on_tile(self, source: Source, area: Region) -> _Made:
+    def on_tile(self, source: Source, area: Region) -> _Levels:
         slab = source.read(area)
-        return self.climb((slab,), area, range(self.tiling.reach + 1))
+        return self.make_levels((slab,), area, range(self.tiling.reach + 1))
 
-    def on_tile_of(self, origin: Origin, area: Region) -> _Made:
+    def on_tile_of(self, origin: Origin, area: Region) -> _Levels:
         return self.on_tile(origin.source(), area)
 
-    def climb(self, handed: State, area: Region, levels: range) -> _Made:
+    def make_levels(self, state: State, area: Region, levels: range) -> _Levels:
         cascade, findings = Cascade(self.plan), LevelFindings()
         for level in levels:
-            values, handed = cascade.make(level, handed, area)
+            values, state = cascade.make(level, state, area)
             self.canvases[level].write(self.plan.region(level, area), values)
             findings.see(level, values, self.plan.base)
         findings.hit_nodata = cascade.hit_nodata
-        return _Made(handed if levels.stop < len(self.canvases) else (), findings)
+        return _Levels(state if levels.stop < len(self.canvases) else (), findings)
 
 
 class _Groups:
@@ -150,19 +148,19 @@ class _Groups:
         self._groups = list(work.tiling.groups(work.plan.base.shape))
         self.areas = [area for _, areas in self._groups for area in areas]
         self._places = [(number, i) for number, (_, areas) in enumerate(self._groups) for i in range(len(areas))]
-        self._handed: dict[int, dict[int, State]] = {}
+        self._states: dict[int, dict[int, State]] = {}
 
-    def add(self, index: int, made: _Made) -> None:
+    def add(self, index: int, made: _Levels) -> None:
         number, place = self._places[index]
         (group, areas), plan, reach = self._groups[number], self._work.plan, self._work.tiling.reach
         with self._lock:
             self.findings.join(made.findings)
-            self._handed.setdefault(number, {})[place] = made.handed
-            if len(self._handed[number]) < len(areas):
+            self._states.setdefault(number, {})[place] = made.state
+            if len(self._states[number]) < len(areas):
                 return
-            states = [state for _, state in sorted(self._handed.pop(number).items())]
-        if made.handed:
+            states = [state for _, state in sorted(self._states.pop(number).items())]
+        if made.state:
             state = joined(states, [plan.region(reach, area) for area in areas], plan.region(reach, group))
-            findings = self._work.climb(state, group, range(reach + 1, len(plan.levels))).findings
+            findings = self._work.make_levels(state, group, range(reach + 1, len(plan.levels))).findings
             with self._lock:
                 self.findings.join(findings)

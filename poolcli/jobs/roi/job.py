@@ -21,12 +21,12 @@ from .. import describing
 from ..files.inputs import Input
 from ..files.outputs import Destination
 from ..records import BoxRecord, Record, Status
-from ..tasks import Context, Settled, Task
+from ..tasks import Context, EarlyOutcome, Task
 from .templates import Template, notes_on_plain_name
 
 _RESULT_BYTES_AT_ONCE = 64 << 20
 _BYTES_PER_VALUE = 32  # As a float, rounded, and in the result.
-_UNLISTED = Settled(Status.SKIPPED, "no boxes are listed for this input")
+_UNLISTED = EarlyOutcome(Status.SKIPPED, "no boxes are listed for this input")
 
 
 @dataclass
@@ -51,9 +51,9 @@ class RoiJob:
         library = BoxLibrary(self.boxes, self.options, self.budget, [Path(item.label).absolute() for item in inputs])
         tasks = [self._task(item, library, alone=len(inputs) == 1) for item in inputs]
         self.reads = library.files
-        if all(task.settled == _UNLISTED for task in tasks):
-            nothing = Settled(Status.FAILED, f"{_UNLISTED.why}\n{library.how_boxes_are_matched}")
-            return [replace(task, settled=nothing) for task in tasks]
+        if all(task.early_outcome == _UNLISTED for task in tasks):
+            nothing = EarlyOutcome(Status.FAILED, f"{_UNLISTED.reason}\n{library.how_boxes_are_matched}")
+            return [replace(task, early_outcome=nothing) for task in tasks]
         return tasks
 
     def _task(self, item: Input, library: BoxLibrary, alone: bool) -> "RoiTask":
@@ -65,14 +65,14 @@ class RoiJob:
             if boxes is None and alone:
                 boxes = library.only_image()
             if boxes is None:
-                return replace(task, settled=_UNLISTED)
+                return replace(task, early_outcome=_UNLISTED)
             if self._template:
                 crops = self._template.outputs(item, boxes.entries)
                 return replace(task, boxes=boxes, outputs=crops, file_per_box=True, shown=place.label)
         except UsageError:
             raise
         except (PoolError, OSError) as error:
-            return replace(task, settled=Settled(Status.FAILED, explain_failure(error)))
+            return replace(task, early_outcome=EarlyOutcome(Status.FAILED, explain_failure(error)))
         boxes = replace(boxes, notes=(*boxes.notes, *notes_on_plain_name(place)))
         if place.kind_for(item).holds is Holds.ARRAYS:
             return replace(task, boxes=boxes)
@@ -85,7 +85,7 @@ class RoiJob:
 class RoiTask(Task):
     settings: RoiSettings
     shown: Path  # The file or folder that the record names.
-    boxes: Boxes | None = None  # Only a settled task has none.
+    boxes: Boxes | None = None  # Only a task with an early outcome has none.
     file_per_box: bool = False
 
     can_spread_by_tiles = False
@@ -127,7 +127,7 @@ class RoiTask(Task):
             stack = None if self.file_per_box else sinks[0].open(paths[0])
             for first in range(0, len(rows), step):
                 crops = pool_boxes(plan, rows[first : first + step], source.read, threads, budget)
-                context.sharing.advance(len(crops) / len(rows))
+                context.scheduler.advance(len(crops) / len(rows))
                 some = slice(first, first + len(crops))
                 if stack:
                     stack.write((some, *whole(crops.shape[1:])), crops)

@@ -75,8 +75,8 @@ class Template:
         pattern += "" if catalog.by_suffix(Path(pattern)) else kind.suffix
         outputs = []
         for index, entry in enumerate(entries):
-            said = {"label": entry.label_name or entry.label, "id": entry.id}
-            texts = {field: harmless(str(value)) for field, value in said.items() if value not in (None, "")}
+            values = {"label": entry.label_name or entry.label, "id": entry.id}
+            texts = {field: harmless(str(value)) for field, value in values.items() if value not in (None, "")}
             try:
                 name = pattern.format(stem=stem, index=index, folder=relative.parent, **texts)
             except KeyError as lacking:

@@ -13,11 +13,11 @@ from ...planning.plan import Plan
 from ...planning.planner import make_plan
 from ...planning.settings import Settings
 from ...planning.tiles import Region
-from ..buffering import Relay
+from ..buffering import BlockBuffer
 from ..describing import meaning_notes, result_header
 from ..files.inputs import Input
 from ..opening import Origin, open_part
-from ..tasks import Context, Sharing
+from ..tasks import Context, Scheduler
 from .job import WindowTask, for_format
 from .tiling import TileWork, Tiling
 
@@ -75,24 +75,26 @@ class ItemsTask(WindowTask):
 
         threads = max(min(context.resources.threads, context.budget // max(3 * largest, 1)), 1)
         share = options._replace(layout=None, budget=context.budget // threads)
-        canvases, relays = [], []
+        canvases, buffers = [], []
         for output, sink, dtype in zip(self.outputs, sinks, (described.dtype, "int64"), strict=False):
             path = context.staging.path_for(output)
-            canvas = sink.open(path, context.sharing.cluster is not None)
+            canvas = sink.open(path, context.scheduler.cluster is not None)
             if sink.blocks:
-                relays.append(Relay.to(canvas, replace(described, dtype=dtype), sink.blocks, path, context.budget))
-            canvases.append(relays[-1] if sink.blocks else canvas)
+                buffers.append(
+                    BlockBuffer.to(canvas, replace(described, dtype=dtype), sink.blocks, path, context.budget)
+                )
+            canvases.append(buffers[-1] if sink.blocks else canvas)
         found: dict[int, list[str]] = {}
 
         def gather(index: int, warnings: list[str]) -> None:
             found[index] = [f"{parts[index].label}: {warning}" for warning in warnings]
-            context.sharing.advance(1 / len(parts))
+            context.scheduler.advance(1 / len(parts))
 
         work = [(index, part, plan) for index, (part, plan) in enumerate(zip(parts, plans, strict=True))]
-        context.sharing.spread(partial(_pool_item, canvases, share), work, threads, gather)
+        context.scheduler.map(partial(_pool_item, canvases, share), work, threads, gather)
         record.warnings += [warning for index in sorted(found) for warning in found[index]]
-        for relay in relays:
-            run_all(relay.pass_on, relay.regions, threads)
+        for buffer in buffers:
+            run_all(buffer.flush, buffer.regions, threads)
         for sink in sinks:
             sink.finish()
 
@@ -112,6 +114,6 @@ def _pool_item(canvases: Sequence[Canvas], options: ReadOptions, work: tuple[int
     try:
         tiling = Tiling.choose(plan, source, None, options.budget, 1)
         tiles = TileWork(plan, tiling, tuple(_Item(canvas, index) for canvas in canvases))
-        return tiles.run_all(source, Origin(part, options), Sharing())
+        return tiles.run_all(source, Origin(part, options), Scheduler())
     except PoolError as error:
         raise error.about(part.label) from None

@@ -77,7 +77,7 @@ class WindowTask(Task):
 
     def run(self, context: Context) -> None:
         record, values = context.record, self.outputs[0]
-        source, remote = context.open(self.input), context.sharing.cluster is not None
+        source, remote = context.open(self.input), context.scheduler.cluster is not None
         header = source.header
         plan = for_format(make_plan(self.settings, header.shape, header.dtype, header.traits), values.kind)
         record.facts = plan.facts()
@@ -95,7 +95,7 @@ class WindowTask(Task):
             work = TileWork(
                 plan, tiling, tuple(sink.open(path, remote) for sink, path in zip(sinks, paths, strict=True))
             )
-            record.warnings += work.run_all(source, Origin(self.input, context.resources.read), context.sharing)
+            record.warnings += work.run_all(source, Origin(self.input, context.resources.read), context.scheduler)
             del source, work  # This frees a decoded picture before the encoder needs its memory.
             for sink in sinks:
                 sink.finish()

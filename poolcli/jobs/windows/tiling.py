@@ -18,7 +18,7 @@ from ...planning.plan import Plan
 from ...planning.tiles import Region, Tile
 from ..findings import Census, Findings
 from ..opening import Origin
-from ..tasks import Sharing
+from ..tasks import Scheduler
 
 TILE_BYTES = 8 << 20  # A tile should still be in the cache when it is pooled.
 CLUSTER_TILE_BYTES = 32 << 20  # A task costs milliseconds to schedule.
@@ -97,7 +97,7 @@ class TileWork:
             canvas.write(tuple(outputs[axis] for axis in plan.out_order), array.transpose(plan.out_order))
         return Findings(census, reducer.hit_nodata)
 
-    def run_all(self, source: Source, origin: Origin, sharing: Sharing) -> list[str]:
+    def run_all(self, source: Source, origin: Origin, scheduler: Scheduler) -> list[str]:
         """Pool every tile, and give the warnings. A worker opens the source again from its `origin`."""
         regions = list(tiles.cut(tiles.whole(self.plan.counts), self.tiling.steps))
         if not regions:
@@ -112,15 +112,15 @@ class TileWork:
                 total = findings if total is None else total.joined(findings)
 
         def gather_remote(index: int, findings: Findings) -> None:
-            sharing.advance(tiles.cells(regions[index]) / math.prod(self.plan.counts))
+            scheduler.advance(tiles.cells(regions[index]) / math.prod(self.plan.counts))
             gather(findings)
 
-        if sharing.cluster:
-            sharing.spread(partial(_run_remotely, self, origin), regions, 1, gather_remote)
+        if scheduler.cluster:
+            scheduler.map(partial(_run_remotely, self, origin), regions, 1, gather_remote)
         else:
             threads = self.tiling.threads
             each = max(threads // len(regions), 1)
-            run_all(lambda outputs: gather(self.run(source, outputs, each, sharing.advance)), regions, threads)
+            run_all(lambda outputs: gather(self.run(source, outputs, each, scheduler.advance)), regions, threads)
         return total.warnings(self.plan) if total else []
 
 

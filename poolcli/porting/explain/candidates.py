@@ -9,8 +9,8 @@ from ...planning.settings import Settings
 from ...planning.windows import Windows
 
 
-class Way(NamedTuple):
-    """One way to ask for some windows."""
+class WindowSpec(NamedTuple):
+    """The settings that ask for some windows."""
 
     kernel: Sizes | None = None
     stride: Sizes | None = None
@@ -20,7 +20,7 @@ class Way(NamedTuple):
     size: Sizes | None = None
 
     @classmethod
-    def of(cls, settings: Settings) -> "Way":
+    def of(cls, settings: Settings) -> "WindowSpec":
         return cls(settings.kernel, settings.stride, settings.dilation, settings.padding, settings.ceil, settings.size)
 
 
@@ -107,11 +107,11 @@ def axis_candidates(length: int, count: int, scope: Range) -> list[Windows]:
     return sorted(found, key=oddness)
 
 
-def ways_to_ask(windows: Sequence[Windows]) -> list[Way]:
+def specs_for(windows: Sequence[Windows]) -> list[WindowSpec]:
     """The settings that place these windows, the plainest first."""
     kernel, stride, dilation = zip(*((w.kernel, w.stride, w.dilation) for w in windows), strict=True)
     return [
-        Way(kernel, stride, dilation if max(dilation) > 1 else None, padding, ceil)
+        WindowSpec(kernel, stride, dilation if max(dilation) > 1 else None, padding, ceil)
         for padding, ceil in _spellings(windows)
     ]
 

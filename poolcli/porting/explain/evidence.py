@@ -19,7 +19,7 @@ from ...planning.plan import Plan, Traits
 from ...planning.planner import make_plan
 from ...planning.settings import Settings
 from ...planning.tiles import Region, Tile, whole
-from .candidates import Way
+from .candidates import WindowSpec
 from .probes import Family, Probe
 
 USUAL_RTOL = {dtypes.BFLOAT16: 2e-2, "float16": 1e-2, "float32": 1e-5}
@@ -84,13 +84,13 @@ class Evidence:
     def is_finite(self) -> bool:
         return bool(np.isfinite(self.x).all())
 
-    def settings(self, op: Operation, way: Way) -> Settings:
+    def settings(self, op: Operation, spec: WindowSpec) -> Settings:
         """Settings that give the output's dtype, with one kernel value where that says the same."""
         dtype = None if op.result_dtype(self.x.dtype.name) == self.y.dtype.name else self.y.dtype.name
-        window = way.kernel or way.size or ()
+        window = spec.kernel or spec.size or ()
         if len(set(window)) == 1 and pooled_axes(self.base.layout or "", 1, self.base.axes) == self.pooled:
-            way = way._replace(kernel=window[:1]) if way.kernel else way._replace(size=window[:1])
-        return replace(self.base, op=op, dtype=dtype, **way._asdict())
+            spec = spec._replace(kernel=window[:1]) if spec.kernel else spec._replace(size=window[:1])
+        return replace(self.base, op=op, dtype=dtype, **spec._asdict())
 
     def rounds(self, op: Operation) -> bool:
         """Whether the output holds rounded results, if it is of this operation."""

@@ -19,7 +19,7 @@ from ...planning.operations import AVG, LP, MAX, MEDIAN, MIN, MODE, SUM, Operati
 from ...planning.plan import Plan, Traits
 from ...planning.planner import NO_TRAITS, make_plan, require_axes, require_cells
 from ...planning.settings import Settings
-from .candidates import RANGES, Range, Way, axis_candidates, oddness, ways_to_ask
+from .candidates import RANGES, Range, WindowSpec, axis_candidates, oddness, specs_for
 from .evidence import USUAL_RTOL, Evidence, Fit, Tolerance, readings
 from .probes import Family, Sieve
 from .variants import frameworks, variants
@@ -73,7 +73,7 @@ class Explanation:
 class _Found(NamedTuple):
     evidence: Evidence
     plan: Plan
-    ways: Sequence[Way]
+    specs: Sequence[WindowSpec]
     error: float = 0
 
     @property
@@ -100,17 +100,19 @@ class _Found(NamedTuple):
         return shape + rules + _RARITY[s.op]
 
 
-def _confirm(evidence: Evidence, family: Family, ways: Sequence[Way]) -> tuple[list[_Found], tuple[int, ...] | None]:
+def _confirm(
+    evidence: Evidence, family: Family, specs: Sequence[WindowSpec]
+) -> tuple[list[_Found], tuple[int, ...] | None]:
     """The variants of some windows that give the whole output, and a place where one did not."""
     found: dict[object, _Found] = {}
     miss = None
-    for settings in variants(evidence, family, ways):
+    for settings in variants(evidence, family, specs):
         if found and (settings.like or settings.zero_point is not None or settings.divisor or settings.nan):
             break
         if plan := evidence.plan(settings):
             verdict = evidence.verdict(plan)
             if isinstance(verdict, float):
-                found.setdefault(signature(plan), _Found(evidence, plan, ways, verdict))
+                found.setdefault(signature(plan), _Found(evidence, plan, specs, verdict))
             else:
                 miss = miss or verdict
     return list(found.values()), miss
@@ -134,7 +136,7 @@ def _search(evidence: Evidence, sieve: Sieve, trials: int) -> list[_Found]:
     for _ in range(trials):
         if len(found) >= _MOST_PER_FAMILY or (windows := sieve.take_plainest()) is None:
             break
-        matches, miss = _confirm(evidence, family, ways_to_ask(windows))
+        matches, miss = _confirm(evidence, family, specs_for(windows))
         found += matches
         # The place that refuted one survivor is likely to refute others.
         if not matches and miss and (probe := evidence.probe(miss, family)):
@@ -142,14 +144,14 @@ def _search(evidence: Evidence, sieve: Sieve, trials: int) -> list[_Found]:
     return found
 
 
-def _adaptive(evidence: Evidence) -> Way:
-    return Way(size=tuple(evidence.y.shape[axis] for axis in evidence.pooled))
+def _adaptive(evidence: Evidence) -> WindowSpec:
+    return WindowSpec(size=tuple(evidence.y.shape[axis] for axis in evidence.pooled))
 
 
-def _as_expected(evidence: Evidence, op: Operation, expected: Settings, way: Way) -> Settings:
+def _as_expected(evidence: Evidence, op: Operation, expected: Settings, spec: WindowSpec) -> Settings:
     """These windows, with all that the user gave."""
     given = {name: getattr(expected, name) for name in expected.given if name not in _FACTS}
-    return replace(evidence.settings(op, way), **given)
+    return replace(evidence.settings(op, spec), **given)
 
 
 def _matches(group: Sequence[Evidence], families: Sequence[Family], searched: dict[Range, None]) -> list[_Found]:
@@ -179,7 +181,7 @@ def _distinct(found: Sequence[_Found]) -> list[_Found]:
     for match in sorted((match for match in found if match.error <= close), key=lambda match: match.oddness):
         key = match.plan.layout, function_of(match.plan)
         first = merged.setdefault(key, match)
-        merged[key] = first._replace(ways=[*first.ways, *(way for way in match.ways if way not in first.ways)])
+        merged[key] = first._replace(specs=[*first.specs, *(spec for spec in match.specs if spec not in first.specs)])
     return list(merged.values())[:_MOST_MATCHES]
 
 
@@ -190,14 +192,14 @@ def _nearest(group: Sequence[Evidence], expected: Settings) -> _Found | None:
         for family in _PLAIN:
             trials.append((evidence, evidence.settings(family.op, _adaptive(evidence))))
             if expected.kernel:
-                trials.append((evidence, _as_expected(evidence, family.op, expected, Way())))
+                trials.append((evidence, _as_expected(evidence, family.op, expected, WindowSpec())))
         for scope in (Range(5, 5, 1), Range(16, 0, 1, centred=True)):
             for sieve in _sieves(evidence, scope, _PLAIN) or ():
                 probes = [probe for place in evidence.places if (probe := evidence.probe(place, sieve.family))]
                 if windows := sieve.take_plainest(sum(sieve.passes(probe).astype(int) for probe in probes)):
                     trials += [
-                        (evidence, replace(evidence.settings(sieve.family.op, way), pad_mode=pad_mode))
-                        for way in ways_to_ask(windows)[:2]
+                        (evidence, replace(evidence.settings(sieve.family.op, spec), pad_mode=pad_mode))
+                        for spec in specs_for(windows)[:2]
                         for pad_mode in (None, "zero", "ignore")
                     ]
     plans: dict[object, _Found] = {}
@@ -234,8 +236,8 @@ def _departure(fit: Fit, plan: Plan) -> Departure:
 def _against_expectation(best: _Found, expected: Settings, op: Operation | None) -> list[str]:
     """How the answer differs from the flags that the user gave."""
     evidence = best.evidence
-    way = Way() if expected.window_values else Way.of(best.settings)
-    settings = _as_expected(evidence, op or best.settings.op, expected, way)
+    spec = WindowSpec() if expected.window_values else WindowSpec.of(best.settings)
+    settings = _as_expected(evidence, op or best.settings.op, expected, spec)
     try:
         plan = make_plan(settings, evidence.x.shape, evidence.x.dtype.name, evidence.traits)
     except PoolError as error:
@@ -315,9 +317,9 @@ def _explain(
     searched: dict[Range, None] = {}
     matches = _distinct(next((found for group in groups if (found := _matches(group, families, searched))), []))
     if not matches and expected.window_values:  # The expected windows may lie outside the ranges of the search.
-        ways = [Way.of(expected)._replace(ceil=ceil) for ceil in (False, True)]
+        specs = [WindowSpec.of(expected)._replace(ceil=ceil) for ceil in (False, True)]
         matches = _distinct(
-            [m for group in groups for e in group for family in families for m in _confirm(e, family, ways)[0]]
+            [m for group in groups for e in group for family in families for m in _confirm(e, family, specs)[0]]
         )
     best = matches[0] if matches else _nearest(groups[0] if groups else [], expected)
     widest = [scope for scope in RANGES if scope in searched and (scope != RANGES[0] or RANGES[2] not in searched)]
@@ -334,7 +336,7 @@ def _explain(
         matches=[
             Match(
                 argv=match.settings.words(),
-                frameworks=frameworks(match.evidence, match.settings, match.ways),
+                frameworks=frameworks(match.evidence, match.settings, match.specs),
                 max_error=match.error,
                 facts=match.plan.facts(),
             )

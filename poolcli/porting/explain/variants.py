@@ -12,7 +12,7 @@ from ...engine.taps import Array
 from ...planning.frameworks.dialects import DIALECTS
 from ...planning.operations import AVG, LP, MAX, SUM, Channels
 from ...planning.settings import ROUNDINGS, Settings
-from .candidates import Way
+from .candidates import WindowSpec
 from .evidence import Evidence
 from .probes import Family
 
@@ -20,11 +20,11 @@ from .probes import Family
 _OWN_RULES = {MAX: ("modular", "aitemplate"), AVG: ("modular",), LP: ("torch",)}
 
 
-def variants(evidence: Evidence, family: Family, ways: Sequence[Way]) -> Iterator[Settings]:
+def variants(evidence: Evidence, family: Family, specs: Sequence[WindowSpec]) -> Iterator[Settings]:
     """Settings of one family for one set of windows, the plainest first."""
     op = family.op
     if family.quantized:
-        yield from _with_zero_point(evidence, ways)
+        yield from _with_zero_point(evidence, specs)
         return
     likes = ("torch",) if family.signed else (None, *_OWN_RULES.get(op, ()))
     for like, nan, alpha, rounding in itertools.product(
@@ -33,19 +33,19 @@ def variants(evidence: Evidence, family: Family, ways: Sequence[Way]) -> Iterato
         (None, "channel") if evidence.traits.alpha and op.channels is Channels.BY_ALPHA else (None,),
         (None, *ROUNDINGS[1:]) if evidence.rounds(op) else (None,),
     ):
-        for way in ways:
-            at_edge = way.padding or way.ceil
+        for spec in specs:
+            at_edge = spec.padding or spec.ceil
             if like and not family.signed and ((evidence.is_finite and not at_edge) or (rounding and op.is_extreme)):
                 continue
-            plain = evidence.settings(op, way)
+            plain = evidence.settings(op, spec)
             for pad_mode in (None, "zero", "ignore") if at_edge else (None,):
                 yield replace(
                     plain, like=like, nan=nan, alpha=alpha, round=rounding, pad_mode=pad_mode, norm=family.norm
                 )
     if evidence.base.quantized and family == Family(AVG):
-        yield from (replace(evidence.settings(op, way), like="tflite") for way in ways)
+        yield from (replace(evidence.settings(op, spec), like="tflite") for spec in specs)
     if family.any_divisor:
-        yield from _with_divisor(evidence, ways)
+        yield from _with_divisor(evidence, specs)
 
 
 def _unrounded(evidence: Evidence, settings: Settings, x: Array | None = None) -> Array | None:
@@ -63,22 +63,22 @@ def _slope(a: Array, b: Array) -> float:
         return float((a[fine] * b[fine]).sum() / (a[fine] ** 2).sum())
 
 
-def _with_divisor(evidence: Evidence, ways: Sequence[Way]) -> Iterator[Settings]:
-    for way in ways:
-        if (sums := _unrounded(evidence, evidence.settings(SUM, way))) is None:
+def _with_divisor(evidence: Evidence, specs: Sequence[WindowSpec]) -> Iterator[Settings]:
+    for spec in specs:
+        if (sums := _unrounded(evidence, evidence.settings(SUM, spec))) is None:
             continue
         guess = _slope(evidence.y.astype(np.float64) - (evidence.base.zero_point or 0), sums)
         whole = evidence.y.dtype.kind != "f"
         for step, rounding in itertools.product((0, -1, 1, -2, 2), (None, *ROUNDINGS[1:])) if whole else [(0, None)]:
             if abs(guess) < 2**31 and (divisor := round(guess) + step):
-                yield replace(evidence.settings(AVG, way), divisor=divisor, round=rounding)
+                yield replace(evidence.settings(AVG, spec), divisor=divisor, round=rounding)
         return
 
 
-def _with_zero_point(evidence: Evidence, ways: Sequence[Way]) -> Iterator[Settings]:
+def _with_zero_point(evidence: Evidence, specs: Sequence[WindowSpec]) -> Iterator[Settings]:
     """A quantized average pads with its zero point, and whether that is odd decides ties."""
-    for way, pad_mode in itertools.product(ways, ("zero", "ignore")):
-        settings = replace(evidence.settings(AVG, way), pad_mode=pad_mode)
+    for spec, pad_mode in itertools.product(specs, ("zero", "ignore")):
+        settings = replace(evidence.settings(AVG, spec), pad_mode=pad_mode)
         plain, ones = _unrounded(evidence, settings), _unrounded(evidence, settings, np.ones_like(evidence.x))
         if plain is None or ones is None:
             continue
@@ -87,13 +87,13 @@ def _with_zero_point(evidence: Evidence, ways: Sequence[Way]) -> Iterator[Settin
         yield from (replace(settings, zero_point=point) for point in points if holds(evidence.x.dtype.name, point))
 
 
-def frameworks(evidence: Evidence, settings: Settings, ways: Sequence[Way]) -> list[str]:
+def frameworks(evidence: Evidence, settings: Settings, specs: Sequence[WindowSpec]) -> list[str]:
     """The frameworks that can give the output in one call."""
     own = {name: getattr(settings, name) for name in (*settings.op.own_flags, "zero_point")}
 
     def can(name: str) -> bool:
-        for way, pad_mode in itertools.product(ways, (None, "zero", "ignore")):
-            plan = evidence.plan(replace(evidence.settings(settings.op, way), like=name, pad_mode=pad_mode, **own))
+        for spec, pad_mode in itertools.product(specs, (None, "zero", "ignore")):
+            plan = evidence.plan(replace(evidence.settings(settings.op, spec), like=name, pad_mode=pad_mode, **own))
             if plan and isinstance(evidence.verdict(plan), float):
                 return True
         return False

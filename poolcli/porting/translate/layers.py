@@ -19,7 +19,7 @@ from ...planning.plan import Plan
 from ...planning.planner import check, make_plan
 from ...planning.settings import Settings
 from ...planning.windows import Windows
-from ..explain.candidates import Way
+from ..explain.candidates import WindowSpec
 from .targets import TARGETS, Target
 
 _MOST_SIZES = 4096
@@ -143,10 +143,10 @@ class _Writer:
             yield replace(own, **self.slide._replace(padding=padding, ceil=ceil)._asdict(), pad_mode=pad_mode)
 
     @property
-    def slide(self) -> Way:
+    def slide(self) -> WindowSpec:
         """The layer's windows, without padding."""
         kernel, stride, dilation = zip(*((w.kernel, w.stride, w.dilation) for w in self.windows), strict=True)
-        return Way(kernel, stride, dilation)
+        return WindowSpec(kernel, stride, dilation)
 
     def sliding(self, op: Operation) -> Settings:
         return Settings(op, **self.slide._asdict())

@@ -38,26 +38,26 @@ def _is_global(node: Node) -> bool:
 
 
 def _settings(node: Node) -> Settings:
-    said, op = node.attributes, (_SLIDING | _GLOBAL | _REDUCING)[node.kind]
-    rank = len(said.get("kernel_shape", ())) or len(node.input_shape or "NCHW") - 2
+    attrs, op = node.attributes, (_SLIDING | _GLOBAL | _REDUCING)[node.kind]
+    rank = len(attrs.get("kernel_shape", ())) or len(node.input_shape or "NCHW") - 2
     if not 1 <= rank <= len(SPACES):
         raise PoolError(f"no framework pools {rank} axes at once")
-    common = {"like": "onnx", "layout": f"NC{SPACES[rank - 1]}", "norm": said.get("p")}
+    common = {"like": "onnx", "layout": f"NC{SPACES[rank - 1]}", "norm": attrs.get("p")}
     if _is_global(node):
         return Settings.parse(op, whole=True, **common)
-    pads = said.get("pads", ())
-    padding = _AUTOMATIC.get(said.get("auto_pad", b"")) or (
+    pads = attrs.get("pads", ())
+    padding = _AUTOMATIC.get(attrs.get("auto_pad", b"")) or (
         list(zip(pads, pads[rank:], strict=False)) if any(pads) else None
     )
     return Settings.parse(
         op,
         whole=False,
-        kernel=said.get("kernel_shape"),
-        stride=said.get("strides", 1),
-        dilation=said["dilations"] if max(said.get("dilations", [1])) > 1 else None,
+        kernel=attrs.get("kernel_shape"),
+        stride=attrs.get("strides", 1),
+        dilation=attrs["dilations"] if max(attrs.get("dilations", [1])) > 1 else None,
         padding=padding,
-        ceil=said.get("ceil_mode"),
-        pad_mode="zero" if said.get("count_include_pad") and padding else None,
+        ceil=attrs.get("ceil_mode"),
+        pad_mode="zero" if attrs.get("count_include_pad") and padding else None,
         **common,
     )
 

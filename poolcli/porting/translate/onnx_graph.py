@@ -66,16 +66,16 @@ def _walk(graph: Any, shapes: dict[str, Shape], constants: dict[str, Any]) -> It
             shapes[value.name] = [d.dim_value if d.dim_value > 0 else None for d in value.type.tensor_type.shape.dim]
     constants |= {tensor.name: tensor for tensor in graph.initializer}
     for node in graph.node:
-        said = {attribute.name: onnx.helper.get_attribute_value(attribute) for attribute in node.attribute}
+        attrs = {attribute.name: onnx.helper.get_attribute_value(attribute) for attribute in node.attribute}
         if node.op_type == "Constant":
-            constants[node.output[0]] = said.get("value", said.get("value_ints"))
+            constants[node.output[0]] = attrs.get("value", attrs.get("value_ints"))
         if node.op_type.startswith("Reduce") and (axes := constants.get("".join(node.input[1:]))) is not None:
-            said["axes"] = axes if isinstance(axes, list) else onnx.numpy_helper.to_array(axes).ravel().tolist()
-        for inner in (value for value in said.values() if isinstance(value, onnx.GraphProto)):
+            attrs["axes"] = axes if isinstance(axes, list) else onnx.numpy_helper.to_array(axes).ravel().tolist()
+        for inner in (value for value in attrs.values() if isinstance(value, onnx.GraphProto)):
             yield from _walk(inner, dict(shapes), dict(constants))
         if node.input and node.output:
             outputs = sum(map(bool, node.output))
-            yield Node(node.name or node.output[0], node.op_type, said, shapes.get(node.input[0]), outputs)
+            yield Node(node.name or node.output[0], node.op_type, attrs, shapes.get(node.input[0]), outputs)
 
 
 def nodes_of(path: Path, input_shape: Shape | None) -> list[Node]:

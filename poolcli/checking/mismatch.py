@@ -95,7 +95,7 @@ def map_axes(layout: str) -> list[tuple[int, ...]]:
 
 
 @dataclass
-class Damage:
+class Mismatch:
     layout: str
     shape: tuple[int, ...]
     differing: int = 0
@@ -133,8 +133,8 @@ class Damage:
             np.maximum.at(self.maps.setdefault(axes, np.zeros(sides)), np.ix_(*bins), largest_on(axes))
 
 
-def assess(expectation: Expectation, found: Source, tolerance: Tolerance) -> Damage:
-    damage = Damage(expectation.facts.output_layout, expectation.shape)
+def assess(expectation: Expectation, found: Source, tolerance: Tolerance) -> Mismatch:
+    mismatch = Mismatch(expectation.facts.output_layout, expectation.shape)
     regions, lock = expectation.regions(), threading.Lock()
 
     def compare(region: Region) -> None:
@@ -143,9 +143,9 @@ def assess(expectation: Expectation, found: Source, tolerance: Tolerance) -> Dam
         with np.errstate(all="ignore"):
             errors = excess(piece, got, tolerance, drift)
         with lock:
-            damage.drift.join(drift)
+            mismatch.drift.join(drift)
             if errors is not None:
-                damage.add(region, errors, piece.values, np.asarray(got))
+                mismatch.add(region, errors, piece.values, np.asarray(got))
 
     run_all(compare, regions, expectation.threads)
-    return damage
+    return mismatch
