@@ -49,6 +49,11 @@ def test_it_says_what_differs_from_the_expected():
     assert "only the border" in succeed("explain x.npy y.npy -k 3 -s 2 -p 1").out
 
 
+def test_windows_that_are_also_adaptive_name_every_framework():
+    y = poolcli.avg_pool(X, 2, stride=1, padding=1, like="torch")
+    assert {"torch", "onnx"} <= set(explained(X, y)["matches"][0]["frameworks"])
+
+
 def test_an_input_that_cannot_tell_settings_apart():
     assert explained(np.ones_like(X), np.ones((1, 4, 7, 7), np.float32))["ambiguous"]
     assert not explained(X, poolcli.max_pool(X, 2, layout="NCHW"))["ambiguous"]

@@ -90,10 +90,12 @@ def _with_zero_point(evidence: Evidence, specs: Sequence[WindowSpec]) -> Iterato
 def frameworks(evidence: Evidence, settings: Settings, specs: Sequence[WindowSpec]) -> list[str]:
     """The frameworks that can give the output in one call."""
     own = {name: getattr(settings, name) for name in (*settings.op.own_flags, "zero_point")}
+    # A framework without a divisor of its own may reach the same one by counting the padding.
+    spellings = [own, own | {"divisor": None}] if settings.divisor else [own]
 
     def can(name: str) -> bool:
-        for spec, pad_mode in itertools.product(specs, (None, "zero", "ignore")):
-            plan = evidence.plan(replace(evidence.settings(settings.op, spec), like=name, pad_mode=pad_mode, **own))
+        for spec, pad_mode, rules in itertools.product(specs, (None, "zero", "ignore"), spellings):
+            plan = evidence.plan(replace(evidence.settings(settings.op, spec), like=name, pad_mode=pad_mode, **rules))
             if plan and isinstance(evidence.verdict(plan), float):
                 return True
         return False
