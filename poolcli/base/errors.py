@@ -1,7 +1,8 @@
 """The errors that poolcli raises on purpose."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 
 
 class PoolError(ValueError):
@@ -20,6 +21,15 @@ class PoolError(ValueError):
 
 class UsageError(PoolError):
     """A call that is wrong whatever the input holds."""
+
+
+@contextmanager
+def errors_about(subject: object) -> Iterator[None]:
+    """Name a file or layer in the errors of a block, if there is one to name."""
+    try:
+        yield
+    except PoolError as error:
+        raise (error.about(subject) if subject else error) from None
 
 
 def explain_failure(error: Exception) -> str:

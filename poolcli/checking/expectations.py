@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..boxes.model import Boxes
-from ..engine.pooling import Read, Schedule, pool_parts
+from ..engine.pooling import Read, pool_tile
 from ..engine.reducers import reducer_for
 from ..engine.roi import check_boxes, pool_boxes
 from ..formats.header import Array
@@ -88,16 +88,14 @@ class WindowExpectation(Expectation):
     def piece(self, region: Region, threads: int) -> Piece:
         plan, order = self.plan, self.plan.out_order
         tile = Tile.of(plan.windows, tuple(region[order.index(axis)] for axis in range(len(order))))
-        parts = tiles.parts(plan, tile, self._tiling.target, self._source.chunks)
-        slab = self._source.read(tile.inputs) if len(parts) == 1 else None
+        parts = self._tiling.parts(plan, tile)
+        slab = self._source.read(tile.inputs) if len(parts) == 1 else None  # It may be pooled twice.
 
         def read(inputs: Region) -> Array:
             return self._source.read(inputs) if slab is None else slab
 
         def pooled(plan: Plan, read: Read) -> Array:
-            if slab is None:
-                return pool_parts(reducer_for(plan), tile, parts, read, threads).values.transpose(order)
-            return Schedule(plan, tile, threads).run(read(tile.inputs)).values.transpose(order)
+            return pool_tile(reducer_for(plan), tile, parts, read, threads).values.transpose(order)
 
         def sizes() -> Array:
             if np.dtype(plan.dtype).kind != "f":  # Sums of integers are exact.

@@ -1,12 +1,11 @@
 """Checking an output that lies in a file."""
 
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from ..base.errors import PoolError, UsageError
+from ..base.errors import PoolError, UsageError, errors_about
 from ..boxes.library import BoxLibrary
 from ..boxes.model import Boxes, BoxOptions
 from ..formats.opening import open_source
@@ -31,14 +30,6 @@ class Files(NamedTuple):
     preview: Output | None
 
 
-@contextmanager
-def _about(item: Input) -> Iterator[None]:
-    try:
-        yield
-    except PoolError as error:
-        raise error.about(item.label) from None
-
-
 def _one_input(word: str, scratch: Path, options: ReadOptions) -> Input:
     scratch.mkdir()
     selection = Selection().gather([word], scratch, options)
@@ -48,7 +39,7 @@ def _one_input(word: str, scratch: Path, options: ReadOptions) -> Input:
 
 
 def _found(item: Input, key: str | None, options: ReadOptions) -> Found:
-    with _about(item):
+    with errors_about(item.label):
         if options.key and not key:  # An output that lies alone in its file needs no name.
             with suppress(PoolError):
                 return Found.at(item.path, options._replace(key=None))
@@ -76,7 +67,7 @@ def check_files(
                 raise PoolError(f"no boxes are listed for {given.label}", library.how_boxes_are_matched)
         require_safe([(files.preview, "the preview")] if files.preview else [], read)
         with unchanged(read):
-            with _about(given):
+            with errors_about(given.label):
                 source = open_source(given.path, options)
             case = Case(source, _found(found, files.output_key, options), boxes, rtol, atol, options.budget, jobs)
             return judge(Guess(case, settings))

@@ -10,7 +10,7 @@ import numpy as np
 from ..boxes.model import Boxes
 from ..engine.cells import narrowed
 from ..formats.protocol import Source
-from ..formats.reading import Converted, Transposed
+from ..formats.reading import Transposed, View
 from ..planning import layout as layouts
 from ..planning.regions import RoiSettings
 from ..planning.settings import Settings
@@ -47,7 +47,11 @@ class Guess:
             order, header = layouts.transposition(layout, self.input_order), source.header
             source = reinterpreted(source, tuple(header.shape[axis] for axis in order), self.case.budget)
             source = Transposed(source, tuple(np.argsort(order).tolist()))
-        return Converted(source, partial(narrowed, dtype=self.input_precision)) if self.input_precision else source
+        return (
+            View(source, source.header, partial(narrowed, dtype=self.input_precision))
+            if self.input_precision
+            else source
+        )
 
     def expectation(self) -> Expectation:
         case = self.case

@@ -67,7 +67,7 @@ class Cascade:
             return state
 
         states = run_all(make, blocks, self._jobs)
-        values = result.values if result.blank is None else np.ma.MaskedArray(result.values, result.blank)
+        values = result.masked
         return values, joined(states, blocks, here) if self._is_exact else (values,)
 
 

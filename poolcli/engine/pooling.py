@@ -107,10 +107,24 @@ class Schedule:
         return Result(values, None if indices is None else indices.transpose(plan.out_order))
 
 
-def pool_parts(reducer: Reducer, tile: Tile, parts: Sequence[Tile], read: Read, jobs: int) -> Result:
-    """Pool one tile, reading only `jobs` of its parts at a time."""
+def pool_tile(
+    reducer: Reducer,
+    tile: Tile,
+    parts: Sequence[Tile],
+    read: Read,
+    jobs: int,
+    advance: Callable[[float], None] = lambda share: None,
+) -> Result:
+    """Read and pool one tile. If it has several `parts`, only `jobs` of them are held at a time."""
+    if len(parts) == 1:
+        return Schedule(reducer.plan, tile, jobs, reducer).run(read(tile.inputs), advance)
+
+    def read_part(region: Region) -> Array:
+        advance(1 / len(parts))
+        return read(region)
+
     result = Result.empty(reducer.plan, tile.shape)
-    _fold_parts(reducer, tile, parts, read, jobs, result)
+    _fold_parts(reducer, tile, parts, read_part, jobs, result)
     return result
 
 

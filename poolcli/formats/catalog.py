@@ -3,15 +3,11 @@
 A format's module is imported when it is first used, so the command line can read this table at once.
 """
 
-from collections.abc import Callable
 from enum import Enum, auto
 from pathlib import Path, PurePath
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from ..base.notation import choice
-
-if TYPE_CHECKING:
-    from .protocol import Codec, PyramidCodec
 
 
 class Holds(Enum):
@@ -34,7 +30,7 @@ class Pixels(NamedTuple):
 class Format(NamedTuple):
     name: str  # Also its usual suffix.
     title: str
-    codec: Callable[[], "Codec"]
+    module: str  # The one in this folder whose `CODEC` reads and writes it.
     signature: bytes | None  # A pattern for the start of its files.
     holds: Holds
     pixels: Pixels | None = None
@@ -46,7 +42,7 @@ class Format(NamedTuple):
     is_written: bool = True
     is_headerless: bool = False  # It is known by its suffix, and --raw says what it holds.
     compressions: tuple[str, ...] = ()  # What --compress can ask for.
-    pyramids: Callable[[], "PyramidCodec"] | None = None  # Only the formats that hold pyramids take --chunks.
+    pyramids: str | None = None  # The module that writes its pyramids. Only such formats take --chunks.
 
     @property
     def sidecars(self) -> tuple[str, ...]:
@@ -67,117 +63,39 @@ class Format(NamedTuple):
         return self._replace(is_ome=True) if says_ome else self
 
 
-def _png() -> "Codec":
-    from .pictures import png
-
-    return png
-
-
-def _tiff() -> "Codec":
-    from .tiff import codec
-
-    return codec
-
-
-def _tiff_pyramids() -> "PyramidCodec":
-    from .tiff import pyramids
-
-    return pyramids
-
-
-def _zarr_pyramids() -> "PyramidCodec":
-    from .zarr import pyramids
-
-    return pyramids
-
-
-def _npy() -> "Codec":
-    from .arrays import npy
-
-    return npy
-
-
-def _npz() -> "Codec":
-    from .arrays import npz
-
-    return npz
-
-
-def _zarr() -> "Codec":
-    from .zarr import codec
-
-    return codec
-
-
-def _matrix() -> "Codec":
-    from .text import matrix
-
-    return matrix
-
-
-def _pillow() -> "Codec":
-    from .pictures import pillow
-
-    return pillow
-
-
-def _ascii_grid() -> "Codec":
-    from .rasters import ascii_grid
-
-    return ascii_grid
-
-
-def _headerless() -> "Codec":
-    from .arrays import raw
-
-    return raw
-
-
-def _tensors() -> "Codec":
-    from .arrays import safetensors
-
-    return safetensors
-
-
-def _pnm() -> "Codec":
-    from .pictures import pnm
-
-    return pnm
-
-
 _BYTES, _DEEP = ("uint8",), ("uint8", "uint16")
 _ANY = (1, 2, 3, 4)
 
 COMPRESSIONS = ("none", "deflate", "lzw", "zstd", "lz4")
-NPY = Format("npy", "NPY", _npy, rb"\x93NUMPY", Holds.ARRAYS, compressions=("none",))
+NPY = Format("npy", "NPY", "arrays.npy", rb"\x93NUMPY", Holds.ARRAYS, compressions=("none",))
 TIFF = Format(
     "tif",
     "TIFF",
-    _tiff,
+    "tiff.codec",
     rb"II[*+]\x00|MM\x00[*+]",
     Holds.PLANES,
     aliases=("tiff", "btf", "tf8"),
     compressions=("none", "deflate", "lzw", "zstd"),
-    pyramids=_tiff_pyramids,
+    pyramids="tiff.pyramids",
 )
 ZARR = Format(
     "zarr",
     "Zarr",
-    _zarr,
+    "zarr.codec",
     None,
     Holds.ARRAYS,
     is_store=True,
     compressions=("none", "deflate", "zstd", "lz4"),
-    pyramids=_zarr_pyramids,
+    pyramids="zarr.pyramids",
 )
-BIN = Format("bin", "a raw buffer", _headerless, None, Holds.ARRAYS, aliases=("raw",), is_headerless=True)
-HEX = Format("hex", "Verilog hex", _headerless, None, Holds.ARRAYS, is_headerless=True)
-CSV = Format("csv", "CSV", _matrix, None, Holds.MATRIX)
+BIN = Format("bin", "a raw buffer", "arrays.raw", None, Holds.ARRAYS, aliases=("raw",), is_headerless=True)
+HEX = Format("hex", "Verilog hex", "arrays.raw", None, Holds.ARRAYS, is_headerless=True)
+CSV = Format("csv", "CSV", "text.matrix", None, Holds.MATRIX)
 ROWS = (
     Format(
         "png",
         "PNG",
-        _png,
+        "pictures.png",
         rb"\x89PNG",
         Holds.PIXELS,
         Pixels(_DEEP, _ANY, animated=True),
@@ -186,18 +104,18 @@ ROWS = (
     ),
     TIFF,
     NPY,
-    Format("npz", "NPZ", _npz, rb"PK\x03\x04|PK\x05\x06", Holds.ARRAYS, compressions=("none", "deflate")),
+    Format("npz", "NPZ", "arrays.npz", rb"PK\x03\x04|PK\x05\x06", Holds.ARRAYS, compressions=("none", "deflate")),
     ZARR,
-    Format("safetensors", "safetensors", _tensors, rb'....\0\0\0\0\s*\{\s*["}]', Holds.ARRAYS),
+    Format("safetensors", "safetensors", "arrays.safetensors", rb'....\0\0\0\0\s*\{\s*["}]', Holds.ARRAYS),
     BIN,
     HEX,
     CSV,
-    Format("tsv", "TSV", _matrix, None, Holds.MATRIX),
-    Format("txt", "TXT", _matrix, None, Holds.MATRIX),
+    Format("tsv", "TSV", "text.matrix", None, Holds.MATRIX),
+    Format("txt", "TXT", "text.matrix", None, Holds.MATRIX),
     Format(
         "jpg",
         "JPEG",
-        _pillow,
+        "pictures.pillow",
         rb"\xff\xd8\xff",
         Holds.PIXELS,
         Pixels(_BYTES, (1, 3, 4), longest_side=65500, cmyk=True),
@@ -208,7 +126,7 @@ ROWS = (
     Format(
         "webp",
         "WebP",
-        _pillow,
+        "pictures.pillow",
         rb"RIFF....WEBP",
         Holds.PIXELS,
         Pixels(_BYTES, _ANY, animated=True, longest_side=16383),
@@ -217,7 +135,7 @@ ROWS = (
     Format(
         "avif",
         "AVIF",
-        _pillow,
+        "pictures.pillow",
         rb"....ftyp(....){0,8}avi[fs]",
         Holds.PIXELS,
         Pixels(_BYTES, _ANY, longest_side=16384),
@@ -227,22 +145,29 @@ ROWS = (
     Format(
         "gif",
         "GIF",
-        _pillow,
+        "pictures.pillow",
         rb"GIF8[79]a",
         Holds.PIXELS,
         Pixels(_BYTES, _ANY, animated=True, longest_side=65535),
         stand_in="png",
     ),
     Format(
-        "bmp", "BMP", _pillow, rb"BM.{12}[\x0c\x28\x34\x38\x40\x6c\x7c]\0\0\0", Holds.PIXELS, Pixels(_BYTES, (1, 3))
+        "bmp",
+        "BMP",
+        "pictures.pillow",
+        rb"BM.{12}[\x0c\x28\x34\x38\x40\x6c\x7c]\0\0\0",
+        Holds.PIXELS,
+        Pixels(_BYTES, (1, 3)),
     ),
-    Format("pgm", "PGM", _pnm, None, Holds.PIXELS, Pixels(_DEEP, (1,))),
-    Format("ppm", "PPM", _pnm, None, Holds.PIXELS, Pixels(_DEEP, (3,))),
-    Format("pnm", "PNM", _pnm, rb"P[1-6](\s|#[^\n]*\n)+(\d|#)", Holds.PIXELS, Pixels(_DEEP, (1, 3)), ("pbm",)),
+    Format("pgm", "PGM", "pictures.pnm", None, Holds.PIXELS, Pixels(_DEEP, (1,))),
+    Format("ppm", "PPM", "pictures.pnm", None, Holds.PIXELS, Pixels(_DEEP, (3,))),
+    Format(
+        "pnm", "PNM", "pictures.pnm", rb"P[1-6](\s|#[^\n]*\n)+(\d|#)", Holds.PIXELS, Pixels(_DEEP, (1, 3)), ("pbm",)
+    ),
     Format(
         "asc",
         "ESRI ASCII grid",
-        _ascii_grid,
+        "rasters.ascii_grid",
         rb"(\xef\xbb\xbf)?\s*(?i:ncols|nrows)\s+\d+\s+(?i:n[cr]o)",
         Holds.MATRIX,
         stand_in="tif",

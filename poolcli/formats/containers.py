@@ -1,21 +1,50 @@
-"""Storing the levels of a pyramid in the order of axes that its format needs."""
+"""Results that hold several arrays: the members of an input, each with one level or more."""
 
-from collections.abc import Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from importlib import import_module
 from pathlib import Path
+from typing import NamedTuple
 
 from .catalog import Format
-from .meaning.ome import kept_when_arranged
-from .protocol import Canvas, Image, PyramidSink, WriteOptions
+from .description import Part
+from .header import Header
+from .meaning.ome import Arrangement, kept_when_arranged
+from .protocol import Canvas, WriteOptions
 from .writing import BEST_COMPRESSION, losses, require_offered
 
 
-class ArrangedPyramid(PyramidSink):
-    """Its blocks and canvases have the axes of the images as they were given."""
+class MemberResult(NamedTuple):
+    name: str  # That of its member.
+    levels: Sequence[Header]  # The largest first.
 
-    def __init__(self, kind: Format, images: Sequence[Image], options: WriteOptions) -> None:
-        assert kind.pyramids
+
+class ContainerSink(ABC):
+    """Like a sink, for the results of all members. It has blocks and a canvas for each level of each."""
+
+    keeps: frozenset[Part]
+    notes: tuple[str, ...] = ()
+    blocks: Sequence[Sequence[tuple[int, ...]]]
+
+    @abstractmethod
+    def open(self, path: Path, shared: bool) -> Sequence[Sequence[Canvas]]: ...
+
+    @abstractmethod
+    def finish(self) -> None: ...
+
+
+class PyramidCodec(NamedTuple):
+    arrangement: Callable[[Format, Header], Arrangement]  # The order in which the format stores these axes.
+    sink_for: Callable[[Format, Sequence[MemberResult], WriteOptions], ContainerSink]  # Gets the axes in that order.
+
+
+class ArrangedPyramid(ContainerSink):
+    """Stores an image and its label images. Its blocks and canvases have their axes as they were given."""
+
+    def __init__(self, kind: Format, images: Sequence[MemberResult], options: WriteOptions) -> None:
         require_offered(kind, options)
-        codec, first = kind.pyramids(), images[0].levels[0]
+        codec: PyramidCodec = import_module(f"{__package__}.{kind.pyramids}").CODEC
+        first = images[0].levels[0]
         self._arrangements = [codec.arrangement(kind, image.levels[0]) for image in images]
         self.arrangement = self._arrangements[0]
         stored = [

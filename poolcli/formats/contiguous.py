@@ -105,12 +105,12 @@ class RawSource(Source):
         """With `fortran`, the array is stored with its axes reversed."""
         if (size := array.path.stat().st_size) < array.end:
             raise damaged(kind, f"it has {size:,} of {array.end:,} bytes")
-        self.header, self._array, self._fortran = header, array, fortran
+        self._array, self._fortran = array, fortran
         chunks, wanted = [], max(_CALL_BYTES // array.dtype.itemsize, 1)
         for size in reversed(array.shape):
             chunks.append(max(min(size, wanted), 1))
             wanted = max(wanted // max(size, 1), 1)
-        self.chunks = tuple(chunks if fortran else chunks[::-1])
+        super().__init__(header, tuple(chunks if fortran else chunks[::-1]))
 
     def reshaped(self, header: Header) -> "RawSource | None":
         """The same bytes under another shape. None in Fortran's order, where that would reorder the values."""

@@ -7,7 +7,6 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -184,7 +183,7 @@ class Description:
     scales: Sequence[ValueScale] = ()  # One for all channels, or one for each.
     curve: Curve | None = None
     labels: Labels | None = None
-    label_images: Sequence[Path] = ()  # Other arrays that segment this one.
+    label_images: Sequence[str] = ()  # The names of the members that segment this one.
     palette: Array | None = None  # Rows of RGB or RGBA bytes, if the values are indices.
     is_expanded: bool = False  # The values are the colours that the file's indices stand for.
     colour: str | None = None  # "gray", "rgb" or "cmyk"; None for bands and arrays.
@@ -264,5 +263,5 @@ class Description:
         if part is Part.WHITE and self.white:
             return f"the {self.white.bit_length()}-bit range, in which {self.white} is white"
         if part is Part.LABEL_IMAGES:
-            return f"{part.value} ({', '.join(path.name for path in self.label_images)})"
+            return f"{part.value} ({', '.join(self.label_images)})"
         return str(part.value)

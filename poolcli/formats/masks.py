@@ -20,8 +20,9 @@ class _Masked(Source):
     def __init__(self, stored: Source, kind: str, missing: _Missing) -> None:
         header = stored.header
         # A second mask adds to the first, and the result then needs one of its own.
-        self.header = replace(header, meta=replace(header.meta, mask="mask" if header.meta.mask else kind))
-        self._stored, self._missing, self.chunks, self.least_bytes = stored, missing, stored.chunks, stored.least_bytes
+        meta = replace(header.meta, mask="mask" if header.meta.mask else kind)
+        super().__init__(replace(header, meta=meta), stored.chunks, stored.least_bytes)
+        self._stored, self._missing = stored, missing
 
     def read(self, region: Region) -> Array:
         has_samples = self.header.samples is not None

@@ -6,7 +6,7 @@ from pathlib import Path
 from ..base.errors import PoolError
 from . import sidecars
 from .catalog import BIN, CSV, FORMATS, HEX, NPY, ROWS, ZARR, Format, Holds, by_suffix, is_store
-from .protocol import ReadOptions, Source, Survey
+from .protocol import Contents, ReadOptions, Source, Survey, codec_of
 from .reading import decoding
 
 _NOT_READ = {
@@ -49,11 +49,18 @@ def detect(path: Path, options: ReadOptions) -> Format:
 def open_source(path: Path, options: ReadOptions) -> Source:
     """Read a file's header. Its values are read when they are asked for."""
     kind = detect(path, options)
+    codec = codec_of(kind)
     with decoding(kind.title):
-        source = kind.codec().open_source(path, options)
+        source = codec.open_source(path, options)
         if kind.holds is Holds.PIXELS:
             source = sidecars.with_metadata(source, path)
         return sidecars.with_mask_and_world_file(source, path) if kind.sidecars else source
+
+
+def contents(path: Path, options: ReadOptions) -> Contents:
+    kind = detect(path, options)
+    with decoding(kind.title):
+        return codec_of(kind).contents(path, options)
 
 
 def survey(path: Path, options: ReadOptions) -> tuple[Survey, Format]:
@@ -62,8 +69,9 @@ def survey(path: Path, options: ReadOptions) -> tuple[Survey, Format]:
     try:
         real = detect(path, options)
         kind = kind if kind and real.is_written else real
+        codec = codec_of(real)
         with decoding(real.title):
-            found = real.codec().survey(path, options)
+            found = codec.survey(path, options)
         if real.sidecars:
             found = found._replace(files=[*found.files, *sidecars.files_of(path)])
     except (PoolError, OSError):  # Opening the input will report what is wrong with it.

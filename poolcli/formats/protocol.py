@@ -1,17 +1,15 @@
-"""What each format implements. Its module is a `Codec`, which opens a `Source` and makes a `Sink`."""
+"""What each format implements. Its module has a `Codec`, which opens a `Source` and makes a `Sink`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import Final, NamedTuple, Protocol
 
 from ..planning.tiles import Region
 from .catalog import Format
 from .description import Part, Spacing
 from .header import Array, Header
-
-if TYPE_CHECKING:
-    from .meaning.ome import Arrangement
 
 UNLIMITED = 2**62
 
@@ -21,7 +19,6 @@ class ReadOptions(NamedTuple):
     indices: bool = False  # Give a palette's indices, and not its colours.
     budget: int = UNLIMITED
     expand: bool = False  # Give what a viewer shows, even where the file means its stored values.
-    lists: bool = False  # Fill in the source's `levels` and `members`, even if that takes time.
     raw: tuple[tuple[int, ...], str] | None = None  # The shape and dtype of a file without a header.
     level: int = 0  # The level of a pyramid to read.
     layout: str | None = None  # The axes as --layout names them.
@@ -38,12 +35,41 @@ class WriteOptions(NamedTuple):
     threads: int = 1
 
 
+class Member(NamedTuple):
+    """One array of an input. A plain file has one, and an image has one more for each of its label images."""
+
+    path: Path  # Absolute. A link as its last part stays, since files that belong to it lie beside the link.
+    label: str  # As the user would write it.
+    key: str | None = None  # Which of the file's arrays it is.
+    name: str = ""  # What a result that holds several members calls it.
+    is_labels: bool = False  # It segments the input's first member.
+    is_optional: bool = False  # The call did not name it, so it may be left out with a warning.
+    stack: str = ""  # The letter of a new first axis, on which the `parts` lie.
+    parts: Sequence["Member"] = ()
+
+    @property
+    def subject(self) -> str:
+        """What messages call it. They name the input anyway, so its first member needs no name."""
+        return self.label if self.name else ""
+
+    def named_in(self, warnings: Sequence[str]) -> list[str]:
+        return [f"{self.subject}: {warning}" if self.subject else warning for warning in warnings]
+
+
+class Contents(NamedTuple):
+    """What a file holds beside the array that is read."""
+
+    keys: Sequence[str] = ()  # What --key can pick.
+    levels: Sequence[tuple[int, ...]] = ()  # The shapes of the array's smaller levels.
+
+
 class Survey(NamedTuple):
     """What a batch must know of an input before any work starts."""
 
     files: Sequence[Path]  # Every file that is opened to read the input. A folder stands for everything in it.
     lossless: str | None = None  # A format that holds this file's results exactly. It overrides `Format.stand_in`.
     image: Path | None = None  # If an image is spread over several files, all of them give the same path here.
+    members: Sequence[Member] = ()  # Those that come with the array that the call means.
 
 
 class Readable(Protocol):
@@ -51,16 +77,16 @@ class Readable(Protocol):
 
 
 class Source(ABC):
-    """An opened input. Several threads may read from it at once."""
+    """An opened array. Several threads may read from it at once, and a `View` gives it another header.
 
-    header: Header
-    # The shape of the smallest region that is worth reading. None if the file can only be decoded whole.
-    chunks: tuple[int, ...] | None = None
-    # How much is decoded for even the smallest read.
-    least_bytes: int = 0
-    # What else the file holds: the shapes of its smaller levels, and what --key can pick.
-    levels: Sequence[tuple[int, ...]] = ()
-    members: Sequence[str] = ()
+    `chunks` is the shape of the smallest region that is worth reading, or None if the file can only be decoded whole.
+    `least_bytes` is how much is decoded for even the smallest read.
+    """
+
+    def __init__(self, header: Header, chunks: tuple[int, ...] | None = None, least_bytes: int = 0) -> None:
+        self.header: Final = header
+        self.chunks: Final = chunks
+        self.least_bytes: Final = least_bytes
 
     @abstractmethod
     def read(self, region: Region) -> Array: ...
@@ -91,45 +117,21 @@ class Sink(ABC):
         """Complete the file, once every region is written."""
 
 
-class Codec(Protocol):
-    def survey(self, path: Path, options: ReadOptions) -> Survey: ...
-
-    def open_source(self, path: Path, options: ReadOptions) -> Source:
-        """Read a file's header. Its values are read when they are asked for."""
-
-    def sink_for(self, kind: Format, header: Header, options: WriteOptions) -> Sink:
-        """Refuse a result that the format or the budget cannot hold."""
-
-
-class Image(NamedTuple):
-    """The levels of a pyramid, the largest first. Label images have a name."""
-
-    levels: Sequence[Header]
-    name: str = ""
-
-
-class PyramidSink(ABC):
-    """Like a sink, for an image and then any label images. It has blocks and a canvas for each level of each."""
-
-    keeps: frozenset[Part]
-    notes: tuple[str, ...] = ()
-    blocks: Sequence[Sequence[tuple[int, ...]]]
-
-    @abstractmethod
-    def open(self, path: Path, shared: bool) -> Sequence[Sequence[Canvas]]: ...
-
-    @abstractmethod
-    def finish(self) -> None: ...
-
-
-class PyramidCodec(Protocol):
-    def arrangement(self, kind: Format, header: Header) -> "Arrangement":
-        """The order in which the format stores these axes."""
-
-    def sink_for(self, kind: Format, images: Sequence[Image], options: WriteOptions) -> PyramidSink:
-        """The axes of the images are already in the order that `arrangement` gave."""
-
-
-def one_file(path: Path, options: ReadOptions) -> Survey:
-    """The survey of a format whose files stand alone."""
+def _one_file(path: Path, options: ReadOptions) -> Survey:
     return Survey([path])
+
+
+def _nothing_else(path: Path, options: ReadOptions) -> Contents:
+    return Contents()
+
+
+class Codec(NamedTuple):
+    open_source: Callable[[Path, ReadOptions], Source]  # Reads the header. Values are read when they are asked for.
+    sink_for: Callable[[Format, Header, WriteOptions], Sink]  # Refuses a result that the format cannot hold.
+    survey: Callable[[Path, ReadOptions], Survey] = _one_file
+    contents: Callable[[Path, ReadOptions], Contents] = _nothing_else
+
+
+def codec_of(kind: Format) -> Codec:
+    codec: Codec = import_module(f"{__package__}.{kind.module}").CODEC
+    return codec

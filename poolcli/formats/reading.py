@@ -3,12 +3,15 @@
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 
 import numpy as np
 
 from ..base.errors import PoolError, some_of
 from ..planning.tiles import Region, shape_of
+from .description import Description
 from .header import Array, Header
+from .libraries import quietly
 from .protocol import Source
 
 
@@ -16,7 +19,7 @@ class Decoded(Source):
     """A file that is decoded whole, when it is first read."""
 
     def __init__(self, header: Header, kind: str, decode: Callable[[], Array]) -> None:
-        self.header, self.least_bytes = header, header.nbytes
+        super().__init__(header, least_bytes=header.nbytes)
         self._kind, self._decode = kind, decode
         self._array: Array | None = None
         self._lock = threading.Lock()
@@ -36,12 +39,13 @@ class Reshaped(Source):
     """A source under another header, whose shape differs only in axes of size 1."""
 
     def __init__(self, stored: Source, header: Header) -> None:
-        self.header, self._stored, self.least_bytes = header, stored, stored.least_bytes
         own, theirs = ([axis for axis, size in enumerate(h.shape) if size != 1] for h in (header, stored.header))
-        self._own_axis = dict(zip(theirs, own, strict=True))
+        self._stored, self._own_axis = stored, dict(zip(theirs, own, strict=True))
+        chunks = None
         if stored.chunks:
-            chunks = {mine: stored.chunks[axis] for axis, mine in self._own_axis.items()}
-            self.chunks = tuple(chunks.get(axis, 1) for axis in range(len(header.shape)))
+            by_axis = {mine: stored.chunks[axis] for axis, mine in self._own_axis.items()}
+            chunks = tuple(by_axis.get(axis, 1) for axis in range(len(header.shape)))
+        super().__init__(header, chunks, stored.least_bytes)
 
     def read(self, region: Region) -> Array:
         if 0 in shape_of(region):
@@ -53,24 +57,31 @@ class Reshaped(Source):
 
 class Transposed(Source):
     def __init__(self, stored: Source, order: tuple[int, ...]) -> None:
-        self._stored, self._order, self.least_bytes = stored, order, stored.least_bytes
-        header = stored.header
-        self.header = Header(tuple(header.shape[axis] for axis in order), header.dtype, meta=header.meta)
-        self.chunks = stored.chunks and tuple(stored.chunks[axis] for axis in order)
+        self._stored, self._order, header = stored, order, stored.header
+        super().__init__(
+            Header(tuple(header.shape[axis] for axis in order), header.dtype, meta=header.meta),
+            stored.chunks and tuple(stored.chunks[axis] for axis in order),
+            stored.least_bytes,
+        )
 
     def read(self, region: Region) -> Array:
         return self._stored.read(tuple(region[axis] for axis in np.argsort(self._order))).transpose(self._order)
 
 
-class Converted(Source):
-    """A source whose values pass through a function that keeps their shape."""
+class View(Source):
+    """A source under another header. Its values may pass through a function that keeps their shape."""
 
-    def __init__(self, stored: Source, convert: Callable[[Array], Array]) -> None:
-        self.header, self.chunks, self.least_bytes = stored.header, stored.chunks, stored.least_bytes
+    def __init__(self, stored: Source, header: Header, convert: Callable[[Array], Array] | None = None) -> None:
+        super().__init__(header, stored.chunks, stored.least_bytes)
         self._stored, self._convert = stored, convert
 
     def read(self, region: Region) -> Array:
-        return self._convert(self._stored.read(region))
+        values = self._stored.read(region)
+        return self._convert(values) if self._convert else values
+
+
+def described(source: Source, meta: Description) -> Source:
+    return View(source, replace(source.header, meta=meta))
 
 
 class SeveralMembers(PoolError):
@@ -87,7 +98,8 @@ def damaged(kind: str, detail: object) -> PoolError:
 def decoding(kind: str) -> Iterator[None]:
     """Decoders raise all manner of exceptions for a broken file. Each becomes one message."""
     try:
-        yield
+        with quietly():
+            yield
     except (PoolError, MemoryError):
         raise
     except Exception as error:

@@ -3,7 +3,9 @@
 from dataclasses import replace
 from pathlib import Path
 
-from .protocol import ReadOptions, Source
+from .catalog import TIFF
+from .protocol import ReadOptions, Source, codec_of
+from .reading import described
 
 
 def _beside(path: Path, *endings: str) -> list[Path]:
@@ -35,8 +37,8 @@ def with_metadata(source: Source, path: Path) -> Source:
     assert root is not None
     dataset = gdal.Dataset.with_bands(1 if header.samples is None else header.shape[header.samples])
     dataset.read_sidecar(root)
-    source.header = replace(header, meta=gdal.with_sidecar(header.meta, root))
-    source, meta = dataset.applied_to(source), source.header.meta
+    meta = gdal.with_sidecar(header.meta, root)
+    source = dataset.applied_to(described(source, meta))
     if not (meta.georeference and meta.alpha):
         return source
     from . import masks
@@ -48,11 +50,10 @@ def with_mask_and_world_file(source: Source, path: Path) -> Source:
     """Apply a .msk file. A world file is not read, so its georeference is noted as lost."""
     meta = source.header.meta
     if not (meta.georeference and meta.georeference.transform):
-        lost = (f"the georeference in {other.name}" for other in _world_files(path))
-        source.header = replace(source.header, meta=replace(meta, lost=(*meta.lost, *lost)))
+        lost = [f"the georeference in {other.name}" for other in _world_files(path)]
+        source = described(source, replace(meta, lost=(*meta.lost, *lost))) if lost else source
     for other in _beside(path, ".msk"):
         from . import masks
-        from .tiff import codec
 
-        source = masks.by_other(source, codec.open_source(other, ReadOptions()))
+        source = masks.by_other(source, codec_of(TIFF).open_source(other, ReadOptions()))
     return source

@@ -112,10 +112,9 @@ class Stacked(Source):
     def __init__(
         self, header: Header, parts: Sequence[Source], reopen: Callable[[int], Source], names: Sequence[str]
     ) -> None:
-        self.header, self._parts, self._reopen, self._names = header, parts, reopen, names
+        self._parts, self._reopen, self._names = parts, reopen, names
         grains = (part.chunks or part.header.shape for part in parts)
-        self.chunks = (1, *map(max, zip(*grains, strict=True)))
-        self.least_bytes = max(part.least_bytes for part in parts)
+        super().__init__(header, (1, *map(max, zip(*grains, strict=True))), max(part.least_bytes for part in parts))
 
     def read(self, region: Region) -> Array:
         values = np.empty(shape_of(region), self.header.dtype)

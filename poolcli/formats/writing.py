@@ -14,7 +14,7 @@ from .catalog import Format, Holds
 from .contiguous import RawArray
 from .description import Part
 from .header import Array, Header, require_memory
-from .protocol import Canvas, Readable, Sink, WriteOptions
+from .protocol import Canvas, Readable, Sink, WriteOptions, codec_of
 
 BEST_COMPRESSION = 100  # The ratio that is assumed when estimating the least room that a result needs.
 # TIFF may drop these too, so their loss is no reason to recommend it.
@@ -28,7 +28,7 @@ def sink_for(kind: Format, header: Header, options: WriteOptions) -> Sink:
     require_offered(kind, options)
     if options.compress:
         header = replace(header, meta=replace(header.meta, compressed=options.compress != "none"))
-    sink = kind.codec().sink_for(kind, header, options)
+    sink = codec_of(kind).sink_for(kind, header, options)
     require_memory(f"the result as .{kind.name}", sink.held_bytes, options.budget, "write .npy, .tif or .zarr")
     sink.notes += losses(kind, header, sink.keeps, options.is_piped)
     return sink

@@ -15,7 +15,7 @@ from .files.safety import require_safe
 from .files.staging import staged, sweep
 from .files.watching import unchanged
 from .memory import Budget
-from .opening import open_input
+from .opening import open_member
 from .records import Record, Status
 from .tasks import Context, EarlyOutcome, Executor, Job, Resources, Scheduler, Task
 
@@ -37,7 +37,7 @@ def plan_tasks(job: Job, inputs: Sequence[Input], extras: Sequence[Output] = ())
         (old, owner) for output, owner in written for old in output.sidecars if old.if_exists is IfExists.REPLACE
     ]
     written += [(output, f"the {output.role.name.lower()}") for output in extras]
-    require_safe(written, [*job.reads, *(path for task in tasks for path in task.reads)])
+    require_safe(written, [*job.reads, *(path for task in tasks for path in (task.input.path, *task.input.files))])
     return [replace(task, early_outcome=EarlyOutcome(Status.SKIPPED)) if _is_done(task) else task for task in tasks]
 
 
@@ -80,7 +80,7 @@ def run_task(resources: Resources, task: Task, scheduler: Scheduler = _ALONE) ->
             f"{counted(len(kept), 'result exists', 'results exist')} and will be kept: {kept[0].label}"
         )
     try:
-        with staged() as staging, unchanged(() if resources.dry_run else task.watched):
+        with staged() as staging, unchanged(() if resources.dry_run else task.input.files):
             task.run(Context(resources, scheduler, record, staging))
     except Exception as error:
         if wants_traceback(error):
@@ -156,7 +156,7 @@ class Batch:
         if is_small or not task.can_spread_by_tiles:
             return False
         try:
-            return open_input(task.input, self._resources.read).chunks is not None
+            return open_member(task.input.main, self._resources.read).chunks is not None
         except (PoolError, OSError):
             return True  # It will fail anyway, so it need not be sent to a worker.
 

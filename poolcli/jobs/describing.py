@@ -7,6 +7,7 @@ import numpy as np
 
 from ..base.dtypes import holds, is_float
 from ..base.errors import some_of
+from ..formats.catalog import Format, Holds
 from ..formats.description import Coordinate, Description, Part, Resolution, Spacing, Storage, ValueScale
 from ..formats.header import Header
 from ..planning.layout import channel_axis, roles, spacing_roles
@@ -141,6 +142,15 @@ def _on_another_scale(meta: Description, plan: Plan) -> Description:
         scales = [scale._replace(factor=factor, offset=offset) for scale, (factor, offset) in pairs]
     channels = [channel._replace(contrast=None) for channel in meta.channels]
     return replace(meta, scales=scales, channels=channels, palette=None, white=None, lost=lost)
+
+
+def for_format(plan: Plan, kind: Format | None) -> Plan:
+    """In a picture, a sum or count takes the narrowest type that could hold it, whatever the data."""
+    if kind is None or kind.holds not in (Holds.PIXELS, Holds.PLANES) or plan.settings.dtype:
+        return plan
+    zero = plan.quantization.zero_point if plan.quantization else 0
+    dtype = plan.op.picture_dtype(plan.dtype, plan.area, zero, has_floats=kind.holds is Holds.PLANES)
+    return replace(plan, out_dtype=kind.nearest_dtype(dtype or plan.out_dtype))
 
 
 def result_header(header: Header, plan: Plan) -> Header:

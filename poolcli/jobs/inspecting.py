@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 
 from ..base.errors import PoolError, explain_failure
 from ..formats.description import Spacing, ValueScale
+from ..formats.header import Header
 from ..formats.meaning import units
-from ..formats.opening import detect, open_source
-from ..formats.protocol import ReadOptions, Source
+from ..formats.opening import contents, detect, open_source
+from ..formats.protocol import Contents, ReadOptions
 from ..formats.reading import SeveralMembers
 from .files.inputs import Input
 
@@ -50,8 +51,8 @@ def _step(role: str, axis: Spacing) -> tuple[float, str | None]:
     return axis.step, unit.short if unit else axis.unit
 
 
-def _described(found: Info, source: Source) -> Info:
-    header, meta, geo = source.header, source.header.meta, source.header.meta.georeference
+def _described(found: Info, header: Header, others: Contents) -> Info:
+    meta, geo = header.meta, header.meta.georeference
     spacing = {role: meta.spacing[role] for role in "TZDHW" if role in meta.spacing}
     steps = {_LETTERS.get(role, role): _step(role, axis) for role, axis in spacing.items()}
     if geo and geo.transform and not steps:
@@ -78,8 +79,8 @@ def _described(found: Info, source: Source) -> Info:
         crs=geo.crs if geo else None,
         transform=geo.transform if geo else None,
         coordinates=[coordinate.name for coordinate in meta.coordinates] or None,
-        levels=[header.shape, *source.levels] if source.levels else None,
-        members=source.members or None,
+        levels=[header.shape, *others.levels] if others.levels else None,
+        members=others.keys or None,
         warnings=[*header.notes, *(f"a result will not keep {words}" for words in meta.lost)],
     )
 
@@ -88,7 +89,7 @@ def inspect(item: Input, options: ReadOptions) -> Info:
     found = Info(input=item.label)
     try:
         found = replace(found, format=detect(item.path, options).name)
-        return _described(found, open_source(item.path, options))
+        return _described(found, open_source(item.path, options).header, contents(item.path, options))
     except SeveralMembers as container:
         return replace(found, members=container.members)
     except (PoolError, OSError) as error:

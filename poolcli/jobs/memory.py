@@ -4,7 +4,10 @@ import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
+
+import numpy as np
 
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 _FALLBACK = 8 << 30
@@ -39,3 +42,12 @@ class Budget:
             with self._changed:
                 self._free += size
                 self._changed.notify_all()
+
+
+@cache
+def keep_freed_memory() -> None:
+    """glibc returns freed memory to the system, so each tile would pay for fresh pages.
+
+    Once it has seen a block this large freed, it keeps smaller ones for reuse.
+    """
+    np.empty(30 << 20, np.uint8)

@@ -1,78 +1,101 @@
-"""Opening an input as the call describes it: stacked from several files, or with another spacing."""
+"""Opening a member of an input as the call describes it: stacked from several files, or with another spacing."""
 
 import os
 import re
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
 from itertools import pairwise
 
-from ..base.errors import PoolError
-from ..formats.header import Header
+from ..base.errors import errors_about
+from ..formats.header import Array, Header
 from ..formats.meaning import spacing
 from ..formats.opening import open_source
-from ..formats.protocol import ReadOptions, Source
+from ..formats.protocol import Member, ReadOptions, Source
+from ..formats.reading import View
 from ..planning import layout as layouts
 from ..planning.frameworks.dialects import PLAIN
-from .files.inputs import Input
+from ..planning.tiles import Region
 
 
-def open_input(item: Input, options: ReadOptions) -> Source:
-    source = _stacked(item, options) if item.stack else open_source(item.path, options)
+def open_member(member: Member, options: ReadOptions) -> Source:
+    options = options._replace(key=member.key)
+    source = _stacked(member, options) if member.stack else open_source(member.path, options)
     if options.spacing:
         header, given = source.header, dict(options.spacing)
         if "Z" in given and len(header.shape) == 3 and not (header.axes or options.layout):
             header = replace(header, axes="ZYX")
         if options.layout and options.layout not in layouts.SIDES and not header.meta.axis_names:
             header = replace(header, axes=_layout(header, options.layout))
-        source.header = spacing.applied(header, given, _layout(header, options.layout))
+        return View(source, spacing.applied(header, given, _layout(header, options.layout)))
     return source
 
 
 @dataclass(frozen=True)
-class Origin:
-    """How a cluster's worker opens an input for itself. It does so once in each run."""
-
-    item: Input = field(compare=False)
+class _Opening:
+    member: Member = field(compare=False)
     options: ReadOptions
-    run: bytes = field(default_factory=partial(os.urandom, 16))
-
-    def source(self) -> Source:
-        return _opened(self)
+    run: bytes = field(default_factory=partial(os.urandom, 16))  # A later run may find other values in the file.
 
 
 @lru_cache(maxsize=2)
-def _opened(origin: Origin) -> Source:
-    return open_input(origin.item, origin.options)
+def _opened_on_worker(opening: _Opening) -> Source:
+    return open_member(opening.member, opening.options)
 
 
-def open_part(item: Input, options: ReadOptions) -> Source:
-    """Open one file of a stack, and name it in any error."""
-    try:
-        return open_input(item, options)
-    except PoolError as error:
-        raise error.about(item.label) from None
+class MemberSource(Source):
+    """An opened member that can be closed to free its memory, and sent to a cluster's workers, who open it again."""
+
+    def __init__(self, member: Member, options: ReadOptions) -> None:
+        stored = open_member(member, options)
+        super().__init__(stored.header, stored.chunks, stored.least_bytes)
+        self.member, self._opening = member, _Opening(member, options)
+        self._stored: Source | None = stored
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"_stored": None}
+
+    def read(self, region: Region) -> Array:
+        return (self._stored or _opened_on_worker(self._opening)).read(region)
+
+    def close(self) -> None:
+        self._stored = None
+
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        self._stored = self._stored or open_member(self.member, self._opening.options)
+        try:
+            yield
+        finally:
+            self.close()
 
 
 def _layout(header: Header, given: str | None) -> str:
     return layouts.resolve(header.shape, given, PLAIN, 2, lambda _: "it could be", header.axes, header.samples)[0]
 
 
-def _stacked(item: Input, options: ReadOptions) -> Source:
+def _stacked(member: Member, options: ReadOptions) -> Source:
     from ..formats.stacks import Stacked, stacked_header
 
-    alone, names = options._replace(spacing=()), [part.label for part in item.parts]
-    parts = [open_part(part, alone) for part in item.parts]
-    given = options.layout and options.layout.removeprefix(item.stack)
+    alone, names = options._replace(spacing=()), [part.label for part in member.parts]
+    parts = []
+    for part in member.parts:
+        with errors_about(part.label):
+            parts.append(open_member(part, alone))
+    given = options.layout and options.layout.removeprefix(member.stack)
     axes = parts[0].header.axes or _layout(parts[0].header, given)
-    header = stacked_header(item.stack, [replace(part.header, axes=part.header.axes or axes) for part in parts], names)
-    header = replace(header, notes=header.notes + (_gap_notes(item) if item.stack in "ZT" else ()))
-    return Stacked(header, parts, lambda index: open_input(item.parts[index], alone), names)
+    header = stacked_header(
+        member.stack, [replace(part.header, axes=part.header.axes or axes) for part in parts], names
+    )
+    header = replace(header, notes=header.notes + (_gap_notes(member) if member.stack in "ZT" else ()))
+    return Stacked(header, parts, lambda index: open_member(member.parts[index], alone), names)
 
 
-def _gap_notes(item: Input) -> tuple[str, ...]:
+def _gap_notes(member: Member) -> tuple[str, ...]:
     """Warn of a gap in the numbers of the names, since every slice after a missing one would lie in the wrong place."""
-    numbers = [[int(digits) for digits in re.findall(r"\d{1,18}", part.path.stem)] for part in item.parts]
+    numbers = [[int(digits) for digits in re.findall(r"\d{1,18}", part.path.stem)] for part in member.parts]
     counting = [column for column in zip(*numbers, strict=False) if len(set(column)) > 1]
     if len(counting) != 1:
         return ()
@@ -81,6 +104,5 @@ def _gap_notes(item: Input) -> tuple[str, ...]:
     if not others:
         return ()
     at = next(index for index, step in enumerate(steps) if step != usual)
-    return (
-        f"the numbers in the names jump from {item.parts[at].label} to {item.parts[at + 1].label}; is a file missing?",
-    )
+    before, after = member.parts[at : at + 2]
+    return (f"the numbers in the names jump from {before.label} to {after.label}; is a file missing?",)

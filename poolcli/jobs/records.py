@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from enum import Enum
 
 from ..base.serial import JsonObject, inline, optional, to_json
+from ..formats.header import Header
+from ..formats.protocol import Member
 from ..planning.facts import Facts
 
 # Every record has these keys, in this order. They are null where they do not apply, or were not found out.
@@ -58,6 +60,10 @@ class Record:
     indices: str | None = optional()
     box_format: str | None = optional()
     regions: Sequence[BoxRecord] | None = optional()
+
+    def note_input(self, member: Member, header: Header) -> None:
+        self.dtype, self.input_shape, self.palette = header.stored_dtype, header.shape, header.meta.palette_rule
+        self.key, self.inputs = member.key, [part.label for part in member.parts] or None
 
     def fail(self, error: str) -> "Record":
         self.status, self.error = Status.FAILED, error

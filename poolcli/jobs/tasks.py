@@ -13,18 +13,18 @@ from ..base.notation import show_bytes
 from ..engine.threads import run_all
 from ..formats import sidecars
 from ..formats.header import Header, require_memory
-from ..formats.protocol import ReadOptions, Sink, Source, WriteOptions
+from ..formats.protocol import Member, ReadOptions, Sink, Source, WriteOptions
 from ..formats.writing import sink_for
 from .files.inputs import Input
 from .files.outputs import Destination, Output, Role
 from .files.staging import Staging
-from .opening import open_input
+from .opening import MemberSource
 from .records import Record, Status
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 
-_COPIES = 3  # Decoders and encoders hold a copy or two of a picture.
+DECODER_COPIES = 3  # Decoders and encoders hold a copy or two of a picture.
 
 
 class Resources(NamedTuple):
@@ -94,14 +94,12 @@ class Context:
     def budget(self) -> int:
         return self.resources.read.budget
 
-    def open(self, item: Input, options: ReadOptions | None = None) -> Source:
-        options, record = options or self.resources.read, self.record
-        source = open_input(item, options)
-        header = source.header
-        record.dtype, record.input_shape, record.key = header.stored_dtype, header.shape, options.key
-        record.palette = header.meta.palette_rule
-        record.warnings += header.notes
-        record.inputs = [part.label for part in item.parts] or None
+    def open(self, member: Member, options: ReadOptions | None = None) -> MemberSource:
+        """Open a member, unless reading it would pass the memory budget."""
+        source = MemberSource(member, options or self.resources.read)
+        if self.record.dtype is None:  # The record speaks of the first.
+            self.record.note_input(member, source.header)
+        self.record.warnings += member.named_in(source.header.notes)
         if source.chunks:
             require_memory("one chunk of this file", source.least_bytes, self.budget)
         else:
@@ -139,7 +137,7 @@ class Context:
     def reserve(self, source: Source, sinks: Sequence[Sink], working: int) -> AbstractContextManager[object]:
         """Wait for the memory that the work takes, and for that of whatever cannot be streamed."""
         whole = (0 if source.chunks else source.least_bytes) + sum(sink.held_bytes for sink in sinks)
-        return self.scheduler.reserve(_COPIES * whole + working)
+        return self.scheduler.reserve(DECODER_COPIES * whole + working)
 
 
 class EarlyOutcome(NamedTuple):
@@ -159,15 +157,6 @@ class Task(ABC):
 
     can_spread_by_tiles: ClassVar[bool]
     reports_when_skipped: ClassVar[bool]  # Whether it is planned even if skipped, so that its record is complete.
-
-    @property
-    def reads(self) -> list[Path]:
-        return [self.input.path, *self.input.files]
-
-    @property
-    def watched(self) -> Sequence[Path]:
-        """The files that must not change while it runs."""
-        return self.input.files
 
     @abstractmethod
     def new_record(self) -> Record: ...

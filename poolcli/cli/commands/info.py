@@ -26,7 +26,7 @@ def info(
     from ..show.info import show_info
     from ..show.reporting import left_out
 
-    reading, has_failed = read_options(None, key, palette, None, raw=raw)._replace(lists=True), False
+    reading, has_failed = read_options(None, key, palette, None, raw=raw), False
     with tempfile.TemporaryDirectory(prefix="poolcli-") as scratch:
         selection = Selection(recursive, include or ()).gather(inputs, Path(scratch), reading)
         if not selection.inputs:

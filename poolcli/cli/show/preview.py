@@ -12,14 +12,14 @@ from ...base.notation import show_shape
 from ...formats.opening import open_source
 from ...formats.protocol import ReadOptions
 from ...jobs.files.outputs import Output
-from ...jobs.opening import open_input
+from ...jobs.opening import open_member
 from ...jobs.previews.marks import draw_tag
 from ...jobs.previews.panels import BACKGROUND, MOST_CHANNELS, Painter, Sample, take_sample
 from ...jobs.previews.sheet import ColourScale, save_sheet
 from ...jobs.records import BoxRecord, Record
 from ...jobs.roi.job import RoiTask
 from ...jobs.tasks import Task
-from ...jobs.windows.items import ItemsTask
+from ...jobs.windows.job import WindowTask
 from ...planning.facts import Facts, PyramidFacts, RoiFacts, WindowFacts
 from ...planning.operations import Scale, operation_named
 from ...planning.summary import dropped_words, input_words, output_words, padding_words, window_words
@@ -49,7 +49,7 @@ def _with_regions(task: Task, facts: RoiFacts, boxes: Sequence[BoxRecord], optio
     """The boxes on the first item that has any, and their crops, in the first channel of a map."""
     item, layout, side = boxes[0].batch_index, facts.output_layout, _SIDE // 2
     regions = [region for region in boxes if region.batch_index == item][:_MOST_CROPS]
-    before = take_sample(open_input(task.input, options), facts.layout, _SIDE, item)
+    before = take_sample(open_member(task.input.main, options), facts.layout, _SIDE, item)
     if isinstance(task, RoiTask) and task.file_per_box:
         crops = [_result_sample(task.outputs[box.index].path, layout[1:], facts, options, side) for box in regions]
     else:
@@ -78,10 +78,12 @@ def _with_regions(task: Task, facts: RoiFacts, boxes: Sequence[BoxRecord], optio
 
 def _with_windows(task: Task, facts: WindowFacts, options: ReadOptions) -> _Panels:
     op = operation_named(facts.op)
-    if isinstance(task, ItemsTask):
-        before = take_sample(open_input(task.input.parts[0], options._replace(layout=None)), facts.layout[1:], _SIDE)
+    if isinstance(task, WindowTask) and task.pools_files_apart:
+        before = take_sample(
+            open_member(task.input.main.parts[0], options._replace(layout=None)), facts.layout[1:], _SIDE
+        )
     else:
-        before = take_sample(open_input(task.input, options), facts.layout, _SIDE)
+        before = take_sample(open_member(task.input.main, options), facts.layout, _SIDE)
     after = _result_sample(task.outputs[0].path, facts.output_layout, facts, options, _SIDE)
     if op.scale is Scale.KEPT:
         own = painter = Painter([before, after], op.for_labels)

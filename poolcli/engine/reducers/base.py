@@ -32,6 +32,11 @@ class Result(NamedTuple):
         values = np.empty(shape, plan.out_dtype) if values is None else values
         return cls(values, indices, np.zeros(shape, bool) if plan.mask else None)
 
+    @property
+    def masked(self) -> Array:
+        """The values, with their mask if they have one."""
+        return self.values if self.blank is None else np.ma.MaskedArray(self.values, self.blank)
+
     def part(self, region: Region) -> "Result":
         indices, blank = (None if array is None else array[region] for array in (self.indices, self.blank))
         return Result(self.values[region], indices, blank)

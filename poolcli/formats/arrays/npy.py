@@ -10,10 +10,8 @@ from numpy.lib import format as npy_format
 from ..catalog import Format
 from ..contiguous import RawArray, RawSource
 from ..header import Header, require_numbers
-from ..protocol import Canvas, ReadOptions, Sink, Source, WriteOptions, one_file
+from ..protocol import Canvas, Codec, ReadOptions, Sink, Source, WriteOptions
 from ..reading import damaged
-
-survey = one_file
 
 
 def read_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
@@ -53,3 +51,6 @@ class _InPlace(Sink):
 
 def sink_for(kind: Format, header: Header, options: WriteOptions) -> Sink:
     return _InPlace(header)
+
+
+CODEC = Codec(open_source, sink_for)

@@ -11,18 +11,24 @@ from ...planning.tiles import whole
 from ..catalog import Format
 from ..description import Description
 from ..header import Array, Header
-from ..protocol import Readable, ReadOptions, Sink, Source, WriteOptions, one_file
+from ..protocol import Codec, Contents, Readable, ReadOptions, Sink, Source, WriteOptions
 from ..reading import Decoded, choose_member
 from ..writing import BufferedSink
 from .npy import read_header
 
-survey = one_file
+
+def _names(archive: zipfile.ZipFile) -> list[str]:
+    return [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")]
+
+
+def contents(path: Path, options: ReadOptions) -> Contents:
+    with zipfile.ZipFile(path) as archive:
+        return Contents(_names(archive))
 
 
 def open_source(path: Path, options: ReadOptions) -> Source:
     with zipfile.ZipFile(path) as archive:
-        names = [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")]
-        if not names:
+        if not (names := _names(archive)):
             raise PoolError(
                 "unsupported format: the file is a zip archive with no .npy array in it",
                 "save a tensor with numpy.save, and a spreadsheet as CSV",
@@ -37,9 +43,7 @@ def open_source(path: Path, options: ReadOptions) -> Source:
             return npy_format.read_array(member, allow_pickle=False)
 
     meta = Description(compressed=compressed, name=name)
-    source = Decoded(Header(shape, dtype.name, meta=meta), "NPZ", decode)
-    source.members = names
-    return source
+    return Decoded(Header(shape, dtype.name, meta=meta), "NPZ", decode)
 
 
 def sink_for(kind: Format, header: Header, options: WriteOptions) -> Sink:
@@ -55,3 +59,6 @@ def _write(header: Header, path: Path, values: Readable) -> None:
         archive.open(member_name, "w", force_zip64=True) as member,
     ):
         npy_format.write_array(member, values.read(whole(header.shape)), allow_pickle=False)
+
+
+CODEC = Codec(open_source, sink_for, contents=contents)

@@ -2,7 +2,7 @@
 
 import math
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -16,16 +16,14 @@ from ..catalog import HEX, Format, by_suffix
 from ..contiguous import RawArray, RawSource
 from ..description import Description, Part
 from ..header import Array, Header, require_memory
-from ..protocol import Canvas, Readable, ReadOptions, Sink, Source, WriteOptions, one_file
-from ..reading import Converted, Decoded
+from ..protocol import Canvas, Codec, Readable, ReadOptions, Sink, Source, WriteOptions
+from ..reading import Decoded, View
 from ..text import table
 from ..writing import BufferedSink
 from .buffers import from_stored, stored_dtype, to_stored
 
 _COMMENT = re.compile(r"//[^\r\n]*|/\*.*?\*/", re.DOTALL)
 _MEMORY_PER_BYTE = 30
-
-survey = one_file
 
 
 class WrongSize(PoolError):
@@ -46,15 +44,12 @@ def open_source(path: Path, options: ReadOptions) -> Source:
         values = _parse_hex(table.decode(path.read_bytes()), stored.itemsize)
         if len(values) != math.prod(shape):
             raise WrongSize(f"the file has {len(values):,} values, but {declared} has {math.prod(shape):,}")
-        source = Decoded(Header(shape, stored.name), "hex", lambda: values.view(stored).reshape(shape))
+        source = Decoded(replace(header, dtype=stored.name), "hex", lambda: values.view(stored).reshape(shape))
     else:
         if size != (needed := math.prod(shape) * stored.itemsize):
             raise WrongSize(f"the file has {size:,} bytes, but {declared} takes {needed:,}")
         source = RawSource(header, "raw", RawArray(path, 0, shape, stored))
-    if header.meta.is_bfloat16:
-        source = Converted(source, partial(from_stored, header=header))
-    source.header = header
-    return source
+    return View(source, header, partial(from_stored, header=header)) if header.meta.is_bfloat16 else source
 
 
 def _parse_hex(text: str, size: int) -> Array:
@@ -117,3 +112,6 @@ def _write_hex(header: Header, path: Path, values: Readable) -> None:
         for start in range(0, len(flat), 1 << 20):
             words = flat[start : start + (1 << 20)].astype(flat.dtype.newbyteorder(">"))
             file.write(words.tobytes().hex("\n", flat.itemsize) + "\n")
+
+
+CODEC = Codec(open_source, sink_for)

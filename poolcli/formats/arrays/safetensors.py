@@ -7,6 +7,7 @@ import json
 import math
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -17,8 +18,8 @@ from ..catalog import Format
 from ..contiguous import RawArray, RawSource
 from ..description import Description, Part
 from ..header import Header
-from ..protocol import Readable, ReadOptions, Sink, Source, WriteOptions, one_file
-from ..reading import Converted, choose_member, damaged
+from ..protocol import Codec, Contents, Readable, ReadOptions, Sink, Source, WriteOptions
+from ..reading import View, choose_member, damaged
 from ..writing import BufferedSink
 from .buffers import from_stored, stored_dtype, to_stored
 
@@ -28,15 +29,22 @@ _DTYPES = {"BOOL": "bool", "BF16": dtypes.BFLOAT16} | {
 _CODES = {name: code for code, name in _DTYPES.items()}
 _LARGEST_INDEX = 100_000_000  # The format's own limit.
 
-survey = one_file
 
-
-def open_source(path: Path, options: ReadOptions) -> Source:
+def _index(path: Path) -> tuple[dict[str, Any], int]:
+    """The entry of each tensor, and where their bytes start."""
     with path.open("rb") as file:
         length = int.from_bytes(file.read(8), "little")
         index = json.loads(file.read(min(length, _LARGEST_INDEX)))
-    names = sorted(index.keys() - {"__metadata__"})
-    name = choose_member("safetensors file", names, options.key)
+    return {name: index[name] for name in sorted(index.keys() - {"__metadata__"})}, 8 + length
+
+
+def contents(path: Path, options: ReadOptions) -> Contents:
+    return Contents(list(_index(path)[0]))
+
+
+def open_source(path: Path, options: ReadOptions) -> Source:
+    index, offset = _index(path)
+    name = choose_member("safetensors file", list(index), options.key)
     entry = index[name]
     shape, dtype, (start, end) = tuple(entry["shape"]), _DTYPES.get(entry["dtype"]), entry["data_offsets"]
     if not dtype:
@@ -45,10 +53,8 @@ def open_source(path: Path, options: ReadOptions) -> Source:
     stored = stored_dtype(header)
     if any(number < 0 for number in (start, *shape)) or end - start != math.prod(shape) * stored.itemsize:
         raise damaged("safetensors", f"the bytes of {name} do not fit its shape")
-    array = RawArray(path, 8 + length + start, shape, stored)
-    source = Converted(RawSource(header, "safetensors", array), partial(from_stored, header=header))
-    source.members = names
-    return source
+    array = RawArray(path, offset + start, shape, stored)
+    return View(RawSource(header, "safetensors", array), header, partial(from_stored, header=header))
 
 
 def sink_for(kind: Format, header: Header, options: WriteOptions) -> Sink:
@@ -63,3 +69,6 @@ def _write(header: Header, path: Path, values: Readable) -> None:
     index += b" " * (-len(index) % 8)  # Readers map the array, so it must be aligned.
     with path.open("wb") as file:
         file.writelines([len(index).to_bytes(8, "little"), index, array.reshape(-1).view(np.uint8).data])
+
+
+CODEC = Codec(open_source, sink_for, contents=contents)

@@ -17,7 +17,7 @@ from ..description import Channel, Description, Labels, ValueScale
 from ..georeference import ControlPoint, Georeference, Transform
 from ..header import Array
 from ..protocol import Source
-from ..reading import Converted
+from ..reading import View, described
 from ..text.table import is_number
 
 _WHOLE_COLOUR, _FACTOR, _OFFSET = "NODATA_VALUES", "scale_factor", "add_offset"
@@ -116,7 +116,7 @@ class Dataset:
                     c._replace(name=b.name or c.name, role=b.role, attributes=_lasting(b.items)) for c, b in named
                 ],
             )
-        source.header = replace(header, meta=meta)
+        source = described(source, meta)
         if len(colour := self.items.get(_WHOLE_COLOUR, "").split()) == len(bands):
             return masks.by_colour(source, list(map(parse_nodata, colour)))
         nodata = [band.nodata for band in bands]
@@ -166,9 +166,8 @@ def with_nodata(source: Source, nodata: float) -> Source:
                 with np.errstate(over="ignore"):
                     return np.where(values == np.array(printed).astype(values.dtype), nodata, values)
 
-            source = Converted(source, unified)
-    source.header = replace(header, meta=replace(header.meta, nodata=nodata))
-    return source
+            source = View(source, header, unified)
+    return described(source, replace(header.meta, nodata=nodata))
 
 
 def sidecar_of(path: Path) -> Element | None:

@@ -58,9 +58,11 @@ class _Turned(Source):
         if swap:
             spacing = {{"H": "W", "W": "H"}.get(role, role): axis for role, axis in meta.spacing.items()}
             meta = replace(meta, spacing=spacing, resolution=meta.resolution and meta.resolution.swapped())
-        self.header = replace(header, shape=tuple(header.shape[axis] for axis in self._order), meta=meta)
-        self.chunks = stored.chunks and tuple(stored.chunks[axis] for axis in self._order)
-        self.least_bytes = stored.least_bytes
+        super().__init__(
+            replace(header, shape=tuple(header.shape[axis] for axis in self._order), meta=meta),
+            stored.chunks and tuple(stored.chunks[axis] for axis in self._order),
+            stored.least_bytes,
+        )
 
     def read(self, region: Region) -> Array:
         mirrored = [

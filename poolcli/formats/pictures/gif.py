@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image
 
 from ..header import Array
+from ..libraries import open_picture
 from ..reading import damaged
 from .animation import Disposal, Patch, composited
 
@@ -58,7 +58,7 @@ def _patch(data: bytes, frame: Frame) -> Patch:
     """Decode one frame as a GIF of its own."""
     left, top = struct.unpack("<HH", frame.image[1:5])
     screen = b"GIF89a" + frame.image[5:9] + data[10 : 13 + _palette_bytes(data[10])]
-    with Image.open(io.BytesIO(screen + frame.control + b",\0\0\0\0" + frame.image[5:] + b";")) as image:
+    with open_picture(io.BytesIO(screen + frame.control + b",\0\0\0\0" + frame.image[5:] + b";")) as image:
         pixels = np.asarray(image.convert("RGBA"))
     return Patch(pixels, left, top, _DISPOSALS.get(frame.flags >> 2 & 7, Disposal.KEEP), blends=True)
 

@@ -3,7 +3,6 @@
 import io
 import math
 import re
-import warnings
 import zlib
 from collections.abc import Iterator
 from dataclasses import replace
@@ -18,16 +17,12 @@ from .. import masks
 from ..catalog import Format
 from ..description import Description, Part, Resolution
 from ..header import Array, Header, require_memory
-from ..protocol import ReadOptions, Sink, Source, Survey, WriteOptions
+from ..libraries import open_picture
+from ..protocol import Codec, ReadOptions, Sink, Source, Survey, WriteOptions
 from ..reading import Decoded
 from ..writing import CheckedFile
 from . import gif
 from .common import palette_for, picture_header, picture_sink, upright
-
-Image.MAX_IMAGE_PIXELS = None  # The memory budget guards against bombs, and lets real scans through.
-warnings.filterwarnings(
-    "ignore", module=r"PIL\."
-)  # Pillow warns of broken EXIF data, which does not affect the pixels.
 
 _ORIENTATION, _X_RESOLUTION = 274, 282  # EXIF tags.
 _WEBP_ALPHA_FLAGS = {b"VP8X": 0, b"VP8L": 4}  # The byte of each chunk that has the flag.
@@ -54,7 +49,7 @@ def _orientation(image: Image.Image) -> object:
 
 
 def png_orientation(path: Path, exif: bytes | None) -> object:
-    with Image.open(path) as image:
+    with open_picture(path) as image:
         if exif:
             image.info["exif"] = exif  # Otherwise Pillow decodes all pixels, to look for EXIF data after them.
         return _orientation(image)
@@ -89,7 +84,7 @@ def _gif_channels(path: Path, image: Image.Image, budget: int) -> int:
 
 
 def open_source(path: Path, options: ReadOptions) -> Source:
-    with Image.open(path) as image:
+    with open_picture(path) as image:
         kind, frames = image.format or "", _frame_count(image)
         # The frames of a GIF can each have a palette of their own.
         indexed = options.indices and image.mode == "P" and frames == 1
@@ -193,7 +188,7 @@ def _decode_deep(path: Path, header: Header) -> Array:
 
 def decode_frames(path: Path, header: Header, mode: str) -> Array:
     """Every frame, composited, in one of Pillow's modes."""
-    with Image.open(path) as image:
+    with open_picture(path) as image:
 
         def frame(index: int) -> Array:
             image.seek(index + bool(image.info.get("default_image")))
@@ -208,7 +203,7 @@ def decode_frames(path: Path, header: Header, mode: str) -> Array:
 
 
 def survey(path: Path, options: ReadOptions) -> Survey:
-    with Image.open(path) as image:
+    with open_picture(path) as image:
         if image.format == "WEBP" and _frame_count(image) == 1 and b"VP8L" in dict(_webp_chunks(path.read_bytes())):
             return Survey([path], "webp")
         return Survey([path], "tif" if image.mode == "CMYK" else None)
@@ -299,6 +294,9 @@ def _write(kind: Format, meta: Description, quality: int | None, path: Path, fra
         images[0].save(file, kind.title, **options)
     if name == "webp" and mode == "RGBA" and not quality:
         _declare_webp_alpha(path)
-    with Image.open(path) as written:
+    with open_picture(path) as written:
         if _frame_count(written) != len(images):
             raise PoolError(f"{kind.title} would merge frames of the result that are equal", "use .png or .tif")
+
+
+CODEC = Codec(open_source, sink_for, survey)

@@ -1,6 +1,5 @@
 """PNG at any depth. Pillow reads 16-bit colour as 8-bit and cannot write it, so chunks are handled here."""
 
-import logging
 import struct
 import zlib
 from collections.abc import Iterator
@@ -13,13 +12,11 @@ import numpy as np
 from ..catalog import Format
 from ..description import Description, Part, Resolution, is_gray_ramp
 from ..header import Array, Header
-from ..protocol import ReadOptions, Sink, Source, WriteOptions, one_file
+from ..protocol import Codec, ReadOptions, Sink, Source, WriteOptions
 from ..reading import Decoded, damaged
 from .animation import Disposal, Patch, composited
 from .common import palette_for, picture_header, picture_sink, upright
 from .png_chunks import SIGNATURE, Chunk, chunks_of, deflated, stored
-
-logging.getLogger("imagecodecs").setLevel(logging.ERROR)  # libpng warns of every interlaced file.
 
 _GRAY, _RGB, _PALETTE, _GRAY_ALPHA, _RGBA = 0, 2, 3, 4, 6  # The colour types.
 _CHANNELS = {_GRAY: 1, _RGB: 3, _PALETTE: 3, _GRAY_ALPHA: 2, _RGBA: 4}
@@ -27,8 +24,6 @@ _DISPOSALS = (Disposal.KEEP, Disposal.CLEAR, Disposal.RESTORE)
 _COLOUR_CHUNKS = (b"gAMA", b"cHRM", b"sRGB", b"cICP")
 _KEPT = (b"IHDR", b"PLTE", b"tRNS", b"iCCP", b"pHYs", b"eXIf", b"acTL", *_COLOUR_CHUNKS)
 _LARGEST_PROFILE = 1 << 26
-
-survey = one_file
 
 
 def _read_chunks(path: Path) -> tuple[dict[bytes, bytes], list[float]]:
@@ -172,3 +167,6 @@ def _encode(frames: Array, meta: Description, threads: int) -> Iterator[Chunk]:
 def _write(meta: Description, threads: int, path: Path, frames: Array) -> None:
     with path.open("wb") as file:
         file.writelines(stored(_encode(frames, meta, threads)))
+
+
+CODEC = Codec(open_source, sink_for)

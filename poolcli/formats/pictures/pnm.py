@@ -11,7 +11,7 @@ from ..catalog import Format
 from ..contiguous import RawArray, RawSource
 from ..description import Description, Part
 from ..header import Array, Header
-from ..protocol import ReadOptions, Sink, Source, WriteOptions, one_file
+from ..protocol import Codec, ReadOptions, Sink, Source, WriteOptions
 from ..reading import Decoded, damaged
 from .common import picture_header, picture_sink
 
@@ -21,8 +21,6 @@ _LONGEST_HEADER = 1 << 16
 # The kinds of file, by the digit after the P.
 _TEXT_BITMAP, _PACKED_BITMAP = 1, 4
 _COLOURED, _RAW_SAMPLES = (3, 6), (5, 6)
-
-survey = one_file
 
 
 def open_source(path: Path, options: ReadOptions) -> Source:
@@ -88,3 +86,6 @@ def _write(header: Header, path: Path, frames: Array) -> None:
     with path.open("wb") as file:
         file.write(f"P{5 if channels == 1 else 6}\n{width} {height}\n{maxval}\n".encode())
         file.write(np.ascontiguousarray(picture, picture.dtype.newbyteorder(">")).data)
+
+
+CODEC = Codec(open_source, sink_for)

@@ -11,7 +11,7 @@ from ..description import Description
 from ..georeference import Georeference, Transform
 from ..header import Array, Header, require_memory
 from ..meaning import gdal
-from ..protocol import ReadOptions, Sink, Source, Survey, WriteOptions
+from ..protocol import Codec, ReadOptions, Sink, Source, Survey, WriteOptions
 from ..reading import Decoded, damaged
 from ..text import table
 
@@ -72,3 +72,6 @@ def open_source(path: Path, options: ReadOptions) -> Source:
 
 def sink_for(kind: Format, header: Header, options: WriteOptions) -> Sink:
     raise PoolError(f"an {_KIND} is read, but not written", "use .tif")
+
+
+CODEC = Codec(open_source, sink_for, survey)

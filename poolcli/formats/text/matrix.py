@@ -17,7 +17,7 @@ from ...planning.tiles import whole
 from ..catalog import Format
 from ..description import Description, Part
 from ..header import Array, Header, require_memory
-from ..protocol import Readable, ReadOptions, Sink, Source, WriteOptions, one_file
+from ..protocol import Codec, Readable, ReadOptions, Sink, Source, WriteOptions
 from ..reading import Decoded
 from ..writing import BufferedSink
 from . import table
@@ -25,8 +25,6 @@ from .table import Row, counts_up, is_missing, is_number
 
 _MEMORY_PER_BYTE = 20
 _SEPARATORS = {"csv": ",", "tsv": "\t", "txt": " "}
-
-survey = one_file
 
 
 class Matrix(NamedTuple):
@@ -146,3 +144,6 @@ def _write(header: Header, separator: str, path: Path, values: Readable) -> None
             # Each float has the fewest digits that give it back.
             cells = list(row.astype(str))
             writer.writerow([table.as_text(names[number]), *cells] if names else cells)
+
+
+CODEC = Codec(open_source, sink_for)

@@ -1,12 +1,8 @@
-"""TIFF and BigTIFF, with their ImageJ, OME and GeoTIFF flavours."""
+"""TIFF's codec."""
 
-import logging
-
-from .reading import open_source
+from ..protocol import Codec
+from .reading import contents, open_source
 from .series import survey
 from .writing import sink_for
 
-__all__ = ["open_source", "sink_for", "survey"]
-
-# tifffile logs warnings for sound files as well as damaged ones, so it is silenced and the reader checks for damage.
-logging.getLogger("tifffile").setLevel(logging.CRITICAL)
+CODEC = Codec(open_source, sink_for, survey, contents)

@@ -13,11 +13,12 @@ from ...base.errors import PoolError
 from ...base.notation import show_shape
 from ...planning.layout import find
 from ..catalog import Format
+from ..containers import ContainerSink, MemberResult, PyramidCodec
 from ..description import Part
 from ..header import Header
 from ..meaning import gdal
 from ..meaning.ome import Arrangement
-from ..protocol import Canvas, Image, PyramidSink, WriteOptions
+from ..protocol import Canvas, WriteOptions
 from ..writing import CheckedFile
 from . import geotiff, writing
 from .flavours import TiffImage
@@ -42,7 +43,7 @@ def arrangement(kind: Format, header: Header) -> Arrangement:
     return Arrangement("YXS" if bands else "YX", plane + bands, ())
 
 
-def sink_for(kind: Format, images: Sequence[Image], options: WriteOptions) -> PyramidSink:
+def sink_for(kind: Format, images: Sequence[MemberResult], options: WriteOptions) -> ContainerSink:
     image, *labels = images
     if labels:
         raise PoolError(
@@ -79,7 +80,7 @@ class _Directory(NamedTuple):
         return self.tiles.in_order(of_mask=bool(self.kind & MASK))
 
 
-class _File(PyramidSink):
+class _File(ContainerSink):
     def __init__(self, levels: Sequence[TiffImage], is_ome: bool) -> None:
         self._levels, self._is_ome = levels, is_ome
         self.keeps = levels[0].keeps - {Part.MASK} if is_ome else levels[0].keeps
@@ -127,3 +128,6 @@ def _write_for_the_cloud(path: Path, levels: Sequence[_Directory], size: int) ->
                 sizes = list(map(file.write, directory.data()))
                 page.tags["TileOffsets"].overwrite(list(itertools.accumulate(sizes[:-1], initial=start)))
                 page.tags["TileByteCounts"].overwrite(sizes)
+
+
+CODEC = PyramidCodec(arrangement, sink_for)

@@ -19,7 +19,7 @@ from ..description import Description, Labels, is_gray_ramp
 from ..header import Array, Header
 from ..meaning import gdal
 from ..pictures.common import upright
-from ..protocol import ReadOptions, Source
+from ..protocol import Contents, ReadOptions, Source
 from ..reading import Decoded, Reshaped, Transposed, damaged
 from . import geotiff, imagej, ome_xml, series, tags
 from .pages import Page, Samples, palette_of
@@ -32,10 +32,9 @@ class _Stack(Source):
     """Pages on any number of leading axes."""
 
     def __init__(self, header: Header, pages: list[Page]) -> None:
-        self.header, self._pages = header, pages
-        self._lead = len(header.shape) - 2 - (header.samples is not None)
-        self.chunks = (1,) * self._lead + pages[0].chunk + header.shape[self._lead + 2 :]
-        self.least_bytes = math.prod(self.chunks) * np.dtype(header.dtype).itemsize
+        self._pages, self._lead = pages, len(header.shape) - 2 - (header.samples is not None)
+        chunks = (1,) * self._lead + pages[0].chunk + header.shape[self._lead + 2 :]
+        super().__init__(header, chunks, math.prod(chunks) * np.dtype(header.dtype).itemsize)
 
     def read(self, region: Region) -> Array:
         lead, (rows, columns, *samples) = region[: self._lead], region[self._lead :]
@@ -229,10 +228,14 @@ def open_source(path: Path, options: ReadOptions) -> Source:
         if meta.georeference and meta.alpha:
             source = masks.by_alpha(source)
         source = upright(source if options.level else _with_mask(source, tiff), key.tags.valueof(_ORIENTATION))
-        source = _as_declared(source, first) if first.kind == "shaped" and len(chosen) == 1 else source
-        source.levels = [level.shape for level in first.levels[1:] if level.ndim == first.ndim]
-        image_count = len(series.images(tiff))
-        source.members = [str(index) for index in range(image_count)] if len(chosen) < image_count else []
-        if key.axes == "SYX" and source.header.samples is not None:
-            source.levels = [(*shape[:-3], *shape[-2:], shape[-3]) for shape in source.levels]
-        return source
+        return _as_declared(source, first) if first.kind == "shaped" and len(chosen) == 1 else source
+
+
+def contents(path: Path, options: ReadOptions) -> Contents:
+    with series.opened(path) as file:
+        chosen, count = series.select(file, options.key)[0], len(series.images(file.tiff))
+        first = chosen[0]
+        levels = [level.shape for level in first.levels[1:] if level.ndim == first.ndim]
+        if first.keyframe.axes == "SYX":  # Such samples are read last.
+            levels = [(*shape[:-3], *shape[-2:], shape[-3]) for shape in levels]
+        return Contents([str(index) for index in range(count)] if len(chosen) < count else [], levels)

@@ -1,6 +1,7 @@
-"""Zarr v2 and v3: plain arrays, xarray's variables and OME-Zarr images."""
+"""Zarr's codec."""
 
-from .reading import open_source, survey
+from ..protocol import Codec
+from .reading import contents, open_source, survey
 from .writing import sink_for
 
-__all__ = ["open_source", "sink_for", "survey"]
+CODEC = Codec(open_source, sink_for, survey, contents)

@@ -95,7 +95,7 @@ def describe(meta: Description, level: Level, letters: str | None, dtype: str) -
         spacing=_spacing(level, letters) if letters else {},
         channels=[_channel(channel, dtype) for channel in (attrs.get("omero") or {}).get("channels", ())],
         labels=_labels(attrs.get("image-label") or {}) if is_label_image else None,
-        label_images=level.label_images,
+        label_images=[folder.name for folder in level.label_images],
     )
 
 

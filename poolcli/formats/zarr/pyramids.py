@@ -5,10 +5,11 @@ from pathlib import Path
 
 from ...base.serial import JsonObject
 from ..catalog import Format
+from ..containers import ContainerSink, MemberResult, PyramidCodec
 from ..description import Storage
 from ..header import Header
 from ..meaning.ome import Arrangement
-from ..protocol import Canvas, Image, PyramidSink, WriteOptions
+from ..protocol import Canvas, WriteOptions
 from . import chunks, ome_image, writing
 from .ownership import OWN_ARRAYS
 
@@ -20,7 +21,7 @@ def arrangement(kind: Format, header: Header) -> Arrangement:
     return writing.ome_arrangement(header)
 
 
-def sink_for(kind: Format, images: Sequence[Image], options: WriteOptions) -> PyramidSink:
+def sink_for(kind: Format, images: Sequence[MemberResult], options: WriteOptions) -> ContainerSink:
     return _Store(images, options)
 
 
@@ -34,12 +35,12 @@ def _storages(levels: Sequence[Header], options: WriteOptions) -> list[Storage]:
     return [writing.storage_for(level, usual, options) for level in levels]
 
 
-def _folder(image: Image) -> Path:
+def _folder(image: MemberResult) -> Path:
     return Path("labels", image.name) if image.name else Path()
 
 
-class _Store(PyramidSink):
-    def __init__(self, images: Sequence[Image], options: WriteOptions) -> None:
+class _Store(ContainerSink):
+    def __init__(self, images: Sequence[MemberResult], options: WriteOptions) -> None:
         self._images, self._options = images, options
         self._storages = [_storages(image.levels, options) for image in images]
         self.blocks = [[storage.blocks for storage in storages] for storages in self._storages]
@@ -66,3 +67,6 @@ class _Store(PyramidSink):
 
     def finish(self) -> None:
         chunks.remove_unfinished(self._root)
+
+
+CODEC = PyramidCodec(arrangement, sink_for)

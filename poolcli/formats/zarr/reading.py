@@ -9,7 +9,7 @@ from ...planning.tiles import Region
 from ..catalog import ZARR_MARKS, is_store
 from ..description import Description, Storage
 from ..header import Array, Header, require_numbers
-from ..protocol import ReadOptions, Source, Survey
+from ..protocol import Contents, Member, ReadOptions, Source, Survey
 from ..reading import decoding
 from . import nodes, ome_image, xarray_variable
 
@@ -25,8 +25,8 @@ _LETTERS = {
 
 class _ZarrSource(Source):
     def __init__(self, header: Header, array: Any) -> None:
-        self.header, self._array, self.chunks = header, array, array.chunks
-        self.least_bytes = math.prod(array.chunks) * array.dtype.itemsize
+        super().__init__(header, array.chunks, math.prod(array.chunks) * array.dtype.itemsize)
+        self._array = array
 
     def read(self, region: Region) -> Array:
         with decoding("Zarr"):
@@ -38,7 +38,13 @@ def survey(path: Path, options: ReadOptions) -> Survey:
     array = nodes.find_array(path, options.key)
     described = [group / name for group in nodes.groups_above(array.resolve()) for name in (*ZARR_MARKS, ".zattrs")]
     described += [group / "labels" for group in nodes.groups_above(array.resolve())[:2] if is_store(group / "labels")]
-    return Survey([array, *described, *xarray_variable.coordinate_paths(array.resolve(), nodes.node(array))])
+    described += xarray_variable.coordinate_paths(array.resolve(), nodes.node(array))
+    level = ome_image.Level.of(array.resolve())
+    labels = [
+        Member(folder, f"labels/{folder.name}", name=folder.name, is_labels=True, is_optional=True)
+        for folder in (level.label_images if level else ())
+    ]
+    return Survey([array, *described], members=labels)
 
 
 def _letters(names: Sequence[str | None]) -> str | None:
@@ -73,11 +79,14 @@ def open_source(path: Path, options: ReadOptions) -> Source:
         meta = ome_image.describe(meta, level, letters, array.dtype.name)
     meta = xarray_variable.describe(meta, found, array)
     stored = _ZarrSource(Header(array.shape, array.dtype.name, letters, meta=meta), array)
-    source = xarray_variable.decoded(stored, found, array)
-    if options.lists:
-        if level:
-            datasets = level.multiscale["datasets"]
-            smaller = datasets[datasets.index(level.dataset) + 1 :]
-            source.levels = [nodes.node(level.group / dataset["path"]).shape for dataset in smaller]
-        source.members = nodes.members(path) if path.is_dir() and found != path.resolve() else []
-    return source
+    return xarray_variable.decoded(stored, found, array)
+
+
+def contents(path: Path, options: ReadOptions) -> Contents:
+    found = nodes.find_array(path, options.key).resolve()
+    keys = nodes.members(path) if path.is_dir() and found != path.resolve() else []
+    if not (level := ome_image.Level.of(found)):
+        return Contents(keys)
+    datasets = level.multiscale["datasets"]
+    smaller = datasets[datasets.index(level.dataset) + 1 :]
+    return Contents(keys, [nodes.node(level.group / dataset["path"]).shape for dataset in smaller])

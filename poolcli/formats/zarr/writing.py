@@ -1,7 +1,6 @@
 """Writing a result as a bare Zarr array, an xarray variable or an OME-Zarr image."""
 
 import math
-import warnings
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,6 +12,7 @@ from ...planning.layout import roles, spacing_roles
 from ..catalog import Format
 from ..description import Part, Storage
 from ..header import Header
+from ..libraries import quietly
 from ..meaning.ome import Arranged, Arrangement
 from ..protocol import Canvas, Sink, WriteOptions
 from ..writing import BEST_COMPRESSION
@@ -115,5 +115,5 @@ class _InPlace(Sink):
     def finish(self) -> None:
         chunks.remove_unfinished(self._root)
         if self._storage.is_variable:  # xarray looks for consolidated metadata first.
-            with warnings.catch_warnings(action="ignore"):  # zarr warns that version 3 does not specify it yet.
+            with quietly():
                 nodes.library().consolidate_metadata(nodes.store(self._root))

@@ -3,7 +3,6 @@
 import base64
 import math
 import struct
-import warnings
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,8 +13,9 @@ from ...base.serial import Json
 from ..catalog import is_store
 from ..description import Coordinate, Description, ValueScale
 from ..header import Array, Header
+from ..libraries import quietly
 from ..protocol import Source
-from ..reading import Converted
+from ..reading import View
 from . import nodes
 from .nodes import XARRAY_NAMES
 
@@ -73,9 +73,8 @@ def decoded(source: Source, path: Path, array: Any) -> Source:
             )
         return values
 
-    source = Converted(source, decode)
-    source.header = replace(header, dtype=dtype.name, meta=replace(header.meta, nodata=markers[0] if markers else None))
-    return source
+    meta = replace(header.meta, nodata=markers[0] if markers else None)
+    return View(source, replace(header, dtype=dtype.name, meta=meta), decode)
 
 
 def coordinate_paths(path: Path, array: Any) -> list[Path]:
@@ -152,7 +151,7 @@ def attributes_of(header: Header, version: int) -> dict[str, Json]:
 def write_coordinates(root: Path, meta: Description, version: int) -> None:
     for coordinate in meta.coordinates:
         names = [] if coordinate.axis is None else [(meta.axis_names or ())[coordinate.axis]]
-        with warnings.catch_warnings(action="ignore"):  # zarr warns of text dtypes, but the input had them too.
+        with quietly():
             nodes.library().create_array(
                 nodes.store(root / coordinate.name),
                 data=coordinate.values,

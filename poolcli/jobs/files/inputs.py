@@ -15,7 +15,7 @@ from typing import NamedTuple
 from ...base.errors import UsageError
 from ...formats.catalog import TIFF, Format, Holds, is_selected, is_store
 from ...formats.opening import survey
-from ...formats.protocol import ReadOptions
+from ...formats.protocol import Member, ReadOptions
 
 
 def resolved(path: Path) -> Path:
@@ -24,14 +24,28 @@ def resolved(path: Path) -> Path:
 
 
 class Input(NamedTuple):
-    path: Path  # Absolute. A link as its last part stays, since files that belong to it lie beside the link.
-    label: str  # As the user would write it.
+    """What one task reads: a file, a store, or a stack of those."""
+
+    members: Sequence[Member]  # The first is the array that the call means.
     relative: PurePath  # Its place in the tree that an output folder mirrors.
     files: Sequence[Path]  # All that reading it opens. A folder stands for everything in it.
     lossless: Format  # The format of its result in a folder.
     part_of: str | None = None  # For an image that lies in several files, the earlier input that gives all of it.
-    stack: str = ""  # The letter of a new first axis, on which the `parts` lie.
-    parts: Sequence["Input"] = ()
+
+    @property
+    def main(self) -> Member:
+        return self.members[0]
+
+    @property
+    def path(self) -> Path:
+        return self.main.path
+
+    @property
+    def label(self) -> str:
+        return self.main.label
+
+    def with_member(self, member: Member, files: Sequence[Path]) -> "Input":
+        return self._replace(members=[*self.members, member], files=[*self.files, *files])
 
 
 class _Found(NamedTuple):
@@ -76,9 +90,8 @@ class Selection:
         images: dict[Path, str] = {}
         for path, item in once.items():
             label, (surveyed, lossless) = item.label or str(item.path), survey(path, options)
-            self.inputs.append(
-                Input(path, label, item.relative, surveyed.files, lossless, images.get(surveyed.image or path))
-            )
+            members, part_of = [Member(path, label, options.key), *surveyed.members], images.get(surveyed.image or path)
+            self.inputs.append(Input(members, item.relative, surveyed.files, lossless, part_of))
             images.setdefault(surveyed.image or path, label)
         self.is_batch |= len(self.inputs) > 1
         return self
@@ -93,8 +106,9 @@ class Selection:
         kind = first.lossless if first.lossless.holds is Holds.ARRAYS else TIFF
         name = Path(os.path.commonpath([part.path.parent for part in parts])).name or "stack"
         files = [path for part in parts for path in (part.path, *part.files)]
-        whole = Input(first.path, label, PurePath(name + kind.suffix), files, kind, None, letter, parts)
-        self.inputs, self.is_batch = [whole], False
+        members = [part.main._replace(name=part.relative.as_posix()) for part in parts]
+        whole = first.main._replace(label=label, stack=letter, parts=members)
+        self.inputs, self.is_batch = [Input([whole], PurePath(name + kind.suffix), files, kind)], False
         return self
 
     def _require_no_output(self, folder: Path) -> None:

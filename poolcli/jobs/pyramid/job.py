@@ -3,31 +3,29 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path, PurePath
+from pathlib import Path
 from typing import NamedTuple
 
-from ...base.errors import PoolError, UsageError
+from ...base.errors import PoolError, UsageError, errors_about
 from ...formats.catalog import TIFF, ZARR, Format
-from ...formats.containers import ArrangedPyramid
+from ...formats.containers import ArrangedPyramid, MemberResult
 from ...formats.description import Spacing
 from ...formats.header import Header
 from ...formats.meaning import spacing
 from ...formats.meaning.ome import spacing_of
-from ...formats.protocol import Image, ReadOptions, Source
+from ...formats.protocol import ReadOptions
 from ...planning.facts import LevelFacts
 from ...planning.layout import spacing_roles
 from ...planning.operations import MODE
 from ...planning.pyramids import PyramidPlan, PyramidSettings, base_plan, factors_for
 from ...planning.settings import Settings
-from ..describing import meaning_notes, result_header
+from ..describing import for_format, meaning_notes, result_header
 from ..files.inputs import Input
 from ..files.outputs import Destination
-from ..opening import Origin, open_input
+from ..opening import MemberSource, open_member
 from ..records import Record, Status
 from ..tasks import Context, EarlyOutcome, Task
-from ..windows.job import for_format
 from . import label_images
-from .label_images import LabelInput
 from .levels import LevelMaker
 
 _NOT_FOR_GDAL = {"bool": "uint8", "float16": "float32"}
@@ -50,51 +48,49 @@ class PyramidJob:
         return [self.destination]
 
     def tasks(self, inputs: Sequence[Input]) -> list["PyramidTask"]:
-        found = {word: label_images.label_inputs(word, inputs, self.options._replace(key=None)) for word in self.labels}
-        tasks = []
-        for number, item in enumerate(inputs):
-            item = item._replace(lossless=ZARR if item.lossless.is_store or self.labels else TIFF)
-            labels = [paired for by_input in found.values() if (paired := by_input[number])]
-            task = PyramidTask(
-                input=item, outputs=[self.destination.output_for(item)], settings=self.settings, labels=labels
+        failures: dict[int, EarlyOutcome] = {}
+        inputs = [item._replace(lossless=ZARR if item.lossless.is_store or self.labels else TIFF) for item in inputs]
+        for word in dict.fromkeys(self.labels):
+            for number, item in enumerate(label_images.with_labels(word, inputs, self.options._replace(key=None))):
+                if item:
+                    inputs[number] = item
+                else:
+                    failures.setdefault(
+                        number, EarlyOutcome(Status.FAILED, f"{word} has no labels with this file's name")
+                    )
+        return [
+            PyramidTask(
+                input=item,
+                outputs=[self.destination.output_for(item)],
+                settings=self.settings,
+                early_outcome=failures.get(number),
             )
-            if lacking := [word for word, by_input in found.items() if not by_input[number]]:
-                task = replace(
-                    task, early_outcome=EarlyOutcome(Status.FAILED, f"{lacking[0]} has no labels with this file's name")
-                )
-            tasks.append(task)
-        return tasks
+            for number, item in enumerate(inputs)
+        ]
 
 
-class _Layer(NamedTuple):
+class _PlannedMember(NamedTuple):
     """The image, or one of its label images."""
 
-    name: str
-    origin: Origin
-    source: Source
-    header: Header
+    source: MemberSource
+    header: Header  # With the axes and the spacing that its levels start from.
     plan: PyramidPlan
 
     @property
-    def image(self) -> Image:
-        return Image([result_header(self.header, level) for level in self.plan.levels], self.name)
+    def name(self) -> str:
+        return self.source.member.name
+
+    @property
+    def result(self) -> MemberResult:
+        return MemberResult(self.name, [result_header(self.header, level) for level in self.plan.levels])
 
 
 @dataclass(frozen=True, kw_only=True)
 class PyramidTask(Task):
     settings: PyramidSettings
-    labels: Sequence[LabelInput]
 
     can_spread_by_tiles = True
     reports_when_skipped = False
-
-    @property
-    def reads(self) -> list[Path]:
-        return [*super().reads, *(path for _, item in self.labels for path in (item.path, *item.files))]
-
-    @property
-    def watched(self) -> list[Path]:
-        return [*self.input.files, *(path for _, item in self.labels for path in item.files)]
 
     def new_record(self) -> Record:
         return Record(
@@ -104,12 +100,12 @@ class PyramidTask(Task):
     def run(self, context: Context) -> None:
         (output,), record = self.outputs, context.record
         assert output.kind is not None
-        image, kind = self._image(context, output.kind)
-        layers = [image, *self._label_layers(context, image, kind)]
-        images = [layer.image for layer in layers]
-        if len({tuple(level.meta.scales) for level in images[0].levels}) > 1:
+        image, kind = self._plan_image(context, output.kind)
+        members = [image, *self._plan_labels(context, image, kind)]
+        results = [member.result for member in members]
+        if len({tuple(level.meta.scales) for level in results[0].levels}) > 1:
             record.warnings.append("a sum adds up the value offset too, so the file's offset holds only for level 0")
-        sink = ArrangedPyramid(kind, images, context.options_for(output))
+        sink = ArrangedPyramid(kind, results, context.options_for(output))
         facts, moved = image.plan.facts(), sink.arrangement.moved
         record.facts = replace(
             facts,
@@ -117,33 +113,34 @@ class PyramidTask(Task):
             output_shape=moved(image.header.shape),
             levels=[LevelFacts(moved(level.shape), moved(level.factors)) for level in facts.levels],
         )
-        record.label_images = [layer.name for layer in layers[1:]] or None
+        record.label_images = [member.name for member in members[1:]] or None
+        threads = context.resources.threads
         makers = [
-            LevelMaker.prepare(layer.plan, layer.origin, layer.source, stored.levels, blocks, context.resources.threads)
-            for layer, stored, blocks in zip(layers, images, sink.blocks, strict=True)
+            LevelMaker.prepare(member.plan, member.source, result.levels, blocks, threads, context.budget)
+            for member, result, blocks in zip(members, results, sink.blocks, strict=True)
         ]
         sink.disk_bytes += max(sum(maker.levels[level].nbytes for level in maker.buffered_levels) for maker in makers)
         context.accept(output, sink)
         if context.resources.dry_run:
             return
 
-        path, cells = context.staging.path_for(output), [math.prod(layer.header.shape) for layer in layers]
+        path, cells = context.staging.path_for(output), [math.prod(member.header.shape) for member in members]
         canvases = sink.open(path, context.scheduler.cluster is not None)
-        for layer, maker, own, share in zip(layers, makers, canvases, cells, strict=True):
-            with context.reserve(layer.source, (), maker.held_bytes):
-                warnings = maker.run(layer.source, own, path, context.scheduler.part(share / sum(cells)))
-            record.warnings += [f"{layer.name}: {warning}" if layer.name else warning for warning in warnings]
+        for member, maker, own, share in zip(members, makers, canvases, cells, strict=True):
+            with context.reserve(member.source, (), maker.held_bytes), member.source.in_use():
+                warnings = maker.run(own, path, context.scheduler.part(share / sum(cells)))
+            record.warnings += member.source.member.named_in(warnings)
         sink.finish()
 
-    def _image(self, context: Context, kind: Format) -> tuple[_Layer, Format]:
+    def _plan_image(self, context: Context, kind: Format) -> tuple[_PlannedMember, Format]:
         settings, options, record = self.settings, context.resources.read, context.record
         if (
             not settings.is_op_given
             and not options.expand
-            and open_input(self.input, options).header.meta.labels is not None
+            and open_member(self.input.main, options).header.meta.labels is not None
         ):
             settings, options = settings.by(MODE), options._replace(indices=True)
-        source = context.open(self.input, options)
+        source = context.open(self.input.main, options)
         header, record.op = source.header, settings.pooling.op.name
         base = base_plan(settings, header.shape, header.dtype, header.traits)
         names, known = spacing_roles(base.layout), spacing_of(header.meta)
@@ -170,37 +167,34 @@ class PyramidTask(Task):
         if kind.is_store:  # OME-Zarr relates the levels by their spacing, so every axis needs one.
             known = {role: Spacing(1.0) for role in names if role in "TZHW"} | known
         meta = replace(header.meta, spacing=known, label_images=() if kind.is_store else header.meta.label_images)
-        layer = _Layer("", Origin(self.input, options), source, replace(header, axes=base.layout, meta=meta), plan)
-        return layer, kind
+        return _PlannedMember(source, replace(header, axes=base.layout, meta=meta), plan), kind
 
-    def _label_layers(self, context: Context, image: _Layer, kind: Format) -> list[_Layer]:
-        options = ReadOptions(indices=True, budget=context.budget)
-        layers = []
-        for path in image.source.header.meta.label_images if kind.is_store else ():
-            own = Input(path, f"labels/{path.name}", PurePath(path.name), [path], ZARR)
+    def _plan_labels(self, context: Context, image: _PlannedMember, kind: Format) -> list[_PlannedMember]:
+        options, planned = ReadOptions(indices=True, budget=context.budget), []
+        for member in self.input.members:
+            if not member.is_labels or (member.is_optional and not kind.is_store):
+                continue
             try:
-                layers.append(_label_layer(LabelInput(path.name, own), image, options))
+                with errors_about(member.label):
+                    planned.append(_following(image, context.open(member, options)))
             except PoolError as error:
+                if not member.is_optional:
+                    raise
                 context.record.warnings.append(f"{error.args[0]}; they are left out")
-        layers += [_label_layer(labels, image, options) for labels in self.labels]
-        names = [layer.name.casefold() for layer in layers]
+        names = [labels.name.casefold() for labels in planned]
         if twice := [name for name in names if names.count(name) > 1]:
             raise PoolError(f"two label images would be named {twice[0]}", "rename one of them")
-        return layers
+        return planned
 
 
-def _label_layer(labels: LabelInput, image: _Layer, options: ReadOptions) -> _Layer:
-    try:
-        source = open_input(labels.input, options)
-        header = label_images.fitted(source.header, image.header)
-    except PoolError as error:
-        raise error.about(labels.input.label) from None
+def _following(image: _PlannedMember, source: MemberSource) -> _PlannedMember:
+    """The plan that gives a label image the levels of its image."""
+    header = label_images.fitted(source.header, image.header)
     settings = PyramidSettings(
         Settings(MODE, ceil=True, dtype=label_images.INTEGER_DTYPES.get(header.dtype)), None, True
     )
     base = base_plan(settings, header.shape, header.dtype, header.traits)
     by_role = (dict(zip(spacing_roles(image.plan.base.layout), level, strict=True)) for level in image.plan.factors)
     factors = [tuple(level.get(role, 1) for role in header.axes or "") for level in by_role]
-    header = replace(header, meta=replace(header.meta, name=labels.name))
-    plan = PyramidPlan.of(base, header.traits, factors)
-    return _Layer(labels.name, Origin(labels.input, options), source, header, plan)
+    header = replace(header, meta=replace(header.meta, name=source.member.name))
+    return _PlannedMember(source, header, PyramidPlan.of(base, header.traits, factors))

@@ -4,7 +4,6 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path, PurePath
-from typing import NamedTuple
 
 from ...base.errors import PoolError, UsageError
 from ...base.notation import show_shape
@@ -19,11 +18,6 @@ from ..files.inputs import Input, Selection
 INTEGER_DTYPES = {"bool": "uint8", "float16": "int32", "float32": "int32", "float64": "int32"}
 
 
-class LabelInput(NamedTuple):
-    name: str
-    input: Input
-
-
 def _stem(path: PurePath) -> PurePath:
     return path.with_name(path.stem.removesuffix(".ome"))
 
@@ -32,8 +26,16 @@ def _node_name(name: str) -> str:
     return re.sub(r"[^\w.-]", "_", name).strip("._") or "labels"
 
 
-def label_inputs(word: str, images: Sequence[Input], options: ReadOptions) -> list[LabelInput | None]:
-    """What one --labels gives each image: a file, a folder of slices for a stack, or a folder paired by name."""
+def with_labels(word: str, images: Sequence[Input], options: ReadOptions) -> list[Input | None]:
+    """Each image with the member that one --labels gives it, or None if that has none for it."""
+    return [
+        labels and image.with_member(labels.main._replace(name=name, is_labels=True), [labels.path, *labels.files])
+        for image, (name, labels) in zip(images, _paired(word, images, options), strict=True)
+    ]
+
+
+def _paired(word: str, images: Sequence[Input], options: ReadOptions) -> list[tuple[str, Input | None]]:
+    """The labels of each image, and their name. They are a file, a folder of slices, or a folder paired by name."""
     path = Path(word)
     if not (path.is_file() or path.is_dir()):
         raise UsageError(f"--labels {word}: no such file or folder")
@@ -43,14 +45,14 @@ def label_inputs(word: str, images: Sequence[Input], options: ReadOptions) -> li
             raise UsageError(
                 f"--labels {word} is for one image, but there are {len(images)}", "give a folder of labels"
             )
-        return [LabelInput(_node_name(_stem(found.inputs[0].relative).name), found.inputs[0])]
+        return [(_node_name(_stem(found.inputs[0].relative).name), found.inputs[0])]
     name = _node_name(path.resolve().name)
-    if images[0].stack and found.inputs:
-        return [LabelInput(name, found.stacked(images[0].stack, [word]).inputs[0])]
-    by_stem = {_stem(item.relative): LabelInput(name, item) for item in found.inputs}
+    if images[0].main.stack and found.inputs:
+        return [(name, found.stacked(images[0].main.stack, [word]).inputs[0])]
+    by_stem = {_stem(item.relative): item for item in found.inputs}
     if len(by_stem) < len(found.inputs):
         raise UsageError(f"--labels {word} has files whose names differ only in their suffix", "keep one of each")
-    return [by_stem.get(_stem(image.relative)) for image in images]
+    return [(name, by_stem.get(_stem(image.relative))) for image in images]
 
 
 def fitted(labels: Header, image: Header) -> Header:

@@ -4,7 +4,6 @@ import math
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,10 +18,9 @@ from ...planning.pyramid_tiles import PyramidTiling, candidates
 from ...planning.pyramids import PyramidPlan
 from ...planning.tiles import Region
 from ..buffering import BlockBuffer
-from ..findings import LevelFindings
-from ..opening import Origin
+from ..findings import Findings
+from ..memory import keep_freed_memory
 from ..tasks import Scheduler
-from ..windows.tiling import keep_freed_memory
 
 _TILE_BYTES = 8 << 20
 _LARGEST_USUAL_TILE = 48 << 20  # If a tile would need more to own its blocks, level 0 waits on the disk instead.
@@ -35,7 +33,7 @@ class LevelMaker:
     """The work on one image: its plan, and tiles that fit the memory budget."""
 
     plan: PyramidPlan
-    origin: Origin
+    source: Source
     levels: Sequence[Header]
     blocks: Sequence[tuple[int, ...]]
     tiling: PyramidTiling
@@ -46,13 +44,13 @@ class LevelMaker:
     def prepare(
         cls,
         plan: PyramidPlan,
-        origin: Origin,
         source: Source,
         levels: Sequence[Header],
         blocks: Sequence[tuple[int, ...]],
         threads: int,
+        budget: int,
     ) -> "LevelMaker":
-        base, budget = plan.base, origin.options.budget
+        base = plan.base
         item, out = np.dtype(base.dtype).itemsize, np.dtype(base.out_dtype).itemsize
         # The bytes that one cell takes: as read, as stored, as its share of two copies of the states, and in masks.
         cell = item + out + 8 + (3 if base.mask else 0)
@@ -71,14 +69,14 @@ class LevelMaker:
             require_memory("one tile", held(tiling) * cell, budget, "use a smaller step")
         one = held(tiling) * cell + (source.least_bytes if source.chunks else 0)
         threads = max(min(threads, budget // one), 1)
-        return cls(plan, origin, levels, blocks, tiling, threads, threads * one)
+        return cls(plan, source, levels, blocks, tiling, threads, threads * one)
 
     @property
     def buffered_levels(self) -> list[int]:
         """The levels that must wait on the disk, because several tiles make one of their blocks."""
         return [level for level, blocks in enumerate(self.blocks) if not self.tiling.owns(self.plan, level, blocks)]
 
-    def run(self, source: Source, canvases: Sequence[Canvas], scratch: Path, scheduler: Scheduler) -> list[str]:
+    def run(self, canvases: Sequence[Canvas], scratch: Path, scheduler: Scheduler) -> list[str]:
         """Write every level, and give the warnings. Files beside `scratch` hold the levels that must wait."""
         keep_freed_memory()
         buffers = {
@@ -91,18 +89,19 @@ class LevelMaker:
             )
             for level in self.buffered_levels
         }
-        work = _Work(self.plan, self.tiling, [buffers.get(level, canvas) for level, canvas in enumerate(canvases)])
+        work = _Work(
+            self.plan, self.tiling, self.source, [buffers.get(level, canvas) for level, canvas in enumerate(canvases)]
+        )
         groups = _Groups(work)
-        on_tile = partial(work.on_tile_of, self.origin) if scheduler.cluster else partial(work.on_tile, source)
 
         def gather(index: int, made: _Levels) -> None:
             groups.add(index, made)
             scheduler.advance(_SHARE_OF_TILES * tiles.cells(groups.areas[index]) / math.prod(self.plan.base.shape))
 
-        scheduler.map(on_tile, groups.areas, self.threads, gather)
+        scheduler.map(work.on_tile, groups.areas, self.threads, gather)
         waiting = [(buffer, region) for buffer in buffers.values() for region in buffer.regions]
         scheduler.map(_flush, waiting, self.threads, lambda *_: scheduler.advance((1 - _SHARE_OF_TILES) / len(waiting)))
-        return groups.findings.warnings(self.plan.base)
+        return groups.findings.warnings(self.plan.base, names_levels=True)
 
 
 def _flush(waiting: tuple[BlockBuffer, Region]) -> None:
@@ -112,7 +111,7 @@ def _flush(waiting: tuple[BlockBuffer, Region]) -> None:
 
 class _Levels(NamedTuple):
     state: State  # What the next level is made from, if there is one.
-    findings: LevelFindings
+    findings: Findings
 
 
 @dataclass(frozen=True)
@@ -121,17 +120,14 @@ class _Work:
 
     plan: PyramidPlan
     tiling: PyramidTiling
+    source: Source
     canvases: Sequence[Canvas]
 
-    def on_tile(self, source: Source, area: Region) -> _Levels:
-        slab = source.read(area)
-        return self.make_levels((slab,), area, range(self.tiling.reach + 1))
-
-    def on_tile_of(self, origin: Origin, area: Region) -> _Levels:
-        return self.on_tile(origin.source(), area)
+    def on_tile(self, area: Region) -> _Levels:
+        return self.make_levels((self.source.read(area),), area, range(self.tiling.reach + 1))
 
     def make_levels(self, state: State, area: Region, levels: range) -> _Levels:
-        cascade, findings = Cascade(self.plan), LevelFindings()
+        cascade, findings = Cascade(self.plan), Findings()
         for level in levels:
             values, state = cascade.make(level, state, area)
             self.canvases[level].write(self.plan.region(level, area), values)
@@ -144,7 +140,7 @@ class _Groups:
     """Keeps what tiles hand on until their group is complete, and then makes its remaining levels."""
 
     def __init__(self, work: _Work) -> None:
-        self._work, self._lock, self.findings = work, threading.Lock(), LevelFindings()
+        self._work, self._lock, self.findings = work, threading.Lock(), Findings()
         self._groups = list(work.tiling.groups(work.plan.base.shape))
         self.areas = [area for _, areas in self._groups for area in areas]
         self._places = [(number, i) for number, (_, areas) in enumerate(self._groups) for i in range(len(areas))]

@@ -97,7 +97,7 @@ class RoiTask(Task):
     def run(self, context: Context) -> None:
         boxes, record, budget, threads = self.boxes, context.record, context.budget, context.resources.threads
         assert boxes is not None
-        source = context.open(self.input)
+        source = context.open(self.input.main)
         header = source.header
         plan = make_roi_plan(self.settings, header.shape, header.dtype, header.traits)
         if self.outputs and self.outputs[0].kind and not self.settings.dtype:

@@ -1,4 +1,4 @@
-"""The job of pooling with windows. For each input: header, plan, tiles."""
+"""The job of pooling with windows. For each member of an input: header, plan, tiles."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -6,21 +6,19 @@ from pathlib import Path
 
 import numpy as np
 
-from ...base.errors import UsageError
-from ...formats.catalog import Format, Holds
+from ...base.errors import UsageError, errors_about
+from ...formats.catalog import Holds
 from ...formats.description import Description
 from ...formats.header import Header
-from ...formats.protocol import Sink
+from ...formats.protocol import Member, Sink
 from ...planning.plan import Plan
-from ...planning.planner import make_plan
 from ...planning.settings import Settings
-from ..describing import meaning_notes, result_header
 from ..files.inputs import Input
 from ..files.outputs import Destination
-from ..opening import Origin
 from ..records import Record
 from ..tasks import Context, Task
-from .tiling import TileWork, Tiling
+from .members import MembersWork, PlannedMember
+from .stacking import for_one_file, stack_places, stacked_results
 
 
 @dataclass(frozen=True)
@@ -39,13 +37,10 @@ class WindowJob:
         return [self.values, self.indices] if self.indices else [self.values]
 
     def tasks(self, inputs: Sequence[Input]) -> list["WindowTask"]:
-        kind = WindowTask
-        if inputs[0].stack == "N" and "N" not in (self.settings.axes or "") + (self.settings.out_layout or "")[1:]:
-            from .items import ItemsTask
-
-            kind = ItemsTask  # The new axis is neither pooled nor moved.
         return [
-            kind(input=item, outputs=[place.output_for(item) for place in self.destinations], settings=self.settings)
+            WindowTask(
+                input=item, outputs=[place.output_for(item) for place in self.destinations], settings=self.settings
+            )
             for item in inputs
         ]
 
@@ -63,7 +58,50 @@ class WindowTask(Task):
         output, settings = self.outputs[0], self.settings
         return Record(input=self.input.label, output=str(output.label), op=settings.op.name, like=settings.like)
 
-    def accepted_sinks(self, context: Context, described: Header) -> list[Sink]:
+    @property
+    def pools_files_apart(self) -> bool:
+        """Under --stack N, each file is a member, unless the new axis is pooled or moved."""
+        return (
+            self.input.main.stack == "N"
+            and "N" not in (self.settings.axes or "") + (self.settings.out_layout or "")[1:]
+        )
+
+    def run(self, context: Context) -> None:
+        record, main, is_apart = context.record, self.input.main, self.pools_files_apart
+        members = [self._plan(context, member) for member in (main.parts if is_apart else [main])]
+        described, record.facts = stacked_results(members) if is_apart else (members[0].result, members[0].plan.facts())
+        record.inputs = [part.label for part in main.parts] or None
+        record.warnings += [warning for member in members for warning in member.warnings]
+
+        sinks = self._accepted_sinks(context, described)
+        blocks = None if is_apart else _owned_blocks(members[0].plan, sinks)
+        work = MembersWork.prepare(members, blocks, context.resources, context.scheduler)
+        if context.resources.dry_run:
+            return
+
+        with context.reserve(members[0].source, sinks, work.held_bytes):
+            paths = list(map(context.staging.path_for, self.outputs))
+            canvases = [
+                sink.open(path, context.scheduler.cluster is not None) for sink, path in zip(sinks, paths, strict=True)
+            ]
+            if is_apart:
+                with stack_places(described, sinks, canvases, paths, context.resources) as places:
+                    record.warnings += work.run(places)
+            else:
+                record.warnings += work.run([canvases])
+            for sink in sinks:
+                sink.finish()
+
+    def _plan(self, context: Context, member: Member) -> PlannedMember:
+        if not self.pools_files_apart:
+            return PlannedMember.of(context.open(member), self.settings, self.outputs[0].kind)
+        with errors_about(member.label):
+            source = context.open(member, context.resources.read._replace(layout=None))
+            source.close()  # The files of a stack need not all fit in memory.
+            settings = for_one_file(self.settings, len(source.header.shape))
+            return PlannedMember.of(source, settings, self.outputs[0].kind)
+
+    def _accepted_sinks(self, context: Context, described: Header) -> list[Sink]:
         record, (values, *indices) = context.record, self.outputs
         sinks = [context.sink(values, described)]
         for output in indices:
@@ -75,42 +113,8 @@ class WindowTask(Task):
             record.facts = replace(record.facts, output_layout=stored.axes or "", output_shape=stored.shape)
         return sinks
 
-    def run(self, context: Context) -> None:
-        record, values = context.record, self.outputs[0]
-        source, remote = context.open(self.input), context.scheduler.cluster is not None
-        header = source.header
-        plan = for_format(make_plan(self.settings, header.shape, header.dtype, header.traits), values.kind)
-        record.facts = plan.facts()
-        record.warnings += [*plan.notes, *meaning_notes(header.meta, plan)]
-
-        sinks = self.accepted_sinks(context, result_header(header, plan))
-        tiling = Tiling.choose(
-            plan, source, _owned_blocks(plan, sinks), context.budget, context.resources.threads, remote
-        )
-        if context.resources.dry_run:
-            return
-
-        with context.reserve(source, sinks, tiling.held_bytes):
-            paths = map(context.staging.path_for, self.outputs)
-            work = TileWork(
-                plan, tiling, tuple(sink.open(path, remote) for sink, path in zip(sinks, paths, strict=True))
-            )
-            record.warnings += work.run_all(source, Origin(self.input, context.resources.read), context.scheduler)
-            del source, work  # This frees a decoded picture before the encoder needs its memory.
-            for sink in sinks:
-                sink.finish()
-
 
 def _owned_blocks(plan: Plan, sinks: Sequence[Sink]) -> list[int] | None:
     """The blocks that no two tiles may share, in the order of the input's axes."""
     owned = [sink.blocks for sink in sinks if sink.blocks]
     return np.lcm.reduce(owned)[np.argsort(plan.out_order)].tolist() if owned else None
-
-
-def for_format(plan: Plan, kind: Format | None) -> Plan:
-    """In a picture, a sum or count takes the narrowest type that could hold it, whatever the data."""
-    if kind is None or kind.holds not in (Holds.PIXELS, Holds.PLANES) or plan.settings.dtype:
-        return plan
-    zero = plan.quantization.zero_point if plan.quantization else 0
-    dtype = plan.op.picture_dtype(plan.dtype, plan.area, zero, has_floats=kind.holds is Holds.PLANES)
-    return replace(plan, out_dtype=kind.nearest_dtype(dtype or plan.out_dtype))

@@ -1,23 +1,22 @@
-"""Pooling one input tile by tile, here or on a cluster's workers."""
+"""Pooling one array tile by tile, here or on a cluster's workers."""
 
 import math
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 
 import numpy as np
 
-from ...engine.pooling import Schedule, pool_parts
+from ...engine.pooling import pool_tile
 from ...engine.reducers import reducer_for
-from ...engine.threads import run_all
 from ...formats.header import Array, require_memory
 from ...formats.protocol import Canvas, Source
 from ...planning import tiles
 from ...planning.plan import Plan
 from ...planning.tiles import Region, Tile
-from ..findings import Census, Findings
-from ..opening import Origin
+from ..findings import Findings
+from ..memory import keep_freed_memory
 from ..tasks import Scheduler
 
 TILE_BYTES = 8 << 20  # A tile should still be in the cache when it is pooled.
@@ -32,6 +31,7 @@ class Tiling:
 
     steps: list[int]
     target: int  # Cells that are read at a time.
+    chunks: tuple[int, ...] | None  # Those of the input.
     threads: int
     held_bytes: int
 
@@ -62,76 +62,57 @@ class Tiling:
             require_memory("one tile" if plan.op.mergeable else unsplit, held * cell, budget, "use smaller windows")
         one = held * cell + (source.least_bytes if source.chunks else 0)
         threads = max(min(threads, budget // max(one, 1)), 1) if held > target or source.chunks else threads
-        return cls(steps, target, threads, threads * one)
+        return cls(steps, target, source.chunks, threads, threads * one)
+
+    def parts(self, plan: Plan, tile: Tile) -> list[Tile]:
+        return tiles.parts(plan, tile, self.target, self.chunks)
 
 
 @dataclass(frozen=True)
 class TileWork:
-    """All that a thread or a worker needs to pool any tile of one input."""
+    """All that a thread or a worker needs to pool any tile of one array."""
 
     plan: Plan
     tiling: Tiling
-    canvases: tuple[Canvas, ...]  # For the values, and for the indices if there are any.
+    source: Source
+    canvases: Sequence[Canvas]  # For the values, and for the indices if there are any.
 
-    def run(self, source: Source, outputs: Region, threads: int, advance: Callable[[float], None]) -> Findings:
-        plan, tile = self.plan, Tile.of(self.plan.windows, outputs)
-        share = tiles.cells(outputs) / math.prod(plan.counts)
-        parts = tiles.parts(plan, tile, self.tiling.target, source.chunks)
-        reducer, census = reducer_for(plan), None
+    def run(self, outputs: Region, threads: int = 1, advance: Callable[[float], None] = lambda share: None) -> Findings:
+        plan, tile, findings = self.plan, Tile.of(self.plan.windows, outputs), Findings()
+        if plan.op.for_labels:  # A label is also lost if no window reads it.
+            tile = tile.covering()
 
         def read(region: Region) -> Array:
-            advance(share / len(parts))
-            return source.read(region)
+            slab = self.source.read(region)
+            findings.see(0, slab if plan.mask else np.asarray(slab), plan)
+            return slab
 
-        if len(parts) > 1:
-            result = pool_parts(reducer, tile, parts, read, threads)
-        else:
-            tile = tile.covering() if plan.op.for_labels else tile
-            slab = source.read(tile.inputs)
-            result = Schedule(plan, tile, threads, reducer).run(slab, lambda part: advance(part * share))
-        values = result.values if result.blank is None else np.ma.MaskedArray(result.values, result.blank)
-        if len(parts) == 1 and plan.op.for_labels:
-            census = Census.take(plan, slab if plan.mask else np.asarray(slab), values)
-        for canvas, array in zip(self.canvases, (values, result.indices), strict=False):
+        reducer, parts, share = reducer_for(plan), self.tiling.parts(plan, tile), self._share_of(outputs)
+        result = pool_tile(reducer, tile, parts, read, threads, lambda done: advance(done * share))
+        findings.see(1, result.masked, plan)
+        findings.hit_nodata = reducer.hit_nodata
+        for canvas, array in zip(self.canvases, (result.masked, result.indices), strict=False):
             assert array is not None
             canvas.write(tuple(outputs[axis] for axis in plan.out_order), array.transpose(plan.out_order))
-        return Findings(census, reducer.hit_nodata)
+        return findings
 
-    def run_all(self, source: Source, origin: Origin, scheduler: Scheduler) -> list[str]:
-        """Pool every tile, and give the warnings. A worker opens the source again from its `origin`."""
+    def _share_of(self, outputs: Region) -> float:
+        return tiles.cells(outputs) / math.prod(self.plan.counts)
+
+    def run_all(self, scheduler: Scheduler) -> list[str]:
+        """Pool every tile, and give the warnings."""
         regions = list(tiles.cut(tiles.whole(self.plan.counts), self.tiling.steps))
         if not regions:
             return []
         keep_freed_memory()
-        total: Findings | None = None
-        lock = threading.Lock()
+        total, lock, threads = Findings(), threading.Lock(), self.tiling.threads
 
-        def gather(findings: Findings) -> None:
-            nonlocal total
+        def gather(index: int, findings: Findings) -> None:
+            if scheduler.cluster:  # A worker cannot report its progress.
+                scheduler.advance(self._share_of(regions[index]))
             with lock:
-                total = findings if total is None else total.joined(findings)
+                total.join(findings)
 
-        def gather_remote(index: int, findings: Findings) -> None:
-            scheduler.advance(tiles.cells(regions[index]) / math.prod(self.plan.counts))
-            gather(findings)
-
-        if scheduler.cluster:
-            scheduler.map(partial(_run_remotely, self, origin), regions, 1, gather_remote)
-        else:
-            threads = self.tiling.threads
-            each = max(threads // len(regions), 1)
-            run_all(lambda outputs: gather(self.run(source, outputs, each, scheduler.advance)), regions, threads)
-        return total.warnings(self.plan) if total else []
-
-
-@cache
-def keep_freed_memory() -> None:
-    """glibc returns freed memory to the system, so each tile would pay for fresh pages.
-
-    Once it has seen a block this large freed, it keeps smaller ones for reuse.
-    """
-    np.empty(30 << 20, np.uint8)
-
-
-def _run_remotely(work: TileWork, origin: Origin, outputs: Region) -> Findings:
-    return work.run(origin.source(), outputs, 1, lambda share: None)
+        here = partial(self.run, threads=max(threads // len(regions), 1), advance=scheduler.advance)
+        scheduler.map(self.run if scheduler.cluster else here, regions, threads, gather)
+        return total.warnings(self.plan)

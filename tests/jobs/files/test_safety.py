@@ -192,8 +192,8 @@ def test_an_input_that_changes_midway_gives_no_result(monkeypatch, name, change)
     store("x.zarr", noise((400, 400)), chunks=(100, 100))
     changes = [change]
 
-    def change_after_one_tile(work, *arguments, run_tile=tiling.TileWork.run):
-        findings = run_tile(work, *arguments)
+    def change_after_one_tile(work, *arguments, run_tile=tiling.TileWork.run, **keywords):
+        findings = run_tile(work, *arguments, **keywords)
         while changes:
             changes.pop()()
         return findings

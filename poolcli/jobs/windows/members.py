@@ -1,0 +1,87 @@
+"""Pooling the members of an input, each by its own plan. Threads share the members, or the tiles of a lone one."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from ...base.errors import errors_about
+from ...formats.catalog import Format
+from ...formats.header import Header
+from ...formats.protocol import Canvas
+from ...planning.plan import Plan
+from ...planning.planner import make_plan
+from ...planning.settings import Settings
+from ..describing import for_format, meaning_notes, result_header
+from ..opening import MemberSource
+from ..tasks import DECODER_COPIES, Resources, Scheduler
+from .tiling import TileWork, Tiling
+
+
+class PlannedMember(NamedTuple):
+    source: MemberSource
+    plan: Plan
+    result: Header
+
+    @classmethod
+    def of(cls, source: MemberSource, settings: Settings, kind: Format | None) -> "PlannedMember":
+        header = source.header
+        plan = for_format(make_plan(settings, header.shape, header.dtype, header.traits), kind)
+        return cls(source, plan, result_header(header, plan))
+
+    @property
+    def warnings(self) -> list[str]:
+        return self.source.member.named_in([*self.plan.notes, *meaning_notes(self.source.header.meta, self.plan)])
+
+
+class _Work(NamedTuple):
+    member: PlannedMember
+    tiling: Tiling
+    canvases: Sequence[Canvas]
+
+
+def _pool(work: _Work, scheduler: Scheduler | None = None) -> list[str]:
+    (source, plan, _), tiling, canvases = work
+    with errors_about(source.member.subject), source.in_use():
+        return source.member.named_in(TileWork(plan, tiling, source, canvases).run_all(scheduler or Scheduler()))
+
+
+@dataclass(frozen=True)
+class MembersWork:
+    """The members, cut into tiles that fit the memory budget."""
+
+    members: Sequence[PlannedMember]
+    tilings: Sequence[Tiling]
+    at_once: int
+    scheduler: Scheduler
+
+    @classmethod
+    def prepare(
+        cls, members: Sequence[PlannedMember], blocks: list[int] | None, resources: Resources, scheduler: Scheduler
+    ) -> "MembersWork":
+        budget, largest = resources.read.budget, max(member.source.least_bytes for member in members)
+        at_once = max(min(resources.threads, len(members), budget // max(DECODER_COPIES * largest, 1)), 1)
+        is_remote, tilings = scheduler.cluster is not None and len(members) == 1, []
+        for source, plan, _ in members:
+            with errors_about(source.member.subject):
+                tilings.append(
+                    Tiling.choose(plan, source, blocks, budget // at_once, resources.threads // at_once, is_remote)
+                )
+        return cls(members, tilings, at_once, scheduler)
+
+    @property
+    def held_bytes(self) -> int:
+        return self.at_once * max(tiling.held_bytes for tiling in self.tilings)
+
+    def run(self, canvases: Sequence[Sequence[Canvas]]) -> list[str]:
+        """Write each member to its canvases, and give the warnings."""
+        work = [_Work(*own) for own in zip(self.members, self.tilings, canvases, strict=True)]
+        if len(work) == 1:
+            return _pool(work[0], self.scheduler)
+        found: dict[int, list[str]] = {}
+
+        def gather(index: int, warnings: list[str]) -> None:
+            found[index] = warnings
+            self.scheduler.advance(1 / len(work))
+
+        self.scheduler.map(_pool, work, self.at_once, gather)
+        return [warning for index in sorted(found) for warning in found[index]]
