@@ -24,19 +24,7 @@ from ..planning.regions import RoiSettings, box_format_named, make_roi_plan
 from ..planning.settings import Settings
 from ..planning.settings import SizesLike as Sizes
 from ..planning.tiles import Tile, whole
-from .arguments import (
-    AlignOptions,
-    Keywords,
-    Options,
-    PoolOptions,
-    PyramidOptions,
-    RoiOptions,
-    delivered,
-    keywords,
-    numbers,
-    require_fit,
-    traits_of,
-)
+from .operands import AlignOptions, Keywords, Options, PoolOptions, PyramidOptions, RoiOptions, delivered, keywords, numbers, require_fit, traits_of
 
 _MOST_VALUES = 2**37  # A larger result is refused at once, since even cutting it into blocks would take long.
 

@@ -24,7 +24,7 @@ from ..porting.explain import search as explaining
 from ..porting.translate import layers as translating
 from ..porting.translate.models import NodeTranslation, translate_model
 from ..porting.translate.targets import target_named
-from .arguments import BoxKeywords, Options, Sampling, keywords, numbers, traits_of
+from .operands import BoxKeywords, Options, Sampling, keywords, numbers, traits_of
 
 _Dimensions = Sequence[int | None] | str | None
 

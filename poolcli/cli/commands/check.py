@@ -84,8 +84,8 @@ def check(
     from ...checking.files import Files, check_files
     from ...checking.settings import parse_settings
     from ...jobs.files.outputs import Role
-    from ..resources import read_options, thread_count
-    from ..running import extra_output
+    from ...api.calls import read_options, thread_count
+    from ...jobs.run import extra_output
     from ..show import terminal
     from ..show.checking import save_error_map, show_verdict
 

@@ -90,7 +90,7 @@ def explain(
     Window flags say what you expected; the answer then tells what differs.
     """
     from ...porting.explain import search as search
-    from ..resources import read_options, thread_count
+    from ...api.calls import read_options, thread_count
     from ..show.porting import show_explanation
 
     operation = operation_named(op, "--op") if op else None

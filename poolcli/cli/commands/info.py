@@ -22,7 +22,7 @@ def info(
     """Show how a file will be read: its axes, spacing, missing cells and channels."""
     from ...jobs.files.inputs import Selection
     from ...jobs.inspecting import inspect
-    from ..resources import read_options
+    from ...api.calls import read_options
     from ..show.info import show_info
     from ..show.reporting import left_out
 

@@ -84,8 +84,8 @@ def pyramid(
     """
     from ...jobs.pyramid.job import PyramidJob
     from ...jobs.tasks import Resources
-    from ..resources import read_options, stacked_layout, thread_count, write_options
-    from ..running import Call, run
+    from ...api.calls import read_options, stacked_layout, thread_count, write_options
+    from ...jobs.run import Call, run
 
     settings = PyramidSettings.parse(
         op,

@@ -63,8 +63,8 @@ def roi(
     """
     from ...jobs.roi.job import RoiJob
     from ...jobs.tasks import Resources
-    from ..resources import read_options, stacked_layout, thread_count, write_options
-    from ..running import Call, run
+    from ...api.calls import read_options, stacked_layout, thread_count, write_options
+    from ...jobs.run import Call, run
 
     settings = RoiSettings.parse(
         size=size,

@@ -62,7 +62,7 @@ def _subject(text: str, op: Operation, key: str | None, palette: str | None, raw
                 raise PoolError(f"{text}: no such file") from None
             raise UsageError(error.args[0], "give dimensions such as 1x3x224x224, or a file") from None
     from ...formats.opening import open_source
-    from ..resources import read_options
+    from ...api.calls import read_options
 
     try:
         header = open_source(Path(text), read_options(op, key, palette, None, raw=raw)).header

@@ -64,8 +64,8 @@ def pool(
     from ...jobs.files.outputs import Destination, Role
     from ...jobs.tasks import Resources
     from ...jobs.windows.job import WindowJob
-    from ..resources import read_options, stacked_layout, thread_count, write_options
-    from ..running import Call, run
+    from ...api.calls import read_options, stacked_layout, thread_count, write_options
+    from ...jobs.run import Call, run
 
     op = operation_named(context.command.name)
     settings = Settings.parse(

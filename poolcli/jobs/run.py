@@ -13,15 +13,15 @@ import typer
 from ..base.errors import PoolError, UsageError, listed
 from ..formats import catalog
 from ..formats.catalog import NPY, Holds
-from ..jobs.batch import Batch, plan_tasks
-from ..jobs.files.inputs import Selection
-from ..jobs.files.outputs import DEFAULT_FOLDER, Destination, IfExists, Output, Pipe, Role
-from ..jobs.records import Record, Status
-from ..jobs.reports import REPORT_SUFFIXES, save_report
-from ..jobs.tasks import Job, Resources, Task
-from .resources import stack_axis
-from .show import terminal
-from .show.reporting import Reporter, left_out
+from .batch import Batch, plan_tasks
+from .files.inputs import Selection
+from .files.outputs import DEFAULT_FOLDER, Destination, IfExists, Output, Pipe, Role
+from .records import Record, Status
+from .reports import REPORT_SUFFIXES, save_report
+from .tasks import Job, Resources, Task
+from ..api.calls import stack_axis
+from ..cli.show import terminal
+from ..cli.show.reporting import Reporter, left_out
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -90,7 +90,7 @@ def run(call: Call, resources: Resources, job_for: Callable[[Destination], Job])
         tasks = plan_tasks(job, selection.inputs, [extra for extra in (report, preview) if extra])
         cluster = None
         if call.cluster and not resources.dry_run:
-            from ..jobs.cluster import connect
+            from .cluster import connect
 
             cluster = stack.enter_context(connect(call.cluster, resources.threads))
             cluster.require_ready(tasks[0].input.path)
@@ -116,14 +116,14 @@ def run(call: Call, resources: Resources, job_for: Callable[[Destination], Job])
 
 def _show_first_result(task: Task, record: Record, preview: Output | None, resources: Resources, piped: bool) -> None:
     if preview:
-        from .show.preview import save_preview
+        from .previews.preview import save_preview
 
         save_preview(preview, task, record, resources.read)
     if not piped:
         return
     result = task.outputs[0]
     if sys.stdout.isatty() and result.kind is NPY and record.facts:
-        from .show.values import print_values
+        from ..cli.show.values import print_values
 
         print_values(result.path, record.facts.output_layout)
         return

@@ -11,19 +11,19 @@ from PIL import Image, ImageDraw
 from ...base.notation import show_shape
 from ...formats.opening import open_source
 from ...formats.protocol import ReadOptions
-from ...jobs.files.outputs import Output
-from ...jobs.opening import open_member
-from ...jobs.previews.marks import draw_tag
-from ...jobs.previews.panels import BACKGROUND, MOST_CHANNELS, Painter, Sample, take_sample
-from ...jobs.previews.sheet import ColourScale, save_sheet
-from ...jobs.records import BoxRecord, Record
-from ...jobs.roi.job import RoiTask
-from ...jobs.tasks import Task
-from ...jobs.windows.job import WindowTask
+from ..files.outputs import Output
+from ..opening import open_member
+from .marks import draw_tag
+from .panels import BACKGROUND, MOST_CHANNELS, Painter, Sample, take_sample
+from .sheet import ColourScale, save_sheet
+from ..records import BoxRecord, Record
+from ..roi.job import RoiTask
+from ..tasks import Task
+from ..windows.job import WindowTask
 from ...planning.facts import Facts, PyramidFacts, RoiFacts, WindowFacts
 from ...planning.operations import Scale, operation_named
 from ...planning.summary import dropped_words, input_words, output_words, padding_words, window_words
-from . import terminal
+from ...cli.show import terminal
 
 _SIDE = 512
 _MOST_CROPS, _MOST_LEVELS = 16, 8

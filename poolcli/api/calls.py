@@ -11,7 +11,7 @@ from ..jobs.memory import default_budget
 from ..planning import layout as layouts
 from ..planning.operations import Operation
 from ..planning.settings import dtype_name
-from .options import PALETTE_RULES, STACK_AXES
+from ..cli.options import PALETTE_RULES, STACK_AXES
 
 
 def thread_count(jobs: str | None) -> int:
