@@ -1,19 +1,26 @@
 """Pool images and arrays, with any framework's exact numbers."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from .base.errors import PoolError
+from .base.errors import PoolError, PoolWarning
 
 if TYPE_CHECKING:
-    from .api.arrays import avg_pool, max_pool, output_shape, pool, pyramid, roi_align, roi_pool
-    from .api.porting import check, explain, translate
+    from . import files
+    from .api.arrays import avg_pool, max_pool, pool, pyramid, roi_align, roi_pool
+    from .api.labelled import coarsen
+    from .api.layers import output_shape, translate
+    from .api.porting import check, explain
 
 __version__ = "0.2.0"
 __all__ = [
     "PoolError",
+    "PoolWarning",
     "avg_pool",
     "check",
+    "coarsen",
     "explain",
+    "files",
     "max_pool",
     "output_shape",
     "pool",
@@ -22,21 +29,21 @@ __all__ = [
     "roi_pool",
     "translate",
 ]
+_MODULES = {
+    **dict.fromkeys(("avg_pool", "max_pool", "pool", "pyramid", "roi_align", "roi_pool"), "arrays"),
+    **dict.fromkeys(("output_shape", "translate"), "layers"),
+    **dict.fromkeys(("check", "explain"), "porting"),
+    "coarsen": "labelled",
+}
 
 
 def __getattr__(name: str) -> Any:
     """The functions load on first use, so that the command starts without NumPy."""
-    if name not in __all__:
+    if name == "files":
+        return import_module(".files", __name__)
+    if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    if name in ("check", "explain", "translate"):
-        from .api import porting
-
-        function = getattr(porting, name)
-    else:
-        from .api import arrays
-
-        function = getattr(arrays, name)
-    globals()[name] = function
+    function = globals()[name] = getattr(import_module(f".api.{_MODULES[name]}", __name__), name)
     return function
 
 

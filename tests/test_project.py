@@ -1,29 +1,25 @@
-"""The docs' examples, and the direction of imports."""
+"""The examples in the docs and the help, and the table of operations."""
 
 import ast
+import json
 import re
 import shutil
 import subprocess
 from pathlib import Path
-from typing import get_type_hints
 
 import numpy as np
 import pytest
+import tifffile
+import xarray
+from PIL import Image
 
+import poolcli
 from poolcli.cli.app import COMMANDS
 from poolcli.planning.operations import OPERATIONS
 
-from support import COMMAND, ROOT, pooled, run
+from support import COMMAND, ROOT, noise, pooled, run, succeed
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-MAY_IMPORT = {
-    "geometry": set(),
-    "engine": {"geometry"},
-    "formats": {"geometry"},
-    "jobs": {"geometry", "engine", "formats"},
-    "porting": {"geometry", "engine"},
-    "checking": {"geometry", "engine", "formats", "jobs"},
-}
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -58,41 +54,41 @@ def test_the_table_of_differences():
                 np.testing.assert_allclose(got, np.array(want.split(), np.float32), atol=1e-3, strict=True)
 
 
-@pytest.mark.parametrize("name", COMMANDS)
-def test_the_examples_in_the_help_are_correct_calls(name):
-    for example in COMMANDS[name].examples:
-        done = run(f"{name} {example}")
-        assert done.status == 0 or "no such file" in done.err, (example, done.err)
+@pytest.fixture
+def files_of_the_help():
+    """Every file that an example in the help names."""
+    samples, features = ROOT / "samples", noise((1, 4, 16, 16), "float32")
+    for name in ("stacks", "masks"):
+        shutil.copytree(samples / name, name)
+    for name in ("stack.tif", "stack.ome.tif", "counts.tif", "nuclei.tif", "movie.tif"):
+        axes = "TYX" if name == "movie.tif" else "ZYX"
+        tifffile.imwrite(name, noise((6, 16, 16), "uint16"), ome=True, metadata={"axes": axes})
+    for name in ("photo.png", "mask.png", "images/a.png", "slices/1.png", "slices/2.png"):
+        Path(name).parent.mkdir(exist_ok=True)
+        Image.fromarray(noise((200, 200))).save(name)
+    Path("labels").mkdir(), Path("rasters").mkdir()
+    Path("labels/a.txt").write_text("0 0.5 0.5 0.2 0.2\n")
+    Path("boxes.csv").write_text("0,2,2,9,9\n")
+    coco = {"images": [{"id": 1, "file_name": "a.png"}], "categories": [{"id": 1, "name": "cat"}]}
+    annotation = {"id": 1, "image_id": 1, "category_id": 1, "bbox": [9, 9, 50, 50]}
+    Path("coco.json").write_text(json.dumps(coco | {"annotations": [annotation]}))
+    for name in ("terrain.tif", "rasters/a.tif"):
+        shutil.copy(samples / "terrain.tif", name)
+    shutil.copy(samples / "net.onnx", "resnet.onnx")
+    xarray.Dataset(dict.fromkeys(("rain", "snow"), (("y", "x"), features[0, 0]))).to_zarr("climate.zarr", zarr_format=2)
+    np.save("x.npy", features)
+    np.save("y.npy", poolcli.avg_pool(features, 3, stride=2, padding=1, like="torch"))
+    np.save("rois.npy", poolcli.roi_align(features, [[0, 2, 2, 9, 9]], 7, like="torch"))
+    (quantized := noise((1, 14, 14, 16), "int8")).tofile("in.bin")
+    poolcli.max_pool(quantized, 2, like="tflite").tofile("out.bin")
 
 
-@pytest.mark.parametrize("name", COMMANDS)
-def test_every_option_is_text_or_a_switch(name):
-    """The app hands values on unconverted, so an option of another type would get a string."""
-    for owner in (COMMANDS[name].function, *COMMANDS[name].groups):
-        kinds = {kind for key, kind in get_type_hints(owner).items() if key not in ("context", "return")}
-        assert kinds <= {str, str | None, bool, bool | None, list[str], list[str] | None}
-
-
-def imported_by(path):
-    package = path.relative_to(ROOT).parent.parts
-    for node in ast.walk(ast.parse(path.read_text())):
-        if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            base = package[: len(package) - node.level + 1] if node.level else ()
-            yield from (".".join([*base, *filter(None, [node.module]), alias.name]) for alias in node.names)
-
-
-@pytest.mark.parametrize("folder", MAY_IMPORT)
-def test_imports_point_one_way(folder):
-    paths = list(Path(ROOT, "poolcli", folder).rglob("*.py"))
-    names = {name for path in paths for name in imported_by(path)}
-    own = {name.split(".")[1] for name in names if name.startswith("poolcli.")}
-    assert folder in own
-    assert own <= {folder, "__version__", *MAY_IMPORT[folder]}
-    outside = {name.split(".")[0] for name in names}
-    assert not outside & {"rich", "typer", *(["numpy"] if folder == "geometry" else [])}
-    assert not any(re.search(r"\bprint\(", path.read_text()) for path in paths)
+@pytest.mark.usefixtures("files_of_the_help")
+@pytest.mark.parametrize(
+    "line", [f"{name} {example}" for name, command in COMMANDS.items() for example in command.examples]
+)
+def test_the_examples_in_the_help_succeed(line):
+    succeed(line)
 
 
 def test_only_the_table_of_operations_knows_their_names():

@@ -1,1 +1,1 @@
-"""The Python functions."""
+"""The Python functions. The commands call these too."""

@@ -1,39 +1,59 @@
-"""The flags that say how files are read and written, and with how much of the machine."""
+"""Reading the keywords of a call on files."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from ..base import notation
-from ..base.errors import UsageError
-from ..engine import backend
-from ..engine.threads import usable_cores
+from ..base.errors import UsageError, listed
 from ..formats.catalog import COMPRESSIONS
 from ..formats.meaning.spacing import parse as parse_spacing
 from ..formats.protocol import ReadOptions, WriteOptions
+from ..jobs.files.outputs import IfExists, Output, Role
 from ..jobs.memory import default_budget
+from ..jobs.run import Call
+from ..jobs.tasks import Resources
 from ..planning import layout as layouts
 from ..planning.operations import Operation
 from ..planning.settings import dtype_name
-from ..cli.options import PALETTE_RULES, STACK_AXES
+from .file_keywords import PALETTE_RULES, STACK_AXES, BoxReading, PathLike, Writing
+from .parsing import thread_count
+
+if TYPE_CHECKING:
+    from ..boxes.model import Boxes, BoxOptions
 
 
-def thread_count(jobs: str | None) -> int:
-    backend.current()  # A wrong POOLCLI_ENGINE is a wrong call, not a failure of each file.
-    return notation.integer("--jobs", jobs, least=1) if jobs else usable_cores()
+def word_for(path: PathLike) -> str:
+    """A path as it would be typed. Only the text `-` means a stream."""
+    return f".{os.sep}-" if not isinstance(path, str) and os.fspath(path) == "-" else os.fspath(path)
 
 
-def read_options(
-    op: Operation | None,
-    key: str | None,
-    palette: str | None,
-    max_memory: str | None,
-    layout: str | None = None,
-    spacing: str | None = None,
-    raw: str | None = None,
-) -> ReadOptions:
+def words_for(given: PathLike | Sequence[PathLike] | None) -> list[str]:
+    return list(map(word_for, [given] if isinstance(given, str | os.PathLike) else given or ()))
+
+
+def input_words(inputs: PathLike | Sequence[PathLike]) -> list[str]:
+    try:
+        words = [] if hasattr(inputs, "shape") else words_for(inputs)
+    except TypeError:
+        words = []
+    if not words:
+        raise UsageError("poolcli.files takes a path or a list of them", "for an array, call poolcli.pool and its kin")
+    return words
+
+
+def read_options(keywords: Mapping[str, Any], op: Operation | None = None, layout: str | None = None) -> ReadOptions:
+    key, palette, memory, spacing, raw = map(keywords.get, ("key", "palette", "max_memory", "spacing", "raw"))
     rule = notation.choice("--palette", palette, PALETTE_RULES) if palette else None
-    indices = rule == "index" if rule else op is not None and op.for_labels
-    budget = notation.byte_count("--max-memory", max_memory) if max_memory else default_budget()
-    steps = tuple(parse_spacing(spacing).items()) if spacing else ()
     return ReadOptions(
-        key, indices, budget, expand=rule == "expand", layout=layout, spacing=steps, raw=_raw(raw) if raw else None
+        key=None if key is None else str(key),
+        indices=rule == "index" if rule else op is not None and op.for_labels,
+        budget=default_budget() if memory in (None, "") else notation.byte_count("--max-memory", str(memory)),
+        expand=rule == "expand",
+        layout=layout,
+        spacing=tuple(parse_spacing(spacing).items()) if spacing else (),
+        raw=_raw(str(raw)) if raw else None,
     )
 
 
@@ -44,10 +64,9 @@ def _raw(text: str) -> tuple[tuple[int, ...], str]:
     return notation.sizes("--raw", shape), dtype_name("the dtype of --raw", dtype)
 
 
-def write_options(
-    quality: str | None, budget: int, compress: str | None, chunks: str | None, zarr_format: str | None
-) -> WriteOptions:
-    level = notation.integer("--quality", quality, least=1) if quality else None
+def _write_options(keywords: Mapping[str, Any], budget: int) -> WriteOptions:
+    quality, compress, chunks, version = map(keywords.get, ("quality", "compress", "chunks", "zarr_format"))
+    level = None if quality in (None, "") else notation.integer("--quality", quality, least=1)
     if level and level > 100:
         raise UsageError(f"--quality runs from 1 to 100, not to {level}")
     if compress:
@@ -57,15 +76,72 @@ def write_options(
         budget,
         compress=compress,
         chunks=notation.sizes("--chunks", chunks) if chunks else None,
-        zarr_format=int(notation.choice("--zarr-format", zarr_format, ("2", "3"))) if zarr_format else None,
+        zarr_format=int(notation.choice("--zarr-format", version, ("2", "3"))) if version else None,
     )
 
 
-def stack_axis(stack: str | None) -> str | None:
+def resources_of(keywords: Writing, op: Operation | None) -> Resources:
+    reading = read_options(keywords, op, stacked_layout(keywords))
+    writing = _write_options(keywords, reading.budget)
+    return Resources(reading, writing, thread_count(keywords), keywords.get("dry_run", False))
+
+
+def _stack_axis(keywords: Writing) -> str | None:
+    stack = keywords.get("stack")
     return stack and notation.choice("--stack", stack, [letter.lower() for letter in STACK_AXES]).upper()
 
 
-def stacked_layout(layout: str | None, stack: str | None) -> str | None:
+def stacked_layout(keywords: Writing) -> str | None:
     """--layout may name the axes of one file of a stack, or of the whole stack."""
-    letter, given = stack_axis(stack), layout and layouts.parse("--layout", layout)
+    letter, layout = _stack_axis(keywords), keywords.get("layout")
+    given = layout and layouts.parse("--layout", layout)
     return letter + given if letter and given and given not in layouts.SIDES and letter not in given else given
+
+
+def extra_output(flag: str, path: PathLike | None, role: Role, suffixes: Sequence[str]) -> Output | None:
+    if not path:
+        return None
+    if Path(path).suffix.lower() not in suffixes:
+        raise UsageError(f"{flag} writes {listed(suffixes)}, not {path}")
+    return Output.at(Path(path), None, role, IfExists.REPLACE)
+
+
+def _if_exists(keywords: Writing) -> IfExists:
+    if keywords.get("overwrite") and keywords.get("skip_existing"):
+        raise UsageError("--overwrite and --skip-existing cannot be combined")
+    if keywords.get("skip_existing"):
+        return IfExists.KEEP
+    return IfExists.REPLACE if keywords.get("overwrite") else IfExists.REFUSE
+
+
+def call_of(inputs: PathLike | Sequence[PathLike], keywords: Writing) -> Call:
+    output = keywords.get("output")
+    return Call(
+        inputs=input_words(inputs),
+        recursive=keywords.get("recursive", False),
+        include=words_for(keywords.get("include")),
+        stack=_stack_axis(keywords),
+        output=word_for(output) if output else None,
+        format_name=keywords.get("format"),
+        if_exists=_if_exists(keywords),
+        report=extra_output("--report", keywords.get("report"), Role.REPORT, (".jsonl", ".json", ".csv")),
+        preview=extra_output("--preview", keywords.get("preview"), Role.PREVIEW, (".png",)),
+        cluster=keywords.get("cluster"),
+    )
+
+
+def boxes_of(boxes: object, keywords: BoxReading) -> "tuple[Path | Boxes, BoxOptions]":
+    """A box file or folder, or the boxes that the call itself holds, and how to read them."""
+    from ..boxes.library import given_boxes, typed_boxes
+    from ..boxes.model import BoxOptions
+    from ..planning.regions import box_format_named
+    from .operands import numbers
+
+    typed, columns = words_for(keywords.get("box")), keywords.get("columns") or ()
+    if (boxes is None or (isinstance(boxes, str) and not boxes)) == (not typed):
+        raise UsageError("roi takes its boxes from one of --boxes FILE and --box X1,Y1,X2,Y2")
+    names = [name.strip() for name in (columns.split(",") if isinstance(columns, str) else columns)]
+    options = BoxOptions(box_format_named(keywords.get("box_format")), keywords.get("fractions", False), names)
+    if typed:
+        return typed_boxes(typed, options), options
+    return Path(boxes) if isinstance(boxes, str | os.PathLike) else given_boxes(numbers(boxes), options), options

@@ -1,114 +1,118 @@
-"""What the Python functions take. Their keywords mirror the flags."""
+"""The arrays that the Python functions take and give: NumPy's, xarray's, torch's and whatever is like them."""
 
-from collections.abc import Mapping
-from typing import Any, NamedTuple, TypedDict
+import os
+import sys
+from collections.abc import Hashable, Sequence
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike
 
-from ..base import notation
 from ..base.dtypes import BFLOAT16
 from ..base.errors import PoolError
 from ..base.notation import show_shape
 from ..engine.taps import Array
-from ..engine.threads import usable_cores
-from ..formats.header import require_numbers
+from ..formats.arrays.memory import ArraySource, header_for
+from ..formats.protocol import Source
 from ..planning.plan import Plan, Traits
 from ..planning.planner import NO_TRAITS
 from ..planning.regions import RoiPlan
-from ..planning.settings import CellKeywords, WindowKeywords
 
 
-class _Shared(TypedDict, total=False):
-    like: str | None
-    layout: str | None
-    out_layout: str | None
-    dtype: DTypeLike | None
-    round: str | None
-    nodata: float | None
-    alpha: str | None
-    jobs: int | None
+def _is(value: object, module: str, name: str) -> bool:
+    """isinstance, without importing a library that the caller has not."""
+    return isinstance(value, getattr(sys.modules.get(module), name, ()))
 
 
-class Options(_Shared, WindowKeywords, total=False):
-    """The settings of windows."""
+def is_data_array(value: object) -> bool:
+    return _is(value, "xarray", "DataArray")
 
 
-class PoolOptions(Options, total=False):
-    """The keywords of `pool`."""
-
-    out: Array | None
+def is_dask_array(value: object) -> bool:
+    return _is(value, "dask.array", "Array")
 
 
-class PyramidOptions(CellKeywords, total=False):
-    """The keywords of `pyramid`."""
-
-    layout: str | None
-    dtype: DTypeLike | None
-    round: str | None
-    nodata: float | None
-    alpha: str | None
-    jobs: int | None
-
-
-class BoxKeywords(TypedDict, total=False):
-    spatial_scale: float
-    box_format: str | None
-    margin: float | str | None
+def _hides_cells(value: Any) -> bool:
+    """Whether a mask marks cells that `np.asarray` would turn into plain values."""
+    if isinstance(value, list | tuple):
+        return bool(value) and not np.isscalar(value[0]) and any(map(_hides_cells, value))
+    if is_dask_array(value):
+        return _is(value._meta, "numpy.ma", "MaskedArray")
+    if _is(value, "torch.masked", "MaskedTensor"):
+        return True
+    mask = getattr(value, "mask", None) if isinstance(value, np.ndarray) else None  # astropy's arrays have one too.
+    return mask is not None and bool(np.any(mask))
 
 
-class Sampling(TypedDict, total=False):
-    sampling_ratio: int
-    aligned: bool | None
-    reduce: str | None
-
-
-class RoiOptions(_Shared, BoxKeywords, total=False):
-    """The keywords of `roi_pool`."""
-
-    out: Array | None
-
-
-class AlignOptions(RoiOptions, Sampling, total=False):
-    """The keywords of `roi_align`."""
-
-
-class Keywords(NamedTuple):
-    settings: Mapping[str, object]
-    jobs: int
-
-
-def keywords(options: Any, allowed: type) -> Keywords:
-    """Refuse keywords that the TypedDict `allowed` lacks, and take `jobs` apart from the settings."""
-    if unknown := options.keys() - allowed.__annotations__.keys():
-        raise TypeError(f"unexpected keyword {min(unknown)!r}; the keywords are {', '.join(allowed.__annotations__)}")
-    given = dict(options)
-    jobs = given.pop("jobs", None)
-    if not isinstance(given.get("dtype"), str | None):
-        try:
-            given["dtype"] = np.dtype(given["dtype"]).name
-        except TypeError as error:
-            raise PoolError(str(error)) from None
-    return Keywords(given, usable_cores() if jobs is None else notation.integer("jobs", jobs, least=1))
-
-
-def numbers(array: ArrayLike) -> Array:
-    if type(array).__name__ == "MaskedArray":
+def require_plain(array: object) -> None:
+    """Refuse what is no array, and what would lose its meaning as a bare one."""
+    is_paths = isinstance(array, list | tuple) and array and isinstance(array[0], str | os.PathLike)
+    if is_paths or isinstance(array, str | os.PathLike):
+        raise PoolError(
+            "this function takes an array, and not a path",
+            'poolcli.files takes paths: poolcli.files.pool(path, "avg", 2)',
+        )
+    if _hides_cells(array):
         raise PoolError("the mask of a masked array would be ignored", "pass array.filled(value) and nodata=value")
+
+
+def _from_tensor(tensor: Any) -> Array:
+    if tensor.is_quantized:
+        raise PoolError(
+            "a quantized tensor would lose its scale and zero point",
+            "pass tensor.int_repr(), quant_scale and zero_point",
+        )
+    torch = sys.modules["torch"]
+    tensor = tensor.detach().to_dense()
+    if tensor.dtype == torch.bfloat16:
+        import ml_dtypes
+
+        return np.asarray(tensor.view(torch.int16).numpy(force=True).view(ml_dtypes.bfloat16))
+    is_float8 = tensor.is_floating_point() and tensor.element_size() == 1
+    return np.asarray((tensor.float() if is_float8 else tensor).numpy(force=True))
+
+
+def _stored(array: object) -> Array:
+    require_plain(array)
     try:
-        values = np.asarray(array)
-    except (TypeError, ValueError) as error:
+        return _from_tensor(array) if _is(array, "torch", "Tensor") else np.asarray(array)
+    except PoolError:
+        raise
+    except (TypeError, ValueError, RuntimeError) as error:
         raise PoolError(f"the input is not an array of numbers: {error}") from None
-    if values.dtype.kind == "V" and values.dtype.name == BFLOAT16:
-        return values.astype(np.float32)
-    require_numbers(values.dtype)
-    return values
 
 
-def require_fit(out: Array, plan: Plan | RoiPlan, shape: tuple[int, ...], array: ArrayLike) -> None:
+def operand(array: object) -> tuple[Array, Traits]:
+    """The values of an array, and what it says about them."""
+    if type(array) is np.ndarray and array.dtype.kind in "biuf":
+        return array, NO_TRAITS
+    values = _stored(array)
+    header = header_for(values.shape, values.dtype, _dimensions(array))
+    return values.astype(header.dtype, copy=False), header.traits
+
+
+def numbers(array: object) -> Array:
+    return operand(array)[0]
+
+
+def source_of(array: object) -> Source:
+    values = _stored(array)
+    return ArraySource(header_for(values.shape, values.dtype, _dimensions(array)), values)
+
+
+def _dimensions(array: Any) -> Sequence[Hashable] | None:
+    return array.dims if is_data_array(array) or _is(array, "xarray", "Variable") else None
+
+
+def aligned_with(output: Any, array: object) -> Any:
+    """An output with its dimensions in the order of the input's, if both name the same ones."""
+    own, wanted = _dimensions(output), _dimensions(array)
+    return output.transpose(*wanted) if own and wanted and set(own) == set(wanted) else output
+
+
+def require_fit(out: Array, plan: Plan | RoiPlan, shape: tuple[int, ...], array: Array) -> None:
     """Refuse an `out` that cannot take the result as it is."""
     dtype = BFLOAT16 if plan.to_bfloat16 else plan.out_dtype
-    if type(out).__name__ == "MaskedArray" or not (isinstance(out, np.ndarray) and out.flags.writeable):
+    if _is(out, "numpy.ma", "MaskedArray") or not (isinstance(out, np.ndarray) and out.flags.writeable):
         raise PoolError("out must be a plain NumPy array that can be written")
     if out.shape != shape or out.dtype != dtype:
         raise PoolError(f"out is {show_shape(out.shape)} {out.dtype}, but the result is {show_shape(shape)} {dtype}")
@@ -116,13 +120,7 @@ def require_fit(out: Array, plan: Plan | RoiPlan, shape: tuple[int, ...], array:
         raise PoolError("out overlaps the input, which would be changed while it is read", "pass another array")
 
 
-def traits_of(array: ArrayLike) -> Traits:
-    dtype = getattr(array, "dtype", None)
-    is_bfloat16 = isinstance(dtype, np.dtype) and dtype.kind == "V" and dtype.name == BFLOAT16
-    return Traits(is_bfloat16=True) if is_bfloat16 else NO_TRAITS
-
-
-def delivered(values: Array, plan: Plan | RoiPlan, out: Array | None) -> Array:
+def delivered(values: Array, plan: Plan | RoiPlan, out: Array | None = None) -> Array:
     """The result in `out` if that is given, or else as a new array. NumPy has bfloat16 only through ml_dtypes."""
     if out is not None:
         if values is not out:

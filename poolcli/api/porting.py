@@ -1,107 +1,63 @@
-"""The Python functions that help to port and test kernels."""
+"""The functions that judge and explain an output in memory."""
 
-import os
-from collections.abc import Sequence
-from pathlib import Path
-from typing import Unpack, overload
+from typing import Unpack
 
 from numpy.typing import ArrayLike
 
-from ..base import notation
 from ..base.errors import PoolError
 from ..boxes.rows import from_array
 from ..checking.guesses import Case, Guess
-from ..checking.operands import Found, in_memory
+from ..checking.operands import Found
 from ..checking.settings import parse_settings
 from ..checking.verdict import Verdict, judge
-from ..formats.description import Description
-from ..formats.header import Header
-from ..formats.protocol import UNLIMITED, Source
+from ..formats.protocol import UNLIMITED
 from ..planning.operations import MAX, operation_named
-from ..planning.regions import box_format_named
-from ..planning.settings import Settings, SizesLike
-from ..porting.explain import search as explaining
-from ..porting.translate import layers as translating
-from ..porting.translate.models import NodeTranslation, translate_model
-from ..porting.translate.targets import target_named
-from .operands import BoxKeywords, Options, Sampling, keywords, numbers, traits_of
-
-_Dimensions = Sequence[int | None] | str | None
+from ..planning.regions import RoiSettings, box_format_named
+from ..planning.settings import Settings
+from ..porting.explain import search
+from .keywords import Check, Kernel, Pooling, Tolerances
+from .messages import public, require_known
+from .operands import aligned_with, numbers, operand, source_of
+from .parsing import settings_in, thread_count, tolerances
 
 
-class CheckOptions(Options, BoxKeywords, Sampling, total=False):
-    """The keywords of `check`: those of `pool`, or with `op="roi"` those of `roi_align`."""
-
-    method: str | None
+class Explain(Pooling, Tolerances, total=False):
+    pass
 
 
-def _source(array: ArrayLike) -> Source:
-    values = numbers(array)
-    return in_memory(values, Header((), values.dtype.name, meta=Description(is_bfloat16=traits_of(array).is_bfloat16)))
-
-
+@public
 def check(
     array: ArrayLike,
     output: ArrayLike,
     op: str,
-    kernel: SizesLike | None = None,
+    kernel: Kernel = None,
     *,
     boxes: ArrayLike | None = None,
-    rtol: float | None = None,
-    atol: float | None = None,
-    **options: Unpack[CheckOptions],
+    **keywords: Unpack[Check],
 ) -> Verdict:
-    """Whether `output` is what `op` gives for `array`. The verdict is true if so, and prints as a report."""
-    box_format = options.pop("box_format", None)
-    given, jobs = keywords(options, CheckOptions)
-    settings = parse_settings(op, kernel=kernel, **given)
+    """Whether `output` is what `op` gives for `array`. The verdict is true if so, and prints as a report.
+
+    The keywords are those of `pool`, or with `op="roi"` those of `roi_align`.
+    """
+    require_known(keywords, Check)
+    settings = parse_settings(op, kernel=kernel, **settings_in(keywords, Settings, RoiSettings))
     if isinstance(settings, Settings) != (boxes is None):
         raise PoolError('op="roi" needs boxes, and no other operation takes them')
-    box_format = box_format_named(box_format)
+    box_format = box_format_named(keywords.get("box_format"))
     regions = None if boxes is None else from_array(numbers(boxes), box_format)
-    tolerances = notation.tolerance("rtol", rtol), notation.tolerance("atol", atol)
-    case = Case(_source(array), Found(_source(output)), regions, *tolerances, UNLIMITED, jobs)
+    found = Found(source_of(output if settings.out_layout else aligned_with(output, array)))
+    case = Case(source_of(array), found, regions, *tolerances(keywords), UNLIMITED, thread_count(keywords))
     verdict, _ = judge(Guess(case, settings))
     return verdict
 
 
+@public
 def explain(
-    array: ArrayLike,
-    output: ArrayLike,
-    op: str | None = None,
-    kernel: SizesLike | None = None,
-    *,
-    rtol: float | None = None,
-    atol: float | None = None,
-    **options: Unpack[Options],
-) -> explaining.Explanation:
+    array: ArrayLike, output: ArrayLike, op: str | None = None, kernel: Kernel = None, **keywords: Unpack[Explain]
+) -> search.Explanation:
     """Find the pooling that turned `array` into `output`. Settings are optional, and say what you expected."""
-    (given, jobs), operation = keywords(options, Options), operation_named(op) if op else None
-    expected = Settings.parse(operation or MAX, whole=False, kernel=kernel, **given)
-    tolerances = notation.tolerance("rtol", rtol), notation.tolerance("atol", atol)
-    return explaining.explain(numbers(array), numbers(output), expected, operation, traits_of(array), *tolerances, jobs)
-
-
-@overload
-def translate(op: os.PathLike[str], *, to: str, shape: _Dimensions = None) -> list[NodeTranslation]: ...
-@overload
-def translate(
-    op: str, kernel: SizesLike | None = None, *, to: str, shape: _Dimensions = None, **options: Unpack[Options]
-) -> translating.Translation: ...
-def translate(
-    op: str | os.PathLike[str],
-    kernel: SizesLike | None = None,
-    *,
-    to: str,
-    shape: _Dimensions = None,
-    **options: Unpack[Options],
-) -> translating.Translation | list[NodeTranslation]:
-    """Write a layer of the framework `like` as code for the framework `to`.
-
-    Given the path of an ONNX model in place of an operation, it does so for each pooling node.
-    """
-    target, dimensions = target_named(to), None if shape is None else notation.dimensions(shape)
-    if not isinstance(op, str) or op.lower().endswith(".onnx"):
-        return translate_model(Path(op), target, dimensions)
-    settings = Settings.parse(operation_named(op), whole=False, kernel=kernel, **keywords(options, Options).settings)
-    return translating.translate(settings, target, dimensions)
+    require_known(keywords, Explain)
+    (values, traits), operation = operand(array), operation_named(op) if op else None
+    expected = Settings.parse(operation or MAX, kernel=kernel, **settings_in(keywords, Settings))
+    found = numbers(aligned_with(output, array))
+    return search.explain(values, found, expected, operation, traits, *tolerances(keywords), thread_count(keywords))

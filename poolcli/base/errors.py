@@ -1,26 +1,34 @@
-"""The errors that poolcli raises on purpose."""
+"""The errors and warnings that poolcli raises on purpose."""
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 
 class PoolError(ValueError):
     """Input that cannot be pooled. The first line is the cause; later ones give details and a way out."""
 
+    records: Sequence[Any] = ()  # If it ends a call on files, what became of each input.
+
     def __init__(self, *lines: str) -> None:
-        super().__init__(*filter(None, lines))
+        self.lines = tuple(filter(None, lines))  # They name flags. `args` names keywords to a Python caller.
+        super().__init__(*self.lines)
 
     def __str__(self) -> str:
         return "\n".join(self.args)
 
     def about(self, subject: object) -> "PoolError":
         """The same error, naming the file or layer that it concerns."""
-        return type(self)(f"{subject}: {self.args[0]}", *self.args[1:])
+        return type(self)(f"{subject}: {self.lines[0]}", *self.lines[1:])
 
 
 class UsageError(PoolError):
     """A call that is wrong whatever the input holds."""
+
+
+class PoolWarning(UserWarning):
+    """A result was made, but it may not be what was meant, or may lack something that the input said."""
 
 
 @contextmanager
@@ -43,7 +51,7 @@ def explain_failure(error: Exception) -> str:
     if isinstance(error, OSError):  # NumPy reports a short write as an OSError without a reason.
         return f"reading or writing failed: {error}\ncheck that the disk has room"
     if isinstance(error, PoolError):
-        return str(error)
+        return "\n".join(error.lines)
     return f"unexpected {type(error).__name__}: {error}\nthis is a fault in poolcli; POOLCLI_DEBUG=1 shows where"
 
 

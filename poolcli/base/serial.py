@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import field, fields, is_dataclass
 from enum import Enum
-from typing import Any, TypeAlias
+from typing import Any, ClassVar, TypeAlias
 
 Json: TypeAlias = "bool | int | float | str | Sequence[Json] | Mapping[str, Json] | None"
 JsonObject: TypeAlias = dict[str, Json]
@@ -18,6 +18,21 @@ def optional() -> Any:
 def inline() -> Any:
     """A field whose own keys stand among those of its owner."""
     return field(default=None, metadata={"inline": True})
+
+
+class Inlining:
+    """Makes the keys of a dataclass's inline fields its attributes, as they are keys of its JSON."""
+
+    __dataclass_fields__: ClassVar[dict[str, Any]]
+
+    def __getattr__(self, name: str) -> Any:
+        for declared in fields(self):
+            inner = vars(self).get(declared.name) if declared.metadata.get("inline") else None
+            if isinstance(inner, dict) and name in inner:
+                return inner[name]
+            if is_dataclass(inner) and not name.startswith("_") and hasattr(inner, name):
+                return getattr(inner, name)
+        raise AttributeError(f"{type(self).__name__} has no attribute {name!r}")
 
 
 def to_json(answer: Any) -> JsonObject:

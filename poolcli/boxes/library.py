@@ -11,7 +11,7 @@ import numpy as np
 from ..base.errors import PoolError, UsageError
 from ..base.notation import number, show_bytes
 from ..formats.catalog import Holds
-from ..formats.header import require_memory
+from ..formats.header import Array, require_memory
 from ..formats.opening import detect, open_source
 from ..formats.protocol import ReadOptions
 from ..formats.text import table
@@ -59,8 +59,13 @@ def typed_boxes(texts: Sequence[str], options: BoxOptions) -> Boxes:
     ]
     if {len(row) for row in rows} not in ({4}, {5}):
         raise UsageError("each --box takes X1,Y1,X2,Y2", "or each has a batch index before those")
+    return given_boxes(np.array(rows), options)
+
+
+def given_boxes(rows: Array, options: BoxOptions) -> Boxes:
+    """Boxes that the call itself holds."""
     options = options._replace(format=options.format or (None if options.columns else "xyxy"))
-    return from_numbers(np.array(rows), options, numbered_entries(len(rows)))
+    return from_numbers(rows, options, numbered_entries(len(np.atleast_2d(rows)) if rows.size else 0))
 
 
 class BoxLibrary:

@@ -2,6 +2,7 @@
 
 import tempfile
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,7 +18,6 @@ from ..jobs.files.watching import unchanged
 from ..planning.regions import RoiSettings
 from ..planning.settings import Settings
 from .guesses import Case, Guess
-from .mismatch import Mismatch
 from .operands import Found
 from .verdict import Verdict, judge
 
@@ -53,7 +53,7 @@ def check_files(
     rtol: float | None,
     atol: float | None,
     jobs: int,
-) -> tuple[Verdict, Mismatch | None]:
+) -> Verdict:
     with tempfile.TemporaryDirectory(prefix="poolcli-") as scratch:
         given, found = (
             _one_input(word, Path(scratch, str(i)), options) for i, word in enumerate((files.given, files.found))
@@ -70,4 +70,11 @@ def check_files(
             with errors_about(given.label):
                 source = open_source(given.path, options)
             case = Case(source, _found(found, files.output_key, options), boxes, rtol, atol, options.budget, jobs)
-            return judge(Guess(case, settings))
+            verdict, mismatch = judge(Guess(case, settings))
+    if files.preview and mismatch:
+        from .error_map import save_error_map
+
+        save_error_map(files.preview, verdict, mismatch)
+    elif files.preview:
+        return replace(verdict, warnings=[*verdict.warnings, "the shapes differ, so there is no map of the errors"])
+    return verdict

@@ -10,15 +10,11 @@ from ..base.errors import PoolError
 from ..base.notation import show_shape
 from ..formats.arrays.raw import WrongSize
 from ..formats.contiguous import RawSource
-from ..formats.header import Array, Header, require_memory
+from ..formats.header import Header, require_memory
 from ..formats.opening import detect, open_source
 from ..formats.protocol import ReadOptions, Source
 from ..formats.reading import Decoded, Reshaped
 from ..planning.tiles import whole
-
-
-def in_memory(values: Array, header: Header) -> Source:
-    return Decoded(replace(header, shape=values.shape), "array", lambda: values)
 
 
 def reinterpreted(source: Source, shape: tuple[int, ...], budget: int) -> Source:

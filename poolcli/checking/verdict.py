@@ -1,14 +1,12 @@
 """Checking one output, and the answer."""
 
 import math
-import os
-import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ..base.errors import counted
 from ..base.notation import show_shape
-from ..base.serial import inline
+from ..base.serial import Inlining, inline
 from ..planning.facts import Facts
 from .causes import causes
 from .guesses import Guess
@@ -17,7 +15,7 @@ from .operands import WrongShape
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Verdict:
+class Verdict(Inlining):
     """The answer of `check`. It is true if the output is right, and prints as a report.
 
     If the output has the wrong shape, no value is compared.
@@ -68,9 +66,6 @@ class Verdict:
         return "\n".join([f"{'ok' if self.ok else 'failed'}: {self.headline}", *lines])
 
     def __bool__(self) -> bool:
-        # pytest cuts a long repr short, but shows all that a failed test has written.
-        if not self.ok and "PYTEST_CURRENT_TEST" in os.environ:
-            sys.stderr.write(f"{self!r}\n")
         return self.ok
 
     def require(self) -> None:

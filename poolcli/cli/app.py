@@ -4,6 +4,7 @@ import gc
 import os
 import signal
 import sys
+import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Annotated
@@ -11,10 +12,10 @@ from typing import Annotated
 import typer
 
 from .. import __version__
-from ..base.errors import UsageError, explain_failure, wants_traceback
+from ..base.errors import PoolError, PoolWarning, UsageError, explain_failure, wants_traceback
+from . import building, short_help
 from .commands import Command, check, explain, info, pyramid, roi, shape, translate, windows
 from .show import terminal
-from .tailoring import Root, tailored
 
 COMMANDS = {
     command.name: command
@@ -34,58 +35,48 @@ _EXAMPLES = (
     "max x.npy -k 3 -s 2 -p 1 --like torch -o y.npy",
     "shape 1x3x224x224 -k 2",
 )
+_SUMMARY = "Pool images and arrays, with any framework's exact numbers."
 
 
-def _show_version(wanted: bool) -> None:
-    if not wanted:
-        return
-    from ..engine import backend
+def _show_version(is_wanted: bool) -> None:
+    if is_wanted:
+        from ..engine import backend
 
-    engine = backend.current()
-    if engine != "numpy":
-        engine = f"compiled, {engine}"
-    elif len(backend.available()) == 1:
-        engine += "; the C++ kernels did not build at install time"
-    print(f"poolcli {__version__} (engine: {engine})")
-    raise typer.Exit
+        print(f"poolcli {__version__} (engine: {backend.description()})")
+        raise typer.Exit
+
+
+def _show_short_help(is_wanted: bool) -> None:
+    if is_wanted:
+        short_help.of_program(_SUMMARY, COMMANDS.values(), _EXAMPLES)
+        raise typer.Exit
 
 
 def _root(
-    _: Annotated[
+    _version: Annotated[
         bool,
         typer.Option(
-            "--version",
-            metavar=" ",
-            callback=_show_version,
-            is_eager=True,
-            help="Show the version and the engine in use.",
+            "--version", callback=_show_version, is_eager=True, help="Show the version and the engine in use."
         ),
     ] = False,
+    _help: Annotated[
+        bool, typer.Option("-h", callback=_show_short_help, is_eager=True, help="Show the commands on one screen.")
+    ] = False,
 ) -> None:
-    """Pool images and arrays, with any framework's exact numbers."""
-
-
-def _epilog(examples: Iterable[str]) -> str:
-    return "Examples:\n\n" + "\n".join(f"poolcli {example}" for example in examples)
+    pass
 
 
 def build_app(commands: Iterable[Command]) -> typer.Typer:
     app = typer.Typer(
-        cls=Root,
+        cls=building.Root,
         callback=_root,
-        epilog=_epilog(_EXAMPLES),
+        help=_SUMMARY,
+        epilog=building.epilog(_EXAMPLES),
         no_args_is_help=True,
         pretty_exceptions_enable=False,
-        context_settings={"help_option_names": ["-h", "--help"]},
     )
     for command in commands:
-        app.command(
-            command.name,
-            cls=tailored(command),
-            help=command.summary,
-            epilog=_epilog(f"{command.name} {example}" for example in command.examples),
-            rich_help_panel=command.panel,
-        )(command.function)
+        building.add_command(app, command)
     return app
 
 
@@ -100,6 +91,8 @@ def _process_settings() -> Iterator[None]:
         # A scheduler's SIGTERM cleans up as Ctrl-C does. Only the main thread may set a handler.
         with suppress(ValueError):
             stack.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, signal.default_int_handler))
+        stack.enter_context(warnings.catch_warnings())
+        warnings.simplefilter("ignore", PoolWarning)  # The commands show those with their records.
         yield
 
 
@@ -118,6 +111,8 @@ def _run(words: list[str]) -> int:
     except Exception as error:
         if wants_traceback(error):
             raise
+        if isinstance(error, PoolError) and error.records:  # Each input's failure was shown as it happened.
+            return 1
         terminal.error(explain_failure(error))
         return named.error_status if named and not isinstance(error, UsageError) else 2
     return 0

@@ -40,6 +40,12 @@ def current() -> str:
     return name
 
 
+def description() -> str:
+    if (name := current()) != "numpy":
+        return f"compiled, {name}"
+    return name if len(available()) > 1 else f"{name}; the C++ kernels did not build at install time"
+
+
 def kernels() -> "Kernels":
     return _load(current())
 

@@ -1,7 +1,9 @@
 """What the header of an input says, for `info`."""
 
-from collections.abc import Sequence
+import tempfile
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from ..base.errors import PoolError, explain_failure
 from ..formats.description import Spacing, ValueScale
@@ -10,7 +12,7 @@ from ..formats.meaning import units
 from ..formats.opening import contents, detect, open_source
 from ..formats.protocol import Contents, ReadOptions
 from ..formats.reading import SeveralMembers
-from .files.inputs import Input
+from .files.inputs import Input, Selection
 
 Steps = dict[str, tuple[float, str | None]]
 _LETTERS = {"H": "Y", "W": "X"}
@@ -85,7 +87,7 @@ def _described(found: Info, header: Header, others: Contents) -> Info:
     )
 
 
-def inspect(item: Input, options: ReadOptions) -> Info:
+def _inspect(item: Input, options: ReadOptions) -> Info:
     found = Info(input=item.label)
     try:
         found = replace(found, format=detect(item.path, options).name)
@@ -94,3 +96,15 @@ def inspect(item: Input, options: ReadOptions) -> Info:
         return replace(found, members=container.members)
     except (PoolError, OSError) as error:
         return replace(found, error=explain_failure(error))
+
+
+def inspect_all(
+    words: Sequence[str], selection: Selection, options: ReadOptions, on_info: Callable[[Info], None]
+) -> list[Info]:
+    found = []
+    with tempfile.TemporaryDirectory(prefix="poolcli-") as scratch:
+        selection.gather(words, Path(scratch), options).require_some(words)
+        for item in selection.inputs:
+            found.append(_inspect(item, options))
+            on_info(found[-1])
+    return found

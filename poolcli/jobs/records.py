@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from enum import Enum
+from enum import StrEnum
+from typing import Any
 
-from ..base.serial import JsonObject, inline, optional, to_json
+from ..base.serial import Inlining, JsonObject, inline, optional, to_json
 from ..formats.header import Header
 from ..formats.protocol import Member
 from ..planning.facts import Facts
@@ -17,7 +18,7 @@ _KEYS = (
 )
 
 
-class Status(Enum):
+class Status(StrEnum):
     OK = "ok"
     PLANNED = "planned"
     SKIPPED = "skipped"
@@ -39,7 +40,7 @@ class BoxRecord:
 
 
 @dataclass(kw_only=True)
-class Record:
+class Record(Inlining):
     """A task fills it in as facts become known, so that a failed one still has those."""
 
     input: str
@@ -60,6 +61,14 @@ class Record:
     indices: str | None = optional()
     box_format: str | None = optional()
     regions: Sequence[BoxRecord] | None = optional()
+
+    def __getattr__(self, name: str) -> Any:
+        try:
+            return super().__getattr__(name)
+        except AttributeError:
+            if name in _KEYS:
+                return None
+            raise
 
     def note_input(self, member: Member, header: Header) -> None:
         self.dtype, self.input_shape, self.palette = header.stored_dtype, header.shape, header.meta.palette_rule

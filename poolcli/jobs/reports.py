@@ -10,8 +10,6 @@ from .files.outputs import Output
 from .files.staging import staged
 from .records import Record
 
-REPORT_SUFFIXES = (".jsonl", ".json", ".csv")
-
 
 def _csv_field(value: Json) -> Json:
     if isinstance(value, list):

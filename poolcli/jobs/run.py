@@ -1,93 +1,83 @@
-"""Running a job from the command line: what all commands that write files share."""
+"""A whole call that writes results: from its inputs to its records."""
 
-import shutil
-import sys
 import tempfile
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
-from dataclasses import dataclass
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
-import typer
-
-from ..base.errors import PoolError, UsageError, listed
+from ..base.errors import UsageError
 from ..formats import catalog
-from ..formats.catalog import NPY, Holds
+from ..formats.catalog import NPY, Format
 from .batch import Batch, plan_tasks
 from .files.inputs import Selection
 from .files.outputs import DEFAULT_FOLDER, Destination, IfExists, Output, Pipe, Role
 from .records import Record, Status
-from .reports import REPORT_SUFFIXES, save_report
-from .tasks import Job, Resources, Task
-from ..api.calls import stack_axis
-from ..cli.show import terminal
-from ..cli.show.reporting import Reporter, left_out
+from .tasks import Job, Resources
+
+if TYPE_CHECKING:
+    from .inspecting import Info
 
 
-@dataclass(frozen=True, kw_only=True)
-class Call:
-    """The flags for inputs, outputs, batches and reports."""
+class Call(NamedTuple):
+    """Which files a call reads and writes, and where it runs."""
 
     inputs: Sequence[str]
+    recursive: bool
+    include: Sequence[str]
     stack: str | None
     output: str | None
     format_name: str | None
-    recursive: bool
-    include: Sequence[str] | None
-    overwrite: bool
-    skip_existing: bool
+    if_exists: IfExists
+    report: Output | None
+    preview: Output | None
     cluster: str | None
-    as_json: bool
-    report: str | None
-    preview: str | None
-    quiet: bool
-
-    @property
-    def if_exists(self) -> IfExists:
-        if self.overwrite and self.skip_existing:
-            raise UsageError("--overwrite and --skip-existing cannot be combined")
-        if self.skip_existing:
-            return IfExists.KEEP
-        return IfExists.REPLACE if self.overwrite else IfExists.REFUSE
-
-    @property
-    def is_piped(self) -> bool:
-        return self.output == "-"
-
-    def destination(self, scratch: Path) -> Destination:
-        if not self.is_piped:
-            text = self.output or f"{DEFAULT_FOLDER}/"
-            return Destination.parse("-o", text, Role.RESULT, self.if_exists, self.format_name)
-        kind = catalog.named(self.format_name) if self.format_name else NPY
-        if self.as_json:
-            raise UsageError("-o - and --json would both write to standard output", "save the record with --report")
-        if kind.is_store or (self.format_name and sys.stdout.isatty() and kind.holds is not Holds.MATRIX):
-            raise UsageError(f"{kind.name} cannot be printed here", "write it to a file with -o")
-        return Pipe("-o", scratch / f"result{kind.suffix}", False, kind, Role.RESULT, self.if_exists)
 
 
-def extra_output(flag: str, text: str | None, role: Role, suffixes: Sequence[str]) -> Output | None:
-    if not text:
-        return None
-    if Path(text).suffix.lower() not in suffixes:
-        raise UsageError(f"{flag} writes {listed(suffixes)}, not {text}")
-    return Output.at(Path(text), None, role, IfExists.REPLACE)
+class Listener:
+    """Hears of a call while it runs, so that the command line can show it. This one does nothing."""
+
+    def accept_pipe(self, asked: Format | None) -> None:
+        """Refuse -o - unless a result of this format can be sent on."""
+        raise UsageError("-o - is for the shell", "give a file or a folder")
+
+    def running(self, selection: Selection) -> AbstractContextManager[object]:
+        return nullcontext()
+
+    def on_progress(self, share: float) -> None:
+        """So much more of one input is done."""
+
+    def on_record(self, record: Record) -> None:
+        """Records come in the order of the inputs."""
+
+    def on_info(self, info: "Info") -> None:
+        """The same for `info`."""
+
+    def on_piped(self, result: Output, record: Record) -> None:
+        """The result is whole, in a file that is removed afterwards."""
 
 
-def run(call: Call, resources: Resources, job_for: Callable[[Destination], Job]) -> None:
-    """Run the job that writes to the call's destination, and exit with status 1 if any input fails."""
-    report = extra_output("--report", call.report, Role.REPORT, REPORT_SUFFIXES)
-    preview = extra_output("--preview", call.preview, Role.PREVIEW, (".png",))
+def _destination(call: Call, scratch: Path, listener: Listener) -> Destination:
+    if call.output != "-":
+        text = call.output or f"{DEFAULT_FOLDER}/"
+        return Destination.parse("-o", text, Role.RESULT, call.if_exists, call.format_name)
+    asked = catalog.named(call.format_name) if call.format_name else None
+    listener.accept_pipe(asked)
+    kind = asked or NPY
+    return Pipe("-o", scratch / f"result{kind.suffix}", False, kind, Role.RESULT, call.if_exists)
+
+
+def run(call: Call, resources: Resources, job_for: Callable[[Destination], Job], listener: Listener) -> list[Record]:
+    """Run the job that writes to the call's destination. An input that fails does not stop the others."""
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="poolcli-")))
-        job = job_for(call.destination(scratch))
+        job = job_for(_destination(call, scratch, listener))
         folders = [place.label for place in job.destinations if place.is_folder]
-        selection = Selection(call.recursive, call.include or (), folders).gather(call.inputs, scratch, resources.read)
-        if letter := stack_axis(call.stack):
-            selection = selection.stacked(letter, call.inputs)
-        if not selection.inputs:
-            raise PoolError(f"no input was found in {listed(call.inputs, 'and')}", *left_out(selection))
-        tasks = plan_tasks(job, selection.inputs, [extra for extra in (report, preview) if extra])
+        selection = Selection(call.recursive, call.include, folders).gather(call.inputs, scratch, resources.read)
+        selection.require_some(call.inputs)
+        if call.stack:
+            selection = selection.stacked(call.stack, call.inputs)
+        tasks = plan_tasks(job, selection.inputs, [extra for extra in (call.report, call.preview) if extra])
         cluster = None
         if call.cluster and not resources.dry_run:
             from .cluster import connect
@@ -95,39 +85,30 @@ def run(call: Call, resources: Resources, job_for: Callable[[Destination], Job])
             cluster = stack.enter_context(connect(call.cluster, resources.threads))
             cluster.require_ready(tasks[0].input.path)
 
-        reporter = Reporter(selection, sys.stderr if call.is_piped else sys.stdout, call.as_json, call.quiet)
+        records: list[Record] = []
+        first: int | None = None  # The task whose result is previewed or piped.
+
+        def on_record(record: Record) -> None:
+            nonlocal first
+            if first is None and record.status is Status.OK and tasks[len(records)].outputs:
+                first = len(records)
+                if call.preview and 0 in record.output_shape:
+                    record.warnings.append(f"there are no {'boxes' if record.regions == [] else 'values'} to preview")
+            records.append(record)
+            listener.on_record(record)
+
         try:
-            with reporter.progress():
-                Batch(tasks, resources, reporter.add, reporter.advance).run(cluster)
-        except KeyboardInterrupt:
-            terminal.error("interrupted\nfinished files are whole; --skip-existing does the rest")
-            raise
+            with listener.running(selection):
+                Batch(tasks, resources, on_record, listener.on_progress).run(cluster)
         finally:
-            if report:
-                save_report(report, reporter.records)
-        reporter.summarize()
-        for task, record in zip(tasks, reporter.records, strict=True):
-            if record.status is Status.OK and task.outputs:
-                _show_first_result(task, record, preview, resources, call.is_piped)
-                break
-    if any(record.status is Status.FAILED for record in reporter.records):
-        raise typer.Exit(1)
+            if call.report:
+                from .reports import save_report
 
+                save_report(call.report, records)
+        if first is not None and call.preview and 0 not in records[first].output_shape:
+            from .previews.preview import save_preview
 
-def _show_first_result(task: Task, record: Record, preview: Output | None, resources: Resources, piped: bool) -> None:
-    if preview:
-        from .previews.preview import save_preview
-
-        save_preview(preview, task, record, resources.read)
-    if not piped:
-        return
-    result = task.outputs[0]
-    if sys.stdout.isatty() and result.kind is NPY and record.facts:
-        from ..cli.show.values import print_values
-
-        print_values(result.path, record.facts.output_layout)
-        return
-    sys.stdout.flush()
-    with result.path.open("rb") as file:
-        shutil.copyfileobj(file, sys.stdout.buffer)
-    sys.stdout.buffer.flush()
+            save_preview(call.preview, tasks[first], records[first], resources.read)
+        if first is not None and call.output == "-":
+            listener.on_piped(tasks[first].outputs[0], records[first])
+    return records

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ..base.notation import Pads, Shape, Sizes
-from ..base.serial import inline
+from ..base.serial import Inlining, inline
 
 
 @dataclass(frozen=True, kw_only=True)
-class Facts:
+class Facts(Inlining):
     """What every kind of job reports. A bare shape has no dtype."""
 
     op: str

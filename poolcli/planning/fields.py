@@ -12,7 +12,7 @@ Parser = Callable[[str, Any], Any]  # Gets the flag, and a value as it was typed
 
 
 def flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
+    return "--" + name.removesuffix("_").replace("_", "-")
 
 
 def setting(parser: Parser, default: object = None, *, as_given: bool = False, if_absent: str = "") -> Any:
@@ -22,6 +22,10 @@ def setting(parser: Parser, default: object = None, *, as_given: bool = False, i
     count as different. `if_absent` makes the setting required by its operations, and is the hint on how to give it.
     """
     return field(default=default, metadata={"parser": parser, "as_given": as_given, "if_absent": if_absent})
+
+
+def keywords_of(owner: type) -> set[str]:
+    return {declared.name for declared in fields(owner) if declared.metadata}
 
 
 def parse_fields(owner: type, given: Mapping[str, object]) -> Any:

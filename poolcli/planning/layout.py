@@ -13,6 +13,14 @@ SIDES = ("channels_first", "channels_last")
 COMMON = ("NCHW", "NHWC", "CHW", "HWC", "HW", "NHW", "DHW", "NCL", "NLC", "NCDHW", "NDHWC", "TZCYX", *SIDES)
 SPACES = ("L", "HW", "DHW")  # The usual spatial axes in one, two and three dimensions.
 _SPATIAL = "ZDLHW"
+_USUAL_NAMES = {
+    "X": ("x", "w", "width", "col", "column", "lon", "longitude", "rlon", "easting", "west_east", "grid_xt"),
+    "Y": ("y", "h", "height", "row", "lat", "latitude", "rlat", "northing", "south_north", "grid_yt"),
+    "Z": ("z", "d", "depth", "level", "slice", "lev", "plev", "pressure_level", "altitude", "bottom_top"),
+    "C": ("c", "s", "channel", "channels", "band", "bands"),
+    "T": ("t", "time", "frame", "valid_time"),
+    "N": ("n", "batch"),
+}
 
 
 def roles(layout: str) -> str:
@@ -44,6 +52,19 @@ def parse_axes(flag: str, value: Any) -> str:
     if not letters.isalpha() or len(set(roles(letters.upper()))) < len(letters):
         raise UsageError(f"{flag} cannot be {value!r}", "name each pooled axis once by its letter, as in HW or Z")
     return letters.upper()
+
+
+def letters_for(names: Sequence[str | None], needs_plane: bool = True) -> str | None:
+    """The layout that these dimension names mean. `height` is Y only if no other name is, since it may be altitude."""
+    lowered, letters = [str(name).lower() for name in names], dict[int, str]()
+    for letter, words in _USUAL_NAMES.items():
+        found = [lowered.index(word) for word in sorted(words, key=lambda word: word == "height") if word in lowered]
+        if found:
+            letters[found[0]] = letter
+    if needs_plane and not {"X", "Y"} <= set(letters.values()):
+        return None
+    spare = iter("IQABEFGJKMPRUV")
+    return "".join(letters.get(axis) or next(spare) for axis in range(len(names)))
 
 
 def find(layout: str, letter: str) -> int:

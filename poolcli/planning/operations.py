@@ -8,7 +8,7 @@ kind of answer changes no other file.
 from dataclasses import dataclass, fields
 from enum import Enum, auto
 from functools import partial
-from typing import Any, TypedDict
+from typing import Any
 
 from ..base.dtypes import INTEGER_RANGES, is_float, itemsize, narrowest
 from ..base.errors import UsageError
@@ -37,15 +37,6 @@ class OwnSettings:
     percent: float | None = setting(
         share_of(100), as_given=True, if_absent="give a number from 0 to 100, as in --percent 95"
     )
-
-
-class OwnKeywords(TypedDict, total=False):
-    """The same as Python callers give them."""
-
-    divisor: int | None
-    norm: float | None
-    accumulator: str | None
-    percent: float | None
 
 
 class Values(Enum):
@@ -301,6 +292,8 @@ PERCENTILE = Operation(
 )
 
 OPERATIONS = {op.name: op for op in (MAX, AVG, MIN, SUM, MEDIAN, MODE, LP, STD, COUNT, PERCENTILE)}
+# The operations whose results can stand in for the input when a viewer zooms out.
+PYRAMID_OPERATIONS = tuple(op.name for op in (AVG, MODE, MAX, MIN, SUM, MEDIAN))
 OWN_FLAGS = tuple(own.name for own in fields(OwnSettings))
 ALIASES = {"mean": AVG.name, "average": AVG.name}
 

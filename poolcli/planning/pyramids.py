@@ -9,14 +9,12 @@ from ..base.errors import PoolError, UsageError
 from ..base.notation import LARGEST_SIZE, Sizes, choice, integer, show_shape
 from . import layout as layouts
 from .facts import LevelFacts, PyramidFacts
-from .operations import ALIASES, AVG, MAX, MEDIAN, MIN, MODE, OPERATIONS, SUM, Operation
+from .operations import ALIASES, AVG, OPERATIONS, PYRAMID_OPERATIONS, Operation
 from .plan import Plan, Traits
 from .planner import check, make_plan, per_axis
 from .settings import Settings
 from .tiles import Region
 
-# The operations whose results can stand in for the input when a viewer zooms out.
-PYRAMID_OPERATIONS = tuple(op.name for op in (AVG, MODE, MAX, MIN, SUM, MEDIAN))
 _SMALL_ENOUGH = 256
 _MOST_LEVELS = 32
 _NEARLY_TWO = 2 - 1e-6  # A spacing that is exactly twice another may not look so after a change of unit.
@@ -29,10 +27,10 @@ class PyramidSettings:
     is_op_given: bool
 
     @classmethod
-    def parse(cls, op: object, levels: object, **given: object) -> "PyramidSettings":
+    def parse(cls, op: object, levels: object = None, **given: object) -> "PyramidSettings":
         """Read values as they were typed or passed in Python."""
         operation = AVG if op is None else OPERATIONS[choice("--op", op, PYRAMID_OPERATIONS, ALIASES)]
-        pooling = Settings.parse(operation, whole=False, ceil=True, **given)
+        pooling = Settings.parse(operation, ceil=True, **given)
         check(replace(pooling, kernel=(1,)))
         if pooling.kernel and max(pooling.kernel) == 1:
             raise UsageError("with a step of 1, no level is smaller than the one before", "try -k 2")

@@ -14,11 +14,7 @@ from .frameworks import support
 from .operations import AVG, MAX, OPERATIONS, Operation
 from .plan import Traits
 from .planner import NO_TRAITS, outcome_of, require_axes, require_cells, resolve_mask, resolve_nodata, weighs_by_alpha
-from .settings import SharedSettings
-
-METHODS = ("align", "pool")
-REDUCTIONS = (AVG.name, MAX.name)
-BOX_FORMATS = ("xyxy", "xywh", "cxcywh", "yolo", "yolo-polygon")
+from .settings import BOX_FORMATS, METHODS, REDUCTIONS, SharedSettings
 
 
 def box_format_named(name: str | None) -> str | None:

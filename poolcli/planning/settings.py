@@ -1,9 +1,8 @@
 """What the user asked for, checked as far as is possible without an input."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass, fields
-from typing import Any, TypedDict
+from typing import Any
 
 from ..base import dtypes, notation
 from ..base.errors import UsageError, listed, suggestion
@@ -12,16 +11,17 @@ from . import layout as layouts
 from .fields import flag, one_of, parse_fields, setting, share_of, switch
 from .frameworks import dialects
 from .frameworks.dialects import DIALECTS, PLAIN, Dialect
-from .operations import OPERATIONS, OWN_FLAGS, Channels, Operation, OwnKeywords, OwnSettings
+from .operations import AVG, MAX, OPERATIONS, OWN_FLAGS, Channels, Operation, OwnSettings
 
 PAD_MODES = ("ignore", "zero")
 NAN_RULES = ("propagate", "ignore")
 ROUNDINGS = ("even", "away", "up", "floor", "trunc")
 ALPHA_RULES = ("weight", "channel")
+METHODS = ("align", "pool")
+REDUCTIONS = (AVG.name, MAX.name)
+BOX_FORMATS = ("xyxy", "xywh", "cxcywh", "yolo", "yolo-polygon")
 
 ACTIVATIONS = {"relu": (0, math.inf), "relu6": (0, 6), "relu_n1_to_1": (-1, 1)}  # What each clamps to.
-
-SizesLike = int | str | Sequence[int]
 
 
 def dtype_name(what: str, value: Any) -> str:
@@ -63,28 +63,6 @@ class SharedSettings:
         return DIALECTS[self.like] if self.like else PLAIN
 
 
-class CellKeywords(TypedDict, total=False):
-    """Which cells count, as Python callers say it for windows and for pyramids."""
-
-    nan: str | None
-    min_valid: float | None
-
-
-class WindowKeywords(CellKeywords, OwnKeywords, total=False):
-    """The settings of windows as Python callers give them."""
-
-    stride: SizesLike | None
-    padding: SizesLike | Sequence[Sequence[int]] | None
-    dilation: SizesLike | None
-    ceil: bool
-    pad_mode: str | None
-    size: SizesLike | None
-    axes: str | Sequence[str] | None
-    quant_scale: float | None
-    zero_point: int | None
-    activation: str | None
-
-
 @dataclass(frozen=True)
 class Settings(OwnSettings, SharedSettings):
     """One pooling with windows."""
@@ -105,9 +83,9 @@ class Settings(OwnSettings, SharedSettings):
     min_valid: float | None = setting(share_of(1), as_given=True)
 
     @classmethod
-    def parse(cls, op: Operation, *, whole: bool = False, **given: object) -> "Settings":
-        """Read values as they were typed or passed in Python. `whole` is --global. The window may still be missing."""
-        if whole:
+    def parse(cls, op: Operation, **given: object) -> "Settings":
+        """Read values as they were typed or passed in Python. The window may still be missing."""
+        if given.pop("global_", False):
             if given.get("size") is not None:
                 raise UsageError("--global and --size cannot be combined", "--global is --size 1")
             given["size"] = 1

@@ -2,6 +2,9 @@
 
 import random
 import re
+import subprocess
+import sys
+from pathlib import Path
 
 import ml_dtypes
 import numpy as np
@@ -157,12 +160,16 @@ def test_every_operation(op):
     assert not poolcli.check(x, plain(x, op) * 1.001, op, 3, stride=2, padding=1).ok
 
 
-def test_a_failed_check_shows_its_whole_report(capsys):
-    x = noise((1, 2, 8, 8), "float32")
-    verdict = poolcli.check(x, plain(x, zero=False), "avg", 3, stride=2, padding=1, like="torch")
+@pytest.mark.parametrize("body", ["assert poolcli.check(*call)", "verdict = poolcli.check(*call); assert verdict"])
+def test_a_failed_check_shows_its_whole_report(body, capsys):
+    call = 'call = np.float32([[1, 2], [3, 4]]), np.float32([[2.5]]), "max", 2'
+    Path("test_kernel.py").write_text(f"import numpy as np, poolcli\n{call}\ndef test():\n    {body}\n")
+    shown = subprocess.run([sys.executable, "-m", "pytest"], capture_output=True, text=True).stdout
+    verdict = poolcli.check(np.float32([[1, 2], [3, 4]]), np.float32([[2.5]]), "max", 2)
     assert not verdict
-    assert "--pad-mode ignore" in capsys.readouterr().err
-    with pytest.raises(AssertionError, match=r"(?s)14 of 32 values differ.*extent.*--pad-mode ignore"):
+    assert capsys.readouterr() == ("", "")
+    assert "\n".join(f"E       {line}" for line in repr(verdict).splitlines()) in shown
+    with pytest.raises(AssertionError, match="the operation is avg, not max"):
         verdict.require()
 
 

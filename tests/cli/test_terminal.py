@@ -4,6 +4,7 @@ import os
 import pty
 import re
 import subprocess
+import sys
 from contextlib import suppress
 
 import numpy as np
@@ -52,6 +53,38 @@ def test_help_fits_80_columns(name):
     shown = plain(on_terminal(f"{name} --help"))
     assert "Examples" in shown
     assert max(map(len, shown.splitlines())) <= 80
+    assert not re.search(r"<(list|str|bool)|\{[A-Z]", shown)
+
+
+@pytest.mark.parametrize("name", ["", *COMMANDS])
+def test_the_short_help_is_one_screen(name):
+    lines = plain(on_terminal(f"{name} -h")).splitlines()
+    assert len(lines) < 24
+    assert max(map(len, lines)) <= 80
+    assert "Examples:" in lines
+    assert "--help" in lines[-1]
+
+
+@pytest.mark.parametrize(
+    ("theirs", "ours"),
+    [
+        ("--count-include-pad", "--pad-mode zero"),
+        ("--count_include_pad=False", "--pad-mode ignore"),
+        ("--no-count-include-pad", "--pad-mode ignore"),
+        ("--ceil-mode", "--ceil "),
+        ("--kernel-size 3", "--kernel "),
+        ("--data-format channels_last", "--layout"),
+    ],
+)
+@pytest.mark.parametrize("call", ["avg a.npy -k 2", "shape 8x8 -k 2", "check a.npy b.npy --op avg"])
+def test_a_flag_of_a_framework_is_answered_with_ours(call, theirs, ours):
+    refuse(f"{call} {theirs}", ours, status=2)
+
+
+def test_the_command_starts_without_pydantic():
+    np.save("a.npy", noise((4, 4)))
+    code = "import sys, poolcli.cli.app as app; print(app.main('max a.npy -k 2 -q'.split()), 'pydantic' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "0 False\n"
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
-"""Whatever a lossless format takes without a warning reads back equal."""
+"""Each lossless format takes what it can hold, and that reads back equal."""
 
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -20,10 +21,12 @@ LOSSLESS = [name for name, row in FORMATS.items() if not row.lossy and name not 
 DTYPES = ["uint8", "uint8", "uint16", "int16", "float32", "float64", "int64", "float16", "bool"]
 
 
-def some_input(random):
+def some_input(random, is_picture):
     """A file that carries some flavour and compression, and the flags that name its axes."""
     kind = random.choice(["npy", "tif", "imagej", "ome", "png"])
-    axes = random.choice(["YX", "YXS"] if kind == "png" else ["YX", "YXS", "ZYX", "CYX", "ZYXS", "ZCYX", "TZCYX"])
+    axes = random.choice(
+        ["YX", "YXS"] if kind == "png" or is_picture else ["YX", "YXS", "ZYX", "CYX", "ZYXS", "ZCYX", "TZCYX"]
+    )
     shape = [random.choice([3, 4] if name == "S" else [2, 3, 4, 17]) for name in axes]
     dtype = random.choice({"npy": DTYPES, "tif": DTYPES[:-1]}.get(kind, DTYPES[:5]))
     x = noise(shape, "uint8" if kind == "png" or (kind == "imagej" and "S" in axes) else dtype)
@@ -45,18 +48,43 @@ def some_input(random):
     return "in.tif", axes.replace("S", "C") if axes == "YXS" else axes
 
 
+def must_hold(suffix, result, axes):
+    """By the formats' own limits. Pictures are asked only for what is plainly one."""
+    channels = result.shape[-1] if axes[-1] in "CS" else 1
+    is_picture = axes in ("YX", "YXC", "YXS")
+    if suffix in ("csv", "tsv", "txt"):
+        return sum(size > 1 for size in result.shape) <= 2
+    pictures = {
+        "png": ("uint8 uint16", (1, 3, 4)),
+        "webp": ("uint8", (3, 4)),
+        "gif": ("uint8", (1,)),
+        "bmp": ("uint8", (1, 3)),
+        "pgm": ("uint8 uint16", (1,)),
+        "ppm": ("uint8 uint16", (3,)),
+        "pnm": ("uint8 uint16", (1, 3)),
+    }
+    if suffix in pictures:
+        dtypes, counts = pictures[suffix]
+        return is_picture and result.dtype.name in dtypes.split() and channels in counts
+    return True
+
+
+@pytest.mark.parametrize("suffix", LOSSLESS)
 @given(randoms)
-@settings(max_examples=settings().max_examples * 3 // 2)
-def test_what_is_written_reads_back_equal(random):
-    source, axes = some_input(random)
+@settings(max_examples=settings().max_examples // 5)
+def test_what_is_written_reads_back_equal(suffix, random):
+    source, axes = some_input(random, FORMATS[suffix].pixels and random.random() < 0.7)
     chosen = [name for name in axes if name in "YX" or random.random() < 0.3][-3:]
     sizes = "x".join(random.choice("1123") for _ in chosen)
     call = f"max {source} --axes {''.join(chosen)} --size {sizes}"
     want = pooled(call)
-    result = Path(f"out.{random.choice([*LOSSLESS, *['tif'] * 12])}")
+    result = Path(f"out.{suffix}")
+    shutil.rmtree(result, ignore_errors=True)
     done = run(f"{call} --json -o {result}")
     assert "unexpected" not in done.err
-    if done.status or done.records[0]["warnings"]:
+    if must_hold(suffix, want, axes):
+        assert done.status == 0, done.err
+    elif done.status or done.records[0]["warnings"]:
         return
     source = open_source(result, ReadOptions())
     got = source.read(whole(source.header.shape)).astype(source.header.dtype)

@@ -1,17 +1,34 @@
-"""A module for each command. Its function parses, calls and reports, and imports heavy modules only as it runs."""
+"""A module for each command. Its function calls the library and shows the outcome.
 
+Each of its parameters is a flag, or a group of them, as `api/flags.py` declares those.
+"""
+
+import inspect
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple
+from typing import Annotated, Any, NamedTuple, TypedDict
+
+from ...api.flags import REPORT, Flag
 
 
 class Command(NamedTuple):
     name: str
     function: Callable[..., None]
     panel: str
+    main_flags: Sequence[str]  # The keywords of those that -h shows.
     examples: Sequence[str]  # The words after the command's name.
     summary: str | None = None  # If it is not the function's docstring.
-    hidden: Sequence[str] = ()  # Parameters of a shared function that this command refuses.
-    rarer: Mapping[str, str] = {}  # Options that this command seldom needs, and the help panel that each moves to.
-    # Named tuples of further options. The function finds their values in `context.obj`, by name.
-    groups: Sequence[type] = ()
+    hidden: Sequence[str] = ()  # Flags of a shared function that this command refuses.
+    reworded: Mapping[str, Mapping[str, Any]] = {}  # Shared flags, and the fields that differ for this command.
     error_status: int = 1  # As with diff, a command that gives a verdict keeps 1 for "no", and fails with 2.
+
+    @property
+    def help(self) -> str:
+        return self.summary or inspect.getdoc(self.function) or ""
+
+
+AsJson = Annotated[bool | None, Flag(None, "Print JSON, one object a line.", REPORT)]
+
+
+class Display(TypedDict, total=False):
+    json: AsJson
+    quiet: Annotated[bool, Flag(None, "Print only warnings and errors.", REPORT, "-q")]

@@ -1,42 +1,21 @@
 """The `info` command."""
 
-import tempfile
-from pathlib import Path
-
-import typer
-
-from ...base.errors import PoolError, listed
-from .. import options as o
-from . import Command
+from ...api.file_keywords import Inputs, Selecting
+from . import AsJson, Command
 
 
-def info(
-    inputs: o.Inputs,
-    raw: o.Raw = None,
-    key: o.Key = None,
-    palette: o.Palette = None,
-    recursive: o.Recursive = False,
-    include: o.Include = None,
-    as_json: o.AsJson = False,
-) -> None:
+def info(inputs: Inputs, keywords: Selecting, json: AsJson) -> None:
     """Show how a file will be read: its axes, spacing, missing cells and channels."""
-    from ...jobs.files.inputs import Selection
-    from ...jobs.inspecting import inspect
-    from ...api.calls import read_options
-    from ..show.info import show_info
-    from ..show.reporting import left_out
+    from ...api import files
+    from ..show.info import InfoPrinter
 
-    reading, has_failed = read_options(None, key, palette, None, raw=raw), False
-    with tempfile.TemporaryDirectory(prefix="poolcli-") as scratch:
-        selection = Selection(recursive, include or ()).gather(inputs, Path(scratch), reading)
-        if not selection.inputs:
-            raise PoolError(f"no input was found in {listed(inputs, 'and')}", *left_out(selection))
-        for item in selection.inputs:
-            found = inspect(item, reading)
-            show_info(found, as_json)
-            has_failed |= found.error is not None
-    if has_failed:
-        raise typer.Exit(1)
+    files.info(inputs, listener=InfoPrinter(bool(json)), **keywords)
 
 
-COMMAND = Command("info", info, "Ask", ("stack.ome.tif", "rasters/ -r --json", "climate.zarr --key rain"))
+COMMAND = Command(
+    "info",
+    info,
+    "Ask",
+    ("key", "recursive", "json"),
+    ("stack.ome.tif", "rasters/ -r --json", "climate.zarr --key rain"),
+)

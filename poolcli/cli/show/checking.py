@@ -1,17 +1,8 @@
-"""The answer of `check`, and its map of the errors."""
-
-import numpy as np
-from PIL import Image
+"""The answer of `check`."""
 
 from ...base.serial import to_json
-from ...checking.mismatch import Mismatch, map_axes
 from ...checking.verdict import Verdict
-from ...formats.header import Array
-from ...jobs.files.outputs import Output
 from . import terminal
-
-_SIDE = 400
-_RIGHT, _LEAST, _WORST = (225, 228, 232), (255, 200, 60), (190, 0, 30)
 
 
 def show_verdict(verdict: Verdict, as_json: bool) -> None:
@@ -20,24 +11,3 @@ def show_verdict(verdict: Verdict, as_json: bool) -> None:
         return
     terminal.line(("ok: ", "bold green") if verdict.ok else ("failed: ", "bold red"), verdict.headline)
     terminal.fields(verdict.details)
-
-
-def _painted(errors: Array, largest: float) -> Image.Image:
-    errors = np.atleast_2d(errors)
-    shares = np.sqrt(np.minimum(errors / largest, 1))[..., None]
-    colours = np.where(errors[..., None] > 0, (1 - shares) * _LEAST + shares * _WORST, _RIGHT)
-    size = [n * max(_SIDE // n, 1) if n > 1 else 24 for n in errors.shape[::-1]]
-    return Image.fromarray(colours.astype(np.uint8)).resize((size[0], size[1]), Image.Resampling.NEAREST)
-
-
-def save_error_map(output: Output, verdict: Verdict, mismatch: Mismatch) -> None:
-    from ...jobs.previews.sheet import save_sheet
-
-    maps = {axes: mismatch.maps.get(axes, np.zeros([1] * len(axes))) for axes in map_axes(mismatch.layout)}
-    largest = max(float(errors[np.isfinite(errors)].max(initial=0)) for errors in maps.values()) or 1
-    pictures = {}
-    for axes, errors in maps.items():
-        title = " down, ".join(f"{mismatch.layout[axis]} ({mismatch.shape[axis]})" for axis in axes) + " across"
-        pictures[title] = _painted(errors, largest)
-    legend = f"; gray is right, and red is an error of {largest:.3g}" if mismatch.differing else ""
-    save_sheet(output, pictures, "; ".join([verdict.headline + legend, *verdict.causes]))

@@ -6,6 +6,7 @@ from ...base.errors import some_of
 from ...base.notation import show_shape
 from ...base.serial import to_json
 from ...jobs.inspecting import Info
+from ...jobs.run import Listener
 from ...planning.summary import PALETTE_WORDS
 from . import terminal
 
@@ -17,7 +18,7 @@ def _numbers(values: Sequence[float] | None) -> str:
     return ", ".join(f"{value:.10g}" for value in values or ())
 
 
-def show_info(found: Info, as_json: bool) -> None:
+def _show(found: Info, as_json: bool) -> None:
     if as_json:
         terminal.print_json(to_json(found))
     if found.error:
@@ -52,3 +53,11 @@ def show_info(found: Info, as_json: bool) -> None:
     terminal.fields(
         [*((name, str(text)) for name, text in rows.items() if text), *(("note", note) for note in found.warnings)]
     )
+
+
+class InfoPrinter(Listener):
+    def __init__(self, as_json: bool) -> None:
+        self._as_json = as_json
+
+    def on_info(self, info: Info) -> None:
+        _show(info, self._as_json)

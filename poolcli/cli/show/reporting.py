@@ -1,17 +1,21 @@
 """Showing a batch as it runs."""
 
 import re
+import shutil
 import sys
 import threading
 import time
 from collections import Counter
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, TextIO
+from typing import TYPE_CHECKING
 
-from ...base.errors import counted, some_of
+from ...base.errors import UsageError, counted, some_of
+from ...formats.catalog import NPY, Format, Holds
 from ...jobs.files.inputs import Selection
+from ...jobs.files.outputs import Output
 from ...jobs.records import Record, Status
+from ...jobs.run import Listener
 from ...planning.summary import PALETTE_WORDS, array_rows, brief, layout_words, setting_rows, window_words
 from . import terminal
 
@@ -22,25 +26,54 @@ _PROGRESS_AFTER_SECONDS = 0.5
 _NAMES_SHOWN = 10
 
 
-class Reporter:
-    """Records go to `stream`; warnings, errors and progress go to standard error."""
+class Reporter(Listener):
+    """Records go to standard output, unless the result does. Warnings, errors and progress go to standard error."""
 
-    def __init__(self, selection: Selection, stream: TextIO, as_json: bool, quiet: bool) -> None:
-        self.records: list[Record] = []
-        self._selection, self._stream, self._json, self._quiet = selection, stream, as_json, quiet
+    def __init__(self, json: bool | None = False, quiet: bool = False) -> None:
+        self._stream, self._json, self._quiet = sys.stdout, json, quiet
+        self._statuses = Counter[Status]()
         self._shown: set[str] = set()
         self._failed: dict[Hashable, list[str]] = {}  # The inputs, by the mistake that they share.
-        self._done, self._started = 0.0, time.monotonic()
+        self._done = 0.0
         self._progress: Progress | None = None
         self._lock = threading.RLock()
 
-    def advance(self, share: float) -> None:
+    def accept_pipe(self, asked: Format | None) -> None:
+        if self._json:
+            raise UsageError("-o - and --json would both write to standard output", "save the record with --report")
+        if asked and (asked.is_store or (sys.stdout.isatty() and asked.holds is not Holds.MATRIX)):
+            raise UsageError(f"{asked.name} cannot be printed here", "write it to a file with -o")
+        self._stream = sys.stderr
+
+    def on_piped(self, result: Output, record: Record) -> None:
+        if sys.stdout.isatty() and result.kind is NPY:
+            from .values import print_values
+
+            print_values(result.path, record.output_layout)
+            return
+        sys.stdout.flush()
+        with result.path.open("rb") as file:
+            shutil.copyfileobj(file, sys.stdout.buffer)
+        sys.stdout.buffer.flush()
+
+    def on_progress(self, share: float) -> None:
         self._done += share
         if self._progress:
             self._progress.update(self._progress.task_ids[0], completed=self._done)
 
     @contextmanager
-    def progress(self) -> Iterator[None]:
+    def running(self, selection: Selection) -> Iterator[None]:
+        self._selection, self._started = selection, time.monotonic()
+        try:
+            with self._progress_bar():
+                yield
+        except KeyboardInterrupt:
+            terminal.error("interrupted\nfinished files are whole; --skip-existing does the rest")
+            raise
+        self._summarize()
+
+    @contextmanager
+    def _progress_bar(self) -> Iterator[None]:
         """Show a bar on a terminal, once the work has proved long."""
         timer = threading.Timer(_PROGRESS_AFTER_SECONDS, self._show_bar)
         if sys.stderr.isatty() and not self._quiet:
@@ -72,8 +105,8 @@ class Reporter:
             self._progress = bar
             bar.start()
 
-    def add(self, record: Record) -> None:
-        self.records.append(record)
+    def on_record(self, record: Record) -> None:
+        self._statuses[record.status] += 1
         with self._lock:
             if self._progress:
                 self._progress.stop()
@@ -90,7 +123,7 @@ class Reporter:
             for warning in record.warnings:
                 terminal.warning(warning, record.input)
             return
-        inputs = self._failed.setdefault(_mistake(record.error) or len(self.records), [])
+        inputs = self._failed.setdefault(_mistake(record.error) or self._statuses.total(), [])
         inputs.append(record.input)
         if len(inputs) == 1:
             terminal.error(record.error, record.input)
@@ -122,22 +155,21 @@ class Reporter:
             terminal.line(*title, stream=self._stream)
             terminal.fields(rows, self._stream)
 
-    def summarize(self) -> None:
+    def _summarize(self) -> None:
         for first, *others in self._failed.values():
             if others:
                 names = some_of(others, _NAMES_SHOWN)
                 terminal.error(f"{counted(len(others), 'other input')} failed as {first} did: {names}")
         if self._quiet or not self._selection.is_batch:
             return
-        statuses = Counter(record.status for record in self.records)
         parts = [
-            f"{statuses[status]:,} {'pooled' if status is Status.OK else status.value}"
+            f"{self._statuses[status]:,} {'pooled' if status is Status.OK else status.value}"
             for status in Status
-            if statuses[status]
+            if self._statuses[status]
         ]
         text = f"{', '.join(parts)} in {time.monotonic() - self._started:.1f} s"
         terminal.paragraph(
-            "; ".join([text, *left_out(self._selection)]), stream=sys.stderr if self._json else self._stream
+            "; ".join([text, *self._selection.omissions]), stream=sys.stderr if self._json else self._stream
         )
 
 
@@ -148,13 +180,3 @@ def _mistake(error: str) -> Hashable:
     """
     flags = frozenset(re.findall(r"(?<![\w-])--[a-z][\w-]*", error))
     return (flags, re.sub(r"[\d,x]*\d", "", error.split("\n")[-1])) if flags else None
-
-
-def left_out(selection: Selection) -> list[str]:
-    found = []
-    if selection.left_out:
-        by = "by --include" if selection.include else "by suffix (--include selects others)"
-        found.append(f"{counted(selection.left_out, 'file')} left out {by}")
-    if selection.unvisited:
-        found.append(f"{counted(selection.unvisited, 'subfolder')} not entered (-r descends)")
-    return found

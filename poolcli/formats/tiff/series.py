@@ -101,7 +101,7 @@ def select(file: Opened, key: str | None) -> tuple[list[Any], int]:
         index = int(choose_member("TIFF file", [str(i) for i in range(len(found))], key))
     except PoolError as error:
         shapes = ", ".join(f"{series.dtype} {series.shape}" for series in found[:8])
-        error.args = (f"{error.args[0]}: {shapes}", *error.args[1:])
+        error.args = error.lines = (f"{error.lines[0]}: {shapes}", *error.lines[1:])
         raise
     return [found[index]], index
 

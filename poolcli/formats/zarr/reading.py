@@ -1,10 +1,10 @@
 """Reading a Zarr array, with what its group says about it."""
 
 import math
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from ...planning.layout import letters_for
 from ...planning.tiles import Region
 from ..catalog import ZARR_MARKS, is_store
 from ..description import Description, Storage
@@ -12,15 +12,6 @@ from ..header import Array, Header, require_numbers
 from ..protocol import Contents, Member, ReadOptions, Source, Survey
 from ..reading import decoding
 from . import nodes, ome_image, xarray_variable
-
-_LETTERS = {
-    "X": ("x", "w", "width", "col", "column", "lon", "longitude", "rlon", "easting", "west_east", "grid_xt"),
-    "Y": ("y", "h", "height", "row", "lat", "latitude", "rlat", "northing", "south_north", "grid_yt"),
-    "Z": ("z", "d", "depth", "level", "slice", "lev", "plev", "pressure_level", "altitude", "bottom_top"),
-    "C": ("c", "s", "channel", "channels", "band", "bands"),
-    "T": ("t", "time", "frame", "valid_time"),
-    "N": ("n", "batch"),
-}
 
 
 class _ZarrSource(Source):
@@ -47,19 +38,6 @@ def survey(path: Path, options: ReadOptions) -> Survey:
     return Survey([array, *described], members=labels)
 
 
-def _letters(names: Sequence[str | None]) -> str | None:
-    """The layout that these dimension names mean. `height` is Y only if no other name is, since it may be altitude."""
-    lowered, letters = [str(name).lower() for name in names], dict[int, str]()
-    for letter, words in _LETTERS.items():
-        found = [lowered.index(word) for word in sorted(words, key=lambda word: word == "height") if word in lowered]
-        if found:
-            letters[found[0]] = letter
-    if not {"X", "Y"} <= set(letters.values()):
-        return None
-    spare = iter("IQABEFGJKMPRUV")
-    return "".join(letters.get(axis) or next(spare) for axis in range(len(names)))
-
-
 def open_source(path: Path, options: ReadOptions) -> Source:
     found = nodes.find_array(path, options.key).resolve()
     level = ome_image.Level.of(found)
@@ -71,7 +49,7 @@ def open_source(path: Path, options: ReadOptions) -> Source:
     names = nodes.dimension_names(array)
     if level and len(level.axes(array.ndim)) == array.ndim:
         names = tuple(axis["name"] for axis in level.axes(array.ndim))
-    letters = _letters(names) if names else None
+    letters = letters_for(names) if names else None
     meta = Description(
         axis_names=names, compressed=True, storage=Storage(array.metadata.zarr_format, array.chunks, array.shards)
     )

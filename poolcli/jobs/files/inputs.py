@@ -12,7 +12,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path, PurePath
 from typing import NamedTuple
 
-from ...base.errors import UsageError
+from ...base.errors import PoolError, UsageError, counted, listed
 from ...formats.catalog import TIFF, Format, Holds, is_selected, is_store
 from ...formats.opening import survey
 from ...formats.protocol import Member, ReadOptions
@@ -95,6 +95,21 @@ class Selection:
             images.setdefault(surveyed.image or path, label)
         self.is_batch |= len(self.inputs) > 1
         return self
+
+    @property
+    def omissions(self) -> list[str]:
+        """What was not taken, in words."""
+        found = []
+        if self.left_out:
+            by = "by --include" if self.include else "by suffix (--include selects others)"
+            found.append(f"{counted(self.left_out, 'file')} left out {by}")
+        if self.unvisited:
+            found.append(f"{counted(self.unvisited, 'subfolder')} not entered (-r descends)")
+        return found
+
+    def require_some(self, words: Sequence[str]) -> None:
+        if not self.inputs:
+            raise PoolError(f"no input was found in {listed(words, 'and')}", *self.omissions)
 
     def stacked(self, letter: str, words: Sequence[str]) -> "Selection":
         """All inputs as one, which is named after their folder."""

@@ -11,19 +11,18 @@ from PIL import Image, ImageDraw
 from ...base.notation import show_shape
 from ...formats.opening import open_source
 from ...formats.protocol import ReadOptions
+from ...planning.facts import Facts, PyramidFacts, RoiFacts, WindowFacts
+from ...planning.operations import Scale, operation_named
+from ...planning.summary import dropped_words, input_words, output_words, padding_words, window_words
 from ..files.outputs import Output
 from ..opening import open_member
-from .marks import draw_tag
-from .panels import BACKGROUND, MOST_CHANNELS, Painter, Sample, take_sample
-from .sheet import ColourScale, save_sheet
 from ..records import BoxRecord, Record
 from ..roi.job import RoiTask
 from ..tasks import Task
 from ..windows.job import WindowTask
-from ...planning.facts import Facts, PyramidFacts, RoiFacts, WindowFacts
-from ...planning.operations import Scale, operation_named
-from ...planning.summary import dropped_words, input_words, output_words, padding_words, window_words
-from ...cli.show import terminal
+from .marks import draw_tag
+from .panels import BACKGROUND, MOST_CHANNELS, Painter, Sample, take_sample
+from .sheet import ColourScale, save_sheet
 
 _SIDE = 512
 _MOST_CROPS, _MOST_LEVELS = 16, 8
@@ -124,14 +123,12 @@ def _before_and_after(facts: Facts, before: Image.Image, after: Image.Image) -> 
 
 def save_preview(output: Output, task: Task, record: Record, options: ReadOptions) -> None:
     facts = record.facts
-    if isinstance(facts, RoiFacts) and record.regions and 0 not in facts.output_shape:
-        painter, pictures, notes = _with_regions(task, facts, record.regions, options)
-    elif isinstance(facts, WindowFacts) and 0 not in facts.output_shape:
+    if isinstance(facts, RoiFacts):
+        painter, pictures, notes = _with_regions(task, facts, record.regions or (), options)
+    elif isinstance(facts, WindowFacts):
         painter, pictures, notes = _with_windows(task, facts, options)
-    elif isinstance(facts, PyramidFacts):
-        painter, pictures, notes = _with_levels(task, facts, options)
     else:
-        terminal.warning(f"there are no {'boxes' if record.regions == [] else 'values'} to preview", record.input)
-        return
+        assert isinstance(facts, PyramidFacts)
+        painter, pictures, notes = _with_levels(task, facts, options)
     scale = ColourScale(*painter.limits[0], painter.ramp) if painter.has_scale else None
     save_sheet(output, pictures, "; ".join([window_words(facts), *notes]), scale)

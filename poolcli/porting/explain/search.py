@@ -10,7 +10,7 @@ import numpy as np
 from ...base.dtypes import BFLOAT16
 from ...base.errors import PoolError
 from ...base.notation import show_shape
-from ...base.serial import inline
+from ...base.serial import Inlining, inline
 from ...engine.cells import narrowed
 from ...engine.taps import Array
 from ...planning.comparison import differences, function_of, signature
@@ -39,7 +39,7 @@ _MOST_PER_FAMILY, _MOST_MATCHES = 4, 8
 
 
 @dataclass(frozen=True, kw_only=True)
-class Match:
+class Match(Inlining):
     argv: Sequence[str]
     frameworks: Sequence[str]
     max_error: float

@@ -30,7 +30,7 @@ def _settings(kind: str, like: str | None, given: dict[str, object]) -> Settings
     if kind == "conv":
         # A convolution has the windows of a pooling, but a framework's limits for pooling do not hold for it.
         given, like = given | {"stride": given.get("stride") or 1}, None
-    settings = Settings.parse(OPERATIONS.get(kind, MAX), whole=bool(given.pop("global", False)), like=like, **given)
+    settings = Settings.parse(OPERATIONS.get(kind, MAX), global_=bool(given.pop("global", False)), like=like, **given)
     settings.require_whole_call()
     return settings
 

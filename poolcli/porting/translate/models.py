@@ -44,14 +44,13 @@ def _settings(node: Node) -> Settings:
         raise PoolError(f"no framework pools {rank} axes at once")
     common = {"like": "onnx", "layout": f"NC{SPACES[rank - 1]}", "norm": attrs.get("p")}
     if _is_global(node):
-        return Settings.parse(op, whole=True, **common)
+        return Settings.parse(op, global_=True, **common)
     pads = attrs.get("pads", ())
     padding = _AUTOMATIC.get(attrs.get("auto_pad", b"")) or (
         list(zip(pads, pads[rank:], strict=False)) if any(pads) else None
     )
     return Settings.parse(
         op,
-        whole=False,
         kernel=attrs.get("kernel_shape"),
         stride=attrs.get("strides", 1),
         dilation=attrs["dilations"] if max(attrs.get("dilations", [1])) > 1 else None,

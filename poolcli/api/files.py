@@ -1,0 +1,174 @@
+"""The commands as functions. Each job is imported only when it is asked for, since start-up time counts.
+
+The keywords are the commands' flags. `listener` is how the command line hears of a call while it runs.
+"""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, TypeVar, Unpack
+
+from ..base.errors import PoolError, UsageError, counted
+from ..formats.catalog import NPY
+from ..jobs.files.inputs import Selection
+from ..jobs.files.outputs import Destination, Role
+from ..jobs.records import Record
+from ..jobs.run import Listener, run
+from ..planning import planner
+from ..planning.operations import MAX, operation_named
+from ..planning.settings import Settings
+from . import calls
+from .file_keywords import (
+    Boxes,
+    CheckFiles,
+    ExplainFiles,
+    Inputs,
+    PathLike,
+    PoolFiles,
+    PyramidFiles,
+    RoiFiles,
+    Selecting,
+)
+from .keywords import Kernel, Sizes
+from .messages import public, require_known, warn
+from .parsing import settings_in, thread_count, tolerances
+
+if TYPE_CHECKING:
+    from ..checking.verdict import Verdict
+    from ..jobs.inspecting import Info
+    from ..porting.explain.search import Explanation
+
+_Record = TypeVar("_Record", Record, "Info")
+_SILENT = Listener()
+
+
+def _concluded(records: list[_Record]) -> list[_Record]:
+    """Pass the warnings on, and fail if any input did."""
+    for record in records:
+        warn(record.warnings, record.input, depth=2)
+    if failed := [record for record in records if record.error]:
+        more = f"{counted(len(failed) - 1, 'other input')} failed too; see .records" if len(failed) > 1 else ""
+        error = PoolError(*(failed[0].error or "").split("\n"), more).about(failed[0].input)
+        error.records = records
+        raise error
+    return records
+
+
+@public
+def pool(
+    inputs: Inputs, op: str, kernel: Kernel = None, *, listener: Listener = _SILENT, **keywords: Unpack[PoolFiles]
+) -> list[Record]:
+    """Pool files with `op`: max, avg, min, sum, median, mode, lp, std, count or percentile.
+
+    It gives a record for each input. If one fails, the rest are done before a `PoolError` with `records` is raised.
+    """
+    from ..jobs.windows.job import WindowJob
+
+    require_known(keywords, PoolFiles)
+    given = settings_in(keywords, Settings) | {"kernel": kernel, "layout": calls.stacked_layout(keywords)}
+    settings = Settings.parse(operation_named(op), **given)
+    planner.check(settings)
+    settings.require_values()
+    call, resources = calls.call_of(inputs, keywords), calls.resources_of(keywords, settings.op)
+    indices = None
+    if place := keywords.get("indices"):
+        if place == "-":
+            raise UsageError("--indices cannot write to standard output", "give it an .npy file or a folder")
+        indices = Destination.parse("--indices", calls.word_for(place), Role.INDICES, call.if_exists)
+        indices = replace(indices, kind=indices.kind or NPY)
+    return _concluded(run(call, resources, lambda values: WindowJob(settings, values, indices), listener))
+
+
+@public
+def roi(
+    inputs: Inputs,
+    boxes: Boxes = None,
+    size: Sizes | None = None,
+    *,
+    listener: Listener = _SILENT,
+    **keywords: Unpack[RoiFiles],
+) -> list[Record]:
+    """Cut boxes to one size, by ROI align or ROI pool. `boxes` is a file, a folder or an array. See `pool`."""
+    from ..jobs.roi.job import RoiJob
+    from ..planning.regions import RoiSettings
+
+    require_known(keywords, RoiFiles)
+    given = settings_in(keywords, RoiSettings) | {"size": size, "layout": calls.stacked_layout(keywords)}
+    settings, (source, options) = RoiSettings.parse(**given), calls.boxes_of(boxes, keywords)
+    call, resources = calls.call_of(inputs, keywords), calls.resources_of(keywords, None)
+    budget = resources.read.budget
+    return _concluded(run(call, resources, lambda crops: RoiJob(settings, crops, source, options, budget), listener))
+
+
+@public
+def pyramid(
+    inputs: Inputs,
+    op: str | None = None,
+    kernel: Kernel = None,
+    *,
+    listener: Listener = _SILENT,
+    **keywords: Unpack[PyramidFiles],
+) -> list[Record]:
+    """Write ever smaller levels of each image. Without `op`, that is by avg, or by mode for labels. See `pool`."""
+    from ..jobs.pyramid.job import PyramidJob
+    from ..planning.pyramids import PyramidSettings
+
+    require_known(keywords, PyramidFiles)
+    given = settings_in(keywords, Settings) | {"kernel": kernel, "layout": calls.stacked_layout(keywords)}
+    settings, labels = (
+        PyramidSettings.parse(op, keywords.get("levels"), **given),
+        calls.words_for(keywords.get("labels")),
+    )
+    call, resources = calls.call_of(inputs, keywords), calls.resources_of(keywords, settings.pooling.op)
+    return _concluded(run(call, resources, lambda place: PyramidJob(settings, place, labels, resources.read), listener))
+
+
+@public
+def info(inputs: Inputs, *, listener: Listener = _SILENT, **keywords: Unpack[Selecting]) -> "list[Info]":
+    """How each file will be read: its axes, spacing, missing cells and channels. See `pool`."""
+    from ..jobs.inspecting import inspect_all
+
+    require_known(keywords, Selecting)
+    selection = Selection(keywords.get("recursive", False), calls.words_for(keywords.get("include")))
+    return _concluded(inspect_all(calls.input_words(inputs), selection, calls.read_options(keywords), listener.on_info))
+
+
+@public
+def check(
+    input: PathLike, output: PathLike, op: str | None = None, kernel: Kernel = None, **keywords: Unpack[CheckFiles]
+) -> "Verdict":
+    """Whether the file `output` is what `op` gives for the file `input`. The verdict is true if so."""
+    from ..checking.files import Files, check_files
+    from ..checking.settings import parse_settings
+    from ..planning.regions import RoiSettings
+
+    require_known(keywords, CheckFiles)
+    settings = parse_settings(op, kernel=kernel, **settings_in(keywords, Settings, RoiSettings))
+    if isinstance(settings, RoiSettings):
+        boxes, reading = calls.boxes_of(keywords.get("boxes"), keywords), calls.read_options(keywords)
+    elif keywords.get("boxes") is not None or keywords.get("box"):
+        raise UsageError("boxes are for --op roi", "leave out --boxes and --box, or give --op roi")
+    else:
+        boxes, reading = None, calls.read_options(keywords, settings.op)
+    preview = calls.extra_output("--preview", keywords.get("preview"), Role.PREVIEW, (".png",))
+    given, found = calls.input_words([input, output])
+    files = Files(given, found, keywords.get("output_key"), boxes, preview)
+    verdict = check_files(files, settings, reading, *tolerances(keywords), thread_count(keywords))
+    warn(verdict.warnings)
+    return verdict
+
+
+@public
+def explain(
+    input: PathLike, output: PathLike, op: str | None = None, kernel: Kernel = None, **keywords: Unpack[ExplainFiles]
+) -> "Explanation":
+    """Find the pooling that turned the file `input` into the file `output`. Settings say what you expected."""
+    from ..porting.explain.files import explain_files
+
+    require_known(keywords, ExplainFiles)
+    operation = operation_named(op, "--op") if op else None
+    expected = Settings.parse(operation or MAX, kernel=kernel, **settings_in(keywords, Settings))
+    (given, found), reading = calls.input_words([input, output]), calls.read_options(keywords, operation)
+    answer = explain_files(given, found, expected, operation, reading, *tolerances(keywords), thread_count(keywords))
+    # A match repeats the flags that say how the input is read, so that it can be run as it is.
+    flags = {"--key": keywords.get("key"), "--palette": keywords.get("palette"), "--raw": keywords.get("raw")}
+    read_as = [word for flag, value in flags.items() if value is not None for word in (flag, str(value))]
+    return replace(answer, matches=[replace(match, argv=[*match.argv, *read_as]) for match in answer.matches])

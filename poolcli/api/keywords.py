@@ -1,0 +1,213 @@
+"""The keywords that say what is computed. The library parses their values, so each also takes the text of its flag."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Annotated, TypedDict
+
+from ..base import dtypes
+from ..base.notation import PADDING_WORDS
+from ..planning import layout
+from ..planning.frameworks.dialects import DIALECTS
+from ..planning.operations import ACCUMULATORS
+from ..planning.settings import (
+    ACTIVATIONS,
+    ALPHA_RULES,
+    BOX_FORMATS,
+    METHODS,
+    NAN_RULES,
+    PAD_MODES,
+    REDUCTIONS,
+    ROUNDINGS,
+)
+from .flags import AXES, BATCH, BOXES, SAMPLING, VALUES, WINDOWS, Flag
+
+if TYPE_CHECKING:
+    from numpy.typing import DTypeLike
+
+Number = float | str
+Sizes = int | str | Sequence[int] | Mapping[str, int]  # A mapping goes by the names of the axes.
+
+Kernel = Annotated[
+    Sizes | None,
+    Flag(
+        "SIZE",
+        "The window: 3, HxW, ZxHxW, or by name as time=4. A stack's Z is pooled only if you give three values.",
+        alias="-k",
+    ),
+]
+Spacing = Annotated[
+    str | Mapping[str, Number] | None, Flag("STEPS", "The size of the input's cells: Z=2um,Y=0.5um,X=0.5um.", AXES)
+]
+
+
+class Windows(TypedDict, total=False):
+    stride: Annotated[Sizes | None, Flag("SIZE", "The step between windows. Default: the kernel.", alias="-s")]
+    padding: Annotated[
+        Sizes | Sequence[Sequence[int]] | None,
+        Flag("PAD", "1, 1x2, 0:1x0:1 (before:after), valid, same or same-lower.", alias="-p", values=PADDING_WORDS),
+    ]
+    dilation: Annotated[Sizes | None, Flag("SIZE", "The step between a window's taps.", WINDOWS, "-d")]
+    ceil: Annotated[bool, Flag(None, "Keep a partial last window.", WINDOWS)]
+    pad_mode: Annotated[
+        str | None,
+        Flag(
+            "MODE",
+            "What padding holds: ignore or zero. Default: zero for avg with numeric padding.",
+            WINDOWS,
+            values=PAD_MODES,
+        ),
+    ]
+    size: Annotated[Sizes | None, Flag("SIZE", "Adaptive windows that give this size, such as 7x7.", WINDOWS)]
+    global_: Annotated[bool, Flag(None, "One window over each whole axis.", WINDOWS)]
+
+
+class Framework(TypedDict, total=False):
+    like: Annotated[
+        str | None,
+        Flag("NAME", f"Give a framework's exact numbers. It is one of {', '.join(DIALECTS)}.", values=tuple(DIALECTS)),
+    ]
+
+
+class InputLayout(TypedDict, total=False):
+    layout: Annotated[
+        str | None,
+        Flag("AXES", "The input's axes: NCHW, NHWC, HWC, DHW, TZCYX, channels_first...", AXES, values=layout.COMMON),
+    ]
+
+
+class Layouts(InputLayout, total=False):
+    out_layout: Annotated[str | None, Flag("AXES", "Transpose the result to these axes.", AXES, values=layout.COMMON)]
+
+
+class PooledAxes(TypedDict, total=False):
+    axes: Annotated[
+        str | Sequence[str] | None,
+        Flag("AXES", "The axes to pool, by letter or name. --global --axes Z is a projection.", AXES),
+    ]
+
+
+class Rounding(TypedDict, total=False):
+    round: Annotated[str | None, Flag("RULE", "even (default), away, up, floor or trunc.", VALUES, values=ROUNDINGS)]
+    nodata: Annotated[
+        Number | None,
+        Flag("V", "Leave cells of value V out. Default: the file's nodata. 'none' ignores that and any mask.", VALUES),
+    ]
+
+
+class Results(Rounding, total=False):
+    dtype: Annotated[
+        "DTypeLike | None",
+        Flag(
+            "TYPE", "The result's type; float32 gives unrounded means.", VALUES, values=(*dtypes.NAMES, dtypes.BFLOAT16)
+        ),
+    ]
+    alpha: Annotated[
+        str | None,
+        Flag(
+            "RULE",
+            "weight (default for avg) weights colours by alpha; channel pools alpha like the others.",
+            VALUES,
+            values=ALPHA_RULES,
+        ),
+    ]
+
+
+class NanRule(TypedDict, total=False):
+    nan: Annotated[str | None, Flag("RULE", "propagate (default) or ignore.", VALUES, values=NAN_RULES)]
+
+
+class MissingCells(NanRule, total=False):
+    min_valid: Annotated[
+        Number | None,
+        Flag("F", "Mark a window as missing if less than this share of its cells is valid, such as 0.5.", VALUES),
+    ]
+
+
+class Activation(TypedDict, total=False):
+    activation: Annotated[
+        str | None, Flag("NAME", "Clamp the results: relu, relu6 or relu_n1_to_1.", VALUES, values=tuple(ACTIVATIONS))
+    ]
+
+
+class LayerArithmetic(Activation, total=False):
+    """What a framework's layer can say about its values."""
+
+    divisor: Annotated[int | str | None, Flag("N", "Divide each sum by N, not by the count.", VALUES)]
+    norm: Annotated[Number | None, Flag("P", "The p of the norm; inf is allowed. Default: 2.", VALUES)]
+    quant_scale: Annotated[Number | None, Flag("S", "The scale of quantized integers.", VALUES)]
+    zero_point: Annotated[int | str | None, Flag("Z", "The zero point of quantized integers.", VALUES)]
+
+
+class Threads(TypedDict, total=False):
+    jobs: Annotated[int | str | None, Flag("N", "Threads. Default: the usable cores.", BATCH, "-j")]
+
+
+class Pooling(Windows, Framework, Layouts, PooledAxes, Results, MissingCells, LayerArithmetic, Threads, total=False):
+    """All that a pooling with windows takes beside its kernel."""
+
+    percent: Annotated[Number | None, Flag("P", "The percentile, from 0 to 100.", VALUES)]
+    accumulator: Annotated[
+        str | None,
+        Flag(
+            "TYPE",
+            "Let sums overflow as they would in int16, saturating-int16, float16...",
+            VALUES,
+            values=ACCUMULATORS,
+        ),
+    ]
+
+
+class Pyramid(InputLayout, Results, MissingCells, Threads, total=False):
+    levels: Annotated[
+        int | str | None, Flag("N", "The number of levels, with the input. Default: down to 256 cells a side.")
+    ]
+    spacing: Spacing
+
+
+class BoxPlacing(TypedDict, total=False):
+    box_format: Annotated[
+        str | None, Flag("NAME", "xyxy (default), xywh, cxcywh, yolo or yolo-polygon.", BOXES, values=BOX_FORMATS)
+    ]
+    margin: Annotated[
+        Number | None, Flag("N|N%", "Grow each box on every side, by pixels or by a share of its size.", BOXES)
+    ]
+    spatial_scale: Annotated[
+        Number, Flag("F", "Multiply the boxes by F, such as 0.25 for a map a quarter the size.", SAMPLING)
+    ]
+
+
+class Sampling(TypedDict, total=False):
+    aligned: Annotated[
+        bool | None,
+        Flag(
+            None,
+            "Take coordinates as pixel edges, which suits pictures. Default: pixel centres.",
+            SAMPLING,
+            has_negative=True,
+        ),
+    ]
+    reduce: Annotated[str | None, Flag("OP", "avg (default) or max of a bin's samples.", SAMPLING, values=REDUCTIONS)]
+    sampling_ratio: Annotated[int | str, Flag("N", "Samples per bin and axis. Default: 0, adaptive.", SAMPLING)]
+
+
+class RoiMethod(Sampling, total=False):
+    method: Annotated[
+        str | None,
+        Flag("NAME", "align (default) interpolates; pool takes the max of whole pixels.", SAMPLING, values=METHODS),
+    ]
+
+
+class Roi(Framework, Layouts, Results, BoxPlacing, Threads, total=False):
+    """What ROI align and ROI pool both take."""
+
+
+class Tolerances(TypedDict, total=False):
+    rtol: Annotated[Number | None, Flag("F", "Relative tolerance. Default: what the order of additions can cause.")]
+    atol: Annotated[Number | None, Flag("F", "Absolute tolerance. Default: scaled to the cells that were pooled.")]
+
+
+class Check(Pooling, BoxPlacing, RoiMethod, Tolerances, total=False):
+    """Those of windows, or with the operation `roi`, those of boxes."""
+
+
+class Layer(Windows, Framework, InputLayout, LayerArithmetic, total=False):
+    """What a framework's pooling layer can say beside its kernel."""

@@ -1,0 +1,137 @@
+"""The functions that answer for a layer without its data. For bare dimensions, none of them imports NumPy."""
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple, Unpack, overload
+
+from ..base import notation
+from ..base.errors import PoolError, UsageError, errors_about
+from ..planning.facts import WindowFacts
+from ..planning.fields import flag
+from ..planning.operations import MAX, Operation, operation_named
+from ..planning.plan import Plan, Traits
+from ..planning.planner import NO_TRAITS, make_plan
+from ..planning.settings import Settings
+from .file_keywords import Shape
+from .keywords import Kernel, Pooling
+from .messages import public, require_known
+from .parsing import settings_in
+
+if TYPE_CHECKING:
+    from ..porting.shape.chain import ChainAnswer
+    from ..porting.shape.questions import FrameworksAnswer, SettingsAnswer
+    from ..porting.translate.layers import Translation
+    from ..porting.translate.models import NodeTranslation
+
+Dimensions = Sequence[int | None] | str
+
+
+def _settings(op: str | None, kernel: Kernel, keywords: Mapping[str, Any], what: str = "the operation") -> Settings:
+    return Settings.parse(operation_named(op, what) if op else MAX, kernel=kernel, **settings_in(keywords, Settings))
+
+
+@public
+def output_shape(
+    shape: Dimensions, kernel: Kernel = None, *, op: str = MAX.name, **keywords: Unpack[Pooling]
+) -> tuple[int | None, ...]:
+    """The shape that `pool` would give. An unknown size, None, passes through if its axis is not pooled."""
+    require_known(keywords, Pooling)
+    sizes = notation.dimensions(shape)
+    return tuple(make_plan(_settings(op, kernel, keywords), sizes).facts_for(sizes).output_shape)
+
+
+@overload
+def translate(op: os.PathLike[str], *, to: str | None, shape: Dimensions | None = None) -> "list[NodeTranslation]": ...
+@overload
+def translate(
+    op: str, kernel: Kernel = None, *, to: str | None, shape: Dimensions | None = None, **keywords: Unpack[Pooling]
+) -> "Translation": ...
+@public
+def translate(
+    op: str | os.PathLike[str],
+    kernel: Kernel = None,
+    *,
+    to: str | None,
+    shape: Dimensions | None = None,
+    **keywords: Unpack[Pooling],
+) -> "Translation | list[NodeTranslation]":
+    """Write a layer of the framework `like` as code for the framework `to`.
+
+    Given the path of an ONNX model in place of an operation, it does so for each pooling node.
+    """
+    from ..porting.translate import layers
+    from ..porting.translate.targets import target_named
+
+    require_known(keywords, Pooling)
+    target, dimensions = target_named(to), None if shape is None else notation.dimensions(shape)
+    if not isinstance(op, str) or op.lower().endswith(".onnx"):
+        from ..porting.translate.models import translate_model
+
+        return translate_model(Path(op), target, dimensions)
+    settings = Settings.parse(operation_named(op), kernel=kernel, **settings_in(keywords, Settings))
+    return layers.translate(settings, target, dimensions)
+
+
+class _Subject(NamedTuple):
+    shape: notation.Shape
+    dtype: str | None = None
+    traits: Traits = NO_TRAITS
+
+
+def _subject(text: str, op: Operation, keywords: Shape) -> _Subject:
+    if not os.path.exists(text) or re.fullmatch(r"[\dx]+", text):
+        try:
+            return _Subject(notation.dimensions(text))
+        except UsageError as error:
+            if re.search(r"/|\.[a-z]\w*$", text, re.IGNORECASE):
+                raise PoolError(f"{text}: no such file") from None
+            raise UsageError(error.args[0], "give dimensions such as 1x3x224x224, or a file") from None
+    from ..formats.opening import open_source
+    from .calls import read_options
+
+    with errors_about(text):
+        header = open_source(Path(text), read_options(keywords, op)).header
+    return _Subject(header.shape, header.dtype, header.traits)
+
+
+class ShapeQuestions:
+    """What `shape` can say of some dimensions, or of a file's, under some settings."""
+
+    def __init__(self, subject: str, op: str | None, kernel: Kernel, **keywords: Unpack[Shape]) -> None:
+        self._settings = _settings(op, kernel, keywords, "--op")
+        self._subject = _subject(subject, self._settings.op, keywords)
+
+    def _require_window(self) -> None:
+        if self._subject.dtype and not self._settings.window_values:
+            raise UsageError(
+                "no window is given", "add a kernel (-k 2), --size or --global; poolcli info FILE describes a file"
+            )
+
+    def plan(self) -> tuple[Plan, WindowFacts]:
+        self._require_window()
+        plan = make_plan(self._settings, *self._subject)
+        return plan, plan.facts() if self._subject.dtype else plan.facts_for(self._subject.shape)
+
+    def across_frameworks(self) -> "FrameworksAnswer":
+        from ..porting.shape.questions import across_frameworks
+
+        self._require_window()
+        return across_frameworks(self._settings, *self._subject)
+
+    def chain(self, layers: Sequence[str]) -> "ChainAnswer":
+        from ..porting.shape.chain import trace
+
+        settings, (shape, _, traits) = self._settings, self._subject
+        if extra := [name for name in settings.given if name not in ("like", "layout")]:
+            word = "--global" if settings.size == (1,) else flag(extra[0])
+            raise UsageError(f"{word} does not go with --layer", "put it in a layer, as in --layer 'max k=3 s=2'")
+        return trace(layers, shape, settings.like, settings.layout, traits)
+
+    def settings_for(self, size: str) -> "SettingsAnswer":
+        from ..porting.shape.questions import settings_for
+
+        if self._settings.size:
+            raise UsageError("--to cannot be combined with --size or --global")
+        return settings_for(notation.sizes("--to", size), self._settings, self._subject.shape, self._subject.traits)
