@@ -162,6 +162,7 @@ def pyramid(array: ArrayLike, op: str = AVG.name, kernel: Kernel = None, **keywo
     steps = spacings.parse(spacing) if spacing else {}
     if "Z" in steps and values.ndim == 3 and not traits.axes:
         traits = traits._replace(axes="ZYX")
+    settings = settings.for_input(values.shape, traits)
     base = base_plan(settings, values.shape, values.dtype.name, traits)
     spacings.require_axes(steps, values.shape, base.layout)
     plan = PyramidPlan.of(base, traits, factors_for(settings, base, spacings.in_one_unit(steps)))

@@ -3,10 +3,12 @@
 The keywords are the commands' flags. `listener` is how the command line hears of a call while it runs.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING, TypeVar, Unpack
 
-from ..base.errors import PoolError, UsageError, counted
+from ..base.errors import PoolError, UsageError, counted, explain_failure
 from ..formats.catalog import NPY
 from ..jobs.files.inputs import Selection
 from ..jobs.files.outputs import Destination, Role
@@ -40,10 +42,24 @@ _Record = TypeVar("_Record", Record, "Info")
 _SILENT = Listener()
 
 
+@contextmanager
+def _failing_plainly() -> Iterator[None]:
+    """A file that cannot be opened is bad input like any other."""
+    try:
+        yield
+    except OSError as error:
+        if not error.filename:
+            raise
+        raise PoolError(explain_failure(error)) from error
+
+
 def _concluded(records: list[_Record]) -> list[_Record]:
     """Pass the warnings on, and fail if any input did."""
     for record in records:
-        warn(record.warnings, record.input, depth=2)
+        warn(
+            record.warnings,
+            record.input,
+        )
     if failed := [record for record in records if record.error]:
         more = f"{counted(len(failed) - 1, 'other input')} failed too; see .records" if len(failed) > 1 else ""
         error = PoolError(*(failed[0].error or "").split("\n"), more).about(failed[0].input)
@@ -53,6 +69,7 @@ def _concluded(records: list[_Record]) -> list[_Record]:
 
 
 @public
+@_failing_plainly()
 def pool(
     inputs: Inputs, op: str, kernel: Kernel = None, *, listener: Listener = _SILENT, **keywords: Unpack[PoolFiles]
 ) -> list[Record]:
@@ -78,6 +95,7 @@ def pool(
 
 
 @public
+@_failing_plainly()
 def roi(
     inputs: Inputs,
     boxes: Boxes = None,
@@ -99,6 +117,7 @@ def roi(
 
 
 @public
+@_failing_plainly()
 def pyramid(
     inputs: Inputs,
     op: str | None = None,
@@ -122,6 +141,7 @@ def pyramid(
 
 
 @public
+@_failing_plainly()
 def info(inputs: Inputs, *, listener: Listener = _SILENT, **keywords: Unpack[Selecting]) -> "list[Info]":
     """How each file will be read: its axes, spacing, missing cells and channels. See `pool`."""
     from ..jobs.inspecting import inspect_all
@@ -132,6 +152,7 @@ def info(inputs: Inputs, *, listener: Listener = _SILENT, **keywords: Unpack[Sel
 
 
 @public
+@_failing_plainly()
 def check(
     input: PathLike, output: PathLike, op: str | None = None, kernel: Kernel = None, **keywords: Unpack[CheckFiles]
 ) -> "Verdict":
@@ -157,6 +178,7 @@ def check(
 
 
 @public
+@_failing_plainly()
 def explain(
     input: PathLike, output: PathLike, op: str | None = None, kernel: Kernel = None, **keywords: Unpack[ExplainFiles]
 ) -> "Explanation":

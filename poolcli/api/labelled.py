@@ -1,1 +1,74 @@
-def coarsen() -> None: ...
+"""`coarsen`: pooling that keeps the kind of its array, with its labels and its laziness."""
+
+from collections.abc import Callable
+from typing import Any, Unpack
+
+from ..base.errors import PoolError, listed
+from ..formats.arrays.memory import ArraySource, header_for
+from ..formats.header import Array, Header
+from ..formats.protocol import UNLIMITED
+from ..formats.reading import View
+from ..formats.writing import buffer_for
+from ..jobs.describing import meaning_notes, result_header
+from ..jobs.tasks import Scheduler
+from ..jobs.windows.lazy import pooled_lazily
+from ..jobs.windows.tiling import TileWork, Tiling
+from ..planning.operations import operation_named
+from ..planning.plan import Plan
+from ..planning.planner import make_plan
+from ..planning.settings import Settings
+from ..planning.tiles import whole
+from . import arrays
+from .keywords import Kernel, Pooling
+from .messages import public, require_known, warn
+from .operands import delivered, is_dask_array, is_data_array, is_dataset, require_plain
+from .parsing import settings_in, thread_count
+
+
+def _pooled(
+    stored: Any, header: Header, decode: Callable[[Array], Array] | None, plan: Plan, keywords: Pooling
+) -> tuple[Any, list[str]]:
+    """The values, and the warnings that only they can give."""
+    if is_dask_array(stored):  # Dask has threads of its own.
+        require_plain(stored)
+        stored = stored.astype(header.dtype) if header.meta.is_bfloat16 else stored
+        cells = stored.map_blocks(decode, dtype=header.dtype) if decode else stored
+        return delivered(pooled_lazily(cells, plan, thread_count(keywords) if keywords.get("jobs") else 1), plan), []
+    source = View(ArraySource(header, stored), header, decode)
+    result = buffer_for(Header(plan.out_shape, plan.out_dtype), None, has_mask=False)
+    tiling = Tiling.choose(plan, source, None, UNLIMITED, thread_count(keywords))
+    found = TileWork(plan, tiling, source, [result]).run_all(Scheduler())
+    return delivered(result.read(whole(plan.out_shape)), plan), found
+
+
+@public
+def coarsen(data: Any, op: str, kernel: Kernel = None, **keywords: Unpack[Pooling]) -> Any:
+    """Pool a DataArray or a Dask array, and give the same kind. A lazy array stays lazy.
+
+    The kernel may name its axes, as in `{"lat": 4, "lon": 4}`. The values and coordinates are those that the command
+    gives for the same data in a file, so a DataArray's NaN are missing cells.
+    """
+    require_known(keywords, Pooling)
+    if is_dataset(data):
+        raise PoolError("coarsen takes one variable of a Dataset", "pass data[name], or call it through data.map")
+    if not (is_data_array(data) or is_dask_array(data)):
+        return arrays.pool(data, op, kernel, **keywords)
+    settings = Settings.parse(operation_named(op), kernel=kernel, **settings_in(keywords, Settings))
+    settings.require_values()
+    if any(size != size for size in data.shape):
+        raise PoolError("the sizes of this Dask array's chunks are not known", "call its compute_chunk_sizes() first")
+    if is_dask_array(data):
+        header = header_for(data.shape, data.dtype)
+        plan = make_plan(settings, header.shape, header.dtype, header.traits)
+        warn(plan.notes)
+        return _pooled(data, header, None, plan, keywords)[0]
+
+    from ..formats.arrays import data_array
+
+    header, decode = data_array.describe(data)
+    plan = make_plan(settings, header.shape, header.dtype, header.traits)
+    values, found = _pooled(data.variable if data.chunks is None else data.data, header, decode, plan, keywords)
+    result, lost = data_array.rebuilt(data, plan, result_header(header, plan), values)
+    losses = [f"the result does not keep {listed(lost)}"] if lost else []
+    warn([*plan.notes, *meaning_notes(header.meta, plan), *losses, *found])
+    return result

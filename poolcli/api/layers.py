@@ -12,7 +12,7 @@ from ..planning.facts import WindowFacts
 from ..planning.fields import flag
 from ..planning.operations import MAX, Operation, operation_named
 from ..planning.plan import Plan, Traits
-from ..planning.planner import NO_TRAITS, make_plan
+from ..planning.planner import NO_TRAITS, make_plan, with_letters
 from ..planning.settings import Settings
 from .file_keywords import Shape
 from .keywords import Kernel, Pooling
@@ -100,8 +100,10 @@ class ShapeQuestions:
     """What `shape` can say of some dimensions, or of a file's, under some settings."""
 
     def __init__(self, subject: str, op: str | None, kernel: Kernel, **keywords: Unpack[Shape]) -> None:
-        self._settings = _settings(op, kernel, keywords, "--op")
-        self._subject = _subject(subject, self._settings.op, keywords)
+        settings = _settings(op, kernel, keywords, "--op")
+        shape, dtype, traits = _subject(subject, settings.op, keywords)
+        self._settings, traits = with_letters(settings, shape, traits)
+        self._subject = _Subject(shape, dtype, traits)
 
     def _require_window(self) -> None:
         if self._subject.dtype and not self._settings.window_values:

@@ -1,5 +1,6 @@
 """Messages for Python callers, and for those who bring a framework's words. All others are written with flags."""
 
+import inspect
 import re
 import warnings
 from collections.abc import Callable, Iterable, Mapping
@@ -85,10 +86,13 @@ def public(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]
     return call
 
 
-def warn(messages: Iterable[str], subject: str = "", depth: int = 1) -> None:
-    """The warnings point to the caller of a public function, which lies `depth` calls above this one."""
+def warn(messages: Iterable[str], subject: str = "") -> None:
+    """The warnings point to the line that called the public function."""
+    frame, depth = inspect.currentframe(), 1
+    while frame and frame.f_globals.get("__name__", "").startswith(("poolcli.", "contextlib")):
+        frame, depth = frame.f_back, depth + 1
     for message in map(as_keywords, messages):
-        warnings.warn(f"{subject}: {message}" if subject else message, PoolWarning, stacklevel=depth + 3)
+        warnings.warn(f"{subject}: {message}" if subject else message, PoolWarning, stacklevel=depth)
 
 
 def require_known(keywords: Mapping[str, object], group: type) -> None:

@@ -27,6 +27,10 @@ def is_data_array(value: object) -> bool:
     return _is(value, "xarray", "DataArray")
 
 
+def is_dataset(value: object) -> bool:
+    return _is(value, "xarray", "Dataset")
+
+
 def is_dask_array(value: object) -> bool:
     return _is(value, "dask.array", "Array")
 

@@ -22,7 +22,8 @@ _LAST_RESORTS = ("precision",)
 
 def _pinned(guess: Guess, expectation: Expectation) -> Guess:
     """The same guess with its layout and stride written out, so that changing another setting leaves them alone."""
-    settings = replace(guess.settings, layout=expectation.facts.layout)
+    planned = expectation.plan.settings if isinstance(expectation, WindowExpectation) else guess.settings
+    settings = replace(planned, layout=expectation.facts.layout)
     if isinstance(settings, Settings) and isinstance(expectation, WindowExpectation) and settings.kernel:
         settings = replace(settings, stride=tuple(w.stride for w in expectation.plan.pooled_windows))
     return replace(guess, settings=settings)

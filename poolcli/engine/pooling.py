@@ -128,15 +128,19 @@ def pool_tile(
     return result
 
 
-def _fold_parts(reducer: Reducer, tile: Tile, parts: Sequence[Tile], read: Read, jobs: int, out: Result) -> None:
+def fold_part(reducer: Reducer, part: Tile, slab: Array) -> State:
+    """The state of a tile's windows over a part of their cells."""
     # A reducer's temporaries can be many times its slab, and then it gets a block at a time.
     size = _LARGEST_BLOCK if reducer.is_one_pass and reducer.kernels.compiled else BLOCK_BYTES
+    blocks = tiles.parts(reducer.plan, part, size // reducer.dtype.itemsize)
+    slabs = (reducer.prepare(slab[tiles.within(block.inputs, part.inputs)]) for block in blocks)
+    with np.errstate(all="ignore"):
+        return reduce(reducer.merge, map(reducer.fold, slabs, blocks))
 
+
+def _fold_parts(reducer: Reducer, tile: Tile, parts: Sequence[Tile], read: Read, jobs: int, out: Result) -> None:
     def fold(part: Tile) -> State:
-        slab, blocks = read(part.inputs), tiles.parts(reducer.plan, part, size // reducer.dtype.itemsize)
-        slabs = (reducer.prepare(slab[tiles.within(block.inputs, part.inputs)]) for block in blocks)
-        with np.errstate(all="ignore"):
-            return reduce(reducer.merge, map(reducer.fold, slabs, blocks))
+        return fold_part(reducer, part, read(part.inputs))
 
     # States are merged in a fixed order, so that a float sum is the same in every run.
     wave = jobs * _BLOCKS_PER_THREAD if tiles.cells(tile.outputs) < BLOCK_BYTES // 64 else jobs

@@ -32,7 +32,14 @@ class Header:
         meta = self.meta
         colour = self.samples is not None and meta.colour is not None
         return Traits(
-            self.axes, self.samples, colour, meta.alpha == "straight", meta.nodata, meta.mask, meta.is_bfloat16
+            self.axes,
+            self.samples,
+            colour,
+            meta.alpha == "straight",
+            meta.nodata,
+            meta.mask,
+            meta.is_bfloat16,
+            meta.axis_names,
         )
 
     @property

@@ -25,6 +25,7 @@ class Traits(NamedTuple):
     nodata: float | None = None
     mask: str | None = None  # What marks missing cells apart from a nodata value: "mask" or "alpha".
     is_bfloat16: bool = False  # The float32 cells are stored as bfloat16.
+    names: tuple[str | None, ...] | None = None  # Of the axes.
 
 
 class Quantization(NamedTuple):

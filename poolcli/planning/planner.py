@@ -4,12 +4,13 @@ import math
 from array import array
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from ..base import dtypes
 from ..base.errors import PoolError, counted, listed
 from ..base.notation import Shape, show_shape
 from . import layout as layouts
+from . import named_axes
 from .frameworks import support
 from .frameworks.dialects import Dialect
 from .operations import Channels, Scale, Zeros
@@ -31,6 +32,7 @@ def make_plan(settings: Settings, shape: Shape, dtype: str | None = None, traits
     """Plan one pooling. An unknown size counts as 1, and an unknown dtype as one that the call allows."""
     check(settings)
     require_axes(shape)
+    settings, traits = with_letters(settings, shape, traits)
     values = settings.window_values
     outcome = outcome_of(lambda layout: make_plan(replace(settings, layout=layout), shape, dtype).out_shape)
     layout, source = layouts.resolve(
@@ -56,6 +58,32 @@ def make_plan(settings: Settings, shape: Shape, dtype: str | None = None, traits
         layouts.transposition(layout, settings.out_layout),
     )
     return _with_rules(geometry, traits)
+
+
+def with_letters(settings: Settings, shape: Shape, traits: Traits) -> tuple[Settings, Traits]:
+    """Turn axes that the call names into letters, with their values in the order of the array."""
+    names, own = settings.names, traits.names if len(traits.names or ()) == len(shape) else None
+    if not names:
+        return settings, traits
+    letters = set(layouts.roles(traits.axes or layouts.LETTERS) + layouts.roles(settings.layout or ""))
+    if settings.axes and not set(names) & set(own or ()) and set(layouts.roles(settings.axes)) <= letters:
+        return replace(settings, names=None), traits  # They were letters after all.
+    if own and not traits.axes:
+        traits = traits._replace(axes=layouts.letters_for(own, needs_plane=False))
+    layout, _ = layouts.resolve(
+        shape, settings.layout, settings.dialect, len(names), lambda _: "it could be", traits.axes, traits.samples
+    )
+    axes = [named_axes.position(name, layout, own or ()) for name in names]
+    if len(set(axes)) < len(axes):
+        raise PoolError(f"{listed(names, 'and')} name one axis twice")
+    order = sorted(range(len(axes)), key=axes.__getitem__)
+    per_axis = {key: getattr(settings, key) for key in named_axes.PER_AXIS}
+    ordered: dict[str, Any] = {
+        key: tuple(values[place] for place in order)
+        for key, values in per_axis.items()
+        if isinstance(values, tuple) and len(values) == len(names)
+    }
+    return replace(settings, names=None, axes="".join(layout[axis] for axis in sorted(axes)), **ordered), traits
 
 
 def require_axes(shape: Shape) -> None:

@@ -11,7 +11,7 @@ from . import layout as layouts
 from .facts import LevelFacts, PyramidFacts
 from .operations import ALIASES, AVG, OPERATIONS, PYRAMID_OPERATIONS, Operation
 from .plan import Plan, Traits
-from .planner import check, make_plan, per_axis
+from .planner import check, make_plan, per_axis, with_letters
 from .settings import Settings
 from .tiles import Region
 
@@ -40,6 +40,10 @@ class PyramidSettings:
         if pooling.dtype == BFLOAT16:
             raise UsageError("no format for pyramids holds bfloat16", "use --dtype float32")
         return cls(pooling, count, op is not None)
+
+    def for_input(self, shape: Sequence[int], traits: Traits) -> "PyramidSettings":
+        """With letters for any axes that the step names."""
+        return replace(self, pooling=with_letters(self.pooling, shape, traits)[0])
 
     def by(self, op: Operation) -> "PyramidSettings":
         return replace(self, pooling=replace(self.pooling, op=op))

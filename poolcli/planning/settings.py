@@ -8,6 +8,7 @@ from ..base import dtypes, notation
 from ..base.errors import UsageError, listed, suggestion
 from ..base.notation import Padding, Sizes, choice, integer, number, positive, sizes
 from . import layout as layouts
+from . import named_axes
 from .fields import flag, one_of, parse_fields, setting, share_of, switch
 from .frameworks import dialects
 from .frameworks.dialects import DIALECTS, PLAIN, Dialect
@@ -81,6 +82,8 @@ class Settings(OwnSettings, SharedSettings):
     activation: str | None = setting(_activation, as_given=True)
     axes: str | None = setting(layouts.parse_axes)
     min_valid: float | None = setting(share_of(1), as_given=True)
+    # The pooled axes by name, in the order of the values per axis. The planner turns them into `axes`.
+    names: tuple[str, ...] | None = setting(lambda _, names: names)
 
     @classmethod
     def parse(cls, op: Operation, **given: object) -> "Settings":
@@ -89,7 +92,7 @@ class Settings(OwnSettings, SharedSettings):
             if given.get("size") is not None:
                 raise UsageError("--global and --size cannot be combined", "--global is --size 1")
             given["size"] = 1
-        return cls(op, **parse_fields(cls, given))
+        return cls(op, **parse_fields(cls, named_axes.separated(given)))
 
     @property
     def quantized(self) -> bool:
@@ -104,7 +107,9 @@ class Settings(OwnSettings, SharedSettings):
     def given(self) -> list[str]:
         """The names of the settings that were given: first those of windows, then the operation's own, then shared."""
         names = [
-            name for name, value in vars(self).items() if name != "op" and value is not None and value is not False
+            name
+            for name, value in vars(self).items()
+            if name not in ("op", "names") and value is not None and value is not False
         ]
         return sorted(names, key=lambda name: (name in _SHARED, name in OWN_FLAGS))
 

@@ -55,9 +55,8 @@ def open_source(path: Path, options: ReadOptions) -> Source:
     )
     if level:
         meta = ome_image.describe(meta, level, letters, array.dtype.name)
-    meta = xarray_variable.describe(meta, found, array)
     stored = _ZarrSource(Header(array.shape, array.dtype.name, letters, meta=meta), array)
-    return xarray_variable.decoded(stored, found, array)
+    return xarray_variable.as_variable(stored, found, array)
 
 
 def contents(path: Path, options: ReadOptions) -> Contents:

@@ -142,6 +142,7 @@ class PyramidTask(Task):
             settings, options = settings.by(MODE), options._replace(indices=True)
         source = context.open(self.input.main, options)
         header, record.op = source.header, settings.pooling.op.name
+        settings = settings.for_input(header.shape, header.traits)
         base = base_plan(settings, header.shape, header.dtype, header.traits)
         names, known = spacing_roles(base.layout), spacing_of(header.meta)
         factors = factors_for(settings, base, spacing.in_one_unit(known))

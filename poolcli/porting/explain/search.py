@@ -17,7 +17,7 @@ from ...planning.comparison import differences, function_of, signature
 from ...planning.facts import WindowFacts
 from ...planning.operations import AVG, LP, MAX, MEDIAN, MIN, MODE, SUM, Operation, Zeros
 from ...planning.plan import Plan, Traits
-from ...planning.planner import NO_TRAITS, make_plan, require_axes, require_cells
+from ...planning.planner import NO_TRAITS, make_plan, require_axes, require_cells, with_letters
 from ...planning.settings import Settings
 from .candidates import RANGES, Range, WindowSpec, axis_candidates, oddness, specs_for
 from .evidence import USUAL_RTOL, Evidence, Fit, Tolerance, readings
@@ -286,6 +286,7 @@ def explain(
     jobs: int = 1,
 ) -> Explanation:
     """`expected` has the flags that the user gave, and `op` the operation that they had in mind, if any."""
+    expected, traits = with_letters(expected, x.shape, traits)
     answer = _explain(x, y, expected, op, traits, rtol, atol, jobs)
     if answer.matches or rtol is not None or not (precision := _hidden_precision(y)):
         return answer

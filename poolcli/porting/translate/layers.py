@@ -270,6 +270,8 @@ _COMPOSED: dict[Operation, Callable[[_Writer, str], str]] = {
 def translate(settings: Settings, target: str, shape: Shape | None = None) -> Translation:
     """`shape` is in the layout of the source."""
     check(settings)
+    if settings.names and not settings.axes:
+        raise UsageError("a layer has no names for its axes", "give its window as in -k 3x2")
     if lacking := _beyond_layers(settings):
         return Translation(False, None, [f"a pooling layer of {target} cannot {lacking}"])
     if shape:

@@ -1,0 +1,62 @@
+"""An xarray DataArray, described as it would be once xarray had saved it."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import xarray
+
+from ...planning.plan import Plan
+from ..description import Coordinate
+from ..header import Array, Header
+from ..meaning import cf
+from .memory import header_for
+
+
+def _encoded(name: str, variable: Any, dimensions: tuple[str, ...]) -> Coordinate:
+    """Dates become numbers, as in a file."""
+    variable = variable.to_base_variable()
+    if variable.dtype.kind in "mMO":
+        variable.encoding = {key: value for key, value in variable.encoding.items() if key in ("units", "calendar")}
+        variable = xarray.coders.CFTimedeltaCoder().encode(xarray.coders.CFDatetimeCoder().encode(variable))
+    axis = dimensions.index(variable.dims[0]) if variable.ndim else None
+    return cf.coordinate(name, axis, variable.values, variable.attrs)
+
+
+def describe(data: Any) -> tuple[Header, Callable[[Array], Array]]:
+    """The header, and the function that the stored values must pass through."""
+    header = header_for(data.shape, data.dtype, data.dims)
+    coordinates = [_encoded(name, own.variable, data.dims) for name, own in data.coords.items() if own.ndim < 2]
+    header = replace(header, meta=replace(header.meta, coordinates=coordinates))
+    # xarray takes NaN for missing, unless it is told to save no fill value.
+    marks_nan = np.dtype(header.dtype).kind == "f" and data.encoding.get(cf.FILL, math.nan) is not None
+    return cf.decoding(header, data.attrs, [math.nan] * marks_nan)
+
+
+def _decoded(coordinate: Coordinate, old: Any) -> Any:
+    variable = xarray.Variable(old.dims, coordinate.values, coordinate.attributes)
+    if old.dtype.kind == "m":
+        return xarray.coders.CFTimedeltaCoder().decode(variable).load()
+    if old.dtype.kind in "MO":
+        return xarray.coders.CFDatetimeCoder(use_cftime=old.dtype.kind == "O").decode(variable).load()
+    return variable
+
+
+def rebuilt(data: Any, plan: Plan, header: Header, values: Any) -> tuple[Any, list[str]]:
+    """The result as a DataArray, and in words what it lacks."""
+    meta, lost = header.meta, list(header.meta.lost)
+    pooled = {name for name, w in zip(data.dims, plan.windows, strict=True) if not w.is_identity}
+    moved = {coordinate.name: coordinate for coordinate in meta.coordinates}
+    changed = {name: old for name, old in data.coords.items() if not old.ndim or set(old.dims) & pooled}
+    lost += [f"the coordinate {name}" for name, old in changed.items() if old.ndim > 1]
+    attributes = cf.attributes_of(meta)
+    if meta.nodata is not None and not math.isnan(meta.nodata):
+        attributes[cf.FILL] = meta.nodata
+    dimensions = [data.dims[axis] for axis in plan.out_order]
+    result = xarray.DataArray(values, data.drop_vars(changed).coords, dimensions, data.name, attributes)
+    result.name = data.name  # Otherwise it would take that of a Dask array.
+    return result.assign_coords(
+        {name: _decoded(moved[name], old) for name, old in changed.items() if name in moved}
+    ), lost

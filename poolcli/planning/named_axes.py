@@ -1,0 +1,65 @@
+"""Axes by name, as in `-k time=4` and `--axes lat,lon`."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ..base.errors import PoolError, UsageError, listed
+from . import layout as layouts
+from .fields import flag
+
+PER_AXIS = ("kernel", "size", "stride", "dilation", "padding")
+
+
+def _by_name(keyword: str, value: Any) -> dict[str, Any] | None:
+    if isinstance(value, Mapping):
+        pairs = [(str(name), own) for name, own in value.items()]
+    elif isinstance(value, str) and "=" in value:
+        pairs = [(name.strip(), own) for name, _, own in (entry.rpartition("=") for entry in value.split(","))]
+    else:
+        return None
+    found = dict(pairs)
+    if not found or "" in found or len(found) < len(pairs):
+        raise UsageError(f"{flag(keyword)} cannot be {value!r}", "name each axis once, as in lat=4,lon=4")
+    return found
+
+
+def separated(given: Mapping[str, Any]) -> dict[str, Any]:
+    """Keywords whose `names` list the pooled axes, if those are named, and whose values follow that order."""
+    named = {key: found for key in PER_AXIS if (found := _by_name(key, given.get(key)))}
+    if not named:
+        return {**given, **_axes(given["axes"])} if given.get("axes") is not None else dict(given)
+    window = named.get("kernel") or named.get("size")
+    if not window or given.get("axes"):
+        raise UsageError("with axes by name, --kernel or --size names all that are pooled", "leave --axes out")
+    result = {**given, "names": tuple(window)}
+    for key, values in named.items():
+        if extra := values.keys() - window.keys():
+            raise UsageError(f"{flag(key)} names the axis {min(extra)}, which is not pooled")
+        usual = window if key == "stride" else dict.fromkeys(window, 0 if key == "padding" else 1)
+        result[key] = [values.get(name, usual[name]) for name in window]
+    return result
+
+
+def _axes(value: Any) -> dict[str, Any]:
+    """A word such as `lat` could be a name or three letters. Only the input can tell."""
+    words = re.split(r"\s*,\s*", value.strip()) if isinstance(value, str) else list(map(str, value))
+    if not all(words) or len(set(words)) < len(words) or set("".join(words)) <= set(layouts.LETTERS):
+        return {}
+    try:
+        return {"axes": layouts.parse_axes("--axes", words), "names": tuple(words)}
+    except UsageError:
+        return {"axes": None, "names": tuple(words)}
+
+
+def position(name: str, layout: str, own: Sequence[str | None]) -> int:
+    """The axis that has this name in the input, or else this letter in its layout."""
+    if name in own:
+        return own.index(name)
+    if len(name) == 1:
+        letter = name.upper()
+        axis = max(layouts.find(layout, letter), layouts.spacing_roles(layout).find(layouts.spacing_roles(letter)))
+        if axis >= 0:
+            return axis
+    axes = listed([own_name or letter for own_name, letter in zip(own or layout, layout, strict=True)], "and")
+    raise PoolError(f"the input has no axis {name}", f"its axes are {axes}")
