@@ -93,6 +93,7 @@ def _process_settings() -> Iterator[None]:
             stack.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, signal.default_int_handler))
         stack.enter_context(warnings.catch_warnings())
         warnings.simplefilter("ignore", PoolWarning)  # The commands show those with their records.
+        warnings.showwarning = lambda message, *_, **__: terminal.warning(str(message))
         yield
 
 

@@ -2,9 +2,11 @@
 
 import importlib
 import os
+import warnings
 from functools import cache
+from pathlib import Path
 from types import ModuleType, SimpleNamespace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from ..base.errors import UsageError, listed
 
@@ -15,35 +17,60 @@ VARIABLE = "POOLCLI_ENGINE"
 _VECTOR_BITS = {"baseline": 128, "avx2": 256, "avx512": 512}
 
 
+class EngineWarning(UserWarning):
+    """The installation is broken, and poolcli is slower for it."""
+
+
 def _native(name: str) -> ModuleType:
     return importlib.import_module(f"{__package__}.native._{name}")
 
 
+class _Engines(NamedTuple):
+    names: tuple[str, ...]
+    failure: str | None = None  # Why kernels that were built do not load.
+
+
 @cache
-def available() -> tuple[str, ...]:
-    """The engines that this installation and CPU can run, the fastest first."""
-    names = ["numpy"]
+def _engines() -> _Engines:
+    names: tuple[str, ...] = ("numpy",)
     try:
         bits = _native("baseline").cpu_vector_bits()
         for name, needed in _VECTOR_BITS.items():
             if needed <= bits and _native(name):
-                names.insert(0, name)
-    except ImportError:
-        pass
-    return tuple(names)
+                names = (name, *names)
+    except ImportError as error:
+        if any(Path(__file__).with_name("native").glob("_[!_]*")):
+            return _Engines(names, f"the C++ kernels were built but do not load ({error})")
+    return _Engines(names)
+
+
+def available() -> tuple[str, ...]:
+    """The engines that this installation and CPU can run, the fastest first."""
+    return _engines().names
+
+
+@cache
+def _fastest() -> str:
+    names, failure = _engines()
+    if failure:
+        advice = f"reinstall poolcli, or set {VARIABLE}={names[0]} to accept the slower engine"
+        warnings.warn(f"{failure}; {advice}", EngineWarning, stacklevel=1)
+    return names[0]
 
 
 def current() -> str:
-    name = os.environ.get(VARIABLE, "").lower() or available()[0]
+    name = os.environ.get(VARIABLE, "").lower() or _fastest()
     if name not in available():
         raise UsageError(f"{VARIABLE} cannot be {name!r} here", f"unset it, or choose {listed(available())}")
     return name
 
 
 def description() -> str:
-    if (name := current()) != "numpy":
-        return f"compiled, {name}"
-    return name if len(available()) > 1 else f"{name}; the C++ kernels did not build at install time"
+    name, (names, failure) = current(), _engines()
+    text = name if name == "numpy" else f"compiled, {name}"
+    if failure:
+        return f"{text}; {failure}"
+    return text if len(names) > 1 else f"{text}; the C++ kernels were not built at install time"
 
 
 def kernels() -> "Kernels":

@@ -73,11 +73,20 @@ class CompiledKernels(Kernels):
         slab: Array,
         tile: Tile,
         out: Array,
-        *rest: object,
+        missing: Missing = NOTHING_MISSING,
         counted: str = "real",
         weights: Sequence[int] = (),
+        **own: object,
     ) -> int:
-        return kernel(_rows(slab, tile), out, _axes(tile, counted, weights), self._threads, rest)
+        return kernel(
+            input=_rows(slab, tile),
+            output=out,
+            windows=_axes(tile, counted, weights),
+            threads=self._threads,
+            nodata=missing.value,
+            skip_nan=missing.nan,
+            **own,
+        )
 
     def fold(
         self,
@@ -99,7 +108,7 @@ class CompiledKernels(Kernels):
         return self._fold(fold, slab, tile, missing, out)
 
     def _fold(self, fold: Fold, slab: Array, tile: Tile, missing: Missing, out: Array) -> Array:
-        if self._call(self._native.fold, slab, tile, out, fold.value, *missing) & _OVERFLOWED:
+        if self._call(self._native.fold, slab, tile, out, missing, op=fold.value) & _OVERFLOWED:
             raise FloatingPointError
         return out
 
@@ -112,8 +121,18 @@ class CompiledKernels(Kernels):
             slab = _rows(slab, tile)
             if min(mask.strides) <= 0 or slab.strides != tuple(step * slab.itemsize for step in mask.strides):
                 slab, mask = np.ascontiguousarray(slab), np.ascontiguousarray(mask)
-        how = division.rounding, division.is_small, np.empty(1, division.accumulator)
-        outcome = self._call(self._native.average, slab, tile, out, *how, *missing, mask, counted=division.counted)
+        outcome = self._call(
+            self._native.average,
+            slab,
+            tile,
+            out,
+            missing,
+            division.counted,
+            rounding=division.rounding,
+            is_small=division.is_small,
+            accumulator=np.empty(1, division.accumulator),
+            mask=mask,
+        )
         if outcome & _OVERFLOWED:
             return Averaged.NOT_DONE
         return Averaged.LOOKS_MISSING if outcome & _LOOKS_MISSING else Averaged.DONE
@@ -121,15 +140,21 @@ class CompiledKernels(Kernels):
     def average_by_alpha(self, slab: Array, tile: Tile, division: Division, out: Array) -> bool:
         if slab.dtype.char not in "BH" or not slab.size:
             return False
-        how = division.rounding, division.is_small
-        return (
-            not self._call(self._native.average_by_alpha, slab, tile, out, *how, counted=division.counted) & _NOT_DONE
+        outcome = self._call(
+            self._native.average_by_alpha,
+            slab,
+            tile,
+            out,
+            counted=division.counted,
+            rounding=division.rounding,
+            is_small=division.is_small,
         )
+        return not outcome & _NOT_DONE
 
     def sliding_medians(self, slab: Array, tile: Tile, rounding: str, missing: Missing, out: Array) -> bool:
         if slab.dtype.char not in "bBhH" or not slab.size or slab.size >= 2**31:
             return False
-        return not self._call(self._native.median, slab, tile, out, rounding, missing.value) & _NOT_DONE
+        return not self._call(self._native.median, slab, tile, out, missing, rounding=rounding) & _NOT_DONE
 
     def locate_in_place(
         self, fold: Fold, slab: Array, tile: Tile, weights: Sequence[int], values: Array, indices: Array
@@ -137,35 +162,45 @@ class CompiledKernels(Kernels):
         is_narrow = sum(weight * inputs.stop for weight, inputs in zip(weights, tile.inputs, strict=True)) < 2**31
         if not (_covers(slab) and slab.size and is_narrow and values.flags.c_contiguous and indices.flags.c_contiguous):
             return False
-        return not self._call(self._native.locate, slab, tile, values, fold.value, indices, weights=weights) & _NOT_DONE
+        outcome = self._call(self._native.locate, slab, tile, values, weights=weights, op=fold.value, indices=indices)
+        return not outcome & _NOT_DONE
 
     def locate(self, fold: Fold, slab: Array, tile: Tile, missing: Missing) -> tuple[Array, Array]:
         if not _stackable(slab, tile):
             return super().locate(fold, slab, tile, missing)
         values, places = np.empty(tile.shape, slab.dtype), np.empty(tile.shape, np.int32)
-        self._native.select(fold.value, _rows(slab, tile), values, places, _axes(tile), *missing, 0)
+        self._call(self._native.select, slab, tile, values, missing, op=fold.value, second=places, blank=0)
         return values, places
 
     def ranked(self, slab: Array, tile: Tile, missing: Missing, share: Fraction) -> tuple[Array, Array]:
         if not _stackable(slab, tile):
             return super().ranked(slab, tile, missing, share)
         lows, highs = np.empty(tile.shape, slab.dtype), np.empty(tile.shape, slab.dtype)
-        self._native.select(
-            "rank", _rows(slab, tile), lows, highs, _axes(tile), *missing, missing.blank, *share.as_integer_ratio()
+        self._call(
+            self._native.select,
+            slab,
+            tile,
+            lows,
+            missing,
+            op="rank",
+            second=highs,
+            blank=missing.blank,
+            numerator=share.numerator,
+            denominator=share.denominator,
         )
         return lows, highs
 
     def deviations(self, slab: Array, tile: Tile, missing: Missing, out: Array) -> bool:
         if not _stackable(slab, tile):
             return False
-        self._call(self._native.deviations, slab, tile, out, *missing)
+        self._call(self._native.deviations, slab, tile, out, missing)
         return True
 
     def modes(self, slab: Array, tile: Tile, missing: Missing, out: Array | None = None) -> Array:
         if not _stackable(slab, tile):
             return super().modes(slab, tile, missing, out)
         out = np.empty(tile.shape, slab.dtype) if out is None else out
-        self._native.select("mode", _rows(slab, tile), out, out, _axes(tile), *missing, missing.blank)
+        self._call(self._native.select, slab, tile, out, missing, op="mode", second=out, blank=missing.blank)
         return out
 
     def regions(
@@ -175,20 +210,29 @@ class CompiledKernels(Kernels):
             return super().regions(rule, slab, out, boxes, rows, columns, top, left)
         if slab.dtype.name not in _ROI_DTYPES:
             slab = slab.astype(out.dtype, copy=False)
-        tables = (*rows[:3], top, *columns[:3], left)
-        self._native.regions(rule, slab, out, boxes, rows.grid * columns.grid, *tables)
+        self._native.regions(
+            rule=rule,
+            input=slab,
+            output=out,
+            boxes=boxes,
+            divisors=rows.grid * columns.grid,
+            rows=rows,
+            columns=columns,
+            top=top,
+            left=left,
+        )
 
     def widen(self, halves: Array) -> Array:
         if not self._convert_halves:
             return super().widen(halves)
         floats = np.empty(halves.shape, np.float32)
-        self._convert_halves(np.ascontiguousarray(halves), floats)
+        self._convert_halves(input=np.ascontiguousarray(halves), output=floats)
         return floats
 
     def narrow(self, floats: Array, out: Array) -> bool:
         if not self._convert_halves:
             return False
         halves = np.empty(floats.shape, np.float16)
-        overflowed = self._convert_halves(np.ascontiguousarray(floats), halves)
+        overflowed = self._convert_halves(input=np.ascontiguousarray(floats), output=halves)
         out[...] = halves
         return not overflowed

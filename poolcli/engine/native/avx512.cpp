@@ -2,7 +2,7 @@
 #include "median_call.hpp"
 
 static PyMethodDef methods[] = {
-    {"median", guarded<sliding_medians>, METH_VARARGS, nullptr},
+    method<sliding_medians>("median"),
     {nullptr, nullptr, 0, nullptr},
 };
 

@@ -5,8 +5,13 @@
 #include <Python.h>
 
 #include <new>
+#include <string_view>
 
 #include "grid.hpp"
+
+// The headers of Python 3.12 and later take no reference in this, and such a module crashes on 3.11.
+#undef Py_RETURN_NONE
+#pragma GCC poison Py_RETURN_NONE
 
 // Thrown once a Python exception is set.
 struct PythonError {};
@@ -15,16 +20,6 @@ inline void require(bool condition, const char* message) {
     if (condition) return;
     if (!PyErr_Occurred()) PyErr_SetString(PyExc_TypeError, message);
     throw PythonError{};
-}
-
-template <PyObject* (*function)(PyObject*)> PyObject* guarded(PyObject*, PyObject* args) {
-    try {
-        return function(args);
-    } catch (const PythonError&) {
-        return nullptr;
-    } catch (const std::exception&) {  // Only allocations throw.
-        return PyErr_NoMemory();
-    }
 }
 
 class WithoutGil {
@@ -90,6 +85,55 @@ template <class T> T read_number(PyObject* number) {
     return value;
 }
 
+// The arguments of a call from Python, which are all given by name.
+class Arguments {
+  public:
+    Arguments(PyObject* const* values, PyObject* names) : values_(values), names_(names) {}
+
+    PyObject* operator[](const char* name) const {
+        const Py_ssize_t count = names_ ? PyTuple_Size(names_) : 0;
+        for (Py_ssize_t i = 0; i < count; ++i) {
+            if (!PyUnicode_CompareWithASCIIString(PyTuple_GetItem(names_, i), name)) return values_[i];
+        }
+        PyErr_Format(PyExc_TypeError, "the argument %s is missing", name);
+        throw PythonError{};
+    }
+
+    template <class T> T number(const char* name) const { return read_number<T>((*this)[name]); }
+
+    bool flag(const char* name) const {
+        const int truth = PyObject_IsTrue((*this)[name]);
+        require(truth >= 0, "");
+        return truth;
+    }
+
+    const char* text(const char* name) const {
+        const char* const letters = PyUnicode_AsUTF8AndSize((*this)[name], nullptr);
+        require(letters, "");
+        return letters;
+    }
+
+  private:
+    PyObject* const* const values_;
+    PyObject* const names_;
+};
+
+// A function's entry in a module. Each gives an integer.
+template <int (*function)(const Arguments&)> PyMethodDef method(const char* name) {
+    const auto guarded = +[](PyObject*, PyObject* const* values, Py_ssize_t unnamed, PyObject* names) -> PyObject* {
+        try {
+            require(!unnamed, "a kernel takes its arguments by name");
+            return PyLong_FromLong(function(Arguments(values, names)));
+        } catch (const PythonError&) {
+            return nullptr;
+        } catch (const std::exception&) {  // Only allocations throw.
+            return PyErr_NoMemory();
+        }
+    };
+    return {name, reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(guarded)), METH_FASTCALL | METH_KEYWORDS,
+            nullptr};
+}
+
 // `windows` has a tuple for each axis, with the fields of Axis from `origin` on.
 inline Grid read_grid(const Array& input, const Array& output, PyObject* windows) {
     require(windows && PyList_Size(windows) == input.ndim() && output.ndim() == input.ndim(), "the ranks differ");
@@ -107,8 +151,9 @@ inline Grid read_grid(const Array& input, const Array& output, PyObject* windows
     return Grid(input.data(), output.data(), std::move(axes), input.item(), output.item());
 }
 
-template <class T> Cells<T> read_cells(PyObject* nodata, bool skip_nan, Bits<T> flip = 0) {
-    Cells<T> cells{flip, nodata != Py_None, skip_nan && kIsFloat<T>};
+template <class T> Cells<T> read_cells(const Arguments& arguments, Bits<T> flip = 0) {
+    PyObject* const nodata = arguments["nodata"];
+    Cells<T> cells{flip, nodata != Py_None, kIsFloat<T> && arguments.flag("skip_nan")};
     if (cells.has_nodata) cells.nodata = cells.flipped(read_number<T>(nodata));
     return cells;
 }

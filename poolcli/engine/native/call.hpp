@@ -20,21 +20,13 @@ template <class Kernel> int run(const Grid& grid, int threads, Kernel kernel) {
     });
 }
 
-// The arguments that each function below starts with: (input, output, windows, threads). `rest` has its own.
+// The arguments that each function for windows has.
 struct Call {
     const Array input, output;
     const Grid grid;
     const int threads;
 
-    explicit Call(PyObject* args)
-        : input(PyTuple_GetItem(args, 0), kRead), output(PyTuple_GetItem(args, 1), kWrite),
-          grid(read_grid(input, output, PyTuple_GetItem(args, 2))), threads(read_number<int>(PyTuple_GetItem(args, 3))),
-          rest_(PyTuple_GetItem(args, 4)) {}
-
-    template <class... T> void rest(const char* format, T*... values) const {
-        require(rest_ && PyArg_ParseTuple(rest_, format, values...), "");
-    }
-
-  private:
-    PyObject* const rest_;
+    explicit Call(const Arguments& arguments, int output_flags = kWrite)
+        : input(arguments["input"], kRead), output(arguments["output"], output_flags),
+          grid(read_grid(input, output, arguments["windows"])), threads(arguments.number<int>("threads")) {}
 };

@@ -4,20 +4,18 @@
 #include "call.hpp"
 #include "histograms.hpp"
 
-// median(..., (rounding, nodata)), for windows that slide and are never empty.
-inline PyObject* sliding_medians(PyObject* args) {
-    const Call call(args);
-    PyObject* nodata;
-    const char* rounding;
+// For windows that slide and are never empty.
+inline int sliding_medians(const Arguments& arguments) {
+    const Call call(arguments);
+    const Rounding rounding = rounding_named(arguments.text("rounding"));
     int outcome = 0;
-    call.rest("sO", &rounding, &nodata);
     call.input.among<uint8_t, int8_t, uint16_t, int16_t>([&](auto type) {
         using T = typename decltype(type)::type;
         call.output.as<T>();
-        const auto cells = read_cells<Key<T>>(nodata, false, flip_for<T>(false));
-        const Midpoint<Key<T>> midpoint(cells, std::is_signed_v<T>, rounding_named(rounding));
+        const auto cells = read_cells<Key<T>>(arguments, flip_for<T>(false));
+        const Midpoint<Key<T>> midpoint(cells, std::is_signed_v<T>, rounding);
         outcome = run(call.grid, call.threads,
                       [&](const Grid& grid) { return slide_medians(grid, cells, midpoint) ? 0 : kNotDone; });
     });
-    return PyLong_FromLong(outcome);
+    return outcome;
 }

@@ -3,8 +3,6 @@
 
 #include "call.hpp"
 
-#include <string_view>
-
 #include "alpha.hpp"
 #include "deviation.hpp"
 #include "fold.hpp"
@@ -49,25 +47,22 @@ template <class T, class A> Reader<A> counting(const Cells<A>& cells) {
     return {combine<Sum, T, A, Reading::presence>, cells, T(cells.absent())};
 }
 
-// fold(..., (op, nodata, skip_nan)), for "max", "min", "sum" and "count".
-PyObject* fold_windows(PyObject* args) {
-    const Call call(args);
-    const char* name;
-    PyObject* nodata;
-    int nan, outcome = 0;
-    call.rest("sOp", &name, &nodata, &nan);
-    const std::string_view op = name;
+// `op` is "max", "min", "sum" or "count".
+int fold_windows(const Arguments& arguments) {
+    const Call call(arguments);
+    const std::string_view op = arguments.text("op");
+    int outcome = 0;
     call.input.dispatch([&](auto type) {
         using T = typename decltype(type)::type;
         if (op == "max" || op == "min") {
             call.output.as<T>();
-            const auto cells = read_cells<Key<T>>(nodata, nan, flip_for<T>(op == "min"));
+            const auto cells = read_cells<Key<T>>(arguments, flip_for<T>(op == "min"));
             run(call.grid, call.threads, [&](const Grid& grid) { return maximum(grid, cells), 0; });
             return;
         }
         with_accumulator<T>(call.output, [&](auto accumulator) {
             using A = typename decltype(accumulator)::type;
-            const auto cells = read_cells<A>(nodata, nan);
+            const auto cells = read_cells<A>(arguments);
             outcome = run(call.grid, call.threads, [&](const Grid& grid) {
                 Copier copier(cells);
                 fold<Sum, A>(grid, op == "count" ? counting<T>(cells) : summing<T>(cells), sizeof(A), copier);
@@ -75,7 +70,7 @@ PyObject* fold_windows(PyObject* args) {
             });
         });
     });
-    return PyLong_FromLong(outcome);
+    return outcome;
 }
 
 // The mean of whole windows, or of their cells that are not missing.
@@ -100,31 +95,30 @@ template <class T, class A, class F> int average(const Grid& grid, const Cells<A
     return 0;
 }
 
-// average(..., (rounding, small, accumulator, nodata, skip_nan, mask)). `small` says that float32 can divide the
-// integer sums exactly, and `accumulator` is an array of the type to sum in. A masked window gives NaN, or else 0.
-PyObject* average_windows(PyObject* args) {
-    const Call call(args);
-    PyObject *accumulator_object, *nodata, *mask_object;
-    const char* rounding;
-    int small, nan, outcome = 0;
-    call.rest("spOOpO", &rounding, &small, &accumulator_object, &nodata, &nan, &mask_object);
-    const Array sums(accumulator_object, kRead);
+// `is_small` says that float32 can divide the integer sums exactly, and `accumulator` is an array of the type to sum
+// in. A masked window gives NaN, or else 0.
+int average_windows(const Arguments& arguments) {
+    const Call call(arguments);
+    const Rounding rounding = rounding_named(arguments.text("rounding"));
+    const bool small = arguments.flag("is_small");
+    const Array sums(arguments["accumulator"], kRead);
+    PyObject* const mask_object = arguments["mask"];
     std::optional<Array> marks;
     const Mask mask = mask_object == Py_None ? Mask{} : read_mask(call.input, marks.emplace(mask_object, kRead));
+    int outcome = 0;
     call.input.among<uint8_t, int8_t, uint16_t, int16_t, uint32_t, int32_t, int64_t, float, double>([&](auto type) {
         using T = typename decltype(type)::type;
         call.output.as<T>();
         with_accumulator<T>(sums, [&](auto accumulator) {
             using A = typename decltype(accumulator)::type;
-            auto cells = read_cells<A>(nodata, nan);
+            auto cells = read_cells<A>(arguments);
             cells.mask = mask;
             auto kernel = average<T, A, std::conditional_t<sizeof(A) == 8, double, float>>;
             if constexpr (std::is_same_v<A, int32_t>) kernel = small ? kernel : average<T, A, double>;
-            outcome = run(call.grid, call.threads,
-                          [&](const Grid& grid) { return kernel(grid, cells, rounding_named(rounding)); });
+            outcome = run(call.grid, call.threads, [&](const Grid& grid) { return kernel(grid, cells, rounding); });
         });
     });
-    return PyLong_FromLong(outcome);
+    return outcome;
 }
 
 template <int C, class T, class F> void average_weighted(const Grid& grid, Rounding rule) {
@@ -133,15 +127,13 @@ template <int C, class T, class F> void average_weighted(const Grid& grid, Round
     fold<Sum, F>(grid, {combine_weighted<C, T, F>, {}, T(0)}, sizeof(T), divider);
 }
 
-// average_by_alpha(..., (rounding, small)), for pixels whose last channel is alpha.
-PyObject* average_by_alpha(PyObject* args) {
-    const Call call(args);
-    const char* rounding;
-    int small;
-    call.rest("sp", &rounding, &small);
+// For pixels whose last channel is alpha.
+int average_by_alpha(const Arguments& arguments) {
+    const Call call(arguments);
+    const Rounding rounding = rounding_named(arguments.text("rounding"));
+    const bool small = arguments.flag("is_small");
     const i64 channels = call.grid.channels;
-    if (channels != call.input.size(call.input.ndim() - 1) || (channels != 2 && channels != 4))
-        return PyLong_FromLong(kNotDone);
+    if (channels != call.input.size(call.input.ndim() - 1) || (channels != 2 && channels != 4)) return kNotDone;
     call.input.among<uint8_t, uint16_t>([&](auto type) {
         using T = typename decltype(type)::type;
         call.output.as<T>();
@@ -149,52 +141,46 @@ PyObject* average_by_alpha(PyObject* args) {
         if constexpr (sizeof(T) == 1) {
             if (small) kernel = channels == 2 ? average_weighted<2, T, float> : average_weighted<4, T, float>;
         }
-        run(call.grid, call.threads, [&](const Grid& grid) { return kernel(grid, rounding_named(rounding)), 0; });
+        run(call.grid, call.threads, [&](const Grid& grid) { return kernel(grid, rounding), 0; });
     });
-    return PyLong_FromLong(0);
+    return 0;
 }
 
-// locate(..., (op, indices)), for "max" and "min" on wide pixels. The indices are laid out like the output.
-PyObject* locate_in_planes(PyObject* args) {
-    const Call call(args);
-    const char* name;
-    PyObject* indices_object;
+// For the `op` "max" or "min" on wide pixels. The indices are laid out like the output.
+int locate_in_planes(const Arguments& arguments) {
+    const Call call(arguments);
+    const std::string_view op = arguments.text("op");
+    const Array indices(arguments["indices"], kWrite | kFlat);
     int outcome = 0;
-    call.rest("sO", &name, &indices_object);
-    const Array indices(indices_object, kWrite | kFlat);
     require(call.output.count() == indices.count(), "the results differ in size");
     i64* const found = indices.as<i64>();
     call.input.dispatch([&](auto type) {
         using T = typename decltype(type)::type;
         const T* const values = call.output.as<T>();
-        const Cells<Key<T>> cells{flip_for<T>(std::string_view(name) == "min")};
+        const Cells<Key<T>> cells{flip_for<T>(op == "min")};
         outcome = run(call.grid, call.threads, [&](const Grid& grid) {
             return locate_in_wide_pixels(grid, cells, found + (reinterpret_cast<T*>(grid.output) - values)) ? 0
                                                                                                             : kNotDone;
         });
     });
-    return PyLong_FromLong(outcome);
+    return outcome;
 }
 
-// select(op, input, first, second, windows, nodata, skip_nan, blank). The two results are the value
-// and its tap for "max" and "min", and the middle values for "median". "mode" leaves the second alone.
-PyObject* select_cells(PyObject* args) {
-    const char* name;
-    PyObject *input_object, *first_object, *second_object, *windows, *nodata, *blank_object;
-    int nan;
-    long long numerator = 0, denominator = 1;
-    require(PyArg_ParseTuple(args, "sOOOOOpO|LL", &name, &input_object, &first_object, &second_object, &windows,
-                             &nodata, &nan, &blank_object, &numerator, &denominator),
-            "");
-    const std::string_view op = name;
-    const Array input(input_object, kRead), first(first_object, kWrite | kFlat), second(second_object, kWrite | kFlat);
+// `output` and `second` get the value and its tap for the `op` "max" or "min", and for "rank" the two values around
+// the share `numerator / denominator`. "mode" leaves `second` alone.
+int select_cells(const Arguments& arguments) {
+    const Call call(arguments, kWrite | kFlat);
+    const std::string_view op = arguments.text("op");
+    const Array &input = call.input, &first = call.output, second(arguments["second"], kWrite | kFlat);
+    const i64 numerator = op == "rank" ? arguments.number<i64>("numerator") : 0;
+    const i64 denominator = op == "rank" ? arguments.number<i64>("denominator") : 1;
     require(first.count() == second.count(), "the results differ in size");
-    const Grid grid = read_grid(input, first, windows);
+    const Grid& grid = call.grid;
     input.dispatch([&](auto type) {
         using T = typename decltype(type)::type;
         using K = Key<T>;
-        const auto cells = read_cells<K>(nodata, nan, flip_for<T>(op == "min"));
-        const K blank = read_number<K>(blank_object);
+        const auto cells = read_cells<K>(arguments, flip_for<T>(op == "min"));
+        const K blank = arguments.number<K>("blank");
         const bool located = op == "max" || op == "min";
         require(first.holds<T>() && (located ? second.holds<int32_t>() : second.holds<T>()),
                 "a result has the wrong dtype");
@@ -204,46 +190,45 @@ PyObject* select_cells(PyObject* args) {
             Ranker<K>::run(grid, cells, blank, {numerator, denominator}, first.data<K>(),
                            op == "rank" ? second.data<K>() : nullptr);
     });
-    Py_RETURN_NONE;
+    return 0;
 }
 
-// deviations(..., (nodata, skip_nan)), into a contiguous output of floats.
-PyObject* standard_deviations(PyObject* args) {
-    const Call call(args);
-    PyObject* nodata;
-    int nan;
-    call.rest("Op", &nodata, &nan);
-    const Array results(PyTuple_GetItem(args, 1), kWrite | kFlat);
+// Into a contiguous output of floats.
+int standard_deviations(const Arguments& arguments) {
+    const Call call(arguments, kWrite | kFlat);
     call.input.dispatch([&](auto type) {
         using T = typename decltype(type)::type;
         using Wide = std::conditional_t<std::is_same_v<Key<T>, int64_t>, int64_t, double>;
-        const auto cells = read_cells<Key<T>>(nodata, nan, flip_for<T>(false));
-        results.among<float, double>([&](auto result) {
+        const auto cells = read_cells<Key<T>>(arguments, flip_for<T>(false));
+        call.output.among<float, double>([&](auto result) {
             using R = typename decltype(result)::type;
             const WithoutGil released;
-            Deviation<Wide, R>::run(call.grid, cells, results.data<R>());
+            Deviation<Wide, R>::run(call.grid, cells, call.output.data<R>());
         });
     });
-    return PyLong_FromLong(0);
+    return 0;
 }
 
-// regions(rule, input as CHW, output as NCHW, boxes, divisors, *rows, *columns), where each axis is
-// (starts, cells, weights, origin).
-PyObject* pool_regions(PyObject* args) {
-    const char* name;
-    PyObject* o[10];
-    long long top, left;
-    require(PyArg_ParseTuple(args, "sOOOOOOOLOOOL", &name, o, o + 1, o + 2, o + 3, o + 4, o + 5, o + 6, &top, o + 7,
-                             o + 8, o + 9, &left),
-            "");
-    const std::string_view rule = name;
-    const Array input(o[0], kRead), output(o[1], kWrite), boxes(o[2], kFlat), divisors(o[3], kFlat);
-    const Array y[] = {{o[4], kFlat}, {o[5], kFlat}, {o[6], kFlat}},
-                x[] = {{o[7], kFlat}, {o[8], kFlat}, {o[9], kFlat}};
+// `axis` is an AxisTaps of engine/sampling.py.
+struct AxisTaps {
+    const Array starts, cells, weights;
+
+    explicit AxisTaps(PyObject* axis)
+        : starts(PyTuple_GetItem(axis, 0), kFlat), cells(PyTuple_GetItem(axis, 1), kFlat),
+          weights(PyTuple_GetItem(axis, 2), kFlat) {}
+
+    TapTable table(i64 bins, i64 origin) const {
+        return {starts.as<i64>(), cells.as<i64>(), weights.as<double>(), bins, origin};
+    }
+};
+
+// The input is CHW and the output NCHW.
+int pool_regions(const Arguments& arguments) {
+    const std::string_view rule = arguments.text("rule");
+    const Array input(arguments["input"], kRead), output(arguments["output"], kWrite);
+    const Array boxes(arguments["boxes"], kFlat), divisors(arguments["divisors"], kFlat);
+    const AxisTaps rows(arguments["rows"]), columns(arguments["columns"]);
     require(input.ndim() == 3 && output.ndim() == 4 && input.size(0) == output.size(1), "the shapes differ");
-    const auto table = [](const Array* axis, i64 bins, i64 origin) {
-        return TapTable{axis[0].as<i64>(), axis[1].as<i64>(), axis[2].as<double>(), bins, origin};
-    };
     const RoiJob job{input.data(),
                      input.size(0),
                      input.size(1),
@@ -254,8 +239,8 @@ PyObject* pool_regions(PyObject* args) {
                      boxes.as<i64>(),
                      boxes.count(),
                      divisors.as<double>(),
-                     table(y, output.size(2), top),
-                     table(x, output.size(3), left)};
+                     rows.table(output.size(2), arguments.number<i64>("top")),
+                     columns.table(output.size(3), arguments.number<i64>("left"))};
     const auto run = [&](auto kernel) {
         using Kernel = typename decltype(kernel)::type;
         output.as<typename Kernel::A>();
@@ -272,15 +257,13 @@ PyObject* pool_regions(PyObject* args) {
             else run(Type<RoiKernel<Rule::term, T>>{});
         });
     }
-    Py_RETURN_NONE;
+    return 0;
 }
 
 #ifdef __F16C__
-// convert_halves(source, target), between float16 and float32 -> overflowed.
-PyObject* convert_halves(PyObject* args) {
-    PyObject *source_object, *target_object;
-    require(PyArg_ParseTuple(args, "OO", &source_object, &target_object), "");
-    const Array source(source_object, kFlat), target(target_object, kWrite | kFlat);
+// Between float16 and float32.
+int convert_halves(const Arguments& arguments) {
+    const Array source(arguments["input"], kFlat), target(arguments["output"], kWrite | kFlat);
     const i64 n = source.count();
     require(n == target.count() && source.item() * target.item() == 8, "the arrays do not match");
     const bool widen = target.holds<float>();
@@ -298,34 +281,34 @@ PyObject* convert_halves(PyObject* args) {
             for (; i < n; ++i) halves[i] = _cvtss_sh(floats[i], 0);
         }
     }
-    return PyBool_FromLong(std::fetestexcept(FE_OVERFLOW));
+    return std::fetestexcept(FE_OVERFLOW) ? kOverflowed : 0;
 }
 #endif
 
 // The widest vectors that this CPU has all the needed instructions for, in bits.
-PyObject* cpu_vector_bits(PyObject*) {
+int cpu_vector_bits(const Arguments&) {
     int bits = 128;
 #ifdef __x86_64__
     // Every CPU with both of these has F16C too.
     if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
         bits = __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl") ? 512 : 256;
 #endif
-    return PyLong_FromLong(bits);
+    return bits;
 }
 
 PyMethodDef methods[] = {
-    {"fold", guarded<fold_windows>, METH_VARARGS, nullptr},
-    {"average", guarded<average_windows>, METH_VARARGS, nullptr},
-    {"average_by_alpha", guarded<average_by_alpha>, METH_VARARGS, nullptr},
-    {"locate", guarded<locate_in_planes>, METH_VARARGS, nullptr},
-    {"median", guarded<sliding_medians>, METH_VARARGS, nullptr},
-    {"select", guarded<select_cells>, METH_VARARGS, nullptr},
-    {"deviations", guarded<standard_deviations>, METH_VARARGS, nullptr},
-    {"regions", guarded<pool_regions>, METH_VARARGS, nullptr},
+    method<fold_windows>("fold"),
+    method<average_windows>("average"),
+    method<average_by_alpha>("average_by_alpha"),
+    method<locate_in_planes>("locate"),
+    method<sliding_medians>("median"),
+    method<select_cells>("select"),
+    method<standard_deviations>("deviations"),
+    method<pool_regions>("regions"),
 #ifdef __F16C__
-    {"convert_halves", guarded<convert_halves>, METH_VARARGS, nullptr},
+    method<convert_halves>("convert_halves"),
 #endif
-    {"cpu_vector_bits", guarded<cpu_vector_bits>, METH_NOARGS, nullptr},
+    method<cpu_vector_bits>("cpu_vector_bits"),
     {nullptr, nullptr, 0, nullptr},
 };
 
