@@ -9,10 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..base.dtypes import is_float
 from ..boxes.model import Boxes
 from ..engine.pooling import Read, pool_tile
 from ..engine.reducers import reducer_for
 from ..engine.roi import check_boxes, pool_boxes
+from ..engine.tolerance import Tolerance
 from ..formats.header import Array
 from ..formats.protocol import Source
 from ..jobs.windows.tiling import Tiling
@@ -54,6 +56,15 @@ class Expectation(ABC):
 
     @abstractmethod
     def piece(self, region: Region, threads: int) -> Piece: ...
+
+    def tolerance(self, found_dtype: str) -> Tolerance:
+        facts = self.facts
+        dtypes = {facts.dtype or "", facts.output_dtype or "", found_dtype}
+        if facts.rules.get("accumulator") == "float16":
+            dtypes.add("float16")
+        if not is_float(facts.output_dtype or "") or (len(dtypes) == 1 and not self.terms):
+            return Tolerance()
+        return Tolerance.of_sum(dtypes, self.terms, self.divisor, self.jitter)
 
 
 def _absolute(read: Read, region: Region) -> Array:

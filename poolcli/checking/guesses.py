@@ -9,6 +9,7 @@ import numpy as np
 
 from ..boxes.model import Boxes
 from ..engine.cells import narrowed
+from ..engine.tolerance import Tolerance
 from ..formats.protocol import Source
 from ..formats.reading import Transposed, View
 from ..planning import layout as layouts
@@ -17,7 +18,6 @@ from ..planning.settings import Settings
 from .expectations import Expectation, RoiExpectation, WindowExpectation
 from .mismatch import Drift, Mismatch, assess, excess
 from .operands import Found, reinterpreted
-from .tolerance import Tolerance
 
 
 class Case(NamedTuple):
@@ -66,7 +66,7 @@ class Guess:
         )
 
     def tolerance(self, expectation: Expectation, output: Source) -> Tolerance:
-        usual = Tolerance.usual(expectation, self.precision or output.header.stored_dtype)
+        usual = expectation.tolerance(self.precision or output.header.stored_dtype)
         return usual if self.precision else usual.given(self.case.rtol, self.case.atol)
 
     def mismatch(self, expectation: Expectation, output: Source) -> tuple[Mismatch, Tolerance]:

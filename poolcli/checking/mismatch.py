@@ -8,12 +8,12 @@ from functools import cache
 import numpy as np
 
 from ..engine.threads import run_all
+from ..engine.tolerance import Tolerance, distance
 from ..formats.header import Array
 from ..formats.protocol import Source
 from ..planning.layout import channel_axis, plane_axes
 from ..planning.tiles import Region
 from .expectations import Expectation, Piece
-from .tolerance import Tolerance
 
 _VALUES_AT_ONCE = 1 << 16  # The temporaries then stay in the cache.
 _SAMPLED = 1 << 13  # This many values of each such run are enough to show a common factor.
@@ -54,13 +54,6 @@ class Drift:
         return 1 + slope if 9 * (self.errors - slope * self.both) < self.errors else None
 
 
-def _distance(want: Array, got: Array) -> Array:
-    if want.dtype.kind in "iu" and got.dtype.kind in "iu" and max(want.itemsize, got.itemsize) == 8:
-        return np.asarray(np.abs(got.astype(object) - want), np.float64)  # Floats would lose the last digits.
-    errors = np.abs(got.astype(np.float64) - want)
-    return np.where(errors == errors, errors, np.inf)
-
-
 def excess(piece: Piece, found: Array, tolerance: Tolerance, drift: Drift) -> Array | None:
     """The error of each value that is out of tolerance, and 0 for the others. None if there is none."""
     wanted, given = piece.values.reshape(-1), np.asarray(found).reshape(-1)
@@ -68,21 +61,17 @@ def excess(piece: Piece, found: Array, tolerance: Tolerance, drift: Drift) -> Ar
     real = np.result_type(wanted, given, np.float32)
     for part in (slice(start, start + _VALUES_AT_ONCE) for start in range(0, len(wanted), _VALUES_AT_ONCE)):
         want, got = wanted[part], given[part]
-        if not (wrong := want != got).any():
+        if not (want != got).any():
             continue
+        size = sizes()[part].astype(real, copy=False) if tolerance.share else np.zeros(1, real)
         if tolerance.rtol and want.dtype.kind == "f":
-            want = want.astype(real, copy=False)
-            change = got - want
-            drift.add(change[:_SAMPLED], want[:_SAMPLED])
-            room = tolerance.share * sizes()[part].astype(real, copy=False) if tolerance.share else np.zeros(1, real)
-            if (np.abs(change, out=change) <= room).all() and change.max() < np.inf:  # A shortcut for right kernels.
-                continue
-            wrong &= ~((change <= room + tolerance.rtol * np.abs(want) + tolerance.atol) & np.isfinite(change))
-        elif tolerance.rtol or tolerance.atol:
-            wrong &= _distance(want, got) > tolerance.atol + tolerance.rtol * np.abs(np.nan_to_num(want.astype(real)))
-        if (wrong := wrong & ((want == want) | (got == got))).any():
+            change = got - want.astype(real, copy=False)
+            drift.add(change[:_SAMPLED], want[:_SAMPLED].astype(real, copy=False))
+            if (np.abs(change, out=change) <= tolerance.share * size).all() and change.max() < np.inf:
+                continue  # A shortcut for right kernels.
+        if (wrong := tolerance.rejects(want, got, size)).any():
             errors = np.zeros(len(wanted)) if errors is None else errors
-            errors[part][wrong] = _distance(want[wrong], got[wrong])
+            errors[part][wrong] = distance(want[wrong], got[wrong])
     return None if errors is None else errors.reshape(piece.values.shape)
 
 

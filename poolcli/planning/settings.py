@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..base import dtypes, notation
 from ..base.errors import UsageError, listed, suggestion
@@ -171,3 +171,18 @@ class Settings(OwnSettings, SharedSettings):
 
 _SHARED = frozenset(declared.name for declared in fields(SharedSettings))
 _AS_GIVEN = [declared.name for declared in fields(Settings) if declared.metadata.get("as_given")]
+
+
+class WindowSpec(NamedTuple):
+    """The settings that ask for some windows."""
+
+    kernel: Sizes | None = None
+    stride: Sizes | None = None
+    dilation: Sizes | None = None
+    padding: Padding | None = None
+    ceil: bool = False
+    size: Sizes | None = None
+
+    @classmethod
+    def of(cls, settings: Settings) -> "WindowSpec":
+        return cls(settings.kernel, settings.stride, settings.dilation, settings.padding, settings.ceil, settings.size)

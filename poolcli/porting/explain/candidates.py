@@ -4,24 +4,9 @@ import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from ...base.notation import Padding, Sizes
-from ...planning.settings import Settings
+from ...base.notation import Padding
+from ...planning.settings import WindowSpec
 from ...planning.windows import Windows
-
-
-class WindowSpec(NamedTuple):
-    """The settings that ask for some windows."""
-
-    kernel: Sizes | None = None
-    stride: Sizes | None = None
-    dilation: Sizes | None = None
-    padding: Padding | None = None
-    ceil: bool = False
-    size: Sizes | None = None
-
-    @classmethod
-    def of(cls, settings: Settings) -> "WindowSpec":
-        return cls(settings.kernel, settings.stride, settings.dilation, settings.padding, settings.ceil, settings.size)
 
 
 class Range(NamedTuple):

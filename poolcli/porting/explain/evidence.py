@@ -12,17 +12,16 @@ from ...base import dtypes
 from ...base.errors import PoolError
 from ...engine.pooling import Schedule
 from ...engine.taps import Array
+from ...engine.tolerance import Tolerance, differs, distance
 from ...planning.comparison import signature
 from ...planning.layout import channel_axis, pooled_axes, transposition
 from ...planning.operations import Channels, Operation, Values
 from ...planning.plan import Plan, Traits
 from ...planning.planner import make_plan
-from ...planning.settings import Settings
+from ...planning.settings import Settings, WindowSpec
 from ...planning.tiles import Region, Tile, whole
-from .candidates import WindowSpec
 from .probes import Family, Probe
 
-USUAL_RTOL = {dtypes.BFLOAT16: 2e-2, "float16": 1e-2, "float32": 1e-5}
 _RANDOM_PROBES = 24
 _SAMPLE_SIDE = 32
 _EFFORT = 2_000_000
@@ -34,25 +33,6 @@ _READINGS = {
     4: [(2, "NCHW NHWC"), (3, "CDHW DHWC")],
     5: [(3, "NCDHW NDHWC")],
 }
-
-
-class Tolerance(NamedTuple):
-    rtol: float
-    atol: float
-
-    @classmethod
-    def choose(cls, x: Array, y: Array, rtol: float | None, atol: float | None) -> "Tolerance":
-        """Integers must be equal. Floats may differ by what another order of summing does, at the data's scale."""
-        if y.dtype.kind != "f":
-            return cls(rtol or 0, atol or 0)
-        if rtol is None:
-            rtol = max(USUAL_RTOL.get(array.dtype.name, 1e-10) for array in (x, y) if array.dtype.kind == "f")
-        samples = (np.abs(array.flat[:: array.size // 10007 + 1].astype(np.float64)) for array in (x, y))
-        scale = max(
-            (float(np.median(some)) for sizes in samples if (some := sizes[(sizes > 0) & (sizes < np.inf)]).size),
-            default=0,
-        )
-        return cls(rtol, rtol * scale / 2 if atol is None else atol)
 
 
 class Fit(NamedTuple):
@@ -114,14 +94,7 @@ class Evidence:
             got = self.run(plan, outputs)
         except PoolError:
             return Fit(np.ones(want.shape, bool), np.full(want.shape, np.inf))
-        same = (got == want) | ((got != got) & (want != want))
-        with np.errstate(all="ignore"):
-            error = np.where(same, 0, np.abs(got.astype(np.float64) - want))
-            error[error != error] = np.inf
-            rtol, atol = self.tolerance
-            if not (rtol or atol):  # Large integers can differ although their difference as floats is 0.
-                return Fit(~same, error)
-            return Fit(~same & ((error > atol + rtol * np.abs(want.astype(np.float64))) | np.isinf(error)), error)
+        return Fit(self.tolerance.rejects(want, got), np.where(differs(want, got), distance(want, got), 0))
 
     def corner(self, plan: Plan) -> Region:
         """The far corner of one channel, where most wrong plans already fail."""

@@ -13,14 +13,15 @@ from ...base.notation import show_shape
 from ...base.serial import Inlining, inline
 from ...engine.cells import narrowed
 from ...engine.taps import Array
+from ...engine.tolerance import PRECISIONS, Tolerance
 from ...planning.comparison import differences, function_of, signature
 from ...planning.facts import WindowFacts
 from ...planning.operations import AVG, LP, MAX, MEDIAN, MIN, MODE, SUM, Operation, Zeros
 from ...planning.plan import Plan, Traits
 from ...planning.planner import NO_TRAITS, make_plan, require_axes, require_cells, with_letters
-from ...planning.settings import Settings
-from .candidates import RANGES, Range, WindowSpec, axis_candidates, oddness, specs_for
-from .evidence import USUAL_RTOL, Evidence, Fit, Tolerance, readings
+from ...planning.settings import Settings, WindowSpec
+from .candidates import RANGES, Range, axis_candidates, oddness, specs_for
+from .evidence import Evidence, Fit, readings
 from .probes import Family, Sieve
 from .variants import frameworks, variants
 
@@ -290,7 +291,7 @@ def explain(
     answer = _explain(x, y, expected, op, traits, rtol, atol, jobs)
     if answer.matches or rtol is not None or not (precision := _hidden_precision(y)):
         return answer
-    answer = _explain(x, y, expected, op, traits, USUAL_RTOL[precision], atol, jobs)
+    answer = _explain(x, y, expected, op, traits, PRECISIONS[precision].loose, atol, jobs)
     return replace(
         answer, notes=[*answer.notes, f"every value of the output is a {precision}, so it is compared as one"]
     )
@@ -312,7 +313,7 @@ def _explain(
     known = Settings(MAX, **{name: getattr(expected, name) for name in _FACTS})
     if known.layout and "_" not in known.layout and len(known.layout) != x.ndim:
         make_plan(replace(known, kernel=(1,)), x.shape)  # This raises the usual error for such a layout.
-    tolerance = Tolerance.choose(x, y, rtol, atol)
+    tolerance = Tolerance.of_unknown_windows(x, y, rtol, atol)
     groups = list(readings(x, y, known, traits, tolerance, jobs))
     families = _families(x, y, expected)
     searched: dict[Range, None] = {}

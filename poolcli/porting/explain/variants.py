@@ -11,8 +11,7 @@ from ...base.errors import PoolError
 from ...engine.taps import Array
 from ...planning.frameworks.dialects import DIALECTS
 from ...planning.operations import AVG, LP, MAX, SUM, Channels
-from ...planning.settings import ROUNDINGS, Settings
-from .candidates import WindowSpec
+from ...planning.settings import ROUNDINGS, Settings, WindowSpec
 from .evidence import Evidence
 from .probes import Family
 

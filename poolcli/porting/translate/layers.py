@@ -17,9 +17,8 @@ from ...planning.layout import SPACES, roles
 from ...planning.operations import AVG, LP, MAX, MIN, SUM, Operation
 from ...planning.plan import Plan
 from ...planning.planner import check, make_plan
-from ...planning.settings import Settings
+from ...planning.settings import Settings, WindowSpec
 from ...planning.windows import Windows
-from ..explain.candidates import WindowSpec
 from .targets import TARGETS, Target
 
 _MOST_SIZES = 4096
