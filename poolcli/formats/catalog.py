@@ -43,6 +43,8 @@ class Format(NamedTuple):
     is_headerless: bool = False  # It is known by its suffix, and --raw says what it holds.
     compressions: tuple[str, ...] = ()  # What --compress can ask for.
     pyramids: str | None = None  # The module that writes its pyramids. Only such formats take --chunks.
+    drivers: tuple[str, ...] = ()  # GDAL's, which say what its files mean.
+    is_extra: bool = False  # A folder gives its files only if it has none of the usual formats.
 
     @property
     def sidecars(self) -> tuple[str, ...]:
@@ -77,6 +79,7 @@ TIFF = Format(
     aliases=("tiff", "btf", "tf8"),
     compressions=("none", "deflate", "lzw", "zstd"),
     pyramids="tiff.pyramids",
+    drivers=("GTiff",),
 )
 ZARR = Format(
     "zarr",
@@ -91,6 +94,17 @@ ZARR = Format(
 BIN = Format("bin", "a raw buffer", "arrays.raw", None, Holds.ARRAYS, aliases=("raw",), is_headerless=True)
 HEX = Format("hex", "Verilog hex", "arrays.raw", None, Holds.ARRAYS, is_headerless=True)
 CSV = Format("csv", "CSV", "text.matrix", None, Holds.MATRIX)
+GDAL_READER = "rasters.codec"
+
+
+def _raster(name: str, title: str, signature: bytes | None, *drivers: str, aliases: tuple[str, ...] = ()) -> Format:
+    """A format that GDAL reads for us."""
+    row = Format(name, title, GDAL_READER, signature, Holds.PLANES, aliases=aliases, stand_in="tif")
+    return row._replace(is_written=False, drivers=drivers, is_extra=True)
+
+
+ENVI = _raster("envi", "ENVI", None, "ENVI", "EHdr", aliases=("bsq", "bil", "bip", "flt"))
+HGT = _raster("hgt", "SRTM HGT", None, "SRTMHGT")
 ROWS = (
     Format(
         "png",
@@ -101,6 +115,7 @@ ROWS = (
         Pixels(_DEEP, _ANY, animated=True),
         aliases=("apng",),
         compressions=("deflate",),
+        drivers=("PNG",),
     ),
     TIFF,
     NPY,
@@ -120,6 +135,7 @@ ROWS = (
         Holds.PIXELS,
         Pixels(_BYTES, (1, 3, 4), longest_side=65500, cmyk=True),
         aliases=("jpeg", "jpe", "jfif", "mpo"),
+        drivers=("JPEG",),
         lossy=True,
         stand_in="png",
     ),
@@ -130,6 +146,7 @@ ROWS = (
         rb"RIFF....WEBP",
         Holds.PIXELS,
         Pixels(_BYTES, _ANY, animated=True, longest_side=16383),
+        drivers=("WEBP",),
         stand_in="png",
     ),
     Format(
@@ -149,6 +166,7 @@ ROWS = (
         rb"GIF8[79]a",
         Holds.PIXELS,
         Pixels(_BYTES, _ANY, animated=True, longest_side=65535),
+        drivers=("GIF", "BIGGIF"),
         stand_in="png",
     ),
     Format(
@@ -158,11 +176,19 @@ ROWS = (
         rb"BM.{12}[\x0c\x28\x34\x38\x40\x6c\x7c]\0\0\0",
         Holds.PIXELS,
         Pixels(_BYTES, (1, 3)),
+        drivers=("BMP",),
     ),
     Format("pgm", "PGM", "pictures.pnm", None, Holds.PIXELS, Pixels(_DEEP, (1,))),
     Format("ppm", "PPM", "pictures.pnm", None, Holds.PIXELS, Pixels(_DEEP, (3,))),
     Format(
-        "pnm", "PNM", "pictures.pnm", rb"P[1-6](\s|#[^\n]*\n)+(\d|#)", Holds.PIXELS, Pixels(_DEEP, (1, 3)), ("pbm",)
+        "pnm",
+        "PNM",
+        "pictures.pnm",
+        rb"P[1-6](\s|#[^\n]*\n)+(\d|#)",
+        Holds.PIXELS,
+        Pixels(_DEEP, (1, 3)),
+        ("pbm",),
+        drivers=("PNM",),
     ),
     Format(
         "asc",
@@ -172,10 +198,55 @@ ROWS = (
         Holds.MATRIX,
         stand_in="tif",
         is_written=False,
+        drivers=("AAIGrid",),
     ),
+    _raster("vrt", "VRT", rb"[^\0]*<VRTDataset", "VRT"),
+    _raster("jp2", "JPEG 2000", rb"....jP  |\xff\x4f\xff\x51", "JP2OpenJPEG", aliases=("j2k", "j2c", "jpf", "jpx")),
+    _raster("erdas", "Erdas Imagine", rb"EHFA_HEADER_TAG", "HFA"),
+    _raster("dted", "DTED", rb"UHL1", "DTED", aliases=("dt0", "dt1", "dt2")),
+    _raster("grib", "GRIB", rb"GRIB...[\x01\x02]", "GRIB", aliases=("grb", "grb2", "grib2")),
+    ENVI,
+    HGT,
+)
+
+
+class Foreign(NamedTuple):
+    """A format that is known, and not read."""
+
+    title: str
+    signature: bytes
+    way_out: str
+    suffixes: tuple[str, ...] = ()
+
+
+_BIO_FORMATS = "convert it to OME-TIFF with Bio-Formats' bfconvert, or to OME-Zarr with bioformats2raw"
+SERVICE = rb"[^\0]*<(GDAL_WM|WCS_GDAL|GDALTileIndex|(WMS_|WMT_MS_)?Capabilities|TileMap|Services|WMS_Tile|MRF_META|kml)"
+FOREIGN = (
+    Foreign("Zeiss CZI", rb"ZISRAWFILE", _BIO_FORMATS, ("czi",)),
+    Foreign("Nikon ND2", rb"\xda\xce\xbe\x0a", _BIO_FORMATS, ("nd2",)),
+    Foreign("Leica LIF", rb"\x70\0\0\0....\x2a", _BIO_FORMATS, ("lif",)),
+    Foreign(
+        "DICOM", rb".{128}DICM", "convert a series with dcm2niix, or a slide with Bio-Formats' bfconvert", ("dcm",)
+    ),
+    Foreign("HEIC", rb"....ftyp(hei[cxms]|hev[cx]|m[is]f1)", "convert it to PNG with heif-convert", ("heic", "heif")),
+    Foreign("JPEG XL", rb"\xff\x0a|....JXL ", "convert it to PNG with djxl", ("jxl",)),
+    Foreign("HDF5", rb"\x89HDF", "give poolcli .npy or Zarr instead"),
+    Foreign("a pickle, which is never loaded", rb"\x80[\x02-\x05]", "give poolcli .npy instead"),
+    Foreign("gzip", rb"\x1f\x8b", "give poolcli its unpacked form instead"),
+    Foreign("PAM or PFM", rb"P[7Ff]\s", "give poolcli PNG or TIFF instead"),
+    Foreign("an OME companion", rb".{0,400}<OME[ >]", "give poolcli one of the TIFF files that it lists instead"),
+    Foreign("an ENVI header", rb"ENVI\s", "give poolcli the data file beside it instead"),
+    Foreign("PDF", rb"%PDF", "give poolcli PNG or TIFF instead"),
+    Foreign("a description of a service, and poolcli never goes online", SERVICE, "save a copy with gdal_translate"),
 )
 FORMATS = {row.name: row for row in ROWS if row.is_written}
 _BY_SUFFIX = {suffix: row for row in FORMATS.values() for suffix in (row.name, *row.aliases)}
+_EXTRA_BY_SUFFIX = {suffix: row for row in ROWS if row.is_extra for suffix in (row.name, *row.aliases)}
+SUFFIXES = {
+    *(suffix for row in ROWS for suffix in (row.name, *row.aliases)),
+    *(s for row in FOREIGN for s in row.suffixes),
+}
+DRIVERS = [driver for row in ROWS for driver in row.drivers]
 _OME_FORMATS = ("tif", "zarr")
 _OME_TIFF_DTYPES = {"int64": "int32", "uint64": "uint32", "float16": "float32", "bool": "uint8"}
 ZARR_MARKS = ("zarr.json", ".zarray", ".zgroup")
@@ -192,9 +263,17 @@ def by_suffix(path: PurePath) -> Format | None:
     return _BY_SUFFIX.get(path.suffix[1:].lower())
 
 
+def extra_by_suffix(path: PurePath) -> Format | None:
+    return _EXTRA_BY_SUFFIX.get(path.suffix[1:].lower())
+
+
+def foreign_by_suffix(path: PurePath) -> Foreign | None:
+    return next((row for row in FOREIGN if path.suffix[1:].lower() in row.suffixes), None)
+
+
 def bare_stem(path: PurePath) -> str:
     """A file's name without the suffix of its format, which for OME has two parts."""
-    return path.stem.removesuffix(".ome") if by_suffix(path) else path.name
+    return path.stem.removesuffix(".ome") if by_suffix(path) or extra_by_suffix(path) else path.name
 
 
 def is_selected(path: Path, is_raw: bool) -> bool:

@@ -32,7 +32,6 @@ class Part(Enum):
     PIXEL_SIZE = "the pixel size"
     COORDINATES = "the coordinates"
     GEOREFERENCE = "the georeference"
-    CRS_TEXT = "the coordinate system (which needs an .aux.xml)"
     NODATA = "the nodata value"
     MASK = "the mask of missing cells"
     SCALE = "the value scale and offset"
@@ -193,6 +192,7 @@ class Description:
     channels: Sequence[Channel] = ()
 
     # How they are shown.
+    orientation: object = None  # EXIF's, while the picture still lies as it is stored.
     icc: bytes | None = None
     colour_chunks: tuple[tuple[bytes, bytes], ...] = ()  # Gamma and primaries, as PNG has them.
     channel_mode: str | None = None  # Whether channels are shown together ("composite") or apart.
@@ -221,15 +221,14 @@ class Description:
     @property
     def parts(self) -> list[Part]:
         """What this description holds."""
-        channels, geo = self.channels, self.georeference
+        channels = self.channels
         held = {
             Part.AXES: len(self.axis_names or ()) > 2 + (self.colour in ("rgb", "cmyk")),
             Part.SPACING: any((axis.step != 1 or axis.unit) for axis in self.spacing.values()),
             Part.ORIGIN: any(axis.is_placed for axis in self.spacing.values()),
             Part.PIXEL_SIZE: self.has_fine_resolution and not self.spacing,
             Part.COORDINATES: self.coordinates,
-            Part.GEOREFERENCE: geo and (geo.transform or geo.points or geo.keys),
-            Part.CRS_TEXT: geo and geo.wkt,
+            Part.GEOREFERENCE: self.georeference,
             Part.NODATA: self.nodata is not None and not (math.isnan(self.nodata) or self.is_nodata_given),
             Part.MASK: self.mask == "mask",
             Part.SCALE: not all(scale.is_identity for scale in self.scales),

@@ -1,13 +1,10 @@
 """Where a raster lies on the earth."""
 
 import math
-import re
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
-_MODEL_KEYS = (3072, 2048)  # The EPSG codes of a projected and of a geographic system.
-_USER_DEFINED = 32767
-_MODEL_TYPE, _GEOGRAPHIC, _LENGTH_UNIT = 1024, 2, 3076
-_LENGTHS: dict[int | None, str] = {9001: "m", 9002: "ft", 9003: "US survey foot"}
+_SHORT_UNITS = {"metre": "m", "foot": "ft"}
 
 
 class Transform(NamedTuple):
@@ -40,42 +37,33 @@ class ControlPoint(NamedTuple):
     z: float
 
 
-class GeoKeys(NamedTuple):
-    """A coordinate system as the GeoTIFF standard encodes it."""
-
-    directory: tuple[int, ...]
-    numbers: tuple[float, ...] = ()
-    text: str = ""
-
-    def code(self, key: int) -> int | None:
-        entries = (self.directory[i : i + 4] for i in range(4, len(self.directory) - 3, 4))
-        return next((value for name, place, _, value in entries if name == key and not place), None)
-
-
 class Georeference(NamedTuple):
     transform: Transform | None = None
     points: tuple[ControlPoint, ...] = ()
-    keys: GeoKeys | None = None
-    wkt: str | None = None  # A system that was given as text. It overrides the keys.
-    height_scale: tuple[float, float] = (0.0, 0.0)  # The factor and offset from a value to its height.
+    wkt: str | None = None  # The coordinate system.
+    camera: Mapping[str, str] | None = None  # Rational polynomial coefficients (RPCs), by GDAL's names.
+    is_of_points: bool = False  # A value is that at its cell's centre, and not that of its area.
+
+    @property
+    def system(self) -> Any:
+        from rasterio.crs import CRS
+
+        return self.wkt and CRS.from_wkt(self.wkt)
 
     @property
     def crs(self) -> str | None:
-        """A short name for the coordinate system."""
-        if self.wkt:
-            name = re.search(r'"([^"]*)"', self.wkt)
-            return name[1] if name else self.wkt
-        if not self.keys:
+        """A short name for the coordinate system of the plane."""
+        if not self.wkt:
             return None
-        code = next(filter(None, map(self.keys.code, _MODEL_KEYS)), _USER_DEFINED)
-        return f"EPSG:{code}" if code != _USER_DEFINED else self.keys.text.split("|")[0] or "user-defined"
+        own = self.system.to_dict(projjson=True)
+        own = own.get("components", [own])[0]
+        own = own.get("source_crs", own)
+        return f"{own['id']['authority']}:{own['id']['code']}" if "id" in own else str(own["name"])
 
     @property
     def unit(self) -> str | None:
-        """The unit of the coordinates, if the keys name it."""
-        if not self.keys or self.wkt:
-            return None
-        return "degree" if self.keys.code(_MODEL_TYPE) == _GEOGRAPHIC else _LENGTHS.get(self.keys.code(_LENGTH_UNIT))
+        name = self.system.units_factor[0] if self.wkt else None
+        return _SHORT_UNITS.get(name or "", name)
 
     def resampled(self, down: tuple[float, float], across: tuple[float, float]) -> "Georeference":
         """The georeference of a new grid. Each axis gives its cell size and its first edge, both in old pixels."""
@@ -85,4 +73,16 @@ class Georeference(NamedTuple):
             transform=t
             and Transform(t.x, t.x_across * width, t.x_down * height, t.y, t.y_across * width, t.y_down * height),
             points=tuple(p._replace(column=(p.column - left) / width, row=(p.row - top) / height) for p in self.points),
+            camera=self.camera
+            and {
+                **self.camera,
+                **_camera_axis(self.camera, "LINE", *down),
+                **_camera_axis(self.camera, "SAMP", *across),
+            },
         )
+
+
+def _camera_axis(camera: Mapping[str, str], name: str, size: float, edge: float) -> dict[str, str]:
+    """RPCs count from the centre of the first pixel. A number may be followed by its unit."""
+    offset, scale = (float(camera[f"{name}_{part}"].split()[0]) for part in ("OFF", "SCALE"))
+    return {f"{name}_OFF": repr((offset + 0.5 - edge) / size - 0.5), f"{name}_SCALE": repr(scale / size)}

@@ -28,6 +28,10 @@ class Header:
         return math.prod(self.shape) * np.dtype(self.dtype).itemsize
 
     @property
+    def channels(self) -> int:
+        return 1 if self.samples is None else self.shape[self.samples]
+
+    @property
     def traits(self) -> Traits:
         meta = self.meta
         colour = self.samples is not None and meta.colour is not None

@@ -38,7 +38,8 @@ def _set(undo: ExitStack, owner: object, name: str, value: object) -> None:
 
 def _ignore_warnings(undo: ExitStack) -> None:
     undo.enter_context(warnings.catch_warnings())
-    warnings.filterwarnings("ignore", module=r"(PIL|zarr)\.")
+    warnings.filterwarnings("ignore", module=r"(PIL|zarr|rasterio|xarray)\b")
+    warnings.filterwarnings("ignore", r"Dataset has no geotransform|The given matrix is equal to")
 
 
 def _disable_logs(undo: ExitStack) -> None:

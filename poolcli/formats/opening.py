@@ -4,22 +4,25 @@ import re
 from pathlib import Path
 
 from ..base.errors import PoolError
-from . import sidecars
-from .catalog import BIN, CSV, FORMATS, HEX, NPY, ROWS, ZARR, Format, Holds, by_suffix, is_store
+from . import catalog, neighbours
+from .catalog import BIN, CSV, ENVI, FOREIGN, FORMATS, HEX, HGT, NPY, ROWS, ZARR, Format, Holds, by_suffix, is_store
 from .protocol import Contents, ReadOptions, Source, Survey, codec_of
 from .reading import decoding
 
-_NOT_READ = {
-    rb"....ftyp(hei[cxms]|hev[cx]|m[is]f1)": ("HEIC", "PNG or TIFF"),
-    rb"....jP  |\xff\x4f\xff\x51": ("JPEG 2000", "TIFF"),
-    rb"\xff\x0a|....JXL ": ("JPEG XL", "PNG or TIFF"),
-    rb"\x89HDF": ("HDF5", ".npy or Zarr"),
-    rb"\x80[\x02-\x05]": ("a pickle, which is never loaded", ".npy"),
-    rb"\x1f\x8b": ("gzip", "its unpacked form"),
-    rb"P[7Ff]\s": ("PAM or PFM", "PNG or TIFF"),
-    rb".{0,400}<OME[ >]": ("an OME companion", "one of the TIFF files that it lists"),
-    rb"%PDF": ("PDF", "PNG or TIFF"),
-}
+_SHARED_SUFFIXES = ("", ".dat", ".img")  # Many kinds of file have these.
+
+
+def _has_envi_header(path: Path) -> bool:
+    for header in (path.with_name(start + end) for start in (path.stem, path.name) for end in (".hdr", ".HDR")):
+        if header != path and header.is_file():
+            with header.open("rb") as file:
+                return bool(re.match(rb"ENVI|(?is:.*nrows)", file.read(1024)))
+    return False
+
+
+def _by_signature(start: bytes, is_extra: bool) -> Format | None:
+    rows = (row for row in ROWS if row.is_extra == is_extra)
+    return next((row for row in rows if row.signature and re.match(row.signature, start, re.DOTALL)), None)
 
 
 def detect(path: Path, options: ReadOptions) -> Format:
@@ -29,21 +32,40 @@ def detect(path: Path, options: ReadOptions) -> Format:
             raise PoolError("this folder is not a Zarr store: it has no zarr.json, .zarray or .zgroup")
         return ZARR
     with path.open("rb") as file:
-        start = file.read(512)
+        start = file.read(1024)
     if not start:
         raise PoolError("the file is empty (0 bytes)", "copy, download or export it again")
     claimed = by_suffix(path)
     if claimed and claimed.is_headerless and (options.raw or claimed is HEX):  # Its bytes may look like anything.
         return claimed
-    for kind in ROWS:
-        if kind.signature and re.match(kind.signature, start, re.DOTALL):
-            return kind
-    if (options.raw and not claimed) or (claimed is BIN and re.search(rb"[^\s -~]", start)):
+    if kind := _by_signature(start, is_extra=False):
+        return kind
+    if options.raw and not claimed:
         return BIN
-    for signature, (name, instead) in _NOT_READ.items():
-        if re.match(signature, start, re.DOTALL):
-            raise PoolError(f"unsupported format: the file is {name}", f"give poolcli {instead} instead")
+    if kind := _by_signature(start, is_extra=True):
+        return kind
+    if claimed in (None, BIN) and _has_envi_header(path):
+        return ENVI
+    if claimed is BIN and re.search(rb"[^\s -~]", start):
+        return BIN
+    if (extra := catalog.extra_by_suffix(path)) is HGT:
+        return HGT
+    foreign = next((row for row in FOREIGN if re.match(row.signature, start, re.DOTALL)), None)
+    if foreign := foreign or catalog.foreign_by_suffix(path):
+        raise PoolError(f"unsupported format: the file is {foreign.title}", foreign.way_out)
+    if extra is ENVI:
+        raise PoolError(f"the file has no header: {path.stem}.hdr is missing", "put it beside this one, or give --raw")
     return claimed if claimed and claimed.holds is Holds.MATRIX else CSV
+
+
+def is_extra(path: Path) -> bool:
+    """Whether a file in a folder is of a format that counts only in the absence of the usual ones."""
+    if path.suffix.lower() not in _SHARED_SUFFIXES:
+        return catalog.extra_by_suffix(path) is not None
+    try:
+        return detect(path, ReadOptions()).is_extra
+    except (PoolError, OSError):
+        return False
 
 
 def open_source(path: Path, options: ReadOptions) -> Source:
@@ -53,8 +75,10 @@ def open_source(path: Path, options: ReadOptions) -> Source:
     with decoding(kind.title):
         source = codec.open_source(path, options)
         if kind.holds is Holds.PIXELS:
-            source = sidecars.with_metadata(source, path)
-        return sidecars.with_mask_and_world_file(source, path) if kind.sidecars else source
+            from .pictures.common import as_placed
+
+            return as_placed(source, path, kind, options)
+        return source
 
 
 def contents(path: Path, options: ReadOptions) -> Contents:
@@ -72,8 +96,8 @@ def survey(path: Path, options: ReadOptions) -> tuple[Survey, Format]:
         codec = codec_of(real)
         with decoding(real.title):
             found = codec.survey(path, options)
-        if real.sidecars:
-            found = found._replace(files=[*found.files, *sidecars.files_of(path)])
+        if real.drivers or real.sidecars:
+            found = found._replace(files=[*found.files, *neighbours.sidecars_among(path, options.neighbours)])
     except (PoolError, OSError):  # Opening the input will report what is wrong with it.
         kind = kind or NPY
     if kind.stand_in:

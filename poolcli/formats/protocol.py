@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Final, NamedTuple, Protocol
 
 from ..planning.tiles import Region
-from .catalog import Format
+from .catalog import GDAL_READER, Format
 from .description import Part, Spacing
 from .header import Array, Header
 
@@ -23,6 +23,7 @@ class ReadOptions(NamedTuple):
     level: int = 0  # The level of a pyramid to read.
     layout: str | None = None  # The axes as --layout names them.
     spacing: tuple[tuple[str, Spacing], ...] = ()  # What --spacing gives, by the role of the axis.
+    neighbours: tuple[str, ...] | None = None  # The files that may describe this one, if its folder was listed.
 
 
 class WriteOptions(NamedTuple):
@@ -46,6 +47,7 @@ class Member(NamedTuple):
     is_optional: bool = False  # The call did not name it, so it may be left out with a warning.
     stack: str = ""  # The letter of a new first axis, on which the `parts` lie.
     parts: Sequence["Member"] = ()
+    neighbours: tuple[str, ...] | None = None  # See ReadOptions.
 
     @property
     def subject(self) -> str:
@@ -133,5 +135,6 @@ class Codec(NamedTuple):
 
 
 def codec_of(kind: Format) -> Codec:
-    codec: Codec = import_module(f"{__package__}.{kind.module}").CODEC
+    module = import_module(f"{__package__}.{kind.module}")
+    codec: Codec = module.codec_for(kind) if kind.module == GDAL_READER else module.CODEC
     return codec

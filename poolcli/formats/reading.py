@@ -1,7 +1,7 @@
 """What readers share: files that are decoded whole, and the errors of a bad one."""
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -82,6 +82,14 @@ class View(Source):
 
 def described(source: Source, meta: Description) -> Source:
     return View(source, replace(source.header, meta=meta))
+
+
+def with_unread(meta: Description, names: Iterable[object], kind: str = "") -> Description:
+    """Name what a reader met, and neither understands nor knows to be harmless."""
+    if not (found := list(dict.fromkeys(str(name)[:60] for name in names))):
+        return meta
+    what = f"the {kind}{'s' * (len(found) > 1)} " if kind else ""
+    return replace(meta, lost=(*meta.lost, f"{what}{some_of(found, 8)} (not read)"))
 
 
 class SeveralMembers(PoolError):

@@ -9,10 +9,11 @@ from ..base.errors import PoolError, explain_failure
 from ..formats.description import Spacing, ValueScale
 from ..formats.header import Header
 from ..formats.meaning import units
-from ..formats.opening import contents, detect, open_source
+from ..formats.opening import contents, detect
 from ..formats.protocol import Contents, ReadOptions
 from ..formats.reading import SeveralMembers
 from .files.inputs import Input, Selection
+from .opening import open_member
 
 Steps = dict[str, tuple[float, str | None]]
 _LETTERS = {"H": "Y", "W": "X"}
@@ -91,7 +92,7 @@ def _inspect(item: Input, options: ReadOptions) -> Info:
     found = Info(input=item.label)
     try:
         found = replace(found, format=detect(item.path, options).name)
-        return _described(found, open_source(item.path, options).header, contents(item.path, options))
+        return _described(found, open_member(item.main, options).header, contents(item.path, options))
     except SeveralMembers as container:
         return replace(found, members=container.members)
     except (PoolError, OSError) as error:

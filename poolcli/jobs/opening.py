@@ -21,7 +21,7 @@ from ..planning.tiles import Region
 
 
 def open_member(member: Member, options: ReadOptions) -> Source:
-    options = options._replace(key=member.key)
+    options = options._replace(key=member.key, neighbours=member.neighbours)
     source = _stacked(member, options) if member.stack else open_source(member.path, options)
     if options.spacing:
         header, given = source.header, dict(options.spacing)

@@ -11,7 +11,7 @@ from typing import ClassVar, NamedTuple, Protocol, TypeVar
 from ..base.errors import PoolError
 from ..base.notation import show_bytes
 from ..engine.threads import run_all
-from ..formats import sidecars
+from ..formats import neighbours
 from ..formats.header import Header, require_memory
 from ..formats.protocol import Member, ReadOptions, Sink, Source, WriteOptions
 from ..formats.writing import sink_for
@@ -128,7 +128,7 @@ class Context:
         self.record.warnings += sink.notes
         stale = [] if output.exists else [other.label for other in output.sidecars]
         if output.kind and output.kind.sidecars:
-            stale += [output.label.with_name(other.name) for other in sidecars.by_stem(output.path)]
+            stale += [output.label.with_name(other.name) for other in neighbours.left_beside(output.path)]
         self.record.warnings += [
             f"{name} is left from another file, and GDAL may take it for this one's; remove it" for name in stale
         ]

@@ -10,7 +10,7 @@ import pytest
 import tifffile
 from PIL import Image, ImageCms, ImageSequence
 
-from support import answer, assert_same, blocks, noise, pooled, program, read, refuse, succeed
+from support import answer, assert_same, blocks, noise, pooled, program, read, refuse, save_raster, succeed
 
 PROFILE = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
 
@@ -231,6 +231,8 @@ def test_swapping_height_and_width():
     succeed("max a.png -k 1 --out-layout WH -o out.png")
     assert Image.open("out.png").info["dpi"] == pytest.approx((200, 100), abs=0.05)
     tifffile.imwrite("a.tif", noise((4, 6)), extratags=[(33550, "d", 3, (10, 10, 0))])
+    assert "finds no georeference" in succeed("max a.tif -k 1 -o out.tif").err
+    save_raster("a.tif", noise((4, 6)))
     refuse("max a.tif -k 1 --out-layout WH", "georeference")
 
 

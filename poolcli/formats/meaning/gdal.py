@@ -1,163 +1,217 @@
-"""The metadata that GDAL adds to a raster, in a TIFF tag or in an .aux.xml beside it."""
+"""What GDAL says about a raster: where it lies, which of its cells are missing, and what its values stand for."""
 
-import html
 import math
-import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any, NamedTuple
 from xml.etree.ElementTree import Element
 
 import numpy as np
+import rasterio.shutil
+from rasterio.enums import MaskFlags
 
 from ...base.errors import PoolError
-from ...base.notation import number
-from .. import markup, masks
+from ...planning.tiles import Region, shape_of
+from .. import markup, masks, neighbours
 from ..description import Channel, Description, Labels, ValueScale
 from ..georeference import ControlPoint, Georeference, Transform
-from ..header import Array
+from ..header import Array, Header
 from ..protocol import Source
-from ..reading import View, described
+from ..reading import View, decoding, described, with_unread
 from ..text.table import is_number
+from . import offline
 
 _WHOLE_COLOUR, _FACTOR, _OFFSET = "NODATA_VALUES", "scale_factor", "add_offset"
-_NEAR_EXTREME = 1 - 1e-5  # Nodata is often the most negative float, printed with six digits.
-_NOT_READ = {
-    "pamrasterband/gdalrasterattributetable": "attribute table",
-    "pamrasterband/colortable": "colour table",
-    "metadata[@domain='RPC']": "RPC coefficients",
-    "metadata/geodataxform": "ArcGIS georeference",
+# Items that are held elsewhere in a description, or that are true only of the stored values.
+_NOT_CARRIED = (_WHOLE_COLOUR, _FACTOR, _OFFSET, "AREA_OR_POINT", "STATISTICS_", "TIFFTAG_", "EXIF_", "OVR_RESAMPLING")
+_KNOWN_DOMAINS = {
+    *("", "RPC", "IMAGE_STRUCTURE", "SUBDATASETS", "DERIVED_SUBDATASETS", "COLOR_PROFILE", "EXIF", "ENVI", "JPEG2000"),
+    *("xml:XMP", "xml:VRT", "xml:gml.root-instance", "xml:ESRI", "Esri", "rio_overview", "TILING_SCHEME"),
 }
+_KNOWN_IN_SIDECAR = {
+    *"srs geotransform gcplist metadata pamrasterband description nodatavalue offset scale unittype".split(),
+    *"colorinterp categorynames colortable histograms".split(),
+}
+_PLAIN_ROLES = ("undefined", "gray", "palette", "alpha")
+_NEAR_EXTREME = 1 - 1e-5  # Nodata is often the most negative float, printed with six digits.
 
 
-@dataclass
-class Band:
+class Band(NamedTuple):
     nodata: float | None = None
-    scale: float = 1.0
-    offset: float = 0.0
-    unit: str | None = None
-    name: str | None = None
-    role: str | None = None
-    items: dict[str, str] = field(default_factory=dict)
-
-    @property
-    def value_scale(self) -> ValueScale:
-        """A band that came from netCDF may have its scale only among its items."""
-        own = ValueScale(self.scale, self.offset, self.unit)
-        factor, offset = self.items.get(_FACTOR, "1"), self.items.get(_OFFSET, "0")
-        if own.is_identity and is_number(factor) and is_number(offset):
-            return ValueScale(float(factor), float(offset), self.unit)
-        return own
+    scale: ValueScale = ValueScale()
+    channel: Channel = Channel()
 
 
-@dataclass
-class Dataset:
-    """What GDAL knows of a raster. The .aux.xml is read last, since it overrides the file's own tags."""
+class _Mask(Source):
+    """0 where GDAL takes a cell for missing. It has one band for all, or one for each."""
 
-    bands: list[Band]
-    items: dict[str, str] = field(default_factory=dict)
+    def __init__(self, dataset: Any, bands: int) -> None:
+        super().__init__(Header((*dataset.shape, bands) if bands > 1 else dataset.shape, "uint8"))
+        self._path, self._driver, self._bands = Path(dataset.name), dataset.driver, list(range(1, bands + 1))
+
+    def read(self, region: Region) -> Array:
+        if 0 in shape_of(region):
+            return np.empty(shape_of(region), np.uint8)
+        with decoding("mask"), offline.opened(self._path, [self._driver]) as dataset:
+            found: Array = dataset.read_masks(self._bands, window=offline.window(region))
+        return np.moveaxis(found, 0, -1).reshape(shape_of(region))
+
+
+def _carried(items: Mapping[str, str]) -> dict[str, str]:
+    return {name: value for name, value in items.items() if not name.startswith(_NOT_CARRIED)}
+
+
+def _number(text: str) -> float:
+    return int(text) if text.lstrip("-").isdigit() else float(text)
+
+
+def _bands(dataset: Any, listed: Element) -> Iterator[Band]:
+    said = (dataset.scales, dataset.offsets, dataset.units, dataset.descriptions, dataset.colorinterp)
+    for index, band, factor, offset, unit, name, role in zip(
+        dataset.indexes, listed.findall("vrtrasterband"), *said, strict=True
+    ):
+        items, nodata = dataset.tags(index), band.findtext("nodatavalue")
+        among_items = items.get(_FACTOR, "1"), items.get(_OFFSET, "0")
+        if (factor, offset) == (1, 0) and all(map(is_number, among_items)):  # So it is in some bands from netCDF.
+            factor, offset = map(float, among_items)
+        channel = Channel(name, role=None if role.name in _PLAIN_ROLES else role.name, attributes=_carried(items))
+        yield Band(_number(nodata) if nodata else None, ValueScale(factor, offset, unit or None), channel)
+
+
+def _georeference(dataset: Any, listed: Element) -> Georeference | None:
+    transform = None if listed.find("geotransform") is None else Transform(*dataset.transform.to_gdal())
+    points, system = dataset.gcps if transform is None else ((), None)
+    system = system or dataset.crs
+    found = Georeference(
+        transform,
+        tuple(ControlPoint(point.col, point.row, point.x, point.y, point.z) for point in points),
+        system.to_wkt(version="WKT2_2019") if system else None,
+        dataset.tags(ns="RPC") or None,
+    )
+    return found._replace(is_of_points=dataset.tags().get("AREA_OR_POINT") == "Point") if any(found) else None
+
+
+def _unread(dataset: Any, geo: Georeference, path: Path, beside: Sequence[str]) -> Iterator[str]:
+    read = {
+        Path(name).name.lower().replace(Path(dataset.name).stem.lower(), path.stem.lower(), 1) for name in dataset.files
+    }
+    for name in beside:
+        if name.lower() not in read:
+            if not neighbours.is_overruled(name, bool(geo.transform), bool(geo.wkt)):
+                yield name
+        elif name.lower().endswith(".aux.xml"):
+            root = markup.parse(path.with_name(name).read_text("utf-8-sig", "replace"))
+            tags = {element.tag for element in (*root, *root.iterfind("pamrasterband/*"))} - _KNOWN_IN_SIDECAR
+            yield from (f"<{tag}> in {name}" for tag in sorted(tags - {"gdalrasterattributetable"}))
+    domains = {domain for band in (0, *dataset.indexes) for domain in dataset.tag_namespaces(band)}
+    yield from (f"GDAL's {domain} metadata" for domain in sorted(domains - _KNOWN_DOMAINS))
+
+
+@dataclass(frozen=True)
+class Raster:
+    shape: tuple[int, int]
+    bands: Sequence[Band]
+    items: Mapping[str, str]
+    georeference: Georeference | None
+    classes: Mapping[int, str]
+    palette: Array | None
+    has_alpha: bool
+    mask: Source | None  # One that is stored as such.
+    blanks: Source  # GDAL's mask of the first band, whatever it comes from.
+    unread: Sequence[str]
 
     @classmethod
-    def with_bands(cls, count: int) -> "Dataset":
-        return cls([Band() for _ in range(count)])
+    def of(cls, dataset: Any, path: Path, beside: Sequence[str]) -> "Raster":
+        with rasterio.MemoryFile(ext=".vrt") as copy:  # rasterio has no call for class names or a 64-bit nodata.
+            rasterio.shutil.copy(dataset, copy.name, driver="VRT")
+            listed = markup.parse(copy.read().decode(errors="replace"))
+        geo, flags = _georeference(dataset, listed), dataset.mask_flag_enums
+        unread = list(_unread(dataset, geo or Georeference(), path, beside))
+        if listed.find("vrtrasterband/gdalrasterattributetable") is not None:
+            unread.append("the attribute table")
+        palette, mask = None, None
+        with suppress(ValueError):
+            palette = np.array(list(dataset.colormap(1).values()), np.uint8)[:, :3]
+        if not all(flags) or flags[0] == [MaskFlags.per_dataset]:
+            mask = _Mask(dataset, 1 if all(flags) else dataset.count)
+        categories = enumerate(listed.findall("vrtrasterband[1]/categorynames/category"))
+        return cls(
+            dataset.shape,
+            list(_bands(dataset, listed)),
+            dataset.tags(),
+            geo,
+            {code: category.text for code, category in categories if category.text},
+            palette,
+            dataset.count > 1 and dataset.colorinterp[-1].name == "alpha",
+            mask,
+            _Mask(dataset, 1),
+            unread,
+        )
 
-    def read_nodata(self, text: str) -> None:
-        for band in self.bands:
-            band.nodata = parse_nodata(text)
+    def with_nodata(self, change: Callable[[float], float]) -> "Raster":
+        bands = [band if band.nodata is None else band._replace(nodata=change(band.nodata)) for band in self.bands]
+        return replace(self, bands=bands)
 
-    def read_tag(self, text: str) -> None:
-        for item in markup.parse(text).findall("item"):
-            # GDAL escapes each value once more than XML needs.
-            name, value, sample = item.get("name", ""), html.unescape(item.text or ""), int(item.get("sample", -1))
-            if item.get("domain") or sample >= len(self.bands):
-                continue
-            band, role = self.bands[sample], item.get("role")
-            if sample < 0:
-                self.items[name] = value
-            elif role == "scale":
-                band.scale = float(value)
-            elif role == "offset":
-                band.offset = float(value)
-            elif role == "unittype":
-                band.unit = value or None
-            elif role == "description":
-                band.name = value or None
-            elif role == "colorinterp":
-                band.role = value or None
-            elif not role:
-                band.items[name] = value
+    def applied_to(self, source: Source, keeps_nodata: bool = False) -> Source:
+        """A mask outranks a nodata value, as in GDAL, unless `keeps_nodata`."""
+        source = described(source, self._described(source.header))
+        header, nodata = source.header, [band.nodata for band in self.bands]
+        has_nodata = any(value is not None for value in nodata)
+        if self.mask:
+            source = masks.by_other(source, self.mask)
+        if source.header.meta.mask and not keeps_nodata:
+            if has_nodata:
+                note = f"the file has a mask, so its nodata value {nodata[0]} is an ordinary value, as in GDAL"
+                source = View(source, replace(source.header, notes=(*header.notes, note)))
+        elif header.channels != len(nodata):  # A palette was expanded, or a colour became transparent.
+            if has_nodata and not header.meta.alpha:
+                source = masks.by_other(source, self.blanks)
+        elif len(colour := self.items.get(_WHOLE_COLOUR, "").split()) == len(nodata):
+            source = masks.by_colour(source, list(map(_number, colour)))
+        elif len(set(map(str, nodata))) > 1:  # As text, NaN equals NaN.
+            source = masks.by_band(source, nodata)
+        elif nodata[0] is not None:
+            source = _with_nodata(source, nodata[0])
+        return masks.by_alpha(source) if self.georeference and header.meta.alpha else source
 
-    def read_sidecar(self, root: Element) -> None:
-        self.items |= _items(root)
-        for element in root.findall("pamrasterband"):
-            if not 0 < int(element.get("band", 0)) <= len(self.bands):
-                continue
-            band = self.bands[int(element.attrib["band"]) - 1]
-            if text := element.findtext("nodatavalue"):
-                band.nodata = parse_nodata(text)
-            band.scale = float(element.findtext("scale") or band.scale)
-            band.offset = float(element.findtext("offset") or band.offset)
-            band.unit = element.findtext("unittype") or band.unit
-            band.name = element.findtext("description") or band.name
-            band.items |= _items(element)
-
-    def applied_to(self, source: Source) -> Source:
-        header, bands = source.header, self.bands
-        meta = replace(header.meta, attributes={**header.meta.attributes, **_lasting(self.items)})
-        scales = [band.value_scale for band in bands]
-        if set(scales) != {ValueScale()}:
+    def _described(self, header: Header) -> Description:
+        meta = replace(header.meta, georeference=self.georeference)
+        meta = replace(meta, attributes={**meta.attributes, **_carried(self.items)})
+        meta = with_unread(meta, self.unread)
+        has_palette = meta.is_expanded or meta.palette is not None
+        if self.classes or (self.georeference and has_palette):
+            meta = replace(meta, labels=Labels(self.classes))
+        elif self.palette is not None and not (has_palette or meta.channels):
+            meta = with_unread(replace(meta, labels=Labels()), ["the colour table"])
+        if meta.is_expanded:
+            return meta
+        if self.has_alpha and not meta.alpha:
+            meta = replace(meta, alpha="straight", colour=meta.colour or ("gray" if header.channels == 2 else None))
+        bands = [*self.bands, *[Band()] * header.channels][: header.channels]
+        if (scales := [band.scale for band in bands]) != [ValueScale()] * len(bands):
             meta = replace(meta, scales=scales[:1] if len(set(scales)) == 1 else scales)
-        if any(band.name or band.role or _lasting(band.items) for band in bands):
-            channels = meta.channels if len(meta.channels) == len(bands) else [Channel()] * len(bands)
-            named = zip(channels, bands, strict=True)
-            meta = replace(
-                meta,
-                channels=[
-                    c._replace(name=b.name or c.name, role=b.role, attributes=_lasting(b.items)) for c, b in named
-                ],
-            )
-        source = described(source, meta)
-        if len(colour := self.items.get(_WHOLE_COLOUR, "").split()) == len(bands):
-            return masks.by_colour(source, list(map(parse_nodata, colour)))
-        nodata = [band.nodata for band in bands]
-        if len(set(map(str, nodata))) > 1:  # As text, NaN equals NaN.
-            return masks.by_band(source, nodata)
-        return source if nodata[0] is None else with_nodata(source, nodata[0])
+        said = [
+            band.channel._replace(role=None) if meta.colour and i < 3 + (meta.colour == "cmyk") else band.channel
+            for i, band in enumerate(bands)
+        ]
+        if any(channel != Channel() for channel in said):
+            own = meta.channels if len(meta.channels) == len(said) else said
+            channels = [
+                old._replace(name=new.name or old.name, role=new.role, attributes=new.attributes)
+                for old, new in zip(own, said, strict=True)
+            ]
+            meta = replace(meta, channels=channels)
+        return meta
 
 
-def _items(element: Element) -> dict[str, str]:
-    groups = (group for group in element.findall("metadata") if not group.get("domain"))
-    return {item.get("key", ""): item.text or "" for group in groups for item in group.findall("mdi")}
-
-
-def _lasting(items: Mapping[str, str]) -> dict[str, str]:
-    """The items that are still true after pooling. Those that describe the stored values are not."""
-    return {
-        name: value
-        for name, value in items.items()
-        if name not in (_WHOLE_COLOUR, _FACTOR, _OFFSET) and not name.startswith("STATISTICS_")
-    }
-
-
-def parse_nodata(text: str) -> float:
-    word = text.strip().lower().replace(",", ".")
-    if re.fullmatch(r"[-+]?(1\.#(q|s)?nan|1\.#ind)\d*|[-+]?nan(\(\w*\))?|na", word):  # As Windows and R print it.
-        return math.nan
-    if re.fullmatch(r"[-+]?1\.#inf\d*", word):
-        return -math.inf if word.startswith("-") else math.inf
-    try:
-        value = number("nodata", word)
-    except PoolError:
-        raise PoolError(f"the file's nodata value, {text[:40]!r}, is not a number", "set it again with GDAL") from None
-    if isinstance(value, float) and math.isinf(value) and "inf" not in word:  # The largest float64, rounded up.
-        return math.copysign(float(np.finfo(np.float64).max), value)
-    return value
-
-
-def with_nodata(source: Source, nodata: float) -> Source:
+def _with_nodata(source: Source, nodata: float) -> Source:
     header = source.header
     if np.dtype(header.dtype).kind == "f":
-        extreme = float(np.finfo(header.dtype).max)
+        nodata, extreme = float(nodata), float(np.finfo(header.dtype).max)
         if _NEAR_EXTREME < abs(nodata) / extreme < 1 / _NEAR_EXTREME and abs(nodata) != extreme:
             printed, nodata = nodata, math.copysign(extreme, nodata)
 
@@ -170,73 +224,37 @@ def with_nodata(source: Source, nodata: float) -> Source:
     return described(source, replace(header.meta, nodata=nodata))
 
 
-def sidecar_of(path: Path) -> Element | None:
-    sidecar = path.with_name(f"{path.name}.aux.xml")
-    if not sidecar.is_file():
-        return None
-    try:
-        return markup.parse(sidecar.read_text("utf-8-sig", "replace"))
-    except PoolError as error:
-        raise error.about(sidecar.name) from None
+def write_stand_in(path: Path, bands: int, dtype: Any = "uint8", tags: Sequence[Any] = ()) -> None:
+    import tifffile
+
+    pixel = np.zeros((1, 1, bands) if bands > 1 else (1, 1), dtype)
+    tifffile.imwrite(path, pixel, photometric="minisblack", planarconfig="contig", extratags=tags, metadata=None)
 
 
-def with_sidecar(meta: Description, root: Element) -> Description:
-    """Add the georeference and the classes of an .aux.xml."""
-    geo = meta.georeference or Georeference()
-    if text := root.findtext("geotransform"):
-        geo = geo._replace(transform=Transform(*map(float, text.split(","))))
-    if (listed := root.find("gcplist")) is not None:
-        names = ("Pixel", "Line", "X", "Y", "Z")
-        points = tuple(ControlPoint(*(float(point.get(name, 0)) for name in names)) for point in listed.findall("gcp"))
-        geo = geo._replace(points=points, wkt=listed.get("Projection") or None)
-    geo = geo._replace(wkt=root.findtext("srs") or geo.wkt)
-    categories = enumerate(root.findall("pamrasterband[1]/categorynames/category"))
-    if names_by_code := {code: category.text for code, category in categories if category.text}:
-        meta = replace(meta, labels=Labels(names_by_code))
-    lost = [f"the {words} in the .aux.xml" for tag, words in _NOT_READ.items() if root.find(tag) is not None]
-    return replace(meta, georeference=geo if geo != Georeference() else None, lost=(*meta.lost, *lost))
-
-
-def _add_items(root: Element, items: Mapping[str, object], sample: int | None = None) -> None:
-    for name, value in items.items():
-        if isinstance(value, str):
-            markup.child(root, "Item", html.escape(value, quote=False), name=name, sample=sample)
-
-
-def tag_text(meta: Description, bands: int) -> str | None:
-    """The GDAL_METADATA tag."""
-    root = Element("GDALMetadata")
-    if meta.georeference:
-        _add_items(root, meta.attributes)
-    scales: Sequence[ValueScale] = list(meta.scales) * bands if len(meta.scales) == 1 else meta.scales
-    for sample, scale in enumerate(scales if len(scales) == bands else ()):
-        if not scale.is_identity:
-            markup.child(root, "Item", scale.offset, name="OFFSET", sample=sample, role="offset")
-            markup.child(root, "Item", scale.factor, name="SCALE", sample=sample, role="scale")
-        if scale.unit:
-            markup.child(root, "Item", html.escape(scale.unit), name="UNITTYPE", sample=sample, role="unittype")
-    for sample, channel in enumerate(meta.channels if len(meta.channels) == bands else ()):
-        if channel.name:
-            markup.child(root, "Item", html.escape(channel.name), name="DESCRIPTION", sample=sample, role="description")
-        if channel.role:
-            markup.child(root, "Item", channel.role, name="COLORINTERP", sample=sample, role="colorinterp")
-        _add_items(root, channel.attributes, sample)
-    return markup.to_text(root) if len(root) else None
-
-
-def write_sidecar(meta: Description, path: Path) -> None:
-    """Write an .aux.xml beside a raster, if there is anything that only such a file holds."""
-    root = Element("PAMDataset")
-    if meta.georeference and meta.georeference.wkt:
-        markup.child(root, "SRS", meta.georeference.wkt)
-    if meta.labels and can_list(meta.labels):
-        categories = markup.child(markup.child(root, "PAMRasterBand", band=1), "CategoryNames")
-        for code in range(max(meta.labels.names) + 1):
-            markup.child(categories, "Category", meta.labels.names.get(code, ""))
-    if len(root):
-        path.with_name(f"{path.name}.aux.xml").write_text(markup.to_text(root) + "\n")
-
-
-def can_list(labels: Labels) -> bool:
-    """Whether an .aux.xml can hold the class names. It has them in a list, in which the index is the code."""
-    return bool(labels.names) and 0 <= min(labels.names) <= max(labels.names) < 2**16
+def ask(
+    path: Path,
+    drivers: Sequence[str],
+    beside: Sequence[str],
+    stand_in: Callable[[Path], None],
+    is_stand_in: bool = False,
+) -> Raster:
+    """Where GDAL lacks a file's format or codec, or cannot spell its name, it gets a stand-in with the same tags."""
+    if drivers and not is_stand_in:
+        with suppress(rasterio.RasterioIOError, UnicodeEncodeError), offline.opened(path, drivers, beside) as dataset:
+            return Raster.of(dataset, path, beside)
+    with tempfile.TemporaryDirectory(prefix="poolcli-") as folder:
+        copy = Path(folder, f"raster{path.suffix}")
+        stand_in(copy)
+        names = [copy.stem + name[len(path.stem) :] for name in beside]
+        for name, own in zip(beside, names, strict=True):
+            if not name.lower().endswith(".ovr"):
+                shutil.copy(path.with_name(name), copy.with_name(own))
+        with offline.opened(
+            copy, [*drivers, "GTiff"], [name for name in names if copy.with_name(name).exists()]
+        ) as dataset:
+            raster = Raster.of(dataset, path, beside)
+    if raster.mask:
+        raise PoolError(
+            "GDAL cannot open this file, so the mask beside it cannot be applied", "save it as a plain GeoTIFF"
+        )
+    return raster

@@ -1,7 +1,9 @@
 """What the picture formats share: their axes, their orientation, and what they can hold."""
 
+import io
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,10 +13,12 @@ from ...base.errors import PoolError, counted, listed
 from ...base.notation import show_shape
 from ...planning.layout import channel_axis, find, roles
 from ...planning.tiles import Region, whole
+from .. import neighbours
 from ..catalog import Format
 from ..description import Description, Part
 from ..header import Array, Header
-from ..protocol import Readable, Sink, Source
+from ..protocol import Readable, ReadOptions, Sink, Source
+from ..reading import described
 from ..writing import BufferedSink
 
 
@@ -44,8 +48,33 @@ def picture_header(frames: int, height: int, width: int, channels: int, dtype: s
 
 
 def upright(source: Source, orientation: object) -> Source:
-    """Turn and flip a picture as its EXIF orientation says."""
-    return _Turned(source, _TURNS[orientation]) if isinstance(orientation, int) and orientation in _TURNS else source
+    """Turn and flip a picture as its EXIF orientation says. A georeference places the pixels as they are stored."""
+    meta = replace(source.header.meta, orientation=None)
+    if not (isinstance(orientation, int) and orientation in _TURNS):
+        return source if source.header.meta.orientation is None else described(source, meta)
+    if meta.georeference:
+        return described(source, replace(meta, lost=(*meta.lost, "the orientation, which a georeference overrules")))
+    return _Turned(described(source, meta), _TURNS[orientation])
+
+
+def _has_appended_mask(path: Path) -> bool:
+    """GDAL appends a mask to a JPEG: its deflated bits, and then the size of the picture before them."""
+    with path.open("rb") as file:
+        end = file.seek(-4, io.SEEK_END)
+        file.seek(min(max(int.from_bytes(file.read(4), "little") - 2, 0), end))
+        return file.read(3) == b"\xff\xd9\x78"
+
+
+def as_placed(source: Source, path: Path, kind: Format, options: ReadOptions) -> Source:
+    """A picture with all that GDAL finds beside it, and upright. Most have nothing, and do not wait for GDAL."""
+    beside, header = neighbours.of(path, options.neighbours), source.header
+    if beside or (kind.name == "jpg" and _has_appended_mask(path)):
+        from ..meaning import gdal
+
+        source = gdal.ask(path, kind.drivers, beside, partial(gdal.write_stand_in, bands=header.channels)).applied_to(
+            source
+        )
+    return upright(source, header.meta.orientation)
 
 
 class _Turned(Source):

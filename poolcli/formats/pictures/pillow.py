@@ -1,9 +1,6 @@
 """JPEG, WebP, AVIF, GIF and BMP, which Pillow reads and writes."""
 
-import io
-import math
 import re
-import zlib
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -13,7 +10,6 @@ import numpy as np
 from PIL import Image
 
 from ...base.errors import PoolError
-from .. import masks
 from ..catalog import Format
 from ..description import Description, Part, Resolution
 from ..header import Array, Header, require_memory
@@ -22,7 +18,7 @@ from ..protocol import Codec, ReadOptions, Sink, Source, Survey, WriteOptions
 from ..reading import Decoded
 from ..writing import CheckedFile
 from . import gif
-from .common import palette_for, picture_header, picture_sink, upright
+from .common import palette_for, picture_header, picture_sink
 
 _ORIENTATION, _X_RESOLUTION = 274, 282  # EXIF tags.
 _WEBP_ALPHA_FLAGS = {b"VP8X": 0, b"VP8L": 4}  # The byte of each chunk that has the flag.
@@ -107,8 +103,8 @@ def open_source(path: Path, options: ReadOptions) -> Source:
             loop=image.info.get("loop", 1 if kind == "GIF" else None),
         )
         image.seek(0)
+        meta = replace(meta, orientation=_orientation(image))
         header = picture_header(frames, image.height, image.width, channels, "uint16" if bits > 8 else "uint8", meta)
-        orientation = _orientation(image)
     if options.indices and frames > 1 and kind == "GIF":
         header = replace(header, notes=("the frames of a GIF are composited, so their colours are pooled",))
 
@@ -123,25 +119,7 @@ def open_source(path: Path, options: ReadOptions) -> Source:
         mode = "P" if indexed else "CMYK" if base == 4 else _MODES[channels]
         return decode_frames(path, header, mode) if quick is None else quick
 
-    source = Decoded(header, kind, decode)
-    return upright(_with_gdal_mask(source, path) if kind == "JPEG" else source, orientation)
-
-
-def _with_gdal_mask(source: Source, path: Path) -> Source:
-    """GDAL appends a mask to a JPEG: its deflated bits, and then the size of the picture before them."""
-    with path.open("rb") as file:
-        end = file.seek(-4, io.SEEK_END)
-        size = int.from_bytes(file.read(4), "little")
-        file.seek(min(max(size - 2, 0), end))
-        if file.read(3) != b"\xff\xd9\x78":
-            return source
-    shape = source.header.shape[:2]
-
-    def decode() -> Array:
-        bits = zlib.decompressobj().decompress(path.read_bytes()[size:end], math.prod(shape) // 8 + 1)
-        return np.unpackbits(np.frombuffer(bits, np.uint8), bitorder="little")[: math.prod(shape)].reshape(shape)
-
-    return masks.by_other(source, Decoded(Header(shape, "uint8"), "JPEG", decode))
+    return Decoded(header, kind, decode)
 
 
 def _durations(path: Path, image: Image.Image, frames: int) -> tuple[float, ...]:

@@ -15,7 +15,7 @@ from ..header import Array, Header
 from ..protocol import Codec, ReadOptions, Sink, Source, WriteOptions
 from ..reading import Decoded, damaged
 from .animation import Disposal, Patch, composited
-from .common import palette_for, picture_header, picture_sink, upright
+from .common import palette_for, picture_header, picture_sink
 from .png_chunks import SIGNATURE, Chunk, chunks_of, deflated, stored
 
 _GRAY, _RGB, _PALETTE, _GRAY_ALPHA, _RGBA = 0, 2, 3, 4, 6  # The colour types.
@@ -107,6 +107,7 @@ def open_source(path: Path, options: ReadOptions) -> Source:
         resolution=_resolution(chunks[b"pHYs"]) if b"pHYs" in chunks else None,
         durations=tuple(durations),
         loop=loop,
+        orientation=_orientation(path, chunks),
     )
     header = picture_header(frames, height, width, channels, "uint16" if depth == 16 else "uint8", meta)
 
@@ -122,7 +123,7 @@ def open_source(path: Path, options: ReadOptions) -> Source:
             frame[...] = shown
         return values.reshape(header.shape)
 
-    return upright(Decoded(header, "PNG", decode), _orientation(path, chunks))
+    return Decoded(header, "PNG", decode)
 
 
 def sink_for(kind: Format, header: Header, options: WriteOptions) -> Sink:

@@ -5,41 +5,22 @@ from pathlib import Path
 
 import numpy as np
 
-from ...base.errors import PoolError
-from ..catalog import Format
-from ..description import Description
-from ..georeference import Georeference, Transform
+from .. import neighbours
 from ..header import Array, Header, require_memory
 from ..meaning import gdal
-from ..protocol import Codec, ReadOptions, Sink, Source, Survey, WriteOptions
+from ..protocol import Codec, ReadOptions, Source
 from ..reading import Decoded, damaged
 from ..text import table
+from .codec import sink_for
 
 _KIND = "ESRI ASCII grid"
-_ENTRY = re.compile(
-    r"\s*(ncols|nrows|[xy]ll(?:corner|cent(?:er|re))|cellsize|d[xy]|nodata_value)\s+(\S+)", re.IGNORECASE
-)
-_LONGEST_HEADER = 4096
+_HEADER = re.compile(r"(\s*(ncols|nrows|[xy]ll\w+|cellsize|d[xy]|nodata_value)\s+\S+)+", re.IGNORECASE)
 _MEMORY_PER_BYTE = 20
 
 
-def _projection_file(path: Path) -> Path:
-    return path.with_suffix(".prj")
-
-
-def survey(path: Path, options: ReadOptions) -> Survey:
-    return Survey([path, _projection_file(path)])
-
-
-def _transform(entries: dict[str, str], rows: int) -> Transform:
-    numbers = {name: float(text) for name, text in entries.items() if name != "nodata_value"}
-    width, height = (numbers.get("cellsize") or numbers[name] for name in ("dx", "dy"))
-    left = numbers["xllcorner"] if "xllcorner" in numbers else numbers["xllcenter"] - width / 2
-    bottom = numbers["yllcorner"] if "yllcorner" in numbers else numbers["yllcenter"] - height / 2
-    return Transform(left, width, 0, bottom + rows * height, 0, -height)
-
-
-def _values(body: str, shape: tuple[int, int]) -> Array:
+def _values(path: Path, shape: tuple[int, int]) -> Array:
+    """GDAL would take a word for 0, and pass over values that are left at the end."""
+    body = _HEADER.sub("", table.decode(path.read_bytes()), 1)
     words = body.replace(",", ".").split()
     if len(words) != shape[0] * shape[1]:
         raise damaged(_KIND, f"it has {len(words):,} values, but its header gives {shape[0]:,} rows of {shape[1]:,}")
@@ -50,28 +31,13 @@ def _values(body: str, shape: tuple[int, int]) -> Array:
 
 def open_source(path: Path, options: ReadOptions) -> Source:
     require_memory("parsing this text", path.stat().st_size * _MEMORY_PER_BYTE, options.budget, "save it as GeoTIFF")
-    text, entries, at = table.decode(path.read_bytes()), {}, 0
-    while entry := _ENTRY.match(text, at, _LONGEST_HEADER):
-        entries[entry[1].lower().replace("centre", "center")], at = entry[2].replace(",", "."), entry.end()
-    try:
-        shape = int(entries["nrows"]), int(entries["ncols"])
-        geo = Georeference(_transform(entries, shape[0]))
-    except KeyError as error:
-        raise damaged(_KIND, f"its header lacks {error}") from None
-    lost = []
-    if (projection := _projection_file(path)).is_file():
-        if "[" in (wkt := table.decode(projection.read_bytes()).strip()):
-            geo = geo._replace(wkt=wkt)
-        else:
-            lost.append(f"the coordinate system in {projection.name}")
-    values = _values(text[at:], shape)
-    header = Header(shape, values.dtype.name, "HW", meta=Description(georeference=geo, lost=tuple(lost)))
-    source = Decoded(header, _KIND, lambda: values)
-    return gdal.with_nodata(source, gdal.parse_nodata(entries["nodata_value"])) if "nodata_value" in entries else source
+
+    def as_gdal_spells_it(copy: Path) -> None:
+        copy.write_text(re.sub("(?i)centre", "center", table.decode(path.read_bytes())))
+
+    raster = gdal.ask(path, ["AAIGrid"], neighbours.of(path, options.neighbours), as_gdal_spells_it, is_stand_in=True)
+    values = _values(path, raster.shape)
+    return raster.applied_to(Decoded(Header(raster.shape, values.dtype.name, "HW"), _KIND, lambda: values))
 
 
-def sink_for(kind: Format, header: Header, options: WriteOptions) -> Sink:
-    raise PoolError(f"an {_KIND} is read, but not written", "use .tif")
-
-
-CODEC = Codec(open_source, sink_for, survey)
+CODEC = Codec(open_source, sink_for)

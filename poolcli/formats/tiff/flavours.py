@@ -4,6 +4,7 @@ import json
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +15,6 @@ from ...base.notation import show_shape
 from ...planning.layout import roles
 from ..description import INVERTED_GRAY, Part
 from ..header import Array, Header
-from ..meaning import gdal
 from ..protocol import WriteOptions
 from . import geotiff, imagej, ome_xml
 from .tags import COLOUR_MAP, CREDITS, Tag
@@ -146,6 +146,18 @@ class TiffImage:
     def _speaks_to_gdal(self) -> bool:
         return bool(self.header.meta.georeference) or not self.flavour
 
+    @cached_property
+    def _for_gdal(self) -> geotiff.Wording:
+        if not self._speaks_to_gdal:
+            return geotiff.Wording([])
+        colours = {"rgb": ["red", "green", "blue"], "separated": ["cyan", "magenta", "yellow", "black"]}
+        extras = ["undefined" if sample == "unspecified" else "alpha" for sample in self.pixel.extrasamples]
+        return geotiff.wording(self.header.meta, colours.get(self.pixel.photometric, ["gray"]) + extras)
+
+    def write_sidecar(self, path: Path) -> None:
+        if not self.options.is_piped:
+            geotiff.write_sidecar(path, self._for_gdal.system, self.header.meta.labels)
+
     @property
     def notes(self) -> tuple[str, ...]:
         notes = []
@@ -156,6 +168,8 @@ class TiffImage:
                 f"the result has {self.pages} pages and not bands, so GDAL shows only the first; "
                 "--out-layout channels_last keeps bands"
             )
+        if self.options.is_piped and self._for_gdal.system:
+            notes.append("the result does not keep the coordinate system, which needs an .aux.xml")
         return tuple(notes)
 
     @property
@@ -170,8 +184,8 @@ class TiffImage:
             kept.add(Part.CHANNEL_NAMES)
         if self.has_mask:
             kept.add(Part.MASK)
-        if not self.options.is_piped:
-            kept |= {Part.CRS_TEXT, Part.CLASS_NAMES} if meta.labels and gdal.can_list(meta.labels) else {Part.CRS_TEXT}
+        if meta.labels and geotiff.can_list(meta.labels) and not self.options.is_piped:
+            kept.add(Part.CLASS_NAMES)
         if self.pixel.colormap is not None or self.pixel.photometric == "miniswhite":
             kept |= {Part.PALETTE, Part.CHANNEL_COLOURS, Part.LOOKUP_TABLE}
         return frozenset(kept)
@@ -233,10 +247,4 @@ class TiffImage:
         tags += [Tag.text(CREDITS[name], words) for name, words in meta.credits.items()]
         if (table := self._lookup_table) is not None and self.pixel.photometric == "minisblack":
             tags.append(Tag.of(COLOUR_MAP, "H", _colour_map(table, 256).ravel().tolist()))
-        if meta.georeference:
-            tags += geotiff.tags(meta.georeference)
-        if self._speaks_to_gdal and (items := gdal.tag_text(meta, self.samples)):
-            tags.append(Tag.text(geotiff.GDAL_METADATA, items))
-        if meta.nodata is not None:
-            tags.append(Tag.text(geotiff.GDAL_NODATA, str(meta.nodata), first_page_only=False))
-        return text, tags
+        return text, [*tags, *self._for_gdal.tags, *geotiff.nodata_tags(meta)]

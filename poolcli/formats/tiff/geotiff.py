@@ -1,60 +1,96 @@
-"""The GeoTIFF tags."""
+"""What a result says to GDAL. GDAL writes it for a raster of one pixel, and the result takes those tags."""
 
-from typing import Any
+import json
+import tempfile
+from pathlib import Path
+from typing import Any, NamedTuple
+from xml.etree.ElementTree import Element
 
-import numpy as np
+import tifffile
 
-from ..georeference import ControlPoint, GeoKeys, Georeference, Transform
-from .tags import Tag
-
-_PIXEL_SCALE, _TIE_POINTS, _MATRIX, _KEYS, _KEY_NUMBERS, _KEY_TEXT = 33550, 33922, 34264, 34735, 34736, 34737
-GDAL_METADATA, GDAL_NODATA = 42112, 42113
-_RASTER_TYPE, _PIXEL_IS_POINT = 1025, 2
-
-
-def _shift(keys: GeoKeys | None) -> float:
-    """Under PixelIsPoint, the tags count from the centre of the first pixel and not from its corner."""
-    return 0.5 if keys and keys.code(_RASTER_TYPE) == _PIXEL_IS_POINT else 0.0
+from .. import markup
+from ..description import Attributes, Description, Labels
+from ..georeference import Georeference
+from .tags import GDAL_NODATA, GDAL_TAGS, Tag, copied
 
 
-def read(page: Any) -> Georeference | None:
-    def numbers(code: int) -> tuple[Any, ...]:
-        return tuple(np.ravel(page.tags.valueof(code, ())).tolist())
-
-    scale, ties, matrix = map(numbers, (_PIXEL_SCALE, _TIE_POINTS, _MATRIX))
-    keys = None
-    if _KEYS in page.tags:
-        text = page.tags.valueof(_KEY_TEXT, "")
-        keys = GeoKeys(numbers(_KEYS), numbers(_KEY_NUMBERS), text if isinstance(text, str) else text.decode("latin-1"))
-    shift, geo = _shift(keys), Georeference(keys=keys)
-    if len(scale) >= 2 and len(ties) <= 6 and not matrix:
-        column, row, _, x, y, z = ties or (0,) * 6
-        transform = Transform(x, scale[0], 0, y, 0, -scale[1]).at(-column - shift, -row - shift)
-        return geo._replace(transform=transform, height_scale=(scale[2] if len(scale) > 2 else 0, z))
-    if len(matrix) == 16:
-        return geo._replace(transform=Transform(*(matrix[i] for i in (3, 0, 1, 7, 4, 5))).at(-shift, -shift))
-    rows = (ties[i : i + 6] for i in range(0, len(ties) - 5, 6))
-    points = tuple(ControlPoint(column + shift, row + shift, x, y, z) for column, row, _, x, y, z in rows)
-    return geo._replace(points=points) if points or keys else None
+class Wording(NamedTuple):
+    tags: list[Tag]
+    system: str | None = None  # A coordinate system that no tag can hold.
 
 
-def tags(geo: Georeference) -> list[Tag]:
-    shift, found = _shift(geo.keys), []
+def _texts(attributes: Attributes) -> dict[str, str]:
+    """As keywords for rasterio, which has two of its own."""
+    return {
+        f"{name}_" if name in ("ns", "bidx") else name: value if isinstance(value, str) else json.dumps(value)
+        for name, value in attributes.items()
+    }
+
+
+def _describe(dataset: Any, meta: Description, roles: list[str]) -> None:
+    from rasterio import Affine
+    from rasterio.control import GroundControlPoint
+    from rasterio.crs import CRS
+    from rasterio.enums import ColorInterp
+
+    geo, count = meta.georeference or Georeference(), dataset.count
+    if geo.points:
+        dataset.gcps = [GroundControlPoint(p.row, p.column, p.x, p.y, p.z) for p in geo.points], geo.system or CRS()
+    elif geo.wkt:
+        dataset.crs = geo.system
     if geo.transform:
-        t, (z_scale, z) = geo.transform.at(shift, shift), geo.height_scale
-        if t.x_down or t.y_across or t.y_down > 0:
-            matrix = (t.x_across, t.x_down, 0, t.x, t.y_across, t.y_down, 0, t.y, 0, 0, 0, 0, 0, 0, 0, 1)
-            found.append(Tag.of(_MATRIX, "d", matrix))
-        else:
-            found.append(Tag.of(_PIXEL_SCALE, "d", (t.x_across, -t.y_down, z_scale)))
-            found.append(Tag.of(_TIE_POINTS, "d", (0, 0, 0, t.x, t.y, z)))
-    elif geo.points:
-        ties = [number for p in geo.points for number in (p.column - shift, p.row - shift, 0, p.x, p.y, p.z)]
-        found.append(Tag.of(_TIE_POINTS, "d", ties))
-    if geo.keys:
-        found.append(Tag.of(_KEYS, "H", geo.keys.directory))
-        if geo.keys.numbers:
-            found.append(Tag.of(_KEY_NUMBERS, "d", geo.keys.numbers))
-        if geo.keys.text:
-            found.append(Tag.text(_KEY_TEXT, geo.keys.text))
-    return found
+        dataset.transform = Affine.from_gdal(*geo.transform)
+    if geo.camera:
+        dataset.update_tags(ns="RPC", **geo.camera)
+    if geo.is_of_points:
+        dataset.update_tags(AREA_OR_POINT="Point")
+    dataset.update_tags(**_texts(meta.attributes))
+    if len(meta.scales) in (1, count):
+        factors, offsets, units = zip(*list(meta.scales) * (count // len(meta.scales)), strict=True)
+        dataset.scales, dataset.offsets, dataset.units = factors, offsets, [unit or "" for unit in units]
+    if len(meta.channels) == count:
+        dataset.descriptions = [channel.name or "" for channel in meta.channels]
+        for band, channel in enumerate(meta.channels, 1):
+            dataset.update_tags(band, **_texts(channel.attributes))
+        if any(channel.role for channel in meta.channels):
+            dataset.colorinterp = [ColorInterp[c.role or usual] for c, usual in zip(meta.channels, roles, strict=True)]
+
+
+def wording(meta: Description, roles: list[str]) -> Wording:
+    """`roles` says what the TIFF's own tags make of each band."""
+    said = [c.name or c.role or c.attributes for c in meta.channels] if len(meta.channels) == len(roles) else []
+    if not (meta.georeference or meta.attributes or meta.scales or any(said)):
+        return Wording([])
+    import rasterio
+
+    from ..meaning.offline import environment
+
+    with tempfile.TemporaryDirectory(prefix="poolcli-") as folder, environment():
+        path, sidecar = Path(folder, "pixel.tif"), Path(folder, "pixel.tif.aux.xml")
+        with rasterio.open(path, "w", "GTiff", 1, 1, len(roles), dtype="uint8", photometric="minisblack") as dataset:
+            _describe(dataset, meta, roles)
+        with tifffile.TiffFile(path) as tiff:
+            tags = copied(tiff.pages.first, GDAL_TAGS)
+        return Wording(tags, markup.parse(sidecar.read_text("utf-8")).findtext("srs") if sidecar.exists() else None)
+
+
+def nodata_tags(meta: Description) -> list[Tag]:
+    return [] if meta.nodata is None else [Tag.text(GDAL_NODATA, str(meta.nodata), first_page_only=False)]
+
+
+def write_sidecar(path: Path, system: str | None, labels: Labels | None) -> None:
+    """Write an .aux.xml beside a raster, if there is anything that only such a file holds."""
+    root = Element("PAMDataset")
+    if system:
+        markup.child(root, "SRS", system)
+    if labels and can_list(labels):
+        categories = markup.child(markup.child(root, "PAMRasterBand", band=1), "CategoryNames")
+        for code in range(max(labels.names) + 1):
+            markup.child(categories, "Category", labels.names.get(code, ""))
+    if len(root):
+        path.with_name(f"{path.name}.aux.xml").write_text(markup.to_text(root) + "\n")
+
+
+def can_list(labels: Labels) -> bool:
+    """Whether an .aux.xml can hold the class names. It has them in a list, in which the index is the code."""
+    return bool(labels.names) and 0 <= min(labels.names) <= max(labels.names) < 2**16

@@ -16,13 +16,11 @@ from ..catalog import Format
 from ..containers import ContainerSink, MemberResult, PyramidCodec
 from ..description import Part
 from ..header import Header
-from ..meaning import gdal
 from ..meaning.ome import Arrangement
 from ..protocol import Canvas, WriteOptions
 from ..writing import CheckedFile
 from . import geotiff, writing
 from .flavours import TiffImage
-from .tags import Tag
 from .tiles import EncodedTiles, blocks_of
 from .writing import MASK, REDUCED
 
@@ -72,8 +70,7 @@ class _Directory(NamedTuple):
             return writing.mask_arguments(image) | {"subfiletype": self.kind}
         if not self.kind:
             return writing.page_arguments(image) | writing.describing_arguments(image)
-        nodata = image.header.meta.nodata
-        tags = [] if nodata is None else [Tag.text(geotiff.GDAL_NODATA, str(nodata), first_page_only=False)]
+        tags = geotiff.nodata_tags(image.header.meta)
         return writing.page_arguments(image) | {"subfiletype": self.kind, "extratags": tags}
 
     def data(self) -> Iterator[bytes]:
@@ -108,8 +105,7 @@ class _File(ContainerSink):
                     writer.write(level.data(), **level.arguments)
         else:
             _write_for_the_cloud(self._path, [first, *smaller], size)
-        if not self._levels[0].options.is_piped:
-            gdal.write_sidecar(self._levels[0].header.meta, self._path)
+        self._levels[0].write_sidecar(self._path)
 
 
 def _write_for_the_cloud(path: Path, levels: Sequence[_Directory], size: int) -> None:

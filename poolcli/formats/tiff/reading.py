@@ -3,9 +3,11 @@
 import itertools
 import math
 import re
+import sys
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import tifffile
@@ -13,16 +15,19 @@ from tifffile import PHOTOMETRIC
 
 from ...base.errors import PoolError
 from ...planning.tiles import Region, shape_of
-from .. import masks
+from .. import masks, neighbours
+from ..catalog import TIFF
 from ..contiguous import RawArray, RawSource
-from ..description import Description, Labels, is_gray_ramp
+from ..description import Description, is_gray_ramp
 from ..header import Array, Header
-from ..meaning import gdal
 from ..pictures.common import upright
 from ..protocol import Contents, ReadOptions, Source
 from ..reading import Decoded, Reshaped, Transposed, damaged
-from . import geotiff, imagej, ome_xml, series, tags
+from . import imagej, ome_xml, series, tags
 from .pages import Page, Samples, palette_of
+
+if TYPE_CHECKING:
+    from ..meaning.gdal import Raster
 
 _ORIENTATION = 274
 _KEPT_LETTERS = "TZCNRPAEMFGVJK"  # tifffile's other letters mean something else here, or nothing.
@@ -78,13 +83,11 @@ def _reading(tiff: Any, page: Any, options: ReadOptions, is_raster: bool) -> Sam
 
 
 def _describe(file: series.Opened, page: Any, image: int, reading: Samples) -> Description:
-    meta = replace(tags.describe(page, reading), georeference=geotiff.read(page))
+    meta = tags.describe(page, reading)
     if file.document:
         meta = ome_xml.describe(meta, file.document, image)
     elif file.tiff.is_imagej:
         meta = imagej.describe(meta, file.tiff.imagej_metadata, tags.resolution_of(page))
-    if meta.georeference and (meta.is_expanded or meta.palette is not None):
-        meta = replace(meta, labels=Labels())
     if not meta.spacing:
         meta = replace(meta, lost=(*meta.lost, *(f"the calibration in {name}'s tags" for name in tags.makers(page))))
     return meta
@@ -180,36 +183,53 @@ def _with_mask(source: Source, tiff: Any) -> Source:
     return masks.by_other(source, _Stack(Header(shape, "uint8"), [Page(page, Samples.MEASURED, 0) for page in pages]))
 
 
+def _as_meant(text: str, nodata: float) -> float:
+    """GDAL takes any word for 0, and the largest float64 for infinity if it was printed with too few digits."""
+    if nodata == 0 and "0" not in text:
+        if text.strip().upper() == "NA":  # R writes that.
+            return math.nan
+        raise PoolError(f"the file's nodata value, {text[:40]!r}, is not a number", "set it again with GDAL")
+    return math.copysign(sys.float_info.max, nodata) if math.isinf(nodata) and "e+308" in text.lower() else nodata
+
+
+def _ask_gdal(path: Path, tiff: Any, page: Any, options: ReadOptions) -> "Raster | None":
+    beside, codes = neighbours.of(path, options.neighbours), (*tags.GDAL_TAGS, tags.GDAL_NODATA)
+    if not beside and not any(code in page.tags for code in codes):
+        return None
+    from ..meaning import gdal
+
+    stand_in = partial(gdal.write_stand_in, bands=page.samplesperpixel, dtype=page.dtype, tags=tags.copied(page, codes))
+    is_first = page.parent is tiff and page.offset == tiff.pages.first.offset
+    raster = gdal.ask(path, TIFF.drivers, beside, stand_in, is_stand_in=not is_first)
+    if not raster.georeference and any(code in page.tags for code in tags.GDAL_TAGS[:3]):
+        raster = replace(raster, unread=[*raster.unread, "GeoTIFF tags in which GDAL finds no georeference"])
+    if options.level or series.mask_pages(tiff):  # Our own reader is quicker for those.
+        raster = replace(raster, mask=None)
+    text = page.tags.valueof(tags.GDAL_NODATA)
+    has_sidecar = any(name.lower().endswith(".aux.xml") for name in beside)
+    return raster.with_nodata(partial(_as_meant, str(text))) if text and not has_sidecar else raster
+
+
 def open_source(path: Path, options: ReadOptions) -> Source:
     with series.opened(path) as file:
         tiff = file.tiff
         series.require_sound(tiff)
         chosen, image = series.select(file, options.key)
+        raster = _ask_gdal(path, tiff, chosen[0].keyframe, options)
         chosen = [chosen[0].levels[options.level]] if options.level else chosen
         series.require_all_files(file, chosen, image)
-        first, key, sidecar = chosen[0], chosen[0].keyframe, gdal.sidecar_of(path)
-        dataset = gdal.Dataset.with_bands(key.samplesperpixel)
-        if text := key.tags.valueof(geotiff.GDAL_METADATA):
-            dataset.read_tag(text)
-        if text := key.tags.valueof(geotiff.GDAL_NODATA):
-            dataset.read_nodata(str(text))
-        if sidecar is not None:
-            dataset.read_sidecar(sidecar)
-        nodata = dataset.bands[0].nodata
-        is_raster = (
-            bool(geotiff.read(key))
-            or nodata is not None
-            or (sidecar is not None and sidecar.find("geotransform") is not None)
-        )
+        first, key = chosen[0], chosen[0].keyframe
+        nodata = raster.bands[0].nodata if raster else None
+        is_raster = bool(raster and raster.georeference) or nodata is not None
         if is_raster and key.photometric == PHOTOMETRIC.MINISBLACK and tags.has_whole_colour_map(key):
             key.photometric = PHOTOMETRIC.PALETTE  # GDAL leaves it gray if the palette is added after the pixels.
         reading = _reading(tiff, key, options, is_raster)
         meta = _describe(file, key, image, reading)
-        meta = meta if sidecar is None else gdal.with_sidecar(meta, sidecar)
 
         if (leading := _leading_axes(chosen)) is None:
             index = tiff.series.index(first)
-            return Decoded(_declared(first, meta), "TIFF", lambda: np.asarray(tifffile.imread(path, series=index)))
+            whole = Decoded(_declared(first, meta), "TIFF", lambda: np.asarray(tifffile.imread(path, series=index)))
+            return raster.applied_to(whole) if raster else whole
         claimed = (tiff.imagej_metadata or {}).get("images", 0)
         if isinstance(claimed, int) and claimed > math.prod(leading[1]) * key.samplesperpixel:
             raise damaged("TIFF", f"it has {math.prod(leading[1])} of the {claimed} images that ImageJ declares")
@@ -219,15 +239,15 @@ def open_source(path: Path, options: ReadOptions) -> Source:
             return _paged(tiff, chosen, header, reading, nodata or 0)
 
         source = pages(reading, meta)
-        if not meta.is_expanded:
-            if nodata is not None and (scale := Page(key, reading, 0).scale) > 1:
-                dataset.read_nodata(str(nodata * scale))
-            source = dataset.applied_to(source)
-        elif nodata is not None and key.samplesperpixel == 1:
-            source = masks.by_other(source, pages(Samples.INDEXED, Description()), nodata)
-        if meta.georeference and meta.alpha:
-            source = masks.by_alpha(source)
-        source = upright(source if options.level else _with_mask(source, tiff), key.tags.valueof(_ORIENTATION))
+        source = source if options.level else _with_mask(source, tiff)
+        if raster:
+            if meta.is_expanded and nodata is not None and key.samplesperpixel == 1 and not source.header.meta.mask:
+                source = masks.by_other(source, pages(Samples.INDEXED, Description()), nodata)
+                raster = replace(raster, bands=[raster.bands[0]._replace(nodata=None)])
+            scale = Page(key, reading, 0).scale
+            # Results of 0.2.0 have nodata in those bands of a pixel that its mask cannot cover.
+            source = raster.with_nodata(lambda value: value * scale).applied_to(source, key.software == "poolcli")
+        source = upright(source, key.tags.valueof(_ORIENTATION))
         return _as_declared(source, first) if first.kind == "shaped" and len(chosen) == 1 else source
 
 

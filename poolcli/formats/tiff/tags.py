@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, RESUNIT
+import numpy as np
+from tifffile import COMPRESSION, DATATYPE, EXTRASAMPLE, PHOTOMETRIC, RESUNIT
 
 from ..description import INVERTED_GRAY, Channel, Description, Resolution
 from .pages import Samples, palette_of
@@ -37,7 +38,8 @@ _MAKERS: dict[str | int, str] = {
     65009: "Gatan",
     65326: "Nikon",
 }
-_RPC = 50844
+GDAL_NODATA = 42113
+GDAL_TAGS = (33550, 33922, 34264, 34735, 34736, 34737, 42112, 50844)  # GeoTIFF's, GDAL's metadata, and RPCs.
 CREDITS = {"artist": 315, "copyright": 33432, "date": 306}
 
 
@@ -57,6 +59,25 @@ class Tag(NamedTuple):
     @classmethod
     def text(cls, code: int, text: str, first_page_only: bool = True) -> "Tag":
         return cls(code, "s", 0, text.encode(), first_page_only)
+
+
+def copied(page: Any, codes: Sequence[int]) -> list[Tag]:
+    """Those of these tags that a page has, for a little-endian file."""
+    found = []
+    for tag in filter(None, map(page.tags.get, codes)):
+        page.parent.filehandle.seek(tag.valueoffset)
+        data = page.parent.filehandle.read(tag.valuebytecount)
+        if tag.dtype == DATATYPE.ASCII:
+            found.append(Tag(tag.code, "s", 0, data.rstrip(b"\0")))
+        else:
+            found.append(
+                Tag.of(
+                    tag.code,
+                    tag.dataformat[1:],
+                    np.frombuffer(data, page.parent.byteorder + tag.dataformat[1:]).tolist(),
+                )
+            )
+    return found
 
 
 def makers(page: Any) -> list[str]:
@@ -80,8 +101,6 @@ def has_whole_colour_map(page: Any) -> bool:
 
 
 def _not_read(page: Any) -> Iterator[str]:
-    if _RPC in page.tags:
-        yield "the RPC coefficients"
     if any(sample in _ALPHAS for sample in page.extrasamples[:-1]):
         yield "the mark of an alpha band that is not the last, which is pooled like any other"
 

@@ -12,7 +12,6 @@ from ...base.errors import PoolError
 from ...planning.tiles import cut, whole
 from ..catalog import Format
 from ..header import Array, Header
-from ..meaning import gdal
 from ..meaning.ome import Arranged, Arrangement
 from ..protocol import Readable, Sink, WriteOptions
 from ..writing import BufferedSink, CheckedFile
@@ -57,10 +56,10 @@ def _pieces(image: TiffImage, values: Readable) -> Iterator[Array]:
 def valid_pixels(piece: Array, header: Header) -> Array:
     """The mask of a piece, which has one bit for all bands of a pixel.
 
-    A pixel with only some bands missing stays valid if nodata or NaN marks those bands, and is masked otherwise.
+    A pixel with only some bands missing stays valid if NaN marks those. GDAL would not heed a nodata value there.
     """
-    is_marked = header.meta.nodata is not None or piece.dtype.kind == "f"
-    missing = np.ma.getmaskarray(piece)
+    nodata, missing = header.meta.nodata, np.ma.getmaskarray(piece)
+    is_marked = piece.dtype.kind == "f" and (nodata is None or np.isnan(nodata))
     return ~np.asarray(missing.all(axis=-1) if is_marked else missing.any(axis=-1))
 
 
@@ -125,5 +124,4 @@ def _write(image: TiffImage, path: Path, values: Readable) -> None:
         if image.has_mask:
             masks = (valid_pixels(piece, header) for piece in _pieces(image, values))
             writer.write(masks, subfiletype=MASK, **mask_arguments(image))
-    if not image.options.is_piped:
-        gdal.write_sidecar(header.meta, path)
+    image.write_sidecar(path)

@@ -13,8 +13,9 @@ from pathlib import Path, PurePath
 from typing import NamedTuple
 
 from ...base.errors import PoolError, UsageError, counted, listed
-from ...formats.catalog import TIFF, Format, Holds, is_selected, is_store
-from ...formats.opening import survey
+from ...formats.catalog import TIFF, Foreign, Format, Holds, foreign_by_suffix, is_selected, is_store
+from ...formats.neighbours import Listings
+from ...formats.opening import is_extra, survey
 from ...formats.protocol import Member, ReadOptions
 
 
@@ -63,6 +64,7 @@ class Selection:
     output_folders: Sequence[Path] = ()
     inputs: list[Input] = field(default_factory=list)
     left_out: int = 0  # Files in folders that the suffixes or patterns did not select.
+    foreign: dict[Foreign, None] = field(default_factory=dict)  # The formats among them that are known, and not read.
     unvisited: int = 0  # Subfolders, without `recursive`.
     is_batch: bool = False  # True for a folder or a pattern too, even if it gives only one file.
 
@@ -80,17 +82,19 @@ class Selection:
             elif _is_folder(path):
                 self._require_no_output(path)
                 self.is_batch = True
-                found += self._walk(path, PurePath(resolved(path).name if several_folders else ""), frozenset())
+                found += self._in_folder(path, PurePath(resolved(path).name if several_folders else ""))
             elif os.path.lexists(path) or not (matches := self._expand(word)):
                 found.append(_Found(path, PurePath(_own_name(path)), word))
             else:
                 self.is_batch = True
                 found += matches
         once = {_absolute(item.path): item for item in found}
-        images: dict[Path, str] = {}
+        images, listings = dict[Path, str](), Listings()
         for path, item in once.items():
-            label, (surveyed, lossless) = item.label or str(item.path), survey(path, options)
-            members, part_of = [Member(path, label, options.key), *surveyed.members], images.get(surveyed.image or path)
+            label, beside = item.label or str(item.path), listings.neighbours(path)
+            surveyed, lossless = survey(path, options._replace(neighbours=beside))
+            members = [Member(path, label, options.key, neighbours=beside), *surveyed.members]
+            part_of = images.get(surveyed.image or path)
             self.inputs.append(Input(members, item.relative, surveyed.files, lossless, part_of))
             images.setdefault(surveyed.image or path, label)
         self.is_batch |= len(self.inputs) > 1
@@ -103,6 +107,7 @@ class Selection:
         if self.left_out:
             by = "by --include" if self.include else "by suffix (--include selects others)"
             found.append(f"{counted(self.left_out, 'file')} left out {by}")
+        found += [f"{row.title} is not read; {row.way_out}" for row in self.foreign]
         if self.unvisited:
             found.append(f"{counted(self.unvisited, 'subfolder')} not entered (-r descends)")
         return found
@@ -143,7 +148,21 @@ class Selection:
         """Whether this is a hidden folder, an output folder, or a link back to a folder that the walk came through."""
         return path.is_dir() and (path.name.startswith(".") or resolved(path) in self._avoided | above)
 
-    def _walk(self, folder: Path, relative: PurePath, above: frozenset[Path]) -> Iterator[_Found]:
+    def _in_folder(self, folder: Path, relative: PurePath) -> list[_Found]:
+        """The files of the usual formats. If there are none, those of the extra ones, such as VRT."""
+        others: list[_Found] = []
+        found = list(self._walk(folder, relative, frozenset(), others))
+        self.left_out += len(others)
+        if not (found or self.include or self._is_raw):
+            visible = (item for item in others if not (item.path.name.startswith(".") or _is_stream(item.path)))
+            found = [item for item in visible if is_extra(item.path)]
+            self.left_out -= len(found)
+        if not self.include:
+            self.foreign |= dict.fromkeys(filter(None, (foreign_by_suffix(item.path) for item in others)))
+        return found
+
+    def _walk(self, folder: Path, relative: PurePath, above: frozenset[Path], others: list[_Found]) -> Iterator[_Found]:
+        """The files that are selected. The rest go into `others`."""
         above |= {resolved(folder)}
         try:
             paths = sorted(folder.iterdir())
@@ -157,9 +176,9 @@ class Selection:
                 if self._selects(path, relative / path.name) and not _is_stream(path):
                     yield _Found(path, relative / path.name)
                 else:
-                    self.left_out += 1
+                    others.append(_Found(path, relative / path.name))
             elif self.recursive:
-                yield from self._walk(path, relative / path.name, above)
+                yield from self._walk(path, relative / path.name, above, others)
             else:
                 self.unvisited += 1
 
