@@ -1,15 +1,17 @@
 """`coarsen`: pooling that keeps the kind of its array, with its labels and its laziness."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, Unpack
 
 from ..base.errors import PoolError, listed
 from ..formats.arrays.memory import ArraySource, header_for
 from ..formats.header import Array, Header
-from ..formats.protocol import UNLIMITED
+from ..formats.protocol import UNLIMITED, Source
 from ..formats.reading import View
 from ..formats.writing import buffer_for
 from ..jobs.describing import meaning_notes, result_header
+from ..jobs.physical import for_physical, needs_unpacking, unpacking
 from ..jobs.tasks import Scheduler
 from ..jobs.windows.lazy import pooled_lazily
 from ..jobs.windows.tiling import TileWork, Tiling
@@ -26,15 +28,18 @@ from .parsing import settings_in, thread_count
 
 
 def _pooled(
-    stored: Any, header: Header, decode: Callable[[Array], Array] | None, plan: Plan, keywords: Pooling
+    stored: Any, header: Header, steps: Sequence[Callable[[Array], Array]], plan: Plan, keywords: Pooling
 ) -> tuple[Any, list[str]]:
-    """The values, and the warnings that only they can give."""
+    """The values, and the warnings that only they can give. The stored ones pass through the `steps` first."""
     if is_dask_array(stored):  # Dask has threads of its own.
         require_plain(stored)
-        stored = stored.astype(header.dtype) if header.meta.is_bfloat16 else stored
-        cells = stored.map_blocks(decode, dtype=header.dtype) if decode else stored
+        cells = stored.astype(header.dtype) if header.meta.is_bfloat16 else stored
+        for step in steps:
+            cells = cells.map_blocks(step, dtype=plan.dtype)
         return delivered(pooled_lazily(cells, plan, thread_count(keywords) if keywords.get("jobs") else 1), plan), []
-    source = View(ArraySource(header, stored), header, decode)
+    source: Source = ArraySource(header, stored)
+    for step in steps:
+        source = View(source, header, step)
     result = buffer_for(Header(plan.out_shape, plan.out_dtype), None, has_mask=False)
     tiling = Tiling.choose(plan, source, None, UNLIMITED, thread_count(keywords))
     found = TileWork(plan, tiling, source, [result]).run_all(Scheduler())
@@ -61,13 +66,19 @@ def coarsen(data: Any, op: str, kernel: Kernel = None, **keywords: Unpack[Poolin
         header = header_for(data.shape, data.dtype)
         plan = make_plan(settings, header.shape, header.dtype, header.traits)
         warn(plan.notes)
-        return _pooled(data, header, None, plan, keywords)[0]
+        return _pooled(data, header, (), plan, keywords)[0]
 
     from ..formats.arrays import data_array
 
-    header, decode = data_array.describe(data)
+    stored, decode = data_array.describe(data)
+    header, steps = stored, list[Callable[[Array], Array]]([decode])
     plan = make_plan(settings, header.shape, header.dtype, header.traits)
-    values, found = _pooled(data.variable if data.chunks is None else data.data, header, decode, plan, keywords)
+    if needs_unpacking(header, plan):
+        header, unpack = unpacking(header, plan.layout, plan.nodata)
+        steps.append(unpack)
+        plan = make_plan(for_physical(settings), header.shape, header.dtype, header.traits)
+    plan = replace(plan, may_mark_nan=stored.meta.nodata is not None)
+    values, found = _pooled(data.variable if data.chunks is None else data.data, stored, steps, plan, keywords)
     result, lost = data_array.rebuilt(data, plan, result_header(header, plan), values)
     losses = [f"the result does not keep {listed(lost)}"] if lost else []
     warn([*plan.notes, *meaning_notes(header.meta, plan), *losses, *found])

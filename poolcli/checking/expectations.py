@@ -17,13 +17,13 @@ from ..engine.roi import check_boxes, pool_boxes
 from ..engine.tolerance import Tolerance
 from ..formats.header import Array
 from ..formats.protocol import Source
+from ..jobs.physical import planned
 from ..jobs.windows.tiling import Tiling
 from ..planning import layout as layouts
 from ..planning import tiles
 from ..planning.facts import Facts
 from ..planning.operations import Values, Zeros
 from ..planning.plan import Plan
-from ..planning.planner import make_plan
 from ..planning.regions import RoiSettings, make_roi_plan
 from ..planning.settings import Settings
 from ..planning.tiles import Region, Tile
@@ -74,8 +74,8 @@ def _absolute(read: Read, region: Region) -> Array:
 
 class WindowExpectation(Expectation):
     def __init__(self, settings: Settings, source: Source, budget: int, threads: int) -> None:
-        header = source.header
-        self.plan = plan = make_plan(settings, header.shape, header.dtype, header.traits)
+        source, plan = planned(source, settings)
+        self.plan = plan
         self._source, self._tiling = source, Tiling.choose(plan, source, None, budget, threads)
         self.facts, self.shape, self.notes = plan.facts(), plan.out_shape, plan.notes
         self.threads = self._tiling.threads

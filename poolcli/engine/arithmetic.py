@@ -1,10 +1,12 @@
 """Exact integer division, and conversions that refuse to lose a value."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from ..base.dtypes import holds
 from ..base.errors import PoolError
 from .taps import Array, DType
 
@@ -96,8 +98,8 @@ def convert(values: Array, dtype: DType, rounding: str) -> Array:
     return values.astype(dtype)
 
 
-def fill_value(nodata: float | None, stored: float | None, dtype: DType, is_masked: bool = False) -> Array:
-    """What a window with nothing to pool gives: nodata or NaN. `stored` is nodata as the input has it."""
+def fill_value(nodata: float | None, dtype: DType, is_masked: bool = False) -> Array:
+    """What a window with nothing to pool gives: nodata or NaN."""
     if nodata is None:
         if dtype.kind != "f" and is_masked:
             return np.array(0, dtype)
@@ -107,13 +109,13 @@ def fill_value(nodata: float | None, stored: float | None, dtype: DType, is_mask
                 "use a float --dtype, give --nodata a value for such windows, or pad less",
             )
         return np.array(np.nan, dtype)
-    value = nodata if stored is None or dtype == np.float64 else stored
-    try:
-        fill = convert(np.array([value], object if isinstance(value, int) else None), dtype, "even")
-        if dtype.kind == "f" or fill.item() == value:
+    if dtype.kind == "f":
+        with np.errstate(over="ignore"):
+            fill = np.array(float(nodata)).astype(dtype)
+        if np.isfinite(fill) or not math.isfinite(nodata):
             return fill
-    except PoolError:
-        pass
+    elif holds(dtype.name, nodata):
+        return np.array(int(nodata), dtype)
     raise PoolError(f"the nodata value {nodata} does not fit {dtype}", "choose a --dtype that holds it")
 
 

@@ -5,15 +5,15 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..base.dtypes import is_float
 from ..base.errors import PoolError
 from ..planning import tiles
 from ..planning.pyramids import PyramidPlan
 from ..planning.tiles import Region, Tile
-from .arithmetic import convert
 from .pooling import BLOCK_BYTES, SHORTEST_ROW
 from .reducers import reducer_for
 from .reducers.base import Reducer, Result, State
-from .taps import Array
+from .taps import Array, Missing
 from .threads import run_all
 
 
@@ -35,12 +35,16 @@ class Cascade:
 
     def _first(self, slab: Array) -> Array:
         """Level 0, in the dtype of the others."""
-        base, values = self._plan.base, np.asarray(slab)
-        if values.dtype.name != base.out_dtype:
-            values = convert(values, np.dtype(base.out_dtype), base.rounding)
-            if base.op.for_labels and not np.array_equal(values, slab, equal_nan=True):
+        base = self._plan.base
+        if base.dtype == base.out_dtype and not base.packed:
+            return np.ma.MaskedArray(slab, np.ma.getmaskarray(slab)) if base.mask else np.asarray(slab)
+        values = self._reducers[0].converted(slab)
+        if base.op.for_labels:
+            is_kept = (np.asarray(values) == np.asarray(slab)) | np.ma.getmaskarray(slab)
+            missing = Missing.of(base.nodata, is_float(base.out_dtype) or base.skip_nan, base.dtype)
+            if not (is_kept | missing.mask(np.asarray(slab)) if missing else is_kept).all():
                 raise PoolError(f"the labels are not all values of {base.out_dtype}, so some would be mixed up")
-        return np.ma.MaskedArray(values, np.ma.getmaskarray(slab)) if base.mask else values
+        return values
 
     def make(self, level: int, previous: State, area: Region) -> tuple[Array, State]:
         """A level's values over an area of level 0, and what it hands on. Level 0 is handed the input."""

@@ -211,5 +211,5 @@ class _Cropper:
         if self.plan.to_bfloat16:
             round_to_bfloat16(result)
         if blank is not None and blank.any():
-            result[blank] = fill_value(self.plan.nodata, self.declared.value, dtype, bool(self.marking))
+            result[blank] = fill_value(self.plan.nodata, dtype, bool(self.marking))
         return np.ma.MaskedArray(result, blank) if self.marking and blank is not None else result

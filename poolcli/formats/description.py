@@ -12,7 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ..base.errors import some_of
 from ..base.serial import Json
+from ..planning.plan import Packed
 from .georeference import Georeference
 
 Array = NDArray[Any]
@@ -48,6 +50,8 @@ class Part(Enum):
     BFLOAT16 = "the dtype bfloat16, whose values it holds as float32"
     WHITE = "the bit depth"
     PROFILE = "the ICC profile"
+    ATTRIBUTES = "the attributes"
+    GROUP_ATTRIBUTES = "the dataset's attributes"
 
 
 class Resolution(NamedTuple):
@@ -78,13 +82,25 @@ class Spacing(NamedTuple):
     is_placed: bool = False  # Whether the origin is a real position, and not only relative to the first input cell.
 
 
-class Coordinate(NamedTuple):
-    """A value for each cell along one axis, or with no axis, one for the whole array."""
+class Bounds(NamedTuple):
+    """The edges or corners of a coordinate's cells, on one more axis."""
 
     name: str
-    axis: int | None
+    dimension: str
     values: Array
     attributes: Attributes
+    key: str  # The attribute by which the coordinate names them.
+
+
+class Coordinate(NamedTuple):
+    """A value for each cell along some axes, or with no axis, one for the whole array."""
+
+    name: str
+    axes: tuple[int, ...]
+    values: Array
+    attributes: Attributes
+    bounds: Bounds | None = None
+    is_listed: bool = False  # The variable names it among its coordinates, and not only as a dimension or mapping.
 
 
 class ValueScale(NamedTuple):
@@ -154,7 +170,6 @@ class Storage(NamedTuple):
     version: int
     chunks: tuple[int, ...]
     shards: tuple[int, ...] | None = None
-    is_variable: bool = False  # It lies in a group, as xarray needs.
 
     @property
     def blocks(self) -> tuple[int, ...]:
@@ -188,6 +203,7 @@ class Description:
     colour: str | None = None  # "gray", "rgb" or "cmyk"; None for bands and arrays.
     alpha: str | None = None  # "straight" or "premultiplied".
     is_bfloat16: bool = False  # The values are float32 in memory only.
+    packed: Packed | None = None  # How the file stores the values, if they are read as physical ones.
     white: int | None = None  # The value of white, if it is not the largest of the dtype.
     channels: Sequence[Channel] = ()
 
@@ -205,6 +221,7 @@ class Description:
     remarks: str | None = None
     credits: Mapping[str, str] = field(default_factory=dict)  # The artist, the copyright and the date.
     attributes: Attributes = field(default_factory=dict)
+    group_attributes: Attributes | None = None  # Those of its dataset, if it is a CF variable.
     flavour: str | None = None  # "imagej" or "ome".
     compressed: bool = False
     storage: Storage | None = None
@@ -245,6 +262,8 @@ class Description:
             Part.BFLOAT16: self.is_bfloat16,
             Part.WHITE: self.white,
             Part.PROFILE: self.icc,
+            Part.ATTRIBUTES: self.attributes.keys() - {"cell_methods"},
+            Part.GROUP_ATTRIBUTES: self.group_attributes,
         }
         return [part for part, value in held.items() if value]
 
@@ -263,4 +282,7 @@ class Description:
             return f"the {self.white.bit_length()}-bit range, in which {self.white} is white"
         if part is Part.LABEL_IMAGES:
             return f"{part.value} ({', '.join(self.label_images)})"
+        if part in (Part.ATTRIBUTES, Part.GROUP_ATTRIBUTES):
+            names = self.attributes if part is Part.ATTRIBUTES else self.group_attributes or ()
+            return f"{part.value} ({some_of([name[:40] for name in names], 4)})"
         return str(part.value)

@@ -44,6 +44,8 @@ class Header:
             meta.mask,
             meta.is_bfloat16,
             meta.axis_names,
+            bool(meta.scales) and all(scale.factor < 0 for scale in meta.scales),
+            meta.packed,
         )
 
     @property

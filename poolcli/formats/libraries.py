@@ -5,8 +5,11 @@ import threading
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
+from importlib import import_module
 from pathlib import Path
-from typing import IO, TYPE_CHECKING
+from typing import IO, TYPE_CHECKING, Any
+
+from ..base.errors import PoolError
 
 if TYPE_CHECKING:
     from PIL import Image
@@ -39,7 +42,8 @@ def _set(undo: ExitStack, owner: object, name: str, value: object) -> None:
 def _ignore_warnings(undo: ExitStack) -> None:
     undo.enter_context(warnings.catch_warnings())
     warnings.filterwarnings("ignore", module=r"(PIL|zarr|rasterio|xarray)\b")
-    warnings.filterwarnings("ignore", r"Dataset has no geotransform|The given matrix is equal to")
+    # These libraries attribute some of their warnings to the caller.
+    warnings.filterwarnings("ignore", r"variable 'values' has|Dataset has no geotransform|The given matrix is equal to")
 
 
 def _disable_logs(undo: ExitStack) -> None:
@@ -64,6 +68,17 @@ def quietly() -> Iterator[None]:
     """Libraries warn and log for sound files as well as damaged ones, so our readers look for the damage."""
     with _NO_WARNINGS, _NO_LOGS if "logging" in sys.modules else nullcontext():  # That import takes milliseconds.
         yield
+
+
+def optional(module: str, needed_for: str) -> Any:
+    """Import a package that an extra brings."""
+    try:
+        return import_module(module)
+    except ImportError:
+        package = module.partition(".")[0]
+        raise PoolError(
+            f"{needed_for} needs the package {package}, which is not installed", f"run: pip install {package}"
+        ) from None
 
 
 @contextmanager

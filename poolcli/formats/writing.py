@@ -18,7 +18,15 @@ from .protocol import Canvas, Readable, Sink, WriteOptions, codec_of
 
 BEST_COMPRESSION = 100  # The ratio that is assumed when estimating the least room that a result needs.
 # TIFF may drop these too, so their loss is no reason to recommend it.
-_BEYOND_TIFF = {Part.BFLOAT16, Part.COORDINATES, Part.LABEL_IMAGES, Part.LABELS, Part.WHITE, Part.CONTRAST}
+_BEYOND_TIFF = {
+    Part.GROUP_ATTRIBUTES,
+    Part.BFLOAT16,
+    Part.COORDINATES,
+    Part.LABEL_IMAGES,
+    Part.LABELS,
+    Part.WHITE,
+    Part.CONTRAST,
+}
 
 
 def sink_for(kind: Format, header: Header, options: WriteOptions) -> Sink:

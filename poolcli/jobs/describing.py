@@ -3,40 +3,20 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-import numpy as np
-
 from ..base.dtypes import holds, is_float
 from ..base.errors import some_of
 from ..formats.catalog import Format, Holds
-from ..formats.description import Coordinate, Description, Part, Resolution, Spacing, Storage, ValueScale
+from ..formats.description import Description, Part, Resolution, Spacing, Storage, ValueScale
 from ..formats.header import Header
+from ..formats.meaning import cf
 from ..planning.layout import channel_axis, roles, spacing_roles
 from ..planning.operations import Scale
 from ..planning.plan import Plan
+from ..planning.windows import Windows
 
 # For each axis of a result: the size of its cells and the edge of the first, in cells of the input.
 Grid = Sequence[tuple[float, float]]
 UNCHANGED = (1.0, 0.0)
-
-
-def _coordinate(old: Coordinate, cell: tuple[float, float], count: int) -> Coordinate | None:
-    """The values at the centres of the windows. None unless they only rise or only fall, unlike wrapped angles."""
-    values, (size, edge) = old.values, cell
-    if cell == UNCHANGED and count == len(values):
-        return old
-    if values.dtype.kind not in "iuf" or not len(values):
-        return None
-    # Values are counted from the first one, since a float cannot hold a date in nanoseconds exactly.
-    offsets = (values - values[0] if values.dtype.kind == "i" else values - np.float64(values[0])).astype(np.float64)
-    steps = np.diff(offsets) if len(values) > 1 else np.zeros(1)
-    if not ((steps >= 0).all() or (steps <= 0).all()):
-        return None
-    centres = edge + size * (np.arange(count) + 0.5) - 0.5
-    before = np.clip(np.floor(centres).astype(int), 0, len(steps) - 1)
-    moved = offsets[before] + (centres - before) * steps[before]
-    if values.dtype.kind == "i" and (moved == np.rint(moved)).all():
-        return old._replace(values=values[0] + moved.astype(np.int64))
-    return old._replace(values=values[0] + moved)
 
 
 def _rechunked(storage: Storage, grid: Grid) -> Storage:
@@ -51,15 +31,13 @@ def _rechunked(storage: Storage, grid: Grid) -> Storage:
 
 def _without_channels(meta: Description) -> Description:
     """The description of a result in which channels are pooled together."""
-    lost = meta.lost
-    if len(set(meta.scales)) > 1:
-        lost += ("the bands' value scales, which differ, so that their stored numbers are pooled as if alike",)
+    lost = (*meta.lost, "the bands' value scales and units, which differ") if len(set(meta.scales)) > 1 else meta.lost
     scales = meta.scales[:1] if len(set(meta.scales)) == 1 else ()
     return replace(meta, colour=None, alpha=None, icc=None, channels=(), plane_names=(), scales=scales, lost=lost)
 
 
-def resampled(meta: Description, axes: str, grid: Grid, shape: Sequence[int]) -> Description:
-    """The description of a result of this shape on this grid."""
+def resampled(meta: Description, axes: str, grid: Grid) -> Description:
+    """The description of a result on this grid, apart from its coordinates."""
     by_role = dict(zip(spacing_roles(axes), grid, strict=True))
     down, across = by_role.get("H", UNCHANGED), by_role.get("W", UNCHANGED)
     spacing = {}
@@ -68,23 +46,31 @@ def resampled(meta: Description, axes: str, grid: Grid, shape: Sequence[int]) ->
         spacing[role] = Spacing(
             old.step * size, old.unit, old.origin + old.step * (edge + (size - 1) / 2), old.is_placed
         )
-    moved = {c.name: c if c.axis is None else _coordinate(c, grid[c.axis], shape[c.axis]) for c in meta.coordinates}
     resolution = meta.resolution
     same_planes = all(cell == UNCHANGED for role, cell in by_role.items() if role not in "HW")
     result = replace(
         meta,
         resolution=resolution and Resolution(resolution.x / across[0], resolution.y / down[0], resolution.unit),
         spacing=spacing,
-        coordinates=[coordinate for coordinate in moved.values() if coordinate],
         georeference=meta.georeference and meta.georeference.resampled(down, across),
         durations=meta.durations if same_planes else (),
         plane_names=meta.plane_names if same_planes else (),
         items=meta.items if grid[0] == UNCHANGED else (),
         storage=meta.storage and _rechunked(meta.storage, grid),
-        lost=(*meta.lost, *(f"the coordinate {name}" for name, coordinate in moved.items() if not coordinate)),
     )
     same_channels = all(by_role.get(role, UNCHANGED) == UNCHANGED for role in "CS")
     return result if same_channels else _without_channels(result)
+
+
+def _with_coordinates(meta: Description, windows: Sequence[Windows]) -> Description:
+    if not meta.coordinates:
+        return meta
+    from .coordinates import moved
+
+    pairs = [(old, moved(old, windows)) for old in meta.coordinates]
+    lost = [f"the coordinate {old.name}" for old, new in pairs if not new]
+    lost += [f"the bounds {old.bounds.name}" for old, new in pairs if old.bounds and new and not new.bounds]
+    return replace(meta, coordinates=[new for _, new in pairs if new], lost=(*meta.lost, *lost))
 
 
 def transposed(meta: Description, order: Sequence[int]) -> Description:
@@ -96,7 +82,7 @@ def transposed(meta: Description, order: Sequence[int]) -> Description:
         meta,
         axis_names=names and tuple(names[axis] for axis in order),
         items=() if order[0] else meta.items,
-        coordinates=[c if c.axis is None else c._replace(axis=order.index(c.axis)) for c in meta.coordinates],
+        coordinates=[c._replace(axes=tuple(map(order.index, c.axes))) for c in meta.coordinates],
         storage=storage
         and storage._replace(chunks=moved(storage.chunks), shards=storage.shards and moved(storage.shards)),
     )
@@ -105,7 +91,7 @@ def transposed(meta: Description, order: Sequence[int]) -> Description:
 def with_new_values(meta: Description) -> Description:
     """For results such as means, which are not labels any more, and to which a calibration curve does not apply."""
     lost = (*meta.lost, Part.CURVE.value) if meta.curve else meta.lost
-    return replace(meta, labels=None, curve=None, lost=lost)
+    return replace(meta, labels=None, curve=None, attributes=cf.without_flags(meta.attributes), lost=lost)
 
 
 def with_missing(meta: Description, nodata: float | None, mask: str | None, before: str, dtype: str) -> Description:
@@ -120,7 +106,7 @@ def with_missing(meta: Description, nodata: float | None, mask: str | None, befo
     return replace(meta, nodata=nodata, is_nodata_given=meta.nodata is None, mask=mask)
 
 
-def _cells_per_result(plan: Plan) -> float | None:
+def cells_per_result(plan: Plan) -> float | None:
     """How many times a result holds its cells' offset, if that is the same for all."""
     is_whole = not any(w.adaptive or w.is_padded or w.overhang for w in plan.pooled_windows)
     if not is_whole or plan.nodata is not None or plan.skip_nan or plan.mask:
@@ -130,7 +116,7 @@ def _cells_per_result(plan: Plan) -> float | None:
 
 def _on_another_scale(meta: Description, plan: Plan) -> Description:
     """The description of a result that is not on the scale of its cells, such as a sum, a count or a spread."""
-    cells, lost = _cells_per_result(plan), meta.lost
+    cells, lost = cells_per_result(plan), meta.lost
     carried = [plan.op.scale.carried(scale.factor, scale.offset, cells) for scale in meta.scales]
     scales: list[ValueScale] = []
     if plan.op.scale.counts_cells:
@@ -139,13 +125,27 @@ def _on_another_scale(meta: Description, plan: Plan) -> Description:
         lost += (Part.SCALE.value,) if Part.SCALE in meta.parts else ()
     else:
         pairs = zip(meta.scales, filter(None, carried), strict=True)
-        scales = [scale._replace(factor=factor, offset=offset) for scale, (factor, offset) in pairs]
+        # A spread or a total of dates is a length of time.
+        scales = [ValueScale(*new, old.unit and old.unit.partition(" since ")[0]) for old, new in pairs]
     channels = [channel._replace(contrast=None) for channel in meta.channels]
-    return replace(meta, scales=scales, channels=channels, palette=None, white=None, lost=lost)
+    attributes = {key: value for key, value in meta.attributes.items() if key != "calendar"}
+    return replace(
+        meta,
+        attributes=cf.without_range(attributes),
+        scales=scales,
+        channels=channels,
+        palette=None,
+        white=None,
+        lost=lost,
+    )
 
 
 def for_format(plan: Plan, kind: Format | None) -> Plan:
-    """In a picture, a sum or count takes the narrowest type that could hold it, whatever the data."""
+    """In a picture, a sum or count takes the narrowest type that could hold it, whatever the data.
+
+    A format that can say which cells are missing may say it with NaN.
+    """
+    plan = replace(plan, may_mark_nan=True) if kind and kind.pyramids else plan
     if kind is None or kind.holds not in (Holds.PIXELS, Holds.PLANES) or plan.settings.dtype:
         return plan
     zero = plan.quantization.zero_point if plan.quantization else 0
@@ -154,7 +154,8 @@ def for_format(plan: Plan, kind: Format | None) -> Plan:
 
 
 def result_header(header: Header, plan: Plan) -> Header:
-    meta = resampled(header.meta, header.axes or plan.layout, [w.grid for w in plan.windows], plan.counts)
+    meta = resampled(header.meta, header.axes or plan.layout, [w.grid for w in plan.windows])
+    meta = _with_coordinates(meta, plan.windows)
     if plan.op.makes_new_values:
         meta = with_new_values(meta)
     is_dequantized = plan.quantization is not None and is_float(plan.out_dtype)
@@ -162,9 +163,14 @@ def result_header(header: Header, plan: Plan) -> Header:
         meta = _on_another_scale(meta, plan)
         if plan.mask == "alpha" or not plan.op.scale.is_amount:  # A total or a spread of alphas is no alpha.
             meta = replace(meta, alpha=None)
-    meta = with_missing(meta, plan.nodata, plan.mask, plan.dtype, plan.out_dtype)
+    meta = with_missing(meta, plan.out_nodata, plan.mask, plan.dtype, plan.out_dtype)
     if plan.op.scale.counts_cells:
-        meta = replace(meta, nodata=None, attributes={})
+        meta = replace(meta, nodata=None, attributes={k: v for k, v in meta.attributes.items() if k == "grid_mapping"})
+    if plan.out_dtype != plan.dtype or plan.pad_mode == "zero":
+        meta = replace(meta, attributes=cf.without_range(meta.attributes))
+    if meta.group_attributes is not None and meta.axis_names:
+        pooled = [name for name, w in zip(meta.axis_names, plan.windows, strict=True) if w.kernel > 1]
+        meta = replace(meta, attributes=cf.with_method(meta.attributes, pooled, plan.settings.op.cf_method))
     meta = replace(transposed(meta, plan.out_order), is_bfloat16=plan.to_bfloat16)
     before, after = ([role for role in roles(layout) if role in "HW"] for layout in (plan.layout, plan.out_layout))
     if meta.resolution and before != after:
@@ -184,8 +190,13 @@ def meaning_notes(meta: Description, plan: Plan) -> list[str]:
     notes = []
     if meta.labels is not None and plan.op.makes_new_values and not plan.op.scale.counts_cells:
         notes.append(f"the file's values are labels, and {plan.op} makes values that are not; mode keeps labels")
-    if plan.op.is_extreme and any(scale.factor < 0 for scale in meta.scales):
-        notes.append(f"the value scale is negative, so the {plan.op} of the stored numbers stands for the opposite")
+    op = plan.settings.op
+    if op.mirror and not plan.is_mirrored and any(scale.factor < 0 for scale in meta.scales):
+        notes.append(f"the value scale is negative, so the {op} of the stored numbers stands for the opposite")
+    if op.mirror and meta.curve:
+        notes.append(
+            f"this is the {op} of the stored numbers, which stands for the opposite if the calibration curve falls"
+        )
     if meta.alpha and not plan.mask and not plan.op.scale.is_amount:
         notes.append(
             f"the last channel is the {plan.op} of the alpha, which would make a PNG look transparent; "

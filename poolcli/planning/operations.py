@@ -116,6 +116,8 @@ class Operation:
     zeros: Zeros
     channels: Channels
     for_labels: bool
+    mirror: str | None  # The operation that picks the same cell when the order of the values is reversed.
+    cf_method: str  # Its word in CF's cell_methods.
 
     def __repr__(self) -> str:
         return self.name
@@ -132,6 +134,11 @@ class Operation:
     def is_extreme(self) -> bool:
         """Whether the result is the first or last cell in the order of the values."""
         return self.values is Values.PICKED and self.mergeable
+
+    @property
+    def goes_by_order(self) -> bool:
+        """Whether reversing the order of the values changes the result. A mode breaks its ties by that order."""
+        return self.mirror is not None or self.for_labels
 
     def result_dtype(self, dtype: str) -> str:
         if self.widening is Widening.TO_64_BITS and not is_float(dtype):
@@ -168,6 +175,8 @@ MAX = Operation(
     zeros=Zeros.COMPETE,
     channels=Channels.APART,
     for_labels=False,
+    mirror="min",
+    cf_method="maximum",
 )
 AVG = Operation(
     name="avg",
@@ -185,6 +194,8 @@ AVG = Operation(
     zeros=Zeros.DILUTE,
     channels=Channels.BY_ALPHA,
     for_labels=False,
+    mirror=None,
+    cf_method="mean",
 )
 MIN = Operation(
     name="min",
@@ -198,6 +209,8 @@ MIN = Operation(
     zeros=Zeros.COMPETE,
     channels=Channels.APART,
     for_labels=False,
+    mirror="max",
+    cf_method="minimum",
 )
 SUM = Operation(
     name="sum",
@@ -211,6 +224,8 @@ SUM = Operation(
     zeros=Zeros.VANISH,
     channels=Channels.APART,
     for_labels=False,
+    mirror=None,
+    cf_method="sum",
 )
 MEDIAN = Operation(
     name="median",
@@ -224,6 +239,8 @@ MEDIAN = Operation(
     zeros=Zeros.COMPETE,
     channels=Channels.APART,
     for_labels=False,
+    mirror=None,
+    cf_method="median",
 )
 MODE = Operation(
     name="mode",
@@ -237,6 +254,8 @@ MODE = Operation(
     zeros=Zeros.COMPETE,
     channels=Channels.AS_COLOUR,
     for_labels=True,
+    mirror=None,
+    cf_method="mode",
 )
 LP = Operation(
     name="lp",
@@ -250,6 +269,8 @@ LP = Operation(
     zeros=Zeros.VANISH,
     channels=Channels.APART,
     for_labels=False,
+    mirror=None,
+    cf_method="norm",
 )
 STD = Operation(
     name="std",
@@ -263,6 +284,8 @@ STD = Operation(
     zeros=Zeros.COMPETE,
     channels=Channels.APART,
     for_labels=False,
+    mirror=None,
+    cf_method="standard_deviation",
 )
 COUNT = Operation(
     name="count",
@@ -276,6 +299,8 @@ COUNT = Operation(
     zeros=Zeros.VANISH,
     channels=Channels.APART,
     for_labels=False,
+    mirror=None,
+    cf_method="count",
 )
 PERCENTILE = Operation(
     name="percentile",
@@ -289,6 +314,8 @@ PERCENTILE = Operation(
     zeros=Zeros.COMPETE,
     channels=Channels.APART,
     for_labels=False,
+    mirror="percentile",
+    cf_method="percentile",
 )
 
 OPERATIONS = {op.name: op for op in (MAX, AVG, MIN, SUM, MEDIAN, MODE, LP, STD, COUNT, PERCENTILE)}

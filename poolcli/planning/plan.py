@@ -6,13 +6,20 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
-from ..base.dtypes import BFLOAT16, is_float
+from ..base.dtypes import BFLOAT16, INTEGER_RANGES, is_float
 from ..base.notation import Shape
 from .facts import WindowFacts
 from .layout import channel_axis
-from .operations import Channels, Operation, Values
+from .operations import OPERATIONS, Channels, Operation, Scale, Values
 from .settings import Settings
 from .windows import Windows
+
+
+class Packed(NamedTuple):
+    """How a file stores the cells that are read as physical values."""
+
+    dtype: str
+    nodata: float | None
 
 
 class Traits(NamedTuple):
@@ -26,6 +33,8 @@ class Traits(NamedTuple):
     mask: str | None = None  # What marks missing cells apart from a nodata value: "mask" or "alpha".
     is_bfloat16: bool = False  # The float32 cells are stored as bfloat16.
     names: tuple[str | None, ...] | None = None  # Of the axes.
+    is_reversed: bool = False  # A larger stored number stands for a smaller value.
+    packed: Packed | None = None
 
 
 class Quantization(NamedTuple):
@@ -60,6 +69,9 @@ class Plan:
     joint: bool = False  # Whether channels are pooled together, by the operation's rule for them.
     bounds: tuple[float, float] | None = None  # What a fused activation clamps the results to.
     from_bfloat16: bool = False
+    is_mirrored: bool = False  # The stored numbers are pooled by the mirror of the operation that was asked for.
+    packed: Packed | None = None
+    may_mark_nan: bool = False  # Whether the result can declare another marker of missing cells than the input.
     notes: tuple[str, ...] = ()
 
     @property
@@ -70,7 +82,23 @@ class Plan:
 
     @property
     def op(self) -> Operation:
-        return self.settings.op
+        op = self.settings.op
+        return OPERATIONS[op.mirror] if self.is_mirrored and op.mirror else op
+
+    @cached_property
+    def out_nodata(self) -> float | None:
+        """The marker of missing results. Floats made of integers take NaN, if a valid one could equal nodata."""
+        nodata = self.packed.nodata if self.packed and self.nodata is not None else self.nodata
+        if nodata is None or not is_float(self.out_dtype):
+            return nodata
+        if self.packed:
+            return math.nan
+        if is_float(self.dtype) or not (self.may_mark_nan and self.op.makes_new_values):
+            return nodata
+        if self.op.scale in (Scale.SPREAD, Scale.MAGNITUDE):
+            return math.nan if nodata >= 0 else nodata
+        is_between = self.op.scale is Scale.KEPT and not (self.settings.divisor or self.quantization)
+        return nodata if is_between and nodata in INTEGER_RANGES[self.dtype] else math.nan
 
     @property
     def norm(self) -> float:
@@ -133,11 +161,11 @@ class Plan:
         windows = self.pooled_windows
         adaptive = any(w.adaptive for w in windows)
         return WindowFacts(
-            op=self.op.name,
+            op=self.settings.op.name,
             like=self.settings.like,
             layout=self.layout,
             layout_source=self.layout_source,
-            dtype=BFLOAT16 if self.from_bfloat16 else self.dtype,
+            dtype=self.packed.dtype if self.packed else BFLOAT16 if self.from_bfloat16 else self.dtype,
             input_shape=self.shape,
             output_layout=self.out_layout,
             output_dtype=BFLOAT16 if self.to_bfloat16 else self.out_dtype,
@@ -167,7 +195,7 @@ class Plan:
         if self.skip_nan or self.settings.nan:
             rules["nan"] = "ignore" if self.skip_nan else "propagate"
         if self.nodata is not None:
-            rules["nodata"] = self.nodata
+            rules["nodata"] = self.packed.nodata or 0 if self.packed else self.nodata
         if self.mask:
             rules["mask"] = self.mask
         if self.joint and self.op.channels is Channels.BY_ALPHA:

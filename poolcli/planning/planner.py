@@ -202,6 +202,8 @@ def _with_rules(plan: Plan, traits: Traits) -> Plan:
     skip_nan = dtypes.is_float(plan.dtype) and (settings.nan == "ignore" or offer.skips_nan or nodata != nodata)
     if nodata is None and not (skip_nan or traits.mask):
         notes += settings.notes_without_missing_cells()
+    if traits.packed:
+        notes += ("no scale and offset can hold for this result, so it has the physical values",)
     return replace(
         plan,
         pad_mode=pad_mode,
@@ -215,6 +217,8 @@ def _with_rules(plan: Plan, traits: Traits) -> Plan:
         quantization=quantization,
         bounds=_activation_bounds(plan, settings),
         from_bfloat16=traits.is_bfloat16,
+        is_mirrored=traits.is_reversed and plan.op.mirror is not None and not (settings.like or settings.quantized),
+        packed=traits.packed,
         index_weights=_index_weights(plan, dialect) if settings.indices else None,
         joint=_is_joint(replace(plan, nodata=nodata), settings, traits),
         notes=notes,

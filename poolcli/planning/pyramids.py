@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
-from ..base.dtypes import BFLOAT16
+from ..base.dtypes import BFLOAT16, is_float
 from ..base.errors import PoolError, UsageError
 from ..base.notation import LARGEST_SIZE, Sizes, choice, integer, show_shape
 from . import layout as layouts
@@ -81,10 +81,17 @@ class PyramidPlan:
     def factors(self) -> list[Sizes]:
         return [tuple(w.stride for w in level.windows) for level in self.levels]
 
-    def in_dtype(self, dtype: str) -> "PyramidPlan":
-        levels, steps = ([replace(plan, out_dtype=dtype) for plan in plans] for plans in (self.levels, self.steps))
-        if not self.base.op.mergeable:
-            steps[2:] = [replace(plan, dtype=dtype) for plan in steps[2:]]
+    def for_file(self, dtype: str) -> "PyramidPlan":
+        """The plan for levels of this dtype, in a file that says how it marks missing cells."""
+        levels, steps = (
+            [replace(plan, out_dtype=dtype, may_mark_nan=True) for plan in plans] for plans in (self.levels, self.steps)
+        )
+        if not self.base.op.mergeable:  # These steps read the level before, as the file has it.
+            nodata = levels[0].out_nodata
+            skip_nan = is_float(dtype) and (self.base.skip_nan or nodata != nodata)
+            steps[2:] = [
+                replace(plan, dtype=dtype, nodata=nodata, skip_nan=skip_nan, packed=None) for plan in steps[2:]
+            ]
         return PyramidPlan(tuple(levels), tuple(steps))
 
     def region(self, level: int, area: Region) -> Region:
@@ -97,11 +104,11 @@ class PyramidPlan:
     def facts(self) -> PyramidFacts:
         base = self.base
         return PyramidFacts(
-            op=base.op.name,
+            op=base.settings.op.name,
             like=None,
             layout=base.layout,
             layout_source=base.layout_source,
-            dtype=base.dtype,
+            dtype=base.packed.dtype if base.packed else base.dtype,
             input_shape=base.shape,
             output_layout=base.layout,
             output_dtype=base.out_dtype,

@@ -36,6 +36,7 @@ def test_it_agrees_with_xarray(rain, windows, op, method, chunks):
     assert isinstance(got.data, dask.array.Array if chunks else np.ndarray)
     with warnings.catch_warnings(action="ignore"):  # NumPy warns of windows that hold only NaN.
         xarray.testing.assert_allclose(got, getattr(rain.coarsen(windows), method)())
+    assert got.attrs.pop("cell_methods")
     assert (got.name, got.attrs) == ("rain", {"units": "mm"})
 
 
@@ -63,7 +64,7 @@ def test_coordinates_that_cannot_follow_are_named(rain):
 def test_a_fill_value_that_was_not_decoded_still_holds(chunks):
     data = xarray.DataArray(np.int16([[1, -9, -9, -9], [3, -9, -9, -9]]), dims=("y", "x"), attrs={"_FillValue": -9})
     got = poolcli.coarsen(data.chunk(chunks) if chunks else data, "avg", 2)
-    assert (got.values.tolist(), got.attrs) == ([[2, -9]], {"_FillValue": -9})
+    assert (got.values.tolist(), got.attrs) == ([[2, -9]], {"_FillValue": -9, "cell_methods": "y: x: mean"})
 
 
 def test_a_dask_array_is_not_computed_and_has_even_chunks():

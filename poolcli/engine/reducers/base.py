@@ -1,5 +1,6 @@
 """The steps that every reducer takes."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import cached_property
@@ -58,12 +59,14 @@ class Reducer(ABC):
         self._marking = Marking.of(plan.dtype) if plan.mask else None
         if self._marking:
             self.dtype, self.missing = self._marking.dtype, Missing(self._marking.value)
+        self._marker = Missing.of(plan.out_nodata, False, plan.out_dtype).value  # As the result holds it.
         self.zero = plan.quantization.zero_point if plan.quantization else 0
         self.hit_nodata = False  # Whether a true result came out as the nodata value.
         self.may_be_empty = any(w.may_be_empty for w in plan.pooled_windows)  # Whether a window can lack cells.
         self.pads_with_zero = plan.pad_mode == "zero" and any(w.is_padded for w in plan.windows)
         # Whether the kernels can write the results themselves.
-        self.unconverted = plan.out_dtype == plan.dtype and plan.dtype not in ("bool", "float16") and not plan.mask
+        self.unconverted = plan.out_dtype == plan.dtype and plan.dtype not in ("bool", "float16")
+        self.unconverted &= not (plan.mask or plan.packed)
 
     @cached_property
     def is_one_pass(self) -> bool:
@@ -107,7 +110,7 @@ class Reducer(ABC):
     def _fuse(self, values: Array) -> None:
         """What follows any operation."""
         if self.plan.bounds:
-            is_value = True if self._declared.value is None else values != self._declared.value
+            is_value = True if self._marker is None else values != self._marker
             np.clip(values, *np.array(self.plan.bounds, values.dtype), out=values, where=is_value)
         if self.plan.to_bfloat16:
             round_to_bfloat16(values)
@@ -135,7 +138,7 @@ class Reducer(ABC):
 
     def deliver(self, values: Array, result: Result, blank: Array | None = None) -> None:
         """Write values in the result's dtype, and nodata or NaN for the windows that are `blank`."""
-        out, nodata = result.values, self._declared.value
+        out, nodata = result.values, self._marker
         if blank is not None and not blank.any():
             blank = None
         if blank is not None:
@@ -143,11 +146,19 @@ class Reducer(ABC):
         if self.plan.quantization and out.dtype.kind == "f":
             values = (values.astype(np.float64) - self.zero) * self.plan.quantization.scale
         self.store(values, out)
-        if nodata is not None and self.plan.op.makes_new_values:
+        may_be_new = self.plan.op.makes_new_values or self.plan.out_dtype != self.plan.dtype
+        if nodata is not None and not math.isnan(nodata) and may_be_new:
             hits = as_numbers(out, self.kernels) == nodata  # NumPy is slow to compare float16.
             self.hit_nodata |= bool((hits if blank is None else hits & ~blank).any())
         if blank is not None:
             self.mark_blank(result, blank)
+
+    def converted(self, slab: Array) -> Array:
+        """The cells themselves in the result's dtype, with those that are missing marked as it marks them."""
+        values, result = as_numbers(np.asarray(slab), self.kernels), Result.empty(self.plan, slab.shape)
+        blank = np.ma.getmaskarray(slab) if self.plan.mask else np.zeros(slab.shape, bool)
+        self.deliver(values, result, blank | self._declared.mask(values) if self._declared else blank)
+        return result.masked
 
     def store(self, values: Array, out: Array) -> None:
         if not (values.dtype == np.float32 and out.dtype == np.float16 and self.kernels.narrow(values, out)):
@@ -156,7 +167,7 @@ class Reducer(ABC):
 
     def mark_blank(self, result: Result, blank: Array) -> None:
         """Give these windows nodata or NaN, and mask them if the result has a mask."""
-        fill = fill_value(self.plan.nodata, self._declared.value, result.values.dtype, bool(self._marking))
+        fill = fill_value(self.plan.out_nodata, result.values.dtype, bool(self._marking))
         np.copyto(result.values, fill, where=blank)
         if result.blank is not None:
             np.logical_or(result.blank, blank, out=result.blank)

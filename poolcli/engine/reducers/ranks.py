@@ -140,7 +140,8 @@ class Percentile(Ranking):
 
     @cached_property
     def share(self) -> Fraction:
-        return (Fraction(str(self.plan.settings.percent)) / 100).limit_denominator(2**31)
+        share = (Fraction(str(self.plan.settings.percent)) / 100).limit_denominator(2**31)
+        return 1 - share if self.plan.is_mirrored else share
 
     def pick(self, slab: Array, tile: Tile, missing: Missing) -> tuple[Array, Array]:
         lows, highs = self.kernels.ranked(slab, tile, missing, self.share)

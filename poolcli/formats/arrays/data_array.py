@@ -21,18 +21,27 @@ def _encoded(name: str, variable: Any, dimensions: tuple[str, ...]) -> Coordinat
     if variable.dtype.kind in "mMO":
         variable.encoding = {key: value for key, value in variable.encoding.items() if key in ("units", "calendar")}
         variable = xarray.coders.CFTimedeltaCoder().encode(xarray.coders.CFDatetimeCoder().encode(variable))
-    axis = dimensions.index(variable.dims[0]) if variable.ndim else None
-    return cf.coordinate(name, axis, variable.values, variable.attrs)
+    return cf.coordinate(cf.Variable(name, variable.dims, variable.attrs, variable.to_numpy), dimensions)
+
+
+def _attributes(data: Any) -> dict[str, Any]:
+    """xarray unpacks the values, but leaves their valid range in stored numbers."""
+    attributes, limits = dict(data.attrs), cf.valid_range(data.attrs)
+    factor, offset = data.encoding.get("scale_factor", 1), data.encoding.get("add_offset", 0)
+    if (factor, offset) != (1, 0) and any(isinstance(limit, int) for limit in limits):
+        physical = sorted(float(limit * factor + offset) for limit in (limits[0] - 0.5, limits[1] + 0.5))
+        return {**cf.without_range(attributes), "valid_range": physical}
+    return attributes
 
 
 def describe(data: Any) -> tuple[Header, Callable[[Array], Array]]:
     """The header, and the function that the stored values must pass through."""
     header = header_for(data.shape, data.dtype, data.dims)
-    coordinates = [_encoded(name, own.variable, data.dims) for name, own in data.coords.items() if own.ndim < 2]
-    header = replace(header, meta=replace(header.meta, coordinates=coordinates))
+    coordinates = [_encoded(name, own.variable, data.dims) for name, own in data.coords.items()]
+    header = replace(header, meta=replace(header.meta, coordinates=coordinates, group_attributes={}))
     # xarray takes NaN for missing, unless it is told to save no fill value.
     marks_nan = np.dtype(header.dtype).kind == "f" and data.encoding.get(cf.FILL, math.nan) is not None
-    return cf.decoding(header, data.attrs, [math.nan] * marks_nan)
+    return cf.decoding(header, _attributes(data), [math.nan] * marks_nan)
 
 
 def _decoded(coordinate: Coordinate, old: Any) -> Any:
@@ -50,7 +59,6 @@ def rebuilt(data: Any, plan: Plan, header: Header, values: Any) -> tuple[Any, li
     pooled = {name for name, w in zip(data.dims, plan.windows, strict=True) if not w.is_identity}
     moved = {coordinate.name: coordinate for coordinate in meta.coordinates}
     changed = {name: old for name, old in data.coords.items() if not old.ndim or set(old.dims) & pooled}
-    lost += [f"the coordinate {name}" for name, old in changed.items() if old.ndim > 1]
     attributes = cf.attributes_of(meta)
     if meta.nodata is not None and not math.isnan(meta.nodata):
         attributes[cf.FILL] = meta.nodata

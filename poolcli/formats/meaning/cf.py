@@ -1,25 +1,111 @@
-"""What the attributes of a CF variable say, whether it lies in a file or in an xarray object."""
+"""What a CF variable means, whether it lies in a file or in an xarray object.
+
+xarray decides how its values are packed and marked. This adds what xarray leaves out: valid ranges, flags and bounds.
+"""
 
 import math
+import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...base.errors import some_of
 from ...base.serial import JsonObject
-from ..description import Coordinate, Description, ValueScale
+from ..description import Attributes, Bounds, Coordinate, Description, Labels, ValueScale
 from ..header import Array, Header
+from ..libraries import optional, quietly
+from ..reading import with_unread
 
-FILL, MISSING = "_FillValue", "missing_value"
-_FACTOR, _OFFSET, _UNIT, _UNSIGNED = "scale_factor", "add_offset", "units", "_Unsigned"
-_OF_THE_OLD_GRID = ("bounds", "GeoTransform")
-_UNDERSTOOD = (FILL, MISSING, _FACTOR, _OFFSET, _UNIT, _UNSIGNED, "coordinates", *_OF_THE_OLD_GRID)
+FILL, MISSING, METHODS = "_FillValue", "missing_value", "cell_methods"
+_FACTOR, _OFFSET, _UNIT = "scale_factor", "add_offset", "units"
+_ENCODING = (FILL, MISSING, _FACTOR, _OFFSET, "_Unsigned")
+_RANGE = ("valid_range", "valid_min", "valid_max")
+_FLAGS = ("flag_values", "flag_masks", "flag_meanings")
+_BOUNDS = ("bounds", "climatology")
+# They describe the stored values or chunks. No reader needs them, so they are dropped without a word.
+_SUMMARIES = ("actual_range", "unpacked_valid_range", "_ChunkSizes", "GeoTransform", "least_significant_digit")
+_OF_THE_GRID = re.compile(
+    r"(?i)(?<![a-z])(res|n[xy]|d[xy]|step|width|height|shape|[xy]?_?(min|max)$)(?![a-z])"
+    r"|resolution|spacing|increment|transform|grid_?point|gridsize|pixel|cell_?size|numberofpoints|dimension|origin"
+)
+_OF_THE_VALUES = re.compile(r"(?i)no_?data|fill|missing|scale|offset|slope|intercept|gain")  # In other conventions.
 
 
-def coordinate(name: str, axis: int | None, values: Array, attributes: Mapping[str, Any]) -> Coordinate:
-    lasting = {key: value for key, value in attributes.items() if key not in (FILL, *_OF_THE_OLD_GRID)}
-    return Coordinate(name, axis, values, lasting)
+class Variable(NamedTuple):
+    """A variable as it is stored."""
+
+    name: str
+    dimensions: Sequence[str | None]
+    attributes: Mapping[str, Any]
+    read: Callable[[], Array]
+
+
+def plain(value: Any) -> Any:
+    """An attribute as JSON can hold it."""
+    value = value.tolist() if isinstance(value, np.ndarray | np.generic) else value
+    if isinstance(value, list | tuple):
+        return list(map(plain, value))
+    return value.decode(errors="replace") if isinstance(value, bytes) else value
+
+
+def lasting(attributes: Mapping[str, Any]) -> tuple[dict[str, Any], tuple[str, ...]]:
+    """The attributes that hold on any grid, and in words those that may describe the old one."""
+    stale = [
+        key
+        for key, value in attributes.items()
+        if _OF_THE_GRID.search(key) and re.search(r"\d", str(value)) and key not in (*_RANGE, *_SUMMARIES)
+    ]
+    kept = {key: value for key, value in attributes.items() if key not in (*stale, *_SUMMARIES)}
+    return kept, (f"the attributes of the old grid ({some_of(stale, 8)})",) if stale else ()
+
+
+def named_by(attributes: Mapping[str, Any], *keys: str) -> list[str]:
+    """The variables that these attributes name. A grid mapping may be followed by a colon and its coordinates."""
+    return [word.removesuffix(":") for key in keys for word in str(attributes.get(key, "")).split()]
+
+
+def describing(variable: Variable) -> list[str]:
+    """The names of the variables that say where this one lies."""
+    named = [
+        *filter(None, variable.dimensions),
+        *named_by(variable.attributes, "coordinates", "grid_mapping", *_BOUNDS),
+    ]
+    return [name for name in dict.fromkeys(named) if name != variable.name]
+
+
+def coordinate(own: Variable, dimensions: Sequence[str | None], edges: Variable | None = None) -> Coordinate:
+    values, (attributes, _) = own.read(), lasting(own.attributes)
+    markers = [value for key in (FILL, MISSING) for value in _numbers(attributes.pop(key, None))]
+    if (
+        values.dtype.kind in "iuf"
+        and (
+            missing := np.isin(values, np.array(markers).astype(values.dtype) if values.dtype.kind == "f" else markers)
+        ).any()
+    ):
+        values = np.where(missing, np.nan, values)
+    key = next((key for key in _BOUNDS if attributes.pop(key, None)), _BOUNDS[0])
+    bounds = None
+    if edges and tuple(edges.dimensions[:-1]) == tuple(own.dimensions):
+        said = {name: value for name, value in edges.attributes.items() if name not in (FILL, MISSING, "coordinates")}
+        bounds = Bounds(edges.name, str(edges.dimensions[-1]), edges.read(), said, key)
+    attributes.pop("coordinates", None)
+    return Coordinate(own.name, tuple(map(list(dimensions).index, own.dimensions)), values, attributes, bounds)
+
+
+def placed(meta: Description, variable: Variable, find: Callable[[str], Variable | None]) -> Description:
+    """Add the coordinates of a variable, which `find` looks up in its group."""
+    coordinates, lost, listed = [], list(meta.lost), named_by(variable.attributes, "coordinates")
+    for own in filter(None, map(find, describing(variable))):
+        if not set(own.dimensions) <= set(variable.dimensions) - {None}:
+            lost.append(f"the coordinate {own.name}")
+            continue
+        edges = next(filter(None, map(find, named_by(own.attributes, *_BOUNDS))), None)
+        coordinates.append(coordinate(own, variable.dimensions, edges)._replace(is_listed=own.name in listed))
+        if edges and not coordinates[-1].bounds:
+            lost.append(f"the bounds {edges.name}")
+    return replace(meta, coordinates=coordinates, lost=tuple(lost))
 
 
 def _numbers(value: Any) -> list[float]:
@@ -27,55 +113,159 @@ def _numbers(value: Any) -> list[float]:
     return [item if isinstance(item, int) else float(item) for item in items]
 
 
-def _is_text(value: Any) -> bool:
-    if isinstance(value, dict | list):
-        return all(map(_is_text, value.values() if isinstance(value, dict) else value))
-    return isinstance(value, str | bool | None)
+def _decoded(values: Array, attributes: Mapping[str, Any]) -> Any:
+    xarray = optional("xarray", "a variable with CF's attributes")
+    with quietly():
+        stored = xarray.Variable("cell", values, attributes)
+        return xarray.conventions.decode_cf_variable(
+            "values", stored, decode_times=False, decode_timedelta=False
+        ).load()
 
 
-def _described(meta: Description, attributes: Mapping[str, Any]) -> Description:
-    others, lost = {key: value for key, value in attributes.items() if key not in _UNDERSTOOD}, meta.lost
-    if stale := [key for key, value in others.items() if not _is_text(value)]:  # They may describe the old grid.
-        lost += (f"the attributes with numbers ({', '.join(stale)})",)
-    factor, offset, unit = attributes.get(_FACTOR, 1.0), attributes.get(_OFFSET, 0.0), attributes.get(_UNIT)
-    scale = ValueScale(_numbers(factor)[0], _numbers(offset)[0], unit and str(unit))
-    return replace(
-        meta,
-        scales=[scale] if scale != ValueScale() else (),
-        attributes={key: value for key, value in others.items() if key not in stale},
-        lost=lost,
-    )
+def _by_xarray(stored: np.dtype[Any], attributes: Mapping[str, Any]) -> tuple[np.dtype[Any], list[float], ValueScale]:
+    """Let xarray decode a few numbers, to learn the dtype that they mean, those that are missing, and their scale."""
+    if not (attributes.keys() & {*_ENCODING, "dtype"}):
+        return stored, [], ValueScale()
+    dtype = _decoded(np.zeros(1, stored), {k: v for k, v in attributes.items() if k in ("_Unsigned", "dtype")}).dtype
+    named = [value for key in (FILL, MISSING) for value in _numbers(attributes.get(key))]
+    with np.errstate(all="ignore"):
+        fitting = [value for value in named if stored.kind == "f" or (math.isfinite(value) and abs(value) < 2**64)]
+        tried = np.array([np.array(value).astype(stored) for value in fitting], stored)
+    said = {key: attributes[key] for key in _ENCODING if key in attributes}
+    if stored.kind == "f":  # Files often give the marker of float32 cells as a float64.
+        said |= {key: np.array(_numbers(said[key])).astype(stored) for key in (FILL, MISSING) if key in said}
+    decoded = _decoded(tried, said)
+    markers = tried[decoded.isnull().values].astype(dtype).tolist()
+    factor, offset = (_numbers(decoded.encoding.get(key, usual))[0] for key, usual in ((_FACTOR, 1.0), (_OFFSET, 0.0)))
+    return dtype, markers, ValueScale(factor, offset)
+
+
+def valid_range(attributes: Mapping[str, Any]) -> list[float]:
+    limits = _numbers(attributes.get("valid_range"))
+    usual = limits if len(limits) == 2 else (-math.inf, math.inf)
+    return [_numbers(attributes.get(key, limit))[0] for key, limit in zip(_RANGE[1:], usual, strict=True)]
+
+
+def _stored_range(
+    attributes: Mapping[str, Any], stored: np.dtype[Any], dtype: np.dtype[Any], scale: ValueScale
+) -> list[float]:
+    """The range counts in stored numbers. But where it has floats and they are packed integers, it is physical."""
+    limits = valid_range(attributes)
+    if dtype.kind == "f":
+        return limits
+    if not scale.is_identity and any(isinstance(limit, float) and math.isfinite(limit) for limit in limits):
+        low, high = sorted((limit - scale.offset) / scale.factor for limit in limits)
+        return [low - 0.5, high + 0.5]
+    is_reread = stored.kind == "i" and dtype.kind == "u"
+    return [
+        limit % 2 ** (8 * dtype.itemsize) if is_reread and math.isfinite(limit) and limit < 0 else limit
+        for limit in limits
+    ]
+
+
+@dataclass(frozen=True)
+class Decoding:
+    """Gives stored numbers the sign that they mean, and all missing cells the first of the markers."""
+
+    dtype: np.dtype[Any]
+    markers: Sequence[float]
+    valid: Sequence[float] | None
+
+    def __call__(self, values: Array) -> Array:
+        values = values.astype(self.dtype, copy=False)
+        others = [np.isnan(values) if math.isnan(other) else values == other for other in self.markers[1:]]
+        if self.valid:
+            others += [values < self.valid[0], values > self.valid[1]]
+        return np.where(np.logical_or.reduce(others), self.dtype.type(self.markers[0]), values) if others else values
+
+
+def _labels(attributes: Mapping[str, Any]) -> Labels | None:
+    if not attributes.keys() & set(_FLAGS[:2]):
+        return None
+    codes = re.findall(
+        r"-?\d+(?:\.\d*)?", str(plain(attributes.get("flag_values", "")))
+    )  # Some files have them as text.
+    names = dict(zip((int(float(code)) for code in codes), named_by(attributes, "flag_meanings"), strict=False))
+    return Labels({} if "flag_masks" in attributes else names)
 
 
 def decoding(
     header: Header, attributes: Mapping[str, Any], more_markers: Sequence[float] = ()
-) -> tuple[Header, Callable[[Array], Array]]:
-    """A variable's header, and what gives its missing cells one value and its integers the sign that it declares."""
-    marked = [*_numbers(attributes.get(FILL)), *_numbers(attributes.get(MISSING)), *more_markers]
-    markers = sorted({str(float(value)): value for value in marked}.values(), key=math.isnan)
-    dtype = np.dtype(header.dtype)
-    if dtype.kind in "iu" and _UNSIGNED in attributes:
-        dtype = np.dtype(f"{'u' if str(attributes[_UNSIGNED]).lower() == 'true' else 'i'}{dtype.itemsize}")
-        markers = [np.array(int(value)).astype(dtype).item() for value in markers if math.isfinite(value)]
+) -> tuple[Header, Decoding]:
+    """A variable's header, and the function that its stored values must pass through."""
+    stored, unit = np.dtype(header.dtype), attributes.get(_UNIT)
+    dtype, markers, scale = _by_xarray(stored, attributes)
+    markers += [np.array(value).astype(stored).astype(dtype).item() for value in more_markers]
+    if dtype == np.int64 and (" since " in str(unit) or "timedelta" in str(attributes.get("dtype"))):
+        markers.append(np.iinfo(dtype).min)  # So xarray stores a missing date, without saying so.
+    low, high = _stored_range(attributes, stored, dtype, scale)
+    least, most = (np.iinfo(dtype).min, np.iinfo(dtype).max) if dtype.kind in "iu" else (-math.inf, math.inf)
+    is_limited = dtype.kind != "b" and low <= high and (low > least or high < most)
+    if is_limited and not markers:
+        markers = [math.nan if dtype.kind == "f" else most if high < most else least]
+    markers = sorted({str(value): value for value in markers}.values(), key=math.isnan)
 
-    def decode(values: Array) -> Array:
-        values = values.astype(dtype, copy=False)
-        for other in markers[1:]:
-            is_other = np.isnan(values) if math.isnan(other) else values == other
-            values = np.where(is_other, dtype.type(markers[0]), values)
-        return values
+    understood = (*_ENCODING, _UNIT, "coordinates", *_BOUNDS, *(["dtype"] if dtype.kind == "b" else []))
+    others, stale = lasting({key: value for key, value in attributes.items() if key not in understood})
+    unread = [key for key, value in others.items() if _OF_THE_VALUES.search(key) and re.search(r"\d", str(value))]
+    others = {key: value for key, value in others.items() if key not in unread}
+    if dtype != stored:
+        others = {key: value for key, value in others.items() if key not in _RANGE}
+    scale = scale._replace(unit=str(unit) if unit else None)
+    meta = replace(
+        header.meta,
+        nodata=markers[0] if markers else None,
+        scales=[scale] if scale != ValueScale() else (),
+        labels=header.meta.labels or _labels(attributes),
+        attributes=others,
+        lost=header.meta.lost + stale,
+    )
+    return replace(header, dtype=dtype.name, meta=with_unread(meta, unread, "attribute")), Decoding(
+        dtype, markers, (low, high) if is_limited else None
+    )
 
-    meta = replace(_described(header.meta, attributes), nodata=markers[0] if markers else None)
-    return replace(header, dtype=dtype.name, meta=meta), decode
+
+def without_flags(attributes: Attributes) -> Attributes:
+    return {key: value for key, value in attributes.items() if key not in _FLAGS}
 
 
-def attributes_of(meta: Description) -> JsonObject:
+def without_range(attributes: Attributes) -> Attributes:
+    return {key: value for key, value in attributes.items() if key not in _RANGE}
+
+
+def with_method(attributes: Attributes, dimensions: Sequence[str | None], method: str) -> Attributes:
+    done = " ".join([str(attributes.get(METHODS, "")), *(f"{name}:" for name in dimensions), method])
+    return {**attributes, METHODS: done.strip()} if dimensions else attributes
+
+
+def attributes_of(meta: Description) -> dict[str, Any]:
     """Those that every place holds alike. The marker of missing cells is not among them."""
-    attributes = dict(meta.attributes)
+    attributes: dict[str, Any] = dict(meta.attributes)
     if len(meta.scales) == 1:
         scale = meta.scales[0]
         if not scale.is_identity:
             attributes |= {_FACTOR: scale.factor, _OFFSET: scale.offset}
         if scale.unit:
             attributes[_UNIT] = scale.unit
+    if meta.labels and meta.labels.names and meta.flavour != "ome" and not attributes.keys() & set(_FLAGS):
+        words = ("_".join(name.split()) for name in meta.labels.names.values())
+        attributes |= {"flag_values": list(meta.labels.names), "flag_meanings": " ".join(words)}
     return attributes
+
+
+def stored_coordinates(meta: Description) -> list[Variable]:
+    """The coordinates and their bounds, as variables beside the one that they describe."""
+    found = []
+    for own in meta.coordinates:
+        dimensions, attributes = [(meta.axis_names or ())[axis] for axis in own.axes], dict(own.attributes)
+        if edges := own.bounds:
+            attributes[edges.key] = edges.name
+            found.append(Variable(edges.name, [*dimensions, edges.dimension], edges.attributes, edges.values.view))
+        found.append(Variable(own.name, dimensions, attributes, own.values.view))
+    return found
+
+
+def listing(meta: Description) -> JsonObject:
+    """The attribute by which a stored variable names its coordinates."""
+    names = [own.name for own in meta.coordinates if own.is_listed]
+    return {"coordinates": " ".join(names)} if names else {}

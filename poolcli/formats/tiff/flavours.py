@@ -182,6 +182,8 @@ class TiffImage:
             kept |= {Part.SCALE, Part.UNIT}
         if self._speaks_to_gdal and len(meta.channels) == self.samples:
             kept.add(Part.CHANNEL_NAMES)
+        if self._speaks_to_gdal:
+            kept.add(Part.ATTRIBUTES)
         if self.has_mask:
             kept.add(Part.MASK)
         if meta.labels and geotiff.can_list(meta.labels) and not self.options.is_piped:

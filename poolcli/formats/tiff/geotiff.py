@@ -11,6 +11,7 @@ import tifffile
 from .. import markup
 from ..description import Attributes, Description, Labels
 from ..georeference import Georeference
+from ..meaning import cf
 from .tags import GDAL_NODATA, GDAL_TAGS, Tag, copied
 
 
@@ -22,7 +23,7 @@ class Wording(NamedTuple):
 def _texts(attributes: Attributes) -> dict[str, str]:
     """As keywords for rasterio, which has two of its own."""
     return {
-        f"{name}_" if name in ("ns", "bidx") else name: value if isinstance(value, str) else json.dumps(value)
+        f"{name}_" if name in ("ns", "bidx") else name: value if isinstance(value, str) else json.dumps(cf.plain(value))
         for name, value in attributes.items()
     }
 

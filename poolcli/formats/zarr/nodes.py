@@ -4,19 +4,16 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from ...base.errors import PoolError
 from ..catalog import is_store
+from ..libraries import optional
+from ..meaning import cf
 from ..reading import choose_member
 
 XARRAY_NAMES = "_ARRAY_DIMENSIONS"
 
 
 def library() -> Any:
-    try:
-        import zarr
-    except ImportError:
-        raise PoolError("Zarr needs the package zarr, which is not installed", "run: pip install zarr") from None
-    return zarr
+    return optional("zarr", "Zarr")
 
 
 def store(path: Path, read_only: bool = False) -> Any:
@@ -55,8 +52,8 @@ def members(root: Path) -> list[str]:
         arrays = [child for _, child in found if not is_group(child)]
         named = ((path.name, dimension_names(child) or ()) for path, child in found if not is_group(child))
         describing = {name for own, names in named for name in names if name != own}
-        for key in ("coordinates", "bounds", "grid_mapping"):
-            describing |= {name for array in arrays for name in str(array.attrs.get(key, "")).split()}
+        for array in arrays:
+            describing.update(cf.named_by(array.attrs, "coordinates", "bounds", "climatology", "grid_mapping"))
         for path, child in found:
             if is_group(child) and "multiscales" not in ome_attributes(child):
                 yield from under(path)

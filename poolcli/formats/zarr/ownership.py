@@ -8,7 +8,9 @@ from typing import Any
 
 # An attribute of the groups that poolcli writes with several arrays. It lists them.
 OWN_ARRAYS = "poolcli_arrays"
-_OWN_ATTRIBUTES = {OWN_ARRAYS, "ome", "multiscales", "omero", "image-label"}
+OWN_ATTRIBUTES = "poolcli_attributes"  # It lists the attributes that such a group took from its input.
+OWN_NAMES = (OWN_ARRAYS, OWN_ATTRIBUTES)
+_USUAL_ATTRIBUTES = {*OWN_NAMES, "ome", "multiscales", "omero", "image-label"}
 _METADATA = ("zarr.json", ".zarray", ".zgroup", ".zattrs", ".zmetadata")
 
 
@@ -31,16 +33,20 @@ def _attributes(group: Path) -> dict[str, Any]:
     return attributes if isinstance(attributes, dict) else {}
 
 
+def _names(listed: object) -> list[str]:
+    return list(map(str, listed)) if isinstance(listed, list) else []
+
+
 def _own_arrays(store: Path) -> list[Path]:
     if _rank(store) is not None:
         return [store]
-    listed = _attributes(store).get(OWN_ARRAYS)
-    return [store / str(name) for name in listed] if isinstance(listed, list) else [store / "0"]
+    return [store / name for name in _names(_attributes(store).get(OWN_ARRAYS)) or ["0"]]
 
 
 def stranger_in(store: Path) -> Path | None:
     """A file in the store that poolcli would not have written, if there is one. Replacing the store would lose it."""
-    if OWN_ARRAYS in (attributes := _attributes(store)) and attributes.keys() - _OWN_ATTRIBUTES:
+    attributes = _attributes(store)
+    if OWN_ARRAYS in attributes and attributes.keys() - {*_USUAL_ATTRIBUTES, *_names(attributes.get(OWN_ATTRIBUTES))}:
         return next(path for name in ("zarr.json", ".zattrs") if (path := store / name).exists())
     chunks = {
         array: re.compile(rf"(c[./])?\d+([./]\d+){{{max(rank - 1, 0)}}}|c")

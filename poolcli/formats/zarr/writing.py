@@ -8,16 +8,18 @@ import numpy as np
 
 from ...base.errors import PoolError
 from ...base.notation import show_shape
+from ...base.serial import JsonObject
 from ...planning.layout import roles, spacing_roles
 from ..catalog import Format
 from ..description import Part, Storage
 from ..header import Header
 from ..libraries import quietly
+from ..meaning import cf
 from ..meaning.ome import Arranged, Arrangement
 from ..protocol import Canvas, Sink, WriteOptions
 from ..writing import BEST_COMPRESSION
 from . import chunks, nodes, ome_image, xarray_variable
-from .ownership import OWN_ARRAYS
+from .ownership import OWN_ARRAYS, OWN_ATTRIBUTES
 
 _CHUNK_CELLS, _CHUNK_SIDE = 1 << 20, 1024
 _LARGEST_CHUNK = 2**31 - 2**10  # Blosc takes no more.
@@ -73,7 +75,10 @@ def storage_for(header: Header, usual: Storage, options: WriteOptions) -> Storag
 
 
 def keeps(header: Header, is_image: bool) -> frozenset[Part]:
-    kept = {Part.AXES, Part.NODATA} | (ome_image.keeps(header) if is_image else {Part.COORDINATES})
+    kept = {Part.AXES, Part.NODATA, Part.ATTRIBUTES}
+    kept |= ome_image.keeps(header) if is_image else {Part.COORDINATES, Part.GROUP_ATTRIBUTES, Part.CLASS_NAMES}
+    if "flag_masks" in header.meta.attributes or "flag_values" in header.meta.attributes:
+        kept.add(Part.LABELS)
     return frozenset(kept | {Part.SCALE, Part.UNIT} if len(header.meta.scales) == 1 else kept)
 
 
@@ -105,15 +110,19 @@ class _InPlace(Sink):
         if self._is_image:
             chunks.create_group(path, storage.version, ome_image.attributes_of([header], storage.version))
             path /= "0"
-        elif storage.is_variable and meta.name:
-            arrays = [meta.name, *(coordinate.name for coordinate in meta.coordinates)]
-            chunks.create_group(path, storage.version, {OWN_ARRAYS: arrays})
+        elif meta.group_attributes is not None and meta.name:
+            own: JsonObject = {OWN_ARRAYS: [meta.name, *(other.name for other in cf.stored_coordinates(meta))]}
+            if meta.group_attributes:
+                own[OWN_ATTRIBUTES] = list(meta.group_attributes)
+            chunks.create_group(path, storage.version, {**meta.group_attributes, **own})
             xarray_variable.write_coordinates(path, meta, storage.version)
             path /= meta.name
         return create_array(path, header, storage, self._options, self._is_image, shared)
 
     def finish(self) -> None:
         chunks.remove_unfinished(self._root)
-        if self._storage.is_variable:  # xarray looks for consolidated metadata first.
+        if (
+            self._header.meta.group_attributes is not None and not self._is_image
+        ):  # xarray looks for consolidated metadata first.
             with quietly():
                 nodes.library().consolidate_metadata(nodes.store(self._root))

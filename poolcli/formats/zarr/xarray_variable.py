@@ -4,6 +4,7 @@ import base64
 import math
 import struct
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,9 +17,10 @@ from ..header import Header
 from ..libraries import quietly
 from ..meaning import cf
 from ..protocol import Source
-from ..reading import View
+from ..reading import View, with_unread
 from . import nodes
 from .nodes import XARRAY_NAMES
+from .ownership import OWN_NAMES
 
 
 def _number(value: Any) -> Any:
@@ -45,41 +47,44 @@ def _fill_values(array: Any, in_group: bool) -> list[float]:
     return []
 
 
+def _variable(path: Path, array: Any) -> cf.Variable:
+    dimensions = nodes.dimension_names(array) or (None,) * array.ndim
+    return cf.Variable(path.name, dimensions, _attributes(array), lambda: np.asarray(array[...]))
+
+
+def _find(folder: Path, name: str) -> cf.Variable | None:
+    if "/" in name or name in ("", ".", "..") or not is_store(folder / name):
+        return None
+    found = nodes.node(folder / name)
+    return None if nodes.is_group(found) else _variable(folder / name, found)
+
+
 def coordinate_paths(path: Path, array: Any) -> list[Path]:
-    listed = [name for key in ("coordinates", "grid_mapping") for name in str(array.attrs.get(key, "")).split()]
-    names = dict.fromkeys(name for name in (*(nodes.dimension_names(array) or ()), *listed) if name and "/" not in name)
-    return [other for name in names if name not in (path.name, "..", ".") and is_store(other := path.parent / name)]
+    find = partial(_find, path.parent)
+    found = list(filter(None, map(find, cf.describing(_variable(path, array)))))
+    found += [edges for own in found for edges in map(find, cf.describing(own)) if edges]
+    return [path.parent / own.name for own in found]
 
 
 def as_variable(stored: Source, path: Path, array: Any) -> Source:
-    meta = stored.header.meta
+    meta, variable = stored.header.meta, _variable(path, array)
     in_group = is_store(path.parent) and meta.flavour != "ome"
-    names, coordinates, lost = nodes.dimension_names(array) or (), [], list(meta.lost)
-    for other in coordinate_paths(path, array) if in_group else ():
-        found = nodes.node(other)
-        own = () if nodes.is_group(found) else nodes.dimension_names(found) or ()
-        if not nodes.is_group(found) and (found.ndim == 0 or (len(own) == 1 and own[0] in names)):
-            axis = names.index(own[0]) if own else None
-            coordinates.append(cf.coordinate(other.name, axis, np.asarray(found[...]), _attributes(found)))
+    if in_group:
+        said = dict(nodes.node(path.parent).attrs)
+        attributes, stale = cf.lasting({key: said[key] for key in said if key not in (*OWN_NAMES, "coordinates")})
+        meta = cf.placed(meta, variable, partial(_find, path.parent))
+        meta = replace(meta, name=path.name, lost=meta.lost + stale)
+        if variable.dimensions and all(variable.dimensions):
+            meta = replace(meta, group_attributes=attributes)
         else:
-            lost.append(f"the coordinate {other.name}")
-    meta = replace(
-        meta,
-        coordinates=coordinates,
-        name=path.name if in_group else meta.name,
-        storage=meta.storage and meta.storage._replace(is_variable=in_group and bool(names) and all(names)),
-        lost=tuple(lost),
-    )
-    return View(
-        stored, *cf.decoding(replace(stored.header, meta=meta), _attributes(array), _fill_values(array, in_group))
-    )
+            meta = with_unread(meta, attributes, "group's attribute")
+    header = replace(stored.header, meta=meta)
+    return View(stored, *cf.decoding(header, variable.attributes, _fill_values(array, in_group)))
 
 
 def attributes_of(header: Header, version: int) -> dict[str, Json]:
     meta = header.meta
-    attrs = cf.attributes_of(meta)
-    if others := [c.name for c in meta.coordinates if c.name not in (meta.axis_names or ())]:
-        attrs["coordinates"] = " ".join(others)
+    attrs = {key: cf.plain(value) for key, value in cf.attributes_of(meta).items()} | cf.listing(meta)
     if meta.nodata is None:
         return attrs
     if np.dtype(header.dtype).kind != "f":
@@ -93,15 +98,15 @@ def attributes_of(header: Header, version: int) -> dict[str, Json]:
 
 
 def write_coordinates(root: Path, meta: Description, version: int) -> None:
-    for coordinate in meta.coordinates:
-        names = [] if coordinate.axis is None else [(meta.axis_names or ())[coordinate.axis]]
+    for own in cf.stored_coordinates(meta):
+        names, attributes = list(own.dimensions), {key: cf.plain(value) for key, value in own.attributes.items()}
         with quietly():
             nodes.library().create_array(
-                nodes.store(root / coordinate.name),
-                data=coordinate.values,
+                nodes.store(root / own.name),
+                data=own.read(),
                 zarr_format=version,
                 dimension_names=names if version == 3 else None,
-                attributes={**coordinate.attributes, **({XARRAY_NAMES: names} if version == 2 else {})},
+                attributes=attributes | ({XARRAY_NAMES: names} if version == 2 else {}),
                 fill_value=None,
                 config={"write_empty_chunks": True},
             )

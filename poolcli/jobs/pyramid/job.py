@@ -13,16 +13,17 @@ from ...formats.description import Spacing
 from ...formats.header import Header
 from ...formats.meaning import spacing
 from ...formats.meaning.ome import spacing_of
-from ...formats.protocol import ReadOptions
+from ...formats.protocol import ReadOptions, Source
 from ...planning.facts import LevelFacts
 from ...planning.layout import spacing_roles
-from ...planning.operations import MODE
+from ...planning.operations import MODE, Scale
 from ...planning.pyramids import PyramidPlan, PyramidSettings, base_plan, factors_for
 from ...planning.settings import Settings
 from ..describing import for_format, meaning_notes, result_header
 from ..files.inputs import Input
 from ..files.outputs import Destination
 from ..opening import MemberSource, open_member
+from ..physical import Unpacked, for_physical, needs_unpacking
 from ..records import Record, Status
 from ..tasks import Context, EarlyOutcome, Task
 from . import label_images
@@ -73,6 +74,7 @@ class _PlannedMember(NamedTuple):
     """The image, or one of its label images."""
 
     source: MemberSource
+    cells: Source  # Its values as they are pooled.
     header: Header  # With the axes and the spacing that its levels start from.
     plan: PyramidPlan
 
@@ -103,8 +105,6 @@ class PyramidTask(Task):
         image, kind = self._plan_image(context, output.kind)
         members = [image, *self._plan_labels(context, image, kind)]
         results = [member.result for member in members]
-        if len({tuple(level.meta.scales) for level in results[0].levels}) > 1:
-            record.warnings.append("a sum adds up the value offset too, so the file's offset holds only for level 0")
         sink = ArrangedPyramid(kind, results, context.options_for(output))
         facts, moved = image.plan.facts(), sink.arrangement.moved
         record.facts = replace(
@@ -116,7 +116,7 @@ class PyramidTask(Task):
         record.label_images = [member.name for member in members[1:]] or None
         threads = context.resources.threads
         makers = [
-            LevelMaker.prepare(member.plan, member.source, result.levels, blocks, threads, context.budget)
+            LevelMaker.prepare(member.plan, member.cells, result.levels, blocks, threads, context.budget)
             for member, result, blocks in zip(members, results, sink.blocks, strict=True)
         ]
         sink.disk_bytes += max(sum(maker.levels[level].nbytes for level in maker.buffered_levels) for maker in makers)
@@ -159,16 +159,24 @@ class PyramidTask(Task):
                 )
 
         plan = PyramidPlan.of(base, header.traits, factors)
-        plan = plan.in_dtype(for_format(plan.levels[-1], kind).out_dtype)
+        cells: Source = source
+        # One offset cannot hold for the sums of all levels.
+        is_summed = base.op.scale is Scale.SUMMED and any(scale.offset for scale in header.meta.scales)
+        if is_summed or needs_unpacking(header, plan.levels[-1], kind):
+            cells = Unpacked(source, base.layout, base.nodata)
+            header, settings = cells.header, replace(settings, pooling=for_physical(settings.pooling))
+            base = base_plan(settings, header.shape, header.dtype, header.traits)
+            plan = PyramidPlan.of(base, header.traits, factors)
+        plan = plan.for_file(for_format(plan.levels[-1], kind).out_dtype)
         if plan.base.out_dtype in _NOT_FOR_GDAL and not kind.is_store:
-            plan = plan.in_dtype(_NOT_FOR_GDAL[plan.base.out_dtype])
+            plan = plan.for_file(_NOT_FOR_GDAL[plan.base.out_dtype])
         if len(plan.levels) == 1 and not settings.levels:
             record.warnings.append("the input is so small that it gets no smaller level; --levels N asks for some")
         record.warnings += [*base.notes, *meaning_notes(header.meta, base)]
         if kind.is_store:  # OME-Zarr relates the levels by their spacing, so every axis needs one.
             known = {role: Spacing(1.0) for role in names if role in "TZHW"} | known
         meta = replace(header.meta, spacing=known, label_images=() if kind.is_store else header.meta.label_images)
-        return _PlannedMember(source, replace(header, axes=base.layout, meta=meta), plan), kind
+        return _PlannedMember(source, cells, replace(header, axes=base.layout, meta=meta), plan), kind
 
     def _plan_labels(self, context: Context, image: _PlannedMember, kind: Format) -> list[_PlannedMember]:
         options, planned = ReadOptions(indices=True, budget=context.budget), []
@@ -198,4 +206,4 @@ def _following(image: _PlannedMember, source: MemberSource) -> _PlannedMember:
     by_role = (dict(zip(spacing_roles(image.plan.base.layout), level, strict=True)) for level in image.plan.factors)
     factors = [tuple(level.get(role, 1) for role in header.axes or "") for level in by_role]
     header = replace(header, meta=replace(header.meta, name=source.member.name))
-    return _PlannedMember(source, header, PyramidPlan.of(base, header.traits, factors))
+    return _PlannedMember(source, source, header, PyramidPlan.of(base, header.traits, factors))

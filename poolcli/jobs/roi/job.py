@@ -13,13 +13,14 @@ from ...engine.threads import run_all
 from ...formats.catalog import Holds
 from ...formats.description import Part
 from ...formats.header import Array, Header, require_memory
-from ...formats.protocol import Sink
+from ...formats.protocol import Sink, Source
 from ...planning.layout import channel_axis
 from ...planning.regions import RoiPlan, RoiSettings, make_roi_plan
 from ...planning.tiles import whole
 from .. import describing
 from ..files.inputs import Input
 from ..files.outputs import Destination
+from ..physical import Unpacked, for_physical
 from ..records import BoxRecord, Record, Status
 from ..tasks import Context, EarlyOutcome, Task
 from .templates import Template, notes_on_plain_name
@@ -100,6 +101,11 @@ class RoiTask(Task):
         source = context.open(self.input.main)
         header = source.header
         plan = make_roi_plan(self.settings, header.shape, header.dtype, header.traits)
+        cells: Source = source
+        if plan.settings.reduce.mirror and not plan.settings.like and any(s.factor < 0 for s in header.meta.scales):
+            cells = Unpacked(source, plan.layout, plan.nodata, math.nan)
+            header = cells.header
+            plan = make_roi_plan(for_physical(self.settings), header.shape, header.dtype, header.traits)
         if self.outputs and self.outputs[0].kind and not self.settings.dtype:
             plan = replace(plan, out_dtype=self.outputs[0].kind.nearest_dtype(plan.out_dtype))
         record.facts, record.box_format = plan.facts(len(boxes)), boxes.format or "xyxy"
@@ -126,7 +132,7 @@ class RoiTask(Task):
             paths = list(map(context.staging.path_for, self.outputs))
             stack = None if self.file_per_box else sinks[0].open(paths[0])
             for first in range(0, len(rows), step):
-                crops = pool_boxes(plan, rows[first : first + step], source.read, threads, budget)
+                crops = pool_boxes(plan, rows[first : first + step], cells.read, threads, budget)
                 context.scheduler.advance(len(crops) / len(rows))
                 some = slice(first, first + len(crops))
                 if stack:
@@ -211,6 +217,6 @@ def _headers(header: Header, plan: RoiPlan, rows: Array, one_each: bool) -> list
             elif not plan.aligned:  # Coordinates then count from the centre of the first pixel.
                 start, end = start + 0.5, end + 0.5
             grid[axis] = max(end - start, 1e-6 if plan.aligned else 1) / bins, start
-        crop_meta = describing.resampled(meta, header.axes or plan.layout, grid, plan.shape)
+        crop_meta = describing.resampled(meta, header.axes or plan.layout, grid)
         headers.append(Header(shape[1:], plan.out_dtype, axes[1:], channel_axis(axes[1:]), crop_meta))
     return headers

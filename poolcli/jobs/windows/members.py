@@ -7,30 +7,30 @@ from typing import NamedTuple
 from ...base.errors import errors_about
 from ...formats.catalog import Format
 from ...formats.header import Header
-from ...formats.protocol import Canvas
+from ...formats.protocol import Canvas, Source
 from ...planning.plan import Plan
-from ...planning.planner import make_plan
 from ...planning.settings import Settings
-from ..describing import for_format, meaning_notes, result_header
+from ..describing import meaning_notes, result_header
 from ..opening import MemberSource
+from ..physical import planned
 from ..tasks import DECODER_COPIES, Resources, Scheduler
 from .tiling import TileWork, Tiling
 
 
 class PlannedMember(NamedTuple):
     source: MemberSource
+    cells: Source  # Its values as they are pooled.
     plan: Plan
     result: Header
 
     @classmethod
     def of(cls, source: MemberSource, settings: Settings, kind: Format | None) -> "PlannedMember":
-        header = source.header
-        plan = for_format(make_plan(settings, header.shape, header.dtype, header.traits), kind)
-        return cls(source, plan, result_header(header, plan))
+        cells, plan = planned(source, settings, kind)
+        return cls(source, cells, plan, result_header(cells.header, plan))
 
     @property
     def warnings(self) -> list[str]:
-        return self.source.member.named_in([*self.plan.notes, *meaning_notes(self.source.header.meta, self.plan)])
+        return self.source.member.named_in([*self.plan.notes, *meaning_notes(self.cells.header.meta, self.plan)])
 
 
 class _Work(NamedTuple):
@@ -40,9 +40,9 @@ class _Work(NamedTuple):
 
 
 def _pool(work: _Work, scheduler: Scheduler | None = None) -> list[str]:
-    (source, plan, _), tiling, canvases = work
+    (source, cells, plan, _), tiling, canvases = work
     with errors_about(source.member.subject), source.in_use():
-        return source.member.named_in(TileWork(plan, tiling, source, canvases).run_all(scheduler or Scheduler()))
+        return source.member.named_in(TileWork(plan, tiling, cells, canvases).run_all(scheduler or Scheduler()))
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ class MembersWork:
         budget, largest = resources.read.budget, max(member.source.least_bytes for member in members)
         at_once = max(min(resources.threads, len(members), budget // max(DECODER_COPIES * largest, 1)), 1)
         is_remote, tilings = scheduler.cluster is not None and len(members) == 1, []
-        for source, plan, _ in members:
+        for source, _, plan, _ in members:
             with errors_about(source.member.subject):
                 tilings.append(
                     Tiling.choose(plan, source, blocks, budget // at_once, resources.threads // at_once, is_remote)

@@ -34,7 +34,8 @@ def test_a_variable_is_pooled_as_xarray_coarsens_it(version, encoding, op, metho
     want = getattr(xarray.open_zarr("x.zarr").coarsen(time=2, lat=2, lon=2), method)()
     got = xarray.open_zarr("y.zarr")
     xarray.testing.assert_allclose(got, want)
-    assert (got.rain.attrs, got.lat.attrs) == (want.rain.attrs, {"units": "degrees_north"})
+    done = {"cell_methods": f"time: lat: lon: {'maximum' if op == 'max' else method}"}
+    assert (got.rain.attrs, got.lat.attrs) == (want.rain.attrs | done, {"units": "degrees_north"})
     succeed(f"{op} x.zarr -k 2 -o y.zarr")
     assert xarray.open_zarr("y.zarr").rain.shape == (4, 3, 4)
 
@@ -77,3 +78,66 @@ def test_values_are_decoded_as_xarray_decodes_them(values, attributes):
 def test_the_coordinate_of_a_series_is_no_variable():
     xarray.Dataset({"v": ("time", np.arange(4.0))}, {"time": np.arange(4)}).to_zarr("x.zarr")
     assert pooled("max x.zarr -k 2").tolist() == [1, 3]
+
+
+def coarsened(data, line):
+    data.to_zarr("x.zarr", mode="w")
+    said = succeed(f"{line} x.zarr -o y.zarr").err
+    return xarray.load_dataset("y.zarr", engine="zarr"), said
+
+
+@pytest.mark.parametrize(
+    ("values", "attributes", "mean"),
+    [
+        (np.uint8([10, 254, 30, 251]), {"valid_range": [0, 100]}, 20),
+        (np.float32([10, -5, 30, 2]), {"valid_min": 3}, 20),
+        (np.int16([10, 99, 30, -1]), {"valid_range": [0, 50], "scale_factor": 0.5, "_FillValue": -1}, 10),
+        (np.int16([10, 99, 30, -9]), {"valid_range": [100.0, 120.0], "scale_factor": 0.5, "add_offset": 100}, 110),
+        (np.int8([10, -2, 30, -3]), {"valid_range": [0, -6], "_Unsigned": "true"}, 20),
+    ],
+)
+def test_cells_outside_the_valid_range_are_missing(values, attributes, mean):
+    assert coarsened(xarray.Dataset({"v": ("x", values, attributes)}), "avg -k 4")[0].v.item() == mean
+
+
+def test_dates_flags_and_truth_values():
+    dates = xarray.Dataset({"v": ("x", np.array(["2020-01-01", "NaT", "2020-01-05", "NaT"], "M8[ns]"))})
+    assert coarsened(dates, "avg -k 4")[0].v.values == np.datetime64("2020-01-03")
+    assert coarsened(dates, "std -k 4")[0].v.attrs["units"] == "days"
+    assert coarsened(xarray.Dataset({"v": ("x", np.ones(4, "int8"), {"dtype": "bool"})}), "sum -k 4")[0].v.item() == 4
+    flags = {"flag_values": [1, 5], "flag_meanings": "sea town"}
+    cover = xarray.Dataset({"v": (("y", "x"), np.uint8([[1, 5], [5, 5]]), flags)})
+    assert coarsened(cover, "mode -k 2")[0].v.attrs.items() >= flags.items()
+    mean, said = coarsened(cover, "avg -k 2")
+    assert "labels" in said and "flag_values" not in mean.v.attrs
+    assert answer("pyramid x.zarr --levels 2 -o z.zarr")["op"] == "mode"
+
+
+def test_coordinates_and_bounds_stay_within_their_windows():
+    lat, lon = np.linspace(90, -90, 5), np.array([170.0, 178, -174, -166, -158])
+    data = xarray.Dataset(
+        {"v": (("lat", "lon"), np.ones((5, 5)), {"grid_mapping": "crs: lon lat"})}, attrs={"license": "CC0"}
+    )
+    data.coords["lat"], data.coords["lon"] = ("lat", lat, {"bounds": "edges"}), lon
+    data["edges"], data["crs"] = (("lat", "nv"), np.c_[lat - 22.5, lat + 22.5].clip(-90, 90)), 0
+    got, said = coarsened(data, "max -k 3 --ceil --key v")
+    assert (got.lat.values.tolist(), got.lon.values.tolist(), said) == ([45, -67.5], [178, -162], "")
+    assert got.edges.values.tolist() == [[-22.5, 90], [-90, -22.5]]
+    assert "crs" in got and got.attrs["license"] == "CC0"
+    assert coarsened(data, "max -k 4 --ceil --key v")[0].lon.values.tolist() == [-178, -158]
+
+
+def test_a_curved_grid_keeps_its_centres_and_corners():
+    def place(y, x):
+        return 10 + 0.5 * y + 0.1 * x, (175 + 2 * x - 0.3 * y + 180) % 360 - 180
+
+    def grid(size):
+        y, x = np.indices((8 // size, 12 // size)) * size + (size - 1) / 2
+        corners = [place(y + size * a / 2, x + size * b / 2) for a, b in ((1, -1), (-1, -1), (-1, 1), (1, 1))]
+        data = xarray.Dataset({"v": (("y", "x"), np.ones(y.shape))})
+        for index, name in enumerate(("lat", "lon")):
+            data.coords[name] = ("y", "x"), place(y, x)[index], {"bounds": f"{name}_corners"}
+            data[f"{name}_corners"] = ("y", "x", "corner"), np.stack([corner[index] for corner in corners], -1)
+        return data
+
+    xarray.testing.assert_allclose(coarsened(grid(1), "avg -k 2 --key v")[0], grid(2))

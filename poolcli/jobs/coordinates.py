@@ -1,0 +1,93 @@
+"""Where the cells of a result lie, by the coordinates of its input."""
+
+import itertools
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..formats.description import Bounds, Coordinate
+from ..formats.header import Array
+from ..planning.windows import Windows
+
+_LONGITUDES = ("lon", "longitude", "nav_lon", "xlong")
+
+
+def _period(own: Coordinate) -> float | None:
+    """A full turn in stored numbers, for a longitude."""
+    said = own.attributes
+    is_east = str(said.get("units", "")).lower().replace("_", "").startswith(("degreee", "degreese"))
+    if not (is_east or own.name.lower() in _LONGITUDES or "longitude" in str(said.get("standard_name"))):
+        return None
+    return 360 / abs(float(np.ravel(said.get("scale_factor", 1))[0]))  # type: ignore[arg-type]
+
+
+def _shortest(steps: Array, period: float | None) -> Array:
+    """Steps of more than half a turn cross the date line."""
+    return np.where(np.abs(steps) > period / 2, steps - period * np.rint(steps / period), steps) if period else steps
+
+
+def _centres(w: Windows) -> Array:
+    """In cells of the input. A last window that reaches past the end counts only with its real cells."""
+    size, edge = w.grid
+    centres = edge + size * (np.arange(w.count) + 0.5) - 0.5
+    if w.overhang and (taps := w.real_taps(w.count - 1)):
+        centres[-1] = (taps[0] + taps[-1]) / 2
+    return np.clip(centres, 0, w.length - 1)
+
+
+def _at_centres(values: Array, axis: int, w: Windows, period: float | None) -> Array:
+    centres = _centres(w).reshape(-1, *[1] * (values.ndim - axis - 1))
+    before, after = (values.take(end(centres).astype(int).ravel(), axis) for end in (np.floor, np.ceil))
+    # Integers stay integers where they can, since a float cannot hold a date in nanoseconds exactly.
+    wide = np.int64 if values.dtype.kind in "iu" else np.float64
+    moves = _shortest(after.astype(wide) - before.astype(wide), period) * (centres % 1)
+    is_whole = wide is np.int64 and (moves == np.rint(moves)).all()
+    moved: Array = before.astype(wide) + (moves.astype(wide) if is_whole else moves)
+    return moved
+
+
+def _sides(corners: Array, period: float | None) -> list[tuple[int, ...]]:
+    """For each corner of a cell, whether it lies towards the last cell on each axis. Files order them in any way."""
+    rank = corners.ndim - 1
+    middle = corners[tuple(slice(max(n // 2 - 4, 0), n // 2 + 4) for n in corners.shape[:-1])].astype(np.float64)
+    middle = _shortest(middle - middle.flat[0], period)
+    centres = middle.mean(axis=-1)
+    steps = np.array([np.diff(centres, axis=a).mean() if centres.shape[a] > 1 else 0 for a in range(rank)])
+    outward = (middle - centres[..., None]).reshape(-1, corners.shape[-1]).mean(axis=0)
+    choices = list(itertools.product((0, 1), repeat=rank))
+    return [min(choices, key=lambda side: abs((np.array(side) - 0.5) @ steps - way)) for way in outward]
+
+
+def _outer(bounds: Bounds, windows: Sequence[Windows], period: float | None) -> Bounds | None:
+    if bounds.values.shape[-1] != 2 ** len(windows) or bounds.values.dtype.kind not in "iuf":
+        return None
+    reads = [[w.reads(slice(i, i + 1)) for i in range(w.count)] for w in windows]
+    ends = [
+        np.clip([(part.start, part.stop - 1) for part in parts], 0, w.length - 1)
+        for w, parts in zip(windows, reads, strict=True)
+    ]
+    corners = [
+        bounds.values[(*np.ix_(*(own[:, last] for own, last in zip(ends, side, strict=True))), corner)]
+        for corner, side in enumerate(_sides(bounds.values, period))
+    ]
+    return bounds._replace(values=np.stack(corners, axis=-1))
+
+
+def moved(old: Coordinate, windows: Sequence[Windows]) -> Coordinate | None:
+    """The coordinate at the centres of the windows. None if nothing lies between its values, as with names or codes."""
+    own, values, period = [windows[axis] for axis in old.axes], old.values, _period(old)
+    if all(w.is_identity for w in own):
+        return old
+    if values.dtype.kind not in "iuf" or not values.size:
+        return None
+    if values.ndim == 1 and not str(old.attributes.get("units", "")).startswith("degree"):
+        steps = _shortest(np.diff(values.astype(np.float64)), period)
+        if not ((steps >= 0).all() or (steps <= 0).all()):
+            return None
+    for axis, w in enumerate(own):
+        values = values if w.is_identity else _at_centres(values, axis, w, period)
+    if period and np.nanmax(old.values) - float(np.nanmin(old.values)) <= period:  # Stay within the input's turn.
+        low = -period / 2 if np.nanmin(old.values) < 0 else 0
+        if np.nanmin(old.values) >= low and np.nanmax(old.values) <= low + period:
+            values = np.where((values < low) | (values > low + period), (values - low) % period + low, values)
+    return old._replace(values=values, bounds=old.bounds and _outer(old.bounds, own, period))
