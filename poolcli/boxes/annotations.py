@@ -58,7 +58,7 @@ def from_json(text: str, options: BoxOptions) -> Boxes:
     except ValueError as error:
         raise PoolError(f"the JSON is damaged or cut short: {error}") from None
     try:
-        if '"original_width"' in text:
+        if '"original_width"' in text and not (isinstance(document, dict) and "images" in document):
             return _label_studio(document if isinstance(document, list) else [document], options)
         if isinstance(document, dict) and "annotations" in document:
             return _coco(document, options)
@@ -151,9 +151,22 @@ def _rectangles(found: Any) -> Iterator[_Object]:
     if isinstance(found, dict) and "original_width" in found:
         if {"x", "y", "width", "height"} <= (merged := found | found.get("value", {})).keys():
             yield merged
-    elif isinstance(found, dict | list) and not (isinstance(found, dict) and found.get("was_cancelled")):
-        for inner in found.values() if isinstance(found, dict) else found:
-            yield from _rectangles(inner)
+    elif isinstance(found, dict) and "result" in found:  # The rest of an annotation may hold a copy of a prediction.
+        regions: dict[object, _Object] = {}  # A region's shape, label and text can be results with one id.
+        for number, part in enumerate(_rectangles([] if found.get("was_cancelled") else found["result"])):
+            key = part.get("id") or number
+            regions[key] = {**regions.get(key, {}), **part}
+        yield from regions.values()
+    elif isinstance(found, dict):  # The short export has no ids, and repeats a region in a list for each control.
+        seen: dict[object, _Object] = {}
+        for inner in (value for key, value in found.items() if key not in ("drafts", "predictions")):
+            own = list(_rectangles(inner))
+            places = [tuple(part[name] for name in ("x", "y", "width", "height")) for part in own]
+            for number, (place, part) in enumerate(zip(places, own, strict=True)):
+                seen[number, place] = {**seen.get((number, place), {}), **part}
+        yield from seen.values()
+    elif isinstance(found, list):
+        yield from (part for inner in found for part in _rectangles(inner))
 
 
 def _label_studio(tasks: Sequence[_Object], options: BoxOptions) -> Boxes:
@@ -164,8 +177,11 @@ def _label_studio(tasks: Sequence[_Object], options: BoxOptions) -> Boxes:
         file = _text(next((data[key] for key in ("image", "img", "ocr", "url", "filename") if key in data), None))
         if file and "/upload/" in file:  # Label Studio puts eight hex digits before the name of an upload.
             file = re.sub(r"^[0-9a-f]{8}-", "", re.split(r"[/=]", unquote(file))[-1])
+        elif file and "?d=" in file:  # A local file.
+            file = unquote(file.partition("?d=")[2])
         files.append(file)
-        for box in _rectangles(task.get("annotations") or task.get("predictions") or task):
+        drawn = task if "result" in task else task.get("annotations") or task.get("predictions") or task
+        for box in _rectangles(drawn):
             label = next(iter(box.get("rectanglelabels") or box.get("labels") or ()), None)
             entries.append(Entry(len(entries) + 1, _text(label), None, file))
             _require_upright(box, entries[-1])

@@ -68,6 +68,23 @@ def given_boxes(rows: Array, options: BoxOptions) -> Boxes:
     return from_numbers(rows, options, numbered_entries(len(np.atleast_2d(rows)) if rows.size else 0))
 
 
+def _listed_classes(path: Path) -> dict[str | None, str]:
+    """The lines of a classes.txt, or the `names` of a dataset's YAML file."""
+    text = table.decode(path.read_bytes())
+    names: object = text.splitlines()
+    if path.suffix != ".txt":
+        if not re.search(r"(?m)^names\s*:", text):
+            return {}
+        import yaml
+
+        try:
+            names = yaml.load(text, yaml.BaseLoader)["names"]  # It builds nothing but text, lists and mappings.
+        except (yaml.YAMLError, RecursionError) as error:
+            raise PoolError(f"{path.name} is damaged: {error}") from None
+    pairs = names.items() if isinstance(names, dict) else enumerate(names if isinstance(names, list) else ())
+    return {str(number): name.strip() for number, name in pairs if isinstance(name, str)}
+
+
 class BoxLibrary:
     """The boxes of one call: the same for all inputs, tied to images by name, or a label file for each."""
 
@@ -104,15 +121,17 @@ class BoxLibrary:
         return replace(boxes, entries=[entry._replace(label_name=names.get(entry.label)) for entry in boxes.entries])
 
     def _class_names(self, folder: Path) -> dict[str | None, str]:
-        """YOLO's class numbers are the lines of a classes.txt beside the labels, or up to two folders above."""
-        for path in (above / "classes.txt" for above in (folder, *folder.parents[:2])):
-            if path not in self._classes and path.is_file() and path.stat().st_size < _LARGEST_CLASS_LIST:
-                lines = table.decode(path.read_bytes()).splitlines()
-                self._classes[path] = {str(number): line.strip() for number, line in enumerate(lines)}
-                self.files.append(path)
-            if path in self._classes:
-                return self._classes[path]
-        return {}
+        """YOLO's class names lie beside the labels, or up to two folders above."""
+        if folder not in self._classes:
+            self._classes[folder] = {}
+            for above in (folder, *folder.parents[:2]):
+                lists = [above / "classes.txt", above / "data.yaml", *sorted(above.glob("*.y*ml"))]
+                for path in (path for path in lists if path.is_file() and path.stat().st_size < _LARGEST_CLASS_LIST):
+                    if names := _listed_classes(path):
+                        self._classes[folder] = names
+                        self.files.append(path)
+                        return names
+        return self._classes[folder]
 
     def boxes_for(self, path: Path, relative: PurePath) -> Boxes | None:
         """None if the input is not listed. `relative` is its path within the batch."""

@@ -11,7 +11,7 @@ from .description import Part
 from .header import Header
 from .meaning.ome import Arrangement, kept_when_arranged
 from .protocol import Canvas, WriteOptions
-from .writing import BEST_COMPRESSION, losses, require_offered
+from .writing import BEST_COMPRESSION, losses, require_offered, with_fitting_profile
 
 
 class MemberResult(NamedTuple):
@@ -44,6 +44,9 @@ class ArrangedPyramid(ContainerSink):
     def __init__(self, kind: Format, images: Sequence[MemberResult], options: WriteOptions) -> None:
         require_offered(kind, options)
         codec: PyramidCodec = import_module(f"{__package__}.{kind.pyramids}").CODEC
+        images = [
+            image._replace(levels=[with_fitting_profile(kind, level) for level in image.levels]) for image in images
+        ]
         first = images[0].levels[0]
         self._arrangements = [codec.arrangement(kind, image.levels[0]) for image in images]
         self.arrangement = self._arrangements[0]

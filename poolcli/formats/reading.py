@@ -1,5 +1,6 @@
 """What readers share: files that are decoded whole, and the errors of a bad one."""
 
+import re
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -13,6 +14,11 @@ from .description import Description
 from .header import Array, Header
 from .libraries import quietly
 from .protocol import Source
+
+_SIGNATURE = re.compile(
+    r"(?i)$|creator:|lavc|apple ?mark|screenshot$|default$|.{0,20}(digital camera|dsc)$"
+    r"|(file )?(created|written|generated|made|optimi[sz]ed|compressed|processed) (with|by)"
+)
 
 
 class Decoded(Source):
@@ -90,6 +96,12 @@ def with_unread(meta: Description, names: Iterable[object], kind: str = "") -> D
         return meta
     what = f"the {kind}{'s' * (len(found) > 1)} " if kind else ""
     return replace(meta, lost=(*meta.lost, f"{what}{some_of(found, 8)} (not read)"))
+
+
+def is_signature(comment: str | bytes) -> bool:
+    """Whether a free text only says what wrote the file."""
+    text = comment.decode("latin-1") if isinstance(comment, bytes) else comment
+    return bool(_SIGNATURE.match(text.strip("\0# \r\n")))
 
 
 class SeveralMembers(PoolError):

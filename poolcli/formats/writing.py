@@ -36,10 +36,25 @@ def sink_for(kind: Format, header: Header, options: WriteOptions) -> Sink:
     require_offered(kind, options)
     if options.compress:
         header = replace(header, meta=replace(header.meta, compressed=options.compress != "none"))
+    header = with_fitting_profile(kind, header)
     sink = codec_of(kind).sink_for(kind, header, options)
     require_memory(f"the result as .{kind.name}", sink.held_bytes, options.budget, "write .npy, .tif or .zarr")
     sink.notes += losses(kind, header, sink.keeps, options.is_piped)
     return sink
+
+
+def with_fitting_profile(kind: Format, header: Header) -> Header:
+    """Viewers refuse or misread an ICC profile of another colour space than its picture's."""
+    meta = header.meta
+    if not meta.icc or kind.holds not in (Holds.PIXELS, Holds.PLANES):
+        return header
+    is_indexed = meta.palette is not None and kind.name in ("png", "tif")
+    is_rgb = header.channels > 2 or is_indexed or kind.name == "webp"
+    own, wanted = meta.icc[16:20], b"CMYK" if meta.colour == "cmyk" else b"RGB " if is_rgb else b"GRAY"
+    if own == wanted or own not in (b"CMYK", b"RGB ", b"GRAY"):
+        return header
+    lost = f"the ICC profile, which is for {own.decode().strip()}"
+    return replace(header, meta=replace(meta, icc=None, lost=(*meta.lost, lost)))
 
 
 def require_offered(kind: Format, options: WriteOptions) -> None:

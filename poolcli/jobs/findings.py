@@ -40,7 +40,8 @@ def _labels(values: Array, plan: Plan) -> Array | None:
 
 def _lost(before: Array, after: Array, plan: Plan) -> tuple[int, str]:
     """How many labels a result lacks, and the first of them."""
-    lost = before[~np.isin(before.astype(after.dtype), after)]
+    with np.errstate(all="ignore"):  # The nodata value need not fit the result.
+        lost = before[~np.isin(before.astype(after.dtype), after)]
     if plan.joint_axis is None:
         lost = lost if plan.nodata is None else lost[lost != plan.nodata]
         names = [str(label) for label in lost[: _SHOWN + 1]]

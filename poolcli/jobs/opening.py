@@ -1,13 +1,10 @@
 """Opening a member of an input as the call describes it: stacked from several files, or with another spacing."""
 
 import os
-import re
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
-from itertools import pairwise
 
 from ..base.errors import errors_about
 from ..formats.header import Array, Header
@@ -78,6 +75,7 @@ def _layout(header: Header, given: str | None) -> str:
 
 def _stacked(member: Member, options: ReadOptions) -> Source:
     from ..formats.stacks import Stacked, stacked_header
+    from .files.counters import doubts
 
     alone, names = options._replace(spacing=()), [part.label for part in member.parts]
     parts = []
@@ -89,20 +87,5 @@ def _stacked(member: Member, options: ReadOptions) -> Source:
     header = stacked_header(
         member.stack, [replace(part.header, axes=part.header.axes or axes) for part in parts], names
     )
-    header = replace(header, notes=header.notes + (_gap_notes(member) if member.stack in "ZT" else ()))
+    header = replace(header, notes=header.notes + (doubts(member.stack, names) if member.stack != "N" else ()))
     return Stacked(header, parts, lambda index: open_member(member.parts[index], alone), names)
-
-
-def _gap_notes(member: Member) -> tuple[str, ...]:
-    """Warn of a gap in the numbers of the names, since every slice after a missing one would lie in the wrong place."""
-    numbers = [[int(digits) for digits in re.findall(r"\d{1,18}", part.path.stem)] for part in member.parts]
-    counting = [column for column in zip(*numbers, strict=False) if len(set(column)) > 1]
-    if len(counting) != 1:
-        return ()
-    steps = [after - before for before, after in pairwise(counting[0])]
-    (usual, _), *others = Counter(sorted(steps)).most_common()
-    if not others:
-        return ()
-    at = next(index for index, step in enumerate(steps) if step != usual)
-    before, after = member.parts[at : at + 2]
-    return (f"the numbers in the names jump from {before.label} to {after.label}; is a file missing?",)

@@ -250,3 +250,38 @@ def test_damaged_text_gives_a_result_or_a_clear_error(seed, random):
     with contextlib.suppress(PoolError):
         source = open_source(Path("a.txt"), ReadOptions())
         assert source.read(whole(source.header.shape)).shape == source.header.shape
+
+
+def regions_in(document, image="im.png"):
+    Image.new("L", (32, 32)).save(image)
+    Path("b.json").write_text(json.dumps(document))
+    found = answer("roi --boxes b.json --size 2 --aligned -o crops.npy", image)["regions"]
+    return [(region["label"], *region["box"]) for region in found]
+
+
+def test_label_studio_gives_each_drawn_region_once():
+    def result(x, **more):
+        return {"id": "a", "original_width": 32, "value": {"x": x, "y": 25, "width": 25, "height": 50, **more}}
+
+    drawn = {"result": [result(50), result(50, labels=["cat"]), result(50, text=["hi"])]}
+    drawn["prediction"] = {"result": [result(0, labels=["dog"])]}
+    names = ("my%20cat.png", "other.png")
+    tasks = [{"data": {"image": f"/data/local-files/?d=pets/{name}"}, "annotations": [drawn]} for name in names]
+    assert regions_in(tasks, "my cat.png") == [("cat", 16, 8, 24, 24)]
+    box = {"original_width": 32, **result(50)["value"]}
+    assert regions_in([{"ocr": "im.png", "bbox": [box], "label": [box | {"labels": ["cat"]}]}]) == [
+        ("cat", 16, 8, 24, 24)
+    ]
+    image = {"id": 1, "file_name": "im.png", "original_width": 640}
+    coco = {"images": [image], "annotations": [{"image_id": 1, "category_id": 3, "bbox": [16, 8, 8, 16]}]}
+    assert regions_in(coco) == [("3", 16, 8, 24, 24)]
+
+
+@pytest.mark.parametrize("names", ["[cat, no]", "\n  0: cat\n  1: no", "\n- 'cat'\n- no"])
+def test_class_names_in_the_yaml_of_a_dataset(names):
+    Path("labels/train").mkdir(parents=True)
+    Image.new("L", (32, 32)).save("a.png")
+    Path("labels/train/a.txt").write_text("0 0.5 0.5 0.25 0.5\n1 0.25 0.25 0.25 0.25\n")
+    Path("data.yaml").write_text(f"train: images/train\nnames: {names}\n")
+    succeed("roi a.png --boxes labels/train --box-format yolo --size 4 --aligned -o crops/{label}/")
+    assert sorted(path.name for path in Path("crops").iterdir()) == ["cat", "no"]

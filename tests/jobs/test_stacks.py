@@ -175,3 +175,28 @@ def test_gdal_reads_each_compression(name, dtype):
 def test_storage_that_a_format_lacks_is_refused(flags, words):
     np.save("x.npy", VOLUME[0])
     refuse(f"max x.npy -k 2 {flags}", f"x.npy: {words}")
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        "t_-20 t_-10 t_0 t_10",
+        "z-2 z-1 z0 z+1",
+        "s-8 s-9 s-10",
+        "z0.25 z0.5 z0.75 z1",
+        "a_-1.5 a_-1 a_-0.5",
+        "2020-12-31 2021-01-01 2021-01-02",
+    ],
+)
+def test_numbers_may_have_signs_and_decimals(names):
+    Path("in").mkdir()
+    for place, name in enumerate(names.split()):
+        np.save(f"in/{name}.npy", np.full((2, 2), place))
+    assert "names" not in succeed("max in --stack Z --global -o y.npy").err.replace("names of the axes", "")
+    assert np.load("y.npy").ravel().tolist() == list(range(len(names.split())))
+
+
+def test_two_counters_on_one_axis_are_pointed_out():
+    for z, c in np.ndindex(2, 2):
+        np.save(f"z{z}_c{c}.npy", np.ones((2, 2)))
+    assert "2 counters" in succeed("avg . --stack Z -k 2x2x2 -o y.tif").err

@@ -19,7 +19,7 @@ from ..contiguous import RawArray, RawSource
 from ..description import Description, Part
 from ..header import Header
 from ..protocol import Codec, Contents, Readable, ReadOptions, Sink, Source, WriteOptions
-from ..reading import View, choose_member, damaged
+from ..reading import View, choose_member, damaged, with_unread
 from ..writing import BufferedSink
 from .buffers import from_stored, stored_dtype, to_stored
 
@@ -30,12 +30,13 @@ _CODES = {name: code for code, name in _DTYPES.items()}
 _LARGEST_INDEX = 100_000_000  # The format's own limit.
 
 
-def _index(path: Path) -> tuple[dict[str, Any], int]:
-    """The entry of each tensor, and where their bytes start."""
+def _index(path: Path) -> tuple[dict[str, Any], int, list[str]]:
+    """The entry of each tensor, where their bytes start, and the keys of the metadata."""
     with path.open("rb") as file:
         length = int.from_bytes(file.read(8), "little")
         index = json.loads(file.read(min(length, _LARGEST_INDEX)))
-    return {name: index[name] for name in sorted(index.keys() - {"__metadata__"})}, 8 + length
+    metadata = index.pop("__metadata__", None) or {}
+    return dict(sorted(index.items())), 8 + length, [key for key in metadata if key != "format"]
 
 
 def contents(path: Path, options: ReadOptions) -> Contents:
@@ -43,13 +44,14 @@ def contents(path: Path, options: ReadOptions) -> Contents:
 
 
 def open_source(path: Path, options: ReadOptions) -> Source:
-    index, offset = _index(path)
+    index, offset, metadata = _index(path)
     name = choose_member("safetensors file", list(index), options.key)
     entry = index[name]
     shape, dtype, (start, end) = tuple(entry["shape"]), _DTYPES.get(entry["dtype"]), entry["data_offsets"]
     if not dtype:
         raise PoolError(f"unsupported dtype: the tensor {name} is {entry['dtype']}", "save it as float32")
-    header = Header(shape, dtypes.carrier(dtype), meta=Description(name=name, is_bfloat16=dtype == dtypes.BFLOAT16))
+    meta = with_unread(Description(name=name, is_bfloat16=dtype == dtypes.BFLOAT16), metadata, "metadata field")
+    header = Header(shape, dtypes.carrier(dtype), meta=meta)
     stored = stored_dtype(header)
     if any(number < 0 for number in (start, *shape)) or end - start != math.prod(shape) * stored.itemsize:
         raise damaged("safetensors", f"the bytes of {name} do not fit its shape")

@@ -1,6 +1,7 @@
 """The frames of a GIF. Pillow judges transparency by the first frame alone, and overlooks truncation."""
 
 import io
+import re
 import struct
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -52,6 +53,12 @@ def frames_of(data: bytes) -> list[Frame]:
     except IndexError:
         raise damaged("GIF", "it ends early") from None
     return frames
+
+
+def unknown_extensions(data: bytes) -> list[str]:
+    """The applications that have left data in a file, apart from those for loops, XMP and gamma."""
+    names = re.findall(rb"!\xff\x0b([ -~]{11})", data)
+    return [name.decode() for name in names if not name.startswith((b"NETSCAPE", b"ANIMEXTS", b"XMP", b"ImageMagick"))]
 
 
 def _patch(data: bytes, frame: Frame) -> Patch:

@@ -15,12 +15,14 @@ from ..description import Description, Part, Resolution
 from ..header import Array, Header, require_memory
 from ..libraries import open_picture
 from ..protocol import Codec, ReadOptions, Sink, Source, Survey, WriteOptions
-from ..reading import Decoded
+from ..reading import Decoded, is_signature, with_unread
 from ..writing import CheckedFile
 from . import gif
 from .common import palette_for, picture_header, picture_sink
 
-_ORIENTATION, _X_RESOLUTION = 274, 282  # EXIF tags.
+_MAKE, _ORIENTATION, _X_RESOLUTION = 271, 274, 282  # EXIF tags.
+_KNOWN_SEGMENTS = tuple(b"JFIF JFXX Exif http://ns.adobe ICC_PROFILE MPF Adobe Photoshop Ducky".split())
+_KNOWN_CHUNKS = (b"VP8 ", b"VP8L", b"VP8X", b"ALPH", b"ANIM", b"ANMF", b"ICCP", b"EXIF", b"XMP ")
 _WEBP_ALPHA_FLAGS = {b"VP8X": 0, b"VP8L": 4}  # The byte of each chunk that has the flag.
 _KEEPS = {
     "jpg": {Part.PROFILE, Part.PIXEL_SIZE},
@@ -79,6 +81,32 @@ def _gif_channels(path: Path, image: Image.Image, budget: int) -> int:
     return (1 if is_gray else 3) + is_clear
 
 
+def _unread(path: Path, image: Image.Image) -> Iterator[str]:
+    segments = [(name, data) for name, data in getattr(image, "applist", ()) if name != "COM"]
+    is_from_camera = segments and _MAKE in image.getexif()  # Each maker adds segments of its own to plain photos.
+    for name, data in segments:
+        if data.startswith(b"FLIR") or not (is_from_camera or data.startswith(_KNOWN_SEGMENTS)):
+            yield f"the segment {name}"
+    if not (is_from_camera or is_signature(image.info.get("comment", ""))):
+        yield "the comment"
+    if image.format == "WEBP":
+        yield from (
+            f"the chunk {kind.decode('latin-1')}"
+            for kind, _ in _webp_chunks(path.read_bytes())
+            if kind not in _KNOWN_CHUNKS
+        )
+    if image.format == "GIF":
+        yield from (f"the extension {name}" for name in gif.unknown_extensions(path.read_bytes()))
+
+
+def _plays(image: Image.Image) -> int | None:
+    """0 is for ever. A GIF counts the repeats after the first play."""
+    count: int | None = image.info.get("loop")
+    if image.format != "GIF" or count == 0:
+        return count
+    return 1 + (count or 0)
+
+
 def open_source(path: Path, options: ReadOptions) -> Source:
     with open_picture(path) as image:
         kind, frames = image.format or "", _frame_count(image)
@@ -100,10 +128,10 @@ def open_source(path: Path, options: ReadOptions) -> Source:
             white=2**bits - 1 if bits > 8 else None,
             resolution=Resolution.of(dpi[0], dpi[1], "inch") if dpi else None,
             durations=_durations(path, image, frames),
-            loop=image.info.get("loop", 1 if kind == "GIF" else None),
+            loop=_plays(image),
         )
         image.seek(0)
-        meta = replace(meta, orientation=_orientation(image))
+        meta = with_unread(replace(meta, orientation=_orientation(image)), _unread(path, image))
         header = picture_header(frames, image.height, image.width, channels, "uint16" if bits > 8 else "uint8", meta)
     if options.indices and frames > 1 and kind == "GIF":
         header = replace(header, notes=("the frames of a GIF are composited, so their colours are pooled",))
@@ -267,7 +295,7 @@ def _write(kind: Format, meta: Description, quality: int | None, path: Path, fra
         durations = [round(time) for time in meta.durations] if len(meta.durations) == len(images) else 100
         options |= {"save_all": True, "append_images": images[1:], "duration": durations}
         if name != "gif" or meta.loop != 1:  # A GIF that plays once says nothing of loops.
-            options["loop"] = meta.loop or 0
+            options["loop"] = min(meta.loop - (name == "gif"), 65535) if meta.loop else 0
     with CheckedFile(path) as file:
         images[0].save(file, kind.title, **options)
     if name == "webp" and mode == "RGBA" and not quality:

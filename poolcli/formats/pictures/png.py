@@ -1,5 +1,6 @@
 """PNG at any depth. Pillow reads 16-bit colour as 8-bit and cannot write it, so chunks are handled here."""
 
+import re
 import struct
 import zlib
 from collections.abc import Iterator
@@ -13,7 +14,7 @@ from ..catalog import Format
 from ..description import Description, Part, Resolution, is_gray_ramp
 from ..header import Array, Header
 from ..protocol import Codec, ReadOptions, Sink, Source, WriteOptions
-from ..reading import Decoded, damaged
+from ..reading import Decoded, damaged, is_signature, with_unread
 from .animation import Disposal, Patch, composited
 from .common import palette_for, picture_header, picture_sink
 from .png_chunks import SIGNATURE, Chunk, chunks_of, deflated, stored
@@ -23,11 +24,14 @@ _CHANNELS = {_GRAY: 1, _RGB: 3, _PALETTE: 3, _GRAY_ALPHA: 2, _RGBA: 4}
 _DISPOSALS = (Disposal.KEEP, Disposal.CLEAR, Disposal.RESTORE)
 _COLOUR_CHUNKS = (b"gAMA", b"cHRM", b"sRGB", b"cICP")
 _KEPT = (b"IHDR", b"PLTE", b"tRNS", b"iCCP", b"pHYs", b"eXIf", b"acTL", *_COLOUR_CHUNKS)
+_HARMLESS = b"IDAT fdAT bKGD tIME hIST sPLT sBIT iDOT vpAg caNv orNT caBX mDCV cLLI".split()
+_HARMLESS_KEYS = re.compile(rb"(?i)software|creation time|(date|exif|png|icc|tiff|jpeg|xml|xmp):|raw profile type")
 _LARGEST_PROFILE = 1 << 26
 
 
-def _read_chunks(path: Path) -> tuple[dict[bytes, bytes], list[float]]:
-    """The chunks that describe the picture, and the duration of each frame."""
+def _read_chunks(path: Path) -> tuple[dict[bytes, bytes], list[float], list[str]]:
+    """The chunks that describe the picture, the duration of each frame, and the names of what is not read."""
+    unread: list[str] = []
     chunks: dict[bytes, bytes] = {}
     durations: list[float] = []
     with path.open("rb") as file:
@@ -36,14 +40,20 @@ def _read_chunks(path: Path) -> tuple[dict[bytes, bytes], list[float]]:
             length, kind = struct.unpack(">I4s", start)
             end = file.tell() + length + 4
             if kind == b"IEND":
-                return chunks, durations
+                return chunks, durations, unread
             if kind in _KEPT and length < _LARGEST_PROFILE:
                 chunks[kind] = file.read(length)
             elif kind == b"fcTL":
                 ticks, per_second = struct.unpack(">HH", file.read(24)[20:])
                 durations.append(1000 * ticks / (per_second or 100))
-            elif kind in (b"tEXt", b"zTXt") and file.read(21) == b"Raw profile type exif":
-                chunks[b"exif in text"] = b""
+            elif kind in (b"tEXt", b"zTXt", b"iTXt"):
+                key, _, text = file.read(min(length, 200)).partition(b"\0")
+                if key == b"Raw profile type exif":
+                    chunks[b"exif in text"] = b""
+                if not (_HARMLESS_KEYS.match(key) or is_signature(text)):
+                    unread.append(key.decode("latin-1"))
+            elif kind not in _HARMLESS:
+                unread.append(kind.decode("latin-1"))
             file.seek(end)
     raise damaged("PNG", "it ends early")
 
@@ -93,7 +103,7 @@ def _patches(path: Path, chunks: dict[bytes, bytes]) -> Iterator[Patch]:
 
 
 def open_source(path: Path, options: ReadOptions) -> Source:
-    chunks, durations = _read_chunks(path)
+    chunks, durations, unread = _read_chunks(path)
     width, height, depth, kind = struct.unpack(">IIBB", chunks[b"IHDR"][:10])
     frames, loop = struct.unpack(">II", chunks[b"acTL"]) if b"acTL" in chunks else (1, None)
     is_gray = kind == _PALETTE and not options.expand and frames == 1 and is_gray_ramp(_palette(chunks))
@@ -109,6 +119,7 @@ def open_source(path: Path, options: ReadOptions) -> Source:
         loop=loop,
         orientation=_orientation(path, chunks),
     )
+    meta = with_unread(meta, unread, "PNG chunk")
     header = picture_header(frames, height, width, channels, "uint16" if depth == 16 else "uint8", meta)
 
     def decode() -> Array:

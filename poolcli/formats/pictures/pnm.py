@@ -12,7 +12,7 @@ from ..contiguous import RawArray, RawSource
 from ..description import Description, Part
 from ..header import Array, Header
 from ..protocol import Codec, ReadOptions, Sink, Source, WriteOptions
-from ..reading import Decoded, damaged
+from ..reading import Decoded, damaged, is_signature, with_unread
 from .common import picture_header, picture_sink
 
 _NUMBER = rb"(?:\s|#[^\r\n]*+)++(\d{1,10})"
@@ -33,14 +33,10 @@ def open_source(path: Path, options: ReadOptions) -> Source:
     if not 0 < maxval < 65536:
         raise damaged("PGM/PPM", f"its maxval is {maxval}")
     dtype = np.dtype("u1" if maxval < 256 else ">u2")
-    header = picture_header(
-        1,
-        height,
-        width,
-        3 if kind in _COLOURED else 1,
-        dtype.name,
-        Description(white=None if maxval in (255, 65535) else maxval),
-    )
+    meta = Description(white=None if maxval in (255, 65535) else maxval)
+    if not all(map(is_signature, re.findall(rb"#[^\r\n]*", match[0]))):
+        meta = with_unread(meta, ["the comment"])
+    header = picture_header(1, height, width, 3 if kind in _COLOURED else 1, dtype.name, meta)
     start = match.end()
     sample_bytes = height * -(-width // 8) if kind == _PACKED_BITMAP else header.nbytes
     # One blank ends the header, but Windows ends a line with two. The second is a sample if the file has none to spare.

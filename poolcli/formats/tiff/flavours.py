@@ -22,6 +22,8 @@ from .tags import COLOUR_MAP, CREDITS, Tag
 LARGEST_CLASSIC = 2**32 - 2**27  # A larger result needs BigTIFF. The margin leaves room for the tags.
 NO_PREDICTOR, INTEGER_PREDICTOR, FLOAT_PREDICTOR = 1, 2, 3
 _TILE = 256
+_GROWTH = {"none": 1, "lzw": 1.51}  # LZW may spend 12 bits on each byte.
+_DIRECTORY_BYTES = 512
 _LARGEST_PAGE = 64 << 20  # A larger one is tiled, and never held whole.
 
 
@@ -110,6 +112,16 @@ class TiffImage:
         return self.options.compress or ("deflate" if self.header.meta.compressed and self.dtype != "bool" else "none")
 
     @property
+    def most_bytes(self) -> int:
+        """The largest that the pixels can get in the file. Tiles are stored whole, and a codec can enlarge noise."""
+        plane = self.shape[self.lead : self.lead + 2]
+        pixels = self.pages * math.prod(
+            -(-size // side) * side for size, side in zip(plane, self.tile or plane, strict=True)
+        )
+        size = pixels * self.samples * np.dtype(self.dtype).itemsize + pixels // 7 * self.has_mask
+        return math.ceil(size * _GROWTH.get(self.compression, 1.01)) + self.pages * _DIRECTORY_BYTES
+
+    @property
     def predictor(self) -> int:
         """A predictor stores the differences between neighbours, which compress better and faster.
 
@@ -133,7 +145,7 @@ class TiffImage:
         has_named_pages = self._channels > 1 and Part.CHANNEL_NAMES in meta.parts and not meta.georeference
         if not (meta.flavour or meta.spacing or has_named_pages) or not set(self.axes) <= set("TZCYXS"):
             return None
-        is_small = not self.tile and header.nbytes < LARGEST_CLASSIC and self.compression != "zstd"
+        is_small = not self.tile and self.most_bytes < LARGEST_CLASSIC and self.compression != "zstd"
         if meta.flavour == "imagej" and is_small and imagej.can_hold(header, self.axes):
             return "imagej"
         return "ome" if self.dtype in (*ome_xml.DTYPES, "bool") else None

@@ -11,12 +11,20 @@ import tifffile
 
 from ..description import Channel, Curve, Description, Part, Resolution, Spacing, ValueScale
 from ..header import Header
+from ..reading import with_unread
 from .tags import Tag
 
 _STRAIGHT_LINE = 0
 _ORIGINS = {"W": "xorigin", "H": "yorigin", "Z": "zorigin"}
 _UNITS = {"H": "yunit", "Z": "zunit", "T": "tunit"}
 _NO_VALUE_UNIT = "Gray Value"
+_KNOWN = {
+    *"ImageJ SCIFIO images channels slices frames hyperstack order mode fps loop min max Info Labels".split(),
+    *"LUTs Ranges unit spacing finterval vunit cf".split(),
+    *(f"c{i}" for i in range(10)),
+    *_ORIGINS.values(),
+    *_UNITS.values(),
+}
 
 
 def _unescaped(text: object) -> str | None:
@@ -80,7 +88,7 @@ def describe(meta: Description, entries: Mapping[str, Any], resolution: Resoluti
     elif "cf" in entries:
         curve = Curve(int(entries["cf"]), coefficients)
     return replace(
-        meta,
+        with_unread(meta, (key for key in entries if key not in _KNOWN), "ImageJ field"),
         flavour="imagej",
         spacing=_spacing(entries, resolution),
         channels=_channels(entries, list(meta.channels), count),

@@ -2,17 +2,22 @@
 
 import itertools
 import math
+import re
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
 import numpy as np
+import tifffile
 
+from ...base.errors import PoolError
 from .. import markup
 from ..description import Channel, Colour, Description, Part, Spacing
 from ..header import Header
 from ..meaning import units
+from ..reading import with_unread
 
 _SCHEMA = "http://www.openmicroscopy.org/Schemas/OME/2016-06"
 _LETTERS = {"W": "X", "H": "Y", "Z": "Z"}
@@ -20,10 +25,16 @@ _STEPS = {**{role: f"PhysicalSize{letter}" for role, letter in _LETTERS.items()}
 _OPTICS = ("Fluor", "ExcitationWavelength", "ExcitationWavelengthUnit", "EmissionWavelength", "EmissionWavelengthUnit")
 _TYPES = {"float32": "float", "float64": "double", "bool": "bit"}
 DTYPES = ("uint8", "int8", "uint16", "int16", "uint32", "int32", "float32", "float64")
+# Elements and attributes that are read, that say how the planes are stored, or that only link the parts of the XML.
+_KNOWN = re.compile(
+    r"image|pixels|channel|plane|tiffdata|uuid|metadataonly|acquisitiondate|\w+ref|ID|Name|Color|Type|DimensionOrder"
+    r"|Size[XYZCT]|(PhysicalSize[XYZ]|TimeIncrement|Position[XYZ])(Unit)?|(The|First)[ZCT]|IFD|PlaneCount|FileName"
+    r"|BigEndian|Interleaved|SignificantBits|SamplesPerPixel|\w+Unit|" + "|".join(_OPTICS)
+)
 
 
 class Document(NamedTuple):
-    """The XML of one file, which may come from a companion file."""
+    """The XML of one file, which may come from a companion file or from the first TIFF of its set."""
 
     text: str
     root: Element
@@ -34,10 +45,16 @@ class Document(NamedTuple):
         root = markup.parse(text)
         pointer = root.find("binaryonly")
         companion = None if pointer is None else folder / pointer.get("MetadataFile", "")
-        if companion and companion.suffix.lower() == ".ome" and companion.is_file():
-            text = companion.read_text("utf-8-sig", "replace")
-            root = markup.parse(text)
-        return cls(text, root, companion)
+        if companion is None:
+            return cls(text, root)
+        if not companion.is_file():
+            raise PoolError(f"the image's XML lies in {companion.name}, which is missing", "put it beside this one")
+        with companion.open("rb") as file:
+            is_tiff = file.read(2) in (b"II", b"MM")
+        text = tifffile.tiffcomment(companion) if is_tiff else companion.read_text("utf-8-sig", "replace")
+        # tifffile would take the planes of the file that has the XML's own UUID from the file that it opened.
+        text = re.sub(r"""(<(\w+:)?OME\b[^>]*?)\sUUID=["'][^"']*.""", r"\1", text, count=1)
+        return cls(text, markup.parse(text), companion)
 
     @property
     def files_by_image(self) -> list[list[str]]:
@@ -63,13 +80,36 @@ def _spacing(pixels: Element, role: str) -> Spacing | None:
     if not 0 < float(pixels.get(name, 0)) < math.inf:
         return None
     spacing = Spacing(float(pixels.attrib[name]), pixels.get(f"{name}Unit", "s" if is_time else "\u00b5m"))
-    plane, position = pixels.find("plane"), f"Position{_LETTERS.get(role)}"
-    if plane is None or not float(plane.get(position, 0)):
-        return spacing
-    # A position without a unit is in the stage's own frame, which writers take to be that of the spacing.
-    own, theirs = (units.find(unit, False) for unit in (spacing.unit, plane.get(f"{position}Unit")))
-    factor = theirs.size / own.size if own and theirs else 1
-    return spacing._replace(origin=float(plane.attrib[position]) * factor, is_placed=True)
+    positions = _positions(pixels, role, spacing.unit)
+    if len(positions) > 1 and _is_regular(positions, -spacing.step):  # The size has no sign.
+        return Spacing(-spacing.step, spacing.unit, positions[0], is_placed=True)
+    return spacing._replace(origin=positions[0], is_placed=True) if positions and positions[0] else spacing
+
+
+def _positions(pixels: Element, role: str, unit: str | None) -> list[float]:
+    """Where the planes lie along an axis. On Z there is a value for each slice of the first stack."""
+    name, by_slice = f"Position{_LETTERS.get(role)}", dict[int, float]()
+    for plane in pixels.iterfind(f"plane[@{name}]"):
+        # A position without a unit is in the stage's own frame, which writers take to be that of the spacing.
+        own, theirs = (units.find(spelling, False) for spelling in (unit, plane.get(f"{name}Unit")))
+        factor = theirs.size / own.size if own and theirs else 1
+        by_slice.setdefault(int(plane.get("TheZ", 0)) if role == "Z" else 0, float(plane.attrib[name]) * factor)
+    return [by_slice[index] for index in sorted(by_slice)]
+
+
+def _is_regular(positions: list[float], step: float) -> bool:
+    return np.allclose(positions, positions[0] + step * np.arange(len(positions)), 0, abs(step) / 2)
+
+
+def _unknown(root: Element, image: Element) -> Iterator[str]:
+    def within(element: Element) -> Iterator[str]:
+        if _KNOWN.fullmatch(element.tag):
+            yield from (name for name in element.attrib if not _KNOWN.fullmatch(name))
+            yield from (name for child in element for name in within(child))
+        elif len(element) or element.attrib or (element.text or "").strip():
+            yield element.tag
+
+    return (name for element in root if element is image or element.tag != "image" for name in within(element))
 
 
 def describe(meta: Description, document: Document, index: int) -> Description:
@@ -88,6 +128,11 @@ def describe(meta: Description, document: Document, index: int) -> Description:
     if len(channels) == len(meta.channels) == 1 and not channels[0].colour:
         channels = [channels[0]._replace(colour=meta.channels[0].colour, table=meta.channels[0].table)]
     spacing = {role: found for role in _STEPS if (found := _spacing(pixels, role))}
+    meta = with_unread(meta, _unknown(document.root, images[index]), "OME field")
+    depth = spacing.get("Z")
+    depths = _positions(pixels, "Z", depth and depth.unit)
+    if len(set(depths)) > 1 and not (depth and _is_regular(depths, depth.step)):
+        meta = replace(meta, lost=(*meta.lost, "the positions of the planes, which do not follow PhysicalSizeZ"))
     return replace(
         meta, flavour="ome", spacing=spacing, channels=channels or meta.channels, name=images[index].get("Name")
     )

@@ -88,9 +88,7 @@ def _describe(file: series.Opened, page: Any, image: int, reading: Samples) -> D
         meta = ome_xml.describe(meta, file.document, image)
     elif file.tiff.is_imagej:
         meta = imagej.describe(meta, file.tiff.imagej_metadata, tags.resolution_of(page))
-    if not meta.spacing:
-        meta = replace(meta, lost=(*meta.lost, *(f"the calibration in {name}'s tags" for name in tags.makers(page))))
-    return meta
+    return tags.with_unknown(meta, page)
 
 
 def _paged(tiff: Any, chosen: list[Any], header: Header, reading: Samples, fill: float) -> Source:

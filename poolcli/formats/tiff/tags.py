@@ -1,12 +1,16 @@
 """What the standard tags of a TIFF page say, and which makers' tags it has."""
 
+import json
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from tifffile import COMPRESSION, DATATYPE, EXTRASAMPLE, PHOTOMETRIC, RESUNIT
 
 from ..description import INVERTED_GRAY, Channel, Description, Resolution
+from ..reading import is_signature, with_unread
 from .pages import Samples, palette_of
 
 COLOUR_MAP = 320
@@ -40,6 +44,13 @@ _MAKERS: dict[str | int, str] = {
 }
 GDAL_NODATA = 42113
 GDAL_TAGS = (33550, 33922, 34264, 34735, 34736, 34737, 42112, 50844)  # GeoTIFF's, GDAL's metadata, and RPCs.
+_KNOWN = {
+    *range(254, 286), *range(288, 348), *range(512, 533), *range(32995, 32999), 434, 50674,  # How pixels are stored.
+    *(700, 33432, 33723, 34377, 34665, 34675, 34853, 37724, 50341, 59932),  # XMP, EXIF and the like, as in any photo.
+    *(18246, 18249, *range(40091, 40096)),  # Windows' ratings and keywords.
+    *(50838, 50839, GDAL_NODATA, *GDAL_TAGS),  # ImageJ's and GDAL's.
+}  # fmt: skip
+_POSITION = (286, 287)
 CREDITS = {"artist": 315, "copyright": 33432, "date": 306}
 
 
@@ -98,6 +109,31 @@ def resolution_of(page: Any) -> Resolution | None:
 def has_whole_colour_map(page: Any) -> bool:
     is_indexed = page.samplesperpixel == 1 and COLOUR_MAP in page.tags
     return is_indexed and bool(page.colormap.size == 3 * 2**page.bitspersample)
+
+
+def with_unknown(meta: Description, page: Any) -> Description:
+    """Name the tags and descriptions that no reader here knows."""
+    if found := makers(page):
+        return replace(
+            meta,
+            lost=(
+                *meta.lost,
+                *(f"the {'metadata' if meta.spacing else 'calibration'} in {name}'s tags" for name in found),
+            ),
+        )
+    codes = (
+        tag.code for tag in page.tags if tag.code not in _KNOWN and not (tag.code in _POSITION and not tag.value[0])
+    )
+    meta = with_unread(meta, codes, "TIFF tag")
+    for text in (page.description, page.description1):
+        if text.startswith("{") and '"shape"' in text:
+            with suppress(ValueError):
+                meta = with_unread(meta, sorted(json.loads(text).keys() - {"shape", "axes", "truncated"}), "field")
+        elif not (
+            is_signature(text) or text.startswith(("ImageJ=", "SCIFIO=", "shape=")) or text.rstrip().endswith("OME>")
+        ):
+            meta = with_unread(meta, [repr(text[:40])], "description")
+    return meta
 
 
 def _not_read(page: Any) -> Iterator[str]:

@@ -113,7 +113,7 @@ def mask_arguments(image: TiffImage) -> dict[str, Any]:
 def _write(image: TiffImage, path: Path, values: Readable) -> None:
     header, dtype = image.header, image.dtype
     pieces = (piece if image.samples > 1 else piece[..., 0] for piece in _pieces(image, values))
-    with CheckedFile(path) as file, new_file(file, header.nbytes) as writer:
+    with CheckedFile(path) as file, new_file(file, image.most_bytes) as writer:
         writer.write(
             (np.asarray(piece, dtype) for piece in pieces),
             buffersize=16 << 20,

@@ -1,5 +1,6 @@
 """An array as a level of an OME-Zarr image."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -8,14 +9,22 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...base.serial import Json, JsonObject
-from ...planning.layout import roles, spacing_roles
+from ...planning.layout import letters_for, roles, spacing_roles
 from ..catalog import is_store
 from ..description import Channel, Description, Labels, Part, Spacing
 from ..header import Header
 from ..meaning import units
+from ..reading import with_unread
 from . import nodes
+from .ownership import OWN_NAMES
 
 _KINDS = {"T": "time", "C": "channel", "S": "channel"}
+_VERSIONS = ("0.1", "0.2", "0.3", "0.4", "0.5", "0.6")
+_KNOWN = {
+    *("ome", "version", "multiscales", "omero", "image-label", "_creator", *OWN_NAMES),  # In the group.
+    *("name", "axes", "datasets", "coordinateSystems", "coordinateTransformations", "type", "@type", "metadata"),
+    *("path", "unit", "discrete", "longName"),  # In a level or an axis.
+}
 
 
 class Level(NamedTuple):
@@ -38,7 +47,48 @@ class Level(NamedTuple):
 
     def axes(self, rank: int) -> list[Mapping[str, Any]]:
         listed = self.multiscale.get("axes") or ("tczyx" if rank == 5 else ())
+        if systems := self.multiscale.get("coordinateSystems"):  # From version 0.6 on.
+            output = (self.dataset.get("coordinateTransformations") or [{}])[0].get("output")
+            name = output.get("name") if isinstance(output, dict) else output
+            listed = next((system for system in systems if system["name"] == name), systems[0])["axes"]
         return [axis if isinstance(axis, dict) else {"name": axis} for axis in listed]
+
+    def letters(self, rank: int) -> str | None:
+        """An axis may have any name. Its type says what it is, and the spatial ones end with Y and X."""
+        axes = self.axes(rank)
+        space = [axis["name"] for axis in axes if axis.get("type") == "space"]
+        by_place = {} if letters_for(space) else dict(zip(reversed(space), "xyz", strict=False))
+        if len(space) == 3 and not by_place:
+            by_place = dict(zip(space, re.sub("[^XY]", "Z", letters_for(space) or ""), strict=True))
+        by_type = {"time": "t", "channel": "c"}
+        return letters_for([by_type.get(a.get("type", "")) or by_place.get(a["name"], a["name"]) for a in axes])
+
+    @property
+    def moves(self) -> list[Mapping[str, Any]]:
+        """Its transformations in turn. Before version 0.6, those that all levels share follow the level's own."""
+        listed = list(self.dataset.get("coordinateTransformations", ()))
+        if "coordinateSystems" not in self.multiscale:
+            listed += self.multiscale.get("coordinateTransformations", ())
+        return [step for move in listed for step in (move["transformations"] if move["type"] == "sequence" else [move])]
+
+    @property
+    def obstacles(self) -> list[str]:
+        """What keeps its spacing from being known."""
+        version = str(self.attributes.get("version") or self.multiscale.get("version") or _VERSIONS[0])
+        kinds = [
+            m["type"]
+            for m in self.moves
+            if m["type"] != "identity" and not m.keys() & {m["type"]} & {"scale", "translation"}
+        ]
+        found = [f"the transformation {kind}" for kind in kinds]
+        return found if ".".join(re.findall(r"\d+", version)[:2]) in _VERSIONS else [f"OME-Zarr version {version}"]
+
+    def unknown_keys(self, rank: int) -> list[str]:
+        said = (nodes.node(self.group).attrs, self.attributes, self.multiscale, self.dataset, *self.axes(rank))
+        found = [key for keys in said for key in keys if key not in _KNOWN]
+        if "coordinateSystems" in self.multiscale and self.multiscale.get("coordinateTransformations"):
+            found.append("coordinateTransformations")  # They lead to other systems.
+        return found
 
     @property
     def label_images(self) -> list[Path]:
@@ -48,11 +98,7 @@ class Level(NamedTuple):
 
 def _spacing(level: Level, letters: str) -> dict[str, Spacing]:
     steps, origins = np.ones(len(letters)), np.zeros(len(letters))
-    # A transform that all levels share applies after the level's own.
-    for move in (
-        *level.dataset.get("coordinateTransformations", ()),
-        *level.multiscale.get("coordinateTransformations", ()),
-    ):
+    for move in level.moves:
         steps, origins = steps * move.get("scale", 1), origins * move.get("scale", 1) + move.get("translation", 0)
     axes = level.axes(len(letters)) or [{}] * len(letters)
     # An origin below half a cell is only the shift that downsampling gives the first centre, and not a real position.
@@ -85,14 +131,17 @@ def _labels(attrs: Mapping[str, Any]) -> Labels:
     )
 
 
-def describe(meta: Description, level: Level, letters: str | None, dtype: str) -> Description:
+def describe(meta: Description, level: Level, letters: str | None, dtype: str, rank: int) -> Description:
     attrs = level.attributes
     is_label_image = "image-label" in attrs or level.group.parent.name == "labels"
+    meta = with_unread(meta, level.unknown_keys(rank), "attribute")
+    if obstacles := level.obstacles:
+        meta = with_unread(meta, [f"the spacing and position in {words}" for words in obstacles])
     return replace(
         meta,
         flavour="ome",
         name=level.multiscale.get("name"),
-        spacing=_spacing(level, letters) if letters else {},
+        spacing=_spacing(level, letters) if letters and not obstacles else {},
         channels=[_channel(channel, dtype) for channel in (attrs.get("omero") or {}).get("channels", ())],
         labels=_labels(attrs.get("image-label") or {}) if is_label_image else None,
         label_images=[folder.name for folder in level.label_images],

@@ -47,14 +47,14 @@ def open_source(path: Path, options: ReadOptions) -> Source:
     array = nodes.node(found)
     require_numbers(array.dtype)
     names = nodes.dimension_names(array)
-    if level and len(level.axes(array.ndim)) == array.ndim:
-        names = tuple(axis["name"] for axis in level.axes(array.ndim))
     letters = letters_for(names) if names else None
+    if level and len(level.axes(array.ndim)) == array.ndim:
+        names, letters = tuple(axis["name"] for axis in level.axes(array.ndim)), level.letters(array.ndim)
     meta = Description(
         axis_names=names, compressed=True, storage=Storage(array.metadata.zarr_format, array.chunks, array.shards)
     )
     if level:
-        meta = ome_image.describe(meta, level, letters, array.dtype.name)
+        meta = ome_image.describe(meta, level, letters, array.dtype.name, array.ndim)
     stored = _ZarrSource(Header(array.shape, array.dtype.name, letters, meta=meta), array)
     return xarray_variable.as_variable(stored, found, array)
 

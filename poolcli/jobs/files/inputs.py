@@ -2,7 +2,6 @@
 
 import glob
 import os
-import re
 import shutil
 import stat
 import sys
@@ -118,9 +117,11 @@ class Selection:
 
     def stacked(self, letter: str, words: Sequence[str]) -> "Selection":
         """All inputs as one, which is named after their folder."""
-        parts = sorted((item for item in self.inputs if not item.part_of), key=lambda item: _natural(item.label))
-        if not parts:
+        from .counters import order
+
+        if not (parts := [item for item in self.inputs if not item.part_of]):
             return self
+        parts = [parts[at] for at in order([item.label for item in parts])]
         first = parts[0]
         label = words[0] if len(words) == 1 else f"{first.label} ... {parts[-1].label}"
         kind = first.lossless if first.lossless.holds is Holds.ARRAYS else TIFF
@@ -208,11 +209,6 @@ class Selection:
                 yield path
             elif path.is_dir() and resolved(path) not in self._avoided:
                 yield from self._match(path, rest, above)
-
-
-def _natural(name: str) -> list[tuple[str, int]]:
-    """Sorts slice_2 before slice_10."""
-    return [(text.casefold(), int(digits or -1)) for text, digits in re.findall(r"(\D*)(\d{0,99})", name)]
 
 
 def _own_name(path: Path) -> str:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from ...base.errors import PoolError, UsageError, errors_about
+from ...base.errors import PoolError, UsageError, errors_about, listed
 from ...formats.catalog import TIFF, ZARR, Format
 from ...formats.containers import ArrangedPyramid, MemberResult
 from ...formats.description import Spacing
@@ -190,6 +190,11 @@ class PyramidTask(Task):
                 if not member.is_optional:
                     raise
                 context.record.warnings.append(f"{error.args[0]}; they are left out")
+        context.record.warnings += [
+            f"{labels.source.member.label}: the result does not keep {listed(lost)}"
+            for labels in planned
+            if (lost := labels.source.header.meta.lost)
+        ]
         names = [labels.name.casefold() for labels in planned]
         if twice := [name for name in names if names.count(name) > 1]:
             raise PoolError(f"two label images would be named {twice[0]}", "rename one of them")
@@ -198,7 +203,7 @@ class PyramidTask(Task):
 
 def _following(image: _PlannedMember, source: MemberSource) -> _PlannedMember:
     """The plan that gives a label image the levels of its image."""
-    header = label_images.fitted(source.header, image.header)
+    header = label_images.fitted(source.header, image.header, source.member.is_optional)
     settings = PyramidSettings(
         Settings(MODE, ceil=True, dtype=label_images.INTEGER_DTYPES.get(header.dtype)), None, True
     )

@@ -8,7 +8,7 @@ from pathlib import Path, PurePath
 from ...base.errors import PoolError, UsageError
 from ...base.notation import show_shape
 from ...formats.catalog import is_store
-from ...formats.description import Description, Labels
+from ...formats.description import Description, Labels, Spacing
 from ...formats.header import Header
 from ...formats.protocol import ReadOptions
 from ...planning.layout import spacing_roles
@@ -55,8 +55,18 @@ def _paired(word: str, images: Sequence[Input], options: ReadOptions) -> list[tu
     return [(name, by_stem.get(_stem(image.relative))) for image in images]
 
 
-def fitted(labels: Header, image: Header) -> Header:
-    """The header of a label image, with the axes and spacing of its image. It may lack channels and time."""
+def _own_spacing(labels: Header) -> dict[str, Spacing]:
+    """Many writers leave a label image at a scale of 1, and mean that of its image."""
+    spacing = labels.meta.spacing if labels.meta.flavour == "ome" else {}
+    is_stated = any((axis.step, axis.origin) != (1, 0) for role, axis in spacing.items() if role in "ZHW")
+    return dict(spacing) if is_stated else {}
+
+
+def fitted(labels: Header, image: Header, is_its_own: bool) -> Header:
+    """The header of a label image, with the axes of its image. It may lack channels and time.
+
+    One that the image itself lists may lie on a grid of its own.
+    """
     names = spacing_roles(image.axes or "")
     sizes = dict(zip(names, image.shape, strict=True))
     choices = ["".join(role for role in names if role not in without) for without in ("", "CS", "CST", "CSTZ")]
@@ -70,7 +80,8 @@ def fitted(labels: Header, image: Header) -> Header:
         is_same = all(
             own.get(role, 1) == sizes.get(role, 1) for role in {*own, *sizes} if role in "ZHW" or own.get(role, 1) > 1
         )
-        return len(roles) == len(labels.shape) and is_same
+        is_placed = is_its_own and _own_spacing(labels) and roles == spacing_roles(labels.axes or "")
+        return len(roles) == len(labels.shape) and bool(is_same or is_placed)
 
     if labels.meta.colour == "rgb":
         raise PoolError("the labels are colours, and not numbers", "save them as one integer for each pixel")
@@ -82,7 +93,7 @@ def fitted(labels: Header, image: Header) -> Header:
         )
     stored = labels.meta
     meta = Description(
-        spacing=image.meta.spacing,
+        spacing={**image.meta.spacing, **_own_spacing(labels)},
         labels=stored.labels or Labels(),
         palette=stored.palette,
         nodata=stored.nodata,

@@ -140,7 +140,7 @@ def test_what_a_result_cannot_keep_is_named_in_one_warning():
         raster.scales = [0.5, 2]
     (warning,) = answer("max x.tif -k 2 -o y.npy")["warnings"]
     assert all(words in warning for words in ("georeference", "nodata", "scale"))
-    assert "scales, which differ" in succeed("avg x.tif --global --axes C -o y.tif").err
+    assert "it has the physical values" in succeed("avg x.tif --global --axes C -o y.tif").err
     assert "GDAL shows only the first" in succeed("avg x.tif -k 2 --out-layout CHW -o y.tif").err
 
 
