@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 BUILD_INPUTS = pyproject.toml setup.py $(wildcard poolcli/engine/native/*.[ch]pp)
-PEERS = torch torchvision onnxruntime onnxscript tensorflow ai-edge-litert tflite openvino opencv-python-headless tinybrain acquire-zarr tensorstore pyvips pyvips-binary
+PEERS = torch torchvision onnxruntime onnxscript tensorflow ai-edge-litert tflite openvino opencv-python-headless tinybrain acquire-zarr tensorstore pyvips pyvips-binary SimpleITK
 
 KERNEL_TESTS = tests/engine/test_windows.py tests/engine/test_kernels.py tests/engine/test_roi.py tests/planning/test_frameworks.py
 NATIVE = poolcli/engine/native
@@ -40,7 +40,7 @@ bench: .venv-peers/.installed
 # The oldest release of each dependency that pyproject.toml allows.
 test-lowest:
 	$(PYTHON) -m venv --clear .venv-lowest
-	.venv-lowest/bin/pip install -q ".[all,test]" $$(grep -oE '"[a-z-]+>=[0-9.]+"' pyproject.toml | tr -d '"' | grep -v setuptools | sed 's/>=/==/' | sort -u)
+	.venv-lowest/bin/pip install -q ".[all,test]" $$(grep -oE '"[A-Za-z0-9-]+>=[0-9.]+"' pyproject.toml | tr -d '"' | grep -v setuptools | sed 's/>=/==/' | sort -u)
 	.venv-lowest/bin/pytest -q -n auto $(ARGS)
 
 # The kernel tests on a build with AddressSanitizer and UBSan. Needs GCC on Linux.

@@ -8,7 +8,7 @@ import platform
 import re
 from pathlib import Path
 
-SECTIONS = ("kernels", "commands", "pyramids", "cliffs", "scaling", "large")
+SECTIONS = ("kernels", "commands", "pyramids", "science", "cliffs", "scaling", "large")
 
 
 def main() -> None:

@@ -70,12 +70,17 @@ def _write_options(keywords: Mapping[str, Any], budget: int) -> WriteOptions:
     if level and level > 100:
         raise UsageError(f"--quality runs from 1 to 100, not to {level}")
     if compress:
-        compress = notation.choice("--compress", compress, COMPRESSIONS, {"zlib": "deflate", "gzip": "deflate"})
+        compress = notation.choice(
+            "--compress", compress, COMPRESSIONS, {"zlib": "deflate", "gzip": "deflate", "jpg": "jpeg"}
+        )
+    if (shards := keywords.get("shards")) and str(version) == "2":
+        raise UsageError("version 2 of Zarr has no shards", "leave out --shards or --zarr-format")
     return WriteOptions(
         level,
         budget,
         compress=compress,
         chunks=notation.sizes("--chunks", chunks) if chunks else None,
+        shards=notation.sizes("--shards", shards) if shards else None,
         zarr_format=int(notation.choice("--zarr-format", version, ("2", "3"))) if version else None,
     )
 
@@ -88,14 +93,22 @@ def resources_of(keywords: Writing, op: Operation | None) -> Resources:
 
 def _stack_axis(keywords: Writing) -> str | None:
     stack = keywords.get("stack")
-    return stack and notation.choice("--stack", stack, [letter.lower() for letter in STACK_AXES]).upper()
+    letters, keeps_order = str(stack or "").strip().upper(), keywords.get("keep_order")
+    is_grid = 1 < len(letters) == len(set(letters) & set("TZC"))
+    if keeps_order and (is_grid or not letters):
+        raise UsageError(
+            "--keep-order is for --stack with one letter", "with several, the numbers in the names place the files"
+        )
+    if is_grid or not letters:
+        return letters or None
+    return notation.choice("--stack", stack, [axes.lower() for axes in STACK_AXES]).upper()
 
 
 def stacked_layout(keywords: Writing) -> str | None:
     """--layout may name the axes of one file of a stack, or of the whole stack."""
     letter, layout = _stack_axis(keywords), keywords.get("layout")
     given = layout and layouts.parse("--layout", layout)
-    return letter + given if letter and given and given not in layouts.SIDES and letter not in given else given
+    return letter + given if letter and given and given not in layouts.SIDES and letter[0] not in given else given
 
 
 def extra_output(flag: str, path: PathLike | None, role: Role, suffixes: Sequence[str]) -> Output | None:
@@ -121,6 +134,7 @@ def call_of(inputs: PathLike | Sequence[PathLike], keywords: Writing) -> Call:
         recursive=keywords.get("recursive", False),
         include=words_for(keywords.get("include")),
         stack=_stack_axis(keywords),
+        keeps_order=keywords.get("keep_order", False),
         output=word_for(output) if output else None,
         format_name=keywords.get("format"),
         if_exists=_if_exists(keywords),

@@ -11,7 +11,7 @@ from .flags import AXES, BATCH, BOXES, FILES, REPORT, VALUES, Flag
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
-STACK_AXES = ("Z", "T", "C", "N")
+STACK_AXES = ("Z", "T", "C", "N", "ZC", "TZC")
 PALETTE_RULES = ("index", "expand")
 
 PathLike = str | os.PathLike[str]
@@ -31,7 +31,7 @@ class Reading(TypedDict, total=False):
         str | int | None,
         Flag(
             "NAME",
-            "Which array of a file. That is one in an .npz, safetensors file or Zarr group, or a TIFF's series.",
+            "Which array of a file. It may be a variable, a path in HDF5 or Zarr, a tensor, or a TIFF's series.",
             FILES,
         ),
     ]
@@ -70,10 +70,13 @@ class Writing(k.InputLayout, Selecting, Machine, total=False):
         str | None,
         Flag(
             "AXIS",
-            "Take the inputs as one array on a new first axis, Z, T, C or N, in the order of their names.",
+            "Take the inputs as one array on a new first axis: Z, T, C or N. ZC goes by two numbers in their names.",
             AXES,
             values=STACK_AXES,
         ),
+    ]
+    keep_order: Annotated[
+        bool, Flag(None, "Stack the files as they are given, and not in the order of their names.", AXES)
     ]
     spacing: k.Spacing
     format: Annotated[
@@ -86,10 +89,14 @@ class Writing(k.InputLayout, Selecting, Machine, total=False):
         ),
     ]
     compress: Annotated[
-        str | None, Flag("NAME", "none, deflate, lzw, zstd or lz4, as the format allows.", FILES, values=COMPRESSIONS)
+        str | None,
+        Flag("NAME", "none, deflate, lzw, zstd, lz4, jpeg or webp, as the format allows.", FILES, values=COMPRESSIONS),
     ]
     chunks: Annotated[
         int | str | Sequence[int] | None, Flag("SIZE", "The Zarr chunk or TIFF tile: 256, or 64x128x128.", FILES)
+    ]
+    shards: Annotated[
+        int | str | Sequence[int] | None, Flag("SIZE", "The Zarr shard, a file of many chunks: 1024.", FILES)
     ]
     zarr_format: Annotated[
         int | str | None,
@@ -118,7 +125,7 @@ class BoxReading(k.BoxPlacing, total=False):
     ]
 
 
-class PoolFiles(k.Pooling, Writing, Lossy, total=False):
+class PoolFiles(k.Coarsening, Writing, Lossy, total=False):
     indices: Annotated[
         PathLike | None, Flag("PATH", "Also write where each value came from (.npy, or a folder).", VALUES)
     ]
@@ -128,7 +135,7 @@ class RoiFiles(k.Roi, k.RoiMethod, BoxReading, Writing, Lossy, total=False):
     pass
 
 
-class PyramidFiles(k.Pyramid, Writing, total=False):
+class PyramidFiles(k.Pyramid, Writing, Lossy, total=False):
     labels: Annotated[
         PathLike | Sequence[PathLike] | None,
         Flag("PATH", "A label image to add to OME-Zarr, or a folder of them. Repeatable.", repeats=True),

@@ -14,7 +14,7 @@ from ..jobs.files.inputs import Selection
 from ..jobs.files.outputs import Destination, Role
 from ..jobs.records import Record
 from ..jobs.run import Listener, run
-from ..planning import planner
+from ..planning import planner, variables
 from ..planning.operations import MAX, operation_named
 from ..planning.settings import Settings
 from . import calls
@@ -56,10 +56,7 @@ def _failing_plainly() -> Iterator[None]:
 def _concluded(records: list[_Record]) -> list[_Record]:
     """Pass the warnings on, and fail if any input did."""
     for record in records:
-        warn(
-            record.warnings,
-            record.input,
-        )
+        warn(record.warnings, record.input)
     if failed := [record for record in records if record.error]:
         more = f"{counted(len(failed) - 1, 'other input')} failed too; see .records" if len(failed) > 1 else ""
         error = PoolError(*(failed[0].error or "").split("\n"), more).about(failed[0].input)
@@ -84,6 +81,7 @@ def pool(
     settings = Settings.parse(operation_named(op), **given)
     planner.check(settings)
     settings.require_values()
+    overrules = variables.parse_overrules(keywords.get("op_for"))
     call, resources = calls.call_of(inputs, keywords), calls.resources_of(keywords, settings.op)
     indices = None
     if place := keywords.get("indices"):
@@ -91,7 +89,7 @@ def pool(
             raise UsageError("--indices cannot write to standard output", "give it an .npy file or a folder")
         indices = Destination.parse("--indices", calls.word_for(place), Role.INDICES, call.if_exists)
         indices = replace(indices, kind=indices.kind or NPY)
-    return _concluded(run(call, resources, lambda values: WindowJob(settings, values, indices), listener))
+    return _concluded(run(call, resources, lambda values: WindowJob(settings, values, indices, overrules), listener))
 
 
 @public

@@ -156,6 +156,13 @@ class Pooling(Windows, Framework, Layouts, PooledAxes, Results, MissingCells, La
     ]
 
 
+class Coarsening(Pooling, total=False):
+    op_for: Annotated[
+        str | Sequence[str] | Mapping[str, str] | None,
+        Flag("NAME=OP", "Another operation for one variable of a dataset: tp=sum. Repeatable.", VALUES, repeats=True),
+    ]
+
+
 class Pyramid(InputLayout, Results, MissingCells, Threads, total=False):
     levels: Annotated[
         int | str | None, Flag("N", "The number of levels, with the input. Default: down to 256 cells a side.")

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..base.errors import PoolError, UsageError
 from ..base.notation import number, show_bytes
-from ..formats.catalog import Holds
+from ..formats.catalog import Holds, split_name
 from ..formats.header import Array, require_memory
 from ..formats.opening import detect, open_source
 from ..formats.protocol import ReadOptions
@@ -141,7 +141,7 @@ class BoxLibrary:
         if name is None:
             return None
         other = self._claims.setdefault(name, relative)
-        if other.parent != relative.parent or (name.isdigit() and other.stem != relative.stem):
+        if other.parent != relative.parent or (name.isdigit() and split_name(other)[0] != split_name(relative)[0]):
             raise UsageError(
                 f"{other} and {relative} would both get the boxes of {name}",
                 "give boxes that name their folders too, or run each folder apart",

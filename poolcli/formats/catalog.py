@@ -3,6 +3,7 @@
 A format's module is imported when it is first used, so the command line can read this table at once.
 """
 
+from collections.abc import Mapping
 from enum import Enum, auto
 from pathlib import Path, PurePath
 from typing import NamedTuple
@@ -13,6 +14,7 @@ from ..base.notation import choice
 class Holds(Enum):
     ARRAYS = auto()  # Of any shape and dtype.
     PLANES = auto()  # Of any dtype, on any number of leading axes.
+    VOLUMES = auto()  # Of up to five axes, in the format's own order.
     PIXELS = auto()  # Within the limits of a picture format.
     MATRIX = auto()
 
@@ -42,7 +44,10 @@ class Format(NamedTuple):
     is_written: bool = True
     is_headerless: bool = False  # It is known by its suffix, and --raw says what it holds.
     compressions: tuple[str, ...] = ()  # What --compress can ask for.
-    pyramids: str | None = None  # The module that writes its pyramids. Only such formats take --chunks.
+    pyramids: str | None = None  # The module that writes its pyramids.
+    datasets: str | None = None  # The module that reads and writes all variables of a file together.
+    has_chunks: bool = False  # It takes --chunks, and can say which cells are missing.
+    substitutes: Mapping[str, str] = {}  # What it stores in place of the dtypes that it lacks.
     drivers: tuple[str, ...] = ()  # GDAL's, which say what its files mean.
     is_extra: bool = False  # A folder gives its files only if it has none of the usual formats.
 
@@ -56,8 +61,8 @@ class Format(NamedTuple):
         return f".ome.{self.name}" if self.is_ome else f".{self.name}"
 
     def nearest_dtype(self, dtype: str) -> str:
-        """The dtype to write, since OME-TIFF lacks some. A value that does not fit the substitute is an error."""
-        return _OME_TIFF_DTYPES.get(dtype, dtype) if self.is_ome and not self.is_store else dtype
+        """The dtype to write. A value that does not fit a substitute is an error."""
+        return (_OME_TIFF_DTYPES if self.is_ome and not self.is_store else self.substitutes).get(dtype, dtype)
 
     def named_like(self, path: PurePath) -> "Format":
         """This format, as OME if the name says so."""
@@ -68,7 +73,7 @@ class Format(NamedTuple):
 _BYTES, _DEEP = ("uint8",), ("uint8", "uint16")
 _ANY = (1, 2, 3, 4)
 
-COMPRESSIONS = ("none", "deflate", "lzw", "zstd", "lz4")
+COMPRESSIONS = ("none", "deflate", "lzw", "zstd", "lz4", "jpeg", "webp")
 NPY = Format("npy", "NPY", "arrays.npy", rb"\x93NUMPY", Holds.ARRAYS, compressions=("none",))
 TIFF = Format(
     "tif",
@@ -77,8 +82,9 @@ TIFF = Format(
     rb"II[*+]\x00|MM\x00[*+]",
     Holds.PLANES,
     aliases=("tiff", "btf", "tf8"),
-    compressions=("none", "deflate", "lzw", "zstd"),
+    compressions=("none", "deflate", "lzw", "zstd", "jpeg", "webp"),
     pyramids="tiff.pyramids",
+    has_chunks=True,
     drivers=("GTiff",),
 )
 ZARR = Format(
@@ -90,6 +96,8 @@ ZARR = Format(
     is_store=True,
     compressions=("none", "deflate", "zstd", "lz4"),
     pyramids="zarr.pyramids",
+    datasets="zarr.datasets",
+    has_chunks=True,
 )
 BIN = Format("bin", "a raw buffer", "arrays.raw", None, Holds.ARRAYS, aliases=("raw",), is_headerless=True)
 HEX = Format("hex", "Verilog hex", "arrays.raw", None, Holds.ARRAYS, is_headerless=True)
@@ -105,6 +113,61 @@ def _raster(name: str, title: str, signature: bytes | None, *drivers: str, alias
 
 ENVI = _raster("envi", "ENVI", None, "ENVI", "EHdr", aliases=("bsq", "bil", "bip", "flt"))
 HGT = _raster("hgt", "SRTM HGT", None, "SRTMHGT")
+HDF5 = Format(
+    "h5",
+    "HDF5",
+    "datasets.hdf5",
+    rb"(.{512})?\x89HDF\r\n",
+    Holds.ARRAYS,
+    aliases=("hdf5", "hdf", "he5", "nxs"),
+    compressions=("none", "deflate"),
+    has_chunks=True,
+    is_extra=True,
+)
+NETCDF = Format(
+    "nc",
+    "NetCDF",
+    "datasets.netcdf",
+    rb"CDF[\x01\x02\x05]|\x89HDF.*(_NCProperties|_Netcdf4)",
+    Holds.ARRAYS,
+    aliases=("nc4", "nc3", "cdf", "netcdf"),
+    compressions=("none", "deflate", "zstd"),
+    datasets="datasets.netcdf",
+    has_chunks=True,
+    substitutes={"float16": "float32"},
+    is_extra=True,
+)
+NIFTI = Format(
+    "nii",
+    "NIfTI",
+    "volumes.nifti",
+    rb".{344}n[+i]1\0|....n[+i]2\0\r\n",
+    Holds.VOLUMES,
+    substitutes={"float16": "float32", "bool": "uint8"},
+    is_extra=True,
+)
+MRC = Format(
+    "mrc",
+    "MRC",
+    "volumes.mrc",
+    rb".{208}MAP[ \0]",
+    Holds.VOLUMES,
+    aliases=("mrcs", "map", "ccp4", "rec", "st", "ali", "mrc.gz", "map.gz"),
+    substitutes={"bool": "int8", "uint8": "uint16"}
+    | dict.fromkeys(("int32", "uint32", "int64", "uint64", "float64"), "float32"),
+    is_extra=True,
+)
+FITS = Format(
+    "fits",
+    "FITS",
+    "volumes.fits",
+    rb"SIMPLE  =",
+    Holds.VOLUMES,
+    aliases=("fit", "fts", "fits.gz", "fit.gz", "fits.fz"),
+    substitutes={"float16": "float32", "bool": "uint8"},
+    is_extra=True,
+)
+GZIP = b"\x1f\x8b"
 ROWS = (
     Format(
         "png",
@@ -200,6 +263,13 @@ ROWS = (
         is_written=False,
         drivers=("AAIGrid",),
     ),
+    TIFF._replace(name="svs", signature=None, aliases=(), stand_in="tif", is_written=False, drivers=(), is_extra=True),
+    NETCDF,
+    HDF5,
+    NIFTI,
+    NIFTI._replace(name="nii.gz", signature=None),
+    MRC,
+    FITS,
     _raster("vrt", "VRT", rb"[^\0]*<VRTDataset", "VRT"),
     _raster("jp2", "JPEG 2000", rb"....jP  |\xff\x4f\xff\x51", "JP2OpenJPEG", aliases=("j2k", "j2c", "jpf", "jpx")),
     _raster("erdas", "Erdas Imagine", rb"EHFA_HEADER_TAG", "HFA"),
@@ -230,9 +300,10 @@ FOREIGN = (
     ),
     Foreign("HEIC", rb"....ftyp(hei[cxms]|hev[cx]|m[is]f1)", "convert it to PNG with heif-convert", ("heic", "heif")),
     Foreign("JPEG XL", rb"\xff\x0a|....JXL ", "convert it to PNG with djxl", ("jxl",)),
-    Foreign("HDF5", rb"\x89HDF", "give poolcli .npy or Zarr instead"),
+    Foreign("HDF4", rb"\x0e\x03\x13\x01", "convert it to NetCDF with h4tonccf"),
+    Foreign("Analyze", rb"(\x5c\x01\0\0|\0\0\x01\x5c).{344}", "convert it to NIfTI with nib-convert"),
     Foreign("a pickle, which is never loaded", rb"\x80[\x02-\x05]", "give poolcli .npy instead"),
-    Foreign("gzip", rb"\x1f\x8b", "give poolcli its unpacked form instead"),
+    Foreign("gzip", GZIP, "give poolcli its unpacked form instead"),
     Foreign("PAM or PFM", rb"P[7Ff]\s", "give poolcli PNG or TIFF instead"),
     Foreign("an OME companion", rb".{0,400}<OME[ >]", "give poolcli one of the TIFF files that it lists instead"),
     Foreign("an ENVI header", rb"ENVI\s", "give poolcli the data file beside it instead"),
@@ -240,12 +311,11 @@ FOREIGN = (
     Foreign("a description of a service, and poolcli never goes online", SERVICE, "save a copy with gdal_translate"),
 )
 FORMATS = {row.name: row for row in ROWS if row.is_written}
-_BY_SUFFIX = {suffix: row for row in FORMATS.values() for suffix in (row.name, *row.aliases)}
-_EXTRA_BY_SUFFIX = {suffix: row for row in ROWS if row.is_extra for suffix in (row.name, *row.aliases)}
-SUFFIXES = {
-    *(suffix for row in ROWS for suffix in (row.name, *row.aliases)),
-    *(s for row in FOREIGN for s in row.suffixes),
+_READ = {suffix: row for row in ROWS for suffix in (row.name, *row.aliases)}
+_BY_SUFFIX = {  # Only NIfTI is written with two suffixes.
+    suffix: row for suffix, row in _READ.items() if row.is_written and (suffix == row.name or "." not in suffix)
 }
+SUFFIXES = {*_READ, *(suffix for row in FOREIGN for suffix in row.suffixes)}
 DRIVERS = [driver for row in ROWS for driver in row.drivers]
 _OME_FORMATS = ("tif", "zarr")
 _OME_TIFF_DTYPES = {"int64": "int32", "uint64": "uint32", "float16": "float32", "bool": "uint8"}
@@ -259,12 +329,21 @@ def named(name: str) -> Format:
     return kind.named_like(PurePath(f"name.{word}"))
 
 
+def split_name(path: PurePath) -> tuple[str, str]:
+    """The stem and the suffix, which has two parts in a name like scan.nii.gz."""
+    both = "".join(path.suffixes[-2:])
+    suffix = both if both[1:].lower() in _READ else path.suffix
+    return path.name.removesuffix(suffix), suffix
+
+
 def by_suffix(path: PurePath) -> Format | None:
-    return _BY_SUFFIX.get(path.suffix[1:].lower())
+    """The format that is written under this name."""
+    return _BY_SUFFIX.get(split_name(path)[1][1:].lower())
 
 
 def extra_by_suffix(path: PurePath) -> Format | None:
-    return _EXTRA_BY_SUFFIX.get(path.suffix[1:].lower())
+    found = _READ.get(split_name(path)[1][1:].lower())
+    return found if found and found.is_extra else None
 
 
 def foreign_by_suffix(path: PurePath) -> Foreign | None:
@@ -273,13 +352,13 @@ def foreign_by_suffix(path: PurePath) -> Foreign | None:
 
 def bare_stem(path: PurePath) -> str:
     """A file's name without the suffix of its format, which for OME has two parts."""
-    return path.stem.removesuffix(".ome") if by_suffix(path) or extra_by_suffix(path) else path.name
+    return split_name(path)[0].removesuffix(".ome") if by_suffix(path) or extra_by_suffix(path) else path.name
 
 
 def is_selected(path: Path, is_raw: bool) -> bool:
     """Whether a file in a folder counts as an input. Text files there are mostly labels and notes."""
     found = by_suffix(path)
-    return found is not None and found.holds is not Holds.MATRIX and found.is_headerless == is_raw
+    return bool(found and not found.is_extra and found.holds is not Holds.MATRIX and found.is_headerless == is_raw)
 
 
 def is_store(path: Path) -> bool:

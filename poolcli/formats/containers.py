@@ -24,7 +24,8 @@ class ContainerSink(ABC):
 
     keeps: frozenset[Part]
     notes: tuple[str, ...] = ()
-    blocks: Sequence[Sequence[tuple[int, ...]]]
+    disk_bytes: int
+    blocks: Sequence[Sequence[tuple[int, ...]]]  # An empty one lets tiles be written in any shape.
 
     @abstractmethod
     def open(self, path: Path, shared: bool) -> Sequence[Sequence[Canvas]]: ...

@@ -1,10 +1,12 @@
 """An array that lies uncompressed in a file, read and written by region."""
 
 import errno
+import io
 import itertools
 import math
 import os
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -36,9 +38,9 @@ class RawArray:
     dtype: np.dtype[Any]
 
     @classmethod
-    def create(cls, path: Path, header: Header, start: bytes = b"") -> "RawArray":
+    def create(cls, path: Path, header: Header, start: bytes = b"", dtype: np.dtype[Any] | None = None) -> "RawArray":
         """A new file with room for an array after these bytes."""
-        array = cls(path, len(start), header.shape, np.dtype(header.dtype))
+        array = cls(path, len(start), header.shape, dtype or np.dtype(header.dtype))
         with path.open("w+b") as file:
             file.write(start)
             file.truncate(array.end)
@@ -62,6 +64,13 @@ class RawArray:
         start = self.offset + ranges[-1].start
         return len(ranges[-1]) * steps[-1], (start + sum(corner) for corner in itertools.product(*ranges[:-1]))
 
+    def require_whole(self, kind: str) -> None:
+        if (size := self.path.stat().st_size) < self.end:
+            raise damaged(kind, f"it has {size:,} of {self.end:,} bytes")
+
+    def _opened(self) -> AbstractContextManager[io.RawIOBase | io.BufferedIOBase]:
+        return self.path.open("rb", buffering=0)
+
     def read(self, region: Region) -> Array:
         values = np.empty(shape_of(region), self.dtype)
         if not values.size:
@@ -79,7 +88,7 @@ class RawArray:
             inner = (slice(None) if a == b else a for a, b in zip(region, wider, strict=True))
             return self.read(tuple(wider))[tuple(inner)]
         length, starts = self._runs(region)
-        with self.path.open("rb", buffering=0) as file:
+        with self._opened() as file:
             for start, run in zip(starts, values.reshape(-1).view(np.uint8).reshape(-1, length), strict=True):
                 file.seek(start)
                 done = 0
@@ -100,17 +109,22 @@ class RawArray:
                 file.write(run.data)
 
 
+def run_shape(shape: tuple[int, ...], itemsize: int) -> tuple[int, ...]:
+    """The smallest region of a contiguous array that is worth a system call."""
+    sizes, wanted = list[int](), max(_CALL_BYTES // itemsize, 1)
+    for size in reversed(shape):
+        sizes.insert(0, max(min(size, wanted), 1))
+        wanted = max(wanted // max(size, 1), 1)
+    return tuple(sizes)
+
+
 class RawSource(Source):
     def __init__(self, header: Header, kind: str, array: RawArray, fortran: bool = False) -> None:
         """With `fortran`, the array is stored with its axes reversed."""
-        if (size := array.path.stat().st_size) < array.end:
-            raise damaged(kind, f"it has {size:,} of {array.end:,} bytes")
+        array.require_whole(kind)
         self._array, self._fortran = array, fortran
-        chunks, wanted = [], max(_CALL_BYTES // array.dtype.itemsize, 1)
-        for size in reversed(array.shape):
-            chunks.append(max(min(size, wanted), 1))
-            wanted = max(wanted // max(size, 1), 1)
-        super().__init__(header, tuple(chunks if fortran else chunks[::-1]))
+        chunks = run_shape(array.shape, array.dtype.itemsize)
+        super().__init__(header, chunks[::-1] if fortran else chunks)
 
     def reshaped(self, header: Header) -> "RawSource | None":
         """The same bytes under another shape. None in Fortran's order, where that would reorder the values."""

@@ -5,7 +5,7 @@ Every reader fills in a `Description`, and every writer writes from one.
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum
 from typing import Any, NamedTuple
 
@@ -52,6 +52,7 @@ class Part(Enum):
     PROFILE = "the ICC profile"
     ATTRIBUTES = "the attributes"
     GROUP_ATTRIBUTES = "the dataset's attributes"
+    WORLD = "the world coordinates"
 
 
 class Resolution(NamedTuple):
@@ -164,8 +165,17 @@ def is_gray_ramp(palette: Array) -> bool:
     return bool((palette == (np.arange(len(palette)) * 256 // len(palette))[:, None]).all())
 
 
+class World(NamedTuple):
+    """The header of a volume, which only its own format can hold whole, and where the cells now lie in that volume."""
+
+    format: str
+    header: bytes
+    grid: Mapping[str, tuple[float, float]]  # By the role of each axis: the size of a cell, and the edge of the first.
+    extras: tuple[str, ...]  # In words, what it says beyond the rest of the description.
+
+
 class Storage(NamedTuple):
-    """How a Zarr array is laid out."""
+    """How an array is cut into chunks, and the version of Zarr for it."""
 
     version: int
     chunks: tuple[int, ...]
@@ -185,12 +195,13 @@ class Description:
     resolution: Resolution | None = None
     coordinates: Sequence[Coordinate] = ()
     georeference: Georeference | None = None
+    world: World | None = None
     columns: Sequence[str] = ()  # The header of a table.
     items: Sequence[str] = ()  # The files that the first axis counts.
 
     # Which cells are missing.
     nodata: float | None = None
-    is_nodata_given: bool = False  # It came from the call and not the file, so dropping it needs no warning.
+    is_nodata_given: bool = False  # The file does not state it, so dropping it needs no warning.
     mask: str | None = None  # "mask" or "alpha". The source then reads masked arrays.
 
     # What the values stand for.
@@ -225,6 +236,7 @@ class Description:
     flavour: str | None = None  # "imagej" or "ome".
     compressed: bool = False
     storage: Storage | None = None
+    encoding: Mapping[str, Any] = field(default_factory=dict)  # The rest, in the terms of NetCDF or HDF5.
 
     # What was seen and cannot be read, or no longer holds after pooling, in words for the warning.
     lost: tuple[str, ...] = ()
@@ -264,6 +276,7 @@ class Description:
             Part.PROFILE: self.icc,
             Part.ATTRIBUTES: self.attributes.keys() - {"cell_methods"},
             Part.GROUP_ATTRIBUTES: self.group_attributes,
+            Part.WORLD: self.world and self.world.extras,
         }
         return [part for part, value in held.items() if value]
 
@@ -277,9 +290,14 @@ class Description:
         is_shown = Part.LOOKUP_TABLE in self.parts or (Part.CHANNEL_COLOURS in self.parts and self.flavour != "ome")
         return "display" if is_shown else None
 
+    def without_world(self) -> "Description":
+        return replace(self, world=None, lost=(*self.lost, *(self.world.extras if self.world else ())))
+
     def words_for(self, part: Part) -> str:
         if part is Part.WHITE and self.white:
             return f"the {self.white.bit_length()}-bit range, in which {self.white} is white"
+        if part is Part.WORLD and self.world:
+            return ", ".join(self.world.extras)
         if part is Part.LABEL_IMAGES:
             return f"{part.value} ({', '.join(self.label_images)})"
         if part in (Part.ATTRIBUTES, Part.GROUP_ATTRIBUTES):

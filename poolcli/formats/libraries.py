@@ -41,7 +41,7 @@ def _set(undo: ExitStack, owner: object, name: str, value: object) -> None:
 
 def _ignore_warnings(undo: ExitStack) -> None:
     undo.enter_context(warnings.catch_warnings())
-    warnings.filterwarnings("ignore", module=r"(PIL|zarr|rasterio|xarray)\b")
+    warnings.filterwarnings("ignore", module=r"(PIL|zarr|rasterio|xarray|astropy|mrcfile|nibabel)\b")
     # These libraries attribute some of their warnings to the caller.
     warnings.filterwarnings("ignore", r"variable 'values' has|Dataset has no geotransform|The given matrix is equal to")
 
@@ -75,7 +75,7 @@ def optional(module: str, needed_for: str) -> Any:
     try:
         return import_module(module)
     except ImportError:
-        package = module.partition(".")[0]
+        package = module.partition(".")[0].replace("_", "-")
         raise PoolError(
             f"{needed_for} needs the package {package}, which is not installed", f"run: pip install {package}"
         ) from None

@@ -11,7 +11,7 @@ from .catalog import SUFFIXES
 
 _HARMLESS = {
     *SUFFIXES,  # A copy in another format.
-    *"dat img hdr jxl svg eps pdf psd xcf ico tga exr kml kmz gpkg nc h5 hdf5 mat pt pth pkl nii mrc fits".split(),
+    *"dat img hdr jxl svg eps pdf psd xcf ico tga exr kml kmz gpkg mat pt pth pkl".split(),
     *"dng cr2 cr3 crw nef arw orf raf rw2 pef srw xmp aae pp3 thm mov mp4 avi mkv webm wav mp3".split(),  # Of cameras.
     *"xml json jsonl geojson yaml yml roi pts seg caption shp shx dbf cpg qix sbn sbx".split(),  # Labels.
     *"md rst html doc docx xls xlsx qml qgs qgz lyr py ipynb m r sh ijm log out err".split(),  # Notes and scripts.

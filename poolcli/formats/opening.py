@@ -2,22 +2,59 @@
 
 import re
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ..base.errors import PoolError
 from . import catalog, neighbours
-from .catalog import BIN, CSV, ENVI, FOREIGN, FORMATS, HEX, HGT, NPY, ROWS, ZARR, Format, Holds, by_suffix, is_store
+from .catalog import (
+    BIN,
+    CSV,
+    ENVI,
+    FOREIGN,
+    FORMATS,
+    GZIP,
+    HDF5,
+    HEX,
+    HGT,
+    MRC,
+    NETCDF,
+    NIFTI,
+    NPY,
+    ROWS,
+    ZARR,
+    Format,
+    Holds,
+    by_suffix,
+    is_store,
+)
 from .protocol import Contents, ReadOptions, Source, Survey, codec_of
 from .reading import decoding
 
+if TYPE_CHECKING:
+    from .datasets.model import Dataset
+
 _SHARED_SUFFIXES = ("", ".dat", ".img")  # Many kinds of file have these.
+_START_BYTES = 1024
 
 
-def _has_envi_header(path: Path) -> bool:
+def _by_header_file(path: Path) -> Format | None:
+    """The format of a file of bare values, by the .hdr beside it."""
     for header in (path.with_name(start + end) for start in (path.stem, path.name) for end in (".hdr", ".HDR")):
         if header != path and header.is_file():
             with header.open("rb") as file:
-                return bool(re.match(rb"ENVI|(?is:.*nrows)", file.read(1024)))
-    return False
+                start = file.read(_START_BYTES)
+            if _by_signature(start, is_extra=True) is NIFTI:
+                return NIFTI
+            return ENVI if re.match(rb"ENVI|(?is:.*nrows)", start) else None
+    return None
+
+
+def _gzipped_volume(path: Path) -> Format | None:
+    import gzip
+
+    with decoding("gzip"), gzip.open(path) as file:
+        kind = _by_signature(file.read(_START_BYTES), is_extra=True)
+    return kind if kind and kind.holds is Holds.VOLUMES else None
 
 
 def _by_signature(start: bytes, is_extra: bool) -> Format | None:
@@ -32,7 +69,7 @@ def detect(path: Path, options: ReadOptions) -> Format:
             raise PoolError("this folder is not a Zarr store: it has no zarr.json, .zarray or .zgroup")
         return ZARR
     with path.open("rb") as file:
-        start = file.read(1024)
+        start = file.read(_START_BYTES)
     if not start:
         raise PoolError("the file is empty (0 bytes)", "copy, download or export it again")
     claimed = by_suffix(path)
@@ -42,19 +79,23 @@ def detect(path: Path, options: ReadOptions) -> Format:
         return kind
     if options.raw and not claimed:
         return BIN
-    if kind := _by_signature(start, is_extra=True):
+    if kind := _gzipped_volume(path) if start.startswith(GZIP) else _by_signature(start, is_extra=True):
+        return NETCDF if kind is HDF5 and claimed is NETCDF else kind
+    if claimed in (None, BIN) and (kind := _by_header_file(path)):
         return kind
-    if claimed in (None, BIN) and _has_envi_header(path):
-        return ENVI
     if claimed is BIN and re.search(rb"[^\s -~]", start):
         return BIN
-    if (extra := catalog.extra_by_suffix(path)) is HGT:
-        return HGT
+    if (extra := catalog.extra_by_suffix(path)) in (HGT, MRC):  # Old MRC files have no signature.
+        return extra
     foreign = next((row for row in FOREIGN if re.match(row.signature, start, re.DOTALL)), None)
     if foreign := foreign or catalog.foreign_by_suffix(path):
         raise PoolError(f"unsupported format: the file is {foreign.title}", foreign.way_out)
     if extra is ENVI:
         raise PoolError(f"the file has no header: {path.stem}.hdr is missing", "put it beside this one, or give --raw")
+    if extra and extra.is_written:
+        raise PoolError(
+            f"the file is not {extra.title}, or is damaged at its start", "copy, download or export it again"
+        )
     return claimed if claimed and claimed.holds is Holds.MATRIX else CSV
 
 
@@ -81,6 +122,17 @@ def open_source(path: Path, options: ReadOptions) -> Source:
         return source
 
 
+def open_dataset(path: Path, options: ReadOptions) -> "Dataset | None":
+    """All variables of a file, if it is a dataset."""
+    kind = detect(path, options)
+    if not kind.datasets:
+        return None
+    from .datasets.results import dataset_codec
+
+    with decoding(kind.title):
+        return dataset_codec(kind).open(path, options)
+
+
 def contents(path: Path, options: ReadOptions) -> Contents:
     kind = detect(path, options)
     with decoding(kind.title):
@@ -92,7 +144,7 @@ def survey(path: Path, options: ReadOptions) -> tuple[Survey, Format]:
     kind, found = by_suffix(path), Survey([path])
     try:
         real = detect(path, options)
-        kind = kind if kind and real.is_written else real
+        kind = kind if kind and real.is_written and kind.is_extra == real.is_extra else real
         codec = codec_of(real)
         with decoding(real.title):
             found = codec.survey(path, options)
@@ -100,6 +152,6 @@ def survey(path: Path, options: ReadOptions) -> tuple[Survey, Format]:
             found = found._replace(files=[*found.files, *neighbours.sidecars_among(path, options.neighbours)])
     except (PoolError, OSError):  # Opening the input will report what is wrong with it.
         kind = kind or NPY
-    if kind.stand_in:
-        kind = FORMATS[found.lossless or kind.stand_in]
+    if kind.stand_in or kind.holds is Holds.VOLUMES:
+        kind = FORMATS[found.lossless or kind.stand_in or kind.name]
     return found, kind

@@ -1,10 +1,10 @@
 """What each format implements. Its module has a `Codec`, which opens a `Source` and makes a `Sink`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from importlib import import_module
 from pathlib import Path
-from typing import Final, NamedTuple, Protocol
+from typing import Any, Final, NamedTuple, Protocol
 
 from ..planning.tiles import Region
 from .catalog import GDAL_READER, Format
@@ -12,6 +12,13 @@ from .description import Part, Spacing
 from .header import Array, Header
 
 UNLIMITED = 2**62
+
+
+class Opened(dict[Path, Any]):
+    """The datasets that a task has opened, so that their variables need not each parse the whole file."""
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return Opened, ()  # A cluster's worker opens its own.
 
 
 class ReadOptions(NamedTuple):
@@ -24,6 +31,9 @@ class ReadOptions(NamedTuple):
     layout: str | None = None  # The axes as --layout names them.
     spacing: tuple[tuple[str, Spacing], ...] = ()  # What --spacing gives, by the role of the axis.
     neighbours: tuple[str, ...] | None = None  # The files that may describe this one, if its folder was listed.
+    opened: Opened | None = None
+    is_field: bool = False  # It is an image of a plate, whose label images are pooled beside it.
+    wants_grid: bool = False  # Give evenly spaced coordinates as a spacing or a georeference.
 
 
 class WriteOptions(NamedTuple):
@@ -32,6 +42,7 @@ class WriteOptions(NamedTuple):
     is_piped: bool = False  # No files can then be written beside the result.
     compress: str | None = None
     chunks: tuple[int, ...] | None = None
+    shards: tuple[int, ...] | None = None
     zarr_format: int | None = None
     threads: int = 1
 
@@ -48,6 +59,16 @@ class Member(NamedTuple):
     stack: str = ""  # The letter of a new first axis, on which the `parts` lie.
     parts: Sequence["Member"] = ()
     neighbours: tuple[str, ...] | None = None  # See ReadOptions.
+    notes: tuple[str, ...] = ()
+
+    @property
+    def stacked_files(self) -> list[str]:
+        return [label for part in self.parts for label in part.stacked_files or [part.label]]
+
+    @property
+    def letters(self) -> str:
+        """Those of all new axes. The parts of a stack may be stacks."""
+        return self.stack + self.parts[0].letters if self.stack else ""
 
     @property
     def subject(self) -> str:
@@ -61,7 +82,7 @@ class Member(NamedTuple):
 class Contents(NamedTuple):
     """What a file holds beside the array that is read."""
 
-    keys: Sequence[str] = ()  # What --key can pick.
+    members: Mapping[str, tuple[int, ...]] = {}  # What --key can pick, with the shapes.
     levels: Sequence[tuple[int, ...]] = ()  # The shapes of the array's smaller levels.
 
 

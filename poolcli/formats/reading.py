@@ -2,7 +2,7 @@
 
 import re
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -107,8 +107,6 @@ def is_signature(comment: str | bytes) -> bool:
 class SeveralMembers(PoolError):
     """A container holds several arrays, and none was named."""
 
-    members: Sequence[str] = ()
-
 
 def damaged(kind: str, detail: object) -> PoolError:
     return PoolError(f"the {kind} file is truncated or damaged: {detail}", "copy, download or export it again")
@@ -137,6 +135,4 @@ def choose_member(kind: str, members: list[str], key: str | None) -> str:
     way_out = f"choose one with --key: {some_of(members, 20)}"
     if key is not None:
         raise PoolError(f"the {kind} has no array named {key!r}", way_out)
-    error = SeveralMembers(f"the {kind} holds {len(members)} arrays", way_out)
-    error.members = members
-    raise error
+    raise SeveralMembers(f"the {kind} holds {len(members)} arrays", way_out)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import fields, replace
-from pathlib import PurePath
 
 import numpy as np
 
@@ -73,7 +72,13 @@ def _require_fit(headers: Sequence[Header], names: Sequence[str], facets: dict[s
                 raise PoolError(f"{name} does not fit the stack: it has another {words} than {names[0]}", way_out)
 
 
-def stacked_header(letter: str, headers: Sequence[Header], names: Sequence[str], are_results: bool = False) -> Header:
+def stacked_header(
+    letter: str,
+    headers: Sequence[Header],
+    names: Sequence[str],
+    channel_names: Sequence[str] = (),
+    are_results: bool = False,
+) -> Header:
     """The header of the stack. All headers must name their axes, and only results may lie on different grids."""
     first, axes = headers[0], headers[0].axes or ""
     are_channels = letter == "C" and find(axes, "C") < 0
@@ -84,7 +89,7 @@ def stacked_header(letter: str, headers: Sequence[Header], names: Sequence[str],
         metas = [replace(meta, spacing=first.meta.spacing) for meta in metas]
     if are_channels:
         channels = [meta.channels[0] if meta.channels else Channel() for meta in metas]
-        channels = [c._replace(name=c.name or PurePath(name).stem) for c, name in zip(channels, names, strict=True)]
+        channels = [c._replace(name=c.name or name) for c, name in zip(channels, channel_names, strict=True)]
         scales = [meta.scales[0] if meta.scales else ValueScale() for meta in metas]
         scales = scales if len(set(scales)) > 1 else list(first.meta.scales)
         metas = [replace(meta, channels=channels, scales=scales, colour=None) for meta in metas]
@@ -99,8 +104,8 @@ def stacked_header(letter: str, headers: Sequence[Header], names: Sequence[str],
             f"{names[0]} has an axis {letter} of its own: it is {_words(first)}", "give --stack another letter"
         )
     axis_names = common.axis_names and (letter.lower(), *common.axis_names)
-    lost = (*common.lost, Part.COORDINATES.value) if common.coordinates else common.lost
-    meta = replace(common, axis_names=axis_names, coordinates=(), items=names if letter == "N" else (), lost=lost)
+    coordinates = [own._replace(axes=tuple(axis + 1 for axis in own.axes)) for own in common.coordinates]
+    meta = replace(common, axis_names=axis_names, coordinates=coordinates, items=names if letter == "N" else ())
     notes = tuple(f"{name}: {note}" for header, name in zip(headers, names, strict=True) for note in header.notes)
     samples = None if first.samples is None else first.samples + 1
     return Header((len(headers), *first.shape), first.dtype, letter + axes, samples, meta, notes)

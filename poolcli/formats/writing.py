@@ -20,6 +20,7 @@ BEST_COMPRESSION = 100  # The ratio that is assumed when estimating the least ro
 # TIFF may drop these too, so their loss is no reason to recommend it.
 _BEYOND_TIFF = {
     Part.GROUP_ATTRIBUTES,
+    Part.WORLD,
     Part.BFLOAT16,
     Part.COORDINATES,
     Part.LABEL_IMAGES,
@@ -61,10 +62,11 @@ def require_offered(kind: Format, options: WriteOptions) -> None:
     if options.compress and options.compress not in kind.compressions:
         way_out = f"choose {listed(kind.compressions)}" if kind.compressions else "leave it out, or write .tif or .zarr"
         raise PoolError(f"{kind.title} has no --compress {options.compress}", way_out)
-    if options.chunks and not kind.pyramids:
+    if options.chunks and not kind.has_chunks:
         raise PoolError(f"{kind.title} has no chunks or tiles", "leave --chunks out, or write .tif or .zarr")
-    if options.zarr_format and not kind.is_store:
-        raise PoolError(f"--zarr-format is for Zarr, not for {kind.title}", "leave it out, or write .zarr")
+    if (options.zarr_format or options.shards) and not kind.is_store:
+        flag = "--shards" if options.shards else "--zarr-format"
+        raise PoolError(f"{flag} is for Zarr, not for {kind.title}", "leave it out, or write .zarr")
 
 
 def losses(kind: Format, header: Header, keeps: frozenset[Part], is_piped: bool = False) -> tuple[str, ...]:

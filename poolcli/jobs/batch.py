@@ -9,6 +9,7 @@ from functools import partial
 
 from ..base.errors import PoolError, UsageError, counted, explain_failure, wants_traceback
 from ..engine.threads import run_all
+from ..formats.protocol import Opened
 from .files.inputs import Input
 from .files.outputs import IfExists, Output
 from .files.safety import require_safe
@@ -16,6 +17,7 @@ from .files.staging import staged, sweep
 from .files.watching import unchanged
 from .memory import Budget
 from .opening import open_member
+from .plates import plate_of, run_plate
 from .records import Record, Status
 from .tasks import Context, EarlyOutcome, Executor, Job, Resources, Scheduler, Task
 
@@ -81,7 +83,12 @@ def run_task(resources: Resources, task: Task, scheduler: Scheduler = _ALONE) ->
         )
     try:
         with staged() as staging, unchanged(() if resources.dry_run else task.input.files):
-            task.run(Context(resources, scheduler, record, staging))
+            reading = resources.read._replace(opened=Opened(), wants_grid=task.wants_grid)
+            context = Context(resources._replace(read=reading), scheduler, record, staging.path_for)
+            if plate := plate_of(task):
+                run_plate(task, plate, context)
+            else:
+                task.run(context)
     except Exception as error:
         if wants_traceback(error):
             raise

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ..base.dtypes import holds, is_float
+from ..base.dtypes import holds, is_float, itemsize
 from ..base.errors import some_of
-from ..formats.catalog import Format, Holds
+from ..formats.catalog import FITS, Format, Holds
 from ..formats.description import Description, Part, Resolution, Spacing, Storage, ValueScale
 from ..formats.header import Header
 from ..formats.meaning import cf
@@ -36,6 +36,10 @@ def _without_channels(meta: Description) -> Description:
     return replace(meta, colour=None, alpha=None, icc=None, channels=(), plane_names=(), scales=scales, lost=lost)
 
 
+def _composed(first: tuple[float, float], then: tuple[float, float]) -> tuple[float, float]:
+    return first[0] * then[0], first[1] + first[0] * then[1]
+
+
 def resampled(meta: Description, axes: str, grid: Grid) -> Description:
     """The description of a result on this grid, apart from its coordinates."""
     by_role = dict(zip(spacing_roles(axes), grid, strict=True))
@@ -52,6 +56,10 @@ def resampled(meta: Description, axes: str, grid: Grid) -> Description:
         meta,
         resolution=resolution and Resolution(resolution.x / across[0], resolution.y / down[0], resolution.unit),
         spacing=spacing,
+        world=meta.world
+        and meta.world._replace(
+            grid={role: _composed(old, by_role.get(role, UNCHANGED)) for role, old in meta.world.grid.items()}
+        ),
         georeference=meta.georeference and meta.georeference.resampled(down, across),
         durations=meta.durations if same_planes else (),
         plane_names=meta.plane_names if same_planes else (),
@@ -103,7 +111,7 @@ def with_missing(meta: Description, nodata: float | None, mask: str | None, befo
         nodata = None
     if mask == "alpha" and not (meta.alpha and dtype == before):  # GDAL scales an alpha by its dtype.
         mask = "mask"
-    return replace(meta, nodata=nodata, is_nodata_given=meta.nodata is None, mask=mask)
+    return replace(meta, nodata=nodata, is_nodata_given=meta.nodata is None or meta.is_nodata_given, mask=mask)
 
 
 def cells_per_result(plan: Plan) -> float | None:
@@ -145,12 +153,18 @@ def for_format(plan: Plan, kind: Format | None) -> Plan:
 
     A format that can say which cells are missing may say it with NaN.
     """
-    plan = replace(plan, may_mark_nan=True) if kind and kind.pyramids else plan
-    if kind is None or kind.holds not in (Holds.PIXELS, Holds.PLANES) or plan.settings.dtype:
+    plan = replace(plan, may_mark_nan=True) if kind and (kind.has_chunks or kind.name == FITS.name) else plan
+    if kind is None or plan.settings.dtype or not (kind.substitutes or kind.holds in (Holds.PIXELS, Holds.PLANES)):
         return plan
-    zero = plan.quantization.zero_point if plan.quantization else 0
-    dtype = plan.op.picture_dtype(plan.dtype, plan.area, zero, has_floats=kind.holds is Holds.PLANES)
-    return replace(plan, out_dtype=kind.nearest_dtype(dtype or plan.out_dtype))
+    dtype, zero = plan.out_dtype, plan.quantization.zero_point if plan.quantization else 0
+    if kind.holds is not Holds.ARRAYS:
+        dtype = plan.op.picture_dtype(plan.dtype, plan.area, zero, has_floats=kind.holds is not Holds.PIXELS) or dtype
+    stored = kind.nearest_dtype(dtype)
+    if stored == "float32" and itemsize(dtype) > 2 and dtype != stored:
+        plan = replace(
+            plan, notes=(*plan.notes, f"{kind.title} cannot hold {dtype}, so the results are rounded to float32")
+        )
+    return replace(plan, out_dtype=stored)
 
 
 def result_header(header: Header, plan: Plan) -> Header:
@@ -179,7 +193,9 @@ def result_header(header: Header, plan: Plan) -> Header:
     own = header.axes and all(
         (a in "HWYX", a in "CS") == (b in "HWYX", b in "CS") for a, b in zip(header.axes, plan.layout, strict=True)
     )
-    if not own and not meta.storage:
+    if not own and meta.world:
+        meta = meta.without_world()
+    if not own and not meta.storage and meta.group_attributes is None:
         meta = replace(meta, axis_names=None)
     axes = "".join((header.axes if own and header.axes else plan.layout)[axis] for axis in plan.out_order)
     return Header(plan.out_shape, plan.out_dtype, axes, channel_axis(axes), meta)

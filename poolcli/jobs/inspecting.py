@@ -10,7 +10,7 @@ from ..formats.description import Spacing, ValueScale
 from ..formats.header import Header
 from ..formats.meaning import units
 from ..formats.opening import contents, detect
-from ..formats.protocol import Contents, ReadOptions
+from ..formats.protocol import Contents, Opened, ReadOptions
 from ..formats.reading import SeveralMembers
 from .files.inputs import Input, Selection
 from .opening import open_member
@@ -45,6 +45,7 @@ class Info:
     coordinates: Sequence[str] | None = None
     levels: Sequence[Sequence[int]] | None = None
     members: Sequence[str] | None = None
+    member_shapes: dict[str, Sequence[int]] | None = None
     warnings: Sequence[str] = ()
     error: str | None = None
 
@@ -83,18 +84,19 @@ def _described(found: Info, header: Header, others: Contents) -> Info:
         transform=geo.transform if geo else None,
         coordinates=[coordinate.name for coordinate in meta.coordinates] or None,
         levels=[header.shape, *others.levels] if others.levels else None,
-        members=others.keys or None,
         warnings=[*header.notes, *(f"a result will not keep {words}" for words in meta.lost)],
     )
 
 
 def _inspect(item: Input, options: ReadOptions) -> Info:
-    found = Info(input=item.label)
+    found, options = Info(input=item.label), options._replace(opened=Opened())
     try:
         found = replace(found, format=detect(item.path, options).name)
-        return _described(found, open_member(item.main, options).header, contents(item.path, options))
-    except SeveralMembers as container:
-        return replace(found, members=container.members)
+        others = contents(item.path, options)
+        found = replace(found, members=list(others.members) or None, member_shapes=dict(others.members) or None)
+        return _described(found, open_member(item.main, options).header, others)
+    except SeveralMembers:
+        return found
     except (PoolError, OSError) as error:
         return replace(found, error=explain_failure(error))
 

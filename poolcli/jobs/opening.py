@@ -5,8 +5,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
+from pathlib import PurePath
 
 from ..base.errors import errors_about
+from ..formats.catalog import split_name
 from ..formats.header import Array, Header
 from ..formats.meaning import spacing
 from ..formats.opening import open_source
@@ -20,6 +22,10 @@ from ..planning.tiles import Region
 def open_member(member: Member, options: ReadOptions) -> Source:
     options = options._replace(key=member.key, neighbours=member.neighbours)
     source = _stacked(member, options) if member.stack else open_source(member.path, options)
+    if options.wants_grid and source.header.meta.coordinates:
+        from ..formats.meaning.grids import as_grid
+
+        source = View(source, as_grid(source.header))
     if options.spacing:
         header, given = source.header, dict(options.spacing)
         if "Z" in given and len(header.shape) == 3 and not (header.axes or options.layout):
@@ -33,7 +39,7 @@ def open_member(member: Member, options: ReadOptions) -> Source:
 @dataclass(frozen=True)
 class _Opening:
     member: Member = field(compare=False)
-    options: ReadOptions
+    options: ReadOptions = field(compare=False)
     run: bytes = field(default_factory=partial(os.urandom, 16))  # A later run may find other values in the file.
 
 
@@ -75,17 +81,15 @@ def _layout(header: Header, given: str | None) -> str:
 
 def _stacked(member: Member, options: ReadOptions) -> Source:
     from ..formats.stacks import Stacked, stacked_header
-    from .files.counters import doubts
 
-    alone, names = options._replace(spacing=()), [part.label for part in member.parts]
+    given = options.layout and options.layout.removeprefix(member.stack)
+    alone, names = options._replace(spacing=(), layout=given), [part.label for part in member.parts]
     parts = []
     for part in member.parts:
-        with errors_about(part.label):
+        with errors_about("" if part.stack else part.label):
             parts.append(open_member(part, alone))
-    given = options.layout and options.layout.removeprefix(member.stack)
     axes = parts[0].header.axes or _layout(parts[0].header, given)
-    header = stacked_header(
-        member.stack, [replace(part.header, axes=part.header.axes or axes) for part in parts], names
-    )
-    header = replace(header, notes=header.notes + (doubts(member.stack, names) if member.stack != "N" else ()))
+    headers = [replace(part.header, axes=part.header.axes or axes) for part in parts]
+    header = stacked_header(member.stack, headers, names, [split_name(PurePath(part.name))[0] for part in member.parts])
+    header = replace(header, notes=header.notes + member.notes)
     return Stacked(header, parts, lambda index: open_member(member.parts[index], alone), names)

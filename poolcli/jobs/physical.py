@@ -10,7 +10,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from ..formats.catalog import TIFF, Format, Holds
+from ..formats.catalog import MRC, TIFF, Format, Holds
 from ..formats.description import ValueScale
 from ..formats.header import Array, Header
 from ..formats.meaning import cf
@@ -34,7 +34,9 @@ def needs_unpacking(header: Header, plan: Plan, kind: Format | None = None) -> b
     # A framework or a kernel computes with the stored numbers, and a picture holds neither floats nor a scale.
     if settings.like or settings.quantized or settings.accumulator or (kind and kind.holds is Holds.PIXELS):
         return False
-    if kind and kind.name == TIFF.name and header.meta.flavour and not header.meta.georeference:
+    if kind and kind.name == MRC.name:
+        return True
+    if kind and kind.name == TIFF.name and (header.meta.flavour or header.meta.world) and not header.meta.georeference:
         is_kept = header.meta.flavour == "imagej" and not kind.is_ome and plan.out_dtype in ("uint8", "uint16", "int16")
         if not is_kept:  # Only ImageJ has a scale, and only for those.
             return True

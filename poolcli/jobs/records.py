@@ -1,10 +1,11 @@
 """What became of one task."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
+from ..base.errors import some_of
 from ..base.serial import Inlining, JsonObject, inline, optional, to_json
 from ..formats.header import Header
 from ..formats.protocol import Member
@@ -39,6 +40,29 @@ class BoxRecord:
     file: str
 
 
+@dataclass(frozen=True)
+class MemberRecord:
+    """One variable of a dataset, or one image of a plate."""
+
+    key: str
+    op: str | None  # None if it was copied.
+    input_shape: Sequence[int | None]
+    output_shape: Sequence[int | None]
+
+    @classmethod
+    def of(cls, key: str, facts: Facts) -> "MemberRecord":
+        return cls(key, facts.op, facts.input_shape, facts.output_shape)
+
+
+def merged_warnings(by_member: Mapping[str, Sequence[str]]) -> list[str]:
+    """Each warning once, with the members that it is about."""
+    about: dict[str, list[str]] = {}
+    for key, warnings in by_member.items():
+        for warning in warnings:
+            about.setdefault(warning, []).append(key)
+    return [f"{some_of(keys, 4)}: {warning}" for warning, keys in about.items()]
+
+
 @dataclass(kw_only=True)
 class Record(Inlining):
     """A task fills it in as facts become known, so that a failed one still has those."""
@@ -55,6 +79,7 @@ class Record(Inlining):
     facts: Facts | None = inline()
     inputs: Sequence[str] | None = optional()  # The files of a stack, in its order.
     label_images: Sequence[str] | None = optional()
+    members: Sequence[MemberRecord] | None = optional()
     key: str | None = optional()
     palette: str | None = optional()
     quality: int | None = optional()
@@ -72,7 +97,7 @@ class Record(Inlining):
 
     def note_input(self, member: Member, header: Header) -> None:
         self.dtype, self.input_shape, self.palette = header.stored_dtype, header.shape, header.meta.palette_rule
-        self.key, self.inputs = member.key, [part.label for part in member.parts] or None
+        self.key, self.inputs = member.key, member.stacked_files or None
 
     def fail(self, error: str) -> "Record":
         self.status, self.error = Status.FAILED, error

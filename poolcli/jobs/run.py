@@ -26,6 +26,7 @@ class Call(NamedTuple):
     recursive: bool
     include: Sequence[str]
     stack: str | None
+    keeps_order: bool
     output: str | None
     format_name: str | None
     if_exists: IfExists
@@ -76,7 +77,7 @@ def run(call: Call, resources: Resources, job_for: Callable[[Destination], Job],
         selection = Selection(call.recursive, call.include, folders).gather(call.inputs, scratch, resources.read)
         selection.require_some(call.inputs)
         if call.stack:
-            selection = selection.stacked(call.stack, call.inputs)
+            selection = selection.stacked(call.stack, call.inputs, call.keeps_order)
         tasks = plan_tasks(job, selection.inputs, [extra for extra in (call.report, call.preview) if extra])
         cluster = None
         if call.cluster and not resources.dry_run:

@@ -12,12 +12,12 @@ from ..base.errors import PoolError
 from ..base.notation import show_bytes
 from ..engine.threads import run_all
 from ..formats import neighbours
+from ..formats.catalog import Holds
 from ..formats.header import Header, require_memory
 from ..formats.protocol import Member, ReadOptions, Sink, Source, WriteOptions
 from ..formats.writing import sink_for
 from .files.inputs import Input
 from .files.outputs import Destination, Output, Role
-from .files.staging import Staging
 from .opening import MemberSource
 from .records import Record, Status
 
@@ -88,7 +88,7 @@ class Context:
     resources: Resources
     scheduler: Scheduler
     record: Record
-    staging: Staging
+    path_for: Callable[[Output], Path]  # Where to write what will become an output.
 
     @property
     def budget(self) -> int:
@@ -112,8 +112,10 @@ class Context:
 
     def options_for(self, output: Output) -> WriteOptions:
         options = self.resources.write._replace(is_piped=output.is_piped, threads=self.resources.threads)
-        if output.role is Role.INDICES and output.kind and not output.kind.pyramids:
-            return options._replace(compress=None, chunks=None, zarr_format=None)  # Those are meant for the values.
+        if output.role is Role.INDICES and output.kind and not output.kind.has_chunks:
+            return options._replace(
+                compress=None, chunks=None, shards=None, zarr_format=None
+            )  # They are for the values.
         return options
 
     def accept(self, output: Output, sink: Accepted, copies: int = 1) -> None:
@@ -157,6 +159,16 @@ class Task(ABC):
 
     can_spread_by_tiles: ClassVar[bool]
     reports_when_skipped: ClassVar[bool]  # Whether it is planned even if skipped, so that its record is complete.
+
+    @property
+    def wants_grid(self) -> bool:
+        """Whether its result can hold a spacing, and no coordinates."""
+        kind = self.outputs[0].kind if self.outputs else None
+        return bool(kind and (kind.is_ome or kind.holds in (Holds.PLANES, Holds.VOLUMES)))
+
+    def for_field(self, field: Input) -> "list[tuple[str, Task]]":
+        """The tasks for one image of a plate, each with its folder in that image. Without any, plates need --key."""
+        return []
 
     @abstractmethod
     def new_record(self) -> Record: ...

@@ -9,7 +9,7 @@ import tifffile
 from hypothesis import given, settings
 from PIL import Image
 
-from poolcli.formats.catalog import FORMATS
+from poolcli.formats.catalog import FORMATS, Holds
 from poolcli.formats.opening import open_source
 from poolcli.formats.protocol import ReadOptions
 from poolcli.planning.tiles import whole
@@ -17,7 +17,8 @@ from poolcli.planning.tiles import whole
 from strategies import randoms
 from support import assert_same, noise, pooled, run
 
-LOSSLESS = [name for name, row in FORMATS.items() if not row.lossy and name not in ("bin", "raw", "hex")]  # No header.
+# Volumes have their own order of axes, and their own tests.
+LOSSLESS = [name for name, row in FORMATS.items() if not (row.lossy or row.is_headerless or row.holds is Holds.VOLUMES)]
 DTYPES = ["uint8", "uint8", "uint16", "int16", "float32", "float64", "int64", "float16", "bool"]
 
 
@@ -92,7 +93,7 @@ def test_what_is_written_reads_back_equal(suffix, random):
         want = np.moveaxis(want, axes.index("C"), -1)
     if want.dtype == bool and got.dtype != bool:  # Pictures make True white.
         got = got != 0
-    if result.suffix in (".csv", ".tsv", ".txt"):  # Text has no dtype.
+    if result.suffix in (".csv", ".tsv", ".txt") or (suffix, want.dtype) == ("nc", "float16"):  # They lack the dtype.
         got = got.astype(want.dtype)
     assert_same(got.squeeze(), want.squeeze())
     if result.suffix == ".tif":

@@ -200,3 +200,28 @@ def test_two_counters_on_one_axis_are_pointed_out():
     for z, c in np.ndindex(2, 2):
         np.save(f"z{z}_c{c}.npy", np.ones((2, 2)))
     assert "2 counters" in succeed("avg . --stack Z -k 2x2x2 -o y.tif").err
+
+
+@pytest.mark.parametrize("letters", ["ZC", "CZ", "TZC"])
+def test_several_letters_go_by_the_numbers_in_the_names(letters):
+    values = noise((2, 4, 3, 4, 4)[-len(letters) - 2 :], "uint16")
+    Path("in").mkdir()
+    for place in np.ndindex(values.shape[:-2]):
+        tifffile.imwrite(
+            f"in/run7_{'_'.join(f'{a}{n + 8}' for a, n in zip(letters, place, strict=True))}.tif", values[place]
+        )
+    record = answer(f"max in --stack {letters} -k 1 -o y.tif")
+    assert not record["warnings"] and len(record["inputs"]) == values.size // 16
+    with tifffile.TiffFile("y.tif") as tiff:
+        assert tiff.series[0].axes == f"{letters}YX" and (tiff.asarray() == values).all()
+    Path(record["inputs"][4]).unlink()
+    refuse(f"max in --stack {letters} -k 1 -o z.tif", "gap", f"{letters[-2]} 9, {letters[-1]} 9")
+
+
+def test_files_named_one_by_one_can_keep_their_order():
+    for value, name in enumerate(("red", "green", "blue")):
+        np.save(name, np.full((2, 2), value))
+    call = "max red.npy green.npy blue.npy --stack C --global -o y.npy"
+    assert "--keep-order" in succeed(call).err
+    assert "--keep-order" not in succeed(f"{call} --keep-order").err and np.load("y.npy").ravel().tolist() == [0, 1, 2]
+    refuse(call.replace("C", "ZC"), "needs 2 numbers")

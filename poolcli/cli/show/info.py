@@ -25,6 +25,7 @@ def _show(found: Info, as_json: bool) -> None:
         terminal.error(found.error, found.input)
     if as_json or found.error:
         return
+    members = [f"{key} {show_shape(shape)}".strip() for key, shape in (found.member_shapes or {}).items()]
     rows = {
         "format": found.format,
         "shape": found.shape and f"{show_shape(found.shape)} {found.dtype}",
@@ -47,7 +48,7 @@ def _show(found: Info, as_json: bool) -> None:
         "palette": PALETTE_WORDS.get(found.palette or ""),
         "channels": some_of([name or "(no name)" for name in found.channels or ()], _MOST_NAMES),
         "levels": ", ".join(map(show_shape, found.levels or ())),
-        "members": found.members and f"{some_of(found.members, _MOST_NAMES)} (--key picks one)",
+        "members": members and f"{some_of(members, _MOST_NAMES)} (--key picks one)",
     }
     terminal.line((found.input, "bold"))
     terminal.fields(

@@ -6,7 +6,7 @@ import sys
 import threading
 import time
 from collections import Counter
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
@@ -14,7 +14,7 @@ from ...base.errors import UsageError, counted, some_of
 from ...formats.catalog import NPY, Format, Holds
 from ...jobs.files.inputs import Selection
 from ...jobs.files.outputs import Output
-from ...jobs.records import Record, Status
+from ...jobs.records import MemberRecord, Record, Status
 from ...jobs.run import Listener
 from ...planning.summary import PALETTE_WORDS, array_rows, brief, layout_words, setting_rows, window_words
 from . import terminal
@@ -146,6 +146,8 @@ class Reporter(Listener):
             if record.inputs:
                 files = f"{counted(len(record.inputs), 'file')}, from {record.inputs[0]} to {record.inputs[-1]}"
                 rows.insert(0, ("stack", files))
+            if len(record.members or ()) > 1:
+                rows.append(("members", _by_operation(record.members or ())))
             if record.label_images:
                 rows.append(("labels", ", ".join(record.label_images)))
             if record.palette:
@@ -171,6 +173,13 @@ class Reporter(Listener):
         terminal.paragraph(
             "; ".join([text, *self._selection.omissions]), stream=sys.stderr if self._json else self._stream
         )
+
+
+def _by_operation(members: Sequence[MemberRecord]) -> str:
+    keys: dict[str, list[str]] = {}
+    for member in members:
+        keys.setdefault(f"by {member.op}" if member.op else "copied", []).append(member.key)
+    return "; ".join(f"{some_of(own, _NAMES_SHOWN)} {how}" for how, own in keys.items())
 
 
 def _mistake(error: str) -> Hashable:

@@ -1,7 +1,7 @@
 """An xarray DataArray, described as it would be once xarray had saved it."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -9,19 +9,34 @@ import numpy as np
 import xarray
 
 from ...planning.plan import Plan
-from ..description import Coordinate
+from ..datasets.model import Dataset
+from ..description import Bounds, Coordinate
 from ..header import Array, Header
 from ..meaning import cf
 from .memory import header_for
 
+_LINKS = ("bounds", "climatology", "grid_mapping", "cell_measures")
 
-def _encoded(name: str, variable: Any, dimensions: tuple[str, ...]) -> Coordinate:
+
+def _encoded(name: str, variable: Any) -> cf.Variable:
     """Dates become numbers, as in a file."""
     variable = variable.to_base_variable()
     if variable.dtype.kind in "mMO":
+        variable = variable.compute()
         variable.encoding = {key: value for key, value in variable.encoding.items() if key in ("units", "calendar")}
         variable = xarray.coders.CFTimedeltaCoder().encode(xarray.coders.CFDatetimeCoder().encode(variable))
-    return cf.coordinate(cf.Variable(name, variable.dims, variable.attrs, variable.to_numpy), dimensions)
+    return cf.Variable(name, variable.dims, variable.attrs, variable)
+
+
+def _stated(variable: Any) -> dict[str, Any]:
+    """xarray may have moved the attributes that name other variables into the encoding."""
+    return {key: variable.encoding[key] for key in _LINKS if key in variable.encoding} | dict(variable.attrs)
+
+
+def as_stored(data: Any) -> Dataset:
+    """The variables of an xarray Dataset, as far as it takes to tell which describe the others."""
+    variables = {name: cf.Variable(name, own.dims, _stated(own), own) for name, own in data.variables.items()}
+    return Dataset("xarray", variables, {"": {**data.attrs, "coordinates": " ".join(map(str, data.coords))}})
 
 
 def _attributes(data: Any) -> dict[str, Any]:
@@ -34,18 +49,26 @@ def _attributes(data: Any) -> dict[str, Any]:
     return attributes
 
 
-def describe(data: Any) -> tuple[Header, Callable[[Array], Array]]:
-    """The header, and the function that the stored values must pass through."""
+def describe(data: Any, bounds: Mapping[str, Any]) -> tuple[Header, Callable[[Array], Array]]:
+    """The header, and the function that the stored values must pass through. Bounds go by their coordinates' names."""
     header = header_for(data.shape, data.dtype, data.dims)
-    coordinates = [_encoded(name, own.variable, data.dims) for name, own in data.coords.items()]
-    header = replace(header, meta=replace(header.meta, coordinates=coordinates, group_attributes={}))
+    coordinates = []
+    for name, own in data.coords.items():
+        edges = _encoded(bounds[name].name, bounds[name].variable) if name in bounds else None
+        coordinates.append(
+            cf.coordinate(_encoded(name, own.variable), edges)._replace(axes=data.get_axis_num(own.dims))
+        )
+    axes = cf.layout(header.meta.axis_names or (), coordinates)
+    header = replace(header, axes=axes, meta=replace(header.meta, coordinates=coordinates, group_attributes={}))
     # xarray takes NaN for missing, unless it is told to save no fill value.
     marks_nan = np.dtype(header.dtype).kind == "f" and data.encoding.get(cf.FILL, math.nan) is not None
     return cf.decoding(header, _attributes(data), [math.nan] * marks_nan)
 
 
-def _decoded(coordinate: Coordinate, old: Any) -> Any:
-    variable = xarray.Variable(old.dims, coordinate.values, coordinate.attributes)
+def _decoded(new: Coordinate | Bounds, old: Any) -> Any:
+    variable = xarray.Variable(old.dims, new.values, new.attributes)
+    if isinstance(new, Coordinate) and new.bounds:
+        variable.attrs[new.bounds.key] = new.bounds.name
     if old.dtype.kind == "m":
         return xarray.coders.CFTimedeltaCoder().decode(variable).load()
     if old.dtype.kind in "MO":
@@ -68,3 +91,8 @@ def rebuilt(data: Any, plan: Plan, header: Header, values: Any) -> tuple[Any, li
     return result.assign_coords(
         {name: _decoded(moved[name], old) for name, old in changed.items() if name in moved}
     ), lost
+
+
+def moved_bounds(header: Header, bounds: Mapping[str, Any]) -> dict[str, Any]:
+    found = ((own.bounds, bounds[own.name]) for own in header.meta.coordinates if own.bounds)
+    return {new.name: _decoded(new, old) for new, old in found}

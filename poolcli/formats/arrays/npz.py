@@ -23,7 +23,13 @@ def _names(archive: zipfile.ZipFile) -> list[str]:
 
 def contents(path: Path, options: ReadOptions) -> Contents:
     with zipfile.ZipFile(path) as archive:
-        return Contents(_names(archive))
+        return Contents({name: _shape(archive, name) for name in _names(archive)})
+
+
+def _shape(archive: zipfile.ZipFile, name: str) -> tuple[int, ...]:
+    with archive.open(f"{name}.npy") as member:
+        is_first = npy_format.read_magic(member) == (1, 0)
+        return (npy_format.read_array_header_1_0 if is_first else npy_format.read_array_header_2_0)(member)[0]
 
 
 def open_source(path: Path, options: ReadOptions) -> Source:

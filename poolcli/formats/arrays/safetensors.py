@@ -40,7 +40,7 @@ def _index(path: Path) -> tuple[dict[str, Any], int, list[str]]:
 
 
 def contents(path: Path, options: ReadOptions) -> Contents:
-    return Contents(list(_index(path)[0]))
+    return Contents({name: tuple(entry["shape"]) for name, entry in _index(path)[0].items()})
 
 
 def open_source(path: Path, options: ReadOptions) -> Source:

@@ -5,7 +5,7 @@ xarray decides how its values are packed and marked. This adds what xarray leave
 
 import math
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -13,6 +13,7 @@ import numpy as np
 
 from ...base.errors import some_of
 from ...base.serial import JsonObject
+from ...planning.layout import letters_for
 from ..description import Attributes, Bounds, Coordinate, Description, Labels, ValueScale
 from ..header import Array, Header
 from ..libraries import optional, quietly
@@ -30,6 +31,13 @@ _OF_THE_GRID = re.compile(
     r"(?i)(?<![a-z])(res|n[xy]|d[xy]|step|width|height|shape|[xy]?_?(min|max)$)(?![a-z])"
     r"|resolution|spacing|increment|transform|grid_?point|gridsize|pixel|cell_?size|numberofpoints|dimension|origin"
 )
+_GEOGRAPHIC = r"degrees?_?[ne](orth|ast)?|latitude|longitude"
+_DIRECTIONS = {
+    "x": r"degrees?_?e(ast)?|(grid_)?longitude|projection_x_.*",
+    "y": r"degrees?_?n(orth)?|(grid_)?latitude|projection_y_.*",
+    "z": r"up|down|air_pressure|depth|altitude",
+    "t": r"time|\w+ since .*",
+}
 _OF_THE_VALUES = re.compile(r"(?i)no_?data|fill|missing|scale|offset|slope|intercept|gain")  # In other conventions.
 
 
@@ -39,7 +47,16 @@ class Variable(NamedTuple):
     name: str
     dimensions: Sequence[str | None]
     attributes: Mapping[str, Any]
-    read: Callable[[], Array]
+    values: Any  # It has a shape and a dtype, and gives an array when it is sliced.
+    chunks: tuple[int, ...] | None = None
+    encoding: Mapping[str, Any] = {}
+
+    @property
+    def holds_numbers(self) -> bool:
+        return bool(self.values.shape) and np.dtype(self.values.dtype).kind in "biuf"
+
+    def read(self) -> Array:
+        return np.asarray(self.values[...])
 
 
 def plain(value: Any) -> Any:
@@ -66,46 +83,49 @@ def named_by(attributes: Mapping[str, Any], *keys: str) -> list[str]:
     return [word.removesuffix(":") for key in keys for word in str(attributes.get(key, "")).split()]
 
 
-def describing(variable: Variable) -> list[str]:
-    """The names of the variables that say where this one lies."""
-    named = [
-        *filter(None, variable.dimensions),
-        *named_by(variable.attributes, "coordinates", "grid_mapping", *_BOUNDS),
-    ]
-    return [name for name in dict.fromkeys(named) if name != variable.name]
+def direction(attributes: Mapping[str, Any]) -> str | None:
+    """Which of x, y, z and t a coordinate measures."""
+    said = {key: str(plain(attributes.get(key, ""))).lower() for key in ("axis", "standard_name", _UNIT, "positive")}
+    for letter, pattern in _DIRECTIONS.items():
+        if said["axis"] == letter or any(re.fullmatch(pattern, text) for text in said.values()):
+            return letter
+    return None
 
 
-def coordinate(own: Variable, dimensions: Sequence[str | None], edges: Variable | None = None) -> Coordinate:
+def is_geographic(attributes: Mapping[str, Any]) -> bool:
+    return any(re.fullmatch(_GEOGRAPHIC, str(attributes.get(key)).lower()) for key in ("standard_name", _UNIT))
+
+
+def layout(names: Sequence[str | None], coordinates: Sequence[Coordinate]) -> str | None:
+    """What the dimensions mean, by their coordinates or else by their names."""
+    words = list(names)
+    for own in coordinates:
+        if len(own.axes) == 1 and own.name == names[own.axes[0]]:
+            words[own.axes[0]] = direction(own.attributes) or own.name
+    curved = (own.axes for own in coordinates if len(own.axes) == 2 and direction(own.attributes) in ("x", "y"))
+    if not letters_for(words) and (plane := next(curved, None)):
+        words[plane[0]], words[plane[1]] = "yx"
+    return letters_for(words)
+
+
+def bounds_name(own: Variable) -> str:
+    return next(iter(named_by(own.attributes, *_BOUNDS)), f"{own.name}_bnds")
+
+
+def coordinate(own: Variable, edges: Variable | None = None) -> Coordinate:
+    """A variable as a coordinate, which still has to be given its axes."""
     values, (attributes, _) = own.read(), lasting(own.attributes)
     markers = [value for key in (FILL, MISSING) for value in _numbers(attributes.pop(key, None))]
-    if (
-        values.dtype.kind in "iuf"
-        and (
-            missing := np.isin(values, np.array(markers).astype(values.dtype) if values.dtype.kind == "f" else markers)
-        ).any()
-    ):
-        values = np.where(missing, np.nan, values)
+    if values.dtype.kind in "iuf":
+        missing = np.isin(values, np.array(markers).astype(values.dtype) if values.dtype.kind == "f" else markers)
+        values = np.where(missing, np.nan, values) if missing.any() else values
     key = next((key for key in _BOUNDS if attributes.pop(key, None)), _BOUNDS[0])
     bounds = None
-    if edges and tuple(edges.dimensions[:-1]) == tuple(own.dimensions):
+    if edges and edges.dimensions and tuple(edges.dimensions[:-1]) == tuple(own.dimensions):
         said = {name: value for name, value in edges.attributes.items() if name not in (FILL, MISSING, "coordinates")}
         bounds = Bounds(edges.name, str(edges.dimensions[-1]), edges.read(), said, key)
     attributes.pop("coordinates", None)
-    return Coordinate(own.name, tuple(map(list(dimensions).index, own.dimensions)), values, attributes, bounds)
-
-
-def placed(meta: Description, variable: Variable, find: Callable[[str], Variable | None]) -> Description:
-    """Add the coordinates of a variable, which `find` looks up in its group."""
-    coordinates, lost, listed = [], list(meta.lost), named_by(variable.attributes, "coordinates")
-    for own in filter(None, map(find, describing(variable))):
-        if not set(own.dimensions) <= set(variable.dimensions) - {None}:
-            lost.append(f"the coordinate {own.name}")
-            continue
-        edges = next(filter(None, map(find, named_by(own.attributes, *_BOUNDS))), None)
-        coordinates.append(coordinate(own, variable.dimensions, edges)._replace(is_listed=own.name in listed))
-        if edges and not coordinates[-1].bounds:
-            lost.append(f"the bounds {edges.name}")
-    return replace(meta, coordinates=coordinates, lost=tuple(lost))
+    return Coordinate(own.name, (), values, attributes, bounds)
 
 
 def _numbers(value: Any) -> list[float]:
@@ -126,6 +146,9 @@ def _by_xarray(stored: np.dtype[Any], attributes: Mapping[str, Any]) -> tuple[np
     """Let xarray decode a few numbers, to learn the dtype that they mean, those that are missing, and their scale."""
     if not (attributes.keys() & {*_ENCODING, "dtype"}):
         return stored, [], ValueScale()
+    if attributes.keys() & {*_ENCODING, "dtype"} == {FILL} and stored.kind == "f":  # Spare the usual case the import.
+        with np.errstate(over="ignore"):
+            return stored, np.array(_numbers(attributes[FILL])).astype(stored).tolist(), ValueScale()
     dtype = _decoded(np.zeros(1, stored), {k: v for k, v in attributes.items() if k in ("_Unsigned", "dtype")}).dtype
     named = [value for key in (FILL, MISSING) for value in _numbers(attributes.get(key))]
     with np.errstate(all="ignore"):
@@ -179,12 +202,14 @@ class Decoding:
         return np.where(np.logical_or.reduce(others), self.dtype.type(self.markers[0]), values) if others else values
 
 
+def has_flags(attributes: Mapping[str, Any]) -> bool:
+    return bool(attributes.keys() & set(_FLAGS[:2]))
+
+
 def _labels(attributes: Mapping[str, Any]) -> Labels | None:
-    if not attributes.keys() & set(_FLAGS[:2]):
+    if not has_flags(attributes):
         return None
-    codes = re.findall(
-        r"-?\d+(?:\.\d*)?", str(plain(attributes.get("flag_values", "")))
-    )  # Some files have them as text.
+    codes = re.findall(r"-?\d+(?:\.\d*)?", str(plain(attributes.get("flag_values", ""))))  # They may be text.
     names = dict(zip((int(float(code)) for code in codes), named_by(attributes, "flag_meanings"), strict=False))
     return Labels({} if "flag_masks" in attributes else names)
 
@@ -260,8 +285,8 @@ def stored_coordinates(meta: Description) -> list[Variable]:
         dimensions, attributes = [(meta.axis_names or ())[axis] for axis in own.axes], dict(own.attributes)
         if edges := own.bounds:
             attributes[edges.key] = edges.name
-            found.append(Variable(edges.name, [*dimensions, edges.dimension], edges.attributes, edges.values.view))
-        found.append(Variable(own.name, dimensions, attributes, own.values.view))
+            found.append(Variable(edges.name, [*dimensions, edges.dimension], edges.attributes, edges.values))
+        found.append(Variable(own.name, dimensions, attributes, own.values))
     return found
 
 

@@ -34,7 +34,7 @@ class Arrangement:
     notes: tuple[str, ...]
 
     @classmethod
-    def of(cls, header: Header, order: str | None, keeps_samples: bool) -> "Arrangement":
+    def of(cls, header: Header, order: str | None, keeps_samples: bool, title: str = "OME") -> "Arrangement":
         """Name the axes as OME does. Without an `order`, only the plane moves, to the end."""
         names, places, notes = roles(header.axes or ""), {}, []
         for axis, role in enumerate(names):
@@ -46,14 +46,14 @@ class Arrangement:
                 continue
             if not (free := [letter for letter in "TZC" if letter not in places]):
                 raise PoolError(
-                    f"OME has one axis each for time, channel and depth, but the result is "
+                    f"{title} has one axis each for time, channel and depth, but the result is "
                     f"{show_shape(header.shape)} ({header.axes})",
-                    "leave .ome out of the name",
+                    "write a plain .zarr or .npy",
                 )
             places[free[0]] = axis
-            notes.append(f"OME has no axis {role}, so it is stored as {free[0]}")
+            notes.append(f"{title} has no axis {role}, so it is stored as {free[0]}")
         if header.meta.alpha and "S" not in places:
-            notes.append("OME has no alpha, so it is stored as the last of the channels")
+            notes.append(f"{title} has no alpha, so it is stored as the last of the channels")
         lead = [letter for letter in order or sorted(places, key=places.__getitem__) if letter in places]
         letters = "".join(letter for letter in lead if letter in "TCZ") + ("YXS" if "S" in places else "YX")
         return cls(letters, tuple(map(places.get, letters)), tuple(notes))

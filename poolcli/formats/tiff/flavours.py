@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...base.dtypes import NAMES
-from ...base.errors import PoolError
+from ...base.errors import PoolError, listed
 from ...base.notation import show_shape
 from ...planning.layout import roles
 from ..description import INVERTED_GRAY, Part
@@ -22,7 +22,9 @@ from .tags import COLOUR_MAP, CREDITS, Tag
 LARGEST_CLASSIC = 2**32 - 2**27  # A larger result needs BigTIFF. The margin leaves room for the tags.
 NO_PREDICTOR, INTEGER_PREDICTOR, FLOAT_PREDICTOR = 1, 2, 3
 _TILE = 256
-_GROWTH = {"none": 1, "lzw": 1.51}  # LZW may spend 12 bits on each byte.
+_GROWTH = {"none": 1, "lzw": 1.51, "jpeg": 2}  # LZW may spend 12 bits on each byte.
+_LOSSY = {"jpeg": (1, 3), "webp": (3, 4)}  # The samples that a pixel can have.
+_USUAL_QUALITY = 85
 _DIRECTORY_BYTES = 512
 _LARGEST_PAGE = 64 << 20  # A larger one is tiled, and never held whole.
 
@@ -65,6 +67,20 @@ class TiffImage:
                 f"a TIFF tile cannot be {show_shape(chunks)}",
                 "give --chunks a height and width that are multiples of 16, up to 32768",
             )
+        meta, counts = header.meta, _LOSSY.get(self.compression)
+        if counts and (
+            header.dtype != "uint8" or self.samples not in counts or (self.samples > 1 and meta.colour != "rgb")
+        ):
+            raise PoolError(
+                f"--compress {self.compression} is for uint8 pictures with {listed(counts)} channels, but "
+                f"the result is {show_shape(header.shape)} {header.dtype}",
+                "choose deflate or zstd",
+            )
+        if counts and (meta.nodata is not None or meta.labels is not None or meta.palette is not None):
+            raise PoolError(
+                f"--compress {self.compression} would change the numbers that mark labels or missing cells",
+                "choose deflate or zstd",
+            )
         if header.dtype not in NAMES:
             raise PoolError(f"TIFF cannot hold {header.dtype}", "use .npy, or --dtype float64")
 
@@ -105,11 +121,19 @@ class TiffImage:
     def tile(self) -> tuple[int, int] | None:
         if chunks := self.options.chunks:
             return chunks[0], chunks[-1]
-        return (_TILE, _TILE) if self.header.nbytes // self.pages > _LARGEST_PAGE else None
+        return (_TILE, _TILE) if self.is_lossy or self.header.nbytes // self.pages > _LARGEST_PAGE else None
 
     @property
     def compression(self) -> str:
         return self.options.compress or ("deflate" if self.header.meta.compressed and self.dtype != "bool" else "none")
+
+    @property
+    def is_lossy(self) -> bool:
+        return self.options.compress in _LOSSY
+
+    @property
+    def quality(self) -> int:
+        return self.options.quality or _USUAL_QUALITY
 
     @property
     def most_bytes(self) -> int:
@@ -128,7 +152,12 @@ class TiffImage:
         ImageJ would misread them, so only GeoTIFFs and tiled files, which ImageJ cannot open anyway, get one.
         """
         meta, kind = self.header.meta, np.dtype(self.dtype).kind
-        if self.compression == "none" or meta.labels is not None or not (self.tile or meta.georeference):
+        if (
+            self.compression == "none"
+            or self.is_lossy
+            or meta.labels is not None
+            or not (self.tile or meta.georeference)
+        ):
             return NO_PREDICTOR
         if kind == "f":  # Bio-Formats cannot read the predictor for floats.
             return FLOAT_PREDICTOR if meta.georeference else NO_PREDICTOR
@@ -171,8 +200,18 @@ class TiffImage:
             geotiff.write_sidecar(path, self._for_gdal.system, self.header.meta.labels)
 
     @property
+    def codec_notes(self) -> tuple[str, ...]:
+        if self.is_lossy:
+            return (f"{self.compression} changes the values; the tiles have --quality {self.quality}",)
+        if self.header.meta.encoding.get("is_lossy") and self.dtype == "uint8":
+            return (
+                "the input's compression is lossy, so this exact result may be larger; --compress jpeg makes it small",
+            )
+        return ()
+
+    @property
     def notes(self) -> tuple[str, ...]:
-        notes = []
+        notes = list(self.codec_notes)
         if (self.header.meta.flavour, self.flavour) == ("imagej", "ome"):
             notes.append("ImageJ's own format cannot hold this result, so it is written as OME-TIFF")
         if self.header.meta.georeference and self.pages > 1:

@@ -81,6 +81,7 @@ class _File(ContainerSink):
     def __init__(self, levels: Sequence[TiffImage], is_ome: bool) -> None:
         self._levels, self._is_ome = levels, is_ome
         self.keeps = levels[0].keeps - {Part.MASK} if is_ome else levels[0].keeps
+        self.notes = levels[0].codec_notes
         self.blocks = [list(map(blocks_of, levels))]
 
     def open(self, path: Path, shared: bool) -> list[Sequence[Canvas]]:

@@ -22,7 +22,7 @@ from ..description import Description, is_gray_ramp
 from ..header import Array, Header
 from ..pictures.common import upright
 from ..protocol import Contents, ReadOptions, Source
-from ..reading import Decoded, Reshaped, Transposed, damaged
+from ..reading import Decoded, Reshaped, SeveralMembers, Transposed, damaged
 from . import imagej, ome_xml, series, tags
 from .pages import Page, Samples, palette_of
 
@@ -251,9 +251,14 @@ def open_source(path: Path, options: ReadOptions) -> Source:
 
 def contents(path: Path, options: ReadOptions) -> Contents:
     with series.opened(path) as file:
-        chosen, count = series.select(file, options.key)[0], len(series.images(file.tiff))
+        found = series.images(file.tiff)
+        members = {str(index): own.shape for index, own in enumerate(found)}
+        try:
+            chosen = series.select(file, options.key)[0]
+        except SeveralMembers:
+            return Contents(members)
         first = chosen[0]
         levels = [level.shape for level in first.levels[1:] if level.ndim == first.ndim]
         if first.keyframe.axes == "SYX":  # Such samples are read last.
             levels = [(*shape[:-3], *shape[-2:], shape[-3]) for shape in levels]
-        return Contents([str(index) for index in range(count)] if len(chosen) < count else [], levels)
+        return Contents(members if len(chosen) < len(found) else {}, levels)

@@ -93,6 +93,8 @@ def select(file: Opened, key: str | None) -> tuple[list[Any], int]:
     if len(found) == 1 or (alike and key is None and found[0].kind != "ome"):
         own = file.document and len(found) == 1 and file.document.own_image(file.tiff.filename)
         return found, own or 0
+    if key is None and file.tiff.is_svs:  # The others are a thumbnail and photos of the glass.
+        key = "0"
     if key is None and file.document and len(file.document.files_by_image) == len(found):
         # Each file of a plate or of several stage positions lists the images of all the others too.
         own = file.document.own_image(file.tiff.filename)

@@ -1,6 +1,7 @@
 """What the standard tags of a TIFF page say, and which makers' tags it has."""
 
 import json
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -9,12 +10,19 @@ from typing import Any, NamedTuple
 import numpy as np
 from tifffile import COMPRESSION, DATATYPE, EXTRASAMPLE, PHOTOMETRIC, RESUNIT
 
-from ..description import INVERTED_GRAY, Channel, Description, Resolution
+from ..description import INVERTED_GRAY, Channel, Description, Resolution, Spacing
 from ..reading import is_signature, with_unread
 from .pages import Samples, palette_of
 
 COLOUR_MAP = 320
 _COLOURS = {PHOTOMETRIC.RGB: 3, PHOTOMETRIC.YCBCR: 3, PHOTOMETRIC.SEPARATED: 4}
+_LOSSY = {
+    COMPRESSION.JPEG,
+    COMPRESSION.OJPEG,
+    COMPRESSION.WEBP,
+    COMPRESSION.APERIO_JP2000_YCBC,
+    COMPRESSION.APERIO_JP2000_RGB,
+}
 _ALPHAS = {EXTRASAMPLE.UNASSALPHA: "straight", EXTRASAMPLE.ASSOCALPHA: "premultiplied"}
 # Makers that keep a calibration in tags of their own, by tifffile's flag for the file or by the code of the tag.
 _MAKERS: dict[str | int, str] = {
@@ -149,6 +157,13 @@ def _display(page: Any, reading: Samples) -> list[Channel]:
     return [Channel(table=INVERTED_GRAY)] if page.photometric == PHOTOMETRIC.MINISWHITE else []
 
 
+def _slide_spacing(page: Any) -> dict[str, Spacing]:
+    """Aperio gives the micrometres per pixel of the whole slide in its description."""
+    found = page.is_svs and page.index == 0 and re.search(r"\|\s*MPP\s*=\s*(\d*[.,]?\d+)", page.description)
+    step = float(found[1].replace(",", ".")) if found else 0
+    return dict.fromkeys("HW", Spacing(step, "um")) if step else {}
+
+
 def describe(page: Any, reading: Samples) -> Description:
     has_palette = page.photometric == PHOTOMETRIC.PALETTE
     is_expanded = has_palette and reading is Samples.SHOWN
@@ -168,6 +183,8 @@ def describe(page: Any, reading: Samples) -> Description:
         # Writers put 1 by 1 where they know no resolution.
         resolution=None if resolution == (1, 1, None) else resolution,
         compressed=page.compression != COMPRESSION.NONE,
+        encoding={"is_lossy": True} if page.compression in _LOSSY else {},
+        spacing=_slide_spacing(page),
         credits={name: text for name, code in CREDITS.items() if isinstance(text := page.tags.valueof(code), str)},
         lost=tuple(_not_read(page)),
     )

@@ -52,6 +52,8 @@ class EncodedTiles:
 
     def _encoded(self, piece: Array) -> bytes:
         image = self.image
+        if image.is_lossy:
+            return _lossy(image, np.asarray(piece))
         cells = _differences(np.asarray(piece)) if image.predictor == INTEGER_PREDICTOR else np.asarray(piece)
         tile = padded(cells, (*(image.tile or ()), image.samples), 0)
         if image.predictor == FLOAT_PREDICTOR:
@@ -97,6 +99,19 @@ class EncodedTiles:
             with path.open("rb", buffering=0) as file:
                 file.seek(start)
                 yield file.read(size)
+
+
+def _lossy(image: TiffImage, piece: Array) -> bytes:
+    """A tile at the edge is filled with its last pixels, since black would bleed into them."""
+    lacking = [(0, side - size) for side, size in zip((*(image.tile or ()), image.samples), piece.shape, strict=True)]
+    tile = np.pad(piece, lacking, "edge")
+    if image.compression == "webp":
+        return bytes(imagecodecs.webp_encode(tile, image.quality, lossless=False))
+    if image.pixel.photometric == "rgb":
+        return bytes(
+            imagecodecs.jpeg8_encode(tile, image.quality, colorspace="RGB", outcolorspace="YCbCr", subsampling=(2, 2))
+        )
+    return bytes(imagecodecs.jpeg8_encode(tile, image.quality))
 
 
 def blocks_of(image: TiffImage) -> tuple[int, ...]:

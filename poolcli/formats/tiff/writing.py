@@ -18,7 +18,7 @@ from ..writing import BufferedSink, CheckedFile
 from . import ome_xml
 from .flavours import LARGEST_CLASSIC, TiffImage
 
-_COMPRESSIONS = {"none": None, "deflate": "zlib", "lzw": "lzw", "zstd": "zstd"}
+_COMPRESSIONS = {"none": None, "deflate": "zlib", "lzw": "lzw", "zstd": "zstd", "jpeg": "jpeg", "webp": "webp"}
 _LARGEST_HELD = 32 << 20  # A larger result is gathered on disk.
 REDUCED, MASK = 1, 4  # The bits of a subfile type.
 
@@ -70,12 +70,18 @@ def new_file(file: CheckedFile, size: int) -> Any:
 def page_arguments(image: TiffImage) -> dict[str, Any]:
     """How tifffile is to store the pages."""
     pixel, (resolution, unit) = image.pixel, image.resolution
+    settings: dict[str, dict[str, Any]] = {
+        "deflate": {"level": 1},
+        "zstd": {"level": 1},
+        "jpeg": {"level": image.quality},
+        "webp": {"level": image.quality, "lossless": False},
+    }
     return {
         "shape": image.shape,
         "dtype": image.dtype,
         "tile": image.tile,
         "compression": _COMPRESSIONS[image.compression],
-        "compressionargs": {"level": 1} if image.compression in ("deflate", "zstd") else None,
+        "compressionargs": settings.get(image.compression),
         "predictor": image.predictor,
         "resolution": resolution,
         "resolutionunit": unit,

@@ -151,7 +151,7 @@ class ChunkedArray:
         return _COMPRESSORS[self.compression].encode(chunk) if self.compression in _COMPRESSORS else chunk.tobytes()
 
     def _shard(self, cells: Array) -> bytes:
-        import google_crc32c  # It comes with zarr, and only the result of a Zarr input has shards.
+        import google_crc32c
 
         chunks = [self._chunk(cells[part]) for part in cut(whole(self.storage.blocks), self.storage.chunks)]
         sizes = np.array(list(map(len, chunks)), "<u8")

@@ -40,6 +40,10 @@ def dimension_names(array: Any) -> tuple[str | None, ...] | None:
     return tuple(names) if names and len(names) == array.ndim else None
 
 
+def key_of(path: Path, root: Path) -> str:
+    return "/".join(path.relative_to(root).parts)
+
+
 def children(folder: Path) -> Iterator[tuple[Path, Any]]:
     return ((path, node(path)) for path in sorted(folder.iterdir()) if is_store(path))
 

@@ -16,9 +16,11 @@ from ..header import Header
 from ..meaning import units
 from ..reading import with_unread
 from . import nodes
+from .contrast import channel_count
 from .ownership import OWN_NAMES
 
 _KINDS = {"T": "time", "C": "channel", "S": "channel"}
+_ESTIMATED = "poolcli_estimated"  # It marks contrast limits that nobody chose, so that a later result gets new ones.
 _VERSIONS = ("0.1", "0.2", "0.3", "0.4", "0.5", "0.6")
 _KNOWN = {
     *("ome", "version", "multiscales", "omero", "image-label", "_creator", *OWN_NAMES),  # In the group.
@@ -114,7 +116,9 @@ def _whole_range(dtype: str) -> tuple[float, float]:
 
 def _channel(attrs: Mapping[str, Any], dtype: str) -> Channel:
     colour, window = str(attrs.get("color", "")).lstrip("#")[:6], attrs.get("window") or {}
-    contrast = (window["start"], window["end"]) if {"start", "end"} <= window.keys() else None
+    contrast = (
+        (window["start"], window["end"]) if {"start", "end"} <= window.keys() and _ESTIMATED not in attrs else None
+    )
     red, green, blue = bytes.fromhex(colour) if len(colour) == 6 else (255, 255, 255)
     name = attrs.get("label")
     return Channel(
@@ -148,16 +152,11 @@ def describe(meta: Description, level: Level, letters: str | None, dtype: str, r
     )
 
 
-def _channel_count(header: Header) -> int:
-    names = roles(header.axes or "")
-    return header.shape[names.index("C")] if "C" in names else 1
-
-
 def keeps(header: Header) -> set[Part]:
     meta, kept = header.meta, {Part.ORIGIN, Part.LABELS, Part.CLASS_NAMES}
     if all(units.is_none(axis.unit) or units.find(axis.unit, role == "T") for role, axis in meta.spacing.items()):
         kept.add(Part.SPACING)
-    if len(meta.channels) == _channel_count(header):
+    if len(meta.channels) == channel_count(header):
         kept |= {Part.CHANNEL_NAMES, Part.CHANNEL_COLOURS, Part.CONTRAST}
     if meta.labels:
         kept.add(Part.PALETTE)
@@ -177,16 +176,18 @@ def _axis(name: str | None, role: str, spacing: Spacing) -> JsonObject:
     return axis
 
 
-def _omero(header: Header) -> JsonObject:
-    low, high = _whole_range(header.dtype)
+def _omero(header: Header, estimated: Mapping[int, tuple[float, float]]) -> JsonObject:
+    (low, high), own, count = _whole_range(header.dtype), header.meta.channels, channel_count(header)
     channels: list[Json] = []
-    for channel in header.meta.channels:
-        start, end = channel.contrast or (low, high)
+    for index, channel in enumerate(own if len(own) == count else [Channel()] * count):
+        start, end = channel.contrast or estimated.get(index, (low, high))
         attrs: JsonObject = {
             "active": True,
             "color": bytes(channel.colour or (255, 255, 255)).hex().upper(),
             "window": {"start": start, "end": end, "min": min(low, start), "max": max(high, end)},
         }
+        if index in estimated and not channel.contrast:
+            attrs[_ESTIMATED] = True
         channels.append(attrs | {"label": channel.name} if channel.name else attrs)
     return {"channels": channels}
 
@@ -207,7 +208,7 @@ def versioned(attrs: JsonObject, version: int) -> JsonObject:
     return attrs if version == 2 else {"ome": {"version": "0.5", **attrs}}
 
 
-def attributes_of(levels: Sequence[Header], version: int) -> JsonObject:
+def attributes_of(levels: Sequence[Header], version: int, limits: Mapping[int, tuple[float, float]]) -> JsonObject:
     """The attributes of an image whose levels are the arrays 0, 1, 2..."""
     first, meta = levels[0], levels[0].meta
     names = spacing_roles(first.axes or "")
@@ -228,8 +229,9 @@ def attributes_of(levels: Sequence[Header], version: int) -> JsonObject:
     ]
     axes: list[Json] = list(map(_axis, meta.axis_names or (), names, spacings(first)))
     attrs: JsonObject = {"multiscales": [old | {"name": meta.name or "image", "axes": axes, "datasets": datasets}]}
-    if len(meta.channels) == _channel_count(first) and any(c.name or c.colour or c.contrast for c in meta.channels):
-        attrs["omero"] = _omero(first)
+    is_described = any(channel.name or channel.colour or channel.contrast for channel in meta.channels)
+    if limits or (len(meta.channels) == channel_count(first) and is_described):
+        attrs["omero"] = _omero(first, limits)
     if meta.labels is not None:
         attrs["image-label"] = old | _image_label(meta, meta.labels)
     return versioned(attrs, version)

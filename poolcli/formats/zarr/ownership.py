@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-# An attribute of the groups that poolcli writes with several arrays. It lists them.
+# An attribute of the groups that poolcli writes with several arrays. It lists them, and any groups among them.
 OWN_ARRAYS = "poolcli_arrays"
 OWN_ATTRIBUTES = "poolcli_attributes"  # It lists the attributes that such a group took from its input.
 OWN_NAMES = (OWN_ARRAYS, OWN_ATTRIBUTES)
@@ -37,6 +37,13 @@ def _names(listed: object) -> list[str]:
     return list(map(str, listed)) if isinstance(listed, list) else []
 
 
+def arrays_under(folder: Path) -> list[str]:
+    found = []
+    for child in sorted(path for path in folder.iterdir() if path.is_dir()):
+        found += [child.name] if _rank(child) is not None else [f"{child.name}/{key}" for key in arrays_under(child)]
+    return found
+
+
 def _own_arrays(store: Path) -> list[Path]:
     if _rank(store) is not None:
         return [store]
@@ -53,7 +60,7 @@ def stranger_in(store: Path) -> Path | None:
         for array in _own_arrays(store)
         if (rank := _rank(array)) is not None
     }
-    described = {folder for array in chunks for folder in (array, *array.parents)}
+    described = {folder for own in _own_arrays(store) for folder in (own, *own.parents)}
     for folder, subfolders, names in os.walk(store, onerror=_raise):
         here = Path(folder)
         array = next((above for above in (here, *here.parents) if above in chunks), None)

@@ -3,14 +3,15 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from ...base.serial import JsonObject
 from ..catalog import Format
 from ..containers import ContainerSink, MemberResult, PyramidCodec
+from ..datasets.results import keeps
 from ..description import Storage
 from ..header import Header
 from ..meaning.ome import Arrangement
 from ..protocol import Canvas, WriteOptions
-from . import chunks, ome_image, writing
+from ..writing import BEST_COMPRESSION
+from . import arrays, chunks, contrast, datasets, ome_image, plates
 from .ownership import OWN_ARRAYS
 
 _PLANE_CHUNK = {"Y": 1024, "X": 1024}
@@ -18,54 +19,76 @@ _VOLUME_CHUNK = {"Z": 16, "Y": 256, "X": 256}
 
 
 def arrangement(kind: Format, header: Header) -> Arrangement:
-    return writing.ome_arrangement(header)
+    return Arrangement.of(header, "TCZ", keeps_samples=False)
 
 
 def sink_for(kind: Format, images: Sequence[MemberResult], options: WriteOptions) -> ContainerSink:
-    return _Store(images, options)
+    given = images[0].levels[0].meta.storage
+    if given and given.shards and not (options.shards or options.zarr_format == 2):
+        return Store(
+            images,
+            [_storages(image.levels, options, _by_letter(images[0].levels[0], given)) for image in images],
+            options,
+        )
+    return Store(images, [_storages(image.levels, options, {}) for image in images], options)
 
 
-def _storages(levels: Sequence[Header], options: WriteOptions) -> list[Storage]:
-    """A stack whose depth shrinks is viewed as a volume, so its chunks are deep. Any other has chunks of one plane."""
+def _by_letter(header: Header, storage: Storage) -> dict[str, tuple[int, int]]:
+    return dict(zip(header.axes or "", zip(storage.chunks, storage.blocks, strict=True), strict=True))
+
+
+def _storages(levels: Sequence[Header], options: WriteOptions, sharded: dict[str, tuple[int, int]]) -> list[Storage]:
+    """A stack whose depth shrinks is viewed as a volume, so its chunks are deep. Any other has chunks of one plane.
+
+    The chunks and shards of a sharded input stay.
+    """
     axes = levels[0].axes or ""
     is_volume = "Z" in axes and len({level.shape[axes.index("Z")] for level in levels}) > 1
     usual = Storage(3, tuple((_VOLUME_CHUNK if is_volume else _PLANE_CHUNK).get(letter, 1) for letter in axes))
-    if options.chunks and len(options.chunks) > len(axes):  # A label image may lack the axis of channels.
-        options = options._replace(chunks=options.chunks[-len(axes) :])
-    return [writing.storage_for(level, usual, options) for level in levels]
+    if sharded:
+        usual = Storage(3, *zip(*(sharded.get(letter, (1, 1)) for letter in axes), strict=True))
+    # A label image may lack the axis of channels.
+    options = options._replace(
+        chunks=options.chunks and options.chunks[-len(axes) :], shards=options.shards and options.shards[-len(axes) :]
+    )
+    return [arrays.storage_for(level, usual, options) for level in levels]
 
 
 def _folder(image: MemberResult) -> Path:
     return Path("labels", image.name) if image.name else Path()
 
 
-class _Store(ContainerSink):
-    def __init__(self, images: Sequence[MemberResult], options: WriteOptions) -> None:
-        self._images, self._options = images, options
-        self._storages = [_storages(image.levels, options) for image in images]
-        self.blocks = [[storage.blocks for storage in storages] for storages in self._storages]
-        self.keeps = writing.keeps(images[0].levels[0], is_image=True)
+class Store(ContainerSink):
+    def __init__(
+        self, images: Sequence[MemberResult], storages: Sequence[Sequence[Storage]], options: WriteOptions
+    ) -> None:
+        self._images, self._storages, self._options, first = images, storages, options, images[0].levels[0]
+        self.blocks = [[storage.blocks for storage in own] for own in storages]
+        self.keeps, self.disk_bytes = keeps(first) | ome_image.keeps(first), first.nbytes // BEST_COMPRESSION
 
     def open(self, path: Path, shared: bool) -> list[list[Canvas]]:
-        self._root, version = path, self._storages[0][0].version
-        (_, *labels), canvases = self._images, []
-        arrays = [(_folder(image) / str(i)).as_posix() for image in self._images for i in range(len(image.levels))]
+        self._root, self._sampled, canvases = path, None, []
         for image, storages in zip(self._images, self._storages, strict=True):
-            folder = path / _folder(image)
-            own: JsonObject = {} if image.name else {OWN_ARRAYS: arrays}
-            chunks.create_group(folder, version, {**ome_image.attributes_of(image.levels, version), **own})
-            canvases.append(
-                [
-                    writing.create_array(folder / str(index), level, storage, self._options, True, shared)
-                    for index, (level, storage) in enumerate(zip(image.levels, storages, strict=True))
-                ]
-            )
-        if labels:
-            listed = ome_image.versioned({"labels": [image.name for image in labels]}, version)
-            chunks.create_group(path / "labels", version, listed)
+            own = []
+            for index, (level, storage) in enumerate(zip(image.levels, storages, strict=True)):
+                said, folder = datasets.attributes_of(level, storage.version), path / _folder(image) / str(index)
+                own.append(arrays.create(folder, level, storage, self._options, said, True, shared))
+            canvases.append(own)
+        if contrast.is_wanted(first := self._images[0].levels[0]):
+            canvases[0][0] = self._sampled = contrast.Sampled(canvases[0][0], first, path)
         return canvases
 
     def finish(self) -> None:
+        (first, *labels), version = self._images, self._storages[0][0].version
+        said = ome_image.attributes_of(first.levels, version, self._sampled.limits() if self._sampled else {})
+        listed = [(_folder(image) / str(i)).as_posix() for image in self._images for i in range(len(image.levels))]
+        chunks.create_group(self._root, version, said | {OWN_ARRAYS: listed})
+        for image in labels:
+            chunks.create_group(
+                self._root / _folder(image), version, ome_image.attributes_of(image.levels, version, {})
+            )
+        if labels:
+            plates.list_labels(self._root, [image.name for image in labels], version)
         chunks.remove_unfinished(self._root)
 
 

@@ -1,36 +1,37 @@
 """Reading a Zarr array, with what its group says about it."""
 
-import math
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from ...planning.layout import letters_for
-from ...planning.tiles import Region
 from ..catalog import ZARR_MARKS, is_store
+from ..datasets.model import VariableSource
 from ..description import Description, Storage
-from ..header import Array, Header, require_numbers
+from ..header import Header, require_numbers
+from ..meaning import cf
 from ..protocol import Contents, Member, ReadOptions, Source, Survey
-from ..reading import decoding
-from . import nodes, ome_image, xarray_variable
+from ..reading import SeveralMembers, View
+from . import datasets, nodes, ome_image
 
 
-class _ZarrSource(Source):
-    def __init__(self, header: Header, array: Any) -> None:
-        super().__init__(header, array.chunks, math.prod(array.chunks) * array.dtype.itemsize)
-        self._array = array
-
-    def read(self, region: Region) -> Array:
-        with decoding("Zarr"):
-            values: Array = self._array[region]
-        return values
+def _find(path: Path, options: ReadOptions) -> Path:
+    """The array that a call means."""
+    if options.key is None and (dataset := datasets.open_dataset(path, options)):
+        return (path / dataset.choose(None)).resolve()
+    return nodes.find_array(path, options.key).resolve()
 
 
 def survey(path: Path, options: ReadOptions) -> Survey:
-    array = nodes.find_array(path, options.key)
-    described = [group / name for group in nodes.groups_above(array.resolve()) for name in (*ZARR_MARKS, ".zattrs")]
-    described += [group / "labels" for group in nodes.groups_above(array.resolve())[:2] if is_store(group / "labels")]
-    described += xarray_variable.coordinate_paths(array.resolve(), nodes.node(array))
-    level = ome_image.Level.of(array.resolve())
+    try:
+        array = _find(path, options)
+    except SeveralMembers:
+        return Survey([path])
+    described = [group / name for group in nodes.groups_above(array) for name in (*ZARR_MARKS, ".zattrs")]
+    described += [group / "labels" for group in nodes.groups_above(array)[:2] if is_store(group / "labels")]
+    level = ome_image.Level.of(array)
+    if not level and is_store(array.parent):
+        dataset, root = datasets.around(array, options)
+        described += [root / key for key in dataset.needed_for(nodes.key_of(array, root))]
     labels = [
         Member(folder, f"labels/{folder.name}", name=folder.name, is_labels=True, is_optional=True)
         for folder in (level.label_images if level else ())
@@ -39,7 +40,7 @@ def survey(path: Path, options: ReadOptions) -> Survey:
 
 
 def open_source(path: Path, options: ReadOptions) -> Source:
-    found = nodes.find_array(path, options.key).resolve()
+    found = _find(path, options)
     level = ome_image.Level.of(found)
     if level and options.level:
         level = level._replace(dataset=level.multiscale["datasets"][options.level])
@@ -53,17 +54,30 @@ def open_source(path: Path, options: ReadOptions) -> Source:
     meta = Description(
         axis_names=names, compressed=True, storage=Storage(array.metadata.zarr_format, array.chunks, array.shards)
     )
+    header = Header(array.shape, array.dtype.name, letters, meta=meta)
     if level:
         meta = ome_image.describe(meta, level, letters, array.dtype.name, array.ndim)
-    stored = _ZarrSource(Header(array.shape, array.dtype.name, letters, meta=meta), array)
-    return xarray_variable.as_variable(stored, found, array)
+        header = replace(header, meta=replace(meta, label_images=()) if options.is_field else meta)
+    elif is_store(found.parent):
+        dataset, root = datasets.around(found, options)
+        key = nodes.key_of(found, root)
+        left_out = dataset.left_out(options.key, key) if root == path.resolve() else ()
+        header = dataset.placed(replace(header, meta=replace(meta, lost=left_out)), key)
+    stored = VariableSource(header, "Zarr", array, array.chunks)
+    own = datasets.variable(found, array, in_group=not level and is_store(found.parent))
+    return View(stored, *cf.decoding(header, own.attributes))
 
 
 def contents(path: Path, options: ReadOptions) -> Contents:
-    found = nodes.find_array(path, options.key).resolve()
-    keys = nodes.members(path) if path.is_dir() and found != path.resolve() else []
-    if not (level := ome_image.Level.of(found)):
-        return Contents(keys)
-    datasets = level.multiscale["datasets"]
-    smaller = datasets[datasets.index(level.dataset) + 1 :]
-    return Contents(keys, [nodes.node(level.group / dataset["path"]).shape for dataset in smaller])
+    members = {}
+    if dataset := datasets.open_dataset(path, options):
+        members = dataset.shapes
+    elif nodes.is_group(nodes.node(path)):
+        members = {key: nodes.node(nodes.find_array(path, key)).shape for key in nodes.members(path)}
+    try:
+        level = ome_image.Level.of(_find(path, options))
+    except SeveralMembers:
+        level = None
+    listed = level.multiscale["datasets"] if level else []
+    smaller = [level.group / own["path"] for own in listed[listed.index(level.dataset) + 1 :]] if level else []
+    return Contents(members, [nodes.node(folder).shape for folder in smaller])

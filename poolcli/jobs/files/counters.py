@@ -4,7 +4,10 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from fractions import Fraction
-from itertools import pairwise
+from itertools import pairwise, product
+
+from ...base.errors import PoolError, counted
+from ...formats.protocol import Member
 
 _NUMBER = re.compile(r"([-+]?)((?<![\d.])\d{1,99}\.\d{1,99}(?!\.?\d)|\d{1,99})")
 _DATE = re.compile(r"(?<!\d)((19|20)\d\d\D?\d\d|\d\d[-_:.h]\d\d[-_:.m]\d\d)")
@@ -44,7 +47,7 @@ def order(names: Sequence[str]) -> list[int]:
     return sorted(range(len(names)), key=lambda at: ([column[at] for column in columns], _natural(names[at])))
 
 
-def doubts(letter: str, names: Sequence[str]) -> tuple[str, ...]:
+def _doubts(letter: str, names: Sequence[str]) -> tuple[str, ...]:
     """Warnings if the files, in this order, are not evenly spaced along one axis."""
     columns = counters(names)
     if len(columns) > 1 and len(set(columns[0])) < len(names) and not _DATE.search(names[0]):
@@ -60,3 +63,46 @@ def doubts(letter: str, names: Sequence[str]) -> tuple[str, ...]:
         return ()
     at = next(index for index, step in enumerate(steps) if step != usual)
     return (f"the numbers in the names jump from {names[at]} to {names[at + 1]}; is a file missing?",)
+
+
+def _grid(letters: str, names: Sequence[str]) -> dict[tuple[Fraction, ...], int]:
+    """The place of each name, by its counters. Every combination of those must occur once."""
+    columns, way_out = counters(names), "select one set of files with --include"
+    if len(columns) != len(letters):
+        raise PoolError(
+            f"--stack {letters} needs {len(letters)} numbers that vary in the names, but {names[0]} and the others "
+            f"have {counted(len(columns), 'such number')}",
+            "names may differ only in their numbers; give a letter for each number, from left to right",
+        )
+    places: dict[tuple[Fraction, ...], int] = {}
+    for at, key in enumerate(zip(*columns, strict=True)):
+        if places.setdefault(key, at) != at:
+            raise PoolError(f"{names[places[key]]} and {names[at]} have the same numbers", way_out)
+    values = [sorted(set(column)) for column in columns]
+    for axis, own in enumerate(values):  # Where slices or frames count in ones, none may be skipped.
+        jumps = [before + 1 for before, after in pairwise(own) if after - before > 1]
+        if letters[axis] in "ZT" and jumps and 2 * len(jumps) < len(own):
+            values[axis] = sorted([*own, jumps[0]])
+    if absent := next((key for key in product(*values) if key not in places), None):
+        where = ", ".join(f"{letter} {float(number):g}" for letter, number in zip(letters, absent, strict=True))
+        near = max(places, key=lambda key: sum(a == b for a, b in zip(key, absent, strict=True)))
+        raise PoolError(
+            f"the grid of files has a gap: there is none for {where}, beside {names[places[near]]}",
+            f"add it, or {way_out}",
+        )
+    return places
+
+
+def stack_of(letters: str, files: Sequence[Member], keeps_order: bool) -> Member:
+    """The files on one new axis in this order, or on several by their counters."""
+    names = [file.label for file in files]
+    if len(letters) == 1:
+        notes = () if keeps_order or letters == "N" else _doubts(letters, names)
+        return files[0]._replace(stack=letters, parts=files, notes=notes)
+    members = {key: files[at] for key, at in sorted(_grid(letters, names).items())}
+    for letter in reversed(letters):
+        rows: dict[tuple[Fraction, ...], list[Member]] = {}
+        for key, member in members.items():
+            rows.setdefault(key[:-1], []).append(member._replace(name=f"{letter.lower()}{float(key[-1]):g}"))
+        members = {key: parts[0]._replace(stack=letter, parts=parts) for key, parts in rows.items()}
+    return members[()]

@@ -11,7 +11,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path, PurePath
 from typing import NamedTuple
 
-from ...base.errors import PoolError, UsageError, counted, listed
+from ...base.errors import PoolError, UsageError, counted, listed, some_of
 from ...formats.catalog import TIFF, Foreign, Format, Holds, foreign_by_suffix, is_selected, is_store
 from ...formats.neighbours import Listings
 from ...formats.opening import is_extra, survey
@@ -115,20 +115,24 @@ class Selection:
         if not self.inputs:
             raise PoolError(f"no input was found in {listed(words, 'and')}", *self.omissions)
 
-    def stacked(self, letter: str, words: Sequence[str]) -> "Selection":
+    def stacked(self, letters: str, words: Sequence[str], keeps_order: bool = False) -> "Selection":
         """All inputs as one, which is named after their folder."""
-        from .counters import order
+        from .counters import counters, order, stack_of
 
-        if not (parts := [item for item in self.inputs if not item.part_of]):
+        if not (given := [item for item in self.inputs if not item.part_of]):
             return self
-        parts = [parts[at] for at in order([item.label for item in parts])]
+        parts = given if keeps_order else [given[at] for at in order([item.label for item in given])]
         first = parts[0]
         label = words[0] if len(words) == 1 else f"{first.label} ... {parts[-1].label}"
-        kind = first.lossless if first.lossless.holds is Holds.ARRAYS else TIFF
+        kind = first.lossless if first.lossless.holds in (Holds.ARRAYS, Holds.VOLUMES) else TIFF
         name = Path(os.path.commonpath([part.path.parent for part in parts])).name or "stack"
         files = [path for part in parts for path in (part.path, *part.files)]
         members = [part.main._replace(name=part.relative.as_posix()) for part in parts]
-        whole = first.main._replace(label=label, stack=letter, parts=members)
+        whole = stack_of(letters, members, keeps_order)._replace(label=label, name="")
+        labels = [part.label for part in parts]
+        if labels != list(words) and set(labels) == set(words) and not counters(labels):
+            sorted_as = f"the files were sorted by name, as {some_of(labels, 4)}; --keep-order takes them as given"
+            whole = whole._replace(notes=(*whole.notes, sorted_as))
         self.inputs, self.is_batch = [Input([whole], PurePath(name + kind.suffix), files, kind)], False
         return self
 

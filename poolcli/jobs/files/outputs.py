@@ -110,7 +110,7 @@ class Destination:
             or known.named_like(relative).suffix != kind.named_like(relative).suffix
             or relative.suffix.lower() == ".pbm"
         ):
-            stem = relative.stem if known and not kind.is_ome else catalog.bare_stem(relative)
+            stem = catalog.split_name(relative)[0] if known and not kind.is_ome else catalog.bare_stem(relative)
             relative = relative.parent / f"{stem}{kind.suffix}"
         return Output.at(self.label / relative, kind, self.role, self.if_exists)
 
@@ -120,7 +120,8 @@ class Destination:
         if count == 1 and not self.is_folder:
             return [single]
         label, digits = single.label, max(len(str(count - 1)), 3)
-        names = (label.with_name(f"{label.stem}_{index:0{digits}}{label.suffix}") for index in range(count))
+        stem, suffix = catalog.split_name(label)
+        names = (label.with_name(f"{stem}_{index:0{digits}}{suffix}") for index in range(count))
         return [Output.at(name, single.kind, self.role, self.if_exists) for name in names]
 
 

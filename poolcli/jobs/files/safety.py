@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from ...base.errors import UsageError, counted
+from ...formats.catalog import HDF5
 from ...formats.zarr.ownership import stranger_in
 from .inputs import resolved
 from .outputs import IfExists, Output
@@ -103,3 +104,10 @@ def require_replaceable(output: Output) -> None:
         raise UsageError(f"{output.label} is a file and not a store, so it is not replaced", "choose another name")
     elif not path.is_file():
         raise UsageError(f"{output.label} is not a regular file", "use -o - to write down a pipe")
+    elif output.kind and output.kind.name == HDF5.name and output.if_exists is IfExists.REPLACE:
+        from ...formats.datasets.hdf5 import other_array
+
+        if other := other_array(path):  # People expect an array to be added to such a file.
+            raise UsageError(
+                f"{output.label} holds other data, such as {other}, so it is not replaced", "choose another name"
+            )

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,7 +17,7 @@ from ...planning.operations import Scale, operation_named
 from ...planning.summary import dropped_words, input_words, output_words, padding_words, window_words
 from ..files.outputs import Output
 from ..opening import open_member
-from ..records import BoxRecord, Record
+from ..records import BoxRecord, MemberRecord, Record
 from ..roi.job import RoiTask
 from ..tasks import Task
 from ..windows.job import WindowTask
@@ -36,7 +37,7 @@ class _Panels(NamedTuple):
 
 
 def _result_sample(path: Path, layout: str, facts: Facts, options: ReadOptions, side: int, item: int = 0) -> Sample:
-    source = open_source(path, options._replace(key=None))
+    source = open_source(path, options)
     # A picture or a matrix has dropped the axes of size 1.
     same = source.header.shape == facts.output_shape[-len(layout) :] or (
         options.level and len(source.header.shape) == len(layout)
@@ -122,7 +123,11 @@ def _before_and_after(facts: Facts, before: Image.Image, after: Image.Image) -> 
 
 
 def save_preview(output: Output, task: Task, record: Record, options: ReadOptions) -> None:
-    facts = record.facts
+    facts, key = record.facts, None
+    if facts and len(record.members or ()) > 1:  # The facts are those of one member.
+        key = next(own.key for own in record.members or () if own == MemberRecord.of(own.key, facts))
+        task = replace(task, input=task.input._replace(members=[task.input.main._replace(key=key)]))
+    options = options._replace(key=key)
     if isinstance(facts, RoiFacts):
         painter, pictures, notes = _with_regions(task, facts, record.regions or (), options)
     elif isinstance(facts, WindowFacts):

@@ -50,7 +50,10 @@ class PyramidJob:
 
     def tasks(self, inputs: Sequence[Input]) -> list["PyramidTask"]:
         failures: dict[int, EarlyOutcome] = {}
-        inputs = [item._replace(lossless=ZARR if item.lossless.is_store or self.labels else TIFF) for item in inputs]
+        inputs = [
+            item._replace(lossless=ZARR if item.lossless.is_store or item.lossless.is_extra or self.labels else TIFF)
+            for item in inputs
+        ]
         for word in dict.fromkeys(self.labels):
             for number, item in enumerate(label_images.with_labels(word, inputs, self.options._replace(key=None))):
                 if item:
@@ -99,6 +102,15 @@ class PyramidTask(Task):
             input=self.input.label, output=str(self.outputs[0].label), op=self.settings.pooling.op.name, like=None
         )
 
+    @property
+    def wants_grid(self) -> bool:
+        return True
+
+    def for_field(self, field: Input) -> list[tuple[str, Task]]:
+        if len(self.input.members) > 1:
+            raise PoolError("--labels is for one image, and not for a plate", "choose a field with --key")
+        return [("", replace(self, input=field))]
+
     def run(self, context: Context) -> None:
         (output,), record = self.outputs, context.record
         assert output.kind is not None
@@ -124,7 +136,7 @@ class PyramidTask(Task):
         if context.resources.dry_run:
             return
 
-        path, cells = context.staging.path_for(output), [math.prod(member.header.shape) for member in members]
+        path, cells = context.path_for(output), [math.prod(member.header.shape) for member in members]
         canvases = sink.open(path, context.scheduler.cluster is not None)
         for member, maker, own, share in zip(members, makers, canvases, cells, strict=True):
             with context.reserve(member.source, (), maker.held_bytes), member.source.in_use():

@@ -7,7 +7,7 @@ from pathlib import Path, PurePath
 
 from ...base.errors import PoolError, UsageError
 from ...base.notation import show_shape
-from ...formats.catalog import is_store
+from ...formats.catalog import is_store, split_name
 from ...formats.description import Description, Labels, Spacing
 from ...formats.header import Header
 from ...formats.protocol import ReadOptions
@@ -19,7 +19,7 @@ INTEGER_DTYPES = {"bool": "uint8", "float16": "int32", "float32": "int32", "floa
 
 
 def _stem(path: PurePath) -> PurePath:
-    return path.with_name(path.stem.removesuffix(".ome"))
+    return path.with_name(split_name(path)[0].removesuffix(".ome"))
 
 
 def _node_name(name: str) -> str:
@@ -48,7 +48,7 @@ def _paired(word: str, images: Sequence[Input], options: ReadOptions) -> list[tu
         return [(_node_name(_stem(found.inputs[0].relative).name), found.inputs[0])]
     name = _node_name(path.resolve().name)
     if images[0].main.stack and found.inputs:
-        return [(name, found.stacked(images[0].main.stack, [word]).inputs[0])]
+        return [(name, found.stacked(images[0].main.letters.replace("C", "") or "C", [word]).inputs[0])]
     by_stem = {_stem(item.relative): item for item in found.inputs}
     if len(by_stem) < len(found.inputs):
         raise UsageError(f"--labels {word} has files whose names differ only in their suffix", "keep one of each")

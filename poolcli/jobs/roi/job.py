@@ -129,7 +129,7 @@ class RoiTask(Task):
             step = max(step // sinks[0].blocks[0], 1) * sinks[0].blocks[0]
         reading = min(header.nbytes * 4, budget) if source.chunks else 0
         with context.reserve(source, sinks[:1], min(step, len(rows)) * crop_bytes + reading):
-            paths = list(map(context.staging.path_for, self.outputs))
+            paths = list(map(context.path_for, self.outputs))
             stack = None if self.file_per_box else sinks[0].open(paths[0])
             for first in range(0, len(rows), step):
                 crops = pool_boxes(plan, rows[first : first + step], cells.read, threads, budget)
@@ -206,7 +206,7 @@ def _headers(header: Header, plan: RoiPlan, rows: Array, one_each: bool) -> list
     if not one_each:
         # Each box has a place and a size of its own, so one file cannot say where they all lie.
         lost = [part.value for part in meta.parts if part in (Part.SPACING, Part.GEOREFERENCE)]
-        meta = replace(meta, spacing={}, georeference=None, resolution=None, lost=(*meta.lost, *lost))
+        meta = replace(meta, spacing={}, georeference=None, resolution=None, lost=(*meta.lost, *lost)).without_world()
         return [Header(shape, plan.out_dtype, axes, channel_axis(axes), meta)]
     headers = []
     for x1, y1, x2, y2 in (rows[:, 1:] * plan.settings.spatial_scale).tolist():

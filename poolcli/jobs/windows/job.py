@@ -1,7 +1,7 @@
 """The job of pooling with windows. For each member of an input: header, plan, tiles."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -10,12 +10,19 @@ from ...base.errors import UsageError, errors_about
 from ...formats.catalog import Holds
 from ...formats.description import Description
 from ...formats.header import Header
+from ...formats.opening import open_dataset
 from ...formats.protocol import Member, Sink
+from ...planning import variables
+from ...planning.layout import spacing_roles
+from ...planning.named_axes import PER_AXIS
+from ...planning.operations import MODE, Operation
 from ...planning.plan import Plan
+from ...planning.planner import make_plan, with_letters
 from ...planning.settings import Settings
 from ..files.inputs import Input
 from ..files.outputs import Destination
-from ..records import Record
+from ..opening import open_member
+from ..records import MemberRecord, Record
 from ..tasks import Context, Task
 from .members import MembersWork, PlannedMember
 from .stacking import for_one_file, stack_places, stacked_results
@@ -26,6 +33,7 @@ class WindowJob:
     settings: Settings
     values: Destination
     indices: Destination | None = None
+    overrules: Mapping[str, Operation] = field(default_factory=dict)
     reads: Sequence[Path] = ()
 
     def __post_init__(self) -> None:
@@ -39,7 +47,10 @@ class WindowJob:
     def tasks(self, inputs: Sequence[Input]) -> list["WindowTask"]:
         return [
             WindowTask(
-                input=item, outputs=[place.output_for(item) for place in self.destinations], settings=self.settings
+                input=item,
+                outputs=[place.output_for(item) for place in self.destinations],
+                settings=self.settings,
+                overrules=self.overrules,
             )
             for item in inputs
         ]
@@ -50,6 +61,7 @@ class WindowTask(Task):
     """Its outputs are the values, then the indices if they are wanted."""
 
     settings: Settings
+    overrules: Mapping[str, Operation]  # The operations of single variables.
 
     can_spread_by_tiles = True
     reports_when_skipped = False
@@ -66,12 +78,41 @@ class WindowTask(Task):
             and "N" not in (self.settings.axes or "") + (self.settings.out_layout or "")[1:]
         )
 
+    def for_field(self, field: Input) -> "list[tuple[str, Task]]":
+        variables.require_plain(self.settings, "a plate")
+        tasks: list[tuple[str, Task]] = [("", replace(self, input=field))]
+        for labels in field.members[1:]:
+            own = _LabelsTask(
+                input=field._replace(members=[labels._replace(name=""), field.main]),
+                outputs=self.outputs,
+                settings=self.settings,
+                overrules={},
+            )
+            tasks.append((labels.label, own))
+        return tasks
+
     def run(self, context: Context) -> None:
+        main, (output, *_), options = self.input.main, self.outputs, context.resources.read
+        is_whole = (
+            main.key is None and not main.stack and output.kind and output.kind.datasets and not output.kind.is_ome
+        )
+        dataset = open_dataset(main.path, options) if is_whole else None
+        if dataset and (len(dataset.members) + len(dataset.unread) > 1 or len(dataset.groups) > 1):
+            from .datasets import pool_dataset
+
+            pool_dataset(context, main, dataset, self.settings, self.overrules, output)
+        else:
+            self._pool(context)
+
+    def _pool(self, context: Context) -> None:
         record, main, is_apart = context.record, self.input.main, self.pools_files_apart
         members = [self._plan(context, member) for member in (main.parts if is_apart else [main])]
         described, record.facts = stacked_results(members) if is_apart else (members[0].result, members[0].plan.facts())
-        record.inputs = [part.label for part in main.parts] or None
-        record.warnings += [warning for member in members for warning in member.warnings]
+        record.inputs = main.stacked_files or None
+        record.warnings += [warning for member in members for warning in member.source.member.named_in(member.notes)]
+        record.warnings += main.notes if is_apart else ()
+        if described.meta.group_attributes is not None and described.meta.name and main.key is None:
+            record.members = [MemberRecord.of(described.meta.name, record.facts)]
 
         sinks = self._accepted_sinks(context, described)
         blocks = None if is_apart else _owned_blocks(members[0].plan, sinks)
@@ -80,7 +121,7 @@ class WindowTask(Task):
             return
 
         with context.reserve(members[0].source, sinks, work.held_bytes):
-            paths = list(map(context.staging.path_for, self.outputs))
+            paths = list(map(context.path_for, self.outputs))
             canvases = [
                 sink.open(path, context.scheduler.cluster is not None) for sink, path in zip(sinks, paths, strict=True)
             ]
@@ -94,12 +135,19 @@ class WindowTask(Task):
 
     def _plan(self, context: Context, member: Member) -> PlannedMember:
         if not self.pools_files_apart:
-            return PlannedMember.of(context.open(member), self.settings, self.outputs[0].kind)
+            source = context.open(member)
+            return PlannedMember.of(source, self._settings_for(source.header, context), self.outputs[0].kind)
         with errors_about(member.label):
             source = context.open(member, context.resources.read._replace(layout=None))
             source.close()  # The files of a stack need not all fit in memory.
-            settings = for_one_file(self.settings, len(source.header.shape))
+            settings = for_one_file(self._settings_for(source.header, context), len(source.header.shape))
             return PlannedMember.of(source, settings, self.outputs[0].kind)
+
+    def _settings_for(self, header: Header, context: Context) -> Settings:
+        name = header.meta.name if header.meta.group_attributes is not None else None
+        variables.require_known(self.overrules, [name] if name else [])
+        op = self.overrules.get(name or "")
+        return variables.by_other(self.settings, op) if op else self.settings
 
     def _accepted_sinks(self, context: Context, described: Header) -> list[Sink]:
         record, (values, *indices) = context.record, self.outputs
@@ -112,6 +160,19 @@ class WindowTask(Task):
         if record.facts and (stored := sinks[0].stored):
             record.facts = replace(record.facts, output_layout=stored.axes or "", output_shape=stored.shape)
         return sinks
+
+
+class _LabelsTask(WindowTask):
+    """Pools a label image over the windows of its image, which is the input's second member."""
+
+    def _settings_for(self, header: Header, context: Context) -> Settings:
+        image = open_member(self.input.members[1], context.resources.read).header
+        plan, own = make_plan(self.settings, image.shape, image.dtype, image.traits), spacing_roles(header.axes or "")
+        roles = [spacing_roles(plan.layout)[axis] for axis in plan.pooled]
+        settings, _ = with_letters(self.settings, image.shape, image.traits)
+        places = {role: place for place, role in enumerate(roles) if role in own and header.shape[own.index(role)] > 1}
+        windows = {key: getattr(settings, key) for key in (*PER_AXIS, "ceil")}
+        return variables.along(Settings(MODE, **windows), places) if places else Settings(MODE, kernel=(1,))
 
 
 def _owned_blocks(plan: Plan, sinks: Sequence[Sink]) -> list[int] | None:

@@ -29,8 +29,8 @@ class PlannedMember(NamedTuple):
         return cls(source, cells, plan, result_header(cells.header, plan))
 
     @property
-    def warnings(self) -> list[str]:
-        return self.source.member.named_in([*self.plan.notes, *meaning_notes(self.cells.header.meta, self.plan)])
+    def notes(self) -> list[str]:
+        return [*self.plan.notes, *meaning_notes(self.cells.header.meta, self.plan)]
 
 
 class _Work(NamedTuple):

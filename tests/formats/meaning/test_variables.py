@@ -49,7 +49,7 @@ def test_declared_axes_hold_wherever_they_lie():
 def test_one_of_several_variables_is_picked_by_key():
     climate().assign(snow=climate().rain * 2).to_zarr("x.zarr")
     assert answer("info x.zarr")["members"] == ["rain", "snow"]
-    refuse("max x.zarr -k 2 -o y.zarr", "--key: rain, snow")
+    refuse("max x.zarr -k 2 -o y.npy", "--key: rain, snow")
     assert answer("info x.zarr --key snow")["coordinates"] == ["time", "lat", "lon"]
 
 

@@ -1,0 +1,115 @@
+"""The whole commands of scientists, each beside the tool or script that it replaces."""
+
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from statistics import median
+from typing import NamedTuple
+
+import netCDF4
+import nibabel
+import numpy as np
+
+from .measure import POOLCLI, heading, launch, noise, row
+
+_ROUNDS = 5
+
+
+class Job(NamedTuple):
+    name: str
+    make: Callable[[Path, int], None]  # Writes the input at so many times its size.
+    flags: str
+    peers: dict[str, str]  # Each writes the file theirs, with the suffix of ours. A script is Python.
+    load: Callable[[Path], np.ndarray]
+    tolerance: float
+
+
+def _dataset(folder: Path, times: int) -> None:
+    with netCDF4.Dataset(folder / "a.nc", "w") as file:
+        axes = {"time": np.arange(32 * times), "lat": np.arange(720) / 4 - 89.875, "lon": np.arange(1440) / 4}
+        for (name, values), unit in zip(
+            axes.items(), ("hours since 2020-01-01", "degrees_north", "degrees_east"), strict=True
+        ):
+            file.createDimension(name, len(values))
+            file.createVariable(name, "f8", name)[:] = values
+            file[name].units = unit
+        field = noise((32, 720, 1440)) / 100 + np.cos(np.radians(axes["lat"]))[:, None].astype("f4")
+        for name in "uvw":
+            own = file.createVariable(name, "f4", tuple(axes), fill_value=np.float32(np.nan))
+            for part in range(times):
+                own[32 * part : 32 * part + 32] = field
+
+
+def _volume(folder: Path, times: int) -> None:
+    header = nibabel.Nifti1Image(np.zeros((1, 1, 1), "i2"), np.eye(4)).header
+    header.set_data_shape((512, 512, 800 * times))
+    header.set_data_offset(352)
+    planes = noise((100, 512, 512), "int16") // 16
+    with (folder / "a.nii").open("wb") as file:
+        header.write_to(file)
+        for _ in range(8 * times):
+            file.write(planes.data)
+
+
+def _variable(path: Path) -> np.ndarray:
+    with netCDF4.Dataset(path) as file:
+        return file["w"][:]
+
+
+_JOBS = [
+    Job(
+        "avg 4x4, 400 MB NetCDF-4 of three variables",
+        _dataset,
+        "avg a.nc -k 4 -o ours.nc",
+        {
+            "CDO": "cdo -s -P 2 gridboxmean,4,4 a.nc theirs.nc",
+            "xarray script": "import xarray; "
+            "xarray.open_dataset('a.nc').coarsen(lat=4, lon=4).mean().to_netcdf('theirs.nc')",
+        },
+        _variable,
+        0.02,  # CDO weights by area.
+    ),
+    Job(
+        "avg 2x2x2, 800x512x512 int16 NIfTI",
+        _volume,
+        "avg a.nii -k 2x2x2 -o ours.nii",
+        {
+            "SimpleITK script": "import SimpleITK as s; "
+            "s.WriteImage(s.BinShrink(s.ReadImage('a.nii'), [2] * 3), 'theirs.nii')"
+        },
+        lambda path: np.asarray(nibabel.load(path).dataobj),
+        1,  # Halves are rounded in another way.
+    ),
+]
+
+
+def _compare(job: Job, folder: Path) -> None:
+    job.make(folder, 1)
+    lines = {"poolcli": f"{POOLCLI} {job.flags} -q"}
+    lines |= {peer: f'{sys.executable} -c "{line}"' if "script" in peer else line for peer, line in job.peers.items()}
+    runs, ours = {peer: [] for peer in lines}, folder / job.flags.split()[-1]
+    for turn in range(_ROUNDS):
+        for peer, line in lines.items():
+            (ours if peer == "poolcli" else ours.with_stem("theirs")).unlink(missing_ok=True)
+            runs[peer].append(launch(line, folder))
+            if turn == 0 and peer != "poolcli":
+                np.testing.assert_allclose(
+                    job.load(ours), job.load(ours.with_stem("theirs")), 1e-6, job.tolerance, err_msg=peer
+                )
+    times = {peer: median(seconds for seconds, _ in found) for peer, found in runs.items()}
+    own, peers = times.pop("poolcli"), sorted(times, key=times.get)
+    job.make(folder, 10)
+    seconds, peak = launch(lines["poolcli"], folder)
+    others = ", ".join(f"{times[peer]:.2f} {peer}" for peer in peers)
+    peaks = f"{runs['poolcli'][0][1]:.0f}, {runs[peers[0]][0][1]:.0f}"
+    row(job.name, f"{own:.2f}", others, f"{times[peers[0]] / own:.2f}x", peaks, f"{seconds:.1f} s, {peak:.0f} MB")
+
+
+def run(only: str) -> None:
+    columns = "poolcli s", "Peers s", "Speed", "Peak MB: poolcli, fastest peer", "At ten times the size"
+    heading("Scientific jobs", "Job", *columns)
+    for job in _JOBS:
+        if only in job.name:
+            with tempfile.TemporaryDirectory() as scratch:
+                _compare(job, Path(scratch))

@@ -1,0 +1,34 @@
+"""The shapes of the chunks that a result is stored in."""
+
+import math
+
+from ..base.errors import PoolError
+from ..base.notation import show_shape
+from ..planning.layout import spacing_roles
+from .header import Header
+
+_CHUNK_CELLS, _CHUNK_SIDE = 1 << 20, 1024
+
+
+def default_chunks(shape: tuple[int, ...]) -> tuple[int, ...]:
+    chunks: list[int] = []
+    for size in reversed(shape):
+        room = _CHUNK_CELLS // math.prod(chunks)
+        chunks.insert(0, max(min(size, room, _CHUNK_SIDE if len(shape) > 1 else room), 1))
+    return tuple(chunks)
+
+
+def asked_shape(flag: str, header: Header, sizes: tuple[int, ...]) -> tuple[int, ...]:
+    """A flag gives a size for each axis, one size for all spatial axes, or sizes for the last spatial axes."""
+    names = spacing_roles(header.axes or "")
+    if len(sizes) == len(names):
+        return sizes
+    space = [axis for axis, role in enumerate(names) if role in "ZHW"] or [len(names) - 1]
+    if len(sizes) > len(space):
+        raise PoolError(
+            f"{flag} has {len(sizes)} values, but the result is {show_shape(header.shape)} ({header.axes})",
+            "give one value, or one for each axis",
+        )
+    given = dict.fromkeys(space, sizes[0]) if len(sizes) == 1 else dict(zip(space[-len(sizes) :], sizes, strict=True))
+    # Axes after the spatial ones, such as channels, are not split.
+    return tuple(given.get(axis, size if axis > max(space) else 1) for axis, size in enumerate(header.shape))

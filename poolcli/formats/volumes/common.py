@@ -1,0 +1,137 @@
+"""Reading and writing the values that follow a volume's header."""
+
+import io
+import tempfile
+import threading
+from abc import abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ...base.errors import PoolError
+from ...planning.layout import spacing_roles
+from ...planning.tiles import Region
+from ..catalog import GZIP, Format
+from ..contiguous import RawArray, RawSource
+from ..description import Description, Part, Spacing, World
+from ..header import Array, Header
+from ..meaning import units
+from ..meaning.ome import Arranged, Arrangement
+from ..protocol import Canvas, Sink, Source
+from ..reading import damaged, decoding
+
+BLOCK_BYTES = 1 << 20
+_BEST_RATIO = 1032  # Of Deflate.
+
+
+def is_gzipped(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(2) == GZIP
+
+
+class _Copy:
+    """A temporary file without a name, so that it goes even if the process is killed."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.file: io.BufferedRandom | None = None
+
+    def __del__(self) -> None:
+        if self.file:
+            self.file.close()
+
+
+@dataclass(frozen=True)
+class _Gzipped(RawArray):
+    """Gzip is quick only in order, and tiles come in any. So the file is unpacked when it is first read."""
+
+    _copy: _Copy = field(default_factory=_Copy)
+
+    def require_whole(self, kind: str) -> None:
+        if self.path.stat().st_size * _BEST_RATIO < self.end:
+            raise damaged(kind, f"it is too short to hold {self.end:,} bytes")
+
+    @contextmanager
+    def _opened(self) -> Iterator[io.BufferedIOBase]:
+        from isal import igzip
+
+        with self._copy.lock:
+            if not self._copy.file:
+                copy = tempfile.TemporaryFile()  # noqa: SIM115
+                with igzip.open(self.path) as packed:
+                    while True:  # The checksum is at the very end.
+                        with decoding("gzip"):
+                            if not (block := packed.read(BLOCK_BYTES)):
+                                break
+                        copy.write(block[: max(self.end - copy.tell(), 0)])
+                self._copy.file = copy
+            yield self._copy.file
+
+
+def source_of(header: Header, kind: str, path: Path, offset: int, dtype: np.dtype[Any]) -> Source:
+    if offset < 0 or any(size < 0 for size in header.shape):
+        raise damaged(kind, "its header gives a negative size")
+    return RawSource(header, kind, (_Gzipped if is_gzipped(path) else RawArray)(path, offset, header.shape, dtype))
+
+
+def world_of(kind: Format, header: bytes, axes: str, extras: list[str]) -> World:
+    return World(kind.name, header, dict.fromkeys(spacing_roles(axes), (1.0, 0.0)), tuple(extras))
+
+
+def own_world(meta: Description, kind: Format) -> World | None:
+    return meta.world if meta.world and meta.world.format == kind.name else None
+
+
+def first_centre(world: World, role: str) -> float:
+    """Where the first cell's centre lies, in cells of the volume that the header describes."""
+    size, edge = world.grid.get(role, (1.0, 0.0))
+    return edge + (size - 1) / 2
+
+
+def in_unit(axis: Spacing | None, size: float, is_time: bool = False) -> Spacing | None:
+    """A spacing in the unit of so many metres or seconds. None if it has no unit."""
+    if not axis or not (unit := units.find(axis.unit, is_time)):
+        return None
+    return axis._replace(step=axis.step * unit.size / size, origin=axis.origin * unit.size / size)
+
+
+@dataclass(frozen=True)
+class _Converting:
+    array: RawArray
+    convert: Callable[[Array], Array]
+
+    def write(self, region: Region, values: Array) -> None:
+        self.array.write(region, self.convert(np.asarray(values)))
+
+
+class VolumeSink(Sink):
+    """Writes the values in place, behind the header that `start` makes."""
+
+    dtype: np.dtype[Any]  # As it is stored.
+    convert: Callable[[Array], Array] = staticmethod(np.asarray)
+
+    def __init__(self, kind: Format, header: Header) -> None:
+        if (other := kind.nearest_dtype(header.dtype)) != header.dtype:
+            raise PoolError(f"{kind.title} cannot hold {header.dtype}", f"use --dtype {other}")
+        self.header, self.disk_bytes, self.dtype = header, header.nbytes, np.dtype(header.dtype)
+
+    @abstractmethod
+    def start(self) -> bytes: ...
+
+    def open(self, path: Path, shared: bool = False) -> Canvas:
+        self.array = RawArray.create(path, self.header, self.start(), self.dtype)
+        return _Converting(self.array, self.convert)
+
+
+def arranged(kind: Format, header: Header, order: str, make: Callable[[Header], Sink], keeps_rgb: bool = False) -> Sink:
+    """A sink that gets its axes in this order, and then Y and X."""
+    if spacing_roles(header.axes or "") == "W":
+        return make(replace(header, axes="X"))
+    sink = Arranged(header, Arrangement.of(header, order, keeps_rgb, kind.title), make)
+    if not own_world(header.meta, kind):
+        sink.keeps -= {Part.WORLD}
+    return sink

@@ -1,0 +1,135 @@
+"""What one call asks of each variable of a dataset."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from ..base.errors import PoolError, UsageError, listed, some_of
+from . import layout as layouts
+from . import named_axes
+from .operations import MODE, OWN_FLAGS, SUM, Operation, operation_named
+from .settings import Settings
+
+
+class Outline(NamedTuple):
+    """What a variable's plan depends on."""
+
+    dimensions: tuple[str, ...]
+    layout: str | None  # None unless it has two horizontal axes.
+    is_flags: bool = False
+    is_area: bool = False
+
+    @property
+    def letters(self) -> str:
+        return self.layout or layouts.letters_for(self.dimensions, needs_plane=False) or ""
+
+
+def parse_overrules(given: Any) -> dict[str, Operation]:
+    """Read `tp=sum,cover=mode`, a list of such texts, or a mapping."""
+    if isinstance(given, Mapping):
+        pairs = list(given.items())
+    else:
+        texts = [given] if isinstance(given, str) else given or ()
+        pairs = [entry.strip().rpartition("=")[::2] for text in texts for entry in text.split(",")]
+    if wrong := [op for name, op in pairs if not name]:
+        raise UsageError(f"--op-for cannot be {wrong[0]!r}", "name a variable and its operation, as in tp=sum")
+    return {str(name): operation_named(op, "--op-for") for name, op in pairs}
+
+
+def _named(settings: Settings, variables: Mapping[str, Outline]) -> dict[str, int]:
+    known = list(dict.fromkeys(name for own in variables.values() for name in own.dimensions))
+    names = settings.names or ()
+    if settings.axes and not set(names) & set(known):
+        as_letters = set(layouts.roles(settings.axes)) <= set(
+            layouts.roles("".join(own.letters for own in variables.values()))
+        )
+        names = tuple(settings.axes) if as_letters or not names else names
+    found: dict[str, int] = {}
+    for place, name in enumerate(names):
+        meant = [name] if name in known else []
+        for own in () if meant else variables.values():
+            with suppress(PoolError):
+                meant.append(own.dimensions[named_axes.position(name, own.letters, ())])
+        if not meant:
+            raise PoolError(f"the input has no axis {name}", f"its axes are {listed(known, 'and')}")
+        if twice := found.keys() & set(meant):
+            raise PoolError(f"{listed(names, 'and')} name the axis {min(twice)} twice")
+        found |= dict.fromkeys(meant, place)
+    if settings.window_values not in (1, len(names)):
+        raise PoolError(f"the window has {settings.window_values} values, but --axes names {len(names)}")
+    return found
+
+
+def pooled_dimensions(settings: Settings, variables: Mapping[str, Outline]) -> dict[str, int]:
+    """The dimensions that a call pools, each with its place among the values per axis."""
+    if settings.names or settings.axes:
+        return _named(settings, variables)
+    maps = sorted((own for own in variables.values() if own.layout), key=lambda own: -len(own.dimensions))
+    if not maps:
+        known = list(dict.fromkeys(name for own in variables.values() for name in own.dimensions))
+        raise PoolError(
+            f"the dataset does not say which of its axes ({some_of(known, 8)}) are horizontal",
+            f"name the axes to pool, as in -k {known[-1] if known else 'x'}=2",
+        )
+    if settings.window_values > 2:  # Variables at the surface must not have their time pooled in place of a depth.
+        maps = [own for own in maps if "Z" in own.letters] or [own for own in maps if own.letters == maps[0].letters]
+    found: dict[str, int] = {}
+    for own in maps:
+        for place, axis in enumerate(layouts.pooled_axes(own.letters, settings.window_values)):
+            found.setdefault(own.dimensions[axis], place)
+    return found
+
+
+def along(settings: Settings, places: Mapping[str, int]) -> Settings:
+    """The settings for an array that has only these of the pooled axes."""
+    per_axis = {key: getattr(settings, key) for key in named_axes.PER_AXIS}
+    picked: dict[str, Any] = {
+        key: tuple(values[place] for place in places.values())
+        for key, values in per_axis.items()
+        if isinstance(values, tuple) and len(values) > 1
+    }
+    return replace(settings, names=tuple(places), axes=None, **picked)
+
+
+def by_other(settings: Settings, op: Operation) -> Settings:
+    """The same windows with another operation. Labels keep their dtype."""
+    foreign: dict[str, Any] = {name: getattr(Settings(op), name) for name in OWN_FLAGS if name not in op.own_flags}
+    changed = replace(settings, op=op, dtype=None if op.for_labels else settings.dtype, **foreign)
+    changed = replace(changed, min_valid=None) if op.scale.counts_cells else changed
+    changed.require_values()
+    return changed
+
+
+def require_known(overrules: Mapping[str, Operation], names: list[str]) -> None:
+    if unknown := [name for name in overrules if name not in names]:
+        way_out = f"its variables are {some_of(names, 20)}" if names else "it is for the variables of a dataset"
+        raise PoolError(f"--op-for names {unknown[0]}, which the input does not have", way_out)
+
+
+def require_plain(settings: Settings, whole: str) -> None:
+    """Refuse what has no one meaning for the arrays of a dataset or plate."""
+    if settings.layout or settings.out_layout or settings.indices:
+        flag = "--layout" if settings.layout else "--out-layout" if settings.out_layout else "--indices"
+        raise PoolError(f"{flag} is for one array, and not for {whole}", "choose one with --key")
+    for key in named_axes.PER_AXIS:
+        values, most = (
+            getattr(settings, key),
+            len(settings.names or settings.axes or ()) or max(settings.window_values, 2),
+        )
+        if isinstance(values, tuple) and len(values) not in (1, most):
+            raise PoolError(f"--{key} has {len(values)} values, but {most} axes are pooled")
+
+
+def settings_by_variable(
+    settings: Settings, overrules: Mapping[str, Operation], variables: Mapping[str, Outline], pooled: Mapping[str, int]
+) -> dict[str, Settings]:
+    """The settings of each variable that has a pooled axis."""
+    require_known(overrules, list(variables))
+    found = {}
+    for key, own in variables.items():
+        if places := {name: pooled[name] for name in own.dimensions if name in pooled}:
+            usual = MODE if own.is_flags else SUM if own.is_area else settings.op
+            op = overrules.get(key) or (usual if len(variables) > 1 else settings.op)
+            found[key] = along(settings if op is settings.op else by_other(settings, op), places)
+    return found
