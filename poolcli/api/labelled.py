@@ -73,7 +73,7 @@ def _dataset(data: Any, settings: Settings, overrules: Mapping[str, Operation], 
 
     variables.require_plain(settings, "a dataset")
     stored = data_array.as_stored(data)
-    numeric = [key for key in stored.members if key in data.data_vars and stored.variables[key].holds_numbers]
+    numeric = [key for key in stored.members if key in data.data_vars and stored.variables[key].is_poolable]
     whole = data.set_coords([other for key in numeric for other in stored.describing(key)])
     bounds = {name: data[edges] for name in whole.coords if (edges := stored.bounds_of(name))}
     outlines = stored.outlines({key: data_array.describe(whole[key], {})[0].axes for key in numeric})

@@ -10,10 +10,10 @@ from xml.etree.ElementTree import Element
 
 import numpy as np
 
+from ..base import units
 from ..base.errors import PoolError, counted
 from ..formats import markup
 from ..formats.header import Array
-from ..formats.meaning import units
 from ..formats.text.table import Row, Table
 from .columns import from_table, is_angle_name, is_turn, plane_name
 from .model import Boxes, BoxOptions, Entry, Measure, numbered_entries, turn_refusal

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..base import units
 from ..base.errors import PoolError, UsageError, listed
 from ..formats.header import Array
-from ..formats.meaning import units
 from ..formats.text.table import Row, Table, counts_up, is_number
 from .model import NAME_COLUMNS, Boxes, BoxOptions, Entry, Measure, turn_refusal
 from .rows import YOLO_FORMATS, from_array, from_yolo

@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..base import units
 from ..base.errors import PoolError
 from ..base.notation import show_shape
 from ..formats.description import Spacing
 from ..formats.header import Array
-from ..formats.meaning import units
 from ..planning.layout import roles
 from ..planning.regions import RoiPlan
 

@@ -9,7 +9,7 @@ from ..base.errors import PoolError
 from ..base.notation import show_shape
 from ..planning.layout import find
 from ..planning.tiles import Region, shape_of
-from .description import Channel, Description, Part, ValueScale
+from .description import Channel, Coordinate, Description, Part, ValueScale
 from .header import Array, Header
 from .protocol import Source
 
@@ -59,6 +59,24 @@ def _in_common(metas: Sequence[Description]) -> Description:
     return replace(common, lost=(*lost, *(f"{part.value}, in which the files differ" for part in differing)))
 
 
+def _coordinates(metas: Sequence[Description]) -> tuple[list[Coordinate], list[str]]:
+    """Those of the stack, and in words the others. Single values, such as dates, go on the new axis."""
+    kept, lost = [], []
+    by_name = [{own.name: own for own in meta.coordinates} for meta in metas]
+    for name in dict.fromkeys(name for found in by_name for name in found):
+        first, *_ = each = [found[name] for found in by_name if name in found]
+        is_alike = len(each) == len(metas) and all(
+            _are_equal(dict(own.attributes), dict(first.attributes)) for own in each
+        )
+        if is_alike and all(_are_equal(own, first) for own in each):
+            kept.append(first._replace(axes=tuple(axis + 1 for axis in first.axes)))
+        elif is_alike and not (first.axes or first.bounds):
+            kept.append(first._replace(axes=(0,), values=np.stack([own.values for own in each])))
+        else:
+            lost.append(f"the coordinate {name}, in which the files differ")
+    return kept, lost
+
+
 def _require_fit(headers: Sequence[Header], names: Sequence[str], facets: dict[str, _Facet], what: str) -> None:
     first, way_out = headers[0], "move it out, or select the others with --include"
     for header, name in zip(headers, names, strict=True):
@@ -93,7 +111,8 @@ def stacked_header(
         scales = [meta.scales[0] if meta.scales else ValueScale() for meta in metas]
         scales = scales if len(set(scales)) > 1 else list(first.meta.scales)
         metas = [replace(meta, channels=channels, scales=scales, colour=None) for meta in metas]
-    common = _in_common([replace(meta, storage=None, plane_names=(), durations=()) for meta in metas])
+    coordinates, lost = _coordinates(metas)
+    common = _in_common([replace(meta, coordinates=(), storage=None, plane_names=(), durations=()) for meta in metas])
 
     if letter == "C" and first.samples is not None and "S" not in axes:
         axes = axes.replace("C", "S")
@@ -104,8 +123,13 @@ def stacked_header(
             f"{names[0]} has an axis {letter} of its own: it is {_words(first)}", "give --stack another letter"
         )
     axis_names = common.axis_names and (letter.lower(), *common.axis_names)
-    coordinates = [own._replace(axes=tuple(axis + 1 for axis in own.axes)) for own in common.coordinates]
-    meta = replace(common, axis_names=axis_names, coordinates=coordinates, items=names if letter == "N" else ())
+    meta = replace(
+        common,
+        axis_names=axis_names,
+        coordinates=coordinates,
+        items=names if letter == "N" else (),
+        lost=(*common.lost, *lost),
+    )
     notes = tuple(f"{name}: {note}" for header, name in zip(headers, names, strict=True) for note in header.notes)
     samples = None if first.samples is None else first.samples + 1
     return Header((len(headers), *first.shape), first.dtype, letter + axes, samples, meta, notes)

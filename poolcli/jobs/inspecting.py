@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from ..base import units
 from ..base.errors import PoolError, explain_failure
 from ..formats.description import Spacing, ValueScale
 from ..formats.header import Header
-from ..formats.meaning import units
 from ..formats.opening import contents, detect
 from ..formats.protocol import Contents, Opened, ReadOptions
 from ..formats.reading import SeveralMembers

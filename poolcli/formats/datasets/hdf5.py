@@ -10,13 +10,14 @@ from typing import Any
 
 import numpy as np
 
+from ...base import units
 from ...base.errors import PoolError
 from ...planning.layout import spacing_roles
 from ..catalog import Format
 from ..description import Part, Spacing
 from ..header import Header
 from ..libraries import optional
-from ..meaning import cf, grids, units
+from ..meaning import cf, grids
 from ..meaning.cf import Variable
 from ..protocol import Codec, Contents, ReadOptions, Sink, Source, Survey, WriteOptions
 from ..reading import decoding

@@ -98,7 +98,7 @@ class Dataset:
     def choose(self, key: str | None) -> str:
         if key and key.strip("/") in self.variables:
             return key.strip("/")
-        numeric = [path for path in self.members if self.variables[path].holds_numbers]
+        numeric = [path for path in self.members if self.variables[path].is_poolable]
         return choose_member(f"{self.kind} file", numeric or self.members, key)
 
     def coordinate(self, path: str) -> Coordinate:

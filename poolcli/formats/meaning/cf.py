@@ -52,8 +52,10 @@ class Variable(NamedTuple):
     encoding: Mapping[str, Any] = {}
 
     @property
-    def holds_numbers(self) -> bool:
-        return bool(self.values.shape) and np.dtype(self.values.dtype).kind in "biuf"
+    def is_poolable(self) -> bool:
+        """A dimension that it has twice could not be told apart."""
+        names = list(filter(None, self.dimensions))
+        return bool(self.values.shape) and len(set(names)) == len(names) and np.dtype(self.values.dtype).kind in "biuf"
 
     def read(self) -> Array:
         return np.asarray(self.values[...])

@@ -4,11 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from ...base import units
 from ...planning.layout import spacing_roles
 from ..description import Coordinate, Part, Spacing
 from ..georeference import Georeference, Transform
 from ..header import Header
-from . import cf, units
+from . import cf
 
 _MAPPING = "spatial_ref"
 _GEOGRAPHIC = {"W": ("longitude", "degrees_east"), "H": ("latitude", "degrees_north")}

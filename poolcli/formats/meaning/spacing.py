@@ -4,12 +4,12 @@ import re
 from collections.abc import Mapping
 from dataclasses import replace
 
+from ...base import units
 from ...base.errors import PoolError, UsageError, listed, suggestion
 from ...base.notation import positive, show_shape
 from ...planning.layout import spacing_roles
 from ..description import Spacing
 from ..header import Header
-from . import units
 
 _ROLES = {"T": "T", "Z": "Z", "D": "Z", "Y": "H", "H": "H", "X": "W", "W": "W"}
 _ENTRY = re.compile(r"\s*(\w)\s*=\s*([\d.]+(?:e[-+]?\d+)?)\s*(\D*?)\s*", re.IGNORECASE)

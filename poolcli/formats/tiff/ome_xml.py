@@ -12,11 +12,11 @@ from xml.etree.ElementTree import Element
 import numpy as np
 import tifffile
 
+from ...base import units
 from ...base.errors import PoolError
 from .. import markup
 from ..description import Channel, Colour, Description, Part, Spacing
 from ..header import Header
-from ..meaning import units
 from ..reading import with_unread
 
 _SCHEMA = "http://www.openmicroscopy.org/Schemas/OME/2016-06"

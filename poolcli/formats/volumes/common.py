@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from ...base import units
 from ...base.errors import PoolError
 from ...planning.layout import spacing_roles
 from ...planning.tiles import Region
@@ -19,7 +20,6 @@ from ..catalog import GZIP, Format
 from ..contiguous import RawArray, RawSource
 from ..description import Description, Part, Spacing, World
 from ..header import Array, Header
-from ..meaning import units
 from ..meaning.ome import Arranged, Arrangement
 from ..protocol import Canvas, Sink, Source
 from ..reading import damaged, decoding
@@ -79,11 +79,11 @@ def source_of(header: Header, kind: str, path: Path, offset: int, dtype: np.dtyp
 
 
 def world_of(kind: Format, header: bytes, axes: str, extras: list[str]) -> World:
-    return World(kind.name, header, dict.fromkeys(spacing_roles(axes), (1.0, 0.0)), tuple(extras))
+    return World(kind.title, header, dict.fromkeys(spacing_roles(axes), (1.0, 0.0)), tuple(extras))
 
 
 def own_world(meta: Description, kind: Format) -> World | None:
-    return meta.world if meta.world and meta.world.format == kind.name else None
+    return meta.world if meta.world and meta.world.format == kind.title else None
 
 
 def first_centre(world: World, role: str) -> float:

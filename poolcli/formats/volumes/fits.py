@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from ...base import units
 from ...base.errors import PoolError
 from ...planning.layout import spacing_roles
 from ...planning.tiles import Region
@@ -17,7 +18,6 @@ from ..catalog import FITS, Format
 from ..description import Description, Part, Spacing, ValueScale
 from ..header import Array, Header
 from ..libraries import optional, quietly
-from ..meaning import units
 from ..protocol import Codec, Contents, ReadOptions, Sink, Source, WriteOptions
 from ..reading import View, choose_member, decoding, with_unread
 from . import wcs

@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
+from ...base import units
 from ...base.errors import PoolError
 from ...planning.layout import spacing_roles
 from ..catalog import NIFTI, Format
 from ..description import Channel, Description, Labels, Part, Spacing, ValueScale
 from ..header import Header, require_numbers
 from ..libraries import optional, quietly
-from ..meaning import units
 from ..protocol import Codec, ReadOptions, Sink, Source, Survey, WriteOptions
 from ..reading import with_unread
 from ..writing import CheckedFile

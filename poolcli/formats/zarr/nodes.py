@@ -22,7 +22,12 @@ def store(path: Path, read_only: bool = False) -> Any:
 
 
 def node(path: Path) -> Any:
-    return library().open(store(path, read_only=True), mode="r")
+    """A group's consolidated metadata is passed over, since it is slow to parse and may be stale."""
+    found = store(path, read_only=True)
+    try:
+        return library().open_array(found, mode="r")
+    except (library().errors.NodeTypeValidationError, library().errors.ContainsGroupError, FileNotFoundError):
+        return library().open_group(found, mode="r", use_consolidated=False)
 
 
 def is_group(found: Any) -> bool:

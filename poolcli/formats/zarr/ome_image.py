@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...base import units
 from ...base.serial import Json, JsonObject
 from ...planning.layout import letters_for, roles, spacing_roles
 from ..catalog import is_store
 from ..description import Channel, Description, Labels, Part, Spacing
 from ..header import Header
-from ..meaning import units
 from ..reading import with_unread
 from . import nodes
 from .contrast import channel_count

@@ -40,12 +40,14 @@ def survey(path: Path, options: ReadOptions) -> Survey:
 
 
 def open_source(path: Path, options: ReadOptions) -> Source:
-    found = _find(path, options)
-    level = ome_image.Level.of(found)
+    dataset = (options.opened or {}).get(path.resolve())
+    known = dataset and dataset.variables.get(options.key)  # A group of many variables is slow to open for each.
+    found = path.resolve() / str(options.key) if known else _find(path, options)
+    level = None if known else ome_image.Level.of(found)
     if level and options.level:
         level = level._replace(dataset=level.multiscale["datasets"][options.level])
         found = level.group / level.dataset["path"]
-    array = nodes.node(found)
+    array = known.values if known else nodes.node(found)
     require_numbers(array.dtype)
     names = nodes.dimension_names(array)
     letters = letters_for(names) if names else None

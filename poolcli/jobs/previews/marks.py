@@ -4,8 +4,8 @@ import math
 
 from PIL import ImageDraw, ImageFont
 
+from ...base import units
 from ...base.notation import printable
-from ...formats.meaning import units
 
 
 def font(size: int = 15) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:

@@ -56,7 +56,7 @@ def pool_dataset(
     numeric = {
         key: main._replace(key=key, label=key, name=key)
         for key in dataset.members
-        if dataset.variables[key].holds_numbers
+        if dataset.variables[key].is_poolable
     }
     outlines = dataset.outlines(
         {key: open_member(member, context.resources.read).header.axes for key, member in numeric.items()}

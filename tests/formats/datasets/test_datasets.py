@@ -75,7 +75,9 @@ def test_every_variable_is_pooled_or_copied(given, made, more):
     )
     xarray.testing.assert_allclose(got[["t2m", "zonal"]], windows.max()[["t2m", "zonal"]])
     xarray.testing.assert_allclose(got[["tp", "size"]], windows.sum()[["tp", "size"]])
-    xarray.testing.assert_identical(got[["co2", "remark"]], data[["co2", "remark"]])
+    xarray.testing.assert_identical(
+        got[["co2", "remark"]].drop_attrs(deep=False), data[["co2", "remark"]].drop_attrs(deep=False)
+    )
     assert got.cover[0, 0] == np.bincount(data.cover.values[:4, :4].ravel()).argmax()
     assert got.lat_bnds.values.tolist() == [[-40, 0], [0, 40]] and got.lat.bounds == "lat_bnds"
     assert (got.t2m.encoding["dtype"], got.t2m.grid_mapping, got.t2m.cell_methods) == (
@@ -212,3 +214,21 @@ def test_a_folder_gives_datasets_only_if_it_has_nothing_older():
     assert answer("max in -k 2 -o out")["output"] == str(Path("out/a.nc"))
     np.save("in/b.npy", np.ones((2, 2)))
     assert answer("max in -k 2 -o other")["input"] == str(Path("in/b.npy"))
+
+
+def test_a_stack_of_variables_keeps_their_coordinates():
+    data = weather().assign_coords(time=[0, 6, 12, 18])
+    for step in range(4):
+        data.isel(time=step).to_netcdf(f"t{step}.nc")
+    assert not succeed("max t0.nc t1.nc t2.nc t3.nc --key t2m --stack T -k 2x4x4 -o y.nc").err
+    assert (load("y.nc").time.values.tolist(), load("y.nc").lat.values.tolist()) == ([3, 15], [-20, 20])
+
+
+def test_an_empty_variable_stays_and_a_matrix_of_one_dimension_is_named():
+    with netCDF4.Dataset("x.nc", "w") as file:
+        for name, size in (("time", None), ("y", 4), ("x", 4)):
+            file.createDimension(name, size)
+        file.createVariable("later", "f4", ("time", "y", "x")), file.createVariable("square", "i2", ("x", "x"))
+        file.createVariable("now", "i2", ("y", "x"))[:] = 1
+    assert "(square)" in succeed("sum x.nc -k 2 -o y.nc").err
+    assert (load("y.nc").later.shape, load("y.nc").now.sum()) == ((0, 2, 2), 16)

@@ -101,7 +101,9 @@ def test_a_voxel_lies_at_the_centre_of_its_window(suffix, random):
     flags = [
         ",".join(f"{letter}={size}" for letter, size in zip("XYZ", sizes, strict=True)) for sizes in (kernel, stride)
     ]
-    shape = answer(f"max x.{suffix} -k {flags[0]} -s {flags[1]} -o y.{suffix}")["output_shape"]
+    record = answer(f"max x.{suffix} -k {flags[0]} -s {flags[1]} -o y.{suffix}")
+    assert not record["warnings"]
+    shape = record["output_shape"]
     cells = np.array(list(np.ndindex(*shape[::-1])))
     np.testing.assert_allclose(
         world(f"y.{suffix}", cells),
