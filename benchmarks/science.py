@@ -7,11 +7,16 @@ from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
+import cv2
 import netCDF4
 import nibabel
 import numpy as np
+import rasterio
+import tifffile
 
-from .measure import POOLCLI, heading, launch, noise, row
+import poolcli
+
+from .measure import POOLCLI, THREADS, best_times, heading, launch, noise, photograph, row
 
 _ROUNDS = 5
 
@@ -52,6 +57,29 @@ def _volume(folder: Path, times: int) -> None:
             file.write(planes.data)
 
 
+def _cells(folder: Path, times: int) -> None:
+    """Boxes of 14x24x24 cells, which fill three fifths of the stack."""
+    labels = np.zeros((64, 1024, 1024), "u2")
+    corners = np.random.default_rng(0).permutation(list(np.ndindex(4, 36, 36)))[:5000]
+    for label, (z, y, x) in enumerate(corners * [16, 28, 28], 1):
+        labels[z : z + 14, y : y + 24, x : x + 24] = label
+    for name, planes in (("a.tif", noise(labels.shape, "uint16")), ("labels.tif", labels)):
+        pages = (plane for _ in range(times) for plane in planes)
+        tifffile.imwrite(folder / name, pages, shape=(64 * times, 1024, 1024), dtype="u2")
+
+
+def _raster(folder: Path, times: int) -> None:
+    rows, place = noise((1000, 10000)), rasterio.Affine(25, 0, 500_000, 0, -25, 6_000_000)
+    sizes = {"width": 10000, "height": 10000 * times, "count": 1, "dtype": "float32"}
+    with rasterio.open(folder / "a.tif", "w", crs="EPSG:32633", transform=place, **sizes) as raster:
+        for top in range(0, raster.height, 1000):
+            raster.write(rows, 1, window=((top, top + 1000), (0, 10000)))
+
+
+_MEASURE = "import numpy as np, tifffile; x, labels = map(tifffile.imread, ('a.tif', 'labels.tif')); "
+_SAVE = "; np.savetxt('theirs.csv', np.column_stack(columns), delimiter=',', header='table')"
+
+
 def _variable(path: Path) -> np.ndarray:
     with netCDF4.Dataset(path) as file:
         return file["w"][:]
@@ -80,6 +108,29 @@ _JOBS = [
         },
         lambda path: np.asarray(nibabel.load(path).dataobj),
         1,  # Halves are rounded in another way.
+    ),
+    Job(
+        "count, mean, min and max of 5,000 labels, 64x1024x1024 uint16",
+        _cells,
+        "zonal a.tif --labels labels.tif --stats count,avg,min,max -o ours.csv",
+        {
+            "regionprops_table script": f"{_MEASURE}from skimage.measure import regionprops_table; "
+            "names = ['area', 'intensity_mean', 'intensity_min', 'intensity_max']; "
+            f"columns = list(regionprops_table(labels, x, names).values()){_SAVE}",
+            "SciPy script": f"{_MEASURE}from scipy import ndimage as n; index = np.arange(1, 5001); "
+            "columns = [np.bincount(labels.ravel())[1:], n.mean(x, labels, index), *n.extrema(x, labels, index)[:2]]"
+            + _SAVE,
+        },
+        lambda path: np.loadtxt(path, delimiter=",", skiprows=1, usecols=range(-4, 0)),
+        0,
+    ),
+    Job(
+        "avg from 25 m to 90 m, 10000x10000 float32 GeoTIFF",
+        _raster,
+        "avg a.tif --resolution 90m -o ours.tif",
+        {"gdalwarp": "gdalwarp -q -r average -tr 90 90 -multi -wo NUM_THREADS=2 a.tif theirs.tif"},
+        lambda path: tifffile.imread(path)[:-1, :-1],  # GDAL repeats the edge in a partial window.
+        1e-5,
     ),
 ]
 
@@ -113,3 +164,13 @@ def run(only: str) -> None:
         if only in job.name:
             with tempfile.TemporaryDirectory() as scratch:
                 _compare(job, Path(scratch))
+    if only in (name := "avg with split cells, 12-megapixel photograph to 640x480, as a function"):
+        cv2.setNumThreads(THREADS)
+        photo = photograph(4000, 3000)
+        calls = {
+            "poolcli": lambda: poolcli.avg_pool(photo, size=(480, 640), split_cells=True),
+            "OpenCV": lambda: cv2.resize(photo, (640, 480), interpolation=cv2.INTER_AREA),
+        }
+        np.testing.assert_allclose(*(call() for call in calls.values()), atol=1)
+        own, peer = best_times(calls).values()
+        row(name, f"{own:.4f}", f"{peer:.4f} OpenCV", f"{peer / own:.2f}x", "", "")

@@ -7,7 +7,7 @@ from .base.errors import PoolError, PoolWarning
 
 if TYPE_CHECKING:
     from . import files
-    from .api.arrays import avg_pool, max_pool, pool, pyramid, roi_align, roi_pool
+    from .api.arrays import avg_pool, max_pool, pool, pyramid, roi_align, roi_pool, zonal
     from .api.labelled import coarsen
     from .api.layers import output_shape, translate
     from .api.porting import check, explain
@@ -28,9 +28,10 @@ __all__ = [
     "roi_align",
     "roi_pool",
     "translate",
+    "zonal",
 ]
 _MODULES = {
-    **dict.fromkeys(("avg_pool", "max_pool", "pool", "pyramid", "roi_align", "roi_pool"), "arrays"),
+    **dict.fromkeys(("avg_pool", "max_pool", "pool", "pyramid", "roi_align", "roi_pool", "zonal"), "arrays"),
     **dict.fromkeys(("output_shape", "translate"), "layers"),
     **dict.fromkeys(("check", "explain"), "porting"),
     "coarsen": "labelled",

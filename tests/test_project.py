@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import rasterio
 import tifffile
 import xarray
 from PIL import Image
@@ -74,6 +75,9 @@ def files_of_the_help():
     Path("coco.json").write_text(json.dumps(coco | {"annotations": [annotation]}))
     for name in ("terrain.tif", "rasters/a.tif"):
         shutil.copy(samples / "terrain.tif", name)
+    for name in ("cover.tif", "districts.tif"):
+        with rasterio.open("terrain.tif") as terrain, rasterio.open(name, "w", **terrain.profile) as raster:
+            raster.write(terrain.read() % 6)
     shutil.copy(samples / "net.onnx", "resnet.onnx")
     xarray.Dataset(dict.fromkeys(("rain", "snow"), (("y", "x"), features[0, 0]))).to_zarr("climate.zarr", zarr_format=2)
     np.save("x.npy", features)

@@ -1,7 +1,8 @@
 """The functions that pool an array, and give a NumPy array."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any, Literal, Unpack, overload
 
@@ -16,20 +17,26 @@ from ..engine.pooling import Schedule
 from ..engine.roi import check_boxes, pool_boxes
 from ..engine.taps import Array, DType
 from ..formats.meaning import spacing as spacings
-from ..planning.operations import AVG, operation_named
-from ..planning.plan import Traits
+from ..formats.protocol import UNLIMITED
+from ..formats.reading import described
+from ..planning.operations import AVG, SHARES, any_operation_named
+from ..planning.plan import Plan, Traits
 from ..planning.planner import make_plan
 from ..planning.pyramids import PyramidPlan, PyramidSettings, base_plan, factors_for
 from ..planning.regions import RoiSettings, box_format_named, make_roi_plan
 from ..planning.settings import Settings
 from ..planning.tiles import Tile, whole
-from .keywords import Kernel, Pooling, Pyramid, Roi, Sampling, Sizes
+from .keywords import Kernel, Pyramid, Resampling, Roi, Sampling, Sizes, Stats, Zonal
 from .messages import public, require_known
 from .operands import (
     delivered,
+    described_source,
+    is_data_array,
     numbers,
     operand,
     require_fit,
+    source_of,
+    weighing_of,
 )
 from .parsing import settings_in, thread_count
 
@@ -44,7 +51,7 @@ def pool(
     *,
     return_indices: Literal[False] = False,
     out: Array | None = None,
-    **keywords: Unpack[Pooling],
+    **keywords: Unpack[Resampling],
 ) -> Array: ...
 @overload
 def pool(
@@ -54,7 +61,7 @@ def pool(
     *,
     return_indices: Literal[True],
     out: Array | None = None,
-    **keywords: Unpack[Pooling],
+    **keywords: Unpack[Resampling],
 ) -> tuple[Array, Array]: ...
 @public
 def pool(
@@ -64,9 +71,9 @@ def pool(
     *,
     return_indices: bool = False,
     out: Array | None = None,
-    **keywords: Unpack[Pooling],
+    **keywords: Unpack[Resampling],
 ) -> Array | tuple[Array, Array]:
-    """Pool with `op`: max, avg, min, sum, median, mode, lp, std, count or percentile.
+    """Pool with `op`: max, avg, min, sum, median, mode, lp, std, count, percentile or shares.
 
     Give a `kernel`, or `size` for adaptive windows; `size=1` is global pooling. With
     `return_indices`, max and min also return where each value came from. The values are written to
@@ -74,10 +81,13 @@ def pool(
     """
     values, traits = operand(array)
     call = (op, kernel, return_indices, values.shape, values.dtype, traits, backend.current())
-    try:
-        schedule = _remembered_schedule(*call, **keywords)
-    except TypeError:  # An argument such as a list cannot be a key of the cache.
-        schedule = _schedule(*call, **keywords)
+    if keywords.get("weights") is not None or "resolution" in keywords or op == SHARES.name:
+        values, schedule = _by_description(array, _settings(op, kernel, return_indices, keywords), keywords)
+    else:
+        try:
+            schedule = _remembered_schedule(*call, **keywords)
+        except TypeError:  # An argument such as a list cannot be a key of the cache.
+            schedule = _schedule(*call, **keywords)
     if out is not None:
         require_fit(out, schedule.plan, schedule.plan.out_shape, values)
     try:
@@ -95,7 +105,7 @@ def max_pool(
     *,
     return_indices: Literal[False] = False,
     out: Array | None = None,
-    **keywords: Unpack[Pooling],
+    **keywords: Unpack[Resampling],
 ) -> Array: ...
 @overload
 def max_pool(
@@ -104,7 +114,7 @@ def max_pool(
     *,
     return_indices: Literal[True],
     out: Array | None = None,
-    **keywords: Unpack[Pooling],
+    **keywords: Unpack[Resampling],
 ) -> tuple[Array, Array]: ...
 def max_pool(
     array: ArrayLike,
@@ -112,7 +122,7 @@ def max_pool(
     *,
     return_indices: bool = False,
     out: Array | None = None,
-    **keywords: Unpack[Pooling],
+    **keywords: Unpack[Resampling],
 ) -> Array | tuple[Array, Array]:
     """The largest value of each window. See `pool`."""
     if return_indices:
@@ -121,7 +131,7 @@ def max_pool(
 
 
 def avg_pool(
-    array: ArrayLike, kernel: Kernel = None, *, out: Array | None = None, **keywords: Unpack[Pooling]
+    array: ArrayLike, kernel: Kernel = None, *, out: Array | None = None, **keywords: Unpack[Resampling]
 ) -> Array:
     """The mean of each window. See `pool`."""
     return pool(array, "avg", kernel, out=out, **keywords)
@@ -174,6 +184,43 @@ def pyramid(array: ArrayLike, op: str = AVG.name, kernel: Kernel = None, **keywo
     return found
 
 
+@public
+def zonal(array: ArrayLike, labels: ArrayLike, stats: Stats = None, **keywords: Unpack[Zonal]) -> dict[str, Array]:
+    """Statistics for each label, as columns that `pandas.DataFrame` accepts. Label 0 is left out."""
+    from ..jobs.tasks import Scheduler
+    from ..jobs.zonal.measuring import Zones
+    from ..jobs.zonal.table import plain_columns
+    from ..planning.zones import ZonalSettings
+
+    require_known(keywords, Zonal)
+    settings = ZonalSettings.parse(stats=stats, **settings_in(keywords, ZonalSettings))
+    zones = Zones.of(settings, described_source(array), described_source(labels), weighing_of(keywords.get("weights")))
+    return plain_columns(zones.measure(Scheduler(), thread_count(keywords), UNLIMITED))
+
+
+def _settings(op: str, kernel: Any, indices: bool, keywords: Mapping[str, Any]) -> Settings:
+    require_known(keywords, Resampling)
+    return Settings.parse(any_operation_named(op), kernel=kernel, indices=indices, **settings_in(keywords, Settings))
+
+
+def _by_description(array: ArrayLike, settings: Settings, keywords: Resampling) -> tuple[Array, Schedule]:
+    """For a plan that depends on more than a shape: on weights, coordinates or the classes that occur."""
+    from ..jobs.windows.planning import planned
+
+    source = source_of(array)
+    if is_data_array(array):
+        meta = replace(source.header.meta, coordinates=described_source(array).header.meta.coordinates)
+        source = described(source, meta)
+    cells, plan = planned(source, settings, None, weighing_of(keywords.get("weights")))
+    return cells.read(whole(plan.shape)), _scheduled(plan, keywords)
+
+
+def _scheduled(plan: Plan, keywords: Mapping[str, Any]) -> Schedule:
+    if math.prod(plan.counts) > _MOST_VALUES:
+        raise _too_large(plan.out_shape)
+    return Schedule(plan, Tile.of(plan.windows), thread_count(keywords))
+
+
 def _schedule(
     op: str,
     kernel: Any,
@@ -186,12 +233,8 @@ def _schedule(
     **keywords: Any,
 ) -> Schedule:
     """`engine` is here only to be a key of the cache, since a schedule holds the kernels of one engine."""
-    require_known(keywords, Pooling)
-    settings = Settings.parse(operation_named(op), kernel=kernel, indices=indices, **settings_in(keywords, Settings))
-    plan = make_plan(settings, shape, stored.name, traits)
-    if math.prod(plan.counts) > _MOST_VALUES:
-        raise _too_large(plan.out_shape)
-    return Schedule(plan, Tile.of(plan.windows), thread_count(keywords))
+    settings = _settings(op, kernel, indices, keywords)
+    return _scheduled(make_plan(settings, shape, stored.name, traits), keywords)
 
 
 # Planning takes as long as pooling a small feature map, and a loop repeats the same call.

@@ -17,7 +17,7 @@ from ..jobs.tasks import Resources
 from ..planning import layout as layouts
 from ..planning.operations import Operation
 from ..planning.settings import dtype_name
-from .file_keywords import PALETTE_RULES, STACK_AXES, BoxReading, PathLike, Writing
+from .file_keywords import PALETTE_RULES, STACK_AXES, BoxReading, PathLike, Running
 from .parsing import thread_count
 
 if TYPE_CHECKING:
@@ -43,12 +43,17 @@ def input_words(inputs: PathLike | Sequence[PathLike]) -> list[str]:
     return words
 
 
+def require_path(name: str, given: object) -> None:
+    if not isinstance(given, str | os.PathLike | None):
+        raise UsageError(f"with files, --{name} takes a path", f"save the {name} as .npy")
+
+
 def read_options(keywords: Mapping[str, Any], op: Operation | None = None, layout: str | None = None) -> ReadOptions:
     key, palette, memory, spacing, raw = map(keywords.get, ("key", "palette", "max_memory", "spacing", "raw"))
     rule = notation.choice("--palette", palette, PALETTE_RULES) if palette else None
     return ReadOptions(
         key=None if key is None else str(key),
-        indices=rule == "index" if rule else op is not None and op.for_labels,
+        indices=rule == "index" if rule else op is not None and (op.for_labels or op.has_classes),
         budget=default_budget() if memory in (None, "") else notation.byte_count("--max-memory", str(memory)),
         expand=rule == "expand",
         layout=layout,
@@ -85,13 +90,13 @@ def _write_options(keywords: Mapping[str, Any], budget: int) -> WriteOptions:
     )
 
 
-def resources_of(keywords: Writing, op: Operation | None) -> Resources:
+def resources_of(keywords: Running, op: Operation | None) -> Resources:
     reading = read_options(keywords, op, stacked_layout(keywords))
     writing = _write_options(keywords, reading.budget)
     return Resources(reading, writing, thread_count(keywords), keywords.get("dry_run", False))
 
 
-def _stack_axis(keywords: Writing) -> str | None:
+def _stack_axis(keywords: Running) -> str | None:
     stack = keywords.get("stack")
     letters, keeps_order = str(stack or "").strip().upper(), keywords.get("keep_order")
     is_grid = 1 < len(letters) == len(set(letters) & set("TZC"))
@@ -104,7 +109,7 @@ def _stack_axis(keywords: Writing) -> str | None:
     return notation.choice("--stack", stack, [axes.lower() for axes in STACK_AXES]).upper()
 
 
-def stacked_layout(keywords: Writing) -> str | None:
+def stacked_layout(keywords: Running) -> str | None:
     """--layout may name the axes of one file of a stack, or of the whole stack."""
     letter, layout = _stack_axis(keywords), keywords.get("layout")
     given = layout and layouts.parse("--layout", layout)
@@ -119,7 +124,7 @@ def extra_output(flag: str, path: PathLike | None, role: Role, suffixes: Sequenc
     return Output.at(Path(path), None, role, IfExists.REPLACE)
 
 
-def _if_exists(keywords: Writing) -> IfExists:
+def _if_exists(keywords: Mapping[str, Any]) -> IfExists:
     if keywords.get("overwrite") and keywords.get("skip_existing"):
         raise UsageError("--overwrite and --skip-existing cannot be combined")
     if keywords.get("skip_existing"):
@@ -127,7 +132,7 @@ def _if_exists(keywords: Writing) -> IfExists:
     return IfExists.REPLACE if keywords.get("overwrite") else IfExists.REFUSE
 
 
-def call_of(inputs: PathLike | Sequence[PathLike], keywords: Writing) -> Call:
+def call_of(inputs: PathLike | Sequence[PathLike], keywords: Running) -> Call:
     output = keywords.get("output")
     return Call(
         inputs=input_words(inputs),
@@ -136,7 +141,7 @@ def call_of(inputs: PathLike | Sequence[PathLike], keywords: Writing) -> Call:
         stack=_stack_axis(keywords),
         keeps_order=keywords.get("keep_order", False),
         output=word_for(output) if output else None,
-        format_name=keywords.get("format"),
+        format_name=dict[str, Any](keywords).get("format"),
         if_exists=_if_exists(keywords),
         report=extra_output("--report", keywords.get("report"), Role.REPORT, (".jsonl", ".json", ".csv")),
         preview=extra_output("--preview", keywords.get("preview"), Role.PREVIEW, (".png",)),

@@ -60,8 +60,8 @@ class Machine(k.Threads, total=False):
     ]
 
 
-class Writing(k.InputLayout, Selecting, Machine, total=False):
-    """What every call that writes results takes."""
+class Running(k.InputLayout, Selecting, Machine, total=False):
+    """What every call that makes results takes."""
 
     output: Annotated[
         PathLike | None, Flag("PATH", "A file, a folder (default: pooled/), or - to print or pipe.", alias="-o")
@@ -79,6 +79,15 @@ class Writing(k.InputLayout, Selecting, Machine, total=False):
         bool, Flag(None, "Stack the files as they are given, and not in the order of their names.", AXES)
     ]
     spacing: k.Spacing
+    dry_run: Annotated[bool, Flag(None, "Report what would be done, and write nothing.", BATCH)]
+    cluster: Annotated[
+        str | None, Flag("ADDRESS", "Run on a Dask scheduler, or start one with local.", BATCH, values=("local",))
+    ]
+    report: Annotated[PathLike | None, Flag("FILE", "Save the records as .jsonl, .json or .csv.", REPORT)]
+    preview: Annotated[PathLike | None, Flag("FILE.png", "Draw the first input and its result side by side.", REPORT)]
+
+
+class Writing(Running, total=False):
     format: Annotated[
         str | None,
         Flag(
@@ -104,12 +113,6 @@ class Writing(k.InputLayout, Selecting, Machine, total=False):
     ]
     overwrite: Annotated[bool, Flag(None, "Replace results that exist in the folder.", BATCH)]
     skip_existing: Annotated[bool, Flag(None, "Keep results that exist, and do the rest.", BATCH)]
-    dry_run: Annotated[bool, Flag(None, "Report what would be done, and write nothing.", BATCH)]
-    cluster: Annotated[
-        str | None, Flag("ADDRESS", "Run on a Dask scheduler, or start one with local.", BATCH, values=("local",))
-    ]
-    report: Annotated[PathLike | None, Flag("FILE", "Save the records as .jsonl, .json or .csv.", REPORT)]
-    preview: Annotated[PathLike | None, Flag("FILE.png", "Draw the first input and its result side by side.", REPORT)]
 
 
 class Lossy(TypedDict, total=False):
@@ -132,6 +135,11 @@ class PoolFiles(k.Coarsening, Writing, Lossy, total=False):
 
 
 class RoiFiles(k.Roi, k.RoiMethod, BoxReading, Writing, Lossy, total=False):
+    min_score: Annotated[k.Number | None, Flag("F", "Leave out the boxes with a lower score.", BOXES)]
+    min_size: Annotated[k.Number | None, Flag("N", "Leave out the boxes with a side of fewer pixels.", BOXES)]
+
+
+class ZonalFiles(k.Zonal, Running, total=False):
     pass
 
 

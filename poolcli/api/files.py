@@ -15,7 +15,7 @@ from ..jobs.files.outputs import Destination, Role
 from ..jobs.records import Record
 from ..jobs.run import Listener, run
 from ..planning import planner, variables
-from ..planning.operations import MAX, operation_named
+from ..planning.operations import MAX, any_operation_named, operation_named
 from ..planning.settings import Settings
 from . import calls
 from .file_keywords import (
@@ -28,8 +28,9 @@ from .file_keywords import (
     PyramidFiles,
     RoiFiles,
     Selecting,
+    ZonalFiles,
 )
-from .keywords import Kernel, Sizes
+from .keywords import Kernel, Sizes, Stats
 from .messages import public, require_known, warn
 from .parsing import settings_in, thread_count, tolerances
 
@@ -70,7 +71,7 @@ def _concluded(records: list[_Record]) -> list[_Record]:
 def pool(
     inputs: Inputs, op: str, kernel: Kernel = None, *, listener: Listener = _SILENT, **keywords: Unpack[PoolFiles]
 ) -> list[Record]:
-    """Pool files with `op`: max, avg, min, sum, median, mode, lp, std, count or percentile.
+    """Pool files with `op`: max, avg, min, sum, median, mode, lp, std, count, percentile or shares.
 
     It gives a record for each input. If one fails, the rest are done before a `PoolError` with `records` is raised.
     """
@@ -78,7 +79,8 @@ def pool(
 
     require_known(keywords, PoolFiles)
     given = settings_in(keywords, Settings) | {"kernel": kernel, "layout": calls.stacked_layout(keywords)}
-    settings = Settings.parse(operation_named(op), **given)
+    settings = Settings.parse(any_operation_named(op), **given)
+    calls.require_path("weights", keywords.get("weights"))
     planner.check(settings)
     settings.require_values()
     overrules = variables.parse_overrules(keywords.get("op_for"))
@@ -102,16 +104,16 @@ def roi(
     listener: Listener = _SILENT,
     **keywords: Unpack[RoiFiles],
 ) -> list[Record]:
-    """Cut boxes to one size, by ROI align or ROI pool. `boxes` is a file, a folder or an array. See `pool`."""
+    """Cut boxes out, at one `size` or each at its own. `boxes` is a file, a folder or an array. See `pool`."""
     from ..jobs.roi.job import RoiJob
     from ..planning.regions import RoiSettings
 
     require_known(keywords, RoiFiles)
     given = settings_in(keywords, RoiSettings) | {"size": size, "layout": calls.stacked_layout(keywords)}
-    settings, (source, options) = RoiSettings.parse(**given), calls.boxes_of(boxes, keywords)
+    settings, (source, options) = RoiSettings.parse(False, **given), calls.boxes_of(boxes, keywords)
     call, resources = calls.call_of(inputs, keywords), calls.resources_of(keywords, None)
-    budget = resources.read.budget
-    return _concluded(run(call, resources, lambda crops: RoiJob(settings, crops, source, options, budget), listener))
+    reading = resources.read
+    return _concluded(run(call, resources, lambda crops: RoiJob(settings, crops, source, options, reading), listener))
 
 
 @public
@@ -136,6 +138,42 @@ def pyramid(
     )
     call, resources = calls.call_of(inputs, keywords), calls.resources_of(keywords, settings.pooling.op)
     return _concluded(run(call, resources, lambda place: PyramidJob(settings, place, labels, resources.read), listener))
+
+
+@public
+@_failing_plainly()
+def zonal(
+    inputs: Inputs,
+    labels: PathLike | None,
+    stats: Stats = None,
+    *,
+    listener: Listener = _SILENT,
+    **keywords: Unpack[ZonalFiles],
+) -> list[Record]:
+    """Measure each label. A record has its columns as `table`, and `output` saves those of all. See `pool`."""
+    from ..jobs.zonal.job import ZonalJob
+    from ..jobs.zonal.table import plain_columns
+    from ..planning.zones import ZonalSettings
+
+    require_known(keywords, ZonalFiles)
+    for name, given in (("labels", labels), ("weights", keywords.get("weights"))):
+        calls.require_path(name, given)
+    if not labels:
+        raise UsageError("zonal needs --labels", "give it a label image, or a folder of them")
+    settings = ZonalSettings.parse(
+        **settings_in(keywords, ZonalSettings) | {"stats": stats, "layout": calls.stacked_layout(keywords)}
+    )
+    call, resources = calls.call_of(inputs, keywords), calls.resources_of(keywords, None)
+    table = calls.extra_output("-o", None if call.output == "-" else call.output, Role.RESULT, (".csv", ".tsv"))
+    if not table:
+        listener.accept_table()
+    job = ZonalJob(settings, calls.word_for(labels), resources.read, table and str(table.label))
+    records = run(call._replace(output=None, table=table), resources, lambda _: job, listener)
+    if not table:
+        listener.on_table(records)
+    for record in records:
+        record.table = record.table and plain_columns(record.table)
+    return _concluded(records)
 
 
 @public

@@ -12,6 +12,7 @@ from ..planning.settings import (
     ACTIVATIONS,
     ALPHA_RULES,
     BOX_FORMATS,
+    FITS,
     METHODS,
     NAN_RULES,
     PAD_MODES,
@@ -21,7 +22,9 @@ from ..planning.settings import (
 from .flags import AXES, BATCH, BOXES, SAMPLING, VALUES, WINDOWS, Flag
 
 if TYPE_CHECKING:
-    from numpy.typing import DTypeLike
+    import os
+
+    from numpy.typing import ArrayLike, DTypeLike
 
 Number = float | str
 Sizes = int | str | Sequence[int] | Mapping[str, int]  # A mapping goes by the names of the axes.
@@ -36,6 +39,10 @@ Kernel = Annotated[
 ]
 Spacing = Annotated[
     str | Mapping[str, Number] | None, Flag("STEPS", "The size of the input's cells: Z=2um,Y=0.5um,X=0.5um.", AXES)
+]
+Weights = Annotated[
+    "str | os.PathLike[str] | ArrayLike | None",
+    Flag("PATH|area", "A weight for each cell: a file, or area for the cells' areas.", VALUES, values=("area",)),
 ]
 
 
@@ -85,12 +92,15 @@ class PooledAxes(TypedDict, total=False):
     ]
 
 
-class Rounding(TypedDict, total=False):
-    round: Annotated[str | None, Flag("RULE", "even (default), away, up, floor or trunc.", VALUES, values=ROUNDINGS)]
+class Nodata(TypedDict, total=False):
     nodata: Annotated[
         Number | None,
         Flag("V", "Leave cells of value V out. Default: the file's nodata. 'none' ignores that and any mask.", VALUES),
     ]
+
+
+class Rounding(Nodata, total=False):
+    round: Annotated[str | None, Flag("RULE", "even (default), away, up, floor or trunc.", VALUES, values=ROUNDINGS)]
 
 
 class Results(Rounding, total=False):
@@ -156,11 +166,38 @@ class Pooling(Windows, Framework, Layouts, PooledAxes, Results, MissingCells, La
     ]
 
 
-class Coarsening(Pooling, total=False):
+class Resampling(Pooling, total=False):
+    """What no framework's layer has."""
+
+    split_cells: Annotated[bool, Flag(None, "Divide a cell among the windows of --size that cover it.", WINDOWS)]
+    resolution: Annotated[
+        Number | Sequence[Number] | Mapping[str, Number] | None,
+        Flag("SIZE", "The result's cell size: 90m, or Z=4um,Y=1um,X=1um. Cells are split where need be.", WINDOWS),
+    ]
+    weights: Weights
+    classes: Annotated[
+        int | str | Sequence[int] | None, Flag("LIST", "The classes to give: 1,2,5. Default: all that occur.", VALUES)
+    ]
+
+
+class Coarsening(Resampling, total=False):
     op_for: Annotated[
         str | Sequence[str] | Mapping[str, str] | None,
         Flag("NAME=OP", "Another operation for one variable of a dataset: tp=sum. Repeatable.", VALUES, repeats=True),
     ]
+
+
+Stats = Annotated[
+    str | Sequence[str] | None,
+    Flag("LIST", "Operations such as sum, median or p95. Default: count,avg,std,min,max."),
+]
+
+
+class Zonal(InputLayout, Nodata, NanRule, Threads, total=False):
+    background: Annotated[int | str | None, Flag("N|none", "The label that gets no row. Default: 0.", VALUES)]
+    weights: Weights
+    percent: Annotated[Number | None, Flag("P", "The percentile, from 0 to 100.", VALUES)]
+    norm: Annotated[Number | None, Flag("P", "The p of lp. Default: 2.", VALUES)]
 
 
 class Pyramid(InputLayout, Results, MissingCells, Threads, total=False):
@@ -205,6 +242,16 @@ class RoiMethod(Sampling, total=False):
 
 class Roi(Framework, Layouts, Results, BoxPlacing, Threads, total=False):
     """What ROI align and ROI pool both take."""
+
+    fit: Annotated[
+        str | None,
+        Flag(
+            "RULE",
+            "stretch (default); square grows a box to the shape of --size; pad fills up with 0.",
+            BOXES,
+            values=FITS,
+        ),
+    ]
 
 
 class Tolerances(TypedDict, total=False):

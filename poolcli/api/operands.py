@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Hashable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,9 +13,13 @@ from ..base.notation import show_shape
 from ..engine.taps import Array
 from ..formats.arrays.memory import ArraySource, header_for
 from ..formats.protocol import Source
+from ..formats.reading import View
 from ..planning.plan import Plan, Traits
 from ..planning.planner import NO_TRAITS
 from ..planning.regions import RoiPlan
+
+if TYPE_CHECKING:
+    from ..jobs.weights import Weighing
 
 
 def _is(value: object, module: str, name: str) -> bool:
@@ -101,6 +105,29 @@ def numbers(array: object) -> Array:
 def source_of(array: object) -> Source:
     values = _stored(array)
     return ArraySource(header_for(values.shape, values.dtype, _dimensions(array)), values)
+
+
+def weighing_of(weights: object) -> "Weighing | None":
+    if weights is None:
+        return None
+    from ..jobs.weights import AREA, Weighing
+
+    if isinstance(weights, str) and weights == AREA:
+        return Weighing()
+    return Weighing(described_source(weights))
+
+
+def described_source(array: Any) -> Source:
+    """Like `source_of`, with a DataArray's coordinates and missing cells. A lazy one is read only in part."""
+    if is_dask_array(array):
+        require_plain(array)
+        return ArraySource(header_for(array.shape, array.dtype), array, array.chunksize)
+    if not is_data_array(array):
+        return source_of(array)
+    from ..formats.arrays import data_array
+
+    header, decode = data_array.describe(array, {})
+    return View(ArraySource(header, array.variable, array.chunks and array.data.chunksize), header, decode)
 
 
 def _dimensions(array: Any) -> Sequence[Hashable] | None:

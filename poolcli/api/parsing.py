@@ -1,5 +1,6 @@
 """Reading the keywords that calls on arrays and on files share."""
 
+import os
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,11 +10,15 @@ from ..engine import backend
 from ..engine.threads import usable_cores
 from ..planning.fields import keywords_of
 
+ARRAY = "an array"  # The name of weights that are no file.
+
 
 def settings_in(keywords: Mapping[str, Any], *owners: type) -> dict[str, Any]:
     """The keywords that these classes of settings take."""
     names = {"global_"}.union(*map(keywords_of, owners))
     given = {name: value for name, value in keywords.items() if name in names}
+    if (weights := given.get("weights")) is not None:
+        given["weights"] = os.fspath(weights) if isinstance(weights, str | os.PathLike) else ARRAY
     if not isinstance(given.get("dtype"), str | None):
         import numpy as np
 

@@ -1,6 +1,10 @@
 """Units of length and time, and how each format spells them."""
 
-from typing import NamedTuple
+import re
+from typing import Any, NamedTuple
+
+from .errors import UsageError, suggestion
+from .notation import positive
 
 
 class Unit(NamedTuple):
@@ -51,3 +55,41 @@ def find(spelling: str | None, is_time: bool) -> Unit | None:
     word = text.lower().replace("metre", "meter")
     unit = _BY_SPELLING.get(word) or (_BY_SPELLING.get(word.removesuffix("s")) if len(word) > 3 else None)
     return unit if unit and unit.is_time == is_time else None
+
+
+DEGREES = "deg"
+
+
+class Length(NamedTuple):
+    """Or an angle, or a time."""
+
+    size: float
+    unit: str | None = None
+
+    def __str__(self) -> str:
+        return f"{self.size:.12g}{self.unit or ''}"
+
+    @classmethod
+    def of(cls, size: float, spelling: str | None) -> "Length":
+        text = (spelling or "").partition(" since ")[0].strip()
+        if text.lower().startswith((DEGREES, "\u00b0")):
+            return cls(size, DEGREES)
+        unit = find(text, False) or find(text, True)
+        return cls(size, unit.short if unit else None if is_none(text) else text)
+
+    @classmethod
+    def parse(cls, flag: str, value: Any) -> "Length":
+        digits, word = re.fullmatch(r"(.*?)\s*([^\d.]*)", str(value).strip(), re.DOTALL).groups()  # type: ignore[union-attr]
+        found = cls.of(positive(flag, digits or word), word)
+        if found.unit not in (None, DEGREES, *SHORT_NAMES):
+            raise UsageError(f"{flag} cannot have the unit {word!r}", suggestion(word, (*SHORT_NAMES, DEGREES)))
+        return found
+
+    def over(self, other: "Length") -> float | None:
+        """How many of the other make this one. Without a unit, this has the other's. None if they do not compare."""
+        if self.unit in (None, other.unit):
+            return self.size / other.size
+        for is_time in (False, True):
+            if (own := find(self.unit, is_time)) and (theirs := find(other.unit, is_time)):
+                return self.size * own.size / (other.size * theirs.size)
+        return None

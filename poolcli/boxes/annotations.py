@@ -16,7 +16,7 @@ from ..formats import markup
 from ..formats.header import Array
 from ..formats.text.table import Row, Table
 from .columns import from_table, is_angle_name, is_turn, plane_name
-from .model import Boxes, BoxOptions, Entry, Measure, numbered_entries, turn_refusal
+from .model import Boxes, BoxOptions, Entry, Measure, numbered_entries, score_of, turn_refusal
 from .rows import from_array
 
 _Object = Mapping[str, Any]
@@ -62,16 +62,19 @@ def from_json(text: str, options: BoxOptions) -> Boxes:
             return _label_studio(document if isinstance(document, list) else [document], options)
         if isinstance(document, dict) and "annotations" in document:
             return _coco(document, options)
-        labels = None
+        labels = scores = None
         if isinstance(document, dict):
             if "shapes" in document:
                 raise PoolError("the JSON is LabelMe's, which is not read", "export it as COCO, VOC or YOLO")
-            labels = document.get("labels")
+            labels, scores = document.get("labels"), document.get("scores")
             document = document.get("boxes", document.get("bboxes", [document]))
         if document and isinstance(document[0], dict):
             return _records(document, options)
         rows = [document] if document and not isinstance(document[0], list) else document
-        entries = [Entry(i + 1, _text(labels[i]) if labels else None) for i in range(len(rows))]
+        entries = [
+            Entry(i + 1, _text(labels[i]) if labels else None, score=scores and score_of(scores[i]))
+            for i in range(len(rows))
+        ]
         return from_numbers(_matrix(rows, entries, None), options, entries)
     except (LookupError, TypeError, AttributeError, OverflowError, ValueError) as error:
         if isinstance(error, PoolError):
@@ -127,7 +130,11 @@ def _coco(document: _Object, options: BoxOptions) -> Boxes:
         image, identifier = images[key], annotation.get("id")
         size = (float(image["width"]), float(image["height"])) if image.get("width") and image.get("height") else None
         identifier = identifier if isinstance(identifier, int) else _text(identifier)
-        entries.append(Entry(row, _text(labels.get(category, category)), identifier, names[key], size))
+        entries.append(
+            Entry(row, _text(labels.get(category, category)), identifier, names[key], size)._replace(
+                score=score_of(annotation.get("score")), is_crowd=annotation.get("iscrowd") in (1, "1")
+            )
+        )
         _require_upright(annotation, entries[-1])
         if not units.is_none(unit := _text(annotation.get("unit", annotation.get("units")))):
             raise PoolError(f"{entries[-1].name} has the unit {unit!r}, but COCO's boxes are in pixels")
@@ -183,7 +190,7 @@ def _label_studio(tasks: Sequence[_Object], options: BoxOptions) -> Boxes:
         drawn = task if "result" in task else task.get("annotations") or task.get("predictions") or task
         for box in _rectangles(drawn):
             label = next(iter(box.get("rectanglelabels") or box.get("labels") or ()), None)
-            entries.append(Entry(len(entries) + 1, _text(label), None, file))
+            entries.append(Entry(len(entries) + 1, _text(label), None, file, score=score_of(box.get("score"))))
             _require_upright(box, entries[-1])
             rows.append([box[name] for name in ("x", "y", "width", "height")])
     listed = [file for file in files if file] if all(files) else None
@@ -240,7 +247,8 @@ def from_voc(text: str, options: BoxOptions) -> Boxes:
     size, file = (width, height) if width and height else None, root.findtext("filename", "").strip() or None
     objects = root.findall("object")
     entries = [
-        Entry(row, item.findtext("name", "").strip() or None, None, file, size) for row, item in enumerate(objects, 1)
+        Entry(row, item.findtext("name", "").strip() or None, None, file, size, score=number(item, "score"))
+        for row, item in enumerate(objects, 1)
     ]
     for item, entry in zip(objects, entries, strict=True):
         if angle := _voc_turn(item):

@@ -1,7 +1,7 @@
 """Boxes in a table, with columns that are found by name or by position."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ from ..base import units
 from ..base.errors import PoolError, UsageError, listed
 from ..formats.header import Array
 from ..formats.text.table import Row, Table, counts_up, is_number
-from .model import NAME_COLUMNS, Boxes, BoxOptions, Entry, Measure, turn_refusal
+from .model import NAME_COLUMNS, Boxes, BoxOptions, Entry, Measure, score_of, turn_refusal
 from .rows import YOLO_FORMATS, from_array, from_yolo
 
 
@@ -39,6 +39,7 @@ _SCHEMES = (  # The surest first.
 )
 _PREFIXES = ("bbox", "box", "bb", "")
 _ITEM = "batchindex|batchidx|batch|batchid|item"
+_SCORES = ("score", "confidence", "conf", "prob", "probability", "scores")
 _LABEL = "label|labelname|class|classname|category|categoryname|name|classid|categoryid|cls"
 _FILE = "filename|file|imagename|image|imagepath|filepath|path|img|imageid"
 _ID = "id|annotationid"
@@ -193,7 +194,9 @@ def _by_name(
         numbers[:, :4],
         None if item is None else numbers[:, 4],
         format=given or scheme.formats[0],
-        entries=[_entry(row, label, identifier, file) for row in rows],
+        entries=[
+            _scored(_entry(row, label, identifier, file), dict(zip(names, row.cells, strict=False))) for row in rows
+        ],
         measure=Measure.FRACTIONS if given in YOLO_FORMATS else measure,
         files=files,
         plane_column=plane_name(heading) if item is None else None,
@@ -205,6 +208,11 @@ def _by_name(
 def _entry(row: Row, *columns: int | None) -> Entry:
     label, identifier, file = (None if column is None else row.cells[column] for column in columns)
     return Entry(row.line, label, identifier, file)
+
+
+def _scored(entry: Entry, cells: Mapping[str, str]) -> Entry:
+    score = next((cells[name] for name in _SCORES if name in cells), None)
+    return entry._replace(score=score_of(score), is_crowd=cells.get("iscrowd", "").lower() in ("1", "true"))
 
 
 def _floats(table: Table, rows: list[Row], columns: Sequence[int]) -> Array:

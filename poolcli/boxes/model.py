@@ -18,6 +18,7 @@ from ..planning.regions import RoiPlan
 # On an input of at least this many pixels each way, coordinates that all lie within 0..1 are unlikely to be pixels.
 _MUCH_LARGER = 16
 _FAR_OUTSIDE = 0.1  # Of the picture's size.
+_DIGITS, _MOST_SLACK = 2e-6, 0.05  # How far rounding moves a corner: as a share of the picture, and in pixels.
 NAME_COLUMNS = "name the columns with --columns, as in --columns label,score,x1,y1,x2,y2"
 
 
@@ -47,6 +48,8 @@ class Entry(NamedTuple):
     file: str | None = None
     size: tuple[float, float] | None = None  # The width and height of the image that it was drawn on.
     label_name: str | None = None  # What a YOLO class number stands for.
+    score: float | None = None
+    is_crowd: bool = False
 
     @property
     def name(self) -> str:
@@ -93,6 +96,9 @@ class Boxes:
             notes_by_file={},
         )
 
+    def only(self, kept: Array) -> "Boxes":
+        return self.take("", kept.nonzero()[0].tolist())
+
     def _corners(self) -> Array:
         first, second = self.numbers[:, :2], self.numbers[:, 2:]
         if self.format in ("yolo", "cxcywh"):
@@ -108,7 +114,7 @@ class Boxes:
         with np.errstate(all="ignore"):
             if self.measure is Measure.FRACTIONS:
                 notes = self._fraction_notes()
-                corners = replace(self, numbers=self.numbers * extent)._corners()
+                corners = _snapped(replace(self, numbers=self.numbers * extent)._corners(), extent)
             elif self.measure in (Measure.PIXELS, Measure.UNSTATED):
                 if (
                     self.measure is Measure.UNSTATED
@@ -123,6 +129,10 @@ class Boxes:
                 sizes = corners[:, 2:] - corners[:, :2]
                 # An inverted box gets no margin, so that it stays inverted and is reported.
                 growth = (margin.pixels + margin.share * sizes) * (sizes >= 0)
+                corners = corners + np.column_stack([-growth, growth])
+            if plan.settings.fit == "square":
+                sizes, shape = corners[:, 2:] - corners[:, :2], np.array(plan.bins[::-1])
+                growth = ((sizes / shape).max(axis=1, keepdims=True) * shape - sizes) / 2 * (sizes >= 0)
                 corners = corners + np.column_stack([-growth, growth])
         return Placed(np.column_stack([np.zeros(len(self)) if self.items is None else self.items, corners]), notes)
 
@@ -186,6 +196,23 @@ class Boxes:
         corners = (self._corners() - np.tile(origins, 2)) / np.tile([axis.step for axis in axes], 2)
         note = f"ImageJ's boxes are read in the picture's unit, {axes[0].unit}; --box-format xywh reads them as pixels"
         return corners, [note]
+
+
+def _snapped(corners: Array, extent: Array) -> Array:
+    """Fractions are saved with few digits, so a box of 16 pixels comes back as 16.00001, and would get 17 samples."""
+    slack, halves = np.minimum(_DIGITS * extent, _MOST_SLACK), np.rint(2 * corners) / 2
+    starts, ends = np.split(np.where(np.abs(corners - halves) <= slack, halves, corners), 2, axis=1)
+    sizes = np.rint(ends - starts)
+    is_whole = np.abs(ends - starts - sizes) <= slack[:2]
+    starts = np.where(is_whole, np.rint(starts * 1024) / 1024, starts)  # So that the size is exact in float32.
+    return np.column_stack([starts, np.where(is_whole, starts + sizes, ends)])
+
+
+def score_of(text: object) -> float | None:
+    try:
+        return float(str(text).replace(",", "."))
+    except ValueError:
+        return None
 
 
 def look_like_fractions(numbers: Array) -> bool:

@@ -57,6 +57,12 @@ def from_yolo(rows: Sequence[Array], box_format: str | None, entries: Sequence[E
         name, count = entries[short[0]].name, len(rows[short[0]])
         raise PoolError(f"{name} has {count} numbers, but YOLO's rows have a class and at least four")
     entries = [entry._replace(label=entry.label or f"{row[0]:g}") for entry, row in zip(entries, rows, strict=False)]
+    # A number is left over after a box, or after the points of a polygon.
+    is_scored = (len(row) == _BOX_END + 1 or (box_format == "yolo-polygon" and len(row) % 2 == 0) for row in rows)
+    entries = [
+        entry._replace(score=float(row[-1])) if own else entry
+        for entry, row, own in zip(entries, rows, is_scored, strict=False)
+    ]
     if box_format == "yolo-polygon":
         return Boxes(np.array(list(map(_bounds, rows))).reshape(-1, 4), None, box_format, entries, Measure.FRACTIONS)
     longest = max(map(len, rows), default=0)

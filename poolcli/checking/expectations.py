@@ -17,7 +17,7 @@ from ..engine.roi import check_boxes, pool_boxes
 from ..engine.tolerance import Tolerance
 from ..formats.header import Array
 from ..formats.protocol import Source
-from ..jobs.physical import planned
+from ..jobs.windows.planning import planned
 from ..jobs.windows.tiling import Tiling
 from ..planning import layout as layouts
 from ..planning import tiles

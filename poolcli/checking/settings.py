@@ -18,7 +18,7 @@ def parse_settings(op: object, **given: object) -> Settings | RoiSettings:
         raise UsageError(f"{flag(min(foreign))} does not go with --op {name}")
     if name not in OPERATIONS:
         size = 1 if given.pop("global_", False) and "size" not in given else given.get("size")
-        return RoiSettings.parse(**given | {"size": size})
+        return RoiSettings.parse(True, **given | {"size": size})
     settings = Settings.parse(OPERATIONS[name], **given)
     check(settings)
     return settings

@@ -14,7 +14,7 @@ import typer
 from .. import __version__
 from ..base.errors import PoolError, PoolWarning, UsageError, explain_failure, wants_traceback
 from . import building, short_help
-from .commands import Command, check, explain, info, pyramid, roi, shape, translate, windows
+from .commands import Command, check, explain, info, pyramid, roi, shape, translate, windows, zonal
 from .show import terminal
 
 COMMANDS = {
@@ -22,6 +22,7 @@ COMMANDS = {
     for command in (
         *windows.COMMANDS,
         roi.COMMAND,
+        zonal.COMMAND,
         pyramid.COMMAND,
         info.COMMAND,
         shape.COMMAND,

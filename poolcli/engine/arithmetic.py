@@ -58,6 +58,11 @@ def distance(lows: Array, highs: Array) -> Array:
     return gaps
 
 
+def gap(lows: Array, highs: Array) -> Array:
+    """The same for any numbers, as float64."""
+    return highs - lows.astype(np.float64) if lows.dtype.kind == "f" else distance(lows, highs).astype(np.float64)
+
+
 def divide_integers(sums: Array, divisors: Array, rounding: str) -> Array:
     """The exact, rounded quotients, as whole numbers of any dtype."""
     if sums.dtype != object and divisors.dtype != object:

@@ -13,7 +13,7 @@ from ..planning.tiles import Tile
 from ..planning.windows import Windows
 from .portable import Kernels
 from .sampling import AxisTaps
-from .taps import NOTHING_MISSING, Array, Averaged, Division, DType, Fold, Missing, most_taps
+from .taps import NOTHING_MISSING, Array, Averaged, Division, DType, Fold, Missing, Moments, Overlaps, most_taps
 
 # Beyond this many taps, sorting each window alone beats a sorting network across windows.
 _LARGEST_STACK = 1024
@@ -136,6 +136,34 @@ class CompiledKernels(Kernels):
         if outcome & _OVERFLOWED:
             return Averaged.NOT_DONE
         return Averaged.LOOKS_MISSING if outcome & _LOOKS_MISSING else Averaged.DONE
+
+    def weigh(self, slab: Array, axis: int, overlaps: Overlaps, dtype: DType) -> Array:
+        cells = np.ascontiguousarray(slab, None if slab.dtype.char in "BHhfd" else dtype)
+        before, after = slab.shape[:axis], slab.shape[axis + 1 :]
+        sums = np.empty((math.prod(before), len(overlaps.firsts), math.prod(after)), dtype)
+        self._native.weigh(
+            input=cells.reshape(len(sums), slab.shape[axis], sums.shape[2]),
+            output=sums,
+            firsts=overlaps.firsts,
+            starts=overlaps.starts,
+            weights=overlaps.weights.astype(dtype),
+        )
+        return sums.reshape(*before, -1, *after)
+
+    def zones(self, labels: Array, values: Array, missing: Array | None, with_spread: bool) -> Moments:
+        if values.dtype.char not in "bBhHiIfd":
+            return super().zones(labels, values, missing, with_spread)
+        unsigned, total = f"u{labels.itemsize}", "f8" if values.dtype.kind == "f" else "i8"
+        # Only the pages that are written take memory.
+        columns = Moments(
+            *(np.empty(len(labels), dtype) for dtype in (unsigned, "i8", total, *[values.dtype] * 2, "f8", "f8"))
+        )
+        given = columns if with_spread else columns._replace(squares=np.empty(0))
+        marks = np.empty(0, bool) if missing is None else missing
+        rows = self._native.zones(labels=labels.view(unsigned), values=values, missing=marks, **given._asdict())
+        found = Moments(*(column[:rows].copy() for column in columns))
+        found = found if with_spread else found._replace(above=np.zeros(rows), squares=np.zeros(rows))
+        return found._replace(names=found.names.view(labels.dtype))
 
     def average_by_alpha(self, slab: Array, tile: Tile, division: Division, out: Array) -> bool:
         if slab.dtype.char not in "BH" or not slab.size:

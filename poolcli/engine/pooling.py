@@ -91,7 +91,7 @@ class Schedule:
     def run_whole(self, array: Array, out: Array | None = None) -> Result:
         """Pool the whole array, to the plan's output layout."""
         plan, schedule = self.plan, self
-        if not array.flags.c_contiguous:
+        if not array.flags.c_contiguous and not plan.weights:
             # A transposed view is pooled in the order that it has in memory, unless that would move a tie.
             order = sorted(range(array.ndim), key=lambda axis: -abs(array.strides[axis]))
             if not plan.index_weights or [axis for axis in order if axis in plan.pooled] == list(plan.pooled):

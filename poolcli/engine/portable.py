@@ -9,8 +9,22 @@ import numpy as np
 
 from ..planning.tiles import Region, Tile, cut, within
 from ..planning.windows import Windows
+from .arithmetic import gap
 from .sampling import AxisTaps
-from .taps import NOTHING_MISSING, Array, Averaged, Division, DType, Fold, Missing, along, clipped, most_taps
+from .taps import (
+    NOTHING_MISSING,
+    Array,
+    Averaged,
+    Division,
+    DType,
+    Fold,
+    Missing,
+    Moments,
+    Overlaps,
+    along,
+    clipped,
+    most_taps,
+)
 
 _GATHERED_CELLS = 1 << 19  # Windows are laid side by side only this many cells at a time.
 _FEW_TAPS = 12
@@ -60,6 +74,36 @@ class Kernels:
         A `mask` marks the missing cells in place of `missing`.
         """
         return Averaged.NOT_DONE
+
+    def weigh(self, slab: Array, axis: int, overlaps: Overlaps, dtype: DType) -> Array:
+        """The weighted sums of windows along one axis."""
+        counts, shape = np.diff(overlaps.starts), list(slab.shape)
+        shape[axis] = len(counts)
+        sums, (some,) = np.zeros(shape, dtype), counts.nonzero()
+        cells = np.repeat(overlaps.firsts - overlaps.starts[:-1], counts) + np.arange(overlaps.starts[-1])
+        terms = np.multiply(slab.take(cells, axis), along(axis, slab.ndim, overlaps.weights), dtype=dtype)
+        if some.size:
+            sums[(slice(None),) * axis + (some,)] = np.add.reduceat(terms, overlaps.starts[some], axis)
+        return sums
+
+    def zones(self, labels: Array, values: Array, missing: Array | None, with_spread: bool) -> Moments:
+        """The moments of each label, from flat arrays. Integer sums are exact. The spread is 0 unless it is wanted."""
+        order = np.argsort(labels, kind="stable")
+        names, starts, sizes = np.unique(labels[order], return_index=True, return_counts=True)
+        cells, kept = values[order], np.ones(len(order), bool) if missing is None else ~missing[order]
+        wide = np.float64 if cells.dtype.kind == "f" else np.int64 if cells.itemsize < 8 else object
+        counts = np.add.reduceat(kept, starts, dtype=np.int64)
+        sums = np.add.reduceat(np.where(kept, cells, cells.dtype.type(0)).astype(wide), starts)
+        lows, highs = (
+            fold.ufunc.reduceat(np.where(kept, cells, cells.dtype.type(fold.identity(cells.dtype))), starts)
+            for fold in (Fold.MIN, Fold.MAX)
+        )
+        above, squares = np.zeros((2, len(names)))
+        if with_spread:
+            gaps = np.where(kept, gap(np.repeat(lows, sizes), cells), 0)
+            above = np.add.reduceat(gaps, starts) / np.maximum(counts, 1)
+            squares = np.add.reduceat(np.where(kept, gaps - np.repeat(above, sizes), 0) ** 2, starts)
+        return Moments(names, counts, sums, lows, highs, above, squares)
 
     def average_by_alpha(self, slab: Array, tile: Tile, division: Division, out: Array) -> bool:
         """The same for pixels whose last channel weights the others."""

@@ -38,17 +38,37 @@ def check_boxes(plan: RoiPlan, boxes: Array, name: Callable[[int], str] = by_row
     samples_per_box(plan, boxes[:, 1:], name)
 
 
+def letterboxed(plan: RoiPlan, boxes: Array) -> tuple[Array, list[Array]]:
+    """Under --fit pad: what each whole result spans, and for its rows and columns which of them its box fills."""
+    if plan.settings.fit != "pad":
+        return boxes, []
+    bins, sizes = np.array(plan.bins[::-1]), np.maximum(boxes[:, 3:] - boxes[:, 1:3], 1e-9)
+    inner = np.clip(np.rint(sizes / (sizes / bins).max(axis=1, keepdims=True)), 1, bins)
+    before, step = (bins - inner) // 2, sizes / inner
+    starts = boxes[:, 1:3] - before * step
+    filled = [
+        (place >= 0) & (place < inner[:, [axis]])
+        for axis in (1, 0)
+        for place in [np.arange(bins[axis]) - before[:, [axis]]]
+    ]
+    return np.column_stack([boxes[:, 0], starts, starts + bins * step]), filled
+
+
 def pool_boxes(plan: RoiPlan, boxes: Array, read: Read, jobs: int, budget: int | None = None) -> Array:
     """Pool checked boxes. With a `budget` in bytes, only the parts of the input that they cover are read."""
     if not len(boxes):
         return np.empty(plan.out_shape(0), plan.out_dtype)
+    boxes, filled = letterboxed(plan, boxes)
     batch = np.cumsum(samples_per_box(plan, boxes[:, 1:])) // _SAMPLES_AT_ONCE
     with np.errstate(all="ignore"):
         crops = [
             _Cropper(plan, some, jobs).run(read, budget) for some in np.split(boxes, np.diff(batch).nonzero()[0] + 1)
         ]
     join = np.ma.concatenate if plan.mask else np.concatenate
-    return (join(crops) if len(crops) > 1 else crops[0]).transpose(plan.out_order)
+    joined: Array = join(crops) if len(crops) > 1 else crops[0]
+    for axis, is_filled in zip(plan.plane, filled, strict=False):
+        np.moveaxis(joined, 1 + plan.crop_layout.index(plan.layout[axis]), 1)[~is_filled] = 0
+    return joined.transpose(plan.out_order)
 
 
 class _Cropper:

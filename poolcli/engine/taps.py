@@ -56,6 +56,27 @@ class Division(NamedTuple):
     is_small: bool  # Whether float32 can divide the integer sums exactly.
 
 
+class Overlaps(NamedTuple):
+    """How much of each cell the windows of one axis cover."""
+
+    firsts: Array  # Each window's first cell.
+    starts: Array  # Where its weights start, and at last where they end.
+    weights: Array
+    extents: Array  # The sum of each window's weights.
+
+
+class Moments(NamedTuple):
+    """Columns with a row for each label."""
+
+    names: Array
+    counts: Array
+    sums: Array
+    lows: Array
+    highs: Array
+    above: Array  # How far the mean lies above the least value. That stays accurate far from zero.
+    squares: Array  # The sum of the squared distances from the mean.
+
+
 class Averaged(Enum):
     NOT_DONE = auto()
     DONE = auto()

@@ -172,6 +172,7 @@ class World(NamedTuple):
     header: bytes
     grid: Mapping[str, tuple[float, float]]  # By the role of each axis: the size of a cell, and the edge of the first.
     extras: tuple[str, ...]  # In words, what it says beyond the rest of the description.
+    affine: tuple[float, ...] = ()  # Its rows, if it has one.
 
 
 class Storage(NamedTuple):

@@ -7,6 +7,13 @@ from typing import Any, NamedTuple
 _SHORT_UNITS = {"metre": "m", "foot": "ft"}
 
 
+def scaled(step: float, factor: float) -> float:
+    """A factor such as 125/30 is not exact, but the step that it was made to give is."""
+    product = step * factor
+    short = float(f"{product:.10g}")
+    return short if factor % 1 and abs(short - product) <= 2 * math.ulp(product) else product
+
+
 class Transform(NamedTuple):
     """In GDAL's order. The corner of column i and row j lies at x + i * x_across + j * x_down, and so for y."""
 
@@ -71,7 +78,9 @@ class Georeference(NamedTuple):
         t = self.transform and self.transform.at(left, top)
         return self._replace(
             transform=t
-            and Transform(t.x, t.x_across * width, t.x_down * height, t.y, t.y_across * width, t.y_down * height),
+            and Transform(
+                t.x, scaled(t.x_across, width), t.x_down * height, t.y, t.y_across * width, scaled(t.y_down, height)
+            ),
             points=tuple(p._replace(column=(p.column - left) / width, row=(p.row - top) / height) for p in self.points),
             camera=self.camera
             and {

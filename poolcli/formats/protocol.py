@@ -55,6 +55,7 @@ class Member(NamedTuple):
     key: str | None = None  # Which of the file's arrays it is.
     name: str = ""  # What a result that holds several members calls it.
     is_labels: bool = False  # It segments the input's first member.
+    is_weights: bool = False
     is_optional: bool = False  # The call did not name it, so it may be left out with a warning.
     stack: str = ""  # The letter of a new first axis, on which the `parts` lie.
     parts: Sequence["Member"] = ()

@@ -26,8 +26,24 @@ def _shortest(steps: Array, period: float | None) -> Array:
     return np.where(np.abs(steps) > period / 2, steps - period * np.rint(steps / period), steps) if period else steps
 
 
+def _split_edges(w: Windows) -> Array:
+    edges: Array = np.minimum(np.arange(w.count + 1) * w.grid[0], w.length)
+    return edges
+
+
+def _tidied(values: Array) -> Array:
+    """Splitting leaves noise in the last digits, which would keep people from selecting by a round number."""
+    if values.dtype.kind != "f" or not (largest := np.nanmax(np.abs(values))):
+        return values
+    return values.round(13 - int(np.ceil(np.log10(largest))))
+
+
 def _centres(w: Windows) -> Array:
     """In cells of the input. A last window that reaches past the end counts only with its real cells."""
+    if w.cell:
+        edges = _split_edges(w)
+        middles: Array = (edges[:-1] + edges[1:]) / 2 - 0.5
+        return middles
     size, edge = w.grid
     centres = edge + size * (np.arange(w.count) + 0.5) - 0.5
     if w.overhang and (taps := w.real_taps(w.count - 1)):
@@ -36,11 +52,15 @@ def _centres(w: Windows) -> Array:
 
 
 def _at_centres(values: Array, axis: int, w: Windows, period: float | None) -> Array:
-    centres = _centres(w).reshape(-1, *[1] * (values.ndim - axis - 1))
-    before, after = (values.take(end(centres).astype(int).ravel(), axis) for end in (np.floor, np.ceil))
+    centres = _centres(w)
+    # A part of an outer cell can lie beyond that cell's centre.
+    first = np.clip(np.floor(centres), 0, w.length - 1) - ((centres > w.length - 1) & (w.length > 1))
+    second = np.minimum(first + (centres != first), w.length - 1)
+    before, after = (values.take(cells.astype(int), axis) for cells in (first, second))
+    beyond = (centres - first).reshape(-1, *[1] * (values.ndim - axis - 1))
     # Integers stay integers where they can, since a float cannot hold a date in nanoseconds exactly.
     wide = np.int64 if values.dtype.kind in "iu" else np.float64
-    moves = _shortest(after.astype(wide) - before.astype(wide), period) * (centres % 1)
+    moves = _shortest(after.astype(wide) - before.astype(wide), period) * beyond
     is_whole = wide is np.int64 and (moves == np.rint(moves)).all()
     moved: Array = before.astype(wide) + (moves.astype(wide) if is_whole else moves)
     return moved
@@ -58,9 +78,19 @@ def _sides(corners: Array, period: float | None) -> list[tuple[int, ...]]:
     return [min(choices, key=lambda side: abs((np.array(side) - 0.5) @ steps - way)) for way in outward]
 
 
+def _split(bounds: Bounds, w: Windows, sides: Sequence[tuple[int, ...]], period: float | None) -> Bounds:
+    edges, low = _split_edges(w), int(sides[0] != (0,))
+    cells = np.minimum(edges.astype(int), w.length - 1)
+    starts, ends = (bounds.values[cells, side].astype(np.float64) for side in (low, 1 - low))
+    places = _tidied(starts + _shortest(ends - starts, period) * (edges - cells))
+    return bounds._replace(values=np.column_stack([places[:-1], places[1:]])[:, [low, 1 - low]])
+
+
 def _outer(bounds: Bounds, windows: Sequence[Windows], period: float | None) -> Bounds | None:
     if bounds.values.shape[-1] != 2 ** len(windows) or bounds.values.dtype.kind not in "iuf":
         return None
+    if any(w.cell for w in windows):
+        return _split(bounds, windows[0], _sides(bounds.values, period), period) if len(windows) == 1 else None
     reads = [[w.reads(slice(i, i + 1)) for i in range(w.count)] for w in windows]
     ends = [
         np.clip([(part.start, part.stop - 1) for part in parts], 0, w.length - 1)
@@ -90,4 +120,5 @@ def moved(old: Coordinate, windows: Sequence[Windows]) -> Coordinate | None:
         low = -period / 2 if np.nanmin(old.values) < 0 else 0
         if np.nanmin(old.values) >= low and np.nanmax(old.values) <= low + period:
             values = np.where((values < low) | (values > low + period), (values - low) % period + low, values)
+    values = _tidied(values) if any(w.cell for w in own) else values
     return old._replace(values=values, bounds=old.bounds and _outer(old.bounds, own, period))

@@ -1,16 +1,30 @@
 """What pooling does to each part of a description."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
+
+import numpy as np
 
 from ..base.dtypes import holds, is_float, itemsize
 from ..base.errors import some_of
 from ..formats.catalog import FITS, Format, Holds
-from ..formats.description import Description, Part, Resolution, Spacing, Storage, ValueScale
+from ..formats.description import (
+    Channel,
+    Coordinate,
+    Description,
+    Labels,
+    Part,
+    Resolution,
+    Spacing,
+    Storage,
+    ValueScale,
+)
+from ..formats.georeference import scaled
 from ..formats.header import Header
 from ..formats.meaning import cf
 from ..planning.layout import channel_axis, roles, spacing_roles
-from ..planning.operations import Scale
+from ..planning.operations import AVG, Scale
 from ..planning.plan import Plan
 from ..planning.windows import Windows
 
@@ -48,7 +62,7 @@ def resampled(meta: Description, axes: str, grid: Grid) -> Description:
     for role, old in meta.spacing.items():
         size, edge = by_role.get(role, UNCHANGED)
         spacing[role] = Spacing(
-            old.step * size, old.unit, old.origin + old.step * (edge + (size - 1) / 2), old.is_placed
+            scaled(old.step, size), old.unit, old.origin + old.step * (edge + (size - 1) / 2), old.is_placed
         )
     resolution = meta.resolution
     same_planes = all(cell == UNCHANGED for role, cell in by_role.items() if role not in "HW")
@@ -117,7 +131,7 @@ def with_missing(meta: Description, nodata: float | None, mask: str | None, befo
 def cells_per_result(plan: Plan) -> float | None:
     """How many times a result holds its cells' offset, if that is the same for all."""
     is_whole = not any(w.adaptive or w.is_padded or w.overhang for w in plan.pooled_windows)
-    if not is_whole or plan.nodata is not None or plan.skip_nan or plan.mask:
+    if not is_whole or plan.nodata is not None or plan.skip_nan or plan.mask or plan.settings.weights:
         return None
     return plan.area / (plan.settings.divisor or 1)
 
@@ -157,7 +171,7 @@ def for_format(plan: Plan, kind: Format | None) -> Plan:
     if kind is None or plan.settings.dtype or not (kind.substitutes or kind.holds in (Holds.PIXELS, Holds.PLANES)):
         return plan
     dtype, zero = plan.out_dtype, plan.quantization.zero_point if plan.quantization else 0
-    if kind.holds is not Holds.ARRAYS:
+    if kind.holds is not Holds.ARRAYS and not (is_float(dtype) and plan.op.scale is Scale.SUMMED):
         dtype = plan.op.picture_dtype(plan.dtype, plan.area, zero, has_floats=kind.holds is not Holds.PIXELS) or dtype
     stored = kind.nearest_dtype(dtype)
     if stored == "float32" and itemsize(dtype) > 2 and dtype != stored:
@@ -165,6 +179,18 @@ def for_format(plan: Plan, kind: Format | None) -> Plan:
             plan, notes=(*plan.notes, f"{kind.title} cannot hold {dtype}, so the results are rounded to float32")
         )
     return replace(plan, out_dtype=stored)
+
+
+def _by_class(meta: Description, labels: Labels | None, classes: Sequence[int], plan: Plan) -> Description:
+    names = labels.names if labels else {}
+    channels = [Channel(f"{code} {names[code]}" if code in names else f"class {code}") for code in classes]
+    meta = replace(meta, colour=None, nodata=math.nan if plan.nodata is not None or plan.skip_nan else None)
+    if meta.group_attributes is None or not meta.axis_names:
+        return replace(meta, channels=channels)
+    axis = plan.layout.index("C")
+    listed = Coordinate(str(meta.axis_names[axis]), (axis,), np.array(classes), {})
+    others = [own for own in meta.coordinates if axis not in own.axes]
+    return replace(meta, channels=channels if meta.georeference else (), coordinates=[*others, listed])
 
 
 def result_header(header: Header, plan: Plan) -> Header:
@@ -180,6 +206,11 @@ def result_header(header: Header, plan: Plan) -> Header:
     meta = with_missing(meta, plan.out_nodata, plan.mask, plan.dtype, plan.out_dtype)
     if plan.op.scale.counts_cells:
         meta = replace(meta, nodata=None, attributes={k: v for k, v in meta.attributes.items() if k == "grid_mapping"})
+    if classes := plan.settings.classes:
+        meta = _by_class(meta, header.meta.labels, classes, plan)
+    if plan.settings.weights and plan.op.scale is Scale.SUMMED and Part.UNIT in meta.parts:
+        scales = [scale._replace(unit=None) for scale in meta.scales]
+        meta = replace(meta, scales=scales, lost=(*meta.lost, "the unit, which the weights change"))
     if plan.out_dtype != plan.dtype or plan.pad_mode == "zero":
         meta = replace(meta, attributes=cf.without_range(meta.attributes))
     if meta.group_attributes is not None and meta.axis_names:
@@ -218,6 +249,13 @@ def meaning_notes(meta: Description, plan: Plan) -> list[str]:
             f"the last channel is the {plan.op} of the alpha, which would make a PNG look transparent; "
             "in a .tif it is a plain channel"
         )
+    if op is AVG and not (plan.settings.weights or plan.settings.like) and (meta.coordinates or meta.georeference):
+        from .areas import are_unequal
+
+        if are_unequal(meta, plan):
+            notes.append(
+                "the cells of a window differ much in area, but count alike; --weights area gives the true mean"
+            )
     kinds = {name.strip("0123456789_-. ") for name in meta.columns}  # V1, V2, V3 are one kind.
     if len(kinds) > 1 and plan.windows[-1].kernel > 1:
         notes.append(

@@ -19,7 +19,7 @@ def _without_repeats(flat: Array) -> Array:
     return kept
 
 
-def _distinct(values: Array) -> Array:
+def distinct(values: Array) -> Array:
     # Masks are mostly long runs, which are cheaper to drop than to sort. For narrow types, a stable sort is a
     # radix sort.
     return _without_repeats(np.sort(_without_repeats(values.ravel()), kind="stable" if values.itemsize < 4 else None))
@@ -27,7 +27,7 @@ def _distinct(values: Array) -> Array:
 
 def _labels(values: Array, plan: Plan) -> Array | None:
     if plan.joint_axis is None:
-        found = _distinct(np.ma.compressed(values) if plan.mask else values)
+        found = distinct(np.ma.compressed(values) if plan.mask else values)
         numbers: Array = found[found == found]
         return numbers
     planes = np.moveaxis(np.asarray(values, plan.dtype), plan.joint_axis, 0)
@@ -35,7 +35,7 @@ def _labels(values: Array, plan: Plan) -> Array | None:
         planes = planes[:, ~np.ma.getmaskarray(values).all(axis=plan.joint_axis)]
     if planes.dtype.kind != "u" or len(planes) * planes.itemsize > 8:
         return None
-    return _distinct(packed_colours(planes, np.dtype(np.uint32 if len(planes) * planes.itemsize <= 4 else np.uint64)))
+    return distinct(packed_colours(planes, np.dtype(np.uint32 if len(planes) * planes.itemsize <= 4 else np.uint64)))
 
 
 def _lost(before: Array, after: Array, plan: Plan) -> tuple[int, str]:
@@ -73,7 +73,7 @@ class Findings:
     def _add(self, level: int, labels: Array | None) -> None:
         if level in self.labels and labels is not None:
             known = self.labels[level]
-            labels = None if known is None else _distinct(np.concatenate([known, labels]))
+            labels = None if known is None else distinct(np.concatenate([known, labels]))
         self.labels[level] = None if labels is None or len(labels) > MOST_LABELS else labels
 
     def _losses(self, plan: Plan) -> Iterator[tuple[int, int, str]]:

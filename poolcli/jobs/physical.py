@@ -18,10 +18,9 @@ from ..formats.protocol import Source
 from ..planning.layout import channel_axis
 from ..planning.operations import Scale, Zeros
 from ..planning.plan import Packed, Plan
-from ..planning.planner import make_plan
-from ..planning.settings import Settings, SharedSettings
+from ..planning.settings import SharedSettings
 from ..planning.tiles import Region
-from .describing import cells_per_result, for_format
+from .describing import cells_per_result
 
 _BLANK = -sys.float_info.max  # Marks missing cells among physical values, where NaN may have to propagate.
 _Settings = TypeVar("_Settings", bound=SharedSettings)
@@ -72,7 +71,7 @@ class Unpacking:
         return values if type(stored) is np.ndarray else np.ma.MaskedArray(values, np.ma.getmask(stored))
 
 
-def unpacking(header: Header, layout: str, nodata: float | None, blank: float = _BLANK) -> tuple[Header, Unpacking]:
+def _unpacking(header: Header, layout: str, nodata: float | None, blank: float = _BLANK) -> tuple[Header, Unpacking]:
     """The header of the physical values, and what makes them of the stored ones."""
     meta = header.meta
     factors, offsets, units = zip(*meta.scales, strict=True)
@@ -101,21 +100,9 @@ def for_physical(settings: _Settings) -> _Settings:
 
 class Unpacked(Source):
     def __init__(self, stored: Source, layout: str, nodata: float | None, blank: float = _BLANK) -> None:
-        header, self._convert = unpacking(stored.header, layout, nodata, blank)
+        header, self.convert = _unpacking(stored.header, layout, nodata, blank)
         super().__init__(header, stored.chunks, stored.least_bytes)
         self._stored = stored
 
     def read(self, region: Region) -> Array:
-        return self._convert(self._stored.read(region), region)
-
-
-def planned(source: Source, settings: Settings, kind: Format | None = None) -> tuple[Source, Plan]:
-    """What to pool and how, so that the result stands for the operation on the physical values."""
-    header = source.header
-    plan = for_format(make_plan(settings, header.shape, header.dtype, header.traits), kind)
-    if not needs_unpacking(header, plan, kind):
-        return source, plan
-    source, settings = Unpacked(source, plan.layout, plan.nodata), for_physical(settings)
-    if header.meta.flavour == "imagej" and not settings.dtype:  # ImageJ has no float64.
-        settings = replace(settings, dtype="float32")
-    return source, for_format(make_plan(settings, header.shape, "float64", source.header.traits), kind)
+        return self.convert(self._stored.read(region), region)

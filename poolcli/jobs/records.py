@@ -1,7 +1,7 @@
 """What became of one task."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any
 
@@ -85,7 +85,9 @@ class Record(Inlining):
     quality: int | None = optional()
     indices: str | None = optional()
     box_format: str | None = optional()
+    box_counts: dict[str, int] | None = optional()  # Those that were left out, or that need a second look.
     regions: Sequence[BoxRecord] | None = optional()
+    table: dict[str, Any] | None = optional()  # The columns of `zonal`.
 
     def __getattr__(self, name: str) -> Any:
         try:
@@ -104,4 +106,4 @@ class Record(Inlining):
         return self
 
     def to_json(self) -> JsonObject:
-        return dict.fromkeys(_KEYS) | to_json(self)
+        return dict.fromkeys(_KEYS) | to_json(replace(self, table=None))

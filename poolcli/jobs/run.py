@@ -33,6 +33,7 @@ class Call(NamedTuple):
     report: Output | None
     preview: Output | None
     cluster: str | None
+    table: Output | None = None  # The one result of all inputs.
 
 
 class Listener:
@@ -53,6 +54,12 @@ class Listener:
 
     def on_info(self, info: "Info") -> None:
         """The same for `info`."""
+
+    def on_table(self, records: Sequence[Record]) -> None:
+        """All tables are made, and no file was named for them."""
+
+    def accept_table(self) -> None:
+        """The table of this call will not be saved."""
 
     def on_piped(self, result: Output, record: Record) -> None:
         """The result is whole, in a file that is removed afterwards."""
@@ -78,7 +85,7 @@ def run(call: Call, resources: Resources, job_for: Callable[[Destination], Job],
         selection.require_some(call.inputs)
         if call.stack:
             selection = selection.stacked(call.stack, call.inputs, call.keeps_order)
-        tasks = plan_tasks(job, selection.inputs, [extra for extra in (call.report, call.preview) if extra])
+        tasks = plan_tasks(job, selection.inputs, [extra for extra in (call.table, call.report, call.preview) if extra])
         cluster = None
         if call.cluster and not resources.dry_run:
             from .cluster import connect
@@ -91,7 +98,7 @@ def run(call: Call, resources: Resources, job_for: Callable[[Destination], Job],
 
         def on_record(record: Record) -> None:
             nonlocal first
-            if first is None and record.status is Status.OK and tasks[len(records)].outputs:
+            if first is None and record.status is Status.OK and (tasks[len(records)].outputs or record.table):
                 first = len(records)
                 if call.preview and 0 in record.output_shape:
                     record.warnings.append(f"there are no {'boxes' if record.regions == [] else 'values'} to preview")
@@ -106,6 +113,10 @@ def run(call: Call, resources: Resources, job_for: Callable[[Destination], Job],
                 from .reports import save_report
 
                 save_report(call.report, records)
+        if first is not None and call.table:
+            from .zonal.table import save_table
+
+            save_table(call.table, records)
         if first is not None and call.preview and 0 not in records[first].output_shape:
             from .previews.preview import save_preview
 

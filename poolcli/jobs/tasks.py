@@ -6,20 +6,24 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar, NamedTuple, Protocol, TypeVar
+from typing import TYPE_CHECKING, ClassVar, NamedTuple, Protocol, TypeVar
 
-from ..base.errors import PoolError
+from ..base.errors import PoolError, errors_about
 from ..base.notation import show_bytes
 from ..engine.threads import run_all
 from ..formats import neighbours
 from ..formats.catalog import Holds
 from ..formats.header import Header, require_memory
+from ..formats.opening import open_dataset
 from ..formats.protocol import Member, ReadOptions, Sink, Source, WriteOptions
 from ..formats.writing import sink_for
 from .files.inputs import Input
 from .files.outputs import Destination, Output, Role
 from .opening import MemberSource
 from .records import Record, Status
+
+if TYPE_CHECKING:
+    from .weights import Weighing
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
@@ -104,6 +108,29 @@ class Context:
             require_memory("one chunk of this file", source.least_bytes, self.budget)
         else:
             require_memory("decoding this file", source.least_bytes, self.budget, "convert it to .npy, TIFF or Zarr")
+        return source
+
+    def weighing(self, item: Input, member: Member, name: str | None) -> "Weighing | None":
+        """What --weights stands for, for one member of an input."""
+        if not name:
+            return None
+        from .weights import Weighing
+
+        options = ReadOptions(budget=self.budget, opened=self.resources.read.opened)
+
+        def find(variable: str) -> Source | None:
+            dataset = None if member.stack else open_dataset(member.path, options)
+            key = dataset and dataset.find(variable, member.key or "")
+            return MemberSource(member._replace(key=key), options) if key else None
+
+        given = next((own for own in item.members if own.is_weights), None)
+        with errors_about(given and given.label):
+            return Weighing(given and self.open_companion(given), find)
+
+    def open_companion(self, member: Member) -> MemberSource:
+        """Labels and weights are numbers, whatever colours show them."""
+        source = MemberSource(member, ReadOptions(indices=True, budget=self.budget))
+        require_memory("decoding this file", source.least_bytes, self.budget)
         return source
 
     def sink(self, output: Output, header: Header) -> Sink:

@@ -39,12 +39,19 @@ class WindowFacts(Facts):
 
 @dataclass(frozen=True, kw_only=True)
 class RoiFacts(Facts):
-    size: Sizes
+    size: Sizes | None  # None if each crop has its own.
     method: str
     reduce: str
     spatial_scale: float
     sampling_ratio: int
     aligned: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class ZonalFacts(Facts):
+    """The result is a table, with a column for each statistic."""
+
+    stats: Sequence[str]
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ _USUAL_NAMES = {
     "X": ("x", "w", "width", "col", "column", "lon", "longitude", "rlon", "easting", "west_east", "grid_xt"),
     "Y": ("y", "h", "height", "row", "lat", "latitude", "rlat", "northing", "south_north", "grid_yt"),
     "Z": ("z", "d", "depth", "level", "slice", "lev", "plev", "pressure_level", "altitude", "bottom_top"),
-    "C": ("c", "s", "channel", "channels", "band", "bands"),
+    "C": ("c", "s", "channel", "channels", "band", "bands", "class"),
     "T": ("t", "time", "frame", "valid_time"),
     "N": ("n", "batch"),
 }

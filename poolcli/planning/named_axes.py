@@ -8,7 +8,7 @@ from ..base.errors import PoolError, UsageError, listed
 from . import layout as layouts
 from .fields import flag
 
-PER_AXIS = ("kernel", "size", "stride", "dilation", "padding")
+PER_AXIS = ("kernel", "size", "resolution", "stride", "dilation", "padding")
 
 
 def _by_name(keyword: str, value: Any) -> dict[str, Any] | None:
@@ -29,7 +29,7 @@ def separated(given: Mapping[str, Any]) -> dict[str, Any]:
     named = {key: found for key in PER_AXIS if (found := _by_name(key, given.get(key)))}
     if not named:
         return {**given, **_axes(given["axes"])} if given.get("axes") is not None else dict(given)
-    window = named.get("kernel") or named.get("size")
+    window = named.get("kernel") or named.get("size") or named.get("resolution")
     if not window or given.get("axes"):
         raise UsageError("with axes by name, --kernel or --size names all that are pooled", "leave --axes out")
     result = {**given, "names": tuple(window)}

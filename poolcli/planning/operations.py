@@ -5,6 +5,7 @@ so a new operation must answer every question. What an answer means is also said
 kind of answer changes no other file.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass, fields
 from enum import Enum, auto
 from functools import partial
@@ -17,6 +18,11 @@ from .fields import one_of, setting, share_of, switch
 
 _NARROW_INTEGERS = ("int8", "uint8", "int16", "uint16", "int32", "uint32")
 ACCUMULATORS = (*_NARROW_INTEGERS, *(f"saturating-{name}" for name in _NARROW_INTEGERS), "float16")
+
+
+def _classes(what: str, value: Any) -> tuple[int, ...]:
+    words = value.split(",") if isinstance(value, str) else value if isinstance(value, Iterable) else [value]
+    return tuple(sorted({integer(what, word) for word in words}))
 
 
 def _divisor(what: str, value: Any) -> int:
@@ -34,6 +40,9 @@ class OwnSettings:
     norm: float | None = setting(partial(positive, finite=False))
     indices: bool = setting(switch, False)
     accumulator: str | None = setting(one_of(ACCUMULATORS), as_given=True)
+    weights: str | None = setting(lambda _, name: name, as_given=True)  # Only their name. The plan gets the values.
+    split_cells: bool = setting(switch, False)
+    classes: tuple[int, ...] | None = setting(_classes)
     percent: float | None = setting(
         share_of(100), as_given=True, if_absent="give a number from 0 to 100, as in --percent 95"
     )
@@ -85,6 +94,7 @@ class Widening(Enum):
     TO_64_BITS = auto()  # For integers.
     TO_FLOAT = auto()  # The narrowest that holds the input's integers.
     TO_COUNT = auto()
+    TO_SHARE = auto()  # There is a float32 for each class.
 
 
 class Zeros(Enum):
@@ -124,7 +134,11 @@ class Operation:
 
     def __reduce__(self) -> tuple[object, ...]:
         """A cluster's worker gets its own row of this name, since rows are told apart by identity."""
-        return operation_named, (self.name,)
+        return any_operation_named, (self.name,)
+
+    @property
+    def has_classes(self) -> bool:
+        return self.widening is Widening.TO_SHARE
 
     @property
     def makes_new_values(self) -> bool:
@@ -141,6 +155,8 @@ class Operation:
         return self.mirror is not None or self.for_labels
 
     def result_dtype(self, dtype: str) -> str:
+        if self.has_classes:
+            return "float32"
         if self.widening is Widening.TO_64_BITS and not is_float(dtype):
             return "uint64" if dtype.startswith("u") else "int64"
         if self.widening is Widening.BOOL_TO_FLOAT and dtype == "bool":
@@ -186,7 +202,7 @@ AVG = Operation(
         "stacks/ -k 2x4x4 -o binned/",
         "x.npy -k 3 -s 2 -p same --like tensorflow -o y.npy",
     ),
-    own_flags=("divisor", "accumulator"),
+    own_flags=("divisor", "accumulator", "weights", "split_cells"),
     mergeable=True,
     values=Values.FRACTIONS,
     scale=Scale.KEPT,
@@ -216,7 +232,7 @@ SUM = Operation(
     name="sum",
     summary="Add up each window, in a type that holds the total.",
     examples=("counts.tif -k 2 -o binned.tif", "stacks/ -k 2x2x2 -o binned/"),
-    own_flags=("accumulator",),
+    own_flags=("accumulator", "weights", "split_cells"),
     mergeable=True,
     values=Values.WHOLE,
     scale=Scale.SUMMED,
@@ -317,8 +333,25 @@ PERCENTILE = Operation(
     mirror="percentile",
     cf_method="percentile",
 )
+SHARES = Operation(
+    name="shares",
+    summary="Give the share of each class in each window, with a channel for each class.",
+    examples=("cover.tif -k 10 -o shares.tif", "cover.tif --resolution 1km --classes 1,2,5 -o shares.tif"),
+    own_flags=("classes", "weights", "split_cells"),
+    mergeable=True,
+    values=Values.FRACTIONS,
+    scale=Scale.COUNTED,
+    widening=Widening.TO_SHARE,
+    zeros=Zeros.VANISH,
+    channels=Channels.APART,
+    for_labels=False,
+    mirror=None,
+    cf_method="mean",
+)
 
+# Those that give one number for each window.
 OPERATIONS = {op.name: op for op in (MAX, AVG, MIN, SUM, MEDIAN, MODE, LP, STD, COUNT, PERCENTILE)}
+ALL_OPERATIONS = OPERATIONS | {SHARES.name: SHARES}
 # The operations whose results can stand in for the input when a viewer zooms out.
 PYRAMID_OPERATIONS = tuple(op.name for op in (AVG, MODE, MAX, MIN, SUM, MEDIAN))
 OWN_FLAGS = tuple(own.name for own in fields(OwnSettings))
@@ -327,3 +360,7 @@ ALIASES = {"mean": AVG.name, "average": AVG.name}
 
 def operation_named(name: object, what: str = "the operation") -> Operation:
     return OPERATIONS[choice(what, name, tuple(OPERATIONS), ALIASES)]
+
+
+def any_operation_named(name: object) -> Operation:
+    return ALL_OPERATIONS[choice("the operation", name, tuple(ALL_OPERATIONS), ALIASES)]

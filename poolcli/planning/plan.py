@@ -4,10 +4,11 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from ..base.dtypes import BFLOAT16, INTEGER_RANGES, is_float
 from ..base.notation import Shape
+from ..base.units import Length
 from .facts import WindowFacts
 from .layout import channel_axis
 from .operations import OPERATIONS, Channels, Operation, Scale, Values
@@ -35,6 +36,15 @@ class Traits(NamedTuple):
     names: tuple[str | None, ...] | None = None  # Of the axes.
     is_reversed: bool = False  # A larger stored number stands for a smaller value.
     packed: Packed | None = None
+    steps: tuple[tuple[str, Length], ...] = ()  # The size of its cells, by the role of the axis.
+
+
+class Weights(Protocol):
+    def read(self, region: tuple[slice, ...]) -> Any:
+        """An array that can be broadcast to the input's cells in this region."""
+
+    def loaded(self, region: tuple[slice, ...]) -> "Weights":
+        """The same weights within a region, in memory."""
 
 
 class Quantization(NamedTuple):
@@ -72,6 +82,7 @@ class Plan:
     is_mirrored: bool = False  # The stored numbers are pooled by the mirror of the operation that was asked for.
     packed: Packed | None = None
     may_mark_nan: bool = False  # Whether the result can declare another marker of missing cells than the input.
+    weights: Weights | None = None
     notes: tuple[str, ...] = ()
 
     @property
@@ -85,9 +96,15 @@ class Plan:
         op = self.settings.op
         return OPERATIONS[op.mirror] if self.is_mirrored and op.mirror else op
 
+    @property
+    def splits_cells(self) -> bool:
+        return any(w.cell for w in self.windows)
+
     @cached_property
     def out_nodata(self) -> float | None:
         """The marker of missing results. Floats made of integers take NaN, if a valid one could equal nodata."""
+        if self.op.has_classes:
+            return math.nan
         nodata = self.packed.nodata if self.packed and self.nodata is not None else self.nodata
         if nodata is None or not is_float(self.out_dtype):
             return nodata
@@ -186,8 +203,14 @@ class Plan:
         result = tuple(shape[axis] and self.counts[axis] for axis in self.out_order)
         return replace(self.facts(), input_shape=tuple(shape), output_shape=result, dtype=None, output_dtype=None)
 
-    def _rules(self) -> dict[str, float | str]:
-        rules = self.settings.as_given
+    def _rules(self) -> dict[str, Any]:
+        rules: dict[str, Any] = self.settings.as_given
+        if self.settings.resolution:
+            rules["resolution"] = "x".join(map(str, self.settings.resolution))
+        if self.splits_cells or self.settings.split_cells:
+            rules["split_cells"] = True
+        if self.settings.classes:
+            rules["classes"] = list(self.settings.classes)
         if "norm" in self.op.own_flags:
             rules["norm"] = self.norm
         if self.rounds or self.settings.round:

@@ -4,6 +4,7 @@ import math
 from array import array
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, TypeVar
 
 from ..base import dtypes
@@ -41,11 +42,13 @@ def make_plan(settings: Settings, shape: Shape, dtype: str | None = None, traits
     pooled = layouts.pooled_axes(layout, values, settings.axes)
     require_cells(shape, pooled)
     _require_array_order(settings, layout, pooled)
-    along = _pooled_windows(settings, shape, layout, pooled)
+    along = _pooled_windows(settings, shape, layout, pooled, traits)
     support.require_limits(settings, along, dtype)
     windows = [Windows(1, 1) if size is None else Windows(size, size) for size in shape]
     for axis, found in zip(pooled, along, strict=True):
         windows[axis] = found
+    if settings.classes:
+        windows[layout.index("C")] = Windows.fitted(1, len(settings.classes))
     dtype = dtype or ("float32" if not settings.quantized else "int8" if (settings.zero_point or 0) < 0 else "uint8")
     geometry = Plan(
         settings,
@@ -54,10 +57,17 @@ def make_plan(settings: Settings, shape: Shape, dtype: str | None = None, traits
         tuple(windows),
         pooled,
         dtype,
-        dtypes.carrier(settings.dtype or settings.op.result_dtype(dtype)),
+        dtypes.carrier(settings.dtype or _result_dtype(settings, dtype, along)),
         layouts.transposition(layout, settings.out_layout),
     )
     return _with_rules(geometry, traits)
+
+
+def _result_dtype(settings: Settings, dtype: str, windows: Sequence[Windows]) -> str:
+    has_fractions = settings.weights or settings.split_cells or any(w.cell for w in windows)
+    if has_fractions and settings.op.scale is Scale.SUMMED:
+        return "float32" if dtype in ("float16", "float32") else "float64"
+    return settings.op.result_dtype(dtype)
 
 
 def with_letters(settings: Settings, shape: Shape, traits: Traits) -> tuple[Settings, Traits]:
@@ -123,7 +133,7 @@ def per_axis(flag: str, values: Sequence[T], names: str) -> Sequence[T]:
 
 def _require_array_order(settings: Settings, layout: str, pooled: Sequence[int]) -> None:
     """In `-k 2x2x1 --axes XYZ`, the values could follow either order."""
-    values = (settings.kernel, settings.size, settings.stride, settings.dilation, settings.padding)
+    values = (getattr(settings, key) for key in named_axes.PER_AXIS)
     differ = any(isinstance(per_axis, tuple) and len(set(per_axis)) > 1 for per_axis in values)
     if differ and settings.axes and [layouts.find(layout, letter) for letter in settings.axes] != list(pooled):
         names = "".join(layout[axis] for axis in pooled)
@@ -133,7 +143,9 @@ def _require_array_order(settings: Settings, layout: str, pooled: Sequence[int])
         )
 
 
-def _pooled_windows(settings: Settings, shape: Shape, layout: str, pooled: Sequence[int]) -> list[Windows]:
+def _pooled_windows(
+    settings: Settings, shape: Shape, layout: str, pooled: Sequence[int], traits: Traits
+) -> list[Windows]:
     names = "".join(layout[axis] for axis in pooled)
     lengths = [size for axis in pooled if (size := shape[axis]) is not None]
     if len(lengths) < len(pooled):
@@ -142,7 +154,17 @@ def _pooled_windows(settings: Settings, shape: Shape, layout: str, pooled: Seque
         counts = per_axis("--size", settings.size, names)
         if any(length * count >= 2**62 for length, count in zip(lengths, counts, strict=True)):
             raise PoolError(f"--size {show_shape(counts)} is too large for this input")
+        if settings.split_cells:
+            from fractions import Fraction
+
+            return list(map(Windows.split, lengths, map(Fraction, lengths, counts)))
         return list(map(Windows.fitted, lengths, counts))
+    if settings.resolution:
+        from .resolution import windows_at
+
+        wanted, steps = per_axis("--resolution", settings.resolution, names), dict(traits.steps)
+        own = [steps.get(layouts.spacing_roles(layout)[axis]) for axis in pooled]
+        return list(map(partial(windows_at, settings.op), names, lengths, own, wanted))
 
     dialect = settings.dialect
     kernel = per_axis("--kernel", settings.kernel or (), names)
@@ -192,6 +214,8 @@ def _with_rules(plan: Plan, traits: Traits) -> Plan:
         raise PoolError(f"--accumulator {settings.accumulator} cannot add up {plan.dtype} cells")
     if traits.alpha and traits.mask and layouts.channel_axis(plan.layout) in plan.pooled:
         notes += ("the last band is alpha, and is pooled with the others",)
+    if settings.weights:  # Padding has no weight.
+        pad_mode = "ignore"
     if nodata == (settings.zero_point or 0) and plan.op.zeros is not Zeros.DILUTE:
         pad_mode = "ignore"  # The padding would hold the very value that is left out.
     pads_by_default = pad_mode == "zero" and not settings.pad_mode and any(w.is_padded for w in plan.windows)
@@ -262,10 +286,10 @@ def _total_notes(plan: Plan) -> tuple[str, ...]:
     windows = {plan.layout[axis]: plan.windows[axis] for axis in plan.pooled}
     if dropped := [f"{counted(w.dropped, 'cell')} of {name}" for name, w in windows.items() if w.dropped]:
         return (f"the sums leave out the last {listed(dropped, 'and')}, so the total is not kept; --ceil keeps them",)
-    if uneven := [name for name, w in windows.items() if w.adaptive]:
+    if uneven := [name for name, w in windows.items() if w.adaptive and not w.cell]:
         return (
             f"the windows overlap on {listed(uneven, 'and')}, so the sums count some cells twice; "
-            "a --size that divides the input keeps the total",
+            "--split-cells, or a --size that divides the input, keeps the total",
         )
     return ()
 
@@ -323,6 +347,8 @@ def _index_weights(plan: Plan, dialect: Dialect) -> tuple[int, ...]:
 
 def _is_joint(plan: Plan, settings: Settings, traits: Traits) -> bool:
     channel = layouts.channel_axis(plan.layout)
+    if plan.op.has_classes:
+        return True
     if plan.op.channels is not Channels.BY_ALPHA:
         return plan.op.channels is Channels.AS_COLOUR and traits.colour and channel not in (None, *plan.pooled)
     leaves_out = settings.nan == "ignore" or plan.nodata is not None

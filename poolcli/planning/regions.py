@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from ..base.dtypes import BFLOAT16, carrier, is_float
 from ..base.errors import PoolError, UsageError
-from ..base.notation import Sizes, choice, integer, positive, sizes, tolerance
+from ..base.notation import Sizes, choice, integer, number, positive, sizes, tolerance
 from . import layout as layouts
 from .facts import RoiFacts
 from .fields import one_of, parse_fields, setting, switch
@@ -14,7 +14,7 @@ from .frameworks import support
 from .operations import AVG, MAX, OPERATIONS, Operation
 from .plan import Traits
 from .planner import NO_TRAITS, outcome_of, require_axes, require_cells, resolve_mask, resolve_nodata, weighs_by_alpha
-from .settings import BOX_FORMATS, METHODS, REDUCTIONS, SharedSettings
+from .settings import BOX_FORMATS, FITS, METHODS, REDUCTIONS, SharedSettings
 
 
 def box_format_named(name: str | None) -> str | None:
@@ -53,11 +53,18 @@ class RoiSettings(SharedSettings):
     sampling_ratio: int = setting(_sampling_ratio, 0)
     aligned: bool | None = setting(switch)
     margin: Margin | None = setting(Margin.parse)
+    fit: str = setting(one_of(FITS), FITS[0])
+    min_score: float | None = setting(number)
+    min_size: float | None = setting(positive)
 
     @classmethod
-    def parse(cls, **given: object) -> "RoiSettings":
+    def parse(cls, needs_size: bool = True, /, **given: object) -> "RoiSettings":
         """Read values as they were typed or passed in Python."""
         settings = cls(**parse_fields(cls, given))
+        if not (settings.size or needs_size):
+            resamples = settings.like or settings.sampling_ratio or settings.aligned is False or settings.fit == "pad"
+            if not (resamples or given.get("method") or given.get("reduce")):
+                return replace(settings, aligned=True)
         if len(settings.size) not in (1, 2):
             raise UsageError("roi needs --size, with one or two values", "for example --size 7, or --size 14x7")
         if settings.method == "pool":
@@ -98,6 +105,11 @@ class RoiPlan:
     @property
     def to_bfloat16(self) -> bool:
         return self.settings.dtype == BFLOAT16 or (self.from_bfloat16 and not self.settings.dtype)
+
+    @property
+    def as_drawn(self) -> "RoiPlan":
+        """The plan that leaves each box as its file has it."""
+        return replace(self, settings=replace(self.settings, margin=None, fit=FITS[0]))
 
     @property
     def plane(self) -> tuple[int, int]:
@@ -149,8 +161,8 @@ class RoiPlan:
             input_shape=self.shape,
             output_layout=self.out_layout,
             output_dtype=BFLOAT16 if self.to_bfloat16 else self.out_dtype,
-            output_shape=self.out_shape(boxes),
-            size=self.bins,
+            output_shape=self.out_shape(boxes) if settings.size else self._open_shape(boxes),
+            size=self.bins if settings.size else None,
             method=settings.method,
             reduce=settings.reduce.name,
             spatial_scale=settings.spatial_scale,
@@ -159,8 +171,14 @@ class RoiPlan:
             rules=self._rules(),
         )
 
+    def _open_shape(self, boxes: int) -> tuple[int | None, ...]:
+        names = layouts.roles(self.out_layout)
+        return tuple(None if role in "HW" else size for role, size in zip(names, self.out_shape(boxes), strict=True))
+
     def _rules(self) -> dict[str, float | str]:
-        rules: dict[str, float | str] = {}
+        rules: dict[str, float | str] = {} if self.settings.fit == FITS[0] else {"fit": self.settings.fit}
+        if not self.settings.size:
+            return rules
         if self.settings.round or (not is_float(self.out_dtype) and (self.rule != "pool" or is_float(self.dtype))):
             rules["round"] = self.settings.round or "even"
         if self.nodata is not None:
@@ -190,8 +208,8 @@ def make_roi_plan(settings: RoiSettings, shape: Sequence[int], dtype: str, trait
         source,
         tuple(shape),
         dtype,
-        carrier(settings.dtype or ("float32" if dtype == "bool" and rule != "pool" else dtype)),
-        bins=(settings.size[0], settings.size[-1]),
+        carrier(settings.dtype or ("float32" if dtype == "bool" and rule != "pool" and settings.size else dtype)),
+        bins=(settings.size[0], settings.size[-1]) if settings.size else (1, 1),
         rule=rule,
         aligned=rule != "pool" and (offer.aligned if settings.aligned is None else settings.aligned),
         skip_nan=rule == "pool" and offer.pool_skips_nan,

@@ -1,24 +1,28 @@
 """What the user asked for, checked as far as is possible without an input."""
 
 import math
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import Any, NamedTuple
 
 from ..base import dtypes, notation
 from ..base.errors import UsageError, listed, suggestion
 from ..base.notation import Padding, Sizes, choice, integer, number, positive, sizes
+from ..base.units import Length
 from . import layout as layouts
 from . import named_axes
 from .fields import flag, one_of, parse_fields, setting, share_of, switch
 from .frameworks import dialects
 from .frameworks.dialects import DIALECTS, PLAIN, Dialect
-from .operations import AVG, MAX, OPERATIONS, OWN_FLAGS, Channels, Operation, OwnSettings
+from .operations import ALL_OPERATIONS, AVG, MAX, OPERATIONS, OWN_FLAGS, Channels, Operation, OwnSettings
 
 PAD_MODES = ("ignore", "zero")
 NAN_RULES = ("propagate", "ignore")
 ROUNDINGS = ("even", "away", "up", "floor", "trunc")
 ALPHA_RULES = ("weight", "channel")
 METHODS = ("align", "pool")
+FITS = ("stretch", "square", "pad")
 REDUCTIONS = (AVG.name, MAX.name)
 BOX_FORMATS = ("xyxy", "xywh", "cxcywh", "yolo", "yolo-polygon")
 
@@ -43,7 +47,12 @@ def _activation(what: str, value: Any) -> str | None:
     return None if word == "none" else word.replace("-", "_")
 
 
-def _nodata(what: str, value: Any) -> float | str:
+def _lengths(what: str, value: Any) -> tuple[Length, ...]:
+    words = re.split("[x,]", value) if isinstance(value, str) else value if isinstance(value, Sequence) else [value]
+    return tuple(Length.parse(what, word) for word in words)
+
+
+def nodata_value(what: str, value: Any) -> float | str:
     return "none" if str(value).lower() == "none" else number(what, value)
 
 
@@ -51,7 +60,7 @@ def _nodata(what: str, value: Any) -> float | str:
 class SharedSettings:
     """What windows and boxes both take. None leaves a choice to the dialect or the file."""
 
-    nodata: float | str | None = setting(_nodata)  # "none" ignores the nodata that a file declares.
+    nodata: float | str | None = setting(nodata_value)  # "none" ignores the nodata that a file declares.
     dtype: str | None = setting(dtype_name)
     round: str | None = setting(one_of(ROUNDINGS))
     alpha: str | None = setting(one_of(ALPHA_RULES))
@@ -76,6 +85,7 @@ class Settings(OwnSettings, SharedSettings):
     ceil: bool = setting(switch, False)
     pad_mode: str | None = setting(one_of(PAD_MODES))
     size: Sizes | None = setting(sizes)  # (1,) is global pooling.
+    resolution: tuple[Length, ...] | None = setting(_lengths)
     nan: str | None = setting(one_of(NAN_RULES))
     quant_scale: float | None = setting(positive)
     zero_point: int | None = setting(integer)
@@ -101,7 +111,7 @@ class Settings(OwnSettings, SharedSettings):
     @property
     def window_values(self) -> int:
         """How many values the kernel or the size has. That picks the pooled axes."""
-        return len(self.kernel or self.size or ())
+        return len(self.kernel or self.size or self.resolution or ())
 
     @property
     def given(self) -> list[str]:
@@ -118,24 +128,35 @@ class Settings(OwnSettings, SharedSettings):
         return {name: value for name in _AS_GIVEN if (value := getattr(self, name)) is not None}
 
     def require_whole_call(self) -> None:
-        if self.size:
-            for name in ("kernel", "stride", "dilation", "padding", "ceil"):
+        if self.size or self.resolution:
+            for name in ("kernel", "stride", "dilation", "padding", "ceil", *(["resolution"] if self.size else [])):
                 if getattr(self, name):
                     raise UsageError(
-                        f"{flag(name)} cannot be combined with --size or --global",
+                        f"{flag(name)} cannot be combined with {'--size or --global' if self.size else '--resolution'}",
                         "those choose the windows themselves; leave one of the two out",
                     )
         elif not self.kernel:
             raise UsageError("no window is given", "add a kernel (-k 2), an output size (--size 7x7) or --global")
         for name in OWN_FLAGS:
             if name in self.given and name not in self.op.own_flags:
-                owners = [op for op in OPERATIONS.values() if name in op.own_flags]
+                owners = [op for op in ALL_OPERATIONS.values() if name in op.own_flags]
                 raise UsageError(f"{flag(name)} is for {listed(owners, 'and')}, not for {self.op}")
-        if self.min_valid and self.op.scale.counts_cells:
+        if self.split_cells and self.kernel:
+            raise UsageError("the windows of a kernel hold whole cells", "--split-cells is for --size")
+        self._require_plain_arithmetic()
+        if self.min_valid and self.op.scale.counts_cells and not self.op.has_classes:
             raise UsageError(f"--min-valid is not for {self.op}, which has a result for every window")
         if self.alpha == "weight" and self.op.channels is not Channels.BY_ALPHA:
             owners = [op for op in OPERATIONS.values() if op.channels is Channels.BY_ALPHA]
             raise UsageError(f"--alpha weight is for {listed(owners, 'and')}, not for {self.op}")
+
+    def _require_plain_arithmetic(self) -> None:
+        """No framework's layer weights its cells."""
+        ours = [name for name in ("weights", "split_cells", "resolution") if getattr(self, name)]
+        theirs = [name for name in _OF_A_LAYER if name in self.given]
+        theirs += ["pad_mode"] if self.pad_mode == "zero" else []
+        if theirs and (ours or self.op.has_classes):
+            raise UsageError(f"{flag(theirs[0])} cannot be combined with {flag(ours[0]) if ours else self.op}")
 
     def require_values(self) -> None:
         """Refuse a call that lacks a setting which only the values need, and not the shape, such as --percent."""
@@ -169,6 +190,7 @@ class Settings(OwnSettings, SharedSettings):
         return words
 
 
+_OF_A_LAYER = ("like", "divisor", "accumulator", "quant_scale", "zero_point")
 _SHARED = frozenset(declared.name for declared in fields(SharedSettings))
 _AS_GIVEN = [declared.name for declared in fields(Settings) if declared.metadata.get("as_given")]
 

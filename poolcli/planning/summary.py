@@ -1,8 +1,9 @@
 """Facts in words: the shape report."""
 
-from ..base.errors import counted
+from ..base.errors import counted, some_of
 from ..base.notation import Shape, show_padding, show_shape
-from .facts import Facts, PyramidFacts, RoiFacts, WindowFacts
+from .facts import Facts, PyramidFacts, RoiFacts, WindowFacts, ZonalFacts
+from .operations import AVG, SUM
 
 Row = tuple[str, str]
 
@@ -29,6 +30,8 @@ def input_words(facts: Facts) -> str:
 
 
 def output_words(facts: Facts) -> str:
+    if isinstance(facts, ZonalFacts):
+        return "a table" if facts.output_shape[0] is None else counted(facts.output_shape[0], "row")
     return array_words(facts.output_shape, facts.output_dtype, facts.output_layout)
 
 
@@ -37,6 +40,8 @@ def layout_words(layout: str, source: str, like: str | None) -> str:
 
 
 def _roi_phrases(facts: RoiFacts) -> list[str]:
+    if facts.size is None:
+        return ["each box at its own size", f"scale {facts.spatial_scale:g}"]
     phrases = [f"roi {show_shape(facts.size)}", facts.method]
     if facts.method == "align":
         phrases.append(facts.reduce)
@@ -59,6 +64,8 @@ def _window_phrases(facts: WindowFacts) -> list[str]:
 def window_words(facts: Facts) -> str:
     if isinstance(facts, RoiFacts):
         phrases = _roi_phrases(facts)
+    elif isinstance(facts, ZonalFacts):
+        phrases = [f"{', '.join(facts.stats)} of each label"]
     elif isinstance(facts, PyramidFacts):
         phrases = [f"pyramid by {facts.op}"]
     else:
@@ -86,6 +93,11 @@ def array_rows(facts: Facts) -> list[Row]:
     return [("input", input_words(facts)), ("output", output_words(facts))]
 
 
+def _rule_words(name: str, rule: object) -> str:
+    value = f"({some_of(rule, 12)})" if isinstance(rule, list) else "" if rule is True else rule
+    return f"{name.replace('_', ' ')} {value}".strip()
+
+
 def setting_rows(facts: Facts) -> list[Row]:
     rows = [("layout", layout_words(facts.layout, facts.layout_source, facts.like)), ("window", window_words(facts))]
     if isinstance(facts, RoiFacts):
@@ -96,8 +108,14 @@ def setting_rows(facts: Facts) -> list[Row]:
             rows.append((f"level {number}", show_shape(level.shape) + window))
     elif isinstance(facts, WindowFacts):
         rows += [("padding", padding_words(facts)), ("dropped", dropped_words(facts))]
+        if (
+            facts.kernel is None
+            and facts.op in (AVG.name, SUM.name)
+            and not (facts.like or "split_cells" in facts.rules)
+        ):
+            rows.append(("overlap", "a cell that windows share counts whole in each; --split-cells divides it"))
     if facts.rules:
-        rows.append(("values", ", ".join(f"{name.replace('_', ' ')} {rule}" for name, rule in facts.rules.items())))
+        rows.append(("values", ", ".join(map(_rule_words, facts.rules, facts.rules.values()))))
     return rows
 
 

@@ -47,6 +47,14 @@ def cut(region: Region, steps: Sequence[int]) -> Iterator[Region]:
     return itertools.product(*runs)
 
 
+def grown(chunks: Sequence[int] | None, shape: Sequence[int], target: int) -> list[int]:
+    """A shape of whole chunks that holds about so many cells, and is as long as it can be on the last axes."""
+    steps = list(chunks or [1] * len(shape))
+    for axis in reversed(range(len(shape))):
+        steps[axis] = min(steps[axis] * max(target // max(math.prod(steps), 1), 1), max(shape[axis], 1))
+    return steps
+
+
 class Tile(NamedTuple):
     """Some windows of a plan and some of the input. Taps outside that input are left out."""
 

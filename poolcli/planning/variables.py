@@ -131,5 +131,8 @@ def settings_by_variable(
         if places := {name: pooled[name] for name in own.dimensions if name in pooled}:
             usual = MODE if own.is_flags else SUM if own.is_area else settings.op
             op = overrules.get(key) or (usual if len(variables) > 1 else settings.op)
-            found[key] = along(settings if op is settings.op else by_other(settings, op), places)
+            changed = settings if op is settings.op else by_other(settings, op)
+            found[key] = along(
+                replace(changed, weights=None) if own.is_area and len(variables) > 1 else changed, places
+            )
     return found

@@ -1,7 +1,10 @@
 """The windows along one axis, in the coordinates of the whole array."""
 
 import math
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from fractions import Fraction
 
 
 class Windows(NamedTuple):
@@ -15,6 +18,7 @@ class Windows(NamedTuple):
     before: int = 0
     after: int = 0
     adaptive: bool = False
+    cell: "Fraction | None" = None  # The exact width of adaptive windows that split cells.
 
     @classmethod
     def sliding(
@@ -50,6 +54,13 @@ class Windows(NamedTuple):
         widest = -(-(length + count - math.gcd(length, count)) // count)
         return cls(length, count, widest, max(length // count, 1), adaptive=True)
 
+    @classmethod
+    def split(cls, length: int, cell: "Fraction") -> "Windows":
+        """Windows of any width side by side. The last may be partial."""
+        if cell.denominator == 1:
+            return cls.sliding(length, int(cell), int(cell), ceil=True)
+        return cls(length, math.ceil(length / cell), math.ceil(cell) + 1, max(int(cell), 1), adaptive=True, cell=cell)
+
     @property
     def span(self) -> int:
         return self.dilation * (self.kernel - 1) + 1
@@ -68,6 +79,8 @@ class Windows(NamedTuple):
 
     def taps(self, index: int) -> range:
         """The positions under one window, those in the padding included."""
+        if self.cell:
+            return range(math.floor(index * self.cell), min(math.ceil((index + 1) * self.cell), self.length))
         if self.adaptive:
             return range(index * self.length // self.count, -(-(index + 1) * self.length // self.count))
         start = index * self.stride - self.before
@@ -89,7 +102,8 @@ class Windows(NamedTuple):
     def reach(self, count: int) -> int:
         """The most cells that lie under `count` neighbouring windows."""
         if self.adaptive:
-            return min(-(-count * self.length // self.count) + 1, self.length)
+            cells = math.ceil(count * self.cell) if self.cell else -(-count * self.length // self.count)
+            return min(cells + 1, self.length)
         return min((count - 1) * self.stride + self.span, self.length)
 
     def counted(self, rule: str) -> tuple[int, int]:
@@ -123,5 +137,5 @@ class Windows(NamedTuple):
     def grid(self) -> tuple[float, float]:
         """Where the result lies, in input cells: the size of its cells and the edge of the first."""
         if self.adaptive:
-            return self.length / self.count, 0.0
+            return float(self.cell or self.length / self.count), 0.0
         return self.stride, (self.span - self.stride) / 2 - self.before

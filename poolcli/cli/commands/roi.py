@@ -6,14 +6,16 @@ from ...api.file_keywords import Boxes, Inputs, RoiFiles
 from ...api.flags import Flag
 from . import Command, Display
 
-_Size = Annotated[str | None, Flag("SIZE", "Each result's height and width: 7, or 14x7.")]
+_Size = Annotated[
+    str | None, Flag("SIZE", "Each result's height and width: 7, or 14x7. Default: each box's own pixels.")
+]
 
 
 def roi(inputs: Inputs, boxes: Boxes, size: _Size, keywords: RoiFiles, display: Display) -> None:
-    """Cut boxes to one size, by ROI align or ROI pool.
+    """Cut boxes out, to one size by ROI align or ROI pool, or each at its own.
 
     -o 'crops/{label}/{stem}_{index}.png' gives a folder for each class; {id} and {folder} are fields too.
-    YOLO's class numbers become names if a classes.txt lies beside or above the labels.
+    YOLO's class numbers become names if a classes.txt or data.yaml lies beside or above the labels.
     --report crops.csv ties each result to its box, label and file.
     """
     from ...api import files
@@ -26,7 +28,7 @@ COMMAND = Command(
     "roi",
     roi,
     "Pool",
-    ("boxes", "box", "size", "aligned", "box_format", "margin", "like", "output"),
+    ("boxes", "box", "size", "aligned", "fit", "box_format", "margin", "like", "output"),
     (
         "x.npy --boxes boxes.csv --size 7 --like torch -o rois.npy",
         "photo.png --box 40,30,200,180 --size 64 --aligned -o crop.png",

@@ -4,7 +4,7 @@ from functools import partial
 
 from ...api.file_keywords import Inputs, PoolFiles
 from ...api.keywords import Kernel
-from ...planning.operations import OPERATIONS, OWN_FLAGS, Operation
+from ...planning.operations import ALL_OPERATIONS, OWN_FLAGS, Operation
 from . import Command, Display
 
 
@@ -16,7 +16,7 @@ def pool(op: str, inputs: Inputs, kernel: Kernel, keywords: PoolFiles, display: 
 
 
 def _command(op: Operation) -> Command:
-    own = [name for name in op.own_flags if name in ("norm", "percent")]
+    own = [name for name in op.own_flags if name in ("norm", "percent", "classes")]
     return Command(
         op.name,
         partial(pool, op.name),
@@ -28,4 +28,4 @@ def _command(op: Operation) -> Command:
     )
 
 
-COMMANDS = list(map(_command, OPERATIONS.values()))
+COMMANDS = list(map(_command, ALL_OPERATIONS.values()))

@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from ...base.errors import UsageError, counted, some_of
+from ...base.serial import to_json
 from ...formats.catalog import NPY, Format, Holds
 from ...jobs.files.inputs import Selection
 from ...jobs.files.outputs import Output
@@ -24,6 +25,13 @@ if TYPE_CHECKING:
 
 _PROGRESS_AFTER_SECONDS = 0.5
 _NAMES_SHOWN = 10
+_BOX_WORDS = {
+    "low_score": "left out by --min-score",
+    "small": "left out by --min-size",
+    "empty": "left out for covering no pixel",
+    "border": "with a black border",
+    "crowd": "around a crowd",
+}
 
 
 class Reporter(Listener):
@@ -44,6 +52,15 @@ class Reporter(Listener):
         if asked and (asked.is_store or (sys.stdout.isatty() and asked.holds is not Holds.MATRIX)):
             raise UsageError(f"{asked.name} cannot be printed here", "write it to a file with -o")
         self._stream = sys.stderr
+
+    def accept_table(self) -> None:
+        self._stream = sys.stdout if self._json else sys.stderr
+
+    def on_table(self, records: Sequence[Record]) -> None:
+        from ...jobs.zonal.table import write_table
+
+        if not self._json and any(record.table for record in records):
+            write_table(sys.stdout, records)
 
     def on_piped(self, result: Output, record: Record) -> None:
         if sys.stdout.isatty() and result.kind is NPY:
@@ -116,7 +133,8 @@ class Reporter(Listener):
 
     def _print(self, record: Record) -> None:
         if self._json:
-            terminal.print_json(record.to_json())
+            rows = {name: column.tolist() for name, column in (record.table or {}).items() if not record.output}
+            terminal.print_json(record.to_json() | (to_json({"table": rows}) if rows else {}))
         elif not self._quiet and record.status is not Status.FAILED:
             self._print_result(record)
         if record.error is None:
@@ -130,7 +148,11 @@ class Reporter(Listener):
 
     def _print_result(self, record: Record) -> None:
         facts = record.facts
-        title: list[terminal.Part] = [record.input, (" -> ", "dim"), (record.output or "nothing", "bold")]
+        title: list[terminal.Part] = [
+            record.input,
+            (" -> ", "dim"),
+            (record.output or ("-" if record.table else "nothing"), "bold"),
+        ]
         if record.status is not Status.OK:
             title.append((f"  ({record.status.value})", "yellow"))
         if record.status is Status.SKIPPED or facts is None:
@@ -140,7 +162,7 @@ class Reporter(Listener):
             if shared not in self._shown:
                 self._shown.add(shared)
                 terminal.paragraph(shared, stream=self._stream, style="cyan")
-            terminal.row(title, (f"  {brief(facts)}", "dim"), self._stream)
+            terminal.row(title, (f"  {'; '.join([brief(facts), *_box_words(record)])}", "dim"), self._stream)
         else:
             rows = array_rows(facts) + setting_rows(facts)
             if record.inputs:
@@ -148,6 +170,7 @@ class Reporter(Listener):
                 rows.insert(0, ("stack", files))
             if len(record.members or ()) > 1:
                 rows.append(("members", _by_operation(record.members or ())))
+            rows += [("note", "; ".join(words))] if (words := _box_words(record)) else []
             if record.label_images:
                 rows.append(("labels", ", ".join(record.label_images)))
             if record.palette:
@@ -173,6 +196,10 @@ class Reporter(Listener):
         terminal.paragraph(
             "; ".join([text, *self._selection.omissions]), stream=sys.stderr if self._json else self._stream
         )
+
+
+def _box_words(record: Record) -> list[str]:
+    return [f"{counted(count, 'box', 'boxes')} {_BOX_WORDS[key]}" for key, count in (record.box_counts or {}).items()]
 
 
 def _by_operation(members: Sequence[MemberRecord]) -> str:

@@ -13,6 +13,8 @@
 #include "pixels.hpp"
 #include "roi.hpp"
 #include "select.hpp"
+#include "weigh.hpp"
+#include "zones.hpp"
 
 namespace {
 
@@ -260,6 +262,51 @@ int pool_regions(const Arguments& arguments) {
     return 0;
 }
 
+int weigh_axis(const Arguments& arguments) {
+    const Array input(arguments["input"], kFlat), output(arguments["output"], kWrite | kFlat);
+    const Array firsts(arguments["firsts"], kFlat), starts(arguments["starts"], kFlat);
+    const Array weights(arguments["weights"], kFlat);
+    require(input.ndim() == 3 && output.ndim() == 3 && firsts.count() == output.size(1), "the shapes differ");
+    input.among<uint8_t, uint16_t, int16_t, float, double>([&](auto type) {
+        output.among<float, double>([&](auto result) {
+            using T = typename decltype(type)::type;
+            using A = typename decltype(result)::type;
+            const Weighing<T, A> weighing{input.data<T>(), output.data<A>(), input.size(0),
+                                          input.size(1),   output.size(1),   input.size(2),
+                                          firsts.as<i64>(), starts.as<i64>(), weights.as<A>()};
+            const WithoutGil released;
+            weighing.run();
+        });
+    });
+    return 0;
+}
+
+// The labels are unsigned. `missing` and `squares` are empty if there is no use for them.
+int measure_zones(const Arguments& arguments) {
+    const Array labels(arguments["labels"], kFlat), values(arguments["values"], kFlat);
+    const Array missing(arguments["missing"], kFlat);
+    constexpr int kColumn = kWrite | kFlat;
+    const Array names(arguments["names"], kColumn), counts(arguments["counts"], kColumn);
+    const Array sums(arguments["sums"], kColumn), lows(arguments["lows"], kColumn), highs(arguments["highs"], kColumn);
+    const Array above(arguments["above"], kColumn), squares(arguments["squares"], kColumn);
+    require(labels.count() == values.count() && labels.count() == names.count(), "the sizes differ");
+    int rows = 0;
+    labels.among<uint8_t, uint16_t, uint32_t, uint64_t>([&](auto label) {
+        values.among<uint8_t, int8_t, uint16_t, int16_t, uint32_t, int32_t, float, double>([&](auto type) {
+            using L = typename decltype(label)::type;
+            using T = typename decltype(type)::type;
+            const Zones<L, T> zones{labels.data<L>(), values.data<T>(),
+                                    missing.count() ? missing.as<uint8_t>() : nullptr, labels.count(),
+                                    names.as<L>(), counts.as<i64>(), sums.as<typename Zones<L, T>::Total>(),
+                                    lows.as<T>(), highs.as<T>(), above.as<double>(),
+                                    squares.count() ? squares.as<double>() : nullptr};
+            const WithoutGil released;
+            rows = zones.run();
+        });
+    });
+    return rows;
+}
+
 #ifdef __F16C__
 // Between float16 and float32.
 int convert_halves(const Arguments& arguments) {
@@ -305,6 +352,8 @@ PyMethodDef methods[] = {
     method<select_cells>("select"),
     method<standard_deviations>("deviations"),
     method<pool_regions>("regions"),
+    method<weigh_axis>("weigh"),
+    method<measure_zones>("zones"),
 #ifdef __F16C__
     method<convert_halves>("convert_halves"),
 #endif

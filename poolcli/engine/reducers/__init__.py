@@ -10,5 +10,9 @@ REDUCERS = extremes.REDUCERS | sums.REDUCERS | averages.REDUCERS | norms.REDUCER
 
 def reducer_for(plan: Plan) -> Reducer:
     plan.settings.require_values()
+    if plan.op.has_classes or plan.weights or plan.splits_cells:
+        from .weighted import Shares, Weighted
+
+        return Shares(plan) if plan.op.has_classes else Weighted(plan)
     reducer, least_share = REDUCERS[plan.op](plan), plan.settings.min_valid
     return MinValid(reducer, least_share) if least_share and reducer.missing else reducer

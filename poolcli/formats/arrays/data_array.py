@@ -79,17 +79,19 @@ def _decoded(new: Coordinate | Bounds, old: Any) -> Any:
 def rebuilt(data: Any, plan: Plan, header: Header, values: Any) -> tuple[Any, list[str]]:
     """The result as a DataArray, and in words what it lacks."""
     meta, lost = header.meta, list(header.meta.lost)
-    pooled = {name for name, w in zip(data.dims, plan.windows, strict=True) if not w.is_identity}
+    dimensions = header.meta.axis_names or ()
+    pooled = {name for name, axis in zip(dimensions, plan.out_order, strict=True) if not plan.windows[axis].is_identity}
     moved = {coordinate.name: coordinate for coordinate in meta.coordinates}
     changed = {name: old for name, old in data.coords.items() if not old.ndim or set(old.dims) & pooled}
     attributes = cf.attributes_of(meta)
     if meta.nodata is not None and not math.isnan(meta.nodata):
         attributes[cf.FILL] = meta.nodata
-    dimensions = [data.dims[axis] for axis in plan.out_order]
+    classes = plan.settings.classes
+    listed = {dimensions[plan.out_layout.index("C")]: list(classes)} if classes else {}
     result = xarray.DataArray(values, data.drop_vars(changed).coords, dimensions, data.name, attributes)
     result.name = data.name  # Otherwise it would take that of a Dask array.
     return result.assign_coords(
-        {name: _decoded(moved[name], old) for name, old in changed.items() if name in moved}
+        {name: _decoded(moved[name], old) for name, old in changed.items() if name in moved} | listed
     ), lost
 
 

@@ -25,8 +25,8 @@ def header_for(shape: tuple[int, ...], dtype: np.dtype[Any], dimensions: Sequenc
 class ArraySource(Source):
     """The array may be anything that NumPy can convert once it is sliced, so a lazy one is read only in part."""
 
-    def __init__(self, header: Header, array: Any) -> None:
-        super().__init__(header)
+    def __init__(self, header: Header, array: Any, chunks: tuple[int, ...] | None = None) -> None:
+        super().__init__(header, chunks)
         self._array = array
 
     def read(self, region: Region) -> Array:

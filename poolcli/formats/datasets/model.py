@@ -47,7 +47,7 @@ class Dataset:
     unread: Sequence[str] = ()
     _coordinates: dict[str, Coordinate] = field(default_factory=dict)
 
-    def _find(self, name: str, near: str) -> str | None:
+    def find(self, name: str, near: str) -> str | None:
         """A name means a variable in the same group, or else in the nearest one above."""
         paths = (posixpath.normpath(posixpath.join("/", folder, name)).lstrip("/") for folder in folders_of(near))
         return next((path for path in paths if path in self.variables), None)
@@ -66,13 +66,13 @@ class Dataset:
         return [path for path in found if path not in edges] if len(found) < len(self.variables) else []
 
     def bounds_of(self, path: str) -> str | None:
-        return self._find(cf.bounds_name(self.variables[path]), path)
+        return self.find(cf.bounds_name(self.variables[path]), path)
 
     def describing(self, path: str) -> list[str]:
         """The variables that say where this one lies."""
         own = self.variables[path]
         names = [*filter(None, own.dimensions), *cf.named_by(own.attributes, "coordinates", "grid_mapping")]
-        found = [self._find(name, path) for name in names]
+        found = [self.find(name, path) for name in names]
         found += [
             other
             for other in self._unlisted

@@ -1,7 +1,6 @@
 """A result as variables, for every format that stores those."""
 
 import json
-import math
 import posixpath
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -13,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...planning.layout import roles
-from ...planning.tiles import Region, cut, whole
+from ...planning.tiles import Region, cut, grown, whole
 from ..catalog import Format
 from ..chunking import asked_shape, default_chunks
 from ..containers import ContainerSink
@@ -82,10 +81,9 @@ OF_A_DATASET = frozenset({Part.COORDINATES, Part.GROUP_ATTRIBUTES})
 def slabs(variable: Variable, chunks: Sequence[int] | None) -> Iterator[tuple[Region, Array]]:
     """A variable's values in pieces of whole chunks."""
     shape = variable.values.shape
-    steps = list(chunks or [1] * len(shape))
-    for axis in reversed(range(len(shape))):
-        steps[axis] = min(steps[axis] * max(_SLAB_CELLS // max(math.prod(steps), 1), 1), max(shape[axis], 1))
-    return ((region, np.asarray(variable.values[region])) for region in cut(whole(shape), steps))
+    return (
+        (region, np.asarray(variable.values[region])) for region in cut(whole(shape), grown(chunks, shape, _SLAB_CELLS))
+    )
 
 
 class Lone(Sink):

@@ -5,17 +5,19 @@ from dataclasses import replace
 import numpy as np
 
 from ...base import units
+from ...base.units import Length
 from ...planning.layout import spacing_roles
 from ..description import Coordinate, Part, Spacing
 from ..georeference import Georeference, Transform
 from ..header import Header
 from . import cf
+from .ome import spacing_of
 
 _MAPPING = "spatial_ref"
 _GEOGRAPHIC = {"W": ("longitude", "degrees_east"), "H": ("latitude", "degrees_north")}
 
 
-def _even(own: Coordinate) -> Spacing | None:
+def even(own: Coordinate) -> Spacing | None:
     if (
         own.values.dtype.kind not in "iuf"
         or own.values.size < 2
@@ -23,9 +25,9 @@ def _even(own: Coordinate) -> Spacing | None:
     ):
         return None
     values = own.values.astype(np.float64)
-    even, step = np.linspace(values[0], values[-1], len(values), retstep=True)
+    regular, step = np.linspace(values[0], values[-1], len(values), retstep=True)
     rounding = np.finfo(own.values.dtype).eps * np.abs(values).max() if own.values.dtype.kind == "f" else 0
-    if not (step and np.abs(values - even).max() <= max(abs(step) / 1000, rounding)):
+    if not (step and np.abs(values - regular).max() <= max(abs(step) / 1000, rounding)):
         return None
     return Spacing(float(step), str(own.attributes.get("units", "")), values[0].item(), bool(values[0]))
 
@@ -38,11 +40,11 @@ def as_grid(header: Header) -> Header:
     along = {
         roles[own.axes[0]]: own for own in meta.coordinates if len(own.axes) == 1 and own.name == names[own.axes[0]]
     }
-    even = {role: found for role, own in along.items() if role in "TZHW" and (found := _even(own))}
+    regular = {role: found for role, own in along.items() if role in "TZHW" and (found := even(own))}
     mapping = next((own for own in meta.coordinates if own.name == meta.attributes.get("grid_mapping")), None)
     wkt = mapping and (mapping.attributes.get("crs_wkt") or mapping.attributes.get(_MAPPING))
-    if {"H", "W"} <= even.keys() and (wkt or cf.is_geographic(along["W"].attributes)):
-        down, across = even["H"], even["W"]
+    if {"H", "W"} <= regular.keys() and (wkt or cf.is_geographic(along["W"].attributes)):
+        down, across = regular["H"], regular["W"]
         transform = Transform(
             across.origin - across.step / 2, across.step, 0, down.origin - down.step / 2, 0, down.step
         )
@@ -54,11 +56,26 @@ def as_grid(header: Header) -> Header:
         used = [along["H"].name, along["W"].name, *([mapping.name] if mapping and wkt else [])]
         meta = replace(meta, georeference=georeference)
     else:
-        spacing = {role: axis for role, axis in even.items() if units.find(axis.unit, role == "T")}
+        spacing = {role: axis for role, axis in regular.items() if units.find(axis.unit, role == "T")}
         meta, used = replace(meta, spacing=spacing), [along[role].name for role in spacing]
     attributes = {key: value for key, value in meta.attributes.items() if key != "grid_mapping" or not used}
     coordinates = [own for own in meta.coordinates if own.name not in used]
     return replace(header, meta=replace(meta, coordinates=coordinates, attributes=attributes))
+
+
+def steps(header: Header, layout: str) -> dict[str, Length]:
+    """The size of the cells, by the role of each axis that has an even one."""
+    meta, roles = header.meta, spacing_roles(layout)
+    found = {
+        roles[own.axes[0]]: axis._replace(
+            unit=axis.unit or ("deg" if own.name.lower().startswith(("lat", "lon")) else None)
+        )
+        for own in meta.coordinates
+        if len(own.axes) == 1 and own.name == (meta.axis_names or ())[own.axes[0]] and (axis := even(own))
+    }
+    if (geo := meta.georeference) and geo.transform:
+        found |= {role: Spacing(size, geo.unit) for role, size in zip("WH", geo.transform.cell_size, strict=True)}
+    return {role: Length.of(abs(axis.step), axis.unit) for role, axis in (found | spacing_of(meta)).items()}
 
 
 def as_coordinates(header: Header) -> tuple[Header, set[Part]]:

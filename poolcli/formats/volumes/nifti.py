@@ -73,7 +73,7 @@ def _describe(said: Any, axes: str) -> Description:
     meta = Description(
         axis_names=tuple(axes.lower()),
         spacing=spacing,
-        world=world_of(NIFTI, said.binaryblock, axes, extras),
+        world=world_of(NIFTI, said.binaryblock, axes, extras)._replace(affine=tuple(affine.flat) if is_placed else ()),
         scales=() if scale.is_identity else [scale],
         labels=Labels() if said["intent_code"] == _LABELS else None,
         channels=[Channel(contrast=contrast)] if contrast[0] < contrast[1] and scale.is_identity else (),

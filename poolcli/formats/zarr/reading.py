@@ -40,7 +40,7 @@ def survey(path: Path, options: ReadOptions) -> Survey:
 
 
 def open_source(path: Path, options: ReadOptions) -> Source:
-    dataset = (options.opened or {}).get(path.resolve())
+    dataset = options.opened.get(path.resolve()) if options.opened else None
     known = dataset and dataset.variables.get(options.key)  # A group of many variables is slow to open for each.
     found = path.resolve() / str(options.key) if known else _find(path, options)
     level = None if known else ome_image.Level.of(found)

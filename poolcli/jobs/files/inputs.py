@@ -215,6 +215,16 @@ class Selection:
                 yield from self._match(path, rest, above)
 
 
+def with_weights(inputs: Sequence[Input], word: str | None) -> list[Input]:
+    """The inputs, each with the file that --weights names."""
+    if not word or word == "area":
+        return list(inputs)
+    if not (Path(word).is_file() or is_store(Path(word))):
+        raise UsageError(f"--weights {word}: no such file", "give a file of weights, or the word area")
+    (found,) = Selection().gather([word], Path(), ReadOptions()).inputs
+    return [item.with_member(found.main._replace(is_weights=True), [found.path, *found.files]) for item in inputs]
+
+
 def _own_name(path: Path) -> str:
     return resolved(path).name if path.name in ("", "..") else path.name
 

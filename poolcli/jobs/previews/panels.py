@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image, ImageDraw
 
+from ...formats.description import Colour
 from ...formats.header import Array
 from ...formats.protocol import Source
 from ...planning.layout import channel_axis, plane_axes, roles
@@ -65,8 +66,10 @@ def take_sample(source: Source, layout: str, side: int, item: int = 0) -> Sample
 class Painter:
     """Gives equal values equal colours in all of its samples. A microscope's channels each have their own contrast."""
 
-    def __init__(self, samples: Sequence[Sample], labels: bool, stretch: bool = False) -> None:
-        first = samples[0]
+    def __init__(
+        self, samples: Sequence[Sample], labels: bool, stretch: bool = False, missing: Colour = _MISSING
+    ) -> None:
+        first, self._missing = samples[0], missing
         self._meta = first.source.header.meta
         self.is_photo = self._meta.colour is not None and first.source.header.samples is not None
         self.is_labels = (labels or self._meta.palette is not None) and not self.is_photo
@@ -122,7 +125,7 @@ class Painter:
             shown = self.ramp(shares)
             for plane, channel in zip(shown, self._meta.channels if self.is_by_channel else (), strict=False):
                 plane *= np.array(channel.colour or (255, 255, 255)) / 255
-            return list(np.where(self._known(values)[..., None], shown, _MISSING))
+            return list(np.where(self._known(values)[..., None], shown, self._missing))
         pixels = np.moveaxis(shares, 0, -1)
         colours = pixels[..., :3] if len(values) > 2 else pixels[..., [0, 0, 0]]
         if self._meta.colour == "cmyk":

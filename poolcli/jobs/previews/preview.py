@@ -10,17 +10,20 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from ...base.notation import show_shape
+from ...formats.description import Description
 from ...formats.opening import open_source
-from ...formats.protocol import ReadOptions
+from ...formats.protocol import ReadOptions, WriteOptions
+from ...formats.reading import described
 from ...planning.facts import Facts, PyramidFacts, RoiFacts, WindowFacts
-from ...planning.operations import Scale, operation_named
+from ...planning.operations import Scale, any_operation_named
 from ...planning.summary import dropped_words, input_words, output_words, padding_words, window_words
 from ..files.outputs import Output
 from ..opening import open_member
 from ..records import BoxRecord, MemberRecord, Record
 from ..roi.job import RoiTask
-from ..tasks import Task
+from ..tasks import Context, Resources, Scheduler, Task
 from ..windows.job import WindowTask
+from ..zonal.job import ZonalTask
 from .marks import draw_tag
 from .panels import BACKGROUND, MOST_CHANNELS, Painter, Sample, take_sample
 from .sheet import ColourScale, save_sheet
@@ -40,7 +43,7 @@ def _result_sample(path: Path, layout: str, facts: Facts, options: ReadOptions, 
     source = open_source(path, options)
     # A picture or a matrix has dropped the axes of size 1.
     same = source.header.shape == facts.output_shape[-len(layout) :] or (
-        options.level and len(source.header.shape) == len(layout)
+        (options.level or None in facts.output_shape) and len(source.header.shape) == len(layout)
     )
     return take_sample(source, layout if same else source.header.axes or "HW", side, item)
 
@@ -77,18 +80,20 @@ def _with_regions(task: Task, facts: RoiFacts, boxes: Sequence[BoxRecord], optio
 
 
 def _with_windows(task: Task, facts: WindowFacts, options: ReadOptions) -> _Panels:
-    op = operation_named(facts.op)
+    op = any_operation_named(facts.op)
     if isinstance(task, WindowTask) and task.pools_files_apart:
         before = take_sample(
             open_member(task.input.main.parts[0], options._replace(layout=None)), facts.layout[1:], _SIDE
         )
     else:
-        before = take_sample(open_member(task.input.main, options), facts.layout, _SIDE)
+        source = open_member(task.input.main, options)
+        layout = facts.layout if len(facts.layout) == len(source.header.shape) else facts.layout.replace("C", "")
+        before = take_sample(source, layout, _SIDE)
     after = _result_sample(task.outputs[0].path, facts.output_layout, facts, options, _SIDE)
     if op.scale is Scale.KEPT:
         own = painter = Painter([before, after], op.for_labels)
     else:
-        own, painter = Painter([before], False), Painter([after], False, stretch=True)
+        own, painter = Painter([before], op.has_classes), Painter([after], False, stretch=True)
     frames = own.frames(before, before.extent, _SIDE)
     notes = [f"padding: {padding_words(facts)}", f"dropped: {dropped_words(facts)}"]
     if before.channels > MOST_CHANNELS:
@@ -102,7 +107,7 @@ def _with_windows(task: Task, facts: WindowFacts, options: ReadOptions) -> _Pane
 
 def _with_levels(task: Task, facts: PyramidFacts, options: ReadOptions) -> _Panels:
     """All levels at one size, so that their cells grow from left to right."""
-    op, side, count = operation_named(facts.op), _SIDE // 2, len(facts.levels)
+    op, side, count = any_operation_named(facts.op), _SIDE // 2, len(facts.levels)
     shown = sorted({0, *range(max(count - _MOST_LEVELS + 1, 0), count)})
     options = options._replace(indices=op.for_labels)
     samples = [
@@ -118,6 +123,35 @@ def _with_levels(task: Task, facts: PyramidFacts, options: ReadOptions) -> _Pane
     return _Panels(painter, pictures, [f"{len(shown)} of {count} levels"] if len(shown) < count else [])
 
 
+def _with_zones(task: ZonalTask, record: Record, options: ReadOptions) -> _Panels:
+    """Each region of the plane that is shown, painted with its first statistic."""
+    zones = task.zones(
+        Context(Resources(options, WriteOptions()), Scheduler(), task.new_record(), lambda output: output.path)
+    )
+    layout, table, statistic = zones.facts.layout, record.table or {}, zones.facts.stats[0]
+    before, labels = (take_sample(source, layout, _SIDE) for source in (zones.cells, zones.labels))
+    painted, planes = np.full(labels.values.shape, np.nan), [zones.cells.header.shape[axis] for axis in zones.lacking]
+    names = table["label"][:: math.prod(planes)]
+    values = np.ma.filled(table[statistic].astype(np.float64), np.nan).reshape(len(names), *planes)
+    for channel, plane in enumerate(labels.values):
+        shown = {"C": channel, "S": channel, "N": 0}
+        places = [shown.get(layout[axis], size // 2) for axis, size in zip(zones.lacking, planes, strict=True)]
+        own = np.moveaxis(values, 0, -1)[tuple(places)]
+        rows = np.minimum(np.searchsorted(names, plane), len(names) - 1)
+        painted[channel] = np.where(names[rows] == plane, own[rows], np.nan)
+    meta = zones.cells.header.meta
+    after = labels._replace(
+        values=painted, source=described(zones.cells, Description(spacing=meta.spacing, channels=meta.channels))
+    )
+    own_painter, painter = Painter([before], False), Painter([after], False, stretch=True, missing=BACKGROUND)
+    frames = (one.frames(sample, before.extent, _SIDE) for one, sample in ((own_painter, before), (painter, after)))
+    left, right = (
+        one.marked(sample, places)
+        for one, sample, places in zip((own_painter, painter), (before, after), frames, strict=True)
+    )
+    return _Panels(painter, {f"input  {input_words(zones.facts)}": left, f"{statistic} of each label": right}, [])
+
+
 def _before_and_after(facts: Facts, before: Image.Image, after: Image.Image) -> dict[str, Image.Image]:
     return {f"input  {input_words(facts)}": before, f"result  {output_words(facts)}": after}
 
@@ -130,6 +164,8 @@ def save_preview(output: Output, task: Task, record: Record, options: ReadOption
     options = options._replace(key=key)
     if isinstance(facts, RoiFacts):
         painter, pictures, notes = _with_regions(task, facts, record.regions or (), options)
+    elif isinstance(task, ZonalTask) and facts:
+        painter, pictures, notes = _with_zones(task, record, options)
     elif isinstance(facts, WindowFacts):
         painter, pictures, notes = _with_windows(task, facts, options)
     else:

@@ -21,6 +21,7 @@ from ...planning.pyramids import PyramidPlan, PyramidSettings, base_plan, factor
 from ...planning.settings import Settings
 from ..describing import for_format, meaning_notes, result_header
 from ..files.inputs import Input
+from ..files.labels import with_labels
 from ..files.outputs import Destination
 from ..opening import MemberSource, open_member
 from ..physical import Unpacked, for_physical, needs_unpacking
@@ -55,7 +56,7 @@ class PyramidJob:
             for item in inputs
         ]
         for word in dict.fromkeys(self.labels):
-            for number, item in enumerate(label_images.with_labels(word, inputs, self.options._replace(key=None))):
+            for number, item in enumerate(with_labels(word, inputs, self.options)):
                 if item:
                     inputs[number] = item
                 else:

@@ -1,58 +1,15 @@
 """The label images that go into a pyramid beside their image."""
 
-import re
-from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path, PurePath
 
-from ...base.errors import PoolError, UsageError
+from ...base.errors import PoolError
 from ...base.notation import show_shape
-from ...formats.catalog import is_store, split_name
 from ...formats.description import Description, Labels, Spacing
 from ...formats.header import Header
-from ...formats.protocol import ReadOptions
 from ...planning.layout import spacing_roles
-from ..files.inputs import Input, Selection
 
 # OME's labels are integers, but ImageJ has only float32 for more than 65,535 of them.
 INTEGER_DTYPES = {"bool": "uint8", "float16": "int32", "float32": "int32", "float64": "int32"}
-
-
-def _stem(path: PurePath) -> PurePath:
-    return path.with_name(split_name(path)[0].removesuffix(".ome"))
-
-
-def _node_name(name: str) -> str:
-    return re.sub(r"[^\w.-]", "_", name).strip("._") or "labels"
-
-
-def with_labels(word: str, images: Sequence[Input], options: ReadOptions) -> list[Input | None]:
-    """Each image with the member that one --labels gives it, or None if that has none for it."""
-    return [
-        labels and image.with_member(labels.main._replace(name=name, is_labels=True), [labels.path, *labels.files])
-        for image, (name, labels) in zip(images, _paired(word, images, options), strict=True)
-    ]
-
-
-def _paired(word: str, images: Sequence[Input], options: ReadOptions) -> list[tuple[str, Input | None]]:
-    """The labels of each image, and their name. They are a file, a folder of slices, or a folder paired by name."""
-    path = Path(word)
-    if not (path.is_file() or path.is_dir()):
-        raise UsageError(f"--labels {word}: no such file or folder")
-    found = Selection(recursive=True).gather([word], Path(), options)
-    if not path.is_dir() or is_store(path):
-        if len(images) > 1:
-            raise UsageError(
-                f"--labels {word} is for one image, but there are {len(images)}", "give a folder of labels"
-            )
-        return [(_node_name(_stem(found.inputs[0].relative).name), found.inputs[0])]
-    name = _node_name(path.resolve().name)
-    if images[0].main.stack and found.inputs:
-        return [(name, found.stacked(images[0].main.letters.replace("C", "") or "C", [word]).inputs[0])]
-    by_stem = {_stem(item.relative): item for item in found.inputs}
-    if len(by_stem) < len(found.inputs):
-        raise UsageError(f"--labels {word} has files whose names differ only in their suffix", "keep one of each")
-    return [(name, by_stem.get(_stem(image.relative))) for image in images]
 
 
 def _own_spacing(labels: Header) -> dict[str, Spacing]:

@@ -5,24 +5,29 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+import numpy as np
+
 from ...base.errors import PoolError, UsageError, counted, explain_failure
 from ...boxes.library import BoxLibrary
 from ...boxes.model import Boxes, BoxOptions
-from ...engine.roi import check_boxes, pool_boxes
+from ...engine.arithmetic import convert
+from ...engine.roi import check_boxes, letterboxed, pool_boxes
 from ...engine.threads import run_all
 from ...formats.catalog import Holds
 from ...formats.description import Part
 from ...formats.header import Array, Header, require_memory
-from ...formats.protocol import Sink, Source
-from ...planning.layout import channel_axis
+from ...formats.protocol import ReadOptions, Sink, Source
+from ...planning.layout import channel_axis, roles
 from ...planning.regions import RoiPlan, RoiSettings, make_roi_plan
 from ...planning.tiles import whole
 from .. import describing
 from ..files.inputs import Input
 from ..files.outputs import Destination
+from ..opening import open_member
 from ..physical import Unpacked, for_physical
 from ..records import BoxRecord, Record, Status
-from ..tasks import Context, EarlyOutcome, Task
+from ..tasks import DECODER_COPIES, Context, EarlyOutcome, Task
+from .choosing import chosen, covered, noteworthy
 from .templates import Template, notes_on_plain_name
 
 _RESULT_BYTES_AT_ONCE = 64 << 20
@@ -36,7 +41,7 @@ class RoiJob:
     destination: Destination
     boxes: Path | Boxes
     options: BoxOptions
-    budget: int
+    reading: ReadOptions
     reads: Sequence[Path] = field(default=(), init=False)
 
     def __post_init__(self) -> None:
@@ -49,7 +54,9 @@ class RoiJob:
         return [self.destination]
 
     def tasks(self, inputs: Sequence[Input]) -> list["RoiTask"]:
-        library = BoxLibrary(self.boxes, self.options, self.budget, [Path(item.label).absolute() for item in inputs])
+        library = BoxLibrary(
+            self.boxes, self.options, self.reading.budget, [Path(item.label).absolute() for item in inputs]
+        )
         tasks = [self._task(item, library, alone=len(inputs) == 1) for item in inputs]
         self.reads = library.files
         if all(task.early_outcome == _UNLISTED for task in tasks):
@@ -67,6 +74,8 @@ class RoiJob:
                 boxes = library.only_image()
             if boxes is None:
                 return replace(task, early_outcome=_UNLISTED)
+            boxes, counts = chosen(boxes, self.settings, lambda: open_member(item.main, self.reading).header)
+            task = replace(task, left_out=counts)
             if self._template:
                 crops = self._template.outputs(item, boxes.entries)
                 return replace(task, boxes=boxes, outputs=crops, file_per_box=True, shown=place.label)
@@ -75,7 +84,7 @@ class RoiJob:
         except (PoolError, OSError) as error:
             return replace(task, early_outcome=EarlyOutcome(Status.FAILED, explain_failure(error)))
         boxes = replace(boxes, notes=(*boxes.notes, *notes_on_plain_name(place)))
-        if place.kind_for(item).holds is Holds.ARRAYS:
+        if place.kind_for(item).holds is Holds.ARRAYS and self.settings.size:
             return replace(task, boxes=boxes)
         crops = place.numbered_outputs(item, len(boxes))
         shown = output.label if crops == [output] else output.label.parent
@@ -88,6 +97,7 @@ class RoiTask(Task):
     shown: Path  # The file or folder that the record names.
     boxes: Boxes | None = None  # Only a task with an early outcome has none.
     file_per_box: bool = False
+    left_out: dict[str, int] = field(default_factory=dict)
 
     can_spread_by_tiles = False
     reports_when_skipped = True
@@ -102,7 +112,12 @@ class RoiTask(Task):
         header = source.header
         plan = make_roi_plan(self.settings, header.shape, header.dtype, header.traits)
         cells: Source = source
-        if plan.settings.reduce.mirror and not plan.settings.like and any(s.factor < 0 for s in header.meta.scales):
+        if (
+            self.settings.size
+            and plan.settings.reduce.mirror
+            and not plan.settings.like
+            and any(s.factor < 0 for s in header.meta.scales)
+        ):
             cells = Unpacked(source, plan.layout, plan.nodata, math.nan)
             header = cells.header
             plan = make_roi_plan(for_physical(self.settings), header.shape, header.dtype, header.traits)
@@ -113,12 +128,24 @@ class RoiTask(Task):
         check_boxes(plan, rows, lambda box: boxes.entries[box].name)
         record.regions = self._regions(boxes, rows)
         record.warnings += [*plan.notes, *notes, *_warnings(plan, boxes, rows)]
+        record.box_counts = {
+            key: count for key, count in (self.left_out | noteworthy(plan, boxes, rows)).items() if count
+        } or None
+        if empty := self.left_out.get("empty"):
+            record.warnings.append(
+                f"{counted(empty, 'box covers', 'boxes cover')} no pixel of the input, and gave no crop"
+            )
+        if not self.settings.size:
+            self._cut(context, source, plan, covered(plan, rows).astype(np.int64))
+            return
         if header.meta.labels is not None:
             record.warnings.append("the file's values are labels, which roi mixes or ranks as if they were amounts")
 
         crop_bytes = math.prod(plan.crop_shape) * _BYTES_PER_VALUE
         require_memory("the result of one box", crop_bytes, budget, "use a smaller --size")
-        sinks = list(map(context.sink, self.outputs, _headers(header, plan, rows, self.file_per_box)))
+        sinks = list(
+            map(context.sink, self.outputs, _headers(header, plan, letterboxed(plan, rows)[0], self.file_per_box))
+        )
         if sinks:
             context.accept(self.outputs[0], sinks[0], len(sinks))
         if context.resources.dry_run:
@@ -141,6 +168,31 @@ class RoiTask(Task):
                     run_all(_write_crop, list(zip(sinks[some], paths[some], crops, strict=True)), threads)
             if stack:
                 sinks[0].finish()
+
+    def _cut(self, context: Context, source: Source, plan: RoiPlan, rows: Array) -> None:
+        """Copy the pixels of each box."""
+        headers = _headers(source.header, plan, rows, one_each=True)
+        sinks = list(map(context.sink, self.outputs, headers))
+        largest = max((header.nbytes for header in headers), default=0)
+        require_memory("the crop of one box", DECODER_COPIES * largest, context.budget)
+        if sinks:
+            context.accept(self.outputs[0], sinks[0], len(sinks))
+        if context.resources.dry_run:
+            return
+        order, paths = [axis - 1 for axis in plan.out_order[1:]], list(map(context.path_for, self.outputs))
+
+        def cut_out(index: int) -> None:
+            item, left, top, right, bottom = rows[index].tolist()
+            spans = {"N": slice(item, item + 1), "H": slice(top, bottom), "W": slice(left, right)}
+            cells = source.read(tuple(map(spans.get, roles(plan.layout), whole(plan.shape))))
+            cells = cells.squeeze(plan.layout.index("N")) if "N" in plan.layout else cells
+            crop = convert(cells.transpose(order), np.dtype(plan.out_dtype), plan.settings.round or "even")
+            _write_crop((sinks[index], paths[index], crop))
+            context.scheduler.advance(1 / len(rows))
+
+        threads = max(min(context.resources.threads, context.budget // max(DECODER_COPIES * largest, 1)), 1)
+        with context.reserve(source, (), threads * DECODER_COPIES * largest):
+            run_all(cut_out, range(len(rows)), threads)
 
     def _regions(self, boxes: Boxes, rows: Array) -> list[BoxRecord]:
         return [
@@ -190,7 +242,7 @@ def _warnings(plan: RoiPlan, boxes: Boxes, rows: Array) -> list[str]:
 
 
 def _headers(header: Header, plan: RoiPlan, rows: Array, one_each: bool) -> list[Header]:
-    meta = header.meta if plan.rule == "pool" else describing.with_new_values(header.meta)
+    meta = header.meta if plan.rule == "pool" or not plan.settings.size else describing.with_new_values(header.meta)
     meta = describing.with_missing(meta, plan.nodata, plan.mask, plan.dtype, plan.out_dtype)
     lost = [Part.COORDINATES.value] if meta.coordinates else []
     meta = replace(
@@ -209,14 +261,15 @@ def _headers(header: Header, plan: RoiPlan, rows: Array, one_each: bool) -> list
         meta = replace(meta, spacing={}, georeference=None, resolution=None, lost=(*meta.lost, *lost)).without_world()
         return [Header(shape, plan.out_dtype, axes, channel_axis(axes), meta)]
     headers = []
-    for x1, y1, x2, y2 in (rows[:, 1:] * plan.settings.spatial_scale).tolist():
+    for x1, y1, x2, y2 in (rows[:, 1:] * (plan.settings.spatial_scale if plan.settings.size else 1)).tolist():
+        own = plan if plan.settings.size else replace(plan, bins=(y2 - y1, x2 - x1))
         grid = [describing.UNCHANGED] * len(plan.shape)
-        for axis, start, end, bins in zip(plan.plane, (y1, x1), (y2, x2), plan.bins, strict=True):
+        for axis, start, end, bins in zip(plan.plane, (y1, x1), (y2, x2), own.bins, strict=True):
             if plan.rule == "pool":
                 start, end = math.floor(start + 0.5), math.floor(end + 0.5) + 1
             elif not plan.aligned:  # Coordinates then count from the centre of the first pixel.
                 start, end = start + 0.5, end + 0.5
             grid[axis] = max(end - start, 1e-6 if plan.aligned else 1) / bins, start
         crop_meta = describing.resampled(meta, header.axes or plan.layout, grid)
-        headers.append(Header(shape[1:], plan.out_dtype, axes[1:], channel_axis(axes[1:]), crop_meta))
+        headers.append(Header(own.out_shape(1)[1:], plan.out_dtype, axes[1:], channel_axis(axes[1:]), crop_meta))
     return headers

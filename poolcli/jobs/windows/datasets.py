@@ -2,15 +2,16 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 
 from ...base.errors import PoolError, errors_about, listed, some_of
 from ...formats.datasets.model import Dataset
 from ...formats.datasets.results import OF_A_DATASET, DatasetResult, dataset_codec, keeps
-from ...formats.protocol import Member
 from ...formats.writing import require_offered
 from ...planning import variables
 from ...planning.operations import Operation
 from ...planning.settings import Settings
+from ..files.inputs import Input
 from ..files.outputs import Output
 from ..opening import open_member
 from ..records import MemberRecord, merged_warnings
@@ -43,7 +44,7 @@ def _result(
 
 def pool_dataset(
     context: Context,
-    main: Member,
+    item: Input,
     dataset: Dataset,
     settings: Settings,
     overrules: Mapping[str, Operation],
@@ -54,7 +55,7 @@ def pool_dataset(
     variables.require_plain(settings, "a dataset")
     require_offered(kind, options)
     numeric = {
-        key: main._replace(key=key, label=key, name=key)
+        key: item.main._replace(key=key, label=key, name=key)
         for key in dataset.members
         if dataset.variables[key].is_poolable
     }
@@ -64,7 +65,10 @@ def pool_dataset(
     pooled, members = variables.pooled_dimensions(settings, outlines), {}
     for key, own in variables.settings_by_variable(settings, overrules, outlines, pooled).items():
         with errors_about(key):
-            members[key] = PlannedMember.of(context.open(numeric[key]), own, kind)
+            source, weighing = context.open(numeric[key]), context.weighing(item, numeric[key], own.weights)
+            if weighing and not weighing.applies_to(outlines[key]):
+                own = replace(own, weights=None)
+            members[key] = PlannedMember.of(source, own, kind, weighing)
     if not members:
         raise PoolError("no variable of the dataset has a pooled axis")
 

@@ -17,14 +17,15 @@ from ...planning.layout import spacing_roles
 from ...planning.named_axes import PER_AXIS
 from ...planning.operations import MODE, Operation
 from ...planning.plan import Plan
-from ...planning.planner import make_plan, with_letters
+from ...planning.planner import with_letters
 from ...planning.settings import Settings
-from ..files.inputs import Input
+from ..files.inputs import Input, with_weights
 from ..files.outputs import Destination
 from ..opening import open_member
 from ..records import MemberRecord, Record
 from ..tasks import Context, Task
 from .members import MembersWork, PlannedMember
+from .planning import plan_for
 from .stacking import for_one_file, stack_places, stacked_results
 
 
@@ -52,7 +53,7 @@ class WindowJob:
                 settings=self.settings,
                 overrules=self.overrules,
             )
-            for item in inputs
+            for item in with_weights(inputs, self.settings.weights)
         ]
 
 
@@ -75,12 +76,14 @@ class WindowTask(Task):
         """Under --stack N, each file is a member, unless the new axis is pooled or moved."""
         return (
             self.input.main.stack == "N"
+            and not (self.settings.op.has_classes or self.settings.weights)
             and "N" not in (self.settings.axes or "") + (self.settings.out_layout or "")[1:]
         )
 
     def for_field(self, field: Input) -> "list[tuple[str, Task]]":
         variables.require_plain(self.settings, "a plate")
-        tasks: list[tuple[str, Task]] = [("", replace(self, input=field))]
+        weights = [member for member in self.input.members if member.is_weights]
+        tasks: list[tuple[str, Task]] = [("", replace(self, input=field._replace(members=[*field.members, *weights])))]
         for labels in field.members[1:]:
             own = _LabelsTask(
                 input=field._replace(members=[labels._replace(name=""), field.main]),
@@ -96,11 +99,11 @@ class WindowTask(Task):
         is_whole = (
             main.key is None and not main.stack and output.kind and output.kind.datasets and not output.kind.is_ome
         )
-        dataset = open_dataset(main.path, options) if is_whole else None
+        dataset = open_dataset(main.path, options) if is_whole and not self.settings.op.has_classes else None
         if dataset and (len(dataset.members) + len(dataset.unread) > 1 or len(dataset.groups) > 1):
             from .datasets import pool_dataset
 
-            pool_dataset(context, main, dataset, self.settings, self.overrules, output)
+            pool_dataset(context, self.input, dataset, self.settings, self.overrules, output)
         else:
             self._pool(context)
 
@@ -136,12 +139,17 @@ class WindowTask(Task):
     def _plan(self, context: Context, member: Member) -> PlannedMember:
         if not self.pools_files_apart:
             source = context.open(member)
-            return PlannedMember.of(source, self._settings_for(source.header, context), self.outputs[0].kind)
+            settings = self._settings_for(source.header, context)
+            return PlannedMember.of(
+                source, settings, self.outputs[0].kind, context.weighing(self.input, member, settings.weights)
+            )
         with errors_about(member.label):
             source = context.open(member, context.resources.read._replace(layout=None))
             source.close()  # The files of a stack need not all fit in memory.
             settings = for_one_file(self._settings_for(source.header, context), len(source.header.shape))
-            return PlannedMember.of(source, settings, self.outputs[0].kind)
+            return PlannedMember.of(
+                source, settings, self.outputs[0].kind, context.weighing(self.input, member, settings.weights)
+            )
 
     def _settings_for(self, header: Header, context: Context) -> Settings:
         name = header.meta.name if header.meta.group_attributes is not None else None
@@ -167,7 +175,7 @@ class _LabelsTask(WindowTask):
 
     def _settings_for(self, header: Header, context: Context) -> Settings:
         image = open_member(self.input.members[1], context.resources.read).header
-        plan, own = make_plan(self.settings, image.shape, image.dtype, image.traits), spacing_roles(header.axes or "")
+        plan, own = plan_for(image, self.settings, None), spacing_roles(header.axes or "")
         roles = [spacing_roles(plan.layout)[axis] for axis in plan.pooled]
         settings, _ = with_letters(self.settings, image.shape, image.traits)
         places = {role: place for place, role in enumerate(roles) if role in own and header.shape[own.index(role)] > 1}

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from ...base.errors import errors_about
 from ...formats.catalog import Format
@@ -12,9 +12,12 @@ from ...planning.plan import Plan
 from ...planning.settings import Settings
 from ..describing import meaning_notes, result_header
 from ..opening import MemberSource
-from ..physical import planned
 from ..tasks import DECODER_COPIES, Resources, Scheduler
+from .planning import planned
 from .tiling import TileWork, Tiling
+
+if TYPE_CHECKING:
+    from ..weights import Weighing
 
 
 class PlannedMember(NamedTuple):
@@ -24,8 +27,10 @@ class PlannedMember(NamedTuple):
     result: Header
 
     @classmethod
-    def of(cls, source: MemberSource, settings: Settings, kind: Format | None) -> "PlannedMember":
-        cells, plan = planned(source, settings, kind)
+    def of(
+        cls, source: MemberSource, settings: Settings, kind: Format | None, weighing: "Weighing | None"
+    ) -> "PlannedMember":
+        cells, plan = planned(source, settings, kind, weighing)
         return cls(source, cells, plan, result_header(cells.header, plan))
 
     @property
@@ -61,10 +66,10 @@ class MembersWork:
         budget, largest = resources.read.budget, max(member.source.least_bytes for member in members)
         at_once = max(min(resources.threads, len(members), budget // max(DECODER_COPIES * largest, 1)), 1)
         is_remote, tilings = scheduler.cluster is not None and len(members) == 1, []
-        for source, _, plan, _ in members:
+        for source, cells, plan, _ in members:
             with errors_about(source.member.subject):
                 tilings.append(
-                    Tiling.choose(plan, source, blocks, budget // at_once, resources.threads // at_once, is_remote)
+                    Tiling.choose(plan, cells, blocks, budget // at_once, resources.threads // at_once, is_remote)
                 )
         return cls(members, tilings, at_once, scheduler)
 

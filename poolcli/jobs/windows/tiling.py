@@ -3,7 +3,7 @@
 import math
 import threading
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -47,6 +47,8 @@ class Tiling:
         )
         if plan.mask:
             cell += 3  # The mask as it is read, and its share of the result's.
+        if plan.weights:
+            cell += 16  # As read, and as float64.
         if not plan.op.mergeable:
             cell += item + 10  # Its sorted copy, and its place in that.
         wanted = (CLUSTER_TILE_BYTES if remote else TILE_BYTES) // item
@@ -87,7 +89,10 @@ class TileWork:
             findings.see(0, slab if plan.mask else np.asarray(slab), plan)
             return slab
 
-        reducer, parts, share = reducer_for(plan), self.tiling.parts(plan, tile), self._share_of(outputs)
+        parts, share = self.tiling.parts(plan, tile), self._share_of(outputs)
+        reducer = reducer_for(
+            replace(plan, weights=plan.weights.loaded(tile.inputs)) if plan.weights and len(parts) == 1 else plan
+        )
         result = pool_tile(reducer, tile, parts, read, threads, lambda done: advance(done * share))
         findings.see(1, result.masked, plan)
         findings.hit_nodata = reducer.hit_nodata

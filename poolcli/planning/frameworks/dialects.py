@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from ..operations import AVG, LP, MAX, OPERATIONS, Operation, Zeros
+from ..operations import ALL_OPERATIONS, AVG, LP, MAX, Operation, Zeros
 
 
 class Offer(NamedTuple):
@@ -50,7 +50,7 @@ _EVERYTHING = (
 )
 PLAIN = Dialect(
     "poolcli",
-    {op: Offer(_EVERYTHING, pad_mode=None if op.zeros is Zeros.DILUTE else "ignore") for op in OPERATIONS.values()},
+    {op: Offer(_EVERYTHING, pad_mode=None if op.zeros is Zeros.DILUTE else "ignore") for op in ALL_OPERATIONS.values()},
     RoiOffer("align align-max pool nodata"),
 )
 

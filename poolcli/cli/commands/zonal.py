@@ -1,0 +1,31 @@
+"""The `zonal` command."""
+
+from typing import Annotated
+
+from ...api.file_keywords import Inputs, ZonalFiles
+from ...api.flags import Flag
+from ...api.keywords import Stats
+from . import Command, Display
+
+_Labels = Annotated[str | None, Flag("PATH", "A label image, or a folder with one for each input.")]
+
+
+def zonal(inputs: Inputs, labels: _Labels, stats: Stats, keywords: ZonalFiles, display: Display) -> None:
+    """Measure each label of a label image, and give a table."""
+    from ...api import files
+    from ..show.reporting import Reporter
+
+    files.zonal(inputs, labels, stats, listener=Reporter(**display), **keywords)
+
+
+COMMAND = Command(
+    "zonal",
+    zonal,
+    "Pool",
+    ("labels", "stats", "output", "background", "weights"),
+    (
+        "stack.ome.tif --labels nuclei.tif -o cells.csv",
+        "terrain.tif --labels districts.tif --stats count,median,p95",
+    ),
+    reworded={"output": {"help": "A .csv or .tsv file for the table of all inputs. Default: print it."}},
+)

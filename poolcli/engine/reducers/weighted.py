@@ -1,0 +1,138 @@
+"""avg, sum and shares where cells count unequally: by a weight, or by the part of them that a window covers."""
+
+import math
+from functools import lru_cache, reduce
+
+import numpy as np
+
+from ...planning.operations import Scale
+from ...planning.plan import Plan
+from ...planning.tiles import Tile
+from ...planning.windows import Windows
+from ..arithmetic import EXACT_IN_FLOAT32, largest_size, misfit
+from ..taps import Array, Fold, Overlaps, along, cell_counts
+from .base import Reducer, Result, State
+
+
+@lru_cache(maxsize=64)
+def _overlaps(w: Windows, first: int, stop: int, low: int, high: int) -> Overlaps:
+    """Those of some windows with the cells from `low` to `high`. They are whole multiples of 1/denominator."""
+    width, unit = w.cell.as_integer_ratio() if w.cell else (w.kernel, 1)
+    edges = np.clip(np.arange(first, stop + 1) * width, low * unit, high * unit)
+    firsts = edges[:-1] // unit
+    counts = np.where(edges[1:] > edges[:-1], -(-edges[1:] // unit) - firsts, 0)
+    starts, window = np.concatenate([[0], np.cumsum(counts)]), np.repeat(np.arange(stop - first), counts)
+    cells = firsts[window] + np.arange(starts[-1]) - starts[window]
+    weights = np.minimum((cells + 1) * unit, edges[window + 1]) - np.maximum(cells * unit, edges[window])
+    return Overlaps(firsts - low, starts, weights, np.diff(edges))
+
+
+class Weighted(Reducer):
+    """The state is the weighted sum, the sum of the weights, and the extent of the valid cells."""
+
+    def __init__(self, plan: Plan) -> None:
+        super().__init__(plan)
+        ratios = [w.cell.as_integer_ratio() if w.cell else (w.kernel, 1) for w in plan.pooled_windows]
+        self._extent, self._unit = (math.prod(ratio[part] for ratio in ratios) for part in (0, 1))
+        self.least_item = 8 if plan.weights or plan.joint else 1
+
+    def _split_axes(self, tile: Tile) -> dict[int, Overlaps]:
+        return {
+            axis: _overlaps(w, outputs.start, outputs.stop, inputs.start, inputs.stop)
+            for axis, (w, outputs, inputs) in enumerate(tile.axes())
+            if not w.is_identity
+        }
+
+    def _total(self, values: Array, tile: Tile, bound: int = 0) -> Array:
+        """`bound` is the largest magnitude of integers. The sums of small ones are exact in float32."""
+        if not self.plan.splits_cells:
+            try:
+                dtype = self.accumulator(values.dtype, bound) if bound else np.dtype(np.float64)
+                return self.kernels.fold(Fold.SUM, values, tile, dtype).astype(np.float64)
+            except FloatingPointError:
+                raise misfit("a weighted sum", "float64") from None
+        dtype = np.dtype(np.float32 if 0 < bound * self._extent < EXACT_IN_FLOAT32 else np.float64)
+        for axis, overlaps in self._split_axes(tile).items():
+            values = self.kernels.weigh(values, axis, overlaps, dtype)
+        return values
+
+    def _whole(self, tile: Tile) -> Array:
+        """The extent of all cells of each window."""
+        if not self.plan.splits_cells:
+            return cell_counts(tile).astype(np.float64)
+        extents = (along(axis, len(tile.windows), own.extents) for axis, own in self._split_axes(tile).items())
+        dtype = np.float32 if self._extent < EXACT_IN_FLOAT32 else np.float64
+        return reduce(np.multiply, (extent.astype(dtype) for extent in extents))
+
+    def _cells(self, slab: Array, tile: Tile) -> tuple[Array | None, Array | None, Array]:
+        """Which cells are missing, the weights with 0 for those, and the extent of the others."""
+        gone = self.missing.mask(slab) if self.missing else None
+        gone = gone if gone is not None and gone.any() else None
+        extent = self._whole(tile) if gone is None else self._total((~gone).view(np.uint8), tile, 1)
+        if not self.plan.weights:
+            return gone, None, extent
+        weights = np.broadcast_to(self.plan.weights.read(tile.inputs), slab.shape)
+        return gone, np.ascontiguousarray(weights) if gone is None else np.where(gone, 0, weights), extent
+
+    def fold(self, slab: Array, tile: Tile) -> State:
+        gone, weights, extent = self._cells(slab, tile)
+        if (axis := self.plan.joint_axis) is not None:  # Each colour also counts by its pixel's alpha.
+            weights = np.ones(slab.shape) * (1 if weights is None else weights) * (1 if gone is None else ~gone)
+            np.moveaxis(weights, axis, 0)[:-1] *= np.moveaxis(slab, axis, 0)[-1]
+        if weights is None:
+            values = slab if gone is None else np.where(gone, slab.dtype.type(0), slab)
+            return self._total(values, tile, largest_size(slab.dtype)), extent, extent
+        # A cell without weight does not count, whatever it holds.
+        return self._total(np.where(weights > 0, weights * slab, 0), tile), self._total(weights, tile), extent
+
+    def merge(self, first: State, second: State) -> State:
+        return tuple(np.add(a, b, dtype=np.float64) for a, b in zip(first, second, strict=True))
+
+    def _is_blank(self, extent: Array, tile: Tile) -> Array:
+        least = self.plan.settings.min_valid
+        whole = Tile.of(tile.windows, tile.outputs)
+        blank: Array = extent == 0
+        return blank | (extent / self._whole(whole).astype(np.float64) < least) if least else blank
+
+    def finish(self, state: State, tile: Tile, out: Result) -> None:
+        totals, weights, extent = state
+        blank = self._is_blank(extent, tile)
+        if out.values.dtype == np.float64:
+            totals = totals.astype(np.float64)
+        if self.plan.op.scale is Scale.SUMMED:
+            values = totals / self._unit
+        else:
+            values, is_weightless = totals / (weights + (weights == 0)), weights == 0
+            if (axis := self.plan.joint_axis) is not None:  # A window without alpha is black, and not missing.
+                is_weightless = is_weightless.take([-1], axis)
+            blank = blank | is_weightless
+        self.deliver(values, out, np.broadcast_to(blank, values.shape) if blank.any() else None)
+
+
+class Shares(Weighted):
+    """The input has one channel, which each class takes in turn."""
+
+    def _of_one_class(self, tile: Tile) -> Tile:
+        axis = self.plan.joint_axis or 0
+        windows, outputs = list(tile.windows), list(tile.outputs)
+        windows[axis], outputs[axis] = Windows(1, 1), slice(0, 1)
+        return Tile(tuple(windows), tuple(outputs), tile.inputs)
+
+    def fold(self, slab: Array, tile: Tile) -> State:
+        totals, one = np.zeros(tile.shape), self._of_one_class(tile)
+        if not slab.size:
+            return totals, np.zeros(one.shape), np.zeros(one.shape)
+        gone, weights, extent = self._cells(slab, one)
+        least, most = np.fmin.reduce(slab, None).item(), np.fmax.reduce(slab, None).item()
+        classes = self.plan.settings.classes or ()
+        for code, total in zip(classes, np.split(totals, len(classes), self.plan.joint_axis or 0), strict=True):
+            if least <= code <= most and (found := slab == code if gone is None else (slab == code) & ~gone).any():
+                total[...] = (
+                    self._total(found.view(np.uint8), one, 1) if weights is None else self._total(found * weights, one)
+                )
+        return totals, extent if weights is None else self._total(weights, one), extent
+
+    def finish(self, state: State, tile: Tile, out: Result) -> None:
+        totals, weights, extent = state
+        blank = self._is_blank(extent, self._of_one_class(tile)) | (weights == 0)
+        self.deliver(totals / (weights + (weights == 0)), out, np.broadcast_to(blank, totals.shape))

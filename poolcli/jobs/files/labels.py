@@ -1,0 +1,53 @@
+"""Pairing the inputs with the files that --labels names."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path, PurePath
+
+from ...base.errors import UsageError
+from ...formats.catalog import is_store, split_name
+from ...formats.protocol import ReadOptions
+from .inputs import Input, Selection
+
+
+def _stem(path: PurePath) -> PurePath:
+    return path.with_name(split_name(path)[0].removesuffix(".ome"))
+
+
+def _node_name(name: str) -> str:
+    return re.sub(r"[^\w.-]", "_", name).strip("._") or "labels"
+
+
+def with_labels(
+    word: str, images: Sequence[Input], options: ReadOptions, serves_all: bool = False
+) -> list[Input | None]:
+    """Each image with the member that one --labels gives it, or None if that has none for it."""
+    return [
+        labels and image.with_member(labels.main._replace(name=name, is_labels=True), [labels.path, *labels.files])
+        for image, (name, labels) in zip(
+            images, _paired(word, images, options._replace(key=None), serves_all), strict=True
+        )
+    ]
+
+
+def _paired(
+    word: str, images: Sequence[Input], options: ReadOptions, serves_all: bool
+) -> list[tuple[str, Input | None]]:
+    """The labels of each image, and their name. They are a file, a folder of slices, or a folder paired by name."""
+    path = Path(word)
+    if not (path.is_file() or path.is_dir()):
+        raise UsageError(f"--labels {word}: no such file or folder")
+    found = Selection(recursive=True).gather([word], Path(), options)
+    if not path.is_dir() or is_store(path):
+        if len(images) > 1 and not serves_all:
+            raise UsageError(
+                f"--labels {word} is for one image, but there are {len(images)}", "give a folder of labels"
+            )
+        return [(_node_name(_stem(found.inputs[0].relative).name), found.inputs[0])] * len(images)
+    name = _node_name(path.resolve().name)
+    if images[0].main.stack and found.inputs:
+        return [(name, found.stacked(images[0].main.letters.replace("C", "") or "C", [word]).inputs[0])]
+    by_stem = {_stem(item.relative): item for item in found.inputs}
+    if len(by_stem) < len(found.inputs):
+        raise UsageError(f"--labels {word} has files whose names differ only in their suffix", "keep one of each")
+    return [(name, by_stem.get(_stem(image.relative))) for image in images]

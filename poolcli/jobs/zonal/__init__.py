@@ -1,0 +1,1 @@
+"""`zonal`: a table of statistics for each label of a label image."""

@@ -1,0 +1,55 @@
+"""The tables of a batch as one."""
+
+import csv
+from collections.abc import Sequence
+from typing import IO, Any
+
+import numpy as np
+
+from ...formats.header import Array
+from ...formats.text.table import as_text
+from ..files.outputs import Output
+from ..files.staging import staged
+from ..records import Record
+
+_ROWS_AT_ONCE = 1 << 14
+
+
+def _heading(records: Sequence[Record]) -> list[str]:
+    """Each column that any table has, with the statistics last."""
+    names = dict.fromkeys(name for record in records for name in record.table or ())
+    stats = next((record.stats for record in records if record.table), ())
+    return sorted(names, key=lambda name: (name != "label", name != "name", name in stats, name == "channel"))
+
+
+def _cells(column: Array) -> list[Any]:
+    values: list[Any] = column.tolist()
+    return [as_text(cell) if isinstance(cell, str) else cell for cell in values] if column.dtype == object else values
+
+
+def write_table(file: IO[str], records: Sequence[Record], delimiter: str = ",") -> None:
+    heading, writer = _heading(records), csv.writer(file, delimiter=delimiter, lineterminator="\n")
+    writer.writerow(["input", *map(as_text, heading)])
+    for record in records:
+        table, name = record.table or {"label": np.empty(0)}, as_text(record.input)
+        for start in range(0, len(table["label"]), _ROWS_AT_ONCE):
+            count = len(table["label"][start : start + _ROWS_AT_ONCE])
+            columns = (_cells(table[key][start : start + count]) if key in table else [None] * count for key in heading)
+            writer.writerows(zip([name] * count, *columns, strict=True))
+
+
+def save_table(output: Output, records: Sequence[Record]) -> None:
+    with staged() as staging, staging.path_for(output).open("w", encoding="utf-8", newline="") as file:
+        write_table(file, records, "\t" if output.label.suffix.lower() == ".tsv" else ",")
+
+
+def plain_columns(table: dict[str, Array]) -> dict[str, Array]:
+    """For Python's callers, an empty statistic is NaN. Integers that a float cannot hold stay exact beside None."""
+
+    def plain(column: Array) -> Array:
+        if not np.ma.is_masked(column):
+            return np.asarray(column)
+        is_exact = column.dtype.kind == "f" or np.abs(np.ma.compressed(column) * 1.0).max(initial=0) < 2**53
+        return np.ma.filled(column.astype(np.float64), np.nan) if is_exact else np.array(column.tolist(), object)
+
+    return {name: plain(column) for name, column in table.items()}

@@ -1,0 +1,71 @@
+"""The settings of `zonal`."""
+
+import re
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from ..base.errors import UsageError
+from ..base.notation import integer, positive
+from . import layout as layouts
+from .fields import one_of, parse_fields, setting, share_of
+from .operations import AVG, COUNT, LP, MAX, MIN, PERCENTILE, STD, Operation, operation_named
+from .settings import NAN_RULES, nodata_value
+
+
+class Statistic(NamedTuple):
+    name: str  # That of its column.
+    op: Operation
+    percent: float | None = None
+
+
+def _statistic(what: str, word: str) -> Statistic:
+    if found := re.fullmatch(r"p([\d.]+)", word):
+        return Statistic(word, PERCENTILE, share_of(100)(what, found[1]))
+    op = operation_named(word, what)
+    return Statistic(op.name, op)
+
+
+def _statistics(what: str, value: Any) -> tuple[Statistic, ...]:
+    words = value.split(",") if isinstance(value, str) else value
+    return tuple(dict.fromkeys(_statistic(what, str(word).strip().lower()) for word in words))
+
+
+def _background(what: str, value: Any) -> int | str:
+    return "none" if str(value).lower() == "none" else integer(what, value)
+
+
+@dataclass(frozen=True)
+class ZonalSettings:
+    stats: tuple[Statistic, ...] = setting(
+        _statistics, tuple(Statistic(op.name, op) for op in (COUNT, AVG, STD, MIN, MAX))
+    )
+    background: int | str = setting(_background, 0)
+    percent: float | None = setting(share_of(100))
+    norm: float = setting(lambda what, value: positive(what, value, finite=False), 2)
+    nodata: float | str | None = setting(nodata_value)
+    nan: str | None = setting(one_of(NAN_RULES))
+    layout: str | None = setting(layouts.parse)
+    weights: str | None = setting(lambda _, name: name)
+
+    @classmethod
+    def parse(cls, **given: object) -> "ZonalSettings":
+        settings = cls(**parse_fields(cls, given))
+        if not settings.stats:
+            raise UsageError("--stats names no statistic", "give some, as in count,avg")
+        if settings.percent is None and any(own.op is PERCENTILE and own.percent is None for own in settings.stats):
+            raise UsageError("percentile needs --percent", "or write the number into --stats, as in p95")
+        if settings.weights and not any("weights" in own.op.own_flags for own in settings.stats):
+            raise UsageError("--weights is for avg and sum", "add one of them to --stats")
+        return settings
+
+    @property
+    def needs_spread(self) -> bool:
+        return any(own.op is STD for own in self.stats)
+
+    @property
+    def needs_powers(self) -> bool:
+        return any(own.op is LP for own in self.stats) and self.norm != float("inf")
+
+    @property
+    def needs_histogram(self) -> bool:
+        return any(not own.op.mergeable for own in self.stats)
