@@ -15,6 +15,7 @@ FEW_ROWS = 16  # Up to this many rows of results are too few for threads to shar
 _HALOS_PER_TILE = 4
 # Folding by parts pays only if the state that it keeps is much smaller than the input.
 _SMALL_STATE = 4
+_NEAR_ENOUGH = 1.125  # For so little over the target, it does not pay to cut rows in two.
 
 
 def whole(shape: Sequence[int]) -> Region:
@@ -137,7 +138,7 @@ def tile_steps(
     steps = list(shape)
     for axis, (w, unit, chunk) in enumerate(zip(windows, units, chunks or ones, strict=True)):
         excess = load(windows, steps) / target
-        if excess <= 1:
+        if excess <= (_NEAR_ENOUGH if axis else 1):
             break
         per_chunk = -(-chunk // w.stride)
         grain = per_chunk if unit == 1 else unit

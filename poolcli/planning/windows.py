@@ -79,10 +79,9 @@ class Windows(NamedTuple):
 
     def taps(self, index: int) -> range:
         """The positions under one window, those in the padding included."""
-        if self.cell:
-            return range(math.floor(index * self.cell), min(math.ceil((index + 1) * self.cell), self.length))
         if self.adaptive:
-            return range(index * self.length // self.count, -(-(index + 1) * self.length // self.count))
+            width, unit = self.cell.as_integer_ratio() if self.cell else (self.length, self.count)
+            return range(index * width // unit, min(-(-(index + 1) * width // unit), self.length))
         start = index * self.stride - self.before
         return range(start, start + self.span, self.dilation)
 
