@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from .api.labelled import coarsen
     from .api.layers import output_shape, translate
     from .api.porting import check, explain
+    from .api.trials import trial, vectors
 
 __version__ = "0.2.0"
 __all__ = [
@@ -28,6 +29,8 @@ __all__ = [
     "roi_align",
     "roi_pool",
     "translate",
+    "trial",
+    "vectors",
     "zonal",
 ]
 _MODULES = {
@@ -35,6 +38,7 @@ _MODULES = {
     **dict.fromkeys(("output_shape", "translate"), "layers"),
     **dict.fromkeys(("check", "explain"), "porting"),
     "coarsen": "labelled",
+    **dict.fromkeys(("trial", "vectors"), "trials"),
 }
 
 

@@ -18,7 +18,7 @@ import poolcli
 from poolcli.cli.app import COMMANDS
 from poolcli.planning.operations import OPERATIONS
 
-from support import COMMAND, ROOT, noise, pooled, run, succeed
+from support import COMMAND, ROOT, noise, pooled, program, run, succeed
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -31,9 +31,9 @@ def test_examples_run_and_links_lead_somewhere(page):
     for kind, block in re.findall(r"```(console|python)\n(.*?)```", text, re.DOTALL):
         if kind == "python":
             exec(block, {})
-        for command, shown in re.findall(r"^\$ poolcli (.*)\n((?:(?!\$ ).*\n)*)", block, re.MULTILINE):
-            if " | " in command:
-                subprocess.run(f"poolcli {command}".replace("poolcli", COMMAND[0]), shell=True, check=True)
+        for name, command, shown in re.findall(r"^\$ (poolcli|cc) (.*)\n((?:(?!\$ ).*\n)*)", block, re.MULTILINE):
+            if name == "cc" or " | " in command:
+                subprocess.run(f"{name} {command}".replace("poolcli", COMMAND[0]), shell=True, check=True)
                 continue
             done = run(command.partition("  # ")[0])
             assert done.status == shown.startswith("failed"), (command, done.err)
@@ -78,6 +78,7 @@ def files_of_the_help():
     for name in ("cover.tif", "districts.tif"):
         with rasterio.open("terrain.tif") as terrain, rasterio.open(name, "w", **terrain.profile) as raster:
             raster.write(terrain.read() % 6)
+    program(f"cc {samples / 'max_pool.c'} -o kernel")
     shutil.copy(samples / "net.onnx", "resnet.onnx")
     xarray.Dataset(dict.fromkeys(("rain", "snow"), (("y", "x"), features[0, 0]))).to_zarr("climate.zarr", zarr_format=2)
     np.save("x.npy", features)

@@ -152,6 +152,7 @@ class PyramidFiles(k.Pyramid, Writing, Lossy, total=False):
 
 class CheckFiles(k.Check, BoxReading, Reading, Machine, total=False):
     boxes: Boxes
+    indices: Annotated[PathLike | None, Flag("FILE", "Also check these indices of a max or min.", FILES)]
     output_key: Annotated[str | None, Flag("NAME", "The array in OUTPUT. Default: as --key.", FILES)]
     preview: Annotated[PathLike | None, Flag("FILE.png", "Draw a map of the errors.", REPORT)]
 
@@ -162,3 +163,16 @@ class ExplainFiles(k.Layer, k.PooledAxes, k.Rounding, k.NanRule, k.Tolerances, R
 
 class Shape(k.Windows, k.Framework, k.Layouts, k.PooledAxes, k.Activation, Reading, total=False):
     pass
+
+
+VECTOR_FORMATS = ("bin", "hex", "npy", "h")
+
+
+class VectorFiles(k.Vectors, total=False):
+    output: Annotated[PathLike | None, Flag("FOLDER", "Where the cases go.", alias="-o")]
+    format: Annotated[str | None, Flag("NAME", "bin (default), hex, npy, or h for C.", FILES, values=VECTOR_FORMATS)]
+    overwrite: Annotated[bool, Flag(None, "Replace files that exist in the folder.", BATCH)]
+
+
+class TrialFiles(VectorFiles, k.Tolerances, total=False):
+    timeout: Annotated[k.Number | None, Flag("SECONDS", "How long one case may take. Default: 10.")]

@@ -198,7 +198,7 @@ def check(
     from ..planning.regions import RoiSettings
 
     require_known(keywords, CheckFiles)
-    settings = parse_settings(op, kernel=kernel, **settings_in(keywords, Settings, RoiSettings))
+    settings = parse_settings(op, kernel=kernel, **settings_in(keywords, Settings, RoiSettings) | {"indices": None})
     if isinstance(settings, RoiSettings):
         boxes, reading = calls.boxes_of(keywords.get("boxes"), keywords), calls.read_options(keywords)
     elif keywords.get("boxes") is not None or keywords.get("box"):
@@ -207,7 +207,8 @@ def check(
         boxes, reading = None, calls.read_options(keywords, settings.op)
     preview = calls.extra_output("--preview", keywords.get("preview"), Role.PREVIEW, (".png",))
     given, found = calls.input_words([input, output])
-    files = Files(given, found, keywords.get("output_key"), boxes, preview)
+    indices = next(iter(calls.words_for(keywords.get("indices"))), None)
+    files = Files(given, found, keywords.get("output_key"), boxes, preview, indices, keywords.get("strict", False))
     verdict = check_files(files, settings, reading, *tolerances(keywords), thread_count(keywords))
     warn(verdict.warnings)
     return verdict

@@ -155,6 +155,11 @@ class Pooling(Windows, Framework, Layouts, PooledAxes, Results, MissingCells, La
     """All that a pooling with windows takes beside its kernel."""
 
     percent: Annotated[Number | None, Flag("P", "The percentile, from 0 to 100.", VALUES)]
+    out_scale: Annotated[Number | None, Flag("S", "The scale of the result, if it has a grid of its own.", VALUES)]
+    out_zero_point: Annotated[int | str | None, Flag("Z", "The zero point of that grid.", VALUES)]
+    clamp: Annotated[
+        str | Sequence[float | None] | None, Flag("LOW:HIGH", "Bounds on the stored results, such as -128:100.", VALUES)
+    ]
     accumulator: Annotated[
         str | None,
         Flag(
@@ -261,6 +266,18 @@ class Tolerances(TypedDict, total=False):
 
 class Check(Pooling, BoxPlacing, RoiMethod, Tolerances, total=False):
     """Those of windows, or with the operation `roi`, those of boxes."""
+
+    strict: Annotated[bool, Flag(None, "Also fail if rounding could hide a wrong output.")]
+
+
+class Vectors(Pooling, total=False):
+    """Here `dtype` is that of the input."""
+
+    shape: Annotated[
+        str | Sequence[int] | Sequence[str] | Sequence[Sequence[int]] | None,
+        Flag("DIMS", "An input shape, such as 1x8x9x9. Repeatable. Default: many that are hard.", repeats=True),
+    ]
+    seed: Annotated[int | str | None, Flag("N", "Another seed gives other values. Default: 0.")]
 
 
 class Layer(Windows, Framework, InputLayout, LayerArithmetic, total=False):

@@ -16,7 +16,7 @@ from ..planning.planner import NO_TRAITS, make_plan, with_letters
 from ..planning.settings import Settings
 from .file_keywords import Shape
 from .keywords import Kernel, Pooling
-from .messages import public, require_known
+from .messages import public, require_known, warn
 from .parsing import settings_in
 
 if TYPE_CHECKING:
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from ..porting.translate.layers import Translation
     from ..porting.translate.models import NodeTranslation
 
+MODEL_SUFFIXES = (".onnx", ".tflite")
 Dimensions = Sequence[int | None] | str
 
 
@@ -66,10 +67,12 @@ def translate(
 
     require_known(keywords, Pooling)
     target, dimensions = target_named(to), None if shape is None else notation.dimensions(shape)
-    if not isinstance(op, str) or op.lower().endswith(".onnx"):
+    if not isinstance(op, str) or op.lower().endswith(MODEL_SUFFIXES):
         from ..porting.translate.models import translate_model
 
-        return translate_model(Path(op), target, dimensions)
+        nodes, warnings = translate_model(Path(op), target, dimensions)
+        warn(warnings)
+        return nodes
     settings = Settings.parse(operation_named(op), kernel=kernel, **settings_in(keywords, Settings))
     return layers.translate(settings, target, dimensions)
 

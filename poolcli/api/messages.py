@@ -44,11 +44,11 @@ def our_way(keyword: str) -> str | None:
 @cache
 def _keywords() -> dict[str, tuple[str, Flag]]:
     """Each keyword, by the names of its flag."""
-    from .file_keywords import CheckFiles, PoolFiles, PyramidFiles, RoiFiles, ZonalFiles
+    from .file_keywords import CheckFiles, PoolFiles, PyramidFiles, RoiFiles, TrialFiles, ZonalFiles
     from .keywords import Kernel
 
     flags = {"kernel": flag_of(Kernel), **dict.fromkeys(("op", "to", "shape", "stats"), Flag("NAME", ""))}
-    for group in (ZonalFiles, CheckFiles, PyramidFiles, RoiFiles, PoolFiles):
+    for group in (TrialFiles, ZonalFiles, CheckFiles, PyramidFiles, RoiFiles, PoolFiles):
         flags |= flags_of(group)
     return {name: (keyword, own) for keyword, own in flags.items() for name in (flag(keyword), own.alias) if name}
 

@@ -33,6 +33,7 @@ def check(
     kernel: Kernel = None,
     *,
     boxes: ArrayLike | None = None,
+    indices: ArrayLike | None = None,
     **keywords: Unpack[Check],
 ) -> Verdict:
     """Whether `output` is what `op` gives for `array`. The verdict is true if so, and prints as a report.
@@ -47,6 +48,9 @@ def check(
     regions = None if boxes is None else from_array(numbers(boxes), box_format)
     found = Found(source_of(output if settings.out_layout else aligned_with(output, array)))
     case = Case(source_of(array), found, regions, *tolerances(keywords), UNLIMITED, thread_count(keywords))
+    case = case._replace(
+        indices=None if indices is None else Found(source_of(indices)), is_strict=keywords.get("strict", False)
+    )
     verdict, _ = judge(Guess(case, settings))
     return verdict
 

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Hashable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from ..base.errors import PoolError
@@ -59,26 +60,39 @@ def _flags(old: Settings | RoiSettings, new: Settings | RoiSettings) -> str:
             dropped.append(flag(name))
         elif value is True:
             added.append(flag(name))
-        else:
+        elif name != "names":
             added.append(f"{flag(name)} {show_shape(value) if isinstance(value, tuple) else value}")
     if not dropped:
         return " ".join(added)
     return f"{' '.join(added) or 'the call'} without {' and '.join(dropped)}"
 
 
+def _as_typed(given: Guess, first: Guess, guess: Guess, actual: Expectation) -> Settings | RoiSettings:
+    """The settings of a guess. What was only pinned is left as it was given, unless another default then applies."""
+    settings = guess.settings
+    for name, pinned in vars(first.settings).items():
+        if getattr(settings, name) == pinned != getattr(given.settings, name):
+            shorter = replace(guess, settings=replace(settings, **{name: getattr(given.settings, name)}))
+            with suppress(PoolError):
+                if _identity(shorter, shorter.expectation()) == _identity(guess, actual):
+                    settings = shorter.settings
+    return settings
+
+
 def _sentence(
-    first: Guess, expected: Expectation, guess: Guess, actual: Expectation, suspects: Sequence[Suspect]
+    given: Guess, first: Guess, expected: Expectation, guess: Guess, actual: Expectation, suspects: Sequence[Suspect]
 ) -> str:
     words = [suspect.words for suspect in suspects if suspect.words]
     if isinstance(expected, WindowExpectation) and isinstance(actual, WindowExpectation) and len(words) < len(suspects):
         words = differences(actual.plan, expected.plan) + words
     text = "; ".join(words) or "it follows other rules"
-    return f"{text}: {flags} gives this output" if (flags := _flags(first.settings, guess.settings)) else text
+    flags = _flags(given.settings, _as_typed(given, first, guess, actual))
+    return f"{text}: {flags} gives this output" if flags else text
 
 
 def _identity(guess: Guess, expectation: Expectation) -> Hashable:
     """A key that is equal for guesses that give the same values."""
-    how = guess.input_order, guess.input_precision, guess.precision, guess.as_buffer
+    how = guess.input_order, guess.input_precision, guess.precision, guess.summed_in, guess.as_buffer
     if isinstance(expectation, WindowExpectation):
         plan = expectation.plan
         return (
@@ -90,6 +104,7 @@ def _identity(guess: Guess, expectation: Expectation) -> Hashable:
             plan.skip_nan,
             plan.floor,
             plan.bounds,
+            plan.quantization,
         )
     assert isinstance(expectation, RoiExpectation)
     roi, settings = expectation.plan, expectation.plan.settings
@@ -107,7 +122,7 @@ def _identity(guess: Guess, expectation: Expectation) -> Hashable:
 
 class _Search:
     def __init__(self, guess: Guess, expectation: Expectation, mismatch: Mismatch | None) -> None:
-        self._first, self._expected = _pinned(guess, expectation), expectation
+        self._given, self._first, self._expected = guess, _pinned(guess, expectation), expectation
         self._places = [seen.index for seen in (mismatch.worst, mismatch.first) if seen] if mismatch else []
         self._tried = {_identity(guess, expectation)}
         self.plausible: list[Suspect] = []  # Those that change the values and are not refused. Pairs are made of them.
@@ -128,7 +143,11 @@ class _Search:
                 is_confirmed = guess.holds(self._places)
             except PoolError:  # It has another shape, or a result that its dtype cannot hold.
                 return None
-            return _sentence(self._first, self._expected, guess, expectation, suspects) if is_confirmed else None
+            return (
+                _sentence(self._given, self._first, self._expected, guess, expectation, suspects)
+                if is_confirmed
+                else None
+            )
         return None
 
 

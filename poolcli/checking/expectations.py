@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..base.dtypes import is_float
+from ..base.dtypes import BFLOAT16, is_float
 from ..boxes.model import Boxes
 from ..engine.pooling import Read, pool_tile
 from ..engine.reducers import reducer_for
@@ -22,13 +22,14 @@ from ..jobs.windows.tiling import Tiling
 from ..planning import layout as layouts
 from ..planning import tiles
 from ..planning.facts import Facts
-from ..planning.operations import Values, Zeros
+from ..planning.operations import MAX, Scale, Values
 from ..planning.plan import Plan
 from ..planning.regions import RoiSettings, make_roi_plan
 from ..planning.settings import Settings
 from ..planning.tiles import Region, Tile
 
 _CROP_VALUES_AT_ONCE = 1 << 21
+_HALVES = ("float16", BFLOAT16)
 
 
 class Piece(NamedTuple):
@@ -41,9 +42,8 @@ class Expectation(ABC):
 
     facts: Facts
     shape: tuple[int, ...]
-    terms: int  # How many roundings a kernel may make for one value. 0 if it only picks a cell.
-    divisor: int | None = None  # What most sums are divided by.
-    jitter: int = 0  # How far right kernels may differ in a cell's weight, counted in roundings of float32.
+    terms: float  # How many roundings a kernel may make for one value. 0 if it only picks a cell.
+    summed_in: str | None = None  # The dtype of the sums, if that is narrower than float32.
     notes: Sequence[str]
     threads: int
 
@@ -59,12 +59,10 @@ class Expectation(ABC):
 
     def tolerance(self, found_dtype: str) -> Tolerance:
         facts = self.facts
-        dtypes = {facts.dtype or "", facts.output_dtype or "", found_dtype}
-        if facts.rules.get("accumulator") == "float16":
-            dtypes.add("float16")
-        if not is_float(facts.output_dtype or "") or (len(dtypes) == 1 and not self.terms):
+        given, results = facts.dtype or "", {facts.output_dtype or "", found_dtype}
+        if not is_float(facts.output_dtype or "") or (results == {given} and not self.terms):
             return Tolerance()
-        return Tolerance.of_sum(dtypes, self.terms, self.divisor, self.jitter)
+        return Tolerance.of_sum(given, results, self.terms, self.summed_in)
 
 
 def _absolute(read: Read, region: Region) -> Array:
@@ -72,16 +70,23 @@ def _absolute(read: Read, region: Region) -> Array:
     return sizes
 
 
+def _sums_in_dtype(plan: Plan) -> bool:
+    offer, windows = plan.settings.dialect.offers[plan.op], plan.pooled_windows
+    bins_volume = bool(plan.settings.size) and len(windows) == 3 and any(w.count > 1 for w in windows)
+    return offer.sums_in_dtype or (offer.bins_volumes_in_dtype and bins_volume)
+
+
 class WindowExpectation(Expectation):
     def __init__(self, settings: Settings, source: Source, budget: int, threads: int) -> None:
         source, plan = planned(source, settings)
         self.plan = plan
-        self._source, self._tiling = source, Tiling.choose(plan, source, None, budget, threads)
+        self.source, self._tiling = source, Tiling.choose(plan, source, None, budget, threads)
         self.facts, self.shape, self.notes = plan.facts(), plan.out_shape, plan.notes
         self.threads = self._tiling.threads
         self.terms = 0 if plan.op.values is Values.PICKED else plan.area if plan.op.mergeable else 2
-        if plan.op.zeros is Zeros.DILUTE:
-            self.divisor = abs(settings.divisor or plan.area)
+        self.terms /= min(plan.norm, 1)  # A root below 1 enlarges errors.
+        is_narrow = self.facts.dtype in _HALVES and _sums_in_dtype(plan)
+        self.summed_in = "float16" if settings.accumulator == "float16" else self.facts.dtype if is_narrow else None
 
     def regions(self) -> list[Region]:
         return list(tiles.cut(tiles.whole(self.shape), [self._tiling.steps[axis] for axis in self.plan.out_order]))
@@ -100,10 +105,10 @@ class WindowExpectation(Expectation):
         plan, order = self.plan, self.plan.out_order
         tile = Tile.of(plan.windows, tuple(region[order.index(axis)] for axis in range(len(order))))
         parts = self._tiling.parts(plan, tile)
-        slab = self._source.read(tile.inputs) if len(parts) == 1 else None  # It may be pooled twice.
+        slab = self.source.read(tile.inputs) if len(parts) == 1 else None  # It may be pooled twice.
 
         def read(inputs: Region) -> Array:
-            return self._source.read(inputs) if slab is None else slab
+            return self.source.read(inputs) if slab is None else slab
 
         def pooled(plan: Plan, read: Read) -> Array:
             return pool_tile(reducer_for(plan), tile, parts, read, threads).values.transpose(order)
@@ -111,25 +116,43 @@ class WindowExpectation(Expectation):
         def sizes() -> Array:
             if np.dtype(plan.dtype).kind != "f":  # Sums of integers are exact.
                 return np.abs(values)
-            nodata = plan.nodata and abs(plan.nodata)
-            return np.abs(pooled(replace(plan, bounds=None, nodata=nodata), partial(_absolute, read)))
+            # A spread's errors go by the size of its cells too, and those of a percentile by its two neighbours.
+            is_sum = plan.op.mergeable and plan.op.scale is not Scale.SPREAD
+            settings = replace(plan.settings, dtype="float64") if is_sum else Settings(MAX, dtype="float64")
+            sized = replace(plan, settings=settings, bounds=None, nodata=plan.nodata and abs(plan.nodata))
+            found: Array = np.abs(pooled(replace(sized, out_dtype="float64"), partial(_absolute, read)))
+            return found
 
         values = pooled(plan, read)
         return Piece(values, sizes)
+
+    def cells_under(self, place: Sequence[int], most: int) -> list[float]:
+        """The first cells of one result's window."""
+        plan = self.plan
+        taps = [w.real_taps(place[plan.out_order.index(axis)])[:most] for axis, w in enumerate(plan.windows)]
+        if not all(taps):
+            return []
+        cells = np.asarray(self.source.read(tuple(slice(own[0], own[-1] + 1) for own in taps)))
+        found: list[float] = cells[tuple(slice(None, None, own.step) for own in taps)].ravel()[:most].tolist()
+        return found
 
 
 class RoiExpectation(Expectation):
     def __init__(self, settings: RoiSettings, boxes: Boxes, source: Source, budget: int, threads: int) -> None:
         header = source.header
         self.plan = plan = make_roi_plan(settings, header.shape, header.dtype, header.traits)
-        self._source, self._budget, self.threads = source, budget // threads, threads
+        self.source, self._budget, self.threads = source, budget // threads, threads
         self._rows, notes = boxes.placed(plan, header.meta.spacing)
         check_boxes(plan, self._rows)
         self.facts, self.shape, self.notes = plan.facts(len(boxes)), plan.out_shape(len(boxes)), [*plan.notes, *notes]
         self.terms = 0
         if plan.rule != "pool":
             # A sample's position is rounded too, the more so the larger its coordinates.
-            self.terms, self.jitter = 16, 16 * max(plan.extent)
+            self.terms = 16 + 16 * max(plan.extent)
+            if self.facts.dtype in _HALVES:  # Kernels for boxes compute in the dtype of their input.
+                self.terms, self.summed_in = 1 + self.terms * 2**-13, self.facts.dtype
+            else:  # Some keep their positions in float32, whatever the cells are.
+                self.summed_in = "float32"
 
     def regions(self) -> list[Region]:
         boxes = max(_CROP_VALUES_AT_ONCE // math.prod(self.shape[1:]), 1)
@@ -145,7 +168,7 @@ class RoiExpectation(Expectation):
         def sizes() -> Array:
             """The largest size in each crop, since a sample whose position is rounded takes in other cells."""
             plane = tuple(layouts.find(self.plan.out_layout, name) for name in "HW")
-            largest = np.abs(pooled(partial(_absolute, self._source.read))).max(plane, keepdims=True)
+            largest = np.abs(pooled(partial(_absolute, self.source.read))).max(plane, keepdims=True)
             return np.broadcast_to(largest, tiles.shape_of(region))
 
-        return Piece(pooled(self._source.read), sizes)
+        return Piece(pooled(self.source.read), sizes)

@@ -28,6 +28,8 @@ class Files(NamedTuple):
     output_key: str | None
     boxes: tuple[Path | Boxes, BoxOptions] | None
     preview: Output | None
+    indices: str | None = None
+    is_strict: bool = False
 
 
 def _one_input(word: str, scratch: Path, options: ReadOptions) -> Input:
@@ -59,6 +61,8 @@ def check_files(
             _one_input(word, Path(scratch, str(i)), options) for i, word in enumerate((files.given, files.found))
         )
         read, boxes = [given.path, found.path, *given.files, *found.files], None
+        indices = _one_input(files.indices, Path(scratch, "indices"), options) if files.indices else None
+        read += [indices.path, *indices.files] if indices else []
         if files.boxes:
             path = Path(given.label).absolute()
             library = BoxLibrary(*files.boxes, options.budget, [path])
@@ -70,6 +74,7 @@ def check_files(
             with errors_about(given.label):
                 source = open_source(given.path, options)
             case = Case(source, _found(found, files.output_key, options), boxes, rtol, atol, options.budget, jobs)
+            case = case._replace(indices=indices and _found(indices, None, options), is_strict=files.is_strict)
             verdict, mismatch = judge(Guess(case, settings))
     if files.preview and mismatch:
         from .error_map import save_error_map

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..boxes.model import Boxes
 from ..engine.cells import narrowed
-from ..engine.tolerance import Tolerance
+from ..engine.tolerance import PRECISIONS, Tolerance
 from ..formats.protocol import Source
 from ..formats.reading import Transposed, View
 from ..planning import layout as layouts
@@ -30,6 +30,8 @@ class Case(NamedTuple):
     atol: float | None
     budget: int
     threads: int
+    indices: Found | None = None
+    is_strict: bool = False
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,8 @@ class Guess:
     settings: Settings | RoiSettings
     input_order: str | None = None  # The kernel took the input's values to be in this order.
     input_precision: str | None = None  # It rounded the input to this dtype.
-    precision: str | None = None  # It computed in this dtype.
+    precision: str | None = None  # It rounded its results to this dtype.
+    summed_in: str | None = None
     as_buffer: bool = False  # The output is taken as a flat buffer, whatever shape its file states.
 
     def _input(self) -> Source:
@@ -66,20 +69,16 @@ class Guess:
         )
 
     def tolerance(self, expectation: Expectation, output: Source) -> Tolerance:
-        usual = expectation.tolerance(self.precision or output.header.stored_dtype)
-        return usual if self.precision else usual.given(self.case.rtol, self.case.atol)
+        if not self.precision:
+            return expectation.tolerance(output.header.stored_dtype).given(self.case.rtol, self.case.atol)
+        own, (unit, smallest, _) = expectation.tolerance(output.header.stored_dtype), PRECISIONS[self.precision]
+        if self.summed_in:
+            return Tolerance.of_sum(self.precision, [self.precision], expectation.terms, self.summed_in)
+        return own._replace(rtol=own.rtol + unit, atol=smallest, unit=unit)  # That is one rounding more.
 
     def mismatch(self, expectation: Expectation, output: Source) -> tuple[Mismatch, Tolerance]:
         tolerance = self.tolerance(expectation, output)
-        mismatch, count = assess(expectation, output, tolerance), expectation.divisor
-        if mismatch.differing or not count or not 0 < 2 * tolerance.unit * count < 1:
-            return mismatch, tolerance
-        # With large windows in a coarse dtype, a divisor that is off by one changes each value by less than rounding
-        # may. It shows only in that it moves all values alike, and then a stricter tolerance is used.
-        if abs((mismatch.drift.factor or 1) - 1) > 0.6 / count:
-            tolerance = Tolerance(0.4 / count, tolerance.atol, 2 * min(tolerance.unit, 2**-24))
-            return assess(expectation, output, tolerance), tolerance
-        return mismatch, tolerance
+        return assess(expectation, output, tolerance), tolerance
 
     def holds(self, wrong: Sequence[Sequence[int]]) -> bool:
         """Whether it gives the whole output. Most guesses fail at the `wrong` places, so those are compared first."""
@@ -96,4 +95,7 @@ class Guess:
             pieces = map(output.read, expectation.regions())
             if not all(np.array_equal(narrowed(values, self.precision), values, equal_nan=True) for values in pieces):
                 return False
-        return not self.mismatch(expectation, output)[0].differing
+        found, _ = self.mismatch(expectation, output)
+        if self.summed_in:  # Its tolerance is too wide to be conclusive, so the errors must also look like rounding.
+            return not found.differing and not found.drift.is_one_sided
+        return not found.differing and found.is_conclusive

@@ -1,5 +1,6 @@
 """Comparing an output with its expectation, and keeping only a summary of where they differ."""
 
+import math
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -13,11 +14,13 @@ from ..formats.header import Array
 from ..formats.protocol import Source
 from ..planning.layout import channel_axis, plane_axes
 from ..planning.tiles import Region
+from .clues import Clues
 from .expectations import Expectation, Piece
 
 _VALUES_AT_ONCE = 1 << 16  # The temporaries then stay in the cache.
 _SAMPLED = 1 << 13  # This many values of each such run are enough to show a common factor.
 _MAP_SIDE = 512
+_SEEN = 0.0125  # With less room than this, a right output that is scaled by 3% must fail.
 
 
 @dataclass(frozen=True)
@@ -35,15 +38,22 @@ class Drift:
     both: float = 0  # The sum of error * value.
     values: float = 0  # The sum of value * value.
     count: int = 0
+    outward: float = 0  # The sum of the errors, each with the sign that it has seen from 0.
 
     def add(self, errors: Array, values: Array) -> None:
         sums = [float(np.einsum("i,i", a, b)) for a, b in ((errors, errors), (errors, values), (values, values))]
         if np.isfinite(sums).all():
-            self.join(Drift(sums[0], sums[1], sums[2], len(values)))
+            self.join(Drift(sums[0], sums[1], sums[2], len(values), float(np.einsum("i,i", errors, np.sign(values)))))
 
     def join(self, other: "Drift") -> None:
         self.errors, self.both = self.errors + other.errors, self.both + other.both
         self.values, self.count = self.values + other.values, self.count + other.count
+        self.outward += other.outward
+
+    @property
+    def is_one_sided(self) -> bool:
+        """Whether the errors lean one way, as those of rounding to the nearest do not."""
+        return self.outward**2 > self.errors * max(self.count / 4, 16)
 
     @property
     def factor(self) -> float | None:
@@ -94,6 +104,14 @@ class Mismatch:
     extent: list[tuple[int, int]] = field(default_factory=list)
     maps: dict[tuple[int, ...], Array] = field(default_factory=dict)  # For each of `map_axes`, the largest errors.
     drift: Drift = field(default_factory=Drift)
+    is_sharp: bool = False  # Whether some value is held so tightly that an error of a few per cent would show.
+    has_room: bool = False  # Whether any value may differ at all.
+    expected: tuple[float, float] = (math.inf, -math.inf)  # The least and the largest value.
+    clues: Clues = field(default_factory=Clues)
+
+    @property
+    def is_conclusive(self) -> bool:
+        return self.is_sharp or not self.has_room
 
     def add(self, region: Region, errors: Array, want: Array, got: Array) -> None:
         def at(flat: np.intp) -> Difference:
@@ -122,19 +140,36 @@ class Mismatch:
             np.maximum.at(self.maps.setdefault(axes, np.zeros(sides)), np.ix_(*bins), largest_on(axes))
 
 
+def _sharpness(piece: Piece, tolerance: Tolerance) -> tuple[bool, bool]:
+    """See `Mismatch`. A user's own tolerance only has to catch zeros."""
+    if not (tolerance.rtol or tolerance.atol):
+        return True, False
+    sizes = piece.sizes() if tolerance.share else np.zeros(1)
+    seen = (_SEEN if tolerance.unit else 1) * np.abs(piece.values.astype(np.float64))
+    return bool((tolerance.room(piece.values, sizes) < seen).any()), bool((seen > 0).any() or (sizes > 0).any())
+
+
 def assess(expectation: Expectation, found: Source, tolerance: Tolerance) -> Mismatch:
     mismatch = Mismatch(expectation.facts.output_layout, expectation.shape)
     regions, lock = expectation.regions(), threading.Lock()
 
     def compare(region: Region) -> None:
         piece = expectation.piece(region, max(expectation.threads // len(regions), 1))
-        got, drift = found.read(region), Drift()
+        piece, got, drift = piece._replace(sizes=cache(piece.sizes)), found.read(region), Drift()
         with np.errstate(all="ignore"):
             errors = excess(piece, got, tolerance, drift)
+            is_sharp, has_room = (True, False) if mismatch.is_sharp else _sharpness(piece, tolerance)
+            least, most = (ufunc.reduce(piece.values, None).item() for ufunc in (np.fmin, np.fmax))
         with lock:
             mismatch.drift.join(drift)
+            mismatch.is_sharp |= is_sharp
+            mismatch.has_room |= has_room
+            mismatch.expected = min(mismatch.expected[0], least), max(mismatch.expected[1], most)
             if errors is not None:
                 mismatch.add(region, errors, piece.values, np.asarray(got))
+                mismatch.clues.see(
+                    region, errors > 0, piece.values, np.asarray(got), expectation.shape, mismatch.layout
+                )
 
     run_all(compare, regions, expectation.threads)
     return mismatch

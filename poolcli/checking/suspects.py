@@ -75,7 +75,8 @@ def of_windows(plan: Plan, mismatch: Mismatch | None, found_dtype: str | None) -
         yield from (
             Suspect("activation", {"activation": name, "zero_point": settings.zero_point}) for name in ACTIVATIONS
         )
-    elif mismatch and mismatch.worst:  # A ReLU on integers clamps to the zero point, so the worst value may be that.
+    elif mismatch and mismatch.worst and mismatch.differing > 1:
+        # A ReLU on integers clamps to the zero point, so the wrong values may be that. One alone would fit by chance.
         grid = {
             "quant_scale": 1.0,
             "zero_point": int(mismatch.worst.found) if math.isfinite(mismatch.worst.found) else 0,
@@ -84,7 +85,14 @@ def of_windows(plan: Plan, mismatch: Mismatch | None, found_dtype: str | None) -
     may_overflow = not is_float(plan.dtype) or (mismatch and mismatch.max_error == math.inf)
     if "accumulator" in plan.op.own_flags and may_overflow:
         yield from (Suspect("accumulator", {"accumulator": name}) for name in ACCUMULATORS)
-    if settings.quantized and not settings.activation:
+    if settings.out_scale:
+        same = {"out_scale": settings.quant_scale, "out_zero_point": settings.zero_point}
+        yield Suspect("grid", same, words="the result is left on the input's grid")
+        yield Suspect("grid", {"out_zero_point": None}, words="the result's zero point is ignored")
+        yield Suspect("grid", {"like": None}, words="the exact mean is rounded once")
+    if settings.clamp:
+        yield Suspect("activation", {"clamp": None}, words="the results are not clamped")
+    if settings.quantized and not (settings.activation or settings.out_scale):
         yield Suspect("zero point", {"zero_point": None, "quant_scale": None}, words="the zero point is ignored")
     if is_float(plan.dtype):
         rule, words = ("propagate", "NaN is not skipped") if plan.skip_nan else ("ignore", "NaN is skipped")
@@ -94,7 +102,7 @@ def of_windows(plan: Plan, mismatch: Mismatch | None, found_dtype: str | None) -
     yield from (Suspect("operation", {"op": op}) for op in (MAX, AVG, MIN, SUM))
     yield from _of_layouts(plan.layout, plan.out_layout)
     yield from (Suspect("windows", {"like": name, "pad_mode": None}) for name in DIALECTS)
-    yield from _of_precision(plan.out_dtype)
+    yield from _of_precision(plan.out_dtype, "accumulator" in plan.op.own_flags)
 
 
 def of_boxes(plan: RoiPlan) -> Iterator[Suspect]:
@@ -130,11 +138,16 @@ def _of_layouts(layout: str, out_layout: str) -> Iterator[Suspect]:
         yield Suspect("input", {"layout": turned}, words=f"the input's axes were taken for {turned}, not for {layout}")
 
 
-def _of_precision(dtype: str) -> Iterator[Suspect]:
+def _of_precision(dtype: str, adds: bool = False) -> Iterator[Suspect]:
     for lower in (BFLOAT16, "float16", "float32") if is_float(dtype) else ():
         if itemsize(lower) < itemsize(dtype):
             accepts = f"--dtype {lower} checks at that lower precision"
             yield Suspect(
                 "precision", guess={"input_precision": lower}, words=f"the input was rounded to {lower} ({accepts})"
             )
-            yield Suspect("precision", guess={"precision": lower}, words=f"it was computed in {lower} ({accepts})")
+            for rounded in (None, lower):
+                changes = {"input_precision": rounded, "precision": lower}
+                yield Suspect("precision", guess=changes, words=f"it was computed in {lower} ({accepts})")
+    if adds and dtype == "float32":
+        words = "it was computed in float16, sums and all (--dtype float16 --accumulator float16 checks that)"
+        yield Suspect("precision", guess={"precision": "float16", "summed_in": "float16"}, words=words)

@@ -14,7 +14,7 @@ import typer
 from .. import __version__
 from ..base.errors import PoolError, PoolWarning, UsageError, explain_failure, wants_traceback
 from . import building, short_help
-from .commands import Command, check, explain, info, pyramid, roi, shape, translate, windows, zonal
+from .commands import Command, check, explain, info, pyramid, roi, shape, translate, trials, windows, zonal
 from .show import terminal
 
 COMMANDS = {
@@ -27,6 +27,7 @@ COMMANDS = {
         info.COMMAND,
         shape.COMMAND,
         check.COMMAND,
+        *trials.COMMANDS,
         explain.COMMAND,
         translate.COMMAND,
     )

@@ -1,6 +1,5 @@
 """How far another program's right results can be from ours."""
 
-import math
 from collections.abc import Collection
 from typing import NamedTuple
 
@@ -62,16 +61,20 @@ class Tolerance(NamedTuple):
     unit: float = 0  # The error of one rounding in the coarsest dtype. It is 0 if the user set the tolerance.
 
     @classmethod
-    def of_sum(cls, dtypes: Collection[str], terms: int, divisor: int | None, jitter: float) -> "Tolerance":
-        """For floats that are sums of `terms` cells, or with no terms, cells that only changed their dtype."""
-        unit, atol, _ = _coarsest(dtypes)
+    def of_sum(cls, given: str, results: Collection[str], terms: float, summed_in: str | None = None) -> "Tolerance":
+        """For floats that add up `terms` cells of the dtype `given`, in any order. Without terms, they are picked.
+
+        Each addition is off by at most one rounding of a sum that is no larger than that of all magnitudes. Sums are
+        taken to be in float32 or wider, unless `summed_in` says otherwise.
+        """
+        unit, atol, _ = _coarsest(results)
         if not terms:
             return cls(2 * unit, atol, 0, unit)
-        single = PRECISIONS["float32"].unit
-        # Summing n terms in another order changes the sum by at most n units, and typically by the square root of n.
-        at_most, likely = 2 * (terms + 8) * unit, 1.25 * math.sqrt(terms) * min(unit, single)
-        rtol = max(min(at_most, 0.4 / (divisor or 1)), likely, 2 * unit)
-        return cls(rtol, atol, (4 + math.sqrt(terms) / 2) * unit + jitter * single, unit)
+        coarsest = _coarsest([given, *results]).unit
+        adding = PRECISIONS[summed_in].unit if summed_in else min(coarsest, PRECISIONS["float32"].unit)
+        # A kernel whose results are narrower than its input may have rounded that first.
+        narrowing = unit if unit > PRECISIONS.get(given, PRECISIONS["float64"]).unit and is_float(given) else 0
+        return cls(2 * coarsest, _coarsest([given, *results]).smallest, (terms + 8) * adding + narrowing, unit)
 
     @classmethod
     def of_unknown_windows(cls, x: Array, y: Array, rtol: float | None, atol: float | None) -> "Tolerance":
@@ -88,11 +91,20 @@ class Tolerance(NamedTuple):
             return self if atol is None else self._replace(atol=atol, unit=0)
         return Tolerance(rtol, 0, rtol / 2 if self.unit else 0) if atol is None else Tolerance(rtol, atol)
 
+    @property
+    def words(self) -> str:
+        parts = [f"{self.rtol:.2g} of each value"] if self.rtol else []
+        parts += [f"{self.share:.2g} of the magnitude of its cells"] if self.share else []
+        return " + ".join([*parts, f"{self.atol:.2g}"] if self.atol or not parts else parts)
+
+    def room(self, want: Array, sizes: Array | float) -> Array:
+        with np.errstate(all="ignore"):
+            room: Array = self.atol + self.rtol * np.abs(want.astype(np.float64)) + self.share * sizes
+        return room
+
     def rejects(self, want: Array, got: Array, sizes: Array | float = 0) -> Array:
         wrong = differs(want, got)
         if self.rtol or self.atol:
             errors = distance(want, got)
-            with np.errstate(all="ignore"):
-                room = self.atol + self.rtol * np.abs(want.astype(np.float64)) + self.share * sizes
-            wrong &= (errors > room) | np.isinf(errors)
+            wrong &= (errors > self.room(want, sizes)) | np.isinf(errors)
         return wrong

@@ -119,6 +119,10 @@ def open_source(path: Path, options: ReadOptions) -> Source:
             from .pictures.common import as_placed
 
             return as_placed(source, path, kind, options)
+        if options.raw and kind.holds is Holds.MATRIX:
+            from .arrays.raw import from_decimals
+
+            return from_decimals(source, *options.raw)
         return source
 
 

@@ -198,7 +198,7 @@ def result_header(header: Header, plan: Plan) -> Header:
     meta = _with_coordinates(meta, plan.windows)
     if plan.op.makes_new_values:
         meta = with_new_values(meta)
-    is_dequantized = plan.quantization is not None and is_float(plan.out_dtype)
+    is_dequantized = plan.quantization is not None and (is_float(plan.out_dtype) or plan.settings.out_scale)
     if plan.op.scale is not Scale.KEPT or plan.settings.divisor or is_dequantized:
         meta = _on_another_scale(meta, plan)
         if plan.mask == "alpha" or not plan.op.scale.is_amount:  # A total or a spread of alphas is no alpha.

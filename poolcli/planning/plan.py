@@ -50,8 +50,9 @@ class Weights(Protocol):
 class Quantization(NamedTuple):
     scale: float
     zero_point: int
-    # Where torch's float32 average adds the zero point: "before" or "after" rounding. None is exact.
-    shift: str | None = None
+    # Where torch's float32 average adds the zero point: "before" or "after" rounding, or it leaves it "stored".
+    shift: str | None = None  # None is exact.
+    requantizes: str | None = None  # See Offer. The result's own grid is in the settings.
 
 
 @dataclass(frozen=True)

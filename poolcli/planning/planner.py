@@ -16,7 +16,7 @@ from .frameworks import support
 from .frameworks.dialects import Dialect
 from .operations import Channels, Scale, Zeros
 from .plan import Plan, Quantization, Traits
-from .settings import ACTIVATIONS, Settings, SharedSettings
+from .settings import ACTIVATIONS, Settings, SharedSettings, clamp_bounds
 from .windows import Windows
 
 T = TypeVar("T")
@@ -208,7 +208,9 @@ def _with_rules(plan: Plan, traits: Traits) -> Plan:
     traits, mask_notes = resolve_mask(settings, traits)
     notes += mask_notes + _total_notes(plan) + support.borrowed_notes(settings)
     quantization = _quantization(plan, settings)
-    if not (offer.knows_zero_point or dtypes.is_float(plan.out_dtype)):
+    if settings.out_scale and quantization:
+        quantization = _requantized(plan, quantization, offer.requantizes)
+    elif not (offer.knows_zero_point or dtypes.is_float(plan.out_dtype)):
         quantization = None
     if settings.accumulator and dtypes.is_float(plan.dtype) != (settings.accumulator == "float16"):
         raise PoolError(f"--accumulator {settings.accumulator} cannot add up {plan.dtype} cells")
@@ -223,7 +225,9 @@ def _with_rules(plan: Plan, traits: Traits) -> Plan:
         notes += ("missing cells are left out, but the padding counts as zeros; --pad-mode ignore leaves it out too",)
     if settings.kernel and not settings.stride and any(w.stride != w.kernel for w in plan.pooled_windows):
         notes += (f"the stride defaulted to 1, as in {dialect.name}; -s sets another",)
-    skip_nan = dtypes.is_float(plan.dtype) and (settings.nan == "ignore" or offer.skips_nan or nodata != nodata)
+    skip_nan = dtypes.is_float(plan.dtype) and (
+        settings.nan == "ignore" or (offer.skips_nan and not settings.nan) or nodata != nodata
+    )
     if nodata is None and not (skip_nan or traits.mask):
         notes += settings.notes_without_missing_cells()
     if traits.packed:
@@ -231,7 +235,11 @@ def _with_rules(plan: Plan, traits: Traits) -> Plan:
     return replace(
         plan,
         pad_mode=pad_mode,
-        counted="real" if pad_mode == "ignore" else "kernel" if offer.counts_overhang else "padded",
+        counted="real"
+        if pad_mode == "ignore"
+        else "kernel"
+        if offer.counts_overhang or (settings.like and settings.out_scale)
+        else "padded",
         scaled_norm=offer.scaled_norm,
         skip_nan=skip_nan,
         floor=offer.floor,
@@ -239,7 +247,7 @@ def _with_rules(plan: Plan, traits: Traits) -> Plan:
         mask=traits.mask,
         rounding=settings.round or ("even" if quantization else offer.rounding),
         quantization=quantization,
-        bounds=_activation_bounds(plan, settings),
+        bounds=_bounds(plan, settings),
         from_bfloat16=traits.is_bfloat16,
         is_mirrored=traits.is_reversed and plan.op.mirror is not None and not (settings.like or settings.quantized),
         packed=traits.packed,
@@ -309,7 +317,32 @@ def _quantization(plan: Plan, settings: Settings) -> Quantization | None:
         channel = layouts.channel_axis(plan.layout)
         one_channel = channel is None or plan.shape[channel] == 1
         shift = "after" if one_channel or (len(plan.pooled) == 3 and not settings.size) else "before"
+        if settings.like and settings.size and not one_channel:
+            shift = "stored"
     return Quantization(settings.quant_scale or 1.0, zero_point, shift)
+
+
+def _requantized(plan: Plan, given: Quantization, rule: str) -> Quantization:
+    settings = plan.settings
+    if plan.out_dtype not in dtypes.INTEGER_RANGES or dtypes.itemsize(plan.out_dtype) > 4 or plan.out_dtype == "bool":
+        raise PoolError(f"--out-scale gives integers of up to 32 bits, and not {plan.out_dtype}")
+    if not dtypes.holds(plan.out_dtype, settings.out_zero_point or 0):
+        raise PoolError(f"--out-zero-point {settings.out_zero_point} is outside {plan.out_dtype}")
+    if not all(0 < scale < math.inf for scale in array("f", [given.scale, settings.out_scale or 0])):
+        raise PoolError("the scales must be positive numbers in float32")
+    return given._replace(shift=None, requantizes=rule)
+
+
+def _bounds(plan: Plan, settings: Settings) -> tuple[float, float] | None:
+    fused = _activation_bounds(plan, settings)
+    if not settings.clamp:
+        return fused
+    low, high = clamp_bounds(settings.clamp)
+    if limits := dtypes.INTEGER_RANGES.get(plan.out_dtype):
+        if any(math.isfinite(bound) and not dtypes.holds(plan.out_dtype, bound) for bound in (low, high)):
+            raise PoolError(f"--clamp {settings.clamp} has a bound that {plan.out_dtype} cannot hold")
+        low, high = max(low, limits[0]), min(high, limits[1])
+    return (min(max(fused[0], low), high), max(min(fused[1], high), low)) if fused else (low, high)
 
 
 def _activation_bounds(plan: Plan, settings: Settings) -> tuple[float, float] | None:
@@ -319,14 +352,16 @@ def _activation_bounds(plan: Plan, settings: Settings) -> tuple[float, float] | 
     low, high = ACTIVATIONS[settings.activation]
     if dtypes.is_float(plan.out_dtype):
         return low, high
-    if settings.quant_scale is None or settings.zero_point is None:
+    own = (settings.out_scale, settings.out_zero_point or 0) if settings.out_scale else None
+    step_size, zero = own or (settings.quant_scale, settings.zero_point)
+    if step_size is None or zero is None:
         raise PoolError(
             f"--activation clamps to real numbers, so {plan.out_dtype} needs --quant-scale and --zero-point",
             "give the scale and zero point of the tensor",
         )
-    (scale,), (least, most) = array("f", [settings.quant_scale]), dtypes.INTEGER_RANGES[plan.out_dtype]
+    (scale,), (least, most) = array("f", [step_size]), dtypes.INTEGER_RANGES[plan.out_dtype]
     steps = array("f", [min(max(bound / (scale or math.ulp(0)), -(2**64)), 2**64) for bound in (low, high)])
-    low, high = (settings.zero_point + int(step + math.copysign(0.5, step)) for step in steps)
+    low, high = (zero + int(step + math.copysign(0.5, step)) for step in steps)
     return min(max(low, least), most), max(min(high, most), least)
 
 

@@ -47,6 +47,21 @@ def _activation(what: str, value: Any) -> str | None:
     return None if word == "none" else word.replace("-", "_")
 
 
+def clamp_bounds(text: str) -> tuple[float, float]:
+    low, colon, high = (part.strip() for part in text.partition(":"))
+    bounds = number("--clamp", low or "-inf"), number("--clamp", high or "inf")
+    if not (colon and bounds[0] <= bounds[1]):
+        raise UsageError(f"--clamp cannot be {text!r}", "give the lower and the upper bound, as in -128:100")
+    return bounds
+
+
+def _clamp(_: str, value: Any) -> str:
+    text = (
+        ":".join("" if bound is None else str(bound) for bound in value) if isinstance(value, tuple | list) else value
+    )
+    return "{}:{}".format(*clamp_bounds(str(text)))
+
+
 def _lengths(what: str, value: Any) -> tuple[Length, ...]:
     words = re.split("[x,]", value) if isinstance(value, str) else value if isinstance(value, Sequence) else [value]
     return tuple(Length.parse(what, word) for word in words)
@@ -89,6 +104,9 @@ class Settings(OwnSettings, SharedSettings):
     nan: str | None = setting(one_of(NAN_RULES))
     quant_scale: float | None = setting(positive)
     zero_point: int | None = setting(integer)
+    out_scale: float | None = setting(positive, as_given=True)
+    out_zero_point: int | None = setting(integer, as_given=True)
+    clamp: str | None = setting(_clamp, as_given=True)
     activation: str | None = setting(_activation, as_given=True)
     axes: str | None = setting(layouts.parse_axes)
     min_valid: float | None = setting(share_of(1), as_given=True)
@@ -144,6 +162,11 @@ class Settings(OwnSettings, SharedSettings):
         if self.split_cells and self.kernel:
             raise UsageError("the windows of a kernel hold whole cells", "--split-cells is for --size")
         self._require_plain_arithmetic()
+        if self.out_scale or self.out_zero_point is not None:
+            if not (self.out_scale and self.quant_scale):
+                raise UsageError("a result on its own grid needs both --quant-scale and --out-scale")
+            if not (self.op is AVG or self.op.is_extreme) or self.accumulator or self.nodata not in (None, "none"):
+                raise UsageError("--out-scale is for avg, max and min, without --accumulator or --nodata")
         if self.min_valid and self.op.scale.counts_cells and not self.op.has_classes:
             raise UsageError(f"--min-valid is not for {self.op}, which has a result for every window")
         if self.alpha == "weight" and self.op.channels is not Channels.BY_ALPHA:

@@ -15,10 +15,17 @@ def cases(name):
     return [json.loads(line) for line in (FOLDER / name).read_text().splitlines()]
 
 
+RECORDINGS = (".", "tflite", "requantized")
+RECORDED = [case for folder in RECORDINGS for case in cases(f"{folder}/cases.jsonl")]
+
+
 @pytest.fixture(scope="module")
 def arrays():
-    with np.load(FOLDER / "arrays.npz") as stored, np.load(FOLDER / "tflite/arrays.npz") as more:
-        return {**stored, **more}
+    found = {}
+    for folder in RECORDINGS:
+        with np.load(FOLDER / folder / "arrays.npz") as stored:
+            found |= stored
+    return found
 
 
 def check(case, arrays):
@@ -40,16 +47,19 @@ def check(case, arrays):
         assert_same(np.load("indices.npy"), arrays["indices"])
 
 
-@pytest.mark.parametrize("case", cases("cases.jsonl") + cases("tflite/cases.jsonl"), ids=lambda case: case["id"])
+@pytest.mark.parametrize("case", RECORDED, ids=lambda case: case["id"])
 def test_recorded(engine, arrays, case):
     check(case, {name: arrays[case[name]] for name in ("input", "boxes", "expect", "indices") if name in case})
 
 
 def test_check_passes_every_recorded_output(arrays):
-    for case in (case for case in cases("cases.jsonl") + cases("tflite/cases.jsonl") if "expect" in case):
+    for case in (case for case in RECORDED if "expect" in case):
         for name in (name for name in ("input", "expect", "boxes") if name in case):
             np.save(f"{name}.npy", arrays[case[name]])
-        done = run("check input.npy expect.npy --op", *case["argv"], *["--boxes=boxes.npy"] * ("boxes" in case))
+        flags = ["--boxes=boxes.npy"] if "boxes" in case else []
+        if case["source"].endswith("adaptive_avg_pool3d"):  # Its sums are narrow, which only --like allows for.
+            flags += ["--like=torch"]
+        done = run("check input.npy expect.npy --op", *case["argv"], *flags)
         assert done.status == 0, (case["id"], done)
 
 

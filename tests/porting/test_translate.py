@@ -25,6 +25,11 @@ LAYERS_PER_PAIR = 60
             "y = F.avg_pool2d(x, kernel_size=3, stride=2, padding=1, count_include_pad=False)",
         ),
         ("avg -k 3 -s 2 -p 1 --from torch --to tensorflow", "y = tf.pad(x, [[0, 0], [1, 1], [1, 1], [0, 0]])"),
+        (
+            "max -k 3 -s 2 -p 1 --from torch --to tflite",
+            'y = tf.nn.max_pool(y, ksize=[3, 3], strides=[2, 2], padding="VALID")',
+        ),
+        ("max -k 2 --from torch --to keras", 'y = keras.layers.MaxPooling2D(2, strides=2, padding="valid")(x)'),
         ("avg --global --from torch --to tensorflow", "y = tf.reduce_mean(x, axis=[1, 2], keepdims=True)"),
     ],
 )
@@ -48,6 +53,23 @@ def test_limits_are_stated():
     refuse("translate max -k 2 -p same --from torch --to onnx", "torch has no", status=2)
 
 
+def run_converted(code, x):
+    import tensorflow as tf
+    from ai_edge_litert.interpreter import Interpreter, OpResolverType
+
+    def layer(x):
+        exec(code, scope := {"x": x})
+        return scope["y"]
+
+    function = tf.function(layer, autograph=False).get_concrete_function(tf.TensorSpec(x.shape))
+    content = tf.lite.TFLiteConverter.from_concrete_functions([function], tf.Module()).convert()
+    made = Interpreter(model_content=content, experimental_op_resolver_type=OpResolverType.BUILTIN_REF)
+    made.allocate_tensors()
+    made.set_tensor(made.get_input_details()[0]["index"], x)
+    made.invoke()
+    return made.get_tensor(made.get_output_details()[0]["index"])
+
+
 def run_code(target, code, x):
     """x and the result have their channels first."""
     if target == "torch":
@@ -60,6 +82,13 @@ def run_code(target, code, x):
 
         exec(code, scope := {"x": tf.constant(np.moveaxis(x, 1, -1))})
         return np.moveaxis(scope["y"].numpy(), -1, 1)
+    if target == "keras":
+        import keras
+
+        exec(code, scope := {"x": keras.Input([None] * (x.ndim - 2) + [x.shape[1]])})
+        return np.moveaxis(np.asarray(keras.Model(scope["x"], scope["y"])(np.moveaxis(x, 1, -1))), -1, 1)
+    if target == "tflite":
+        return np.moveaxis(run_converted(code, np.ascontiguousarray(np.moveaxis(x, 1, -1))), -1, 1)
     import onnxruntime
 
     exec(code, scope := {})
@@ -67,11 +96,11 @@ def run_code(target, code, x):
 
 
 @pytest.mark.frameworks
-@pytest.mark.parametrize("target", ["torch", "tensorflow", "onnx"])
+@pytest.mark.parametrize("target", ["torch", "tensorflow", "keras", "tflite", "onnx"])
 @pytest.mark.parametrize("source", [None, *DIALECTS])
 def test_the_code_agrees_in_the_real_framework(source, target):
     draws = random.Random(f"{source} {target}")
-    for _ in range(LAYERS_PER_PAIR):
+    for _ in range(LAYERS_PER_PAIR // (6 if target == "tflite" else 1)):
         op, options, x, _ = random_layer(draws, source, ops=("max", "avg", "min", "sum", "lp"))
         if source == "tflite":
             options["activation"] = draws.choice([None, "relu", "relu_n1_to_1"])

@@ -26,7 +26,7 @@ def check(given: _Given, found: _Found, op: _Op, kernel: Kernel, keywords: Check
     from ..show.checking import show_verdict
 
     verdict = files.check(given, found, op, kernel, **keywords)
-    if display.get("json") or not (display.get("quiet") and verdict.ok):
+    if display.get("json") or not (display.get("quiet") and verdict.ok and verdict.conclusive):
         show_verdict(verdict, bool(display.get("json")))
     if not verdict.ok:
         raise typer.Exit(1)

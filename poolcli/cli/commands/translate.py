@@ -1,5 +1,6 @@
 """The `translate` command."""
 
+import warnings
 from pathlib import Path
 from typing import Annotated
 
@@ -7,7 +8,7 @@ import typer
 
 from ...api.flags import Flag
 from ...api.keywords import Kernel, Layer
-from ...base.errors import UsageError
+from ...base.errors import PoolWarning, UsageError
 from ...planning.fields import flag
 from ...planning.frameworks.dialects import ALIASES, DIALECTS
 from . import AsJson, Command
@@ -15,7 +16,12 @@ from . import AsJson, Command
 _Op = Annotated[
     str, Flag("OP|MODEL.onnx", "max, avg, lp, min or sum; or a model, for all its pooling nodes.", is_argument=True)
 ]
-_Target = Annotated[str | None, Flag("NAME", "torch, tensorflow or onnx.", values=("torch", "tensorflow", "onnx"))]
+_Target = Annotated[
+    str | None,
+    Flag(
+        "NAME", "torch, tensorflow, keras, tflite or onnx.", values=("torch", "tensorflow", "keras", "tflite", "onnx")
+    ),
+]
 _Shape = Annotated[str | None, Flag("DIMS", "The input's shape in the source framework, where the code depends on it.")]
 _SOURCE = {"alias": "--from", "help": f"The layer's framework. It is one of {', '.join(DIALECTS)}."}
 
@@ -25,12 +31,14 @@ def translate(op: _Op, kernel: Kernel, to: _Target, shape: _Shape, keywords: Lay
     from ...api import layers
     from ..show.porting import show_nodes, show_translation
 
-    if op.lower().endswith(".onnx"):
+    if op.lower().endswith(layers.MODEL_SUFFIXES):
         like = (keywords.get("like") or "").lower()
         given = [name for name in keywords if name != "like" or ALIASES.get(like, like) != "onnx"]
         if extra := "kernel" if kernel else next(iter(given), None):
             raise UsageError(f"{flag(extra)} does not go with a model, whose nodes have their own settings")
-        nodes = layers.translate(Path(op), to=to, shape=shape or None)
+        with warnings.catch_warnings():
+            warnings.simplefilter("always", PoolWarning)
+            nodes = layers.translate(Path(op), to=to, shape=shape or None)
         show_nodes(nodes, bool(json))
         is_done = all(node.code for node in nodes)
     else:

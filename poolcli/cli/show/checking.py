@@ -1,13 +1,35 @@
 """The answer of `check`."""
 
+from typing import TYPE_CHECKING
+
+from ...base.errors import counted
+from ...base.notation import show_shape
 from ...base.serial import to_json
 from ...checking.verdict import Verdict
 from . import terminal
+
+if TYPE_CHECKING:
+    from ...checking.trials import Trial
 
 
 def show_verdict(verdict: Verdict, as_json: bool) -> None:
     if as_json:
         terminal.print_json(to_json(verdict))
         return
-    terminal.line(("ok: ", "bold green") if verdict.ok else ("failed: ", "bold red"), verdict.headline)
+    colour = "red" if not verdict.ok else "green" if verdict.conclusive else "yellow"
+    terminal.line((f"{verdict.outcome}: ", f"bold {colour}"), verdict.headline)
     terminal.fields(verdict.details)
+
+
+def show_trial(trial: "Trial", as_json: bool) -> None:
+    if as_json:
+        terminal.print_json(to_json(trial))
+    elif not (failure := trial.failed):
+        terminal.line(("ok: ", "bold green"), f"all {counted(trial.cases, 'case')} passed")
+    else:
+        verdict = failure.verdict
+        terminal.line(("failed: ", "bold red"), failure.error or (verdict.headline if verdict is not None else ""))
+        rows = [("case", f"{failure.name}: {failure.purpose}"), ("input", show_shape(failure.input_shape))]
+        rows += [("kept in", failure.kept)] if failure.kept else []
+        rows += [("it said", failure.said)] if failure.said else []
+        terminal.fields([*rows, *(verdict.details if verdict is not None else ())])

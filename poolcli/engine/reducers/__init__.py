@@ -14,5 +14,12 @@ def reducer_for(plan: Plan) -> Reducer:
         from .weighted import Shares, Weighted
 
         return Shares(plan) if plan.op.has_classes else Weighted(plan)
-    reducer, least_share = REDUCERS[plan.op](plan), plan.settings.min_valid
+    reducer: Reducer
+    make, least_share = REDUCERS[plan.op], plan.settings.min_valid
+    if plan.settings.out_scale:
+        from .requantized import RequantizedAverage, RequantizedExtreme
+
+        reducer = RequantizedExtreme(plan, make) if plan.op.is_extreme else RequantizedAverage(plan)
+    else:
+        reducer = make(plan)
     return MinValid(reducer, least_share) if least_share and reducer.missing else reducer

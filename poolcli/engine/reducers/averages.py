@@ -106,8 +106,10 @@ class Average(Sum):
         return means + np.array([self.zero]) if self.zero else means
 
     def _as_torch_quantizes(self, totals: Array, divisors: Array, shift: str) -> Array:
+        if shift == "stored":
+            totals = totals + self.zero * divisors.astype(np.int64)
         means = totals.astype(np.float32) * (np.float32(1) / divisors.astype(np.float32))
-        zero = np.float32(self.zero)
+        zero = np.float32(0 if shift == "stored" else self.zero)
         stored: Array = np.rint(means + zero) if shift == "before" else np.rint(means) + zero
         return stored.clip(*INTEGER_RANGES[self.plan.dtype])
 

@@ -36,7 +36,7 @@ def open_source(path: Path, options: ReadOptions) -> Source:
             "the file has no header that gives its shape and dtype", "give them as in --raw 1x14x14x16:int8"
         )
     shape, dtype = options.raw
-    header = Header(shape, dtypes.carrier(dtype), meta=Description(is_bfloat16=dtype == dtypes.BFLOAT16))
+    header = _header(shape, dtype)
     stored, size, declared = stored_dtype(header), path.stat().st_size, f"{show_shape(shape)} {dtype}"
     source: Source
     if by_suffix(path) is HEX:
@@ -52,13 +52,35 @@ def open_source(path: Path, options: ReadOptions) -> Source:
     return View(source, header, partial(from_stored, header=header)) if header.meta.is_bfloat16 else source
 
 
+def from_decimals(text: Source, shape: tuple[int, ...], dtype: str) -> Source:
+    """The numbers of a text file in the order in which they stand, as --raw describes them."""
+    values, header = text.read(whole(text.header.shape)).ravel(), _header(shape, dtype)
+    if len(values) != math.prod(shape):
+        raise WrongSize(f"the file has {len(values):,} values, but --raw {show_shape(shape)} has {math.prod(shape):,}")
+    with np.errstate(all="ignore"):
+        typed = values.astype(header.dtype)
+    if not dtypes.is_float(dtype) and (typed != values).any():
+        raise PoolError(f"the file has the value {values[typed != values][0]}, but --raw says {dtype}")
+    typed = from_stored(to_stored(typed, header), header) if header.meta.is_bfloat16 else typed
+    return Decoded(header, "text", lambda: typed.reshape(shape))
+
+
+def _header(shape: tuple[int, ...], dtype: str) -> Header:
+    return Header(shape, dtypes.carrier(dtype), meta=Description(is_bfloat16=dtype == dtypes.BFLOAT16))
+
+
 def _parse_hex(text: str, size: int) -> Array:
     """The words that $readmemh would read, as unsigned integers of `size` bytes."""
     text = _COMMENT.sub(lambda comment: " " + "\n" * comment[0].count("\n"), text).replace("_", "")
     words, numbers = text.split(), list[int]()
+    # C puts 0x before every word. Verilog puts it before none, but prints x for an unknown digit of a full word.
+    is_from_c = all(word[:2].lower() == "0x" for word in words if word[0] != "@") and any(
+        len(word) != 2 * size for word in words
+    )
+    pattern = re.compile(rf"@(0[xX])?[0-9a-fA-F]+|{'(0[xX])' * is_from_c}[0-9a-fA-F]+")
     for word in words:
         digits = word.removeprefix("@")
-        if not re.fullmatch(r"(0[xX])?[0-9a-fA-F]+", digits):
+        if not pattern.fullmatch(word) and not (len(word) > 2 * size and re.fullmatch("0[xX][0-9a-fA-F]+", word)):
             cause = "has unknown bits" if re.fullmatch(r"[0-9a-fA-FxXzZ?]+", digits) else "is not hexadecimal"
             raise _at_word(text, word, cause)
         number = int(digits, 16)

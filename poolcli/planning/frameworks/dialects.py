@@ -16,6 +16,9 @@ class Offer(NamedTuple):
     counts_overhang: bool = False
     rounding: str = "even"  # Of unquantized integers.
     knows_zero_point: bool = True  # If not, it averages the stored integers as if they were not quantized.
+    sums_in_dtype: bool = False  # Whether it adds 16-bit floats without widening them.
+    bins_volumes_in_dtype: bool = False  # The same, but only in adaptive windows over three axes.
+    requantizes: str = "exact"  # Its arithmetic for --out-scale.
     scaled_norm: bool = False  # The norm is (mean(x^p) * area)^(1/p), without an absolute value.
 
 
@@ -46,7 +49,7 @@ class Dialect(NamedTuple):
 
 _EVERYTHING = (
     "global adaptive dilation ceil padding uneven same same-lower pad-zero pad-ignore "
-    "divisor indices quantized nan-propagate nan-ignore nodata"
+    "divisor indices quantized requantized nan-propagate nan-ignore nodata"
 )
 PLAIN = Dialect(
     "poolcli",
@@ -60,7 +63,7 @@ _TENSORFLOW = Dialect(
     "tensorflow",
     {
         MAX: Offer("global dilation padding uneven same pad-ignore indices nan-ignore", skips_nan=True),
-        AVG: Offer("global dilation same pad-ignore nan-propagate"),
+        AVG: Offer("global dilation same pad-ignore nan-propagate", sums_in_dtype=True),
     },
     channels="last",
     limits=("pad-below-kernel", "numbers-up-to-2d", "dilation-alone", "plain-2d-indices"),
@@ -77,6 +80,7 @@ _ROWS = (
                 "global adaptive ceil padding pad-zero pad-ignore divisor quantized nan-propagate",
                 pad_mode="zero",
                 rounding="trunc",
+                bins_volumes_in_dtype=True,
             ),
             LP: Offer("global ceil pad-ignore nan-propagate", scaled_norm=True),
         },
@@ -88,10 +92,14 @@ _ROWS = (
     _TENSORFLOW._replace(name="keras", unit_stride_ranks=(), borrowed=("padding", "dilation", "indices")),
     Dialect(
         "onnx",
-        {MAX: Offer(f"{_ONNX_WINDOWS} indices"), AVG: Offer(f"{_ONNX_WINDOWS} pad-zero"), LP: Offer(_ONNX_WINDOWS)},
+        {
+            MAX: Offer(f"{_ONNX_WINDOWS} indices"),
+            AVG: Offer(f"{_ONNX_WINDOWS} pad-zero requantized", requantizes="float32"),
+            LP: Offer(_ONNX_WINDOWS),
+        },
         RoiOffer("align align-max pool", aligned=True, largest="term", pool_skips_nan=True),
         channels="first",
-        limits=("pad-below-kernel", "whole-norm"),
+        limits=("pad-below-kernel", "whole-norm", "requantized-bytes"),
         unit_stride_ranks=(1, 2, 3),
         index_origin="batch",
     ),
@@ -103,6 +111,7 @@ _ROWS = (
                 "dilation ceil padding pad-zero pad-ignore nan-propagate",
                 pad_mode="zero",
                 counts_overhang=True,
+                sums_in_dtype=True,
                 rounding="trunc",
             ),
         },
@@ -144,7 +153,11 @@ _ROWS = (
     ),
     Dialect(
         "tflite",
-        {MAX: Offer(_TFLITE_WINDOWS), AVG: Offer(_TFLITE_WINDOWS, rounding="away", knows_zero_point=False)},
+        {
+            MAX: Offer(f"{_TFLITE_WINDOWS} nan-ignore", skips_nan=True, floor="finite"),
+            AVG: Offer(f"{_TFLITE_WINDOWS} requantized", rounding="away", knows_zero_point=False, requantizes="fixed"),
+        },
+        limits=("requantized-bytes", "requantized-global"),
         channels="last",
         ranks=(2,),
     ),

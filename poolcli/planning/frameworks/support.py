@@ -23,6 +23,7 @@ _FEATURES = {
     "divisor": "--divisor",
     "indices": "--indices",
     "quantized": "quantized input",
+    "requantized": "--out-scale",
     "nan-propagate": "--nan propagate",
     "nan-ignore": "--nan ignore",
     "nodata": "--nodata",
@@ -81,6 +82,17 @@ _LIMITS: dict[str, tuple[str, Callable[[_Call], bool]]] = {
         "needs a stride no larger than the kernel",
         lambda c: any(w.stride > w.kernel for w in c.windows),
     ),
+    "requantized-bytes": (
+        "takes --out-scale only for int8 and uint8, and without dilation",
+        lambda c: (
+            bool(c.settings.out_scale)
+            and (c.dtype not in (None, "int8", "uint8") or any(w.dilation > 1 for w in c.windows))
+        ),
+    ),
+    "requantized-global": (
+        "takes --out-scale only with --global, since that is its operator MEAN",
+        lambda c: bool(c.settings.out_scale) and not c.settings.size,
+    ),
 }
 
 
@@ -103,7 +115,9 @@ def features(settings: Settings) -> Iterator[str]:
         yield f"nan-{settings.nan}"
     if settings.nodata not in (None, "none"):
         yield "nodata"
-    yield from (name for name in ("ceil", "divisor", "indices", "quantized") if getattr(settings, name))
+    yield from (name for name in ("ceil", "divisor", "indices") if getattr(settings, name))
+    if settings.quantized:
+        yield "requantized" if settings.out_scale else "quantized"
 
 
 def _lack(offer: Offer | RoiOffer | None, job: object, needs: Sequence[str]) -> str | None:

@@ -328,6 +328,8 @@ def _explain(
     notes = []
     if best and y.ndim != x.ndim:
         notes.append(f"the output lacks the pooled axes; poolcli keeps them, as {show_shape(best.plan.out_shape)}")
+    if matches and matches[0].error and not matches[0].plan.op.makes_new_values:
+        notes.append(f"{matches[0].plan.op} only picks cells, so something else changed these values; check fails them")
     if not groups:
         notes.append(f"no usual layout turns {show_shape(x.shape)} into {show_shape(y.shape)}; try --layout and --axes")
     if not matches and y.size >= x.size:

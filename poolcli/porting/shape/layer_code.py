@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from ...base.errors import UsageError, suggestion
@@ -11,7 +11,14 @@ from ...base.notation import choice, integer, sizes
 _NAME = re.compile(r"(?P<kind>[A-Za-z]+?)(?:ing)?(?P<rank>[123])(?P<framework>[dD])")
 _CALL = re.compile(r"(?:^|[\s.(=])[A-Z]\w*\(|\.\w+\(")
 _PRINTED_NAME = re.compile(r"^\s*\(\w+\):", re.MULTILINE)
-_RESHAPING_FUNCTION = re.compile(r"[a-z0-9_]*(pool|conv|pad|interpolate|upsample|flatten|reshape)[a-z0-9_]*")
+_HARMLESS_FUNCTION = re.compile(
+    r"add|append|to|cuda|cpu|eval|train|float|half|double|bfloat16|contiguous"
+    r"|(leaky_)?relu6?_?|[gs]?elu|silu|mish|hardswish|sigmoid|tanh|dropout"
+)
+# What may stand around a layer. A loop, a slice or a sum could change the shape, or the number of layers.
+_PLAIN_CODE = (ast.Module, ast.Expr, ast.Assign, ast.AnnAssign, ast.Return, ast.Call, ast.keyword, ast.Attribute)
+_PLAIN_VALUES = (ast.Name, ast.Constant, ast.Tuple, ast.expr_context)
+_DEEPEST = 100
 # These work on each cell by itself, so they change neither the shape nor the receptive field.
 _CELL_BY_CELL = re.compile(
     r"(Leaky|P)?ReLU6?|[GS]?ELU|SiLU|Mish|Hardswish|Sigmoid|Tanh|Activation|Identity"
@@ -70,6 +77,8 @@ class _Arguments:
     def get(self, name: str, default: object = None) -> Any:
         if name not in self._nodes:
             return default
+        if name == "padding" and getattr(self._nodes[name], "id", None) in ("same", "valid"):  # So torch prints them.
+            return ast.unparse(self._nodes[name])
         try:
             value = ast.literal_eval(self._nodes[name])
         except (ValueError, TypeError):
@@ -89,28 +98,56 @@ def is_code(text: str) -> bool:
 
 def _parsed(text: str) -> ast.Module:
     try:
-        return ast.parse(_PRINTED_NAME.sub("", text).strip())
-    except (SyntaxError, ValueError, RecursionError):
+        tree = ast.parse(_PRINTED_NAME.sub("", text).strip())
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
         raise UsageError(
             "this is not a whole call", "paste one layer or a Sequential, with its closing bracket"
         ) from None
+    level: list[ast.AST] = [tree]
+    for _ in range(_DEEPEST):
+        level = [child for node in level for child in ast.iter_child_nodes(node)]
+    if level:
+        raise UsageError(f"this code nests more than {_DEEPEST} levels deep", "paste only the layer")
+    return tree
+
+
+def _around_layers(node: ast.AST) -> Iterator[ast.AST]:
+    """All of some code but the arguments of its layers."""
+    yield node
+    is_layer = isinstance(node, ast.Call) and _called(node)[:1].isupper() and _called(node) != "Sequential"
+    for child in [node.func] if isinstance(node, ast.Call) and is_layer else ast.iter_child_nodes(node):
+        yield from _around_layers(child)
+
+
+def _called(call: ast.Call) -> str:
+    return str(getattr(call.func, "attr", None) or getattr(call.func, "id", ""))
+
+
+def _require_plain(tree: ast.AST) -> None:
+    if other := next(
+        (node for node in _around_layers(tree) if not isinstance(node, _PLAIN_CODE + _PLAIN_VALUES)), None
+    ):
+        raise UsageError(
+            f"the effect of {ast.unparse(other)[:60]} is not known", "write each layer out, in a --layer of its own"
+        )
 
 
 def _calls(tree: ast.AST) -> list[tuple[str, ast.Call]]:
     """Each call with the name of what it calls, the outermost first."""
-    found = [(ast.unparse(node.func).rpartition(".")[2], node) for node in ast.walk(tree) if isinstance(node, ast.Call)]
-    return [(name, node) for name, node in found if name.isidentifier()]
+    return [(name, node) for node in _around_layers(tree) if isinstance(node, ast.Call) and (name := _called(node))]
 
 
 def _layer_call(text: str) -> tuple[str, ast.Call]:
     """The one layer in a line such as `x = layers.MaxPooling2D(2)(x)` or `(pool): MaxPool2d(2)`."""
-    calls = _calls(_parsed(text))
+    calls = _calls(tree := _parsed(text))
     classes = [(name, node) for name, node in calls if name[0].isupper() and not _CELL_BY_CELL.fullmatch(name)]
-    # Beside a layer, a function matters only if it would change the shape too.
-    functions = [name for name, _ in calls if _RESHAPING_FUNCTION.fullmatch(name) or not classes]
+    functions = [
+        name for name, _ in calls if not classes or not (name[0].isupper() or _HARMLESS_FUNCTION.fullmatch(name))
+    ]
     if functions:
         raise UsageError(f"{functions[0]} is a function, and not a layer", "write it as in 'MaxPool2d(2)' or 'max k=2'")
-    layers = [(name, node) for name, node in classes if _NAME.fullmatch(name)] or classes[:1]
+    _require_plain(tree)
+    layers = [(name, node) for name, node in classes if not _NAME.fullmatch(name)][:1] or classes
     if len(layers) != 1:
         raise UsageError("this is not one layer", "give each layer its own --layer, as in --layer 'MaxPool2d(2)'")
     return layers[0]
@@ -131,10 +168,23 @@ def layers_in(text: str) -> list[str]:
     classes = [(name, node) for name, node in calls if name[0].isupper()]
     if classes and classes[0][0] == "Sequential" and classes[0][1].args and len(tree.body) == 1:
         members = classes[0][1].args
-        if isinstance(members[0], ast.List):
+        if isinstance(members[0], ast.Call) and _called(members[0]) == "OrderedDict":
+            members = _ordered(members[0])
+        elif isinstance(members[0], ast.List):
             members = members[0].elts
         return [layer for member in members for layer in layers_in(ast.unparse(member))]
-    return [] if calls and all(_CELL_BY_CELL.fullmatch(name) for name, _ in calls) else [text]
+    if calls and all(_CELL_BY_CELL.fullmatch(name) for name, _ in calls):
+        _require_plain(tree)
+        return []
+    return [text]
+
+
+def _ordered(call: ast.Call) -> list[ast.expr]:
+    """The layers of an OrderedDict, or the call itself if it is not written out."""
+    pairs = call.args[0].elts if call.args and isinstance(call.args[0], ast.List) else call.args
+    if all(isinstance(pair, ast.Tuple) and len(pair.elts) == 2 for pair in pairs):
+        return [*(pair.elts[1] for pair in pairs if isinstance(pair, ast.Tuple)), *(own.value for own in call.keywords)]
+    return [call]
 
 
 def parse(text: str) -> CodedLayer:

@@ -100,9 +100,13 @@ class _Writer:
             raise _NoEquivalent(f"{self.name} has no {plan.op} pooling")
         if self.settings.quantized and not plan.op.is_extreme:
             raise _NoEquivalent(f"{self.name} does not round a quantized average as {self.settings.dialect.name} does")
+        if self.settings.out_scale:
+            raise _NoEquivalent("the code would not move the result to a grid of its own")
         if self.settings.accumulator:
             raise _NoEquivalent(f"{self.name} has no choice of accumulator")
-        self.plans = [replace(plan, settings=replace(plan.settings, activation=None)) for plan in self.plans]
+        self.plans = [
+            replace(plan, settings=replace(plan.settings, activation=None, clamp=None)) for plan in self.plans
+        ]
         y = self.single_call("x", self.plans) or _COMPOSED[plan.op](self, "x")
         if plan.bounds:
             self.target.apply("clamp", y, plan.bounds)
@@ -136,7 +140,7 @@ class _Writer:
             return
         paddings: list[Padding | None] = [None, tuple((w.before, w.before) for w in self.windows), "same", "same-lower"]
         paddings += [tuple((w.before, w.after) for w in self.windows), *filter(None, [self.floor_padding()])]
-        if self.name == "tensorflow":
+        if not self.target.channels_first:
             paddings.insert(1, "same")
         for padding, ceil, pad_mode in itertools.product(paddings, (False, True), (None, "zero", "ignore")):
             yield replace(own, **self.slide._replace(padding=padding, ceil=ceil)._asdict(), pad_mode=pad_mode)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from ...base.errors import PoolError
 from ...base.notation import Shape, show_shape
+from ...formats.libraries import optional
 
 _LARGEST_NEEDED = 1024  # A larger tensor is weights, and no shape depends on its values.
 
@@ -18,17 +19,13 @@ class Node(NamedTuple):
     attributes: Mapping[str, Any]  # With the `axes` of a reduction, however the model gives them.
     input_shape: Shape | None
     outputs: int
+    is_standard: bool = True  # It is one of ONNX's own operators.
+    is_quantized: bool = False  # Its input was dequantized, or its result is quantized.
 
 
 def _library() -> Any:
-    try:
-        import onnx
-        import onnx.inliner
-    except ImportError:
-        raise PoolError(
-            "reading a model needs the package onnx, which is not installed", "run: pip install onnx"
-        ) from None
-    return onnx
+    optional("onnx.inliner", "reading a model")
+    return optional("onnx", "reading a model")
 
 
 def _set_weights_aside(model: Any, folder: Path) -> None:
@@ -48,38 +45,120 @@ def _set_weights_aside(model: Any, folder: Path) -> None:
 
 
 def _set_input_shape(graph: Any, shape: Shape) -> None:
-    dimensions = graph.input[0].type.tensor_type.shape.dim
+    weights = {tensor.name for tensor in graph.initializer}  # Old models list them among the inputs.
+    dimensions = next(
+        (value for value in graph.input if value.name not in weights), graph.input[0]
+    ).type.tensor_type.shape.dim
     if len(dimensions) != len(shape):
         raise PoolError(f"--shape is {show_shape(shape)}, but the model's first input has {len(dimensions)} axes")
     for dimension, size in zip(dimensions, shape, strict=True):
         if size is not None:
             dimension.dim_value = size
+    _forget_shapes(graph)
+
+
+def _forget_shapes(graph: Any) -> None:
     del graph.value_info[:]
     for output in graph.output:
         output.type.tensor_type.ClearField("shape")
 
 
-def _walk(graph: Any, shapes: dict[str, Shape], constants: dict[str, Any]) -> Iterator[Node]:
+def _all_nodes(owner: Any) -> Iterator[Any]:
+    for node in owner.node:
+        yield node
+        for attribute in node.attribute:
+            for graph in (*attribute.graphs, *([attribute.g] if attribute.HasField("g") else [])):
+                yield from _all_nodes(graph)
+
+
+def _prepare_functions(model: Any) -> None:
+    """onnx's inliner passes over default attributes, and over functions that import another opset than the model."""
+    functions = {(own.domain, own.name): own for own in model.functions}
+    versions = {opset.domain: opset.version for opset in model.opset_import}
+    for owner in (model.graph, *model.functions):
+        for node in _all_nodes(owner):
+            if called := functions.get((node.domain, node.op_type)):
+                given = {attribute.name for attribute in node.attribute}
+                node.attribute.extend(own for own in called.attribute_proto if own.name not in given)
+    for opset in (opset for own in model.functions for opset in own.opset_import):
+        opset.version = versions.get(opset.domain, opset.version)
+
+
+def _attributes(node: Any) -> dict[str, Any]:
+    return {attribute.name: _library().helper.get_attribute_value(attribute) for attribute in node.attribute}
+
+
+def _without_ceil_mode(model: Any) -> dict[str, dict[str, Any]]:
+    """Give these nodes the padding that has the same size. It gives their own attributes, by their results.
+
+    Runtimes drop a last window that starts in the padding, but before opset 22 onnx's inference keeps it.
+    """
+    originals = {}
+    for node in _all_nodes(model.graph):
+        own = _attributes(node) if node.op_type.endswith("Pool") else {}
+        if not (own.get("ceil_mode") and (kernel := own.get("kernel_shape"))):
+            continue
+        originals[node.output[0]], rank = own, len(kernel)
+        changed = own | {"ceil_mode": 0}
+        if not own.get("auto_pad", b"").startswith(b"SAME"):
+            pads, strides, dilations = (
+                own.get("pads", [0] * 2 * rank),
+                own.get("strides", [1] * rank),
+                own.get("dilations", [1] * rank),
+            )
+            axes = zip(pads[rank:], strides, dilations, kernel, strict=True)
+            changed |= {
+                "auto_pad": "NOTSET",
+                "pads": [*pads[:rank], *(min(p + s - 1, d * (k - 1)) for p, s, d, k in axes)],
+            }
+        del node.attribute[:]
+        node.attribute.extend(_library().helper.make_attribute(*pair) for pair in changed.items())
+    if originals:
+        _forget_shapes(model.graph)
+    return originals
+
+
+def _walk(
+    graph: Any, shapes: dict[str, Shape], constants: dict[str, Any], originals: Mapping[str, dict[str, Any]]
+) -> Iterator[Node]:
     onnx = _library()
     for value in (*graph.input, *graph.value_info, *graph.output):
         if value.type.tensor_type.HasField("shape"):
             shapes[value.name] = [d.dim_value if d.dim_value > 0 else None for d in value.type.tensor_type.shape.dim]
     constants |= {tensor.name: tensor for tensor in graph.initializer}
-    for node in graph.node:
-        attrs = {attribute.name: onnx.helper.get_attribute_value(attribute) for attribute in node.attribute}
+    on_a_grid = {node.output[0] for node in graph.node if node.op_type == "DequantizeLinear"}
+    on_a_grid |= {node.input[0] for node in graph.node if node.op_type == "QuantizeLinear"}
+    for node in (node for node in graph.node if node.output):
+        attrs = originals.get(node.output[0]) or _attributes(node)
         if node.op_type == "Constant":
             constants[node.output[0]] = attrs.get("value", attrs.get("value_ints"))
-        if node.op_type.startswith("Reduce") and (axes := constants.get("".join(node.input[1:]))) is not None:
-            attrs["axes"] = axes if isinstance(axes, list) else onnx.numpy_helper.to_array(axes).ravel().tolist()
+        elif node.op_type in ("Reshape", "Identity", "Cast", "Squeeze", "Unsqueeze"):  # They keep a list of axes.
+            constants[node.output[0]] = constants.get(node.input[0])
+        if node.op_type.startswith("Reduce") and (name := "".join(node.input[1:])):
+            axes = constants.get(name)
+            attrs["axes"] = (
+                axes if axes is None or isinstance(axes, list) else onnx.numpy_helper.to_array(axes).ravel().tolist()
+            )
         for inner in (value for value in attrs.values() if isinstance(value, onnx.GraphProto)):
-            yield from _walk(inner, dict(shapes), dict(constants))
-        if node.input and node.output:
-            outputs = sum(map(bool, node.output))
-            yield Node(node.name or node.output[0], node.op_type, attrs, shapes.get(node.input[0]), outputs)
+            yield from _walk(inner, dict(shapes), dict(constants), originals)
+        if node.input:
+            found = Node(
+                node.name or node.output[0], node.op_type, attrs, shapes.get(node.input[0]), sum(map(bool, node.output))
+            )
+            yield found._replace(
+                is_standard=node.domain in ("", "ai.onnx"),
+                is_quantized=bool({node.input[0], node.output[0]} & on_a_grid),
+            )
 
 
 def nodes_of(path: Path, input_shape: Shape | None) -> list[Node]:
     """All nodes in the graph's order, those of branches, loops and the model's own functions included."""
+    with path.open("rb") as file:
+        if file.read(8)[4:] == b"TFL3":
+            raise PoolError(
+                "the file is a TFLite model, and translate reads only ONNX",
+                "convert it with tf2onnx, or give one layer with --from tflite",
+            )
     onnx = _library()
     from google.protobuf.message import DecodeError
 
@@ -89,12 +168,15 @@ def nodes_of(path: Path, input_shape: Shape | None) -> list[Node]:
         model = None
     if model is None or not model.graph.input:
         raise PoolError("the file is no ONNX model, or it is truncated or damaged")
-    _set_weights_aside(model, path.parent)
-    if input_shape:
-        _set_input_shape(model.graph, input_shape)
     try:
+        if input_shape:
+            _set_input_shape(model.graph, input_shape)
+        _set_weights_aside(model, path.parent)
+        _prepare_functions(model)
         model = onnx.inliner.inline_local_functions(model) if model.functions else model
-        model = onnx.shape_inference.infer_shapes(model, data_prop=True)
+        originals = _without_ceil_mode(model)
+        return list(_walk(onnx.shape_inference.infer_shapes(model, data_prop=True).graph, {}, {}, originals))
     except (RuntimeError, onnx.shape_inference.InferenceError, onnx.checker.ValidationError) as error:
         raise PoolError(f"the model's shapes cannot be inferred: {error}") from None
-    return list(_walk(model.graph, {}, {}))
+    except (ValueError, TypeError, LookupError, AttributeError) as error:
+        raise error if isinstance(error, PoolError) else PoolError(f"the model is damaged: {error}") from None

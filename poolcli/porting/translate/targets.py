@@ -1,4 +1,4 @@
-"""Writing the steps of a layer as code for torch, tensorflow or onnx."""
+"""Writing the steps of a layer as code for another framework."""
 
 import math
 from abc import ABC, abstractmethod
@@ -10,6 +10,8 @@ from ...base.notation import Pads, choice
 from ...planning.frameworks.dialects import ALIASES, DIALECTS
 from ...planning.operations import AVG, LP, MAX, SUM, Operation, Zeros
 from ...planning.settings import Settings
+
+_LOWEST = "-3.4028234663852886e38"
 
 
 def _values(values: Sequence[int]) -> str:
@@ -81,8 +83,8 @@ class _Python(Target):
 
     def apply(self, step: str, x: str, other: Any = None, to: str = "y") -> str:
         if step == "clamp":
-            low, high = other
-            return self.assign(to, self.steps["clamp" if high < math.inf else "raise"].format(x, low, high))
+            low, high = (bound if math.isfinite(bound) else f'float("{bound}")' for bound in other)
+            return self.assign(to, self.steps["clamp" if other[1] < math.inf else "raise"].format(x, low, high))
         return self.assign(to, self.steps[step].format(x, other))
 
 
@@ -179,11 +181,73 @@ class TensorFlow(_Python):
         )
 
 
+def _pads_by_word(settings: Settings) -> bool:
+    return not isinstance(settings.padding, tuple) and max(settings.dilation or (1,)) == 1
+
+
+class TFLite(TensorFlow):
+    """TensorFlow code that converts to TFLite's own operators."""
+
+    def trusts(self, settings: Settings) -> bool:
+        return super().trusts(settings) and _pads_by_word(settings)
+
+    def call(self, x: str, settings: Settings, to: str) -> str:
+        if max(settings.dilation or (1,)) == 1 and self.rank < 3:
+            return super().call(x, settings, to)
+        return _by_slices(self, x, settings, to, "tf.reduce_{}(tf.stack([{}]), 0)")
+
+
+def _by_slices(target: _Python, x: str, settings: Settings, to: str, template: str) -> str:
+    """Windows that the framework lacks, as shifted slices of a channels-last array, one axis at a time."""
+    axes = zip(target.axes, settings.kernel or (), settings.stride or (), settings.dilation or (), strict=True)
+    for axis, k, s, d in axes:
+        taps = f"{x}[{':, ' * axis}tap : tap - {d * (k - 1)} or None : {s}] for tap in range(0, {d * k}, {d})"
+        x = target.assign(to, template.format({MAX: "max", AVG: "mean"}[settings.op], taps))
+    return x
+
+
+class Keras(_Python):
+    """Layers and `keras.ops`, which take a symbolic input too."""
+
+    imports = "import keras"
+    channels_first = False
+    steps: ClassVar[dict[str, str]] = _Python.steps | {
+        "abs": "keras.ops.abs({0})",
+        "clamp": "keras.ops.clip({0}, {1}, {2})",
+        "raise": "keras.ops.maximum({0}, {1})",
+        "ones": "keras.ops.ones_like({0}[..., :1])",
+        "floor": f"keras.ops.maximum({{0}}, {_LOWEST})",
+        "restore": f'keras.ops.where({{0}} <= {_LOWEST}, float("-inf"), {{0}})',
+    }
+
+    def trusts(self, settings: Settings) -> bool:
+        is_shifted = self.rank == 3 and settings.padding == "same" and _skips_cells(settings)
+        return not (settings.size or is_shifted) and _pads_by_word(settings)
+
+    def call(self, x: str, settings: Settings, to: str) -> str:
+        if max(settings.dilation or (1,)) > 1:
+            return _by_slices(self, x, settings, to, "keras.ops.{}(keras.ops.stack([{}]), 0)")
+        layer, padding = {MAX: "Max", AVG: "Average"}[settings.op] + f"Pooling{self.rank}D", settings.padding or "valid"
+        options = f'{_values(settings.kernel or ())}, strides={_values(settings.stride or ())}, padding="{padding}"'
+        return self.assign(to, f"keras.layers.{layer}({options})({x})")
+
+    def pad(self, x: str, pads: Pads, value: str, to: str) -> str:
+        fill = {"0": "", "1": ", constant_values=1", "lowest": ', constant_values=float("-inf")'}[value]
+        return self.assign(to, f"keras.ops.pad({x}, {[[0, 0], *map(list, pads), [0, 0]]}{fill})")
+
+    def reduce(self, op: Operation, x: str, axis: int | None = None, bins: Sequence[tuple[int, int]] = ()) -> str:
+        function = {MAX: "keras.ops.max", AVG: "keras.ops.mean", SUM: "keras.ops.sum"}[op]
+        if axis is None:
+            return self.assign("y", f"{function}({x}, axis={tuple(self.axes)}, keepdims=True)")
+        return self.assign(
+            "y", f"keras.ops.stack([{function}({x}[{':, ' * axis}a:b], {axis}) for a, b in {list(bins)}], {axis})"
+        )
+
+
 class Onnx(Target):
     """The code builds a `model` from the float32 input `x` to the output `y`."""
 
     imports = "from onnx import TensorProto, helper"
-    _LOWEST = "-3.4028234663852886e38"
 
     def __init__(self, rank: int) -> None:
         super().__init__(rank)
@@ -233,18 +297,22 @@ class Onnx(Target):
         sides = self.integers([n for side in (0, 1) for n in (0, 0, *(pair[side] for pair in pads))])
         # ONNX Runtime folds a Pad of zeros into the pooling after it, which changes a max.
         return self.node(
-            "Pad", x, sides, self.number(self._LOWEST if value == "lowest" else "-0.0" if value == "0" else value)
+            "Pad", x, sides, self.number(_LOWEST if value == "lowest" else "-0.0" if value == "0" else value)
         )
 
     def apply(self, step: str, x: str, other: Any = None, to: str = "y") -> str:
         if step == "ones":
             return self.node("Expand", self.number(1), self.node("Shape", x))
         if step == "clamp":
-            return self.node("Clip", x, *(self.number(bound) for bound in other if bound < math.inf))
+            return self.node(
+                "Clip",
+                x,
+                *(self.number(bound if bound > -math.inf else _LOWEST) for bound in other if bound < math.inf),
+            )
         if step == "floor":
-            return self.node("Max", x, self.number(self._LOWEST))
+            return self.node("Max", x, self.number(_LOWEST))
         if step == "restore":
-            return self.node("Where", self.node("Equal", x, self.number(self._LOWEST)), self.number('float("-inf")'), x)
+            return self.node("Where", self.node("Equal", x, self.number(_LOWEST)), self.number('float("-inf")'), x)
         operands = [] if other is None else [other if step == "div" else self.number(other)]
         return self.node(step.title(), x, *operands)
 
@@ -272,10 +340,16 @@ class Onnx(Target):
         )
 
 
-TARGETS: dict[str, type[Target]] = {"torch": Torch, "tensorflow": TensorFlow, "onnx": Onnx}
+TARGETS: dict[str, type[Target]] = {
+    "torch": Torch,
+    "tensorflow": TensorFlow,
+    "keras": Keras,
+    "tflite": TFLite,
+    "onnx": Onnx,
+}
 
 
 def target_named(name: object) -> str:
     if not name:
         raise UsageError("translate needs --to", f"choose {listed(TARGETS)}")
-    return choice("--to", name, tuple(TARGETS), {**ALIASES, "keras": "tensorflow"})
+    return choice("--to", name, tuple(TARGETS), ALIASES)

@@ -16,34 +16,68 @@ from ai_edge_litert.interpreter import Interpreter, OpResolverType
 OPERATORS = {"avg": tflite.BuiltinOperator.AVERAGE_POOL_2D, "max": tflite.BuiltinOperator.MAX_POOL_2D}
 
 
-def model(op, shape, dtype, kernel, stride, padding, activation="none", scale=1.0, zero_point=0):
-    builder = flatbuffers.Builder(1024)
+class Writer(flatbuffers.Builder):
+    def vector(self, values, kind):
+        return self.CreateNumpyVector(np.asarray(values, kind))
 
-    def vector(values, kind):
-        return builder.CreateNumpyVector(np.asarray(values, kind))
-
-    def table(name, **fields):
-        getattr(tflite, f"{name}Start")(builder)
+    def table(self, name, **fields):
+        getattr(tflite, f"{name}Start")(self)
         for key, value in fields.items():
-            getattr(tflite, f"{name}Add{key}")(builder, value)
-        return getattr(tflite, f"{name}End")(builder)
+            getattr(tflite, f"{name}Add{key}")(self, value)
+        return getattr(tflite, f"{name}End")(self)
 
-    def tables(*items):
-        builder.StartVector(4, len(items), 4)
+    def tables(self, *items):
+        self.StartVector(4, len(items), 4)
         for item in reversed(items):
-            builder.PrependUOffsetTRelative(item)
-        return builder.EndVector()
+            self.PrependUOffsetTRelative(item)
+        return self.EndVector()
 
-    def tensor(dims):
-        grid = table("QuantizationParameters", Scale=vector([scale], "f4"), ZeroPoint=vector([zero_point], "i8"))
-        extra = {} if dtype == "float32" else {"Quantization": grid}
-        return table("Tensor", Shape=vector(dims, "i4"), Type=getattr(tflite.TensorType, dtype.upper()), **extra)
+    def tensor(self, dims, dtype, grid=None, **more):
+        if grid:
+            numbers = {"Scale": self.vector(grid[:1], "f4"), "ZeroPoint": self.vector(grid[1:], "i8")}
+            more["Quantization"] = self.table("QuantizationParameters", **numbers)
+        return self.table(
+            "Tensor", Shape=self.vector(dims, "i4"), Type=getattr(tflite.TensorType, dtype.upper()), **more
+        )
 
+    def model(self, operator, version, kind, options, tensors, constant=b""):
+        """Tensor 0 is the input and 1 the output. Any further one is a constant in buffer 1."""
+        first, result = self.vector([0], "i4"), self.vector([1], "i4")
+        inputs = self.vector([0, *range(2, len(tensors))], "i4")
+        node = self.table("Operator", BuiltinOptionsType=kind, BuiltinOptions=options, Inputs=inputs, Outputs=result)
+        graph = self.table(
+            "SubGraph", Tensors=self.tables(*tensors), Operators=self.tables(node), Inputs=first, Outputs=result
+        )
+        code = self.table("OperatorCode", DeprecatedBuiltinCode=operator, BuiltinCode=operator, Version=version)
+        buffers = self.tables(self.table("Buffer"), self.table("Buffer", Data=self.CreateByteVector(constant)))
+        root = self.table(
+            "Model", Version=3, OperatorCodes=self.tables(code), Subgraphs=self.tables(graph), Buffers=buffers
+        )
+        self.Finish(root, file_identifier=b"TFL3")
+        return bytes(self.Output())
+
+
+def mean(x, grids):
+    writer = Writer(1024)
+    shapes = x.shape, (len(x), 1, 1, x.shape[-1])
+    tensors = [writer.tensor(shape, x.dtype.name, grid) for shape, grid in zip(shapes, grids, strict=True)]
+    tensors.append(writer.tensor([2], "int32", Buffer=1))
+    options, axes = writer.table("ReducerOptions", KeepDims=True), np.int32([1, 2]).tobytes()
+    content = writer.model(tflite.BuiltinOperator.MEAN, 2, tflite.BuiltinOptions.ReducerOptions, options, tensors, axes)
+    made = Interpreter(model_content=content, experimental_op_resolver_type=OpResolverType.BUILTIN_REF)
+    made.allocate_tensors()
+    made.set_tensor(0, x)
+    made.invoke()
+    return made.get_tensor(1)
+
+
+def model(op, shape, dtype, kernel, stride, padding, activation="none", scale=1.0, zero_point=0):
+    writer, grid = Writer(1024), None if dtype == "float32" else (scale, zero_point)
     sizes = [
         -(-n // s) if padding == "same" else (n - k) // s + 1
         for n, k, s in zip(shape[1:3], kernel, stride, strict=True)
     ]
-    options = table(
+    options = writer.table(
         "Pool2DOptions",
         Padding=getattr(tflite.Padding, padding.upper()),
         StrideH=stride[0],
@@ -52,21 +86,9 @@ def model(op, shape, dtype, kernel, stride, padding, activation="none", scale=1.
         FilterWidth=kernel[1],
         FusedActivationFunction=getattr(tflite.ActivationFunctionType, activation.upper()),
     )
-    ends = {"Inputs": vector([0], "i4"), "Outputs": vector([1], "i4")}
-    node = table("Operator", BuiltinOptionsType=tflite.BuiltinOptions.Pool2DOptions, BuiltinOptions=options, **ends)
-    tensors = tables(tensor(shape), tensor([shape[0], *sizes, shape[3]]))
-    graph = table("SubGraph", Tensors=tensors, Operators=tables(node), **ends)
-    code = table(
-        "OperatorCode",
-        DeprecatedBuiltinCode=OPERATORS[op],
-        BuiltinCode=OPERATORS[op],
-        Version={"int8": 2, "int16": 3}.get(dtype, 1),
-    )
-    root = table(
-        "Model", Version=3, OperatorCodes=tables(code), Subgraphs=tables(graph), Buffers=tables(table("Buffer"))
-    )
-    builder.Finish(root, file_identifier=b"TFL3")
-    return bytes(builder.Output())
+    tensors = [writer.tensor(dims, dtype, grid) for dims in (shape, [shape[0], *sizes, shape[3]])]
+    version = {"int8": 2, "int16": 3}.get(dtype, 1)
+    return writer.model(OPERATORS[op], version, tflite.BuiltinOptions.Pool2DOptions, options, tensors)
 
 
 def interpreter(op, x, *settings, kernels=OpResolverType.BUILTIN_REF, threads=1):

@@ -1,0 +1,85 @@
+"""The functions that make hard inputs for a kernel, and run a program on them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Unpack
+
+from ..base import notation
+from ..base.errors import UsageError
+from ..checking import vector_files
+from ..checking import vectors as making
+from ..checking.trials import Program, Trial, try_on
+from ..checking.vectors import Vector
+from ..jobs.files.outputs import IfExists
+from ..planning import planner
+from ..planning.operations import operation_named
+from ..planning.settings import Settings
+from .file_keywords import VECTOR_FORMATS, TrialFiles, VectorFiles
+from .keywords import Kernel, Vectors
+from .messages import public, require_known
+from .parsing import settings_in, tolerances
+
+
+def _made(op: str | None, kernel: Kernel, keywords: Mapping[str, Any]) -> list[Vector]:
+    if op is None:
+        raise UsageError("the operation is missing", "add --op, as in --op max")
+    settings = Settings.parse(operation_named(op, "--op"), kernel=kernel, **settings_in(keywords, Settings))
+    planner.check(settings)
+    given = keywords.get("shape") or ()
+    shapes = [given] if isinstance(given, str) or (given and isinstance(given[0], int)) else given
+    seed = notation.integer("--seed", keywords.get("seed") or 0, least=0)
+    return making.vectors(settings, [notation.sizes("--shape", shape) for shape in shapes], seed)
+
+
+@public
+def vectors(op: str, kernel: Kernel = None, **keywords: Unpack[Vectors]) -> list[Vector]:
+    """Inputs that are hard for this layer, each with a `name`, its `input` and the `expected` output.
+
+    Here `dtype` is that of the input. Floats may differ by rounding, so compare them with `check`.
+    """
+    require_known(keywords, Vectors)
+    found = _made(op, kernel, keywords)
+    if not found[0].plan.from_bfloat16:
+        return found
+    import ml_dtypes
+
+    from .operands import delivered
+
+    return [
+        replace(own, input=own.input.astype(ml_dtypes.bfloat16), expected=delivered(own.expected, own.plan))
+        for own in found
+    ]
+
+
+def _if_exists(keywords: VectorFiles) -> IfExists:
+    return IfExists.REPLACE if keywords.get("overwrite") else IfExists.REFUSE
+
+
+@public
+def save_vectors(op: str | None, kernel: Kernel = None, **keywords: Unpack[VectorFiles]) -> list[dict[str, Any]]:
+    """Write the cases of `vectors` into the folder `output`, and give the lines of its cases.jsonl."""
+    require_known(keywords, VectorFiles)
+    suffix, found = (
+        notation.choice("--format", keywords.get("format") or "bin", VECTOR_FORMATS),
+        _made(op, kernel, keywords),
+    )
+    vector_files.save(found, Path(keywords.get("output") or "vectors"), suffix, _if_exists(keywords))
+    return [vector_files.listed(own, suffix) for own in found]
+
+
+@public
+def trial(command: Sequence[str], op: str | None, kernel: Kernel = None, **keywords: Unpack[TrialFiles]) -> Trial:
+    """Run a command on each case of `vectors`, until one fails. The answer is true if none does."""
+    require_known(keywords, TrialFiles)
+    words = [] if isinstance(command, str) else list(map(str, command))
+    if not all(any(name in word for word in words) for name in ("{input}", "{output}")):
+        raise UsageError(
+            "the command needs the fields {input} and {output}", "write it as in -- ./kernel {input} {output} {H} {W}"
+        )
+    suffix = notation.choice("--format", keywords.get("format") or "bin", VECTOR_FORMATS[:-1])
+    program = Program(
+        words, suffix, notation.positive("--timeout", keywords.get("timeout") or 10), *tolerances(keywords)
+    )
+    keep = keywords.get("output")
+    return try_on(program, _made(op, kernel, keywords), Path(keep) if keep else None, _if_exists(keywords))

@@ -1,0 +1,89 @@
+"""Test vectors as files: raw bytes, hex, .npy or C headers."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from ..base.serial import JsonObject
+from ..formats.arrays.buffers import to_stored
+from ..formats.catalog import FORMATS
+from ..formats.description import Description
+from ..formats.header import Array, Header
+from ..formats.protocol import WriteOptions
+from ..formats.writing import sink_for
+from ..jobs.files.outputs import IfExists, Output, Role
+from ..jobs.files.safety import require_safe
+from ..jobs.files.staging import staged
+from ..planning.tiles import whole
+from .vectors import Vector
+
+_C_TYPES = {"float32": "float", "float64": "double"}
+_IN_A_LINE = 12
+
+
+def _c_header(name: str, values: Array, header: Header, layout: str) -> str:
+    """16-bit floats have no type in C, so they are given as their bits."""
+    cells = to_stored(values, header).ravel()
+    cells = cells.view(f"u{cells.itemsize}") if cells.dtype.name in ("float16", "bool") else cells
+    if cells.dtype.kind == "f":
+        kind, words = (
+            _C_TYPES[cells.dtype.name],
+            [f"{cell.hex()}{'f' * (cells.itemsize == 4)}" for cell in cells.tolist()],
+        )
+        words = [
+            word if "x" in word else "NAN" if "nan" in word else word[: word.index("i")] + "INFINITY" for word in words
+        ]
+    else:
+        kind, end = f"{cells.dtype.name}_t", "u" * (cells.dtype == np.uint64)
+        words = [f"{cell}{end}" if cell > -(2**63) else "INT64_MIN" for cell in cells.tolist()]
+    lines = (", ".join(words[start : start + _IN_A_LINE]) for start in range(0, len(words), _IN_A_LINE))
+    sizes = "".join(
+        f"#define {name.upper()}_{letter} {size}\n" for letter, size in zip(layout, values.shape, strict=True)
+    )
+    guard, body = f"{name.upper()}_INCLUDED", ",\n    ".join(lines)
+    return (
+        f"#ifndef {guard}\n#define {guard}\n\n#include <math.h>\n#include <stdint.h>\n\n{sizes}\n"
+        f"static const {kind} {name}[{len(words)}] = {{\n    {body}\n}};\n\n#endif\n"
+    )
+
+
+def write(path: Path, suffix: str, vector: Vector, part: str) -> None:
+    """Write the `input` or the `expected` values."""
+    plan, values, is_input = vector.plan, getattr(vector, part), part == "input"
+    layout, is_bfloat16 = (plan.layout, plan.from_bfloat16) if is_input else (plan.out_layout, plan.to_bfloat16)
+    header = Header(values.shape, values.dtype.name, layout, meta=Description(is_bfloat16=is_bfloat16))
+    if suffix == "h":
+        path.write_text(_c_header(f"{vector.name}_{part}", values, header, layout))
+        return
+    sink = sink_for(FORMATS[suffix], header, WriteOptions())
+    sink.open(path).write(whole(values.shape), values)
+    sink.finish()
+
+
+def listed(vector: Vector, suffix: str) -> JsonObject:
+    facts = vector.plan.facts()
+    return {
+        "name": vector.name,
+        "purpose": vector.purpose,
+        **{part: f"{vector.name}_{part}.{suffix}" for part in ("input", "expected")},
+        **{key: getattr(facts, key) for key in ("input_shape", "output_shape", "layout", "dtype", "output_dtype")},
+    }
+
+
+def save(vectors: Sequence[Vector], folder: Path, suffix: str, if_exists: IfExists, found: bytes | None = None) -> None:
+    """`found` is a kernel's own output for the first."""
+    cases = [listed(vector, suffix) for vector in vectors]
+    names = ["cases.jsonl", *(str(case[part]) for case in cases for part in ("input", "expected"))]
+    names += [] if found is None else [f"{vectors[0].name}_output.{suffix}"]
+    outputs = [Output.at(folder / name, None, Role.RESULT, if_exists) for name in names]
+    require_safe([(output, output.label.name) for output in outputs], [])
+    with staged() as staging:
+        paths = map(staging.path_for, outputs)
+        next(paths).write_text("".join(json.dumps(case) + "\n" for case in cases))
+        for vector in vectors:
+            for part in ("input", "expected"):
+                write(next(paths), suffix, vector, part)
+        if found is not None:
+            next(paths).write_bytes(found)

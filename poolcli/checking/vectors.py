@@ -1,0 +1,227 @@
+"""Inputs on which a kernel's bugs show, from the smallest up."""
+
+import itertools
+import math
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ..base.dtypes import BFLOAT16, INTEGER_RANGES, carrier, is_float
+from ..base.errors import PoolError, UsageError
+from ..base.notation import show_shape
+from ..engine.cells import narrowed
+from ..engine.pooling import Schedule
+from ..formats.header import Array
+from ..planning import layout as layouts
+from ..planning.operations import Scale
+from ..planning.plan import Plan, Traits
+from ..planning.planner import make_plan
+from ..planning.settings import Settings
+from ..planning.tiles import Tile
+
+_AROUND_VECTORS = (2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 32, 33, 63, 64, 65, 129, 257)
+_MOST_CELLS = 1 << 27
+_MOST_CHOSEN_CELLS = 1 << 22
+
+
+@dataclass(frozen=True)
+class Vector:
+    name: str
+    purpose: str
+    input: Array = field(repr=False)
+    expected: Array = field(repr=False)
+    plan: Plan = field(repr=False)
+
+    @property
+    def layout(self) -> str:
+        return self.plan.layout
+
+
+class _Values:
+    """Draws the cells of one case."""
+
+    def __init__(self, plan: Plan, dtype: str, random: np.random.Generator) -> None:
+        self._shape, self._random, self._is_float = plan.shape, random, is_float(dtype)
+        self._zero = plan.settings.zero_point or 0
+        if not self._is_float:
+            self._low, self._high = map(float, INTEGER_RANGES[dtype])
+            if plan.op.makes_new_values:  # A right kernel may add in 32 bits, or in 64 if its cells have 32.
+                most = 2 ** (31 if self._high < 2**16 else 62) // (4 * plan.area)
+                if plan.op.scale is Scale.MAGNITUDE:  # A norm must fit the dtype of its cells.
+                    most = min(most, int(self._high / plan.area ** (1 / plan.norm)))
+                self._low, self._high = max(self._low, -most), min(self._high, most)
+            self._high = min(self._high, math.nextafter(self._high, 0)) if self._high > 2**53 else self._high
+            self._usual = self._low, self._high
+            return
+        self._high = 2.0**127 if dtype == BFLOAT16 else float(np.finfo(dtype).max)
+        if plan.op.makes_new_values:  # Nor may a right one overflow.
+            power = plan.norm if plan.op.scale in (Scale.MAGNITUDE, Scale.SPREAD) and math.isfinite(plan.norm) else 1
+            self._high = (self._high / (8 * plan.area)) ** (1 / max(power, 1)) / 2
+        self._low, self._usual = -self._high, (-min(8, self._high), min(8, self._high))
+        if plan.scaled_norm and plan.norm % 2:  # It takes no absolute value, so it is defined only for these.
+            self._low, self._usual = 0, (0, self._usual[1])
+
+    def _between(self, low: float, high: float) -> Array:
+        low, high = (min(max(bound, self._low), self._high) for bound in (low, high))
+        share = self._random.random(self._shape)
+        if self._is_float:
+            return low * (1 - share) + high * share
+        return np.minimum(np.floor(low + (high - low + 1) * share), high)
+
+    def random(self) -> Array:
+        return self._between(*self._usual)
+
+    def negative(self) -> Array:
+        return self._between(self._usual[0], -1 if self._usual[0] < 0 else (self._zero or 4) - 1)
+
+    def positive(self) -> Array:
+        return self._between(self._usual[1] / 2, self._usual[1])
+
+    def small(self) -> Array:
+        return np.rint(self._between(self._zero - 2, self._zero + 2))
+
+    def near_zero(self) -> Array:
+        return self._between(-1e-3, 1e-3) if self._is_float else self._between(-3, 3)
+
+    def lowest(self) -> Array:
+        return np.full(self._shape, self._low)
+
+    def highest(self) -> Array:
+        return np.full(self._shape, self._high)
+
+    def extremes(self) -> Array:
+        return self._random.choice([self._low, self._high], self._shape)
+
+    def very_negative(self) -> Array:
+        return self._between(self._low, self._low * 0.9 + 2)
+
+    def rising(self) -> Array:
+        return np.sort(self.random(), None).reshape(self._shape)
+
+    def falling(self) -> Array:
+        return np.flip(self.rising())
+
+    def sparse(self) -> Array:
+        return np.where(self._random.random(self._shape) < 0.03, self._usual[1], self._usual[0] / 2 // 1)
+
+
+_PATTERNS: dict[str, tuple[str, Callable[[_Values], Array]]] = {
+    "random": ("cells of every size", _Values.random),
+    "negative": ("every window is all negative, or low", _Values.negative),
+    "positive": ("large cells, whose sums overflow a narrow accumulator", _Values.positive),
+    "ties": ("ties, and means that fall on a half", _Values.small),
+    "tiny": ("cells near 0", _Values.near_zero),
+    "lowest": ("every cell is the lowest value", _Values.lowest),
+    "highest": ("every cell is the highest value", _Values.highest),
+    "extremes": ("the lowest and the highest value side by side", _Values.extremes),
+    "deep": ("cells near the lowest value", _Values.very_negative),
+    "rising": ("the last cell of each window is its largest", _Values.rising),
+    "falling": ("the first cell of each window is its largest", _Values.falling),
+    "sparse": ("lone peaks, so that each cell of a window matters", _Values.sparse),
+}
+
+
+class _Shape(NamedTuple):
+    sizes: tuple[int, ...]
+    purpose: str
+    patterns: Sequence[str]
+
+
+def _layout(settings: Settings, shapes: Sequence[Sequence[int]]) -> str | None:
+    """None leaves it to the shapes that are given."""
+    if settings.layout and settings.layout not in layouts.SIDES:
+        return settings.layout
+    side = (settings.layout or "").removeprefix("channels_") or settings.dialect.channels or "first"
+    if shapes and len(shapes[0]) < 3:
+        return None
+    rank = len(shapes[0]) - 2 if shapes else settings.window_values if settings.window_values > 1 else 2
+    if shapes and len(shapes[0]) == 3 and settings.window_values > 1:
+        return None if settings.window_values > 2 else layouts.reading(side, 3, 2)
+    if rank > len(layouts.SPACES):
+        raise UsageError("a layer pools at most three axes", "name the axes with --layout")
+    return f"NC{layouts.SPACES[rank - 1]}" if side == "first" else f"N{layouts.SPACES[rank - 1]}C"
+
+
+def _hard_shapes(settings: Settings, dtype: str) -> Iterator[_Shape]:
+    names = layouts.roles(settings.layout or "")
+    roomy = make_plan(settings, [2**20] * len(names), dtype)
+    windows, few = roomy.pooled_windows, ("random", "negative")
+
+    def shape(lengths: Sequence[int], channels: int = 1, items: int = 1) -> tuple[int, ...]:
+        pooled = dict(zip(roomy.pooled, lengths, strict=True))
+        return tuple(pooled.get(axis) or (channels if role in "CS" else items) for axis, role in enumerate(names))
+
+    if settings.size:
+        least, steps = [w.count for w in windows], [w.count for w in windows]
+        for side in (2, 4, 7, 16, 17, 25):  # The last ones have sums beyond 16 bits.
+            yield _Shape(
+                shape([n * side + axis * (side % 2) for axis, n in enumerate(least)], 5),
+                "large windows",
+                tuple(_PATTERNS),
+            )
+    else:
+        least, steps = [w.span for w in windows], [w.stride for w in windows]
+        yield _Shape(shape([max(w.span - w.before - w.after, 1) for w in windows]), "the smallest input", few)
+    yield _Shape(shape(least), "one whole window", few)
+    usual = [n + step * (1 + axis) + axis for axis, (n, step) in enumerate(zip(least, steps, strict=True))]
+    yield _Shape(shape(usual, 2), "unequal sides", tuple(_PATTERNS))
+    yield _Shape(
+        shape([n + 3 * step for n, step in zip(usual, steps, strict=True)], 19, 2), "many windows", tuple(_PATTERNS)
+    )
+    for rest, turn in itertools.product(range(min(max(steps) + 1, 5)), (1, -1)):
+        extra = [rest + axis + rest * axis for axis in range(len(least))][::turn]
+        lengths = [n + step + more for n, step, more in zip(least, steps, extra, strict=True)]
+        yield _Shape(shape(lengths, 2), "cells that are left over at the edges", few)
+    for count in _AROUND_VECTORS:
+        yield _Shape(shape(usual, count), f"{count} channels", few[:1])
+        yield _Shape(shape([*usual[:-1], least[-1] + (count - 1) * steps[-1]]), f"a row of {count} windows", few[:1])
+    yield _Shape(shape([least[0] + 256 * steps[0], *usual[1:]]), "many rows", few[:1])
+    for items in (2, 3):
+        yield _Shape(shape(usual, 3, items), f"a batch of {items}", few[:1])
+    side = math.ceil(2 ** (16 / len(least))) + 5
+    yield _Shape(
+        shape([max(n, side if not settings.size else 20) for n in usual], 2 if not settings.size else 200, 2),
+        "offsets beyond 16 bits",
+        few[:1],
+    )
+
+
+def _vector(settings: Settings, dtype: str, shape: _Shape, pattern: str, seed: int) -> Vector:
+    if math.prod(shape.sizes) > _MOST_CELLS:
+        raise PoolError(f"an input of {show_shape(shape.sizes)} is over the limit of {_MOST_CELLS:,} cells")
+    plan = make_plan(settings, shape.sizes, carrier(dtype), Traits(is_bfloat16=dtype == BFLOAT16))
+    name, (purpose, draw) = f"{pattern}_{show_shape(shape.sizes)}", _PATTERNS[pattern]
+    cells = draw(_Values(plan, dtype, np.random.default_rng([seed, zlib.crc32(name.encode())])))
+    cells = np.ascontiguousarray(narrowed(cells, dtype) if dtype == BFLOAT16 else cells, carrier(dtype))
+    expected = Schedule(plan, Tile.of(plan.windows), 1).run_whole(cells).values
+    return Vector(
+        name, f"{shape.purpose}; {purpose}" if shape.purpose else purpose, cells, np.ascontiguousarray(expected), plan
+    )
+
+
+def vectors(settings: Settings, shapes: Sequence[tuple[int, ...]], seed: int) -> list[Vector]:
+    """The dtype of the settings is that of the input."""
+    dtype = settings.dtype or (
+        "float32" if not settings.quantized else "int8" if (settings.zero_point or 0) < 0 else "uint8"
+    )
+    if settings.names and not settings.axes:
+        raise UsageError("a layer has no names for its axes", "give its window as in -k 3x2")
+    settings.require_values()
+    settings = replace(settings, dtype=None, layout=_layout(settings, shapes))
+    if shapes:
+        found = [
+            _vector(settings, dtype, _Shape(sizes, "", ()), pattern, seed) for sizes in shapes for pattern in _PATTERNS
+        ]
+    else:
+        found = []
+        for shape in _hard_shapes(settings, carrier(dtype)):
+            for pattern in shape.patterns if not found or math.prod(shape.sizes) <= _MOST_CHOSEN_CELLS else ():
+                with suppress(PoolError):  # The framework refuses this size, or leaves one of its windows undefined.
+                    found.append(_vector(settings, dtype, shape, pattern, seed))
+        if not found:
+            raise PoolError("no usual input suits these settings", "give one with --shape")
+    return sorted({own.name: own for own in found}.values(), key=lambda own: own.input.size)
