@@ -106,12 +106,14 @@ def test_the_code_agrees_in_the_real_framework(source, target):
             options["activation"] = draws.choice([None, "relu", "relu_n1_to_1"])
         flags = [op, *Case(x, op, options, None, {}).flags(), "--to", target, "--json"]
         done, inputs = run("translate", *flags), [x]
-        if done.status:
+        if not done.records:
             assert "--shape" in done.err, flags
             done = run("translate", *flags, "--shape", "x".join(map(str, x.shape)))
         else:  # It claims to hold at any size.
             inputs += [noise([n + extra * (n > 3) for n in x.shape], x.dtype) for extra in (1, 2)]
         (record,) = done.records
+        if target == "tflite" and any("does not keep" in note for note in record["notes"]):
+            continue
         assert record["exact"], flags
         for array in inputs:
             want = poolcli.pool(array, op, out_layout="channels_first", **options)

@@ -233,6 +233,8 @@ class _Writer:
         y = self.target.call(self.padded(x, "0" if zeros else None, "lowest"), self.sliding(MAX), "y")
         integers = self.settings.like == "tensorplay" or plan.quantization
         if self.has_void and not integers and self.target.keeps_infinity == (plan.floor == "finite"):
+            if not self.target.has_infinity:
+                raise _NoEquivalent(f"a window of only padding gives -inf, which {self.name} does not keep")
             return self.target.apply("floor" if self.target.keeps_infinity else "restore", y)
         return y
 

@@ -41,6 +41,7 @@ class Target(ABC):
     channels_first: ClassVar[bool] = True
     # Whether max keeps -inf, where others give the lowest finite value.
     keeps_infinity: ClassVar[bool] = False
+    has_infinity: ClassVar[bool] = True  # Whether a constant can be infinite.
 
     def __init__(self, rank: int) -> None:
         self.rank = rank
@@ -187,6 +188,8 @@ def _pads_by_word(settings: Settings) -> bool:
 
 class TFLite(TensorFlow):
     """TensorFlow code that converts to TFLite's own operators."""
+
+    has_infinity = False  # The converter makes it the nearest finite value.
 
     def trusts(self, settings: Settings) -> bool:
         return super().trusts(settings) and _pads_by_word(settings)
