@@ -15,6 +15,8 @@ from ..base.errors import PoolError, UsageError
 from .tasks import Item, Outcome
 
 _CONNECT_SECONDS = 4
+# A terminal sends it to the workers too, but stopping them is this process's job.
+_IGNORE_CTRL_C = "import signal; signal.signal(signal.SIGINT, signal.SIG_IGN)"
 _FIRST_WORKER_SECONDS = 10
 _NO_WORKER_SECONDS = 60  # Time for a dead worker to be replaced.
 _TASKS_IN_FLIGHT = 2048
@@ -152,7 +154,11 @@ def connect(address: str, workers: int) -> Iterator[Cluster]:
             }
             scheduler = stack.enter_context(
                 distributed.LocalCluster(
-                    n_workers=workers, threads_per_worker=1, silence_logs=logging.CRITICAL, **loopback
+                    n_workers=workers,
+                    threads_per_worker=1,
+                    silence_logs=logging.CRITICAL,
+                    preload=[_IGNORE_CTRL_C],
+                    **loopback,
                 )
             )
         try:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import socket
 import subprocess
 import sys
@@ -122,6 +123,22 @@ def test_a_local_cluster_is_quiet():
     assert (done.returncode, done.stderr) == (0, "")
     assert_same(tifffile.imread("out.tif"), noise((64, 64)).take(np.load("where.npy")))
     assert_same(tifffile.imread("out.tif"), pooled("max a.npy -k 2"))
+
+
+def test_ctrl_c_on_a_terminal_stops_a_local_cluster_quietly():
+    np.save("a.npy", noise((4000, 4000), "uint8"))
+    process = subprocess.Popen(
+        [*COMMAND, *"pyramid a.npy --max-memory 1M --cluster local -j 2 -o out/y.zarr -q".split()],
+        stderr=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
+    while process.poll() is None and not any(Path("out").glob("*")):
+        time.sleep(0.01)
+    os.killpg(process.pid, signal.SIGINT)
+    said = process.communicate(timeout=120)[1]
+    assert process.returncode == 130 and "Traceback" not in said, said
 
 
 def test_a_file_that_kills_its_workers_fails_alone():

@@ -53,3 +53,12 @@ def test_the_format_that_a_pipe_names_keeps_the_axes_and_the_pixel_size():
     subprocess.run([*COMMAND, *"max - -k 2 -o y.tif".split()], input=piped.stdout, check=True)
     found = answer("info y.tif")
     assert (found["layout"], found["spacing"]["X"][0], found["channels"]) == ("CYX", 2, ["DAPI", "GFP"])
+
+
+@pytest.mark.parametrize("suffix", ["bin", "hex", "csv"])
+@pytest.mark.parametrize("call", ["avg -k 2", "sum -k 3x2", "roi --box 1,1,9,9 --size 4"])
+def test_a_result_without_a_header_is_drawn_like_any_other(call, suffix):
+    noise((16, 12), "uint8").tofile("x.bin")
+    for kind in ("npy", suffix):
+        succeed(f"{call} x.bin --raw 16x12:uint8 -o y.{kind} --preview {kind}.png")
+    assert np.array_equal(Image.open("npy.png"), Image.open(f"{suffix}.png"))

@@ -10,6 +10,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from ...base.notation import show_shape
+from ...formats.catalog import by_suffix
 from ...formats.description import Description
 from ...formats.opening import open_source
 from ...formats.protocol import ReadOptions, WriteOptions
@@ -40,7 +41,9 @@ class _Panels(NamedTuple):
 
 
 def _result_sample(path: Path, layout: str, facts: Facts, options: ReadOptions, side: int, item: int = 0) -> Sample:
-    source = open_source(path, options)
+    kind, shape = by_suffix(path), tuple(size or 1 for size in facts.output_shape[-len(layout) :])
+    raw = (shape, facts.output_dtype or "") if kind and kind.is_headerless else None  # The call's is the input's.
+    source = open_source(path, options._replace(raw=raw))
     # A picture or a matrix has dropped the axes of size 1.
     same = source.header.shape == facts.output_shape[-len(layout) :] or (
         (options.level or None in facts.output_shape) and len(source.header.shape) == len(layout)

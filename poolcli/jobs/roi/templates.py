@@ -73,6 +73,8 @@ class Template:
         stem = catalog.bare_stem(relative)
         pattern = self.pattern.replace("{index}", f"{{index:0{max(len(str(len(entries) - 1)), 3)}}}")
         pattern += "" if catalog.by_suffix(Path(pattern)) else kind.suffix
+        if not relative.parent.parts:  # Inside a name, the usual "." could hide the file.
+            pattern = "/".join(part.replace("{folder}", "_") for part in pattern.split("/") if part != "{folder}")
         outputs = []
         for index, entry in enumerate(entries):
             values = {"label": entry.label_name or entry.label, "id": entry.id}

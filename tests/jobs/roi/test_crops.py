@@ -58,6 +58,8 @@ def test_other_names():
     assert (files("one"), files("two")) == (["cat", "cat/a_000.png"], ["cat-00000.npy"])
     assert np.load("two/cat-00000.npy").shape == (4, 4, 3)
     assert Path("{plain}.png").exists()
+    succeed(f"{label('cat')} -o 'three/{{folder}}{{folder}}/{{folder}}{{label}}.png'")
+    assert files("three") == ["__", "__/_cat.png"]
 
 
 def test_a_label_stays_one_harmless_part_of_a_path():
