@@ -335,7 +335,7 @@ PERCENTILE = Operation(
 )
 SHARES = Operation(
     name="shares",
-    summary="Give the share of each class in each window, with a channel for each class.",
+    summary="Give each class a channel that holds its share of each window.",
     examples=("cover.tif -k 10 -o shares.tif", "cover.tif --resolution 1km --classes 1,2,5 -o shares.tif"),
     own_flags=("classes", "weights", "split_cells"),
     mergeable=True,

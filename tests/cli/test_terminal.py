@@ -53,7 +53,7 @@ def test_help_fits_80_columns(name):
     shown = plain(on_terminal(f"{name} --help"))
     assert "Examples" in shown
     assert max(map(len, shown.splitlines())) <= 80
-    assert not re.search(r"<(list|str|bool)|\{[A-Z]", shown)
+    assert not re.search(r"<(list|str|bool)|\{[A-Z]{3}", shown)  # The fields of trial, such as {OH}, are meant.
 
 
 @pytest.mark.parametrize("name", ["", *COMMANDS])

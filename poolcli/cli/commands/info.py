@@ -5,7 +5,7 @@ from . import AsJson, Command
 
 
 def info(inputs: Inputs, keywords: Selecting, json: AsJson) -> None:
-    """Show how a file will be read: its axes, spacing, missing cells and channels."""
+    """Show a file's axes, spacing, missing cells and channels."""
     from ...api import files
     from ..show.info import InfoPrinter
 

@@ -28,7 +28,7 @@ _OUTPUT = "A folder, x.zarr for OME-Zarr, or x.tif for OME-TIFF or, from a raste
 
 
 def pyramid(inputs: Inputs, op: _Op, kernel: _Step, keywords: PyramidFiles, display: Display) -> None:
-    """Build ever smaller levels of an image, for viewers to open at any size.
+    """Build ever smaller levels of an image, for viewers.
 
     For --min-valid, the window of a level's cell is all of the input that it covers (for mode and median, all of the
     level before).

@@ -12,7 +12,7 @@ _Size = Annotated[
 
 
 def roi(inputs: Inputs, boxes: Boxes, size: _Size, keywords: RoiFiles, display: Display) -> None:
-    """Cut boxes out, to one size by ROI align or ROI pool, or each at its own.
+    """Cut boxes out, by ROI align or ROI pool, or at their own size.
 
     -o 'crops/{label}/{stem}_{index}.png' gives a folder for each class; {id} and {folder} are fields too.
     YOLO's class numbers become names if a classes.txt or data.yaml lies beside or above the labels.

@@ -27,7 +27,7 @@ _SOURCE = {"alias": "--from", "help": f"The layer's framework. It is one of {', 
 
 
 def translate(op: _Op, kernel: Kernel, to: _Target, shape: _Shape, keywords: Layer, json: AsJson) -> None:
-    """Write a pooling layer, or all those of a model, as another framework's code."""
+    """Write a layer's or a model's pooling as another framework's code."""
     from ...api import layers
     from ..show.porting import show_nodes, show_translation
 

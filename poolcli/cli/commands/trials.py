@@ -26,7 +26,7 @@ _MAIN = ("op", "kernel", "stride", "padding", "like", "dtype", "shape", "format"
 
 
 def vectors(op: _Op, kernel: Kernel, keywords: VectorFiles, display: Display) -> None:
-    """Write inputs that are hard for a layer, with their expected outputs."""
+    """Write hard inputs for a layer, with their expected outputs."""
     from ...api.trials import save_vectors
     from ..show import terminal
 
@@ -39,7 +39,7 @@ def vectors(op: _Op, kernel: Kernel, keywords: VectorFiles, display: Display) ->
 
 
 def trial(command: _Words, op: _Op, kernel: Kernel, keywords: TrialFiles, display: Display) -> None:
-    """Run your program on hard inputs, and report the smallest that it gets wrong.
+    """Run your program on hard inputs, until it gets one wrong.
 
     The exit status is 0 if it passes all of them, 1 if it fails one, and 2 for any error.
     """
