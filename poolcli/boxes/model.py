@@ -204,7 +204,8 @@ def _snapped(corners: Array, extent: Array) -> Array:
     starts, ends = np.split(np.where(np.abs(corners - halves) <= slack, halves, corners), 2, axis=1)
     sizes = np.rint(ends - starts)
     is_whole = np.abs(ends - starts - sizes) <= slack[:2]
-    starts = np.where(is_whole, np.rint(starts * 1024) / 1024, starts)  # So that the size is exact in float32.
+    step = np.spacing((np.maximum(np.abs(starts), np.abs(ends)) + 1).astype(np.float32))
+    starts = np.where(is_whole, np.rint(starts / step) * step, starts)  # So that the size is exact in float32.
     return np.column_stack([starts, np.where(is_whole, starts + sizes, ends)])
 
 
