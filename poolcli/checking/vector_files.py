@@ -1,6 +1,7 @@
 """Test vectors as files: raw bytes, hex, .npy or C headers."""
 
 import json
+import math
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -19,25 +20,32 @@ from ..jobs.files.staging import staged
 from ..planning.tiles import whole
 from .vectors import Vector
 
-_C_TYPES = {"float32": "float", "float64": "double"}
 _IN_A_LINE = 12
 
 
+def _c_float(value: float, suffix: str) -> str:
+    """In hexadecimal, which loses no digit."""
+    if math.isnan(value):
+        return "NAN"
+    if math.isinf(value):
+        return "INFINITY" if value > 0 else "-INFINITY"
+    return value.hex() + suffix
+
+
+def _c_literals(cells: Array) -> tuple[str, list[str]]:
+    """The C type of some cells, and their text. 16-bit floats have no type in C, so they are given as their bits."""
+    if cells.dtype == np.float32:
+        return "float", [_c_float(cell, "f") for cell in cells.tolist()]
+    if cells.dtype == np.float64:
+        return "double", [_c_float(cell, "") for cell in cells.tolist()]
+    if cells.dtype.kind not in "iu":
+        cells = cells.view(f"u{cells.itemsize}")
+    suffix = "u" if cells.dtype == np.uint64 else ""
+    return f"{cells.dtype.name}_t", [f"{cell}{suffix}" if cell > -(2**63) else "INT64_MIN" for cell in cells.tolist()]
+
+
 def _c_header(name: str, values: Array, header: Header, layout: str) -> str:
-    """16-bit floats have no type in C, so they are given as their bits."""
-    cells = to_stored(values, header).ravel()
-    cells = cells.view(f"u{cells.itemsize}") if cells.dtype.name in ("float16", "bool") else cells
-    if cells.dtype.kind == "f":
-        kind, words = (
-            _C_TYPES[cells.dtype.name],
-            [f"{cell.hex()}{'f' * (cells.itemsize == 4)}" for cell in cells.tolist()],
-        )
-        words = [
-            word if "x" in word else "NAN" if "nan" in word else word[: word.index("i")] + "INFINITY" for word in words
-        ]
-    else:
-        kind, end = f"{cells.dtype.name}_t", "u" * (cells.dtype == np.uint64)
-        words = [f"{cell}{end}" if cell > -(2**63) else "INT64_MIN" for cell in cells.tolist()]
+    kind, words = _c_literals(to_stored(values, header).ravel())
     lines = (", ".join(words[start : start + _IN_A_LINE]) for start in range(0, len(words), _IN_A_LINE))
     sizes = "".join(
         f"#define {name.upper()}_{letter} {size}\n" for letter, size in zip(layout, values.shape, strict=True)

@@ -149,7 +149,7 @@ def _layout(settings: Settings, shapes: Sequence[Sequence[int]]) -> str | None:
 def _hard_shapes(settings: Settings, dtype: str) -> Iterator[_Shape]:
     names = layouts.roles(settings.layout or "")
     roomy = make_plan(settings, [2**20] * len(names), dtype)
-    windows, few = roomy.pooled_windows, ("random", "negative")
+    windows, every, few, one = roomy.pooled_windows, tuple(_PATTERNS), ("random", "negative"), ("random",)
 
     def shape(lengths: Sequence[int], channels: int = 1, items: int = 1) -> tuple[int, ...]:
         pooled = dict(zip(roomy.pooled, lengths, strict=True))
@@ -158,36 +158,27 @@ def _hard_shapes(settings: Settings, dtype: str) -> Iterator[_Shape]:
     if settings.size:
         least, steps = [w.count for w in windows], [w.count for w in windows]
         for side in (2, 4, 7, 16, 17, 25):  # The last ones have sums beyond 16 bits.
-            yield _Shape(
-                shape([n * side + axis * (side % 2) for axis, n in enumerate(least)], 5),
-                "large windows",
-                tuple(_PATTERNS),
-            )
+            lengths = [n * side + axis * (side % 2) for axis, n in enumerate(least)]
+            yield _Shape(shape(lengths, 5), "large windows", every)
     else:
         least, steps = [w.span for w in windows], [w.stride for w in windows]
         yield _Shape(shape([max(w.span - w.before - w.after, 1) for w in windows]), "the smallest input", few)
     yield _Shape(shape(least), "one whole window", few)
     usual = [n + step * (1 + axis) + axis for axis, (n, step) in enumerate(zip(least, steps, strict=True))]
-    yield _Shape(shape(usual, 2), "unequal sides", tuple(_PATTERNS))
-    yield _Shape(
-        shape([n + 3 * step for n, step in zip(usual, steps, strict=True)], 19, 2), "many windows", tuple(_PATTERNS)
-    )
+    yield _Shape(shape(usual, 2), "unequal sides", every)
+    yield _Shape(shape([n + 3 * step for n, step in zip(usual, steps, strict=True)], 19, 2), "many windows", every)
     for rest, turn in itertools.product(range(min(max(steps) + 1, 5)), (1, -1)):
         extra = [rest + axis + rest * axis for axis in range(len(least))][::turn]
         lengths = [n + step + more for n, step, more in zip(least, steps, extra, strict=True)]
         yield _Shape(shape(lengths, 2), "cells that are left over at the edges", few)
     for count in _AROUND_VECTORS:
-        yield _Shape(shape(usual, count), f"{count} channels", few[:1])
-        yield _Shape(shape([*usual[:-1], least[-1] + (count - 1) * steps[-1]]), f"a row of {count} windows", few[:1])
-    yield _Shape(shape([least[0] + 256 * steps[0], *usual[1:]]), "many rows", few[:1])
+        yield _Shape(shape(usual, count), f"{count} channels", one)
+        yield _Shape(shape([*usual[:-1], least[-1] + (count - 1) * steps[-1]]), f"a row of {count} windows", one)
+    yield _Shape(shape([least[0] + 256 * steps[0], *usual[1:]]), "many rows", one)
     for items in (2, 3):
-        yield _Shape(shape(usual, 3, items), f"a batch of {items}", few[:1])
-    side = math.ceil(2 ** (16 / len(least))) + 5
-    yield _Shape(
-        shape([max(n, side if not settings.size else 20) for n in usual], 2 if not settings.size else 200, 2),
-        "offsets beyond 16 bits",
-        few[:1],
-    )
+        yield _Shape(shape(usual, 3, items), f"a batch of {items}", one)
+    side, channels = (20, 200) if settings.size else (math.ceil(2 ** (16 / len(least))) + 5, 2)
+    yield _Shape(shape([max(n, side) for n in usual], channels, 2), "offsets beyond 16 bits", one)
 
 
 def _vector(settings: Settings, dtype: str, shape: _Shape, pattern: str, seed: int) -> Vector:

@@ -1,7 +1,5 @@
 """Settings and a shape become a plan."""
 
-import math
-from array import array
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -13,10 +11,10 @@ from ..base.notation import Shape, show_shape
 from . import layout as layouts
 from . import named_axes
 from .frameworks import support
-from .frameworks.dialects import Dialect
-from .operations import Channels, Scale, Zeros
-from .plan import Plan, Quantization, Traits
-from .settings import ACTIVATIONS, Settings, SharedSettings, clamp_bounds
+from .operations import Scale
+from .plan import Plan, Traits
+from .rules import with_rules
+from .settings import Settings
 from .windows import Windows
 
 T = TypeVar("T")
@@ -60,7 +58,7 @@ def make_plan(settings: Settings, shape: Shape, dtype: str | None = None, traits
         dtypes.carrier(settings.dtype or _result_dtype(settings, dtype, along)),
         layouts.transposition(layout, settings.out_layout),
     )
-    return _with_rules(geometry, traits)
+    return with_rules(geometry, traits)
 
 
 def _result_dtype(settings: Settings, dtype: str, windows: Sequence[Windows]) -> str:
@@ -194,217 +192,4 @@ def _window_too_large(settings: Settings, size: str, w: Windows) -> PoolError:
     more = "--padding same" if settings.dialect.has(settings.op, "same") else "more --padding"
     return PoolError(
         "the window is larger than the input", f"{size}; {kernel} spans {w.span}", f"try {more}, or a smaller {smaller}"
-    )
-
-
-def _with_rules(plan: Plan, traits: Traits) -> Plan:
-    """Add the rules for values to a plan that has its windows."""
-    settings = plan.settings
-    dialect, offer = settings.dialect, settings.dialect.offers[plan.op]
-    pad_mode = settings.pad_mode or offer.pad_mode or ("zero" if isinstance(settings.padding, tuple) else "ignore")
-    nodata, notes = resolve_nodata(settings.nodata, settings.like, plan.dtype, traits)
-    if nodata != nodata and settings.nan == "propagate" and settings.nodata is None:
-        nodata = None  # --nan propagate wins over a file that declares NaN as its nodata.
-    traits, mask_notes = resolve_mask(settings, traits)
-    notes += mask_notes + _total_notes(plan) + support.borrowed_notes(settings)
-    quantization = _quantization(plan, settings)
-    if settings.out_scale and quantization:
-        quantization = _requantized(plan, quantization, offer.requantizes)
-    elif not (offer.knows_zero_point or dtypes.is_float(plan.out_dtype)):
-        quantization = None
-    if settings.accumulator and dtypes.is_float(plan.dtype) != (settings.accumulator == "float16"):
-        raise PoolError(f"--accumulator {settings.accumulator} cannot add up {plan.dtype} cells")
-    if traits.alpha and traits.mask and layouts.channel_axis(plan.layout) in plan.pooled:
-        notes += ("the last band is alpha, and is pooled with the others",)
-    if settings.weights:  # Padding has no weight.
-        pad_mode = "ignore"
-    if nodata == (settings.zero_point or 0) and plan.op.zeros is not Zeros.DILUTE:
-        pad_mode = "ignore"  # The padding would hold the very value that is left out.
-    pads_by_default = pad_mode == "zero" and not settings.pad_mode and any(w.is_padded for w in plan.windows)
-    if pads_by_default and (nodata is not None or traits.mask):
-        notes += ("missing cells are left out, but the padding counts as zeros; --pad-mode ignore leaves it out too",)
-    if settings.kernel and not settings.stride and any(w.stride != w.kernel for w in plan.pooled_windows):
-        notes += (f"the stride defaulted to 1, as in {dialect.name}; -s sets another",)
-    skip_nan = dtypes.is_float(plan.dtype) and (
-        settings.nan == "ignore" or (offer.skips_nan and not settings.nan) or nodata != nodata
-    )
-    if nodata is None and not (skip_nan or traits.mask):
-        notes += settings.notes_without_missing_cells()
-    if traits.packed:
-        notes += ("no scale and offset can hold for this result, so it has the physical values",)
-    return replace(
-        plan,
-        pad_mode=pad_mode,
-        counted="real"
-        if pad_mode == "ignore"
-        else "kernel"
-        if offer.counts_overhang or (settings.like and settings.out_scale)
-        else "padded",
-        scaled_norm=offer.scaled_norm,
-        skip_nan=skip_nan,
-        floor=offer.floor,
-        nodata=nodata,
-        mask=traits.mask,
-        rounding=settings.round or ("even" if quantization else offer.rounding),
-        quantization=quantization,
-        bounds=_bounds(plan, settings),
-        from_bfloat16=traits.is_bfloat16,
-        is_mirrored=traits.is_reversed and plan.op.mirror is not None and not (settings.like or settings.quantized),
-        packed=traits.packed,
-        index_weights=_index_weights(plan, dialect) if settings.indices else None,
-        joint=_is_joint(replace(plan, nodata=nodata), settings, traits),
-        notes=notes,
-    )
-
-
-def resolve_nodata(
-    given: float | str | None, like: str | None, dtype: str, traits: Traits
-) -> tuple[float | None, tuple[str, ...]]:
-    """The value that is left out of every window, and any note about it."""
-    value = traits.nodata if given is None else given
-    if value is None or isinstance(value, str):
-        return None, ()
-    if like:
-        return None, (f"{like} knows no nodata, so the file's {value} is pooled as a value",)
-    if dtypes.is_float(dtype):
-        return value, ()
-    if dtypes.holds(dtype, value):
-        return int(value), ()
-    if given is None:
-        return None, ()
-    low, high = dtypes.INTEGER_RANGES[dtype]
-    raise PoolError(f"--nodata {value} cannot occur in {dtype} input", f"give a whole number from {low} to {high}")
-
-
-def resolve_mask(settings: SharedSettings, traits: Traits) -> tuple[Traits, tuple[str, ...]]:
-    """The traits without a mask that the call turns off, and any note about it."""
-    is_alpha = traits.mask == "alpha"
-    if not traits.mask or not (
-        settings.like or settings.nodata == "none" or (is_alpha and settings.alpha == "channel")
-    ):
-        return traits, ()
-    notes = (f"{settings.like} knows no {traits.mask}, so masked cells are pooled as values",) if settings.like else ()
-    return traits._replace(mask=None, alpha=traits.alpha and not is_alpha), notes
-
-
-def _total_notes(plan: Plan) -> tuple[str, ...]:
-    """Warn if the sums do not add up to the total of the input, as a user would expect them to."""
-    if plan.op.scale is not Scale.SUMMED:
-        return ()
-    windows = {plan.layout[axis]: plan.windows[axis] for axis in plan.pooled}
-    if dropped := [f"{counted(w.dropped, 'cell')} of {name}" for name, w in windows.items() if w.dropped]:
-        return (f"the sums leave out the last {listed(dropped, 'and')}, so the total is not kept; --ceil keeps them",)
-    if uneven := [name for name, w in windows.items() if w.adaptive and not w.cell]:
-        return (
-            f"the windows overlap on {listed(uneven, 'and')}, so the sums count some cells twice; "
-            "--split-cells, or a --size that divides the input, keeps the total",
-        )
-    return ()
-
-
-def _quantization(plan: Plan, settings: Settings) -> Quantization | None:
-    if not settings.quantized:
-        return None
-    zero_point = settings.zero_point or 0
-    if dtypes.is_float(plan.dtype) or plan.dtype in ("bool", "int64", "uint64"):
-        raise PoolError(f"--quant-scale and --zero-point are for integers of up to 32 bits, not for {plan.dtype}")
-    if not dtypes.holds(plan.dtype, zero_point):
-        low, high = dtypes.INTEGER_RANGES[plan.dtype]
-        raise PoolError(f"--zero-point {zero_point} is outside {plan.dtype}", f"give a value from {low} to {high}")
-    shift = None
-    # float32 arithmetic would lose digits of wider integers, so those are averaged exactly.
-    if plan.op.zeros is Zeros.DILUTE and not settings.round and dtypes.itemsize(plan.dtype) <= 2:
-        channel = layouts.channel_axis(plan.layout)
-        one_channel = channel is None or plan.shape[channel] == 1
-        shift = "after" if one_channel or (len(plan.pooled) == 3 and not settings.size) else "before"
-        if settings.like and settings.size and not one_channel:
-            shift = "stored"
-    return Quantization(settings.quant_scale or 1.0, zero_point, shift)
-
-
-def _requantized(plan: Plan, given: Quantization, rule: str) -> Quantization:
-    settings = plan.settings
-    if plan.out_dtype not in dtypes.INTEGER_RANGES or dtypes.itemsize(plan.out_dtype) > 4 or plan.out_dtype == "bool":
-        raise PoolError(f"--out-scale gives integers of up to 32 bits, and not {plan.out_dtype}")
-    if not dtypes.holds(plan.out_dtype, settings.out_zero_point or 0):
-        raise PoolError(f"--out-zero-point {settings.out_zero_point} is outside {plan.out_dtype}")
-    if not all(0 < scale < math.inf for scale in array("f", [given.scale, settings.out_scale or 0])):
-        raise PoolError("the scales must be positive numbers in float32")
-    return given._replace(shift=None, requantizes=rule)
-
-
-def _bounds(plan: Plan, settings: Settings) -> tuple[float, float] | None:
-    fused = _activation_bounds(plan, settings)
-    if not settings.clamp:
-        return fused
-    low, high = clamp_bounds(settings.clamp)
-    if limits := dtypes.INTEGER_RANGES.get(plan.out_dtype):
-        if any(math.isfinite(bound) and not dtypes.holds(plan.out_dtype, bound) for bound in (low, high)):
-            raise PoolError(f"--clamp {settings.clamp} has a bound that {plan.out_dtype} cannot hold")
-        low, high = max(low, limits[0]), min(high, limits[1])
-    return (min(max(fused[0], low), high), max(min(fused[1], high), low)) if fused else (low, high)
-
-
-def _activation_bounds(plan: Plan, settings: Settings) -> tuple[float, float] | None:
-    """What the results are clamped to. For integers, the bounds are quantized in float32, as TFLite does it."""
-    if not settings.activation:
-        return None
-    low, high = ACTIVATIONS[settings.activation]
-    if dtypes.is_float(plan.out_dtype):
-        return low, high
-    own = (settings.out_scale, settings.out_zero_point or 0) if settings.out_scale else None
-    step_size, zero = own or (settings.quant_scale, settings.zero_point)
-    if step_size is None or zero is None:
-        raise PoolError(
-            f"--activation clamps to real numbers, so {plan.out_dtype} needs --quant-scale and --zero-point",
-            "give the scale and zero point of the tensor",
-        )
-    (scale,), (least, most) = array("f", [step_size]), dtypes.INTEGER_RANGES[plan.out_dtype]
-    steps = array("f", [min(max(bound / (scale or math.ulp(0)), -(2**64)), 2**64) for bound in (low, high)])
-    low, high = (zero + int(step + math.copysign(0.5, step)) for step in steps)
-    return min(max(low, least), most), max(min(high, most), least)
-
-
-def _index_weights(plan: Plan, dialect: Dialect) -> tuple[int, ...]:
-    channel = layouts.channel_axis(plan.layout)
-    channels = [] if channel is None or channel in plan.pooled else [channel]
-    batch = [axis for axis in range(len(plan.layout)) if axis not in (*plan.pooled, *channels)]
-    order = {
-        "plane": [*plan.pooled],
-        "item": [*plan.pooled, *channels],
-        "batch": [*batch, *channels, *plan.pooled],
-    }[dialect.index_origin]
-    return tuple(
-        math.prod(plan.shape[later] for later in order[order.index(axis) + 1 :]) if axis in order else 0
-        for axis in range(len(plan.layout))
-    )
-
-
-def _is_joint(plan: Plan, settings: Settings, traits: Traits) -> bool:
-    channel = layouts.channel_axis(plan.layout)
-    if plan.op.has_classes:
-        return True
-    if plan.op.channels is not Channels.BY_ALPHA:
-        return plan.op.channels is Channels.AS_COLOUR and traits.colour and channel not in (None, *plan.pooled)
-    leaves_out = settings.nan == "ignore" or plan.nodata is not None
-    if settings.divisor or settings.quantized or leaves_out or channel in plan.pooled:
-        if settings.alpha == "weight":
-            raise PoolError(
-                "--alpha weight does not go with --divisor, --nodata, --nan, quantized input or pooled channels",
-                "leave those out, or give --alpha channel",
-            )
-        return False
-    return weighs_by_alpha(settings.alpha, settings.like, plan.layout, plan.shape, traits)
-
-
-def weighs_by_alpha(rule: str | None, like: str | None, layout: str, shape: Sequence[int], traits: Traits) -> bool:
-    channel = layouts.channel_axis(layout)
-    if rule != "weight":
-        return rule is None and traits.alpha and not like and channel is not None
-    if channel is not None and (traits.alpha or shape[channel] in (2, 4)):
-        return True
-    if traits.axes:  # A folder may mix pictures with and without alpha.
-        return False
-    raise PoolError(
-        f"--alpha weight needs 2 or 4 channels, alpha last, but the input is {show_shape(shape)} ({layout})"
     )

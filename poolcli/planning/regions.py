@@ -13,7 +13,8 @@ from .fields import one_of, parse_fields, setting, switch
 from .frameworks import support
 from .operations import AVG, MAX, OPERATIONS, Operation
 from .plan import Traits
-from .planner import NO_TRAITS, outcome_of, require_axes, require_cells, resolve_mask, resolve_nodata, weighs_by_alpha
+from .planner import NO_TRAITS, outcome_of, require_axes, require_cells
+from .rules import resolve_mask, resolve_nodata, weighs_by_alpha
 from .settings import BOX_FORMATS, FITS, METHODS, REDUCTIONS, SharedSettings
 
 

@@ -18,7 +18,8 @@ from ...planning import layout as layouts
 from ...planning.facts import ZonalFacts
 from ...planning.frameworks.dialects import PLAIN
 from ...planning.plan import Weights
-from ...planning.planner import require_axes, resolve_nodata
+from ...planning.planner import require_axes
+from ...planning.rules import resolve_nodata
 from ...planning.tiles import Region, cut, grown, whole
 from ...planning.zones import ZonalSettings
 from ..classes import whole_numbers

@@ -88,6 +88,17 @@ def _attributes(node: Any) -> dict[str, Any]:
     return {attribute.name: _library().helper.get_attribute_value(attribute) for attribute in node.attribute}
 
 
+def _as_padding(own: dict[str, Any]) -> dict[str, Any]:
+    """The attributes that give as many windows without ceil mode."""
+    if own.get("auto_pad", b"").startswith(b"SAME"):
+        return own | {"ceil_mode": 0}
+    rank = len(own["kernel_shape"])
+    pads, ones = own.get("pads", [0] * 2 * rank), [1] * rank
+    axes = zip(pads[rank:], own.get("strides", ones), own.get("dilations", ones), own["kernel_shape"], strict=True)
+    after = [min(pad + stride - 1, dilation * (kernel - 1)) for pad, stride, dilation, kernel in axes]
+    return own | {"ceil_mode": 0, "auto_pad": "NOTSET", "pads": [*pads[:rank], *after]}
+
+
 def _without_ceil_mode(model: Any) -> dict[str, dict[str, Any]]:
     """Give these nodes the padding that has the same size. It gives their own attributes, by their results.
 
@@ -96,23 +107,10 @@ def _without_ceil_mode(model: Any) -> dict[str, dict[str, Any]]:
     originals = {}
     for node in _all_nodes(model.graph):
         own = _attributes(node) if node.op_type.endswith("Pool") else {}
-        if not (own.get("ceil_mode") and (kernel := own.get("kernel_shape"))):
-            continue
-        originals[node.output[0]], rank = own, len(kernel)
-        changed = own | {"ceil_mode": 0}
-        if not own.get("auto_pad", b"").startswith(b"SAME"):
-            pads, strides, dilations = (
-                own.get("pads", [0] * 2 * rank),
-                own.get("strides", [1] * rank),
-                own.get("dilations", [1] * rank),
-            )
-            axes = zip(pads[rank:], strides, dilations, kernel, strict=True)
-            changed |= {
-                "auto_pad": "NOTSET",
-                "pads": [*pads[:rank], *(min(p + s - 1, d * (k - 1)) for p, s, d, k in axes)],
-            }
-        del node.attribute[:]
-        node.attribute.extend(_library().helper.make_attribute(*pair) for pair in changed.items())
+        if own.get("ceil_mode") and own.get("kernel_shape"):
+            originals[node.output[0]] = own
+            del node.attribute[:]
+            node.attribute.extend(_library().helper.make_attribute(*pair) for pair in _as_padding(own).items())
     if originals:
         _forget_shapes(model.graph)
     return originals
