@@ -3,20 +3,24 @@
 import math
 from collections.abc import Callable, Sequence
 from fractions import Fraction
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import repeat
 from types import SimpleNamespace
+from typing import Any
 
 import numpy as np
 
-from ..planning.tiles import Tile
+from ..planning.tiles import Tile, load, within
 from ..planning.windows import Windows
 from .portable import Kernels
 from .sampling import AxisTaps
-from .taps import NOTHING_MISSING, Array, Averaged, Division, DType, Fold, Missing, Moments, Overlaps, most_taps
+from .taps import NOTHING_MISSING, Array, Averaged, Bound, Division, DType, Fold, Missing, Moments, Overlaps, most_taps
 
 # Beyond this many taps, sorting each window alone beats a sorting network across windows.
 _LARGEST_STACK = 1024
+_FEW_TAPS = 121  # Up to this many, sorting beats a histogram that slides.
+_HALF = Fraction(1, 2)
+_MOST_CODES = 2**16 - 1
 _LARGE_PIXEL = 256  # Bytes.
 _NOT_DONE, _OVERFLOWED, _LOOKS_MISSING = 1, 2, 4  # The bits of a kernel's outcome.
 _ROI_DTYPES = ("uint8", "uint16", "float32", "float64")
@@ -53,8 +57,28 @@ def _rows(slab: Array, tile: Tile) -> Array:
     return slab
 
 
+def _taps(tile: Tile) -> int:
+    return math.prod(most_taps(w, inputs) for w, _, inputs in tile.axes())
+
+
 def _stackable(slab: Array, tile: Tile) -> bool:
-    return _covers(slab) and math.prod(most_taps(w, inputs) for w, _, inputs in tile.axes()) <= _LARGEST_STACK
+    return _covers(slab) and _taps(tile) <= _LARGEST_STACK
+
+
+def _slides(tile: Tile) -> bool:
+    """Whether the windows are large, and share most of their cells with the next in their row."""
+    last = next((w for w in reversed(tile.windows) if not w.is_identity), tile.windows[-1])
+    is_dense = not last.adaptive and last.dilation == 1 and 4 * last.stride <= last.kernel + 1
+    return is_dense and _taps(tile) > _FEW_TAPS
+
+
+def _pieces(tile: Tile) -> list[Tile]:
+    """Parts of a tile that each have so few cells that 16 bits can number them. They share as few as they can."""
+    steps = list(tile.shape)
+    while load(tile.windows, steps) > _MOST_CODES:
+        options = ([*steps[:axis], -(-step // 2), *steps[axis + 1 :]] for axis, step in enumerate(steps) if step > 1)
+        steps = min(options, key=lambda option: load(tile.windows, option) / math.prod(option))
+    return tile.split(steps)
 
 
 class CompiledKernels(Kernels):
@@ -67,26 +91,41 @@ class CompiledKernels(Kernels):
     def on_threads(self, threads: int) -> Kernels:
         return CompiledKernels(self._native, threads)
 
-    def _call(
+    def _bind(
         self,
         kernel: Callable[..., int],
-        slab: Array,
         tile: Tile,
-        out: Array,
         missing: Missing = NOTHING_MISSING,
         counted: str = "real",
         weights: Sequence[int] = (),
         **own: object,
-    ) -> int:
-        return kernel(
-            input=_rows(slab, tile),
-            output=out,
-            windows=_axes(tile, counted, weights),
-            threads=self._threads,
-            nodata=missing.value,
-            skip_nan=missing.nan,
-            **own,
+    ) -> Bound:
+        windows = _axes(tile, counted, weights)
+        return partial(
+            kernel, windows=windows, threads=self._threads, nodata=missing.value, skip_nan=missing.nan, **own
         )
+
+    def _call(self, kernel: Callable[..., int], slab: Array, tile: Tile, out: Array, *rest: Any, **own: Any) -> int:
+        return self._bind(kernel, tile, *rest, **own)(input=_rows(slab, tile), output=out)
+
+    def _averaging(self, tile: Tile, division: Division, missing: Missing, mask: Array | None) -> Bound:
+        return self._bind(
+            self._native.average,
+            tile,
+            missing,
+            division.counted,
+            rounding=division.rounding,
+            is_small=division.is_small,
+            accumulator=np.empty(1, division.accumulator),
+            mask=mask,
+        )
+
+    def bound(self, how: Fold | Division, tile: Tile, dtype: DType) -> Bound | None:
+        if not _covers(np.empty(0, dtype)) or (self._threads > 1 and tile.strip_axis is not None):
+            return None
+        if isinstance(how, Fold):
+            return self._bind(self._native.fold, tile, op=how.value)
+        return self._averaging(tile, how, NOTHING_MISSING, None)
 
     def fold(
         self,
@@ -121,19 +160,8 @@ class CompiledKernels(Kernels):
             slab = _rows(slab, tile)
             if min(mask.strides) <= 0 or slab.strides != tuple(step * slab.itemsize for step in mask.strides):
                 slab, mask = np.ascontiguousarray(slab), np.ascontiguousarray(mask)
-        outcome = self._call(
-            self._native.average,
-            slab,
-            tile,
-            out,
-            missing,
-            division.counted,
-            rounding=division.rounding,
-            is_small=division.is_small,
-            accumulator=np.empty(1, division.accumulator),
-            mask=mask,
-        )
-        if outcome & _OVERFLOWED:
+        outcome = self._averaging(tile, division, missing, mask)(input=_rows(slab, tile), output=out)
+        if outcome & (_OVERFLOWED | _NOT_DONE):
             return Averaged.NOT_DONE
         return Averaged.LOOKS_MISSING if outcome & _LOOKS_MISSING else Averaged.DONE
 
@@ -179,10 +207,67 @@ class CompiledKernels(Kernels):
         )
         return not outcome & _NOT_DONE
 
-    def sliding_medians(self, slab: Array, tile: Tile, rounding: str, missing: Missing, out: Array) -> bool:
-        if slab.dtype.char not in "bBhH" or not slab.size or slab.size >= 2**31:
+    def _ranks(
+        self,
+        op: str,
+        slab: Array,
+        tile: Tile,
+        missing: Missing,
+        results: Sequence[Array],
+        share: Fraction = _HALF,
+        rounding: str = "even",
+    ) -> bool:
+        if slab.dtype.char not in "bBhHiIfd" or not 0 < slab.size < 2**31 or any(w.may_be_empty for w in tile.windows):
             return False
-        return not self._call(self._native.median, slab, tile, out, missing, rounding=rounding) & _NOT_DONE
+        outcome = self._call(
+            self._native.ranks,
+            slab,
+            tile,
+            results[0],
+            missing,
+            op=op,
+            second=results[-1],
+            numerator=share.numerator,
+            denominator=share.denominator,
+            rounding=rounding,
+            may_sort=op == "median" and _stackable(slab, tile) and (slab.itemsize <= 2 or not _slides(tile)),
+        )
+        return not outcome & _NOT_DONE
+
+    def _slid(
+        self, op: str, slab: Array, tile: Tile, missing: Missing, results: Sequence[Array], share: Fraction = _HALF
+    ) -> bool:
+        """Pick cells by histograms that follow the windows. Wider cells are first numbered in their order."""
+        if slab.itemsize <= 2:
+            return self._ranks(op, slab, tile, missing, results, share)
+        if (
+            not _slides(tile)
+            or math.prod(w.reach(1) for w in tile.windows) > _MOST_CODES // 2
+            or any(w.may_be_empty for w in tile.windows)
+        ):
+            return False
+        for piece in _pieces(tile):
+            cells = slab[within(piece.inputs, tile.inputs)]
+            values, places = np.unique(cells, return_inverse=True)
+            codes, gone = places.reshape(cells.shape).astype(np.uint16), Missing(len(values))
+            if missing:
+                codes[missing.mask(cells)] = len(values)
+            found = [np.empty(piece.shape, np.uint16) for _ in results]
+            if not self._ranks(op, codes, piece, gone, found, share):
+                return False
+            table, spoiled = np.append(values, slab.dtype.type(missing.blank)), None
+            if np.isnan(values[-1]) and not missing.nan:
+                spoiled = self.fold(Fold.MAX, codes, piece, codes.dtype, gone) == len(values) - 1
+                spoiled &= found[0] < len(values)
+            for result, own in zip(results, found, strict=True):
+                picked = table[own]
+                result[within(piece.outputs, tile.outputs)] = (
+                    picked if spoiled is None else np.where(spoiled, np.nan, picked)
+                )
+        return True
+
+    def medians(self, slab: Array, tile: Tile, rounding: str, missing: Missing, out: Array) -> bool:
+        return self._ranks("median", slab, tile, missing, [out], rounding=rounding)
 
     def locate_in_place(
         self, fold: Fold, slab: Array, tile: Tile, weights: Sequence[int], values: Array, indices: Array
@@ -201,9 +286,11 @@ class CompiledKernels(Kernels):
         return values, places
 
     def ranked(self, slab: Array, tile: Tile, missing: Missing, share: Fraction) -> tuple[Array, Array]:
+        lows, highs = np.empty(tile.shape, slab.dtype), np.empty(tile.shape, slab.dtype)
+        if self._slid("rank", slab, tile, missing, (lows, highs), share):
+            return lows, highs
         if not _stackable(slab, tile):
             return super().ranked(slab, tile, missing, share)
-        lows, highs = np.empty(tile.shape, slab.dtype), np.empty(tile.shape, slab.dtype)
         self._call(
             self._native.select,
             slab,
@@ -225,9 +312,11 @@ class CompiledKernels(Kernels):
         return True
 
     def modes(self, slab: Array, tile: Tile, missing: Missing, out: Array | None = None) -> Array:
+        out = np.empty(tile.shape, slab.dtype) if out is None else out
+        if _slides(tile) and self._slid("mode", slab, tile, missing, [out]):
+            return out
         if not _stackable(slab, tile):
             return super().modes(slab, tile, missing, out)
-        out = np.empty(tile.shape, slab.dtype) if out is None else out
         self._call(self._native.select, slab, tile, out, missing, op="mode", second=out, blank=missing.blank)
         return out
 
@@ -260,7 +349,9 @@ class CompiledKernels(Kernels):
     def narrow(self, floats: Array, out: Array) -> bool:
         if not self._convert_halves:
             return False
-        halves = np.empty(floats.shape, np.float16)
+        is_direct = out.shape == floats.shape and out.flags.c_contiguous
+        halves = out if is_direct else np.empty(floats.shape, np.float16)
         overflowed = self._convert_halves(input=np.ascontiguousarray(floats), output=halves)
-        out[...] = halves
+        if not is_direct:
+            out[...] = halves
         return not overflowed

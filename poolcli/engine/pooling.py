@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from functools import reduce
+from functools import cached_property, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +12,7 @@ from ..planning.plan import Plan
 from ..planning.tiles import Region, Tile
 from .reducers import reducer_for
 from .reducers.base import Reducer, Result, State
-from .taps import Array
+from .taps import Array, Bound
 from .threads import run_all
 
 Read = Callable[[Region], Array]
@@ -20,7 +20,6 @@ Read = Callable[[Region], Array]
 BLOCK_BYTES = 2 << 20  # With its temporaries, a block should stay in the cache.
 _LARGEST_BLOCK = 32 << 20
 _LEAST_SHARED = 256 << 10
-_LARGEST_SHARED_WINDOW = 256
 _BLOCKS_PER_THREAD = 2
 SHORTEST_ROW = 1024
 
@@ -34,9 +33,14 @@ class _Block(NamedTuple):
 
 def _suits_native_threads(plan: Plan, tile: Tile) -> bool:
     """Whether the kernels can share out the tile themselves. Waking Python's threads takes much longer."""
-    if math.prod(tile.shape[: plan.pooled[-1]]) > tiles.FEW_ROWS:
-        return plan.area <= _LARGEST_SHARED_WINDOW
+    if math.prod(tile.shape[: plan.pooled[-1]]) > tiles.FEW_ROWS or math.prod(tile.shape) >= 4 * SHORTEST_ROW:
+        return True
     return plan.op.mergeable and not plan.joint and tile.strip_axis is not None
+
+
+def _is_plain(array: Array) -> bool:
+    flags = array.flags
+    return flags.c_contiguous and flags.aligned and array.dtype.isnative
 
 
 class Schedule:
@@ -44,6 +48,7 @@ class Schedule:
 
     def __init__(self, plan: Plan, tile: Tile, jobs: int, reducer: Reducer | None = None) -> None:
         self.plan, self.tile, self.jobs = plan, tile, jobs
+        self._shape = tile.shape
         self._reducer = reducer = reducer or reducer_for(plan)
         size, item = float(BLOCK_BYTES), reducer.dtype.itemsize
         self._threads = jobs  # Python's, for the blocks.
@@ -67,6 +72,16 @@ class Schedule:
             for block in tile.split(tiles.tile_steps(plan, tile.shape, target, rows))
         ]
 
+    @cached_property
+    def _kernel(self) -> Bound | None:
+        """On a small array, the usual steps around a kernel would take longer than it does."""
+        plan, reducer = self.plan, self._reducer
+        if len(self._blocks) != 1 or len(self._blocks[0].parts) > 1 or not tiles.cells(self.tile.inputs):
+            return None
+        if plan.bounds or plan.to_bfloat16 or plan.out_layout != plan.layout or not (how := reducer.single_step):
+            return None
+        return reducer.kernels.bound(how, self.tile._replace(inputs=tiles.whole(plan.shape)), reducer.dtype)
+
     def run(
         self, slab: Array, advance: Callable[[float], None] = lambda share: None, out: Array | None = None
     ) -> Result:
@@ -87,6 +102,13 @@ class Schedule:
 
         run_all(run, self._blocks, self._threads)
         return result
+
+    def run_at_once(self, array: Array, out: Array | None) -> Array | None:
+        """The values of `run_whole` from a single call of a kernel, or None if that cannot be done."""
+        if not (self._kernel and _is_plain(array) and (out is None or _is_plain(out))):
+            return None
+        values = np.empty(self._shape, array.dtype) if out is None else out
+        return None if self._kernel(input=array, output=values) else values
 
     def run_whole(self, array: Array, out: Array | None = None) -> Result:
         """Pool the whole array, to the plan's output layout."""

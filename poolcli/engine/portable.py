@@ -15,6 +15,7 @@ from .taps import (
     NOTHING_MISSING,
     Array,
     Averaged,
+    Bound,
     Division,
     DType,
     Fold,
@@ -39,6 +40,10 @@ class Kernels:
     def on_threads(self, threads: int) -> "Kernels":
         """Kernels that spread each call over threads of their own, if they can."""
         return self
+
+    def bound(self, how: Fold | Division, tile: Tile, dtype: DType) -> Bound | None:
+        """`fold` or `average` for many contiguous slabs of one dtype without missing cells, if that saves time."""
+        return None
 
     def fold(
         self,
@@ -109,8 +114,8 @@ class Kernels:
         """The same for pixels whose last channel weights the others."""
         return False
 
-    def sliding_medians(self, slab: Array, tile: Tile, rounding: str, missing: Missing, out: Array) -> bool:
-        """Write the medians of overlapping windows, none of them empty, if these kernels can share their work."""
+    def medians(self, slab: Array, tile: Tile, rounding: str, missing: Missing, out: Array) -> bool:
+        """Write the medians of windows that are never empty, if these kernels can in one step."""
         return False
 
     def locate_in_place(

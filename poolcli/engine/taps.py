@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 from enum import Enum, auto
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -75,6 +75,11 @@ class Moments(NamedTuple):
     highs: Array
     above: Array  # How far the mean lies above the least value. That stays accurate far from zero.
     squares: Array  # The sum of the squared distances from the mean.
+
+
+class Bound(Protocol):
+    def __call__(self, *, input: Array, output: Array) -> int:
+        """A kernel that has all its other arguments. It gives 0 if the output is right."""
 
 
 class Averaged(Enum):

@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from numpy.lib.stride_tricks import sliding_window_view
 
 import poolcli
+from poolcli.engine import compiled
 from poolcli.engine.pooling import Schedule
 from poolcli.planning.operations import AVG
 from poolcli.planning.plan import Traits
@@ -157,17 +158,94 @@ def test_deviations_of_layers(engine, dtype, random):
 
 
 @pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("dtype", ["uint8", "int8", "uint16", "int16", "uint32", "int64", "float32", "float64"])
+@pytest.mark.parametrize("op", ["median", "percentile", "mode"])
+@settings(max_examples=20)
+@given(randoms)
+def test_sliding_ranks(engine, monkeypatch, op, dtype, random):
+    monkeypatch.setattr(compiled, "_MOST_CODES", random.choice([700, 2**16 - 1]))
+    kernel = random.choice([3, 3, 4, 5, 5, 7, 9, 12, 16])
+    shape = (1, random.choice([1, 3]), kernel + random.randrange(14), kernel + random.randrange(70))
+    x = cells(random, shape, "int32" if dtype == "int64" else dtype).astype(dtype)
+    pad, nodata, fill = random.choice([0, kernel // 2]), random.choice([None, None, 3]), random.choice([np.nan, 0])
+    rule, skips_nan, stride = random.choice(list(ROUNDINGS)), random.random() < 0.5, random.choice([1, 1, 1, 2])
+    if x.dtype.kind == "f" and random.random() < 0.5:
+        x.flat[random.randrange(x.size)] = np.nan
+    valid = np.where(x == nodata, np.nan, x.astype(float))
+    taps, options = windows(valid, kernel, stride, pad, fill), {"percent": 25} if op == "percentile" else {}
+    want = np.nanmedian(taps, -1) if op == "median" else np.nanpercentile(taps, 25, -1) if options else modes(taps)
+    want = np.nan_to_num(want, nan=3)
+    if not skips_nan:
+        want[windows(np.isnan(x), kernel, stride, pad, 0).any(-1)] = np.nan
+    options |= {"stride": stride, "padding": pad, "nodata": nodata, "jobs": random.choice([1, 2]), "round": rule}
+    options |= {"pad_mode": "zero" if fill == 0 else "ignore", "nan": "ignore" if skips_nan else None}
+    got = in_layout(random.choice(["NCHW", "NHWC"]), x, op, kernel, **options)
+    assert_same(got, (want if x.dtype.kind == "f" else ROUNDINGS[rule](want)).astype(dtype))
+
+
+def modes(taps):
+    ordered = np.sort(taps, -1)
+    votes = (ordered[..., None] == ordered[..., None, :]).sum(-1)
+    return np.take_along_axis(ordered, votes.argmax(-1, keepdims=True), -1)[..., 0]
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int16", "uint32", "int64"])
+def test_the_mode_of_eight_labels(engine, dtype):
+    x = (noise((4, 6, 150), "uint8") % 5).astype(dtype) - 2
+    taps = x.reshape(2, 2, 3, 2, 75, 2).transpose(0, 2, 4, 1, 3, 5).reshape(2, 3, 75, 8)
+    assert_same(poolcli.pool(x, "mode", (2, 2, 2), layout="DHW"), modes(taps))
+
+
 @pytest.mark.parametrize("dtype", ["uint8", "int8", "uint16", "int16"])
+@pytest.mark.parametrize("rule", ROUNDINGS)
+@pytest.mark.parametrize("kernel", [1, 2, 3, 6, 7, 10, 127, 254, 255, 2**14, 2**14 + 2])
+def test_every_remainder_of_a_mean(engine, kernel, rule, dtype):
+    low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
+    levels = [low, low + 1, (low + high) // 2, (low + high) // 2 + 1, high, high - 1, high]
+    x = np.repeat(levels, kernel + 40).astype(dtype)
+    sums = np.concatenate([[0], x.cumsum(dtype=np.int64)])
+    want = ROUNDINGS[rule]((sums[kernel:] - sums[:-kernel]) / kernel).astype(dtype)
+    assert_same(poolcli.avg_pool(x, kernel, stride=1, layout="L", round=rule), want)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int16", "float32"])
 @few
 @given(randoms)
-def test_sliding_medians(engine, dtype, random):
-    kernel = random.choice([3, 4, 5, 7, 9, 16])
-    x = cells(random, (1, random.choice([1, 3]), kernel + random.randrange(9), kernel + random.randrange(90)), dtype)
-    pad, nodata = random.choice([0, kernel // 2]), random.choice([None, None, 3])
-    want = np.nanmedian(windows(np.where(x == nodata, np.nan, x.astype(float)), kernel, 1, pad), -1)
-    options = {"stride": 1, "padding": pad, "nodata": nodata, "jobs": random.choice([1, 2])}
-    got = in_layout(random.choice(["NCHW", "NHWC"]), x, "median", kernel, **options)
-    assert_same(got, np.rint(np.nan_to_num(want, nan=3)).astype(dtype))
+def test_long_rows_and_volumes(engine, dtype, random):
+    kernel, stride = random.choice([(3, 2), (3, 2), (4, 4), (6, 2), (8, 4), (10, 10), (12, 6), (32, 32)])
+    rank, pad = random.choice([1, 3]) if kernel == 3 else 1, random.choice([0, 1])
+    x = cells(
+        random,
+        (2, *[random.randint(3, 6)] * (rank - 1), random.choice([40, 67, 113, 70_000 if rank == 1 else 200])),
+        dtype,
+    )
+    padded = np.pad(x.astype(float), [(0, 0), *[(pad, pad)] * rank], constant_values=np.nan)
+    taps = sliding_window_view(padded, (kernel,) * rank, range(1, rank + 1))[:, *[slice(None, None, stride)] * rank]
+    options = {
+        "stride": stride,
+        "padding": pad,
+        "pad_mode": "ignore",
+        "layout": "CL" if rank == 1 else "CDHW",
+        "jobs": 2,
+    }
+    for op, function in (("max", np.nanmax), ("min", np.nanmin), ("avg", np.nanmean)):
+        want, got = function(taps, tuple(range(-rank, 0))), poolcli.pool(x, op, (kernel,) * rank, **options)
+        np.testing.assert_allclose(got, want if dtype == "float32" else np.rint(want), rtol=1e-6)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "int64"])
+@few
+@given(randoms)
+def test_sliding_deviations_of_flat_and_smooth_cells(engine, dtype, random):
+    kernel, nodata = random.choice([7, 12, 15]), random.choice([None, 3])
+    x = (noise((1, 1, 40, 50), "uint8") % 2).astype(dtype) + np.array([2**60 if dtype == "int64" else 10**7], dtype)
+    x[..., 25:, :] = x[0, 0, -1, -1]
+    far = x.min()
+    x[..., 0, 0], x[..., 10, 10] = 0, 3
+    pad, stride = random.choice([0, kernel // 2]), random.choice([1, 1, 2])
+    want = np.nanstd(windows(np.where(x == nodata, np.nan, x - far), kernel, stride, pad), -1)
+    options = {"stride": stride, "padding": pad, "pad_mode": "ignore", "nodata": nodata, "dtype": "float64"}
+    np.testing.assert_allclose(in_layout("NCHW", x, "std", kernel, **options), want, rtol=1e-12)
 
 
 @pytest.mark.parametrize("dtype", ["uint8", "uint16"])

@@ -2,7 +2,7 @@
 #include "median_call.hpp"
 
 static PyMethodDef methods[] = {
-    method<sliding_medians>("median"),
+    method<sliding_ranks>("ranks"),
     {nullptr, nullptr, 0, nullptr},
 };
 

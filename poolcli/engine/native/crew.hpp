@@ -76,15 +76,21 @@ class Crew {
 // kernel(part) for parts of a grid that together have all its results. Gives the bits that any of them gave.
 inline int spread(const Grid& grid, int threads, const std::function<int(const Grid&)>& kernel) {
     if (threads < 2) return kernel(grid);
+    constexpr i64 kShortestRow = 256;
+    const size_t height = grid.outer.size(), width = height + 1;
+    const auto axis_of = [&](auto& whole, size_t i) -> auto& {
+        return i < height ? whole.outer[i] : i == height ? whole.height : whole.width;
+    };
+    const auto pieces = [&](size_t i) {
+        const i64 outputs = axis_of(grid, i).outputs;
+        return i == width ? std::min(outputs, outputs * grid.channels / kShortestRow) : outputs;
+    };
     // The first axis that has results enough, or else the longest.
     size_t cut = 0;
-    const auto axis_of = [](auto& whole, size_t i) -> auto& {
-        return i < whole.outer.size() ? whole.outer[i] : whole.height;
-    };
-    for (size_t i = 1; i <= grid.outer.size() && axis_of(grid, cut).outputs < 4 * threads; ++i)
-        if (axis_of(grid, i).outputs > axis_of(grid, cut).outputs) cut = i;
+    for (size_t i = 1; i <= width && pieces(cut) < 4 * threads; ++i)
+        if (pieces(i) > pieces(cut)) cut = i;
     const Axis& axis = axis_of(grid, cut);
-    const int parts = std::min<i64>(axis.outputs, 2 * threads);
+    const int parts = std::min<i64>(pieces(cut), 2 * threads);
     std::atomic<int> bits = 0;
     std::atomic<bool> has_failed = false;
     Crew::run(threads, parts, [&](int i) {

@@ -50,41 +50,50 @@ template <class A, class T, class F> class Divider : public Finisher<A> {
     explicit Divider(Rounding rule) : rule_(rule) {}
 
     void aim(const Axis& width, i64 channels, i64 first, i64 count) override {
-        const Window left = width.window(first), right = width.window(first + count - 1);
-        const bool uniform = !width.bins && left.counted == width.kernel && right.counted == width.kernel;
-        common_ = uniform ? width.kernel : 0;
-        factors_.resize(count * channels);
-        for (i64 i = 0; i < count; ++i) std::fill_n(&factors_[i * channels], channels, width.window(first + i).counted);
+        const auto [left, right] = width.part(first, first + count).whole_windows();
+        left_ = left * channels, right_ = right * channels, kernel_ = width.kernel;
+        factors_.assign(count * channels, width.kernel);
+        for (const auto& [from, end] : {std::pair(i64(0), left), std::pair(right, count)})
+            for (i64 i = from; i < end; ++i)
+                std::fill_n(&factors_[i * channels], channels, width.window(first + i).counted);
     }
 
     void write(const Band<A>& band) override {
-        const Quotient<T, F> quotient(rule_);
-        const F* const factors = factors_.data();
         for (i64 y = 0; y < band.rows; ++y) {
             T* const to = reinterpret_cast<T*>(band.to[y].row);
             const A* const sums = band.values.line(y);
-            if constexpr (!kIsFloat<A>) {
-                if (const i64 divisor = common_ * band.to[y].counted; divisor > 1 && !(divisor & (divisor - 1))) {
-                    const Shifter<T, A> shift(rule_, __builtin_ctzll(divisor));
-                    fill_by_vectors<kLanes<A>>(to, band.n, [&](auto width, i64 i) INLINE {
-                        prefetch_beyond(to + i);
-                        return convert<T>(shift(load<width>(sums + i)));
+            const i64 counted = band.to[y].counted, left = left_, right = right_;
+            if constexpr (sizeof(T) <= 2 && sizeof(A) <= 4 && !kIsFloat<A>) {
+                if (right - left >= 2 * kLanes<A> && kernel_ * counted <= Inverse<T, A>::kLargestDivisor) {
+                    const Inverse<T, A> divide(rule_, kernel_ * counted);
+                    fill_by_whole_vectors<kLanes<A>>(to + left, right - left, [&](auto width, i64 i) INLINE {
+                        prefetch_beyond(to + left + i);
+                        return convert<T>(divide(load<width>(sums + left + i)));
                     });
+                    by_column(to, sums, 0, left, counted), by_column(to, sums, right, band.n, counted);
                     continue;
                 }
             }
-            const F counted = band.to[y].counted;
-            fill_by_vectors<kLanes<F>>(to, band.n, [&](auto width, i64 i) INLINE {
-                prefetch_beyond(to + i);
-                return convert<T>(quotient(load_as<F, width>(sums + i), load<width>(factors + i) * counted));
-            });
+            by_column(to, sums, 0, band.n, counted);
         }
     }
 
   protected:
     const Rounding rule_;
-    i64 common_ = 0;  // The factor that all columns share, or 0.
     std::vector<F> factors_;
+
+  private:
+    void by_column(T* to, const A* sums, i64 first, i64 end, F counted) const {
+        const Quotient<T, F> quotient(rule_);
+        const F* const factors = factors_.data() + first;
+        to += first, sums += first;
+        fill_by_vectors<kLanes<F>>(to, end - first, [&](auto width, i64 i) INLINE {
+            prefetch_beyond(to + i);
+            return convert<T>(quotient(load_as<F, width>(sums + i), load<width>(factors + i) * counted));
+        });
+    }
+
+    i64 left_ = 0, right_ = 0, kernel_ = 0;  // The results between the first two have whole windows.
 };
 
 // Divides each sum by the number of cells that went into it, and by the padding that its window counts.

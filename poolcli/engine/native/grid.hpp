@@ -13,7 +13,7 @@ struct Window {
     i64 counted;  // Its factor of an average's divisor.
 };
 
-// One axis of a tile. Positions are those of the whole array, as in geometry/windows.py.
+// One axis of a tile. Positions are those of the whole array, as in planning/windows.py.
 struct Axis {
     i64 cells = 1, step = 0;        // The slab's size, and its stride in bytes.
     i64 outputs = 1, out_step = 0;  // The same for the result.
@@ -24,9 +24,9 @@ struct Axis {
     i64 weight = 0;  // What a step along it adds to a cell's index.
 
     // Windows of `kernel` neighbouring cells, side by side.
-    static Axis plain(i64 outputs, i64 kernel, i64 step, i64 out_step) {
+    static Axis plain(i64 outputs, i64 kernel) {
         const i64 cells = outputs * kernel;
-        return {cells, step, outputs, out_step, 0, 0, cells, 0, kernel, kernel, 1, 0, 0, cells};
+        return {cells, 0, outputs, 0, 0, 0, cells, 0, kernel, kernel, 1, 0, 0, cells};
     }
 
     i64 span() const { return dilation * (kernel - 1) + 1; }
@@ -116,13 +116,22 @@ struct Grid {
             while (!axes.empty() && !width.weight && width.is_one_window() && axes.back().is_one_window() &&
                    axes.back().step == width.cells * channels * item &&
                    axes.back().step * axes.back().cells <= kLargestMergedRow) {
-                width = Axis::plain(1, take().cells * width.cells, 0, 0);
+                width = Axis::plain(1, take().cells * width.cells);
             }
         } else {
-            width = Axis::plain(std::exchange(channels, 1), 1, 0, 0);
+            width = Axis::plain(std::exchange(channels, 1), 1);
         }
+        width.step = channels * item, width.out_step = channels * out_item;
         if (!axes.empty()) height = take();
         outer = std::move(axes);
+    }
+
+    // The outputs from `top` and `left` on, up to `bottom` and `right`, of each plane.
+    Grid part(i64 top, i64 bottom, i64 left, i64 right) const {
+        Grid grid = *this;
+        grid.output += top * height.out_step + left * width.out_step;
+        grid.height = height.part(top, bottom), grid.width = width.part(left, right);
+        return grid;
     }
 
     // The most taps that a window has on the outer axes.

@@ -5,40 +5,67 @@
 #include "grid.hpp"
 #include "rounding.hpp"
 
-// Max, or the mean of whole windows. A window has `Tall` rows of `Wide` taps.
+// Max, or the mean of whole windows. A window has `Tall` rows of `Wide` taps. A `Tall` of 0 is any few.
 template <class Op, class T, class A, int Tall, int Wide> class Halver {
   public:
     // False, with nothing done, if the windows are not of this kind.
     static bool run(const Grid& grid, const Cells<A>& cells, Rounding rule) {
         const Axis &width = grid.width, &height = grid.height;
         const i64 pixel = grid.channels * sizeof(T), tall = height.most_taps();
-        const bool fits =
-            width.stride == 2 && width.kernel == Wide && width.dilation == 1 && grid.planes() * tall == Tall;
+        const i64 count = grid.planes() * tall;
+        const bool fits = width.stride == 2 && width.kernel == Wide && width.dilation == 1 &&
+                          (Tall ? count == Tall : count <= kRows && grid.channels == 1);
         if (!fits || (pixel > 16 && (std::is_same_v<T, A> || grid.channels < kLanes<A>)) || !suits(width) ||
             !suits(height) || !std::all_of(grid.outer.begin(), grid.outer.end(), suits))
             return false;
+        const i64 planes = grid.channels == 1 ? grid.packed_planes(sizeof(T)) : 0;
+        if (Tall == 2 && planes && height.start(0) == 0 && height.stride == 2 && height.cells == 2 * height.outputs &&
+            height.dilation == 1 && width.has_only_whole_windows())
+            return as_one_plane(grid, planes, cells, rule), true;
         const Halver halver(grid, cells, rule);
-        if (grid.channels == 1 && halver.right_ - halver.left_ < kLanes<A>) return false;  // Too short for a vector.
-        grid.each_plane([&](const Rows& planes, char* result, i64) {
-            for (i64 y = 0; y < height.outputs; ++y) {
-                const Window window = height.window(y);
-                const T* rows[Tall];
-                const T** row = rows;
-                // In a max, a tap that is absent can repeat one that is there.
-                for (const char* plane : planes)
-                    for (i64 tap = 0; tap < tall; ++tap) {
-                        const i64 at = window.first + std::min(tap, window.taps - 1) * height.dilation;
-                        *row++ = reinterpret_cast<const T*>((plane ? plane : planes[0]) + at * height.step);
-                    }
-                halver.make_row(rows, reinterpret_cast<T*>(result + y * height.out_step));
-            }
-        });
-        return true;
+        if (grid.channels == 1 && !halver.has_vector()) return false;
+        return halver.make_planes(grid), true;
     }
 
   private:
     static constexpr bool kIsMax = std::is_same_v<Op, Max>;
-    static constexpr int kShort = 16 / sizeof(T);
+    static constexpr int kShort = 16 / sizeof(T), kRows = Tall ? Tall : 9;
+
+    // Planes that lie back to back are one tall plane. Its rows may be shorter than a vector, since what spills over
+    // is written again with the next row. Only the last ones must keep to their length.
+    static void as_one_plane(Grid grid, i64 planes, const Cells<A>& cells, Rounding rule) {
+        const i64 rows = planes * grid.height.outputs, outputs = grid.width.outputs, step = grid.height.step;
+        const i64 spilling = outputs < kLanes<A> ? std::max<i64>(rows - kLanes<A> / outputs - 1, 0) : 0;
+        grid.outer.clear();
+        grid.height = Axis::plain(rows, 2), grid.height.step = step, grid.height.out_step = outputs * sizeof(T);
+        Grid wider = grid.part(0, spilling, 0, kLanes<A>), rest = grid.part(spilling, rows, 0, outputs);
+        wider.width.cells += 2 * kLanes<A>;
+        for (const Grid* part : {&wider, &rest}) Halver(*part, cells, rule).make_planes(*part);
+    }
+
+    bool has_vector() const { return right_ - left_ >= kLanes<A>; }
+
+    void make_planes(const Grid& grid) const {
+        const Axis& height = grid.height;
+        const i64 tall = height.most_taps(), count = grid.planes() * tall;
+        const auto [top, bottom] = height.whole_windows();
+        grid.each_plane([&, top = top, bottom = bottom](const Rows& planes, char* result, i64) {
+            for (i64 y = 0, run; y < height.outputs; y += run) {
+                const Window window = height.window(y);
+                const char* rows[kRows];
+                const char** row = rows;
+                // In a max, a tap that is absent can repeat one that is there.
+                for (const char* plane : planes)
+                    for (i64 tap = 0; tap < tall; ++tap) {
+                        const i64 at = window.first + std::min(tap, window.taps - 1) * height.dilation;
+                        *row++ = (plane ? plane : planes[0]) + at * height.step;
+                    }
+                run = y == top ? std::max<i64>(bottom - top, 1) : 1;
+                if constexpr (Tall > 0) make_rows(rows, Constant<Tall>{}, result + y * height.out_step, run);
+                else make_rows(rows, count, result + y * height.out_step, run);
+            }
+        });
+    }
 
     static bool suits(const Axis& axis) {
         const i64 needed = kIsMax ? 1 : axis.kernel;
@@ -47,30 +74,39 @@ template <class Op, class T, class A, int Tall, int Wide> class Halver {
     }
 
     Halver(const Grid& grid, const Cells<A>& cells, Rounding rule)
-        : width_(grid.width), channels_(grid.channels), cells_(cells), rule_(rule) {
+        : width_(grid.width), height_(grid.height), channels_(grid.channels), cells_(cells), rule_(rule) {
         std::tie(left_, right_) = width_.whole_windows();
+        if (Wide == 3 && channels_ == 1 && left_ > 0 && width_.start(left_ - 1) == -1) --left_;  // See `before`.
         const i64 pixel = channels_ * sizeof(T);
         pixels_ = kCanPickBytes && pixel <= 16 ? (16 / pixel + 1) / 2 : 1;
         for (i64 i = 0; i < 16; ++i) picks_[i] = (i / pixel * 2 * pixel + i % pixel) % 16;
     }
 
-    INLINE void make_row(const T* const (&shared_rows)[Tall], T* to) const {
-        const T* rows[Tall];  // No store can alias these copies, so they stay in registers.
-        repeat(0, Constant<Tall>{}, [&](i64 r) INLINE { rows[r] = shared_rows[r]; });
-        const Cells<A> cells = cells_;
+    // A run of rows whose windows each lie a stride below the last.
+    template <class Count> INLINE void make_rows(const char* const* firsts, Count tall, char* result, i64 run) const {
+        const Halver own = *this;  // No store can alias these copies, so they stay in registers.
+        const T* rows[kRows];
+        for (i64 y = 0, step = own.height_.stride * own.height_.step; y < run; ++y) {
+            repeat(0, tall, [&](i64 r) INLINE { rows[r] = reinterpret_cast<const T*>(firsts[r] + y * step); });
+            own.make_row(rows, tall, reinterpret_cast<T*>(result + y * own.height_.out_step));
+        }
+    }
+
+    template <class Count> INLINE void make_row(const T* const* rows, Count tall, T* to) const {
+        const Cells<A>& cells = cells_;
         const i64 channels = channels_, start = width_.start(0) * channels, outputs = width_.outputs;
 
+        const auto key = [&](auto width, i64 r, i64 at) INLINE {
+            const auto x = load_as<A, width>(rows[r] + at);
+            return kIsMax ? cells.flipped(x) : x;
+        };
         const auto column = [&](auto width, i64 at) INLINE {
-            Vector<A, width> result{};
-            repeat(0, Constant<Tall>{}, [&](i64 r) INLINE {
-                const auto x = load_as<A, width>(rows[r] + at);
-                const auto key = kIsMax ? cells.flipped(x) : x;
-                result = r ? Op::apply(result, key) : key;
-            });
+            auto result = key(width, 0, at);
+            repeat(1, tall, [&](i64 r) INLINE { result = Op::apply(result, key(width, r, at)); });
             return result;
         };
         const auto prefetch = [&](i64 at, const T* result) INLINE {
-            repeat(0, Constant<Tall>{}, [&](i64 r) INLINE { prefetch_beyond(rows[r] + at); });
+            repeat(0, tall, [&](i64 r) INLINE { prefetch_beyond(rows[r] + at); });
             prefetch_beyond(result);
         };
         [[maybe_unused]] const Shifter<T, Bits<A>> shift(rule_, Tall == 4 ? 3 : 2);
@@ -100,17 +136,24 @@ template <class Op, class T, class A, int Tall, int Wide> class Halver {
             if (channels >= kLanes<A>) return by_pixel(Constant<kLanes<A>>{}, 0, outputs);
         }
         i64 x = left_;
-        if (channels == 1) {
-            fill_by_whole_vectors<kLanes<A>>(to + x, right_ - x, [&, first = start + 2 * x](auto width, i64 i) INLINE {
-                const i64 at = first + 2 * i;
-                prefetch(at, to + i);
-                const auto low = column(width, at + Wide - 2), high = column(width, at + Wide - 2 + width);
-                const auto two = Op::apply(alternate_lanes<0>(low, high), alternate_lanes<1>(low, high));
-                if constexpr (Wide == 2) return finish(two);
-                else return finish(Op::apply(two, alternate_lanes<0>(column(width, at), column(width, at + width))));
-            });
+        if (channels == 1 && has_vector()) {
+            constexpr Constant<kLanes<A>> lanes;
+            Vector<A, lanes> before{};  // Its last lane is the column before a pair, which is a third tap.
+            for (i64 next = x, last = right_ - lanes; next < last + lanes; next += lanes) {
+                x = std::min(next, last);
+                const i64 at = start + 2 * x + Wide - 2;
+                if (Wide == 3 && (x == left_ || x < next))
+                    before = splat<lanes>(at ? column(lanes, at - 1)[0] : kLowest<A>);
+                auto low = key(lanes, 0, at), high = key(lanes, 0, at + lanes);
+                repeat(1, tall, [&](i64 r) INLINE {
+                    low = Op::apply(low, key(lanes, r, at)), high = Op::apply(high, key(lanes, r, at + lanes));
+                });
+                prefetch(at, to + x);
+                const auto odd = alternate_lanes<1>(low, high), two = Op::apply(alternate_lanes<0>(low, high), odd);
+                store(to + x, finish(Wide == 2 ? two : Op::apply(two, shifted_in(std::exchange(before, odd), odd))));
+            }
             x = right_;
-        } else {
+        } else if (Tall > 0 && channels > 1) {
             // A window at every pixel of a short vector, of which every second is kept.
             const auto picks = picks_;
             const i64 pixels = pixels_, end = right_ - (kShort + channels - 1) / channels + 1;
@@ -121,11 +164,12 @@ template <class Op, class T, class A, int Tall, int Wide> class Halver {
                       pick_bytes(pooled(Constant<kShort>{}, at, at + channels, at + 2 * channels), picks));
             }
         }
+        if (left_ == 0 && x == outputs) return;
         for (const auto& [from, end] : {std::pair(i64(0), left_), std::pair(x, outputs)})
             by_pixel(Constant<1>{}, from, end);
     }
 
-    const Axis width_;
+    const Axis width_, height_;
     const i64 channels_;
     const Cells<A> cells_;
     const Rounding rule_;
@@ -133,9 +177,10 @@ template <class Op, class T, class A, int Tall, int Wide> class Halver {
     Vector<uint8_t, 16> picks_;
 };
 
-// True if the windows were of a usual kind and are done: 2x2, 2x2x2 and, for max, 3x3.
+// True if the windows were of a usual kind and are done: 2x2, 2x2x2 and, for max, 3 wide.
 template <class Op, class T, class A> bool halve(const Grid& grid, const Cells<A>& cells, Rounding rule = {}) {
     if (Halver<Op, T, A, 2, 2>::run(grid, cells, rule) || Halver<Op, T, A, 4, 2>::run(grid, cells, rule)) return true;
-    if constexpr (std::is_same_v<Op, Max>) return Halver<Op, T, A, 3, 3>::run(grid, cells, rule);
+    if constexpr (std::is_same_v<Op, Max>)
+        return Halver<Op, T, A, 3, 3>::run(grid, cells, rule) || Halver<Op, T, A, 0, 3>::run(grid, cells, rule);
     return false;
 }

@@ -1,26 +1,50 @@
-// Medians of large sliding windows, from histograms that follow the window.
+// Medians, percentiles and modes of large sliding windows of 8- or 16-bit keys, from histograms that follow the window.
 #pragma once
 
 #include "median.hpp"
 
+// Which cells of a window are wanted, and where they go.
+template <class K> struct Picks {
+    Cells<K> cells;
+    Midpoint<K> midpoint;
+    Share share;
+    uintptr_t to_highs;  // In bytes, from a result to that of the higher cell. If it is 0, their midpoint is written.
+    bool is_mode;
+
+    // key_of(rank) gives the key of that rank among `count` cells.
+    template <class KeyOf> INLINE void write(K* to, int32_t count, KeyOf key_of) {
+        if (count != known_count) {
+            const i64 place = (count - 1) * share.numerator;
+            known_count = count, low_rank = place / share.denominator, is_between = place % share.denominator;
+        }
+        const K low = key_of(low_rank), high = is_between ? key_of(low_rank + 1) : low;
+        *to = to_highs ? cells.flipped(low) : midpoint(low, high);
+        if (to_highs) *second(to) = cells.flipped(high);
+    }
+
+    INLINE K* second(K* to) const { return reinterpret_cast<K*>(reinterpret_cast<uintptr_t>(to) + to_highs); }
+
+    int32_t known_count = 0, low_rank = 0;
+    bool is_between = false;
+};
+
 // For bytes, in a time that does not depend on the window (Perreault and Hebert). Each column has a histogram that
 // moves down with the row, and the window's is the sum of its columns'. The upper four bits pick one of 16 fine
-// histograms, which is brought up to date only when the median lies in it. All hold running totals.
-class ByteMedian {
+// histograms, which is brought up to date only when the wanted cell lies in it. All hold running totals.
+class ByteRanks {
   public:
     static bool suits(const Grid& grid, const Cells<uint8_t>& cells) {
         return !cells.has_nodata && grid.pools_planes_apart() && !grid.height.bins && grid.height.dilation == 1 &&
                grid.height.most_taps() * grid.width.most_taps() <= INT16_MAX;
     }
 
-    static void run(const Grid& grid, const Cells<uint8_t>& cells, const Midpoint<uint8_t>& midpoint) {
+    static void run(const Grid& grid, const Picks<uint8_t>& picks) {
         const i64 strip = std::max<i64>(kStrip, 2 * grid.width.most_taps());
         for (i64 first = 0; first < grid.width.outputs; first += strip) {
-            const Grid part =
-                part_of(grid, 0, grid.height.outputs, first, std::min(first + strip, grid.width.outputs), 1);
-            ByteMedian median(part, cells);
+            const Grid part = grid.part(0, grid.height.outputs, first, std::min(first + strip, grid.width.outputs));
+            ByteRanks ranks(part, picks.cells);
             part.each_plane([&](const Rows& planes, char* result, i64) {
-                for (i64 c = 0; c < grid.channels; ++c) median.plane(planes[0] + c, result + c, midpoint);
+                for (i64 c = 0; c < grid.channels; ++c) ranks.plane(planes[0] + c, result + c, picks);
             });
         }
     }
@@ -29,7 +53,7 @@ class ByteMedian {
     static constexpr i64 kStrip = 512;  // Columns whose histograms stay in the second cache.
     using Totals = Vector<int16_t, 16>;
 
-    ByteMedian(const Grid& grid, const Cells<uint8_t>& cells)
+    ByteRanks(const Grid& grid, const Cells<uint8_t>& cells)
         : width_(grid.width), height_(grid.height), channels_(grid.channels), cells_(cells),
           left_(width_.window(0).first),
           columns_(std::min(width_.start(width_.outputs - 1) + width_.kernel, width_.cells) - left_), coarse_(columns_),
@@ -71,7 +95,7 @@ class ByteMedian {
         }
     };
 
-    void plane(const char* input, char* result, const Midpoint<uint8_t> midpoint) {
+    void plane(const char* input, char* result, Picks<uint8_t> picks) {
         std::fill(coarse_.begin(), coarse_.end(), Totals{});
         std::fill(fine_.begin(), fine_.end(), Totals{});
         i64 top = height_.window(0).first, bottom = top;
@@ -92,9 +116,7 @@ class ByteMedian {
                     fine[upper].move(fine_columns + upper * columns, first, end);
                     return uint8_t(16 * upper + bin_of(fine[upper].totals, rank - below[upper]));
                 };
-                const i64 count = down.taps * (end - first);
-                const uint8_t high = key_of(count / 2);
-                result[x * channels] = midpoint(count % 2 ? high : key_of(count / 2 - 1), high);
+                picks.write(reinterpret_cast<uint8_t*>(result) + x * channels, down.taps * (end - first), key_of);
             }
         }
     }
@@ -108,21 +130,21 @@ class ByteMedian {
 };
 
 // For any other window and for 16 bits, in a time that grows with the window's side and not with its area (Huang).
-// One histogram takes in a column and lets go of another, and the median moves on from where it was.
-template <class K> class SlidingMedian {
+// One histogram takes in a column and lets go of another, and the search moves on from where it was.
+template <class K> class SlidingRanks {
   public:
-    static void run(const Grid& grid, const Cells<K>& cells, const Midpoint<K>& midpoint) {
+    static void run(const Grid& grid, const Picks<K>& picks) {
         const Axis &width = grid.width, &height = grid.height;
-        SlidingMedian median(cells);
+        SlidingRanks ranks(picks.cells);
         grid.each_plane([&](const Rows& planes, char* result, i64) {
             for (i64 y = 0; y < height.outputs; ++y) {
                 const Window down = height.window(y);
-                median.rows_.clear();
+                ranks.rows_.clear();
                 for (const char* plane : planes)
                     for (i64 i = 0; plane && i < down.taps; ++i)
-                        median.rows_.push_back(plane + (down.first + i * height.dilation) * height.step);
+                        ranks.rows_.push_back(plane + (down.first + i * height.dilation) * height.step);
                 K* const to = reinterpret_cast<K*>(result + y * height.out_step);
-                for (i64 c = 0; c < grid.channels; ++c) median.row(width, grid.channels, c, to, midpoint);
+                for (i64 c = 0; c < grid.channels; ++c) ranks.row(width, grid.channels, c, to, picks);
             }
         });
     }
@@ -130,7 +152,7 @@ template <class K> class SlidingMedian {
   private:
     static constexpr int kBins = 1 << 8 * sizeof(K), kBlock = 16, kRange = 256;
 
-    explicit SlidingMedian(const Cells<K>& cells)
+    explicit SlidingRanks(const Cells<K>& cells)
         : cells_(cells), bins_(kBins), blocks_(kBins / kBlock), ranges_(kBins / kRange) {}
 
     template <int Sign> INLINE void count_column(i64 offset) {
@@ -147,6 +169,7 @@ template <class K> class SlidingMedian {
             below += int(bin) < at, ++counted;
         }
         below_ += Sign * below, count_ += Sign * counted;
+        if (kBins == kRange) ranges[0] = count_;
     }
 
     INLINE K key_of(int32_t rank) {
@@ -171,19 +194,28 @@ template <class K> class SlidingMedian {
         return K(at + kLowest<K>);
     }
 
-    void row(const Axis& width, i64 channels, i64 channel, K* to, const Midpoint<K>& midpoint) {
+    // The least of the most frequent keys. Runs of bins with fewer cells than the last mode has now are passed over.
+    K mode() {
+        int32_t most = std::max(bins_[mode_] - 1, 0);
+        for (int32_t range = 0, left = count_; left > most; left -= ranges_[range++]) {
+            constexpr int kBlocks = kRange / kBlock;
+            for (int block = range * kBlocks; ranges_[range] > most && block < (range + 1) * kBlocks; ++block)
+                for (int bin = block * kBlock; blocks_[block] > most && bin < (block + 1) * kBlock; ++bin)
+                    if (bins_[bin] > most) most = bins_[mode_ = bin];
+        }
+        return K(mode_ + kLowest<K>);
+    }
+
+    void row(const Axis& width, i64 channels, i64 channel, K* to, Picks<K> picks) {
         i64 first = width.window(0).first, end = first;
         for (i64 x = 0; x < width.outputs; ++x) {
             const Window window = width.window(x);
             for (; end < window.first + window.taps; ++end) count_column<1>(end * channels + channel);
             for (; first < window.first; ++first) count_column<-1>(first * channels + channel);
-            K& result = to[x * channels + channel];
-            if (!count_) {
-                result = cells_.flipped(cells_.nodata);
-                continue;
-            }
-            const K high = key_of(count_ / 2);
-            result = midpoint(count_ % 2 ? high : key_of(count_ / 2 - 1), high);
+            K* const result = to + x * channels + channel;
+            if (!count_) *result = *picks.second(result) = cells_.flipped(cells_.nodata);
+            else if (picks.is_mode) *result = cells_.flipped(mode());
+            else picks.write(result, count_, [&](int32_t rank) INLINE { return key_of(rank); });
         }
         for (; first < end; ++first) count_column<-1>(first * channels + channel);
     }
@@ -192,19 +224,19 @@ template <class K> class SlidingMedian {
     std::vector<int32_t> bins_, blocks_, ranges_;  // Each counts runs of the one before.
     Rows rows_;
     int32_t count_ = 0, at_ = 0, below_ = 0;  // `below_` cells lie in the bins before `at_`.
+    int32_t mode_ = 0;
 };
 
-// False, with nothing done, if the windows overlap too little to share their work.
-template <class K> bool slide_medians(const Grid& grid, const Cells<K>& cells, const Midpoint<K>& midpoint) {
+// False, with nothing done, if the windows overlap too little to share their work, or are quicker to sort.
+template <class K> bool slide_histograms(const Grid& grid, const Picks<K>& picks) {
     const Axis& width = grid.width;
     if (width.bins || width.dilation > 1 || 4 * width.stride > width.kernel + 1) return false;
-    if (width.stride == 1 && square_medians(grid, cells, midpoint)) return true;
     const i64 taps = grid.planes() * grid.height.most_taps() * width.most_taps();
     if constexpr (sizeof(K) == 1) {
-        if (width.stride == 1 && taps > 25 && ByteMedian::suits(grid, cells))
-            return ByteMedian::run(grid, cells, midpoint), true;
+        if (width.stride == 1 && taps > 25 && !picks.is_mode && ByteRanks::suits(grid, picks.cells))
+            return ByteRanks::run(grid, picks), true;
     }
-    if (taps <= (sizeof(K) == 1 ? 49 : 121)) return false;  // So few are quicker to sort.
-    SlidingMedian<K>::run(grid, cells, midpoint);
+    if (taps <= (sizeof(K) == 1 && !picks.is_mode ? 49 : 121)) return false;
+    SlidingRanks<K>::run(grid, picks);
     return true;
 }

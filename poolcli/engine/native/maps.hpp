@@ -24,21 +24,23 @@ template <class Op> class MapPooler {
           pitch_(cells_ + (height_.span() - 1 - height_.start(0)) * width_.cells + N) {
         lines_ = line_memory_.reserve(batch_ * pitch_);
         std::fill_n(lines_, batch_ * pitch_, Op::template identity<float>());
+        masks_.reserve(width_.kernel * (width_.cells + N));
         for (i64 tap = 0; tap < width_.kernel; ++tap)
-            for (i64 i = 0; i < width_.cells + N; ++i) {
-                const i64 column = i % width_.cells + shift(tap);
-                const bool is_inside = column >= 0 && column < width_.cells;
+            for (int i = 0, wide = width_.cells; i < wide + N; ++i) {
+                const i64 column = i % wide + shift(tap);
+                const bool is_inside = column >= 0 && column < wide;
                 masks_.push_back(kIsMax ? (is_inside ? kInfinity : kInfinity | INT32_MIN) : -is_inside);
             }
-        for (i64 i = 0; i < cells_; i += N) columns_.push_back(i % width_.cells);
-        for (i64 i = 0; i < outputs_;) {
-            Step& step = steps_.emplace_back(Step{{}, splat<N>(1.0f), place(i), i});
-            for (int lane = 0; lane < N && i < outputs_ && place(i) < step.from + N; ++lane, ++i) {
-                step.picks[lane] = place(i) - step.from;
-                step.divisors[lane] =
-                    height_.window(i / width_.outputs).counted * width_.window(i % width_.outputs).counted;
+        columns_.reserve(cells_ / N + 1), steps_.reserve(cells_ / N + 1);
+        for (int i = 0; i < cells_; i += N) columns_.push_back(i % int(width_.cells));
+        for (i64 y = 0, lane = N; y < height_.outputs; ++y)
+            for (i64 x = 0, counted = height_.window(y).counted; x < width_.outputs; ++x, ++lane) {
+                const i64 place = y * height_.stride * width_.cells + x * width_.stride;
+                if (lane == N || place >= steps_.back().from + N)
+                    lane = 0, steps_.push_back(Step{Ints{}, splat<N>(1.0f), place, y * width_.outputs + x});
+                steps_.back().picks[lane] = place - steps_.back().from;
+                if (!kIsMax) steps_.back().divisors[lane] = counted * width_.window(x).counted;
             }
-        }
     }
 
     // False if a max met NaN, for which it has no time.
@@ -79,9 +81,6 @@ template <class Op> class MapPooler {
     };
 
     i64 shift(i64 tap) const { return width_.start(0) + tap * width_.dilation; }
-    i64 place(i64 output) const {
-        return output / width_.outputs * height_.stride * width_.cells + output % width_.outputs * width_.stride;
-    }
 
     template <class Body> INLINE static void with_kernel(i64 taps, Body body) {
         if (taps == 2) body(Constant<2>{});
@@ -143,13 +142,22 @@ template <class Op> class MapPooler {
     std::vector<Step> steps_;
 };
 
-// One result for each of many short runs of neighbouring cells, which is what global pooling makes of such planes.
+// One result for each run of neighbouring cells, which is what global pooling makes of planes.
 template <class Op> void pool_runs(const float* from, float* to, i64 runs, i64 length) {
-    constexpr int N = kLanes<float>;
+    constexpr int N = kLanes<float>, kBlock = 8;  // Blocks are combined apart, which is quicker and rounds less.
     const auto is_new = lane_numbers<int32_t, N>() >= int32_t(-length & (N - 1));
     for (i64 run = 0; run < runs; ++run, from += length) {
         auto total = is_new ? load<N>(from + length - N) : splat<N>(Op::template identity<float>());
-        for (i64 i = 0; i < length - N; i += N) total = Op::apply(total, load<N>(from + i));
+        i64 i = 0;
+        for (; i + kBlock * N < length; i += kBlock * N) {
+            auto block = load<N>(from + i);
+            repeat(1, Constant<kBlock>{}, [&](i64 j) INLINE {
+                if (j % 2) prefetch_beyond(from + i + j * N);
+                block = Op::apply(block, load<N>(from + i + j * N));
+            });
+            total = Op::apply(total, block);
+        }
+        for (; i < length - N; i += N) total = Op::apply(total, load<N>(from + i));
         to[run] = std::is_same_v<Op, Max> ? across<Op>(total) : across<Op>(total) / float(length);
     }
 }
@@ -161,8 +169,10 @@ template <class Op, class T> bool pool_small_maps(const Grid& grid) {
         const i64 planes = grid.packed_planes(sizeof(T));
         const T* const input = reinterpret_cast<const T*>(grid.input);
         T* const output = reinterpret_cast<T*>(grid.output);
-        if (planes && grid.channels == 1 && width.is_one_window() && width.cells >= kLanes<T> && height.is_identity()) {
-            pool_runs<Op>(input, output, planes * height.cells, width.cells);
+        const i64 length = width.cells * (height.is_one_window() ? height.cells : 1);
+        if (planes && grid.channels == 1 && width.is_one_window() && length >= kLanes<T> &&
+            (height.is_identity() || height.is_one_window())) {
+            pool_runs<Op>(input, output, planes * height.outputs, length);
             return true;
         }
         if (planes > 1 && MapPooler<Op>::suits(grid)) return MapPooler<Op>(grid).run(input, output, planes);

@@ -1,38 +1,58 @@
-// Medians at a stride of 1 on 8- and 16-bit keys, where neighbouring windows share most of their work.
+// Medians of small windows, written straight to the result.
 #pragma once
 
 #include "rounding.hpp"
 #include "select.hpp"
 
-// Turns the two middle keys of a window into its result.
+// The point between the two middle keys of a window, as a value.
 template <class K> class Midpoint {
   public:
-    Midpoint(const Cells<K>& cells, bool is_signed, Rounding rule)
-        : cells_(cells), is_signed_(is_signed), shift_(rule, 1) {}
+    Midpoint(const Cells<K>& cells, Rounding rule)
+        : cells_(cells), parity_(rule == Rounding::even), above_(rule == Rounding::up || rule == Rounding::away),
+          below_(rule == Rounding::up || rule == Rounding::trunc) {}
 
     INLINE K operator()(K low, K high) const {
-        if (low == high) return cells_.flipped(low);
-        return K(shift_(Vector<int32_t, 1>{value(low) + value(high)})[0]);
+        return low == high ? cells_.flipped(low) : (*this)(Vector<K, 1>{low}, Vector<K, 1>{high})[0];
+    }
+
+    template <class V> INLINE V operator()(V low, V high) const {
+        if constexpr (kIsFloat<K>) {
+            const V sum = low + high;
+            return sum - sum == 0 ? sum / 2 : low / 2 + high / 2;  // The sum may overflow.
+        } else {
+            const V floor = (low & high) + ((low ^ high) >> 1);
+            const V is_raised = (floor & parity_) | (floor >= cells_.flipped(K(0)) ? V{} + above_ : V{} + below_);
+            return cells_.flipped(floor + ((low ^ high) & is_raised));
+        }
     }
 
   private:
-    INLINE int32_t value(K key) const {
-        const K bits = cells_.flipped(key);
-        return is_signed_ ? int32_t(std::make_signed_t<K>(bits)) : int32_t(std::make_unsigned_t<K>(bits));
-    }
-
     const Cells<K> cells_;
-    const bool is_signed_;
-    const Shifter<int32_t, int32_t> shift_;
+    const K parity_, above_, below_;  // Whether a half goes up: from an odd number, from 0 or more, and from less.
 };
 
-template <int n, class V> INLINE inline void sort_lanes(V (&keys)[n]) {
-    static constexpr FixedNetwork<n> kNetwork;
-#pragma GCC unroll 256
-    for (int step = 0; step < kNetwork.size; ++step) {
-        const V a = keys[kNetwork.low[step]], b = keys[kNetwork.high[step]];
-        keys[kNetwork.low[step]] = smaller(a, b), keys[kNetwork.high[step]] = larger(a, b);
-    }
+// Any windows, by sorting each.
+template <class K> void median_by_sorting(const Grid& grid, const Cells<K>& cells, const Midpoint<K>& shared) {
+    const i64 n = grid.width.outputs * grid.channels;
+    if (!n || !grid.height.outputs) return;
+    std::vector<K*> rows;
+    grid.each_plane([&](const Rows&, char* result, i64) {
+        for (i64 y = 0; y < grid.height.outputs; ++y)
+            rows.push_back(reinterpret_cast<K*>(result + y * grid.height.out_step));
+    });
+    K lows[Stack<K>::kMostLanes], highs[Stack<K>::kMostLanes];
+    i64 row = 0, column = 0;
+    Ranker<K>::run(grid, cells, cells.flipped(cells.absent()), {1, 2}, lows, highs, [&](i64 count) {
+        const Midpoint<K> midpoint = shared;
+        for (i64 first = 0, run; first < count; first += run) {
+            run = std::min(count - first, n - column);
+            fill_by_vectors<kLanes<K>>(rows[row] + column, run, [&](auto width, i64 i) INLINE {
+                const auto key = [&](const K* values) INLINE { return cells.flipped(load<width>(values + first + i)); };
+                return midpoint(key(lows), key(highs));
+            });
+            if ((column += run) == n) column = 0, ++row;
+        }
+    });
 }
 
 // Whole windows of Side by Side cells. Each row of a window is sorted once for all windows above and below that have
@@ -43,7 +63,7 @@ template <int Side, class K> class SquareMedian {
     static constexpr int kBand = Side == 3 ? 4 : 12;  // Rows of results that are made together.
 
     // There must be a band of rows, and a vector of results in each. The last of either overlaps the one before.
-    static void run(const Grid& grid, const Cells<K>& shared_cells) {
+    static void run(const Grid& grid, const Cells<K>& shared_cells, const Midpoint<K>& midpoint) {
         const Axis width = grid.width, height = grid.height;
         grid.each_plane([&](const Rows& planes, char* result, i64) {
             const Cells<K> cells = shared_cells;
@@ -51,26 +71,44 @@ template <int Side, class K> class SquareMedian {
                       out_step = height.out_step;
             for (i64 next_row = 0; next_row < height.outputs; next_row += kBand) {
                 const i64 y = std::min(next_row, height.outputs - kBand);
-                const char* const corner = planes[0] + height.start(y) * step + width.start(0) * channels * sizeof(K);
+                const char* const corner = planes[0] + height.start(y) * step + width.start(0) * width.step;
+                i64 spoiled_from = n, spoiled_to = 0;  // The results that have NaN or missing cells near them.
                 for (i64 next = 0; next < n; next += N) {
                     const i64 i = std::min(next, n - N);
                     Keys rows[kBand + Side - 1][Side];
+                    decltype(Keys{} < Keys{}) is_odd{};
+                    const auto read = [&](i64 r, i64 c) INLINE {
+                        return cells.flipped(load<N>(reinterpret_cast<const K*>(corner + r * step) + i + c * channels));
+                    };
                     each_row<kBand + Side - 1>([&](i64 r) INLINE {
-                        const K* const from = reinterpret_cast<const K*>(corner + r * step) + i;
-                        repeat(0, Constant<Side>{},
-                               [&](i64 c) INLINE { rows[r][c] = cells.flipped(load<N>(from + c * channels)); });
+                        prefetch_beyond(corner + r * step + i * sizeof(K), kAhead);
+                        repeat(0, Constant<Side>{}, [&](i64 c) INLINE {
+                            rows[r][c] = read(r, c);
+                            if (kIsFloat<K>) is_odd |= rows[r][c] != rows[r][c];
+                        });
                         sort_lanes(rows[r]);
                     });
+                    for (i64 tap = 0; cells.has_nodata && tap < (kBand + Side - 1) * Side; ++tap)
+                        is_odd |= read(tap / Side, tap % Side) == cells.nodata;
+                    if (any_lane(is_odd)) spoiled_from = std::min(spoiled_from, i), spoiled_to = i + N;
                     each_row<kBand>([&](i64 r) INLINE {
-                        store(reinterpret_cast<K*>(result + (y + r) * out_step) + i, cells.flipped(middle(rows + r)));
+                        K* const to = reinterpret_cast<K*>(result + (y + r) * out_step) + i;
+                        prefetch_beyond(to, kAhead);
+                        store(to, cells.flipped(middle(rows + r)));
                     });
+                }
+                if (spoiled_to) {
+                    Grid plane = grid;
+                    plane.input = planes[0], plane.output = result, plane.outer.clear();
+                    const i64 left = spoiled_from / channels, right = (spoiled_to + channels - 1) / channels;
+                    median_by_sorting(plane.part(y, y + kBand, left, right), cells, midpoint);
                 }
             }
         });
     }
 
   private:
-    static constexpr int N = kLanes<K>;
+    static constexpr int N = kLanes<K>, kAhead = 512;
     using Keys = Vector<K, N>;
 
     // Only the smallest windows fit in the registers, for which the loop must be unrolled.
@@ -105,45 +143,17 @@ template <int Side, class K> class SquareMedian {
     }
 };
 
-// The outputs from `top` and `left` on, up to `bottom` and `right`, of each plane.
-inline Grid part_of(Grid grid, i64 top, i64 bottom, i64 left, i64 right, i64 item) {
-    grid.output += top * grid.height.out_step + left * grid.channels * item;
-    grid.height = grid.height.part(top, bottom), grid.width = grid.width.part(left, right);
-    return grid;
-}
-
-// Any windows, by sorting each. This serves for the edges.
-template <class K> void median_by_sorting(const Grid& grid, const Cells<K>& cells, const Midpoint<K>& midpoint) {
-    const i64 n = grid.width.outputs * grid.channels;
-    i64 count = n * grid.height.outputs, at = 0;
-    for (const Axis& axis : grid.outer) count *= axis.outputs;
-    if (!count) return;
-    std::vector<K> lows(count), highs(count);
-    Ranker<K>::run(grid, cells, 0, {1, 2}, lows.data(), highs.data());
-    grid.each_plane([&](const Rows&, char* result, i64) {
-        for (i64 y = 0; y < grid.height.outputs; ++y)
-            for (i64 i = 0; i < n; ++i, ++at)
-                reinterpret_cast<K*>(result + y * grid.height.out_step)[i] =
-                    midpoint(cells.flipped(lows[at]), cells.flipped(highs[at]));
-    });
-}
-
-// False, with nothing done, unless the windows are small squares on a plane of some size.
-template <class K> bool square_medians(const Grid& grid, const Cells<K>& cells, const Midpoint<K>& midpoint) {
-    const i64 side = grid.width.kernel, tall = grid.height.outputs, wide = grid.width.outputs;
+// False, with nothing done, unless the windows are small squares that slide on a plane of some size.
+template <int Side, class K> bool square_medians(const Grid& grid, const Cells<K>& cells, const Midpoint<K>& midpoint) {
+    const auto suits = [](const Axis& axis) { return axis.kernel == Side && axis.stride == 1 && axis.dilation == 1; };
+    if (!suits(grid.width) || !suits(grid.height) || !grid.pools_planes_apart()) return false;
+    const i64 tall = grid.height.outputs, wide = grid.width.outputs;
     const auto [top, bottom] = grid.height.whole_windows();
     const auto [left, right] = grid.width.whole_windows();
-    if ((side != 3 && side != 5 && side != 7) || grid.height.kernel != side || grid.height.stride != 1 ||
-        grid.height.dilation != 1 || cells.has_nodata || !grid.pools_planes_apart() ||
-        (right - left) * grid.channels < kLanes<K> || bottom - top < SquareMedian<7, K>::kBand)
-        return false;
-    const auto inner = side == 3   ? SquareMedian<3, K>::run
-                       : side == 5 ? SquareMedian<5, K>::run
-                                   : SquareMedian<7, K>::run;
-    inner(part_of(grid, top, bottom, left, right, sizeof(K)), cells);
-    median_by_sorting(part_of(grid, 0, top, 0, wide, sizeof(K)), cells, midpoint);
-    median_by_sorting(part_of(grid, bottom, tall, 0, wide, sizeof(K)), cells, midpoint);
-    median_by_sorting(part_of(grid, top, bottom, 0, left, sizeof(K)), cells, midpoint);
-    median_by_sorting(part_of(grid, top, bottom, right, wide, sizeof(K)), cells, midpoint);
+    if ((right - left) * grid.channels < kLanes<K> || bottom - top < SquareMedian<Side, K>::kBand) return false;
+    SquareMedian<Side, K>::run(grid.part(top, bottom, left, right), cells, midpoint);
+    for (const Grid& edge : {grid.part(0, top, 0, wide), grid.part(bottom, tall, 0, wide),
+                             grid.part(top, bottom, 0, left), grid.part(top, bottom, right, wide)})
+        median_by_sorting(edge, cells, midpoint);
     return true;
 }

@@ -2,8 +2,8 @@
 // Each function gives false, with nothing done, if the windows are not of its kind.
 #pragma once
 
-#include "grid.hpp"
 #include "rounding.hpp"
+#include "select.hpp"
 
 inline bool has_paired_rows(const Grid& grid, i64 channels, i64 least_outputs) {
     const auto in_pairs = [](const Axis& axis) {
@@ -11,6 +11,11 @@ inline bool has_paired_rows(const Grid& grid, i64 channels, i64 least_outputs) {
     };
     return grid.channels == channels && grid.width.stride == 2 && grid.width.outputs >= least_outputs &&
            in_pairs(grid.width) && in_pairs(grid.height);
+}
+
+inline bool has_one_or_two_planes(const Grid& grid) {
+    const auto is_whole = [](const Axis& axis) { return axis.has_only_whole_windows(); };
+    return grid.planes() <= 2 && std::all_of(grid.outer.begin(), grid.outer.end(), is_whole);
 }
 
 // The mean of the 8- or 16-bit cells that are not missing. The windows may also be two planes deep.
@@ -21,10 +26,7 @@ bool halve_present(const Grid& grid, const Cells<S>& cells, Rounding rule, Prese
     constexpr int N = kLanes<A>, kBits = 8 * sizeof(T);
     constexpr A kMask = (1 << kBits) - 1, kBias = std::is_signed_v<T> ? 1 << (kBits - 1) : 0;
     const Axis width = grid.width, height = grid.height;
-    const auto is_whole = [](const Axis& axis) { return axis.has_only_whole_windows(); };
-    if (!has_paired_rows(grid, 1, N) || grid.planes() > 2 ||
-        !std::all_of(grid.outer.begin(), grid.outer.end(), is_whole))
-        return false;
+    if (!has_paired_rows(grid, 1, N) || !has_one_or_two_planes(grid)) return false;
     const auto make_plane = [&](auto tall, const Rows& planes, char* result) INLINE {
         auto divide = means;  // No store can alias these copies, so they stay in registers.
         const A nodata = cells.nodata;
@@ -111,33 +113,52 @@ inline bool halve_by_alpha(const Grid& grid, Rounding rule) {
     return true;
 }
 
-// The mode of integers, which is how label masks are halved.
-template <class T> bool halve_labels(const Grid& grid, const Cells<T> cells) {
+// The least of the most frequent keys in each lane.
+template <int n, class V> INLINE inline V mode_of(V (&keys)[n]) {
+    sort_lanes(keys);
+    if constexpr (n == 4) {  // The third wins only if it has an equal and the first has none.
+        return ((keys[2] == keys[1]) | (keys[2] == keys[3])) & (keys[0] != keys[1]) ? keys[2] : keys[0];
+    } else {
+        V mode = keys[0];
+        decltype(mode < mode) run{}, longest{};
+        repeat(1, Constant<n>{}, [&](i64 i) INLINE {
+            run = (run + 1) & (keys[i] == keys[i - 1]);
+            mode = run > longest ? keys[i] : mode, longest = larger(longest, run);
+        });
+        return mode;
+    }
+}
+
+// The mode of integers, which is how label masks are halved. The windows may also be two planes deep.
+template <class T> bool halve_labels(const Grid& grid, const Cells<T> shared_cells) {
+    constexpr int N = kLanes<T>;
     const Axis width = grid.width, height = grid.height;
-    if (kIsFloat<T> || cells.can_be_missing() || !has_paired_rows(grid, 1, kLanes<T>) || !grid.pools_planes_apart())
-        return false;
-    grid.each_plane([&](const Rows& planes, char* result, i64) {
-        for (i64 y = 0; y < height.outputs; ++y) {
-            const char* const row = planes[0] + height.start(y) * height.step + width.start(0) * sizeof(T);
-            T* const to = reinterpret_cast<T*>(result + y * height.out_step);
-            fill_by_whole_vectors<kLanes<T>>(to, width.outputs, [=, step = height.step](auto lanes, i64 i) INLINE {
-                const auto sorted_pair = [&](i64 offset) INLINE {
-                    const T* const from = reinterpret_cast<const T*>(row + offset) + 2 * i;
-                    prefetch_beyond(from);
-                    const auto low = cells.flipped(load<lanes>(from)), high = cells.flipped(load<lanes>(from + lanes));
-                    const auto left = alternate_lanes<0>(low, high), right = alternate_lanes<1>(low, high);
-                    return std::pair(smaller(left, right), larger(left, right));
-                };
-                const auto [a, b] = sorted_pair(0);
-                const auto [c, d] = sorted_pair(step);
-                const auto first = smaller(a, c), fourth = larger(b, d), p = larger(a, c), q = smaller(b, d);
-                const auto second = smaller(p, q), third = larger(p, q);
-                prefetch_beyond(to + i);
-                // The third wins only if it has an equal and the first has none.
-                const auto third_wins = ((third == second) | (third == fourth)) & (first != second);
-                return cells.flipped(third_wins ? third : first);
+    if (shared_cells.can_be_missing() || !has_paired_rows(grid, 1, N) || !has_one_or_two_planes(grid)) return false;
+    const auto make_plane = [&](auto tall, const Rows& planes, char* result) INLINE {
+        const Cells<T> cells = shared_cells;
+        for (i64 y = 0, n = width.outputs; y < height.outputs; ++y) {
+            const char* rows[tall];
+            repeat(0, tall, [&](i64 r) INLINE {
+                rows[r] = planes[r / 2] + (height.start(y) + r % 2) * height.step + width.start(0) * sizeof(T);
             });
+            T* const to = reinterpret_cast<T*>(result + y * height.out_step);
+            for (i64 next = 0; next < n; next += N) {
+                const i64 i = std::min(next, n - N);
+                Vector<T, N> keys[2 * tall];
+                repeat(0, tall, [&](i64 r) INLINE {
+                    const T* const from = reinterpret_cast<const T*>(rows[r]) + 2 * i;
+                    prefetch_beyond(from);
+                    const auto low = cells.flipped(load<N>(from)), high = cells.flipped(load<N>(from + N));
+                    keys[2 * r] = alternate_lanes<0>(low, high), keys[2 * r + 1] = alternate_lanes<1>(low, high);
+                });
+                prefetch_beyond(to + i);
+                store(to + i, cells.flipped(mode_of(keys)));
+            }
         }
+    };
+    grid.each_plane([&](const Rows& planes, char* result, i64) {
+        if (planes.size() == 2) make_plane(Constant<4>{}, planes, result);
+        else make_plane(Constant<2>{}, planes, result);
     });
     return true;
 }

@@ -34,6 +34,46 @@ template <class T, class A> class Shifter {
     A parity_, bias_, if_negative_;
 };
 
+// Divides sums of 8- or 16-bit cells, held in A, by one number. A product with its inverse is at most 1 short of the
+// quotient, and the remainder tells. Signed cells are first raised to unsigned ones.
+template <class T, class A> class Inverse {
+  public:
+    static constexpr i64 kLargestDivisor = 1 << 14;  // The raised sums then fit A.
+
+    Inverse(Rounding rule, A divisor)
+        : divisor_(divisor), ties_(rule == Rounding::even && divisor % 2 == 0),
+          fixed_(std::min(65536 / divisor, 65535)), inverse_(0.999999f / divisor) {
+        const bool is_downward = rule == Rounding::floor || rule == Rounding::trunc;
+        bias_ = kRaise * divisor + (is_downward ? 0 : divisor / 2);
+        if_negative_ = rule == Rounding::away ? divisor % 2 - 1 : rule == Rounding::trunc ? divisor - 1 : 0;
+    }
+
+    template <class V> INLINE V operator()(V sums) const {
+        using Unsigned = Vector<std::make_unsigned_t<A>, kWidth<V>>;
+        Unsigned raised = Unsigned(sums) + Lane<Unsigned>(bias_);
+        if constexpr (std::is_signed_v<T>) raised += Unsigned((sums < 0) & if_negative_);
+        const Unsigned near = estimate(raised);
+        const V rest = V(raised - near * Lane<Unsigned>(divisor_)), quotient = V(near) - (rest >= divisor_);
+        return (ties_ ? quotient & ~(((rest == 0) | (rest == divisor_)) & 1) : quotient) - kRaise;
+    }
+
+  private:
+    static constexpr A kRaise = -A(std::numeric_limits<T>::min());
+
+    template <class V> INLINE V estimate(V sums) const {
+        if constexpr (sizeof(A) == 4) return V(convert<A>(convert<float>(Vector<A, kWidth<V>>(sums)) * inverse_));
+#ifdef __AVX2__
+        else if constexpr (sizeof(V) == 32) return V(_mm256_mulhi_epu16(__m256i(sums), _mm256_set1_epi16(fixed_)));
+#endif
+        else return convert<uint16_t>(convert<uint32_t>(sums) * fixed_ >> 16);
+    }
+
+    A divisor_, bias_, if_negative_;
+    bool ties_;  // Whether a half can occur that must go to the even side.
+    uint32_t fixed_;
+    float inverse_;
+};
+
 // Divides sums of T in the float type F. A nudge to the dividend makes the nearest whole number the one that the
 // rule asks for. That is exact as long as the sums stay three bits below the precision of F.
 template <class T, class F> class Quotient {

@@ -55,17 +55,25 @@ void combine(const Combination<A> job, const Cells<A> cells = {}) {
             else fill_by_vectors<kLanes<A>>(job.to + offset, job.n, make);
         }
     };
+    // Only large windows need sums that are much wider than their cells.
+    constexpr bool kIsSmall = sizeof(A) <= (kIsFloat<T> ? 1 : 2) * sizeof(T), kIsPlain = reading <= Reading::keys;
     if (job.n >= kLanes<A>) {
-        if (job.count == 1) return pass(0, Constant<1>{}, job.seed);
-        if (job.count == 2 && !job.seed) return pass(0, Constant<2>{}, nullptr);
-        if (job.count == 4 && !job.seed) return pass(0, Constant<4>{}, nullptr);
-        if constexpr (reading <= Reading::keys) {
+        if constexpr (kIsPlain) {
+            if (job.count == 1) return pass(0, Constant<1>{}, job.seed);
+        }
+        if constexpr (kIsSmall) {
+            if (job.count == 2 && !job.seed) return pass(0, Constant<2>{}, nullptr);
+        }
+        if constexpr (kIsSmall && kIsPlain) {
             if (job.count == 3 && !job.seed) return pass(0, Constant<3>{}, nullptr);
+            if (job.count == 4 && !job.seed) return pass(0, Constant<4>{}, nullptr);
             if (job.count == 5 && !job.seed) return pass(0, Constant<5>{}, nullptr);
         }
     }
-    for (i64 first = 0; first < job.count; first += kRowsPerPass)
-        pass(first, std::min(job.count - first, kRowsPerPass), first ? job.to : job.seed);
+    const i64 passes = (job.count + kRowsPerPass - 1) / kRowsPerPass;
+    const i64 most = passes > 1 ? (job.count + passes - 1) / passes : kRowsPerPass;
+    for (i64 first = 0; first < job.count; first += most)
+        pass(first, std::min(job.count - first, most), first ? job.to : job.seed);
 }
 
 // Sums of very many rows of bytes. Each pair of bytes is added up as one 16-bit number, and so is its upper byte
@@ -107,9 +115,19 @@ template <class A> void combine_bytes(const Combination<A> job, Cells<A> cells) 
     }
 }
 
+// Sums of integers are exact, so a window's line is that of the last one, with one row taken out and one put in.
+template <class T, class A> void exchange_row(A* to, const A* last, const char* out, const char* in, i64 n, i64 ahead) {
+    fill_by_vectors<kLanes<A>>(to, n, [=](auto width, i64 i) INLINE {
+        const auto read = [&](const char* row) INLINE { return load_as<A, width>(reinterpret_cast<const T*>(row) + i); };
+        prefetch_beyond(in + i * sizeof(T), ahead);
+        return load<width>(last + i) - read(out) + read(in);
+    });
+}
+
 // How the rows of an input are read.
 template <class A> struct Reader {
     Combine<A> combine;
+    decltype(&exchange_row<A, A>) exchange = nullptr;
     Cells<A> cells;
     i64 item;
     char neutral[8] = {};  // A cell that changes no window.
@@ -125,7 +143,8 @@ template <class Op, class A> class RowFolder {
   public:
     RowFolder(const Grid& grid, const Reader<A>& reader)
         : height_(grid.height), reader_(reader), tall_(height_.most_taps()), planes_(grid.planes()),
-          queued_(height_.dilation == 1 && height_.outputs > 2 && tall_ > 4 * height_.stride + 3),
+          running_(reader.exchange && planes_ == 1 && height_.stride == 1 && !height_.bins && overlaps(4)),
+          queued_(!running_ && overlaps(4 * height_.stride + 3)),
           absent_(reader.neutral, reader.neutral + reader.item) {}
 
     // How many lines of scratch it needs.
@@ -135,7 +154,7 @@ template <class Op, class A> class RowFolder {
     void aim(i64 offset, i64 n, A* lines, i64 pitch, i64 band) {
         offset_ = offset;
         job_ = {lines, nullptr, nullptr, planes_ * tall_, n, 0, pitch};
-        rows_.resize(job_.count * (queued_ ? 1 : band));
+        rows_.resize(job_.count * (queued_ || running_ ? 1 : band));
         // A row of these stands in for each that a window lacks, so that all lines take one loop.
         while (i64(absent_.size()) < n * reader_.item) {
             absent_.resize(2 * absent_.size());
@@ -147,7 +166,8 @@ template <class Op, class A> class RowFolder {
 
     // The windows of a plane must come in order, from y = 0.
     INLINE void add(const Rows& planes, i64 y, const Window& window) {
-        if (queued_) fold_queued(planes, y == 0, window.first, window.first + window.taps);
+        if (running_) fold_running(planes, y == 0, window.first, window.first + window.taps);
+        else if (queued_) fold_queued(planes, y == 0, window.first, window.first + window.taps);
         else list_rows(rows_.data() + job_.lines * job_.count, planes, window.first, window.taps, tall_);
         ++job_.lines;
     }
@@ -155,11 +175,28 @@ template <class Op, class A> class RowFolder {
     // Complete the lines that were added, and begin again at the first.
     void flush() {
         job_.rows = rows_.data();
-        if (!queued_) reader_.combine(job_, reader_.cells);
+        if (!queued_ && !running_) reader_.combine(job_, reader_.cells);
         job_.lines = 0;
     }
 
   private:
+    bool overlaps(i64 taps) const { return height_.dilation == 1 && height_.outputs > 2 && tall_ > taps; }
+
+    void fold_running(const Rows& planes, bool is_new_plane, i64 first, i64 end) {
+        A* const to = job_.to + job_.lines * job_.pitch;
+        if (is_new_plane || !planes[0] || first == end || first_ == end_) {
+            list_rows(rows_.data(), planes, first, end - first, tall_);
+            reader_.combine({to, nullptr, rows_.data(), tall_, job_.n}, reader_.cells);
+        } else {
+            const auto row = [&](i64 at, i64 stop) {
+                return at < stop ? planes[0] + offset_ + at * height_.step : absent_.data();
+            };
+            reader_.exchange(to, last_, row(first_, first), row(end_, end), job_.n,
+                             std::max<i64>(height_.step, kPrefetchBytes));
+        }
+        last_ = to, first_ = first, end_ = end;
+    }
+
     INLINE void list_rows(const char** row, const Rows& planes, i64 first, i64 taps, i64 slots) const {
         const i64 step = height_.dilation * height_.step, start = offset_ + first * height_.step;
         const char* const absent = absent_.data();
@@ -200,11 +237,11 @@ template <class Op, class A> class RowFolder {
     const Axis height_;
     const Reader<A> reader_;
     const i64 tall_, planes_;
-    const bool queued_;
+    const bool running_, queued_;
     Combination<A> job_{};
     Rows rows_;
     std::vector<char> absent_;
     Scratch<A> scratch_;
-    A* queue_ = nullptr;
-    i64 offset_ = 0, queue_pitch_ = 0, middle_ = 0, end_ = 0;
+    A *queue_ = nullptr, *last_ = nullptr;
+    i64 offset_ = 0, queue_pitch_ = 0, first_ = 0, middle_ = 0, end_ = 0;
 };

@@ -45,16 +45,26 @@ template <int n> struct FixedNetwork {
     }
 };
 
+template <int n, class V> INLINE inline void sort_lanes(V (&keys)[n]) {
+    static constexpr FixedNetwork<n> kNetwork;
+#pragma GCC unroll 256
+    for (int step = 0; step < kNetwork.size; ++step) {
+        const V a = keys[kNetwork.low[step]], b = keys[kNetwork.high[step]];
+        keys[kNetwork.low[step]] = smaller(a, b), keys[kNetwork.high[step]] = larger(b, a);
+    }
+}
+
 // A place among sorted cells, from 0 for the first to 1 for the last. The median's is 1/2.
 struct Share {
     i64 numerator, denominator;
 };
 
 // The cells at or next to a share of each window, or with no `highs`, its most frequent cell and the smallest of
-// those. A window with no cell gives `blank`.
+// those. A window with no cell gives `blank`. If there is a `take`, the results hold only one batch at a time.
 template <class T> class Ranker {
   public:
-    static void run(const Grid& grid, const Cells<T>& cells, T blank, Share share, T* lows, T* highs) {
+    static void run(const Grid& grid, const Cells<T>& cells, T blank, Share share, T* lows, T* highs,
+                    const std::function<void(i64 count)>& take = {}) {
         Stack<T> stack(grid, cells.flipped(kHighest<T>));
         std::vector<Needs> needs(stack.taps, {Count<T>(stack.taps), Count<T>(stack.taps)});
         for (i64 tap = 1; tap < stack.taps && share.numerator; ++tap) {
@@ -65,9 +75,11 @@ template <class T> class Ranker {
         std::vector<std::pair<int, int>> network;
         sorting_network(stack.taps, [&](int i, int j) { network.emplace_back(i, j); });
         stack.each_batch([&](i64 done) {
-            if (stack.taps == 4) ranker.in_registers<4>(stack, done);
-            else if (stack.taps == 9) ranker.in_registers<9>(stack, done);
-            else ranker.in_memory(stack, network, done);
+            const i64 place = take ? 0 : done;
+            if (stack.taps == 4) ranker.in_registers<4>(stack, place);
+            else if (stack.taps == 9) ranker.in_registers<9>(stack, place);
+            else ranker.in_memory(stack, network, place);
+            if (take) take(stack.lanes);
         });
     }
 
@@ -86,7 +98,6 @@ template <class T> class Ranker {
     using Counts = Vector<Count<T>, N>;
 
     template <int taps> void in_registers(const Stack<T>& stack, i64 done) const {
-        static constexpr FixedNetwork<taps> kNetwork;
         const Ranker self = *this;
         const T* const first = stack.tap(0);
         stack.each_vector([&, pitch = stack.pitch()](i64 i, Counts real, auto write) INLINE {
@@ -94,10 +105,7 @@ template <class T> class Ranker {
             repeat(0, Constant<taps>{}, [&](i64 tap) INLINE { keys[tap] = load<N>(first + tap * pitch + i); });
             const Counts kept =
                 self.prepare(Constant<taps>{}, real, [&](i64 tap, auto change) INLINE { change(keys[tap]); });
-            repeat(0, Constant<kNetwork.size>{}, [&](i64 step) INLINE {
-                const Keys a = keys[kNetwork.low[step]], b = keys[kNetwork.high[step]];
-                keys[kNetwork.low[step]] = smaller(a, b), keys[kNetwork.high[step]] = larger(b, a);
-            });
+            sort_lanes(keys);
             self.pick(Constant<taps>{}, kept, [&](i64 tap) INLINE { return keys[tap]; }, done, write);
         });
     }

@@ -111,6 +111,19 @@ template <int First, class V> INLINE inline V alternate_lanes(V low, V high) {
     return alternate_lanes<First>(low, high, std::make_index_sequence<kWidth<V>>{});
 }
 
+template <class V, std::size_t... I> INLINE inline V shifted_in(V before, V vector, std::index_sequence<I...>) {
+#if defined(__clang__)
+    return __builtin_shufflevector(before, vector, (kWidth<V> - 1 + I)...);
+#else
+    return __builtin_shuffle(before, vector, decltype(before < vector){(kWidth<V> - 1 + I)...});
+#endif
+}
+
+// The lane before each lane of a vector. That of the first is the last of the vector `before`.
+template <class V> INLINE inline V shifted_in(V before, V vector) {
+    return shifted_in(before, vector, std::make_index_sequence<kWidth<V>>{});
+}
+
 // The bytes of a 16-byte vector in another order. Without an instruction for that, it stays as it is.
 #ifdef __AVX2__
 constexpr bool kCanPickBytes = true;
@@ -202,7 +215,12 @@ template <class V> INLINE inline V larger(V a, V b) {
 #ifdef __AVX2__
     if constexpr (std::is_same_v<V, Vector<float, 8>>) return _mm256_max_ps(b, a);
     if constexpr (std::is_same_v<V, Vector<float, 4>>) return _mm_max_ps(b, a);
+    if constexpr (std::is_same_v<V, Vector<float, 1>>) return V{_mm_max_ss(_mm_set1_ps(b[0]), _mm_set1_ps(a[0]))[0]};
     if constexpr (std::is_same_v<V, Vector<double, 4>>) return _mm256_max_pd(b, a);
+#endif
+#ifdef __AVX512BW__
+    if constexpr (std::is_same_v<V, Vector<float, 16>>) return _mm512_max_ps(b, a);
+    if constexpr (std::is_same_v<V, Vector<double, 8>>) return _mm512_max_pd(b, a);
 #endif
     return a < b ? b : a;
 }
@@ -211,6 +229,10 @@ template <class V> INLINE inline V smaller(V a, V b) {
 #ifdef __AVX2__
     if constexpr (std::is_same_v<V, Vector<float, 8>>) return _mm256_min_ps(b, a);
     if constexpr (std::is_same_v<V, Vector<double, 4>>) return _mm256_min_pd(b, a);
+#endif
+#ifdef __AVX512BW__
+    if constexpr (std::is_same_v<V, Vector<float, 16>>) return _mm512_min_ps(b, a);
+    if constexpr (std::is_same_v<V, Vector<double, 8>>) return _mm512_min_pd(b, a);
 #endif
     return b < a ? b : a;
 }
@@ -249,6 +271,9 @@ template <class Op, class V> INLINE inline Lane<V> across(V vector) {
 template <class V> INLINE inline bool any_lane(V mask) {
 #ifdef __AVX2__
     if constexpr (sizeof(V) == 32) return !_mm256_testz_si256(__m256i(mask), __m256i(mask));
+#endif
+#ifdef __AVX512BW__
+    if constexpr (sizeof(V) == 64) return _mm512_test_epi32_mask(__m512i(mask), __m512i(mask));
 #endif
     return across<Max>(mask & 1);
 }

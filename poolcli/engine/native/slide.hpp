@@ -36,18 +36,21 @@ template <class Op, class A> class Slider {
 
     // Each line of the result starts with its `count * channels` outputs.
     Lines<A> slide(A* lines, i64 rows) {
-        if (!regular_) return by_table(lines, rows);
-        i64 taps = width_.kernel;
-        if (taps > 1 && (width_.stride == 1 || taps > 2 * width_.stride + 2)) {
-            lines = at_every_column(lines, rows * pitch());
+        if (!regular_) return by_table({lines, pitch()}, rows);
+        i64 taps = width_.kernel, stride = width_.stride, step = pitch();
+        // Where windows consist of whole pairs, the pairs make a line of half the length.
+        for (; channels_ == 1 && width_.dilation == 1 && taps % 2 == 0 && stride % 2 == 0; taps /= 2, stride /= 2)
+            lines = in_pairs(lines, rows * (step /= 2));
+        if (taps > 1 && (stride == 1 || taps > 2 * stride + 2)) {
+            lines = at_every_column(lines, rows * step, taps);
             taps = 1;
         }
-        if (width_.stride == 1) return {lines, pitch()};
-        if (width_.stride == 2 && channels_ == 1) return at_even_columns(lines, rows, taps);
+        if (stride == 1) return {lines, step};
+        if (stride == 2 && channels_ == 1 && step % 2 == 0) return at_even_columns({lines, step}, rows, taps);
         Lines<A> result{};
         with_count(taps, [&](auto taps) INLINE {
-            const i64 step = width_.stride * channels_;
-            result = by_pixel(lines, rows, [=](i64 i) INLINE { return std::pair(i * step, taps); });
+            result = by_pixel({lines, step}, rows,
+                              [=, hop = stride * channels_](i64 i) INLINE { return std::pair(i * hop, taps); });
         });
         return result;
     }
@@ -55,17 +58,27 @@ template <class Op, class A> class Slider {
   private:
     static constexpr int kRadix = 4;
 
+    A* in_pairs(const A* from, i64 n) {
+        constexpr int N = kLanes<A>;
+        A* const to = pairs_.reserve(n);  // It may be `from`, which is then longer.
+        for (i64 i = 0; i < n; i += N) {
+            const auto low = load<N>(from + 2 * i), high = load<N>(from + 2 * i + N);
+            store(to + i, Op::apply(alternate_lanes<0>(low, high), alternate_lanes<1>(low, high)));
+        }
+        return to;
+    }
+
     // A window at every column. Each level combines four runs of the level below, and a window is
     // a few runs of each level, so the cost grows with the logarithm of the kernel.
-    A* at_every_column(A* level, i64 n) {
+    A* at_every_column(A* level, i64 n, i64 kernel) {
         const auto combine_into = [&](size_t slot, const char* const* runs, i64 count, i64 length) {
             A* to = levels_[slot].reserve(n);
             combine<Op, A, A, Reading::scratch>({to, nullptr, runs, count, length});
             return to;
         };
-        const i64 tap = width_.dilation * channels_, outputs = n - (width_.kernel - 1) * tap;
+        const i64 tap = width_.dilation * channels_, outputs = n - (kernel - 1) * tap;
         runs_.clear();
-        i64 run = tap, taken = 0, left = width_.kernel, valid = n;
+        i64 run = tap, taken = 0, left = kernel, valid = n;
         const auto take = [&](i64 count) {
             for (; count > 0; --count, taken += run) runs_.push_back(reinterpret_cast<char*>(level + taken));
         };
@@ -80,27 +93,28 @@ template <class Op, class A> class Slider {
         return combine_into(0, runs_.data(), runs_.size(), outputs);
     }
 
-    Lines<A> at_even_columns(const A* lines, i64 rows, i64 taps) {
+    Lines<A> at_even_columns(Lines<A> lines, i64 rows, i64 taps) {
         constexpr int N = kLanes<A>;
-        const i64 n = (rows - 1) * pitch() / 2 + count_, tap = width_.dilation;
+        const i64 n = (rows - 1) * lines.pitch / 2 + count_, tap = width_.dilation;
         A* const to = result_.reserve(n);
         with_count(taps, [&](auto taps) INLINE {
-            for (i64 i = 0; i < n; i += N)
-                store(to + i,
-                      alternate_lanes<0>(gather<N>(lines + 2 * i, taps, tap), gather<N>(lines + 2 * i + N, taps, tap)));
+            for (i64 i = 0; i < n; i += N) {
+                const A* const from = lines.data + 2 * i;
+                store(to + i, alternate_lanes<0>(gather<N>(from, taps, tap), gather<N>(from + N, taps, tap)));
+            }
         });
-        return {to, pitch() / 2};
+        return {to, lines.pitch / 2};
     }
 
-    Lines<A> by_table(const A* lines, i64 rows) {
+    Lines<A> by_table(Lines<A> lines, i64 rows) {
         return by_pixel(lines, rows, [windows = windows_.data(), low = low, channels = channels_](i64 i) INLINE {
             return std::pair((windows[i].first - low) * channels, windows[i].taps);
         });
     }
 
     // One window at a time, with vectors across its channels. `window(i)` is its offset and its taps.
-    template <class Find> INLINE Lines<A> by_pixel(const A* lines, i64 rows, Find window) {
-        const i64 channels = channels_, count = count_, tap = width_.dilation * channels, line_pitch = pitch();
+    template <class Find> INLINE Lines<A> by_pixel(Lines<A> lines, i64 rows, Find window) {
+        const i64 channels = channels_, count = count_, tap = width_.dilation * channels;
         A* const result = result_.reserve(rows * count * channels);
         const auto each = [&](auto pool) INLINE {
             A* to = result;
@@ -108,7 +122,7 @@ template <class Op, class A> class Slider {
 #pragma GCC unroll 2
                 for (i64 i = 0; i < count; ++i, to += channels) {
                     const auto [offset, taps] = window(i);
-                    if (taps) pool(to, lines + row * line_pitch + offset, taps);
+                    if (taps) pool(to, lines.line(row) + offset, taps);
                     else std::fill_n(to, channels, Op::template identity<A>());
                 }
         };
@@ -148,5 +162,5 @@ template <class Op, class A> class Slider {
     i64 count_ = 0;
     std::vector<Window> windows_;
     Rows runs_;
-    Scratch<A> levels_[32], result_;
+    Scratch<A> levels_[32], pairs_, result_;
 };

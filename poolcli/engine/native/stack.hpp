@@ -13,13 +13,14 @@ template <class T, class V> INLINE inline auto as_mask(V mask) { return convert<
 template <class T> class Stack {
   public:
     static constexpr int N = kLanes<Count<T>>;
+    static constexpr i64 kMostLanes = Grid::kLargestPixel;
     const i64 taps;
     i64 lanes = 0;   // How many are filled.
     Count<T>* real;  // The real taps of each lane.
 
     Stack(const Grid& grid, T filler)
         : taps(grid.planes() * grid.height.most_taps() * grid.width.most_taps()), grid_(grid), filler_(filler) {
-        const i64 bytes = std::clamp<i64>(kStackBytes / taps, 256, 2048);
+        const i64 bytes = std::clamp<i64>(kStackBytes / taps, 256, kMostLanes);
         capacity_ = std::max<i64>(bytes / sizeof(T), grid.channels);
         // An odd number of cache lines, lest all taps compete for one set of the cache.
         pitch_ = (((capacity_ * sizeof(T) + 63) / 64 + 1) | 1) * 64 / sizeof(T);
@@ -63,6 +64,7 @@ template <class T> class Stack {
                         const bool exists = plane && i < window.taps;
                         rows_.push_back(exists ? plane + (window.first + i * height.dilation) * height.step : nullptr);
                     }
+                if (rows_[0]) prefetch_beyond(rows_[0], kRowsAhead * height.step + width.start(0) * width.step);
                 for (i64 x = 0; x < width.outputs;) {
                     if (lanes + channels > capacity_) flush();
                     const i64 count = x >= left && x < right ? std::min(right - x, (capacity_ - lanes) / channels) : 1;
@@ -76,6 +78,7 @@ template <class T> class Stack {
 
   private:
     static constexpr i64 kStackBytes = 16 << 10;
+    static constexpr i64 kRowsAhead = 12;  // A narrow tile would otherwise wait for the memory in each row.
 
     // Add `count` windows like this one, a stride apart.
     void push(const Window& window, i64 count) {

@@ -40,6 +40,11 @@ class Average(Sum):
         is_exact = largest_size(self.dtype) * self.plan.area < EXACT_IN_FLOAT64
         return self.passes_mask_on or (self.is_plain and self.unconverted and is_exact)
 
+    @property
+    def single_step(self) -> Division | None:
+        is_simple = self.is_one_pass and self.unconverted and not (self.missing or self.plan.joint)
+        return self.division(self.dtype, largest_size(self.dtype)) if is_simple else None
+
     def division(self, dtype: DType, bound: int) -> Division:
         is_small = bound * self.plan.area < EXACT_IN_FLOAT32
         return Division(self.plan.counted, self.plan.rounding, self.accumulator(dtype, bound), is_small)

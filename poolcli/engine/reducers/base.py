@@ -14,7 +14,7 @@ from ...planning.tiles import Region, Tile
 from .. import backend
 from ..arithmetic import convert, fill_value, round_to_bfloat16
 from ..cells import Marking, as_numbers, working_dtype
-from ..taps import Array, DType, Fold, Missing, cell_counts
+from ..taps import Array, Division, DType, Fold, Missing, cell_counts
 
 State = tuple[Array, ...]
 
@@ -77,6 +77,11 @@ class Reducer(ABC):
     def can_use_native_threads(self) -> bool:
         """Whether the kernel of that one pass shares its work among threads of its own."""
         return self.is_one_pass
+
+    @property
+    def single_step(self) -> Fold | Division | None:
+        """What a kernel must do, if that is all of `run`."""
+        return None
 
     @abstractmethod
     def fold(self, slab: Array, tile: Tile) -> State: ...

@@ -28,6 +28,10 @@ class Extreme(Reducer):
     def is_one_pass(self) -> bool:
         return self.is_plain and not self.plan.index_weights
 
+    @property
+    def single_step(self) -> Fold | None:
+        return self.how if self.is_one_pass else None
+
     def shortcut(self, slab: Array, tile: Tile, out: Result) -> bool:
         if self.is_one_pass:
             self.kernels.fold(self.how, slab, tile, self.dtype, out=out.values)

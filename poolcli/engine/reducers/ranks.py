@@ -14,6 +14,8 @@ from ..cells import packed_colours
 from ..taps import NOTHING_MISSING, Array, Missing, tap_counts
 from .base import Reducer, Reducers, Result, State
 
+_SORTED_TAPS, _MOST_TAPS = 121, 1024  # The kernel for medians takes so many wide cells, and so many narrow ones.
+
 
 class Ranking(Reducer):
     """The state is each window's result, and whether the window had no cell."""
@@ -21,7 +23,7 @@ class Ranking(Reducer):
     @cached_property
     def is_plain(self) -> bool:
         """Whether every window has cells, and only the input's, and its result needs no converting."""
-        return self.plan.pad_mode == "ignore" and self.unconverted and not self.may_be_empty
+        return self.unconverted and not (self.pads_with_zero or self.may_be_empty)
 
     @abstractmethod
     def pick(self, slab: Array, tile: Tile, missing: Missing) -> tuple[Array, Array]:
@@ -29,7 +31,7 @@ class Ranking(Reducer):
 
     def fold(self, slab: Array, tile: Tile) -> State:
         blank = np.array(False)
-        if self.plan.pad_mode == "zero":
+        if self.pads_with_zero:
             if self.missing and not self.plan.joint:  # Padding does not make up for a window's missing cells.
                 blank = self.present(slab, tile, self.missing) == 0
             slab, tile = _with_padding(slab, tile, self.zero)
@@ -75,44 +77,49 @@ class ColourMode(Ranking):
     def pick(self, slab: Array, tile: Tile, missing: Missing) -> tuple[Array, Array]:
         axis = self.plan.joint_axis or 0
         planes = np.moveaxis(slab, axis, 0)
-        bits = 8 * slab.itemsize
-        packable = slab.dtype.kind == "u" and bits * len(planes) < 64
-        if packable:
-            codes = packed_colours(planes, np.dtype(np.int32 if bits * len(planes) < 32 else np.int64))
-        else:
-            colours, codes = np.unique(planes.reshape(len(planes), -1), axis=1, return_inverse=True)
-            codes = codes.reshape(planes.shape[1:])
-        if missing:
-            codes[missing.mask(planes).all(axis=0)] = -1
+        gone = missing.mask(planes).all(axis=0) if missing else None
         single = Tile(*((*field[:axis], *field[axis + 1 :]) for field in tile))
-        modes = self.kernels.modes(codes, single, Missing(-1) if missing else NOTHING_MISSING)
-        shifts = range(bits * (len(planes) - 1), -1, -bits)
-        channels = [(modes >> shift).astype(slab.dtype) for shift in shifts] if packable else list(colours[:, modes])
-        return np.stack(channels, axis), np.expand_dims(modes < 0, axis)
+        bits = 8 * slab.itemsize
+        if slab.dtype.kind == "u" and bits * len(planes) <= 64:
+            codes = packed_colours(planes, np.dtype(np.uint32 if bits * len(planes) <= 32 else np.uint64))
+        else:
+            codes, firsts = _numbered_colours(planes)
+        absent = Missing(codes.flat[gone.argmax()].item()) if gone is not None and gone.any() else NOTHING_MISSING
+        if absent and gone is not None:
+            codes[gone] = absent.value  # NaN and nodata may both mark pixels.
+        modes = self.kernels.modes(codes, single, absent)
+        if codes.dtype.kind == "u":
+            channels = [(modes >> shift).astype(slab.dtype) for shift in range(bits * (len(planes) - 1), -1, -bits)]
+        else:
+            channels = list(planes.reshape(len(planes), -1)[:, firsts[modes]])
+        return np.stack(channels, axis), np.expand_dims(modes == absent.value, axis)
+
+
+def _numbered_colours(planes: Array) -> tuple[Array, Array]:
+    """Each pixel's place in the order of the colours, and a pixel of each colour."""
+    codes = np.zeros(planes[0].size, np.int64)
+    for plane in planes:
+        values, places = np.unique(plane, return_inverse=True)
+        _, firsts, codes = np.unique(codes * len(values) + places.ravel(), return_index=True, return_inverse=True)
+    return codes.reshape(planes.shape[1:]), firsts
 
 
 class Median(Ranking):
     @cached_property
     def is_one_pass(self) -> bool:
-        return (
-            self.is_plain
-            and self.dtype.char in "bBhH"
-            and not self.missing
-            and self.plan.pooled_windows[-1].stride == 1
-        )
-
-    @property
-    def can_use_native_threads(self) -> bool:
-        """Other windows may be sorted, which a kernel does on one thread."""
-        shapes = [(w.kernel, w.stride, w.dilation) for w in self.plan.pooled_windows]
-        return self.is_one_pass and shapes in ([(3, 1, 1)] * 2, [(5, 1, 1)] * 2)
+        is_covered = self.dtype.char in "bBhH" or (self.dtype.char in "iIfd" and self.plan.area <= _SORTED_TAPS)
+        return self.is_plain and is_covered and self.plan.area <= _MOST_TAPS and not self.missing
 
     def shortcut(self, slab: Array, tile: Tile, out: Result) -> bool:
-        if not (
-            self.is_plain and self.kernels.sliding_medians(slab, tile, self.plan.rounding, self.missing, out.values)
-        ):
+        if self.pads_with_zero and self.unconverted and not self.missing:
+            slab, tile = _with_padding(slab, tile, self.zero)
+        elif not self.is_plain:
             return False
-        if self.missing and (hits := out.values == self.missing.value).any():  # The mean of two cells can be nodata.
+        if not self.kernels.medians(slab, tile, self.plan.rounding, self.missing, out.values):
+            return False
+        if (
+            self.missing.value is not None and (hits := out.values == self.missing.value).any()
+        ):  # The mean of two cells can be nodata.
             self.hit_nodata |= bool((hits & (self.present(slab, tile, self.missing) > 0)).any())
         return True
 

@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 
 from ...planning.operations import COUNT, STD
 from ...planning.tiles import Tile
 from ..arithmetic import distance
-from ..taps import Array, Missing, along, clipped, most_taps, tap_counts
+from ..taps import Array, Fold, Missing, along, clipped, most_taps, tap_counts
 from .base import Reducer, Reducers, Result, State
 from .sums import Sum
 
@@ -31,7 +31,8 @@ class Count(Reducer):
 class Deviation(Sum):
     """The state is a count, a pivot near the cells, their mean less the pivot, and their squares about that mean.
 
-    Sums of cells and of their squares give it quickly. Where those cancel, a window's cells are taken one by one.
+    Sums of cells and of their squares give it quickly. Where those cancel, a few windows are taken cell by
+    cell, and many by merging states.
     """
 
     least_item = 8
@@ -83,6 +84,20 @@ class Deviation(Sum):
         # With this much left after the cancellation, the result still has nearly all the digits of its dtype.
         least = 1e-2 if self.plan.out_dtype not in ("float16", "float32") else 1e-7
         doubtful = ~((spreads >= least * squares) & (spreads < math.inf)) & (means == means)
+        if doubtful.sum() * self.plan.area > _MOST_OVERLAP * slab.size:
+            lows, highs = (self.kernels.fold(how, slab, tile, slab.dtype, self.missing) for how in (Fold.MIN, Fold.MAX))
+            is_flat = doubtful & (lows == highs) & np.isfinite(lows)
+            pivot, means[is_flat], spreads[is_flat], doubtful = (
+                np.where(is_flat, lows, pivot),
+                0,
+                0,
+                doubtful & ~is_flat,
+            )
+            is_sliding = not any(
+                w.adaptive or w.span > 4 * size for w, size in zip(tile.windows, slab.shape, strict=True)
+            )
+            if is_sliding and doubtful.sum() * self.plan.area > _MOST_OVERLAP * slab.size:
+                return self._by_doubling(slab, tile, gone)
         if not doubtful.any():
             return counts, pivot, means, spreads
         pivots = np.full(tile.shape, pivot)
@@ -92,6 +107,29 @@ class Deviation(Sum):
             means[windows] = offsets.sum(1) / kept.sum(1)
             spreads[windows] = np.where(kept, np.square(offsets - means[windows][:, None]), 0).sum(1)
         return counts, pivots, means, spreads
+
+    def _by_doubling(self, slab: Array, tile: Tile, gone: Array | None) -> State:
+        """Along each axis in turn, merge runs of 1, 2, 4... taps, and make each window of those that add up to it."""
+        cells = slab if gone is None else np.where(gone, slab.dtype.type(0), slab)
+        nothing = _minus(cells, cells)  # An infinity gives NaN.
+        state: State = np.ones(slab.shape) if gone is None else 1.0 - gone, cells, nothing, nothing
+        for axis, (w, outputs, inputs) in enumerate(tile.axes()):
+            if w.is_identity:
+                continue
+            start, reach = w.taps(outputs.start).start - inputs.start, (outputs.stop - outputs.start - 1) * w.stride + 1
+            runs = tuple(_span(own.swapaxes(0, axis), start, reach + w.span - 1) for own in state)
+            parts, taken = [], 0
+            for bit in range(w.kernel.bit_length()):
+                length = w.dilation << bit
+                if bit:
+                    runs = self.merge(
+                        *(tuple(own[half] for own in runs) for half in (np.s_[: -length // 2], np.s_[length // 2 :]))
+                    )
+                if w.kernel >> bit & 1:
+                    parts.append(tuple(own[taken : taken + reach : w.stride] for own in runs))
+                    taken += length
+            state = tuple(own.swapaxes(0, axis) for own in reduce(self.merge, parts))
+        return state
 
     def merge(self, first: State, second: State) -> State:
         """The pairwise update of Chan, Golub and LeVeque."""
@@ -114,6 +152,16 @@ class Deviation(Sum):
         deviations = state[3] / np.maximum(state[0], 1)
         np.sqrt(deviations, out=deviations)
         self.deliver(deviations + self.zero if self.zero else deviations, out, blank)
+
+
+def _span(values: Array, start: int, length: int) -> Array:
+    """So many rows from this one on, with zeros for those that lie outside."""
+    rows, real = (
+        np.zeros_like(values, shape=(length, *values.shape[1:])),
+        values[max(start, 0) : max(start + length, 0)],
+    )
+    rows[max(-start, 0) :][: len(real)] = real
+    return rows
 
 
 def _first_number(slab: Array, gone: Array | None) -> Array:

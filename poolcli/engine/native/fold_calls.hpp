@@ -1,0 +1,166 @@
+// The functions for max, min, sum and average. Each picks the kernel for its types and windows.
+#pragma once
+
+#include "call.hpp"
+
+#include "alpha.hpp"
+#include "fold.hpp"
+#include "halve.hpp"
+#include "maps.hpp"
+#include "pairs.hpp"
+#include "pixels.hpp"
+
+// body(Type<A>) if sums of T may be kept in the type A of `sums`.
+template <class T, class Body> void with_accumulator(const Array& sums, Body body) {
+    if constexpr (std::is_same_v<T, float>) sums.among<float, double>(body);
+    else if constexpr (kIsFloat<T>) sums.among<double>(body);
+    else if constexpr (sizeof(T) == 1) sums.among<int16_t, int32_t, int64_t>(body);
+    else if constexpr (sizeof(T) == 2) sums.among<int32_t, int64_t>(body);
+    else sums.among<int64_t>(body);
+}
+
+template <class K> void maximum(const Grid& grid, const Cells<K>& cells) {
+    if (!cells.can_be_missing() && (halve<Max, K, K>(grid, cells) || (!cells.flip && pool_small_maps<Max, K>(grid)) ||
+                                    pool_wide_pixels<Max>(grid, cells)))
+        return;
+    const auto read = cells.can_be_missing() ? combine<Max, K, K, Reading::masked>
+                      : cells.flip           ? combine<Max, K, K, Reading::keys>
+                                             : combine<Max, K, K, Reading::plain>;
+    Copier copier(cells);
+    fold<Max, K>(grid, {read, cells, cells.flipped(kLowest<K>)}, sizeof(K), copier);
+}
+
+template <class T, class A> Reader<A> summing(const Cells<A>& cells) {
+    if (cells.can_be_missing()) return {combine<Sum, T, A, Reading::masked>, cells, T(cells.absent())};
+    Reader<A> reader{combine<Sum, T, A, Reading::plain>, cells, T(0)};
+    if constexpr (std::is_same_v<T, uint8_t> && sizeof(A) > 2 && __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__)
+        reader.combine = combine_bytes<A>;
+    if constexpr (!kIsFloat<A> && sizeof(T) <= 4) reader.exchange = exchange_row<T, A>;
+    return reader;
+}
+
+template <class T, class A> Reader<A> counting(const Cells<A>& cells) {
+    return {combine<Sum, T, A, Reading::presence>, cells, T(cells.absent())};
+}
+
+// `op` is "max", "min", "sum" or "count".
+inline int fold_windows(const Arguments& arguments) {
+    const Call call(arguments);
+    const std::string_view op = arguments.text("op");
+    int outcome = 0;
+    call.input.dispatch([&](auto type) {
+        using T = typename decltype(type)::type;
+        if (op == "max" || op == "min") {
+            call.output.as<T>();
+            const auto cells = read_cells<Key<T>>(arguments, flip_for<T>(op == "min"));
+            run(call.grid, call.threads, [&](const Grid& grid) { return maximum(grid, cells), 0; });
+            return;
+        }
+        with_accumulator<T>(call.output, [&](auto accumulator) {
+            using A = typename decltype(accumulator)::type;
+            const auto cells = read_cells<A>(arguments);
+            outcome = run(call.grid, call.threads, [&](const Grid& grid) {
+                Copier copier(cells);
+                fold<Sum, A>(grid, op == "count" ? counting<T>(cells) : summing<T>(cells), sizeof(A), copier);
+                return 0;
+            });
+        });
+    });
+    return outcome;
+}
+
+// The mean of whole windows, or of their cells that are not missing.
+template <class T, class A, class F> int average(const Grid& grid, const Cells<A>& cells, Rounding rule) {
+    if (cells.can_be_missing()) {
+        const Reader<A> counter = counting<T>(cells);
+        PresenceDivider<A, T, F> divider(rule, cells.mask ? std::numeric_limits<T>::quiet_NaN() : T(cells.absent()));
+        bool is_done = false;
+        if constexpr (sizeof(T) <= 2 && std::is_same_v<F, float>)
+            is_done = halve_present<T>(grid, cells, rule, divider.means);
+        if (!is_done) fold<Sum, A>(grid, summing<T>(cells), sizeof(T), divider, &counter);
+        return divider.means.look_blank() ? kLooksMissing : 0;
+    }
+    if constexpr (sizeof(A) == (kIsFloat<T> ? 1 : 2) * sizeof(T)) {
+        if (halve<Sum, T, A>(grid, {}, rule)) return 0;
+    }
+    if constexpr (std::is_same_v<T, A> && kIsFloat<T>) {
+        if (pool_small_maps<Sum, T>(grid) || pool_wide_pixels<Sum>(grid, cells)) return 0;
+    }
+    Divider<A, T, F> divider(rule);
+    fold<Sum, A>(grid, summing<T>(cells), sizeof(T), divider);
+    return 0;
+}
+
+// `is_small` says that float32 can divide the integer sums exactly, and `accumulator` is an array of the type to sum
+// in. A masked window gives NaN, or else 0.
+inline int average_windows(const Arguments& arguments) {
+    const Call call(arguments);
+    const Rounding rounding = rounding_named(arguments.text("rounding"));
+    const bool small = arguments.flag("is_small");
+    const Array sums(arguments["accumulator"], kRead);
+    PyObject* const mask_object = arguments["mask"];
+    std::optional<Array> marks;
+    const Mask mask = mask_object == Py_None ? Mask{} : read_mask(call.input, marks.emplace(mask_object, kRead));
+    int outcome = kNotDone;
+    call.input.among<uint8_t, int8_t, uint16_t, int16_t, uint32_t, int32_t, int64_t, float, double>([&](auto type) {
+        using T = typename decltype(type)::type;
+        call.output.as<T>();
+        with_accumulator<T>(sums, [&](auto accumulator) {
+            using A = typename decltype(accumulator)::type;
+            // Windows that need sums so much wider than their cells give few results, which the caller can divide.
+            if constexpr (sizeof(T) > 2 || sizeof(A) < 8) {
+                auto cells = read_cells<A>(arguments);
+                cells.mask = mask;
+                auto kernel = average<T, A, std::conditional_t<sizeof(A) == 8, double, float>>;
+                if constexpr (std::is_same_v<A, int32_t>) kernel = small ? kernel : average<T, A, double>;
+                outcome = run(call.grid, call.threads, [&](const Grid& grid) { return kernel(grid, cells, rounding); });
+            }
+        });
+    });
+    return outcome;
+}
+
+template <int C, class T, class F> void average_weighted(const Grid& grid, Rounding rule) {
+    if (sizeof(T) == 1 && halve_by_alpha(grid, rule)) return;
+    AlphaDivider<C, F, T, F> divider(rule);
+    fold<Sum, F>(grid, {combine_weighted<C, T, F>, {}, T(0)}, sizeof(T), divider);
+}
+
+// For pixels whose last channel is alpha.
+inline int average_by_alpha(const Arguments& arguments) {
+    const Call call(arguments);
+    const Rounding rounding = rounding_named(arguments.text("rounding"));
+    const bool small = arguments.flag("is_small");
+    const i64 channels = call.grid.channels;
+    if (channels != call.input.size(call.input.ndim() - 1) || (channels != 2 && channels != 4)) return kNotDone;
+    call.input.among<uint8_t, uint16_t>([&](auto type) {
+        using T = typename decltype(type)::type;
+        call.output.as<T>();
+        auto kernel = channels == 2 ? average_weighted<2, T, double> : average_weighted<4, T, double>;
+        if constexpr (sizeof(T) == 1) {
+            if (small) kernel = channels == 2 ? average_weighted<2, T, float> : average_weighted<4, T, float>;
+        }
+        run(call.grid, call.threads, [&](const Grid& grid) { return kernel(grid, rounding), 0; });
+    });
+    return 0;
+}
+
+// For the `op` "max" or "min" on wide pixels. The indices are laid out like the output.
+inline int locate_in_planes(const Arguments& arguments) {
+    const Call call(arguments);
+    const std::string_view op = arguments.text("op");
+    const Array indices(arguments["indices"], kWrite | kFlat);
+    int outcome = 0;
+    require(call.output.count() == indices.count(), "the results differ in size");
+    i64* const found = indices.as<i64>();
+    call.input.dispatch([&](auto type) {
+        using T = typename decltype(type)::type;
+        const T* const values = call.output.as<T>();
+        const Cells<Key<T>> cells{flip_for<T>(op == "min")};
+        outcome = run(call.grid, call.threads, [&](const Grid& grid) {
+            return locate_in_wide_pixels(grid, cells, found + (reinterpret_cast<T*>(grid.output) - values)) ? 0
+                                                                                                            : kNotDone;
+        });
+    });
+    return outcome;
+}
