@@ -1,5 +1,6 @@
 """The Python functions against the fastest library for each job."""
 
+import itertools
 import statistics
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -13,7 +14,7 @@ import torch
 import poolcli
 
 from .measure import THREADS, added_megabytes, best_times, heading, ms, noise, photograph, read_once, row
-from .peers import Call, litert, roi_peers, runtime_peers, window_peers
+from .peers import Call, adaptive_peers, litert, roi_peers, runtime_peers, window_peers
 
 cv2.setNumThreads(THREADS)
 pool = partial(poolcli.pool, jobs=THREADS)
@@ -45,6 +46,41 @@ def networks() -> Iterator[Row]:
             ours,
             window_peers(x, op, k, s, p, layout == "NHWC"),
         )
+
+
+def _nearly(a: np.ndarray, b: np.ndarray) -> bool:
+    return np.allclose(a, b, rtol=0, atol=2e-3 if a.dtype == np.float16 else 1e-4)
+
+
+def single_layers() -> Iterator[Row]:
+    """From LeNet, ResNet, SqueezeNet, DenseNet, Inception, VGG, M5, ResNet-D, C3D, I3D, PSPNet and CBAM."""
+    for op, k, s, p, ceil, shape, dtype in [
+        ("max", 2, 2, 0, False, (1, 16, 28, 28), "float32"),
+        ("max", 3, 2, 1, False, (1, 64, 112, 112), "float32"),
+        ("max", 3, 2, 0, True, (1, 128, 56, 56), "float32"),
+        ("avg", 2, 2, 0, False, (1, 128, 56, 56), "float32"),
+        ("avg", 3, 1, 1, False, (1, 768, 17, 17), "float32"),
+        ("max", 2, 2, 0, False, (1, 512, 14, 14), "float32"),
+        ("max", 4, 4, 0, False, (8, 128, 8000), "float32"),
+        ("avg", 3, 2, 1, False, (16, 256, 500), "float32"),
+        ("max", 2, 2, 0, False, (1, 128, 16, 56, 56), "float32"),
+        ("max", 3, 2, 1, False, (1, 64, 16, 56, 56), "float32"),
+        ("max", 3, 2, 1, False, (8, 64, 112, 112), "float16"),
+        ("avg", 2, 2, 0, False, (8, 128, 56, 56), "float16"),
+    ]:
+        x, layout = noise(shape, dtype), {3: "NCL", 4: "NCHW", 5: "NCDHW"}[len(shape)]
+        ours = partial(pool, x, op, (k,) * (x.ndim - 2), stride=s, padding=p, ceil=ceil, layout=layout)
+        name = f"{op} {k}/{s}/{p}{' ceil' * ceil}, {'x'.join(map(str, shape))} {dtype}"
+        yield Row(name, x, ours, window_peers(x, op, k, s, p, False, ceil), _nearly)
+    for op, size, shape in [
+        ("avg", 1, (1, 2048, 7, 7)),
+        ("max", 1, (1, 256, 56, 56)),
+        ("avg", 6, (1, 512, 65, 65)),
+        ("avg", 7, (1, 512, 10, 10)),
+    ]:
+        x = noise(shape)
+        name = f"{op} to {size}x{size}, {'x'.join(map(str, shape))} float32"
+        yield Row(name, x, partial(pool, x, op, size=size, layout="NCHW"), adaptive_peers(x, op, size))
 
 
 def _into_kept_memory(x: np.ndarray, *arguments: object, **options: object) -> Call:
@@ -93,12 +129,8 @@ def runtimes() -> Iterator[Row]:
 def options() -> Iterator[Row]:
     gray, rgb = np.ascontiguousarray(photograph(1700, 1500)[..., 1]), photograph(4000, 3000)
     for k in (3, 5, 25):
-        inner = (slice(k // 2, -(k // 2)),) * 2  # OpenCV repeats the edge, where poolcli leaves the padding out.
-        ours, peers = (
-            partial(pool, gray, "median", k, stride=1, padding="same"),
-            {"OpenCV": partial(cv2.medianBlur, gray, k)},
-        )
-        yield Row(f"median {k}/1, 1500x1700 uint8", gray, ours, peers, lambda a, b, at=inner: (a[at] == b[at]).all())
+        ours, peer = partial(pool, gray, "median", k, stride=1, padding="same"), partial(cv2.medianBlur, gray, k)
+        yield Row(f"median {k}/1, 1500x1700 uint8", gray, ours, {"OpenCV": peer}, _inside(k))
     peers = {"OpenCV": partial(cv2.resize, rgb, (2000, 1500), interpolation=cv2.INTER_AREA)}
     yield Row("avg 2/2 rounded up, 12 megapixels RGB", rgb, partial(pool, rgb, "avg", 2, round="up"), peers)
     peers = {"OpenCV": lambda: np.rint(cv2.mean(rgb)[:3]).reshape(1, 1, 3)}
@@ -121,20 +153,55 @@ def pictures() -> Iterator[Row]:
             peers["tinybrain"] = lambda: tinybrain.downsample_with_averaging(gray.T[..., None], (2, 2, 1))[0][..., 0].T
         yield Row(f"avg {k}/{k}, {name}", x, partial(pool, x, "avg", k), peers, _within_one)
 
-    labels = np.kron(noise((308, 462), "uint32"), np.ones((13, 13), np.uint32))[:4000, :6000].copy()
+    labels = _labels((4000, 6000))
+    peers = {"tinybrain": lambda: tinybrain.downsample_segmentation(labels.T[..., None], (2, 2, 1))[0][..., 0].T}
+    yield Row("mode 2/2, uint32 labels", labels, partial(pool, labels, "mode", 2), peers, _as_frequent(labels))
+
+
+def _labels(shape: tuple[int, ...]) -> np.ndarray:
+    """Blocks of 13 cells a side."""
+    blocks = np.kron(noise([size // 13 + 1 for size in shape], "uint32"), np.ones([13] * len(shape), np.uint32))
+    return blocks[tuple(map(slice, shape))].copy()
+
+
+def _as_frequent(labels: np.ndarray) -> Callable[[np.ndarray, np.ndarray], bool]:
+    """tinybrain breaks ties in another way, so the winners must only be equally frequent."""
 
     def votes(result: np.ndarray) -> np.ndarray:
-        return (labels.reshape(2000, 2, 3000, 2) == result[:, None, :, None]).sum((1, 3))
+        corners = itertools.product((slice(0, None, 2), slice(1, None, 2)), repeat=labels.ndim)
+        return sum(labels[corner] == result for corner in corners)
 
-    peers = {"tinybrain": lambda: tinybrain.downsample_segmentation(labels.T[..., None], (2, 2, 1))[0][..., 0].T}
-    # It breaks ties in another way, so the winners must only be equally frequent.
-    yield Row(
-        "mode 2/2, uint32 labels",
-        labels,
-        partial(pool, labels, "mode", 2),
-        peers,
-        lambda a, b: (votes(a) == votes(b)).all(),
-    )
+    return lambda a, b: (votes(a) == votes(b)).all()
+
+
+def _inside(kernel: int, agrees: Callable = np.array_equal) -> Callable[[np.ndarray, np.ndarray], bool]:
+    """OpenCV repeats the edge, where poolcli leaves the padding out."""
+    inner = (slice(kernel // 2, -(kernel // 2)),) * 2
+    return lambda a, b: agrees(a[inner], b[inner])
+
+
+def science() -> Iterator[Row]:
+    floats, rgb, gray = noise((2048, 2048)), photograph(4000, 3000), noise((2048, 2048), "uint16")
+    for k in (3, 5):
+        ours, peer = partial(pool, floats, "median", k, stride=1, padding="same"), partial(cv2.medianBlur, floats, k)
+        yield Row(f"median {k}/1, 2048x2048 float32", floats, ours, {"OpenCV": peer}, _inside(k))
+    for name, x, k in (("12 megapixels RGB", rgb, 5), ("2048x2048 uint16", gray, 15)):
+        ours, peer = partial(pool, x, "avg", k, stride=1, padding="same"), partial(cv2.blur, x, (k, k))
+        yield Row(f"avg {k}/1, {name}", x, ours, {"OpenCV": peer}, _inside(k, _within_one))
+    for dtype, k, agrees in (("float32", 10, _nearly), ("uint16", 32, _within_one)):
+        x = noise((4800, 4800), dtype)
+        peers = {"OpenCV": partial(cv2.resize, x, (4800 // k, 4800 // k), interpolation=cv2.INTER_AREA)}
+        yield Row(f"avg {k}/{k}, 4800x4800 {dtype}", x, partial(pool, x, "avg", k), peers, agrees)
+    stack, labels = noise((128, 512, 512), "uint16"), _labels((128, 512, 512))
+    peers = {"tinybrain": lambda: tinybrain.downsample_with_averaging(stack.T, (2, 2, 2))[0].T}
+    yield Row("avg 2x2x2, 128x512x512 uint16", stack, partial(pool, stack, "avg", (2, 2, 2)), peers, _within_one)
+    peers = {"tinybrain": lambda: tinybrain.downsample_segmentation(labels.T, (2, 2, 2))[0].T}
+    ours = partial(pool, labels, "mode", (2, 2, 2))
+    yield Row("mode 2x2x2, 128x512x512 uint32 labels", labels, ours, peers, _as_frequent(labels))
+    for op, function, agrees in (("max", np.max, np.array_equal), ("avg", np.mean, _within_one)):
+        ours = partial(pool, stack, op, size=1, layout="ZYX", axes="Z")
+        peers = {"NumPy": partial(function, stack, axis=0, keepdims=True)}
+        yield Row(f"{op} over Z, 128x512x512 uint16", stack, ours, peers, agrees)
 
 
 def wide_windows() -> Iterator[Row]:
@@ -167,8 +234,10 @@ def roi_align() -> Iterator[Row]:
 
 # Each group, with its goals for the geometric mean and for the worst row.
 GROUPS = (
+    ("Single layers", single_layers, 2, 0.9),
+    ("Science", science, 2, 1.0),
     ("Runtimes, into memory that is kept", runtimes, 1.5, 0.9),
-    ("Options", options, 1.2, 0.8),
+    ("Options", options, 1.2, 0.9),
     ("Networks, float32", networks, 2, 0.9),
     ("Pictures, 24 megapixels", pictures, 2, 0.9),
     ("Wide windows at stride 1, 12 megapixels", wide_windows, 1.5, 0.9),

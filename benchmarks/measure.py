@@ -91,4 +91,4 @@ def row(*cells: object) -> None:
 
 
 def ms(seconds: float) -> str:
-    return f"{seconds * 1000:.{0 if seconds >= 0.1 else 1 if seconds >= 0.001 else 2}f}"
+    return f"{seconds * 1000:.{0 if seconds >= 0.1 else 1 if seconds >= 0.001 else 2 if seconds >= 0.0001 else 3}f}"

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -61,20 +62,31 @@ def runtime_peers(x: np.ndarray, kind: str, channels_last: bool, **attributes: o
     return {"ONNX Runtime": _session(nodes, {"x": x}), "OpenVINO": _openvino(nodes, x)}
 
 
-def window_peers(x: np.ndarray, op: str, k: int, s: int, p: int, channels_last: bool) -> dict[str, Call]:
+def window_peers(
+    x: np.ndarray, op: str, k: int, s: int, p: int, channels_last: bool, ceil: bool = False
+) -> dict[str, Call]:
     rank = x.ndim - 2
-    attributes = {"kernel_shape": [k] * rank, "strides": [s] * rank, "pads": [p] * 2 * rank}
+    attributes = {"kernel_shape": [k] * rank, "strides": [s] * rank, "pads": [p] * 2 * rank, "ceil_mode": int(ceil)}
     kind, attributes = (
         ("MaxPool", attributes) if op == "max" else ("AveragePool", attributes | {"count_include_pad": 1})
     )
-    function, tensor = getattr(torch.nn.functional, f"{op}_pool{rank}d"), torch.from_numpy(x)
-    ort = runtime_peers(x, kind, channels_last, **attributes)["ONNX Runtime"]
+    function = partial(
+        getattr(torch.nn.functional, f"{op}_pool{rank}d"), kernel_size=k, stride=s, padding=p, ceil_mode=ceil
+    )
+    ort, tensor = runtime_peers(x, kind, channels_last, **attributes)["ONNX Runtime"], torch.from_numpy(x)
     if not channels_last:
-        return {"ONNX Runtime": ort, "PyTorch": lambda: function(tensor, k, s, p).numpy()}
-    return {
-        "ONNX Runtime": ort,
-        "PyTorch": lambda: function(tensor.permute(0, 3, 1, 2), k, s, p).permute(0, 2, 3, 1).numpy(),
-    }
+        return {"ONNX Runtime": ort, "PyTorch": lambda: function(tensor).numpy()}
+    return {"ONNX Runtime": ort, "PyTorch": lambda: function(tensor.permute(0, 3, 1, 2)).permute(0, 2, 3, 1).numpy()}
+
+
+def adaptive_peers(x: np.ndarray, op: str, size: int) -> dict[str, Call]:
+    """ONNX has only the global layers."""
+    function, tensor = getattr(torch.nn.functional, f"adaptive_{op}_pool{x.ndim - 2}d"), torch.from_numpy(x)
+    peers = {"PyTorch": lambda: function(tensor, size).numpy()}
+    if size == 1:
+        kind = "GlobalMaxPool" if op == "max" else "GlobalAveragePool"
+        peers["ONNX Runtime"] = _session([helper.make_node(kind, ["x"], ["y"])], {"x": x})
+    return peers
 
 
 def roi_peers(x: np.ndarray, boxes: np.ndarray, ratio: int, order: tuple[int, ...]) -> dict[str, Call]:
