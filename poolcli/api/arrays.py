@@ -91,6 +91,8 @@ def pool(
     if out is not None:
         require_fit(out, schedule.plan, schedule.plan.out_shape, values)
     try:
+        if (pooled := schedule.run_at_once(values, out)) is not None:
+            return pooled
         result = schedule.run_whole(values, None if schedule.plan.to_bfloat16 else out)
     except MemoryError:
         raise _too_large(schedule.plan.out_shape) from None

@@ -11,6 +11,7 @@ from ..boxes.library import BoxLibrary
 from ..boxes.model import Boxes, BoxOptions
 from ..formats.opening import open_source
 from ..formats.protocol import ReadOptions
+from ..formats.spilling import spilling
 from ..jobs.files.inputs import Input, Selection
 from ..jobs.files.outputs import Output
 from ..jobs.files.safety import require_safe
@@ -72,7 +73,7 @@ def check_files(
         require_safe([(files.preview, "the preview")] if files.preview else [], read)
         with unchanged(read):
             with errors_about(given.label):
-                source = open_source(given.path, options)
+                source = spilling(open_source(given.path, options))
             case = Case(source, _found(found, files.output_key, options), boxes, rtol, atol, options.budget, jobs)
             case = case._replace(indices=indices and _found(indices, None, options), is_strict=files.is_strict)
             verdict, mismatch = judge(Guess(case, settings))

@@ -21,6 +21,7 @@ from ..formats.header import Header, require_memory
 from ..formats.opening import detect, open_source
 from ..formats.protocol import ReadOptions, Source
 from ..formats.reading import Decoded, Reshaped, View
+from ..formats.spilling import spilling
 from ..planning.tiles import whole
 
 
@@ -48,7 +49,7 @@ class Found(NamedTuple):
     def at(cls, path: Path, options: ReadOptions) -> "Found":
         kind = detect(path, options._replace(raw=((), "") if path.suffix else None))
         if not kind.is_headerless:
-            return cls(open_source(path, options._replace(raw=None)), is_text=kind.holds is Holds.MATRIX)
+            return cls(spilling(open_source(path, options._replace(raw=None))), is_text=kind.holds is Holds.MATRIX)
 
         @cache
         def flat(count: int, dtype: str) -> Source | WrongSize:  # Text is parsed only once for each size.

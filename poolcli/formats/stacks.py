@@ -136,12 +136,8 @@ def stacked_header(
 
 
 class Stacked(Source):
-    """A file that is decoded whole is opened anew for each read, so that its values are not kept."""
-
-    def __init__(
-        self, header: Header, parts: Sequence[Source], reopen: Callable[[int], Source], names: Sequence[str]
-    ) -> None:
-        self._parts, self._reopen, self._names = parts, reopen, names
+    def __init__(self, header: Header, parts: Sequence[Source], names: Sequence[str]) -> None:
+        self._parts, self._names = parts, names
         grains = (part.chunks or part.header.shape for part in parts)
         super().__init__(header, (1, *map(max, zip(*grains, strict=True))), max(part.least_bytes for part in parts))
 
@@ -151,8 +147,7 @@ class Stacked(Source):
             values = np.ma.MaskedArray(values, np.zeros(values.shape, bool))
         for place, index in enumerate(range(region[0].start, region[0].stop)):
             try:
-                part = self._parts[index] if self._parts[index].chunks else self._reopen(index)
-                values[place] = part.read(region[1:])
+                values[place] = self._parts[index].read(region[1:])
             except PoolError as error:
                 raise error.about(self._names[index]) from None
         return values

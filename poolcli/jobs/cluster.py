@@ -51,12 +51,13 @@ class Cluster:
         finished: SimpleQueue[Any] = SimpleQueue()
         running: dict[Any, int] = {}
         submitted, last_worker = 0, time.monotonic()
+        # The function is sent once, since it may hold the names of all files of a stack.
+        shared = self._client.submit(_Wrapped.unwrap, _Wrapped(function), pure=False)
         try:
             while running or submitted < len(items):
                 if len(running) <= _TASKS_IN_FLIGHT // 2 and submitted < len(items):
-                    # Items are wrapped, because Dask would take one that is a tuple for a task of its own.
-                    more = [_Call(function, item) for item in items[submitted : submitted + _TASKS_IN_FLIGHT // 2]]
-                    for future in self._client.map(_Call.run, more, pure=False):
+                    more = list(map(_Wrapped, items[submitted : submitted + _TASKS_IN_FLIGHT // 2]))
+                    for future in self._client.map(_Wrapped.given_to, more, function=shared, pure=False):
                         running[future], submitted = submitted, submitted + 1
                         future.add_done_callback(finished.put)
                 try:
@@ -125,12 +126,17 @@ class Cluster:
                 )
 
 
-class _Call:
-    def __init__(self, function: Callable[[Any], Any], item: Any) -> None:
-        self._function, self._item = function, item
+class _Wrapped:
+    """Dask would take a tuple for a task of its own."""
 
-    def run(self) -> Any:
-        return self._function(self._item)
+    def __init__(self, item: Any) -> None:
+        self._item = item
+
+    def unwrap(self) -> Any:
+        return self._item
+
+    def given_to(self, function: Callable[[Any], Any]) -> Any:
+        return function(self._item)
 
 
 @contextmanager

@@ -13,13 +13,18 @@ from ..formats.header import Array, Header
 from ..formats.meaning import spacing
 from ..formats.opening import open_source
 from ..formats.protocol import Member, ReadOptions, Source
-from ..formats.reading import View
+from ..formats.reading import Reopened, View
+from ..formats.spilling import spilling
 from ..planning import layout as layouts
 from ..planning.frameworks.dialects import PLAIN
 from ..planning.tiles import Region
 
 
 def open_member(member: Member, options: ReadOptions) -> Source:
+    return spilling(_opened(member, options))
+
+
+def _opened(member: Member, options: ReadOptions) -> Source:
     options = options._replace(key=member.key, neighbours=member.neighbours)
     source = _stacked(member, options) if member.stack else open_source(member.path, options)
     if options.wants_grid and source.header.meta.coordinates:
@@ -87,9 +92,10 @@ def _stacked(member: Member, options: ReadOptions) -> Source:
     parts = []
     for part in member.parts:
         with errors_about("" if part.stack else part.label):
-            parts.append(open_member(part, alone))
+            source = _opened(part, alone)
+        parts.append(source if source.chunks else Reopened(source, partial(_opened, part, alone)))
     axes = parts[0].header.axes or _layout(parts[0].header, given)
     headers = [replace(part.header, axes=part.header.axes or axes) for part in parts]
     header = stacked_header(member.stack, headers, names, [split_name(PurePath(part.name))[0] for part in member.parts])
     header = replace(header, notes=header.notes + member.notes)
-    return Stacked(header, parts, lambda index: open_member(member.parts[index], alone), names)
+    return Stacked(header, parts, names)

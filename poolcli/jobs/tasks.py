@@ -19,6 +19,7 @@ from ..formats.protocol import Member, ReadOptions, Sink, Source, WriteOptions
 from ..formats.writing import sink_for
 from .files.inputs import Input
 from .files.outputs import Destination, Output, Role
+from .footprint import CODEC_COPIES
 from .opening import MemberSource
 from .records import Record, Status
 
@@ -27,8 +28,6 @@ if TYPE_CHECKING:
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
-
-DECODER_COPIES = 3  # Decoders and encoders hold a copy or two of a picture.
 
 
 class Resources(NamedTuple):
@@ -140,9 +139,8 @@ class Context:
     def options_for(self, output: Output) -> WriteOptions:
         options = self.resources.write._replace(is_piped=output.is_piped, threads=self.resources.threads)
         if output.role is Role.INDICES and output.kind and not output.kind.has_chunks:
-            return options._replace(
-                compress=None, chunks=None, shards=None, zarr_format=None
-            )  # They are for the values.
+            # Those options are meant for the values.
+            return options._replace(compress=None, chunks=None, shards=None, zarr_format=None)
         return options
 
     def accept(self, output: Output, sink: Accepted, copies: int = 1) -> None:
@@ -166,7 +164,7 @@ class Context:
     def reserve(self, source: Source, sinks: Sequence[Sink], working: int) -> AbstractContextManager[object]:
         """Wait for the memory that the work takes, and for that of whatever cannot be streamed."""
         whole = (0 if source.chunks else source.least_bytes) + sum(sink.held_bytes for sink in sinks)
-        return self.scheduler.reserve(DECODER_COPIES * whole + working)
+        return self.scheduler.reserve(CODEC_COPIES * whole + working)
 
 
 class EarlyOutcome(NamedTuple):

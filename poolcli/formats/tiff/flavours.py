@@ -27,6 +27,7 @@ _LOSSY = {"jpeg": (1, 3), "webp": (3, 4)}  # The samples that a pixel can have.
 _USUAL_QUALITY = 85
 _DIRECTORY_BYTES = 512
 _LARGEST_PAGE = 64 << 20  # A larger one is tiled, and never held whole.
+_SMALL_PAGE = 4 << 20  # No memory budget makes a smaller one tiled.
 
 
 class Pixel(NamedTuple):
@@ -121,7 +122,8 @@ class TiffImage:
     def tile(self) -> tuple[int, int] | None:
         if chunks := self.options.chunks:
             return chunks[0], chunks[-1]
-        return (_TILE, _TILE) if self.is_lossy or self.header.nbytes // self.pages > _LARGEST_PAGE else None
+        largest = min(_LARGEST_PAGE, max(self.options.budget // 3, _SMALL_PAGE))
+        return (_TILE, _TILE) if self.is_lossy or self.header.nbytes // self.pages > largest else None
 
     @property
     def compression(self) -> str:

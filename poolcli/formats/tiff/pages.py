@@ -119,6 +119,8 @@ class Page:
                 if self._offsets[index] and self._sizes[index]:
                     file.seek(self._offsets[index])
                     segment = self._segment(file.read(self._sizes[index]), index)
+                    if self._planes == 1 and shared == region and segment.shape == stored.shape[1:]:
+                        return segment[None]  # A copy of a huge strip would double the memory.
                     stored[plane][within(shared, region)] = segment[within(shared, area)]
                 else:
                     stored[plane][within(shared, region)] = self._fill

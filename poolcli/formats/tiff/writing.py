@@ -20,6 +20,7 @@ from .flavours import LARGEST_CLASSIC, TiffImage
 
 _COMPRESSIONS = {"none": None, "deflate": "zlib", "lzw": "lzw", "zstd": "zstd", "jpeg": "jpeg", "webp": "webp"}
 _LARGEST_HELD = 32 << 20  # A larger result is gathered on disk.
+_BYTES_AT_ONCE = 16 << 20
 REDUCED, MASK = 1, 4  # The bits of a subfile type.
 
 
@@ -43,11 +44,16 @@ def _sink(options: WriteOptions, header: Header) -> Sink:
     return BufferedSink(header, partial(_write, image), image.keeps, image.notes, on_disk)
 
 
+def _at_once(image: TiffImage) -> int:
+    return min(_BYTES_AT_ONCE, image.options.budget // 8)
+
+
 def _pieces(image: TiffImage, values: Readable) -> Iterator[Array]:
     """Each page or tile, with an axis of samples."""
     shape, lead = image.header.shape, image.lead
     height, width = image.tile or shape[lead : lead + 2]
-    for region in cut(whole(shape), [*[1] * lead, height, *shape[lead + 1 :]]):
+    tiles = max(_at_once(image) // (height * width * image.samples * np.dtype(image.dtype).itemsize), 1)
+    for region in cut(whole(shape), [*[1] * lead, height, tiles * width, *shape[lead + 2 :]]):
         band = values.read(region)[(0,) * lead]
         band = band.reshape(*band.shape[:2], -1)
         yield from (band[:, left : left + width] for left in range(0, band.shape[1], width))
@@ -122,7 +128,7 @@ def _write(image: TiffImage, path: Path, values: Readable) -> None:
     with CheckedFile(path) as file, new_file(file, image.most_bytes) as writer:
         writer.write(
             (np.asarray(piece, dtype) for piece in pieces),
-            buffersize=16 << 20,
+            buffersize=_at_once(image),
             maxworkers=image.options.threads,
             **page_arguments(image),
             **describing_arguments(image),

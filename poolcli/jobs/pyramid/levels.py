@@ -19,6 +19,7 @@ from ...planning.pyramids import PyramidPlan
 from ...planning.tiles import Region
 from ..buffering import BlockBuffer
 from ..findings import Findings
+from ..footprint import CODEC_COPIES, chunk_bytes, level_cell_bytes, require_block, threads_within
 from ..memory import keep_freed_memory
 from ..tasks import Scheduler
 
@@ -52,8 +53,8 @@ class LevelMaker:
     ) -> "LevelMaker":
         base = plan.base
         item, out = np.dtype(base.dtype).itemsize, np.dtype(base.out_dtype).itemsize
-        # The bytes that one cell takes: as read, as stored, as its share of two copies of the states, and in masks.
-        cell = item + out + 8 + (3 if base.mask else 0)
+        cell, block = level_cell_bytes(base), math.prod(blocks[0]) * out
+        require_block(block, budget)
         room = max(budget // (threads * cell), _SMALLEST_TILE)
         target = min(_TILE_BYTES // max(item, out), room // 2)
 
@@ -67,8 +68,8 @@ class LevelMaker:
             tiling = min(candidates(plan, blocks[0], None, target), key=held)
         if held(tiling) > _SMALLEST_TILE:
             require_memory("one tile", held(tiling) * cell, budget, "use a smaller step")
-        one = held(tiling) * cell + (source.least_bytes if source.chunks else 0)
-        threads = max(min(threads, budget // one), 1)
+        one = max(held(tiling) * cell + chunk_bytes(source), CODEC_COPIES * block)
+        threads = threads_within(budget, threads, one)
         return cls(plan, source, levels, blocks, tiling, threads, threads * one)
 
     @property

@@ -23,10 +23,11 @@ from ...planning.tiles import whole
 from .. import describing
 from ..files.inputs import Input
 from ..files.outputs import Destination
+from ..footprint import CODEC_COPIES, threads_within
 from ..opening import open_member
 from ..physical import Unpacked, for_physical
 from ..records import BoxRecord, Record, Status
-from ..tasks import DECODER_COPIES, Context, EarlyOutcome, Task
+from ..tasks import Context, EarlyOutcome, Task
 from .choosing import chosen, covered, noteworthy
 from .templates import Template, notes_on_plain_name
 
@@ -174,7 +175,7 @@ class RoiTask(Task):
         headers = _headers(source.header, plan, rows, one_each=True)
         sinks = list(map(context.sink, self.outputs, headers))
         largest = max((header.nbytes for header in headers), default=0)
-        require_memory("the crop of one box", DECODER_COPIES * largest, context.budget)
+        require_memory("the crop of one box", CODEC_COPIES * largest, context.budget)
         if sinks:
             context.accept(self.outputs[0], sinks[0], len(sinks))
         if context.resources.dry_run:
@@ -190,8 +191,8 @@ class RoiTask(Task):
             _write_crop((sinks[index], paths[index], crop))
             context.scheduler.advance(1 / len(rows))
 
-        threads = max(min(context.resources.threads, context.budget // max(DECODER_COPIES * largest, 1)), 1)
-        with context.reserve(source, (), threads * DECODER_COPIES * largest):
+        threads = threads_within(context.budget, context.resources.threads, CODEC_COPIES * largest)
+        with context.reserve(source, (), threads * CODEC_COPIES * largest):
             run_all(cut_out, range(len(rows)), threads)
 
     def _regions(self, boxes: Boxes, rows: Array) -> list[BoxRecord]:

@@ -11,6 +11,7 @@ from ...formats.writing import require_offered
 from ...planning import variables
 from ...planning.operations import Operation
 from ...planning.settings import Settings
+from ..buffering import in_blocks
 from ..files.inputs import Input
 from ..files.outputs import Output
 from ..opening import open_member
@@ -95,8 +96,13 @@ def pool_dataset(
         works.append(MembersWork.prepare([member], list(blocks) or None, context.resources, scheduler))
     if context.resources.dry_run:
         return
-    canvases = sink.open(context.path_for(output), context.scheduler.cluster is not None)
-    for work, canvas in zip(works, canvases, strict=True):
-        with context.scheduler.reserve(work.held_bytes):
-            record.warnings += work.run([canvas])
+    path, threads = context.path_for(output), context.resources.threads
+    canvases = sink.open(path, context.scheduler.cluster is not None)
+    for work, (canvas,), (blocks,) in zip(works, canvases, sink.blocks, strict=True):
+        header, shared = work.members[0].result, None if work.owns_blocks else blocks
+        with (
+            context.scheduler.reserve(work.held_bytes),
+            in_blocks(canvas, header, shared, path, context.budget, threads) as target,
+        ):
+            record.warnings += work.run([[target]])
     sink.finish()

@@ -1,6 +1,7 @@
 """The job of pooling with windows. For each member of an input: header, plan, tiles."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -19,6 +20,7 @@ from ...planning.operations import MODE, Operation
 from ...planning.plan import Plan
 from ...planning.planner import with_letters
 from ...planning.settings import Settings
+from ..buffering import in_blocks
 from ..files.inputs import Input, with_weights
 from ..files.outputs import Destination
 from ..opening import open_member
@@ -124,15 +126,18 @@ class WindowTask(Task):
             return
 
         with context.reserve(members[0].source, sinks, work.held_bytes):
-            paths = list(map(context.path_for, self.outputs))
-            canvases = [
-                sink.open(path, context.scheduler.cluster is not None) for sink, path in zip(sinks, paths, strict=True)
-            ]
-            if is_apart:
-                with stack_places(described, sinks, canvases, paths, context.resources) as places:
-                    record.warnings += work.run(places)
-            else:
-                record.warnings += work.run([canvases])
+            with ExitStack() as stack:
+                canvases = []
+                for output, sink, dtype in zip(self.outputs, sinks, (described.dtype, "int64"), strict=False):
+                    path, header = context.path_for(output), replace(described, dtype=dtype)
+                    canvas = sink.open(path, context.scheduler.cluster is not None)
+                    shared = None if work.owns_blocks else sink.blocks
+                    canvases.append(
+                        stack.enter_context(
+                            in_blocks(canvas, header, shared, path, context.budget, context.resources.threads)
+                        )
+                    )
+                record.warnings += work.run(stack_places(canvases, len(members)) if is_apart else [canvases])
             for sink in sinks:
                 sink.finish()
 

@@ -11,8 +11,9 @@ from ...formats.protocol import Canvas, Source
 from ...planning.plan import Plan
 from ...planning.settings import Settings
 from ..describing import meaning_notes, result_header
+from ..footprint import CODEC_COPIES, threads_within
 from ..opening import MemberSource
-from ..tasks import DECODER_COPIES, Resources, Scheduler
+from ..tasks import Resources, Scheduler
 from .planning import planned
 from .tiling import TileWork, Tiling
 
@@ -64,7 +65,7 @@ class MembersWork:
         cls, members: Sequence[PlannedMember], blocks: list[int] | None, resources: Resources, scheduler: Scheduler
     ) -> "MembersWork":
         budget, largest = resources.read.budget, max(member.source.least_bytes for member in members)
-        at_once = max(min(resources.threads, len(members), budget // max(DECODER_COPIES * largest, 1)), 1)
+        at_once = threads_within(budget, min(resources.threads, len(members)), CODEC_COPIES * largest)
         is_remote, tilings = scheduler.cluster is not None and len(members) == 1, []
         for source, cells, plan, _ in members:
             with errors_about(source.member.subject):
@@ -72,6 +73,10 @@ class MembersWork:
                     Tiling.choose(plan, cells, blocks, budget // at_once, resources.threads // at_once, is_remote)
                 )
         return cls(members, tilings, at_once, scheduler)
+
+    @property
+    def owns_blocks(self) -> bool:
+        return all(tiling.owns_blocks for tiling in self.tilings)
 
     @property
     def held_bytes(self) -> int:

@@ -1,19 +1,14 @@
 """`--stack N`: the files are pooled apart, and only their results must have one shape."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 
-from ...engine.threads import run_all
 from ...formats.header import Array, Header
-from ...formats.protocol import Canvas, Sink
+from ...formats.protocol import Canvas
 from ...formats.stacks import stacked_header
 from ...planning.facts import WindowFacts
 from ...planning.settings import Settings
 from ...planning.tiles import Region
-from ..buffering import BlockBuffer
-from ..tasks import Resources
 from .members import PlannedMember
 
 
@@ -55,17 +50,6 @@ class _Place:
         self.canvas.write((slice(self.index, self.index + 1), *region), values[None])
 
 
-@contextmanager
-def stack_places(
-    header: Header, sinks: Sequence[Sink], canvases: Sequence[Canvas], paths: Sequence[Path], resources: Resources
-) -> Iterator[list[list[Canvas]]]:
-    """For each file, its place in the values and in any indices. Blocks that span files are written at the end."""
-    targets, buffers = list(canvases), []
-    for number, (sink, path, dtype) in enumerate(zip(sinks, paths, (header.dtype, "int64"), strict=False)):
-        if sink.blocks:
-            typed = replace(header, dtype=dtype)
-            buffers.append(BlockBuffer.to(targets[number], typed, sink.blocks, path, resources.read.budget))
-            targets[number] = buffers[-1]
-    yield [[_Place(target, index) for target in targets] for index in range(header.shape[0])]
-    for buffer in buffers:
-        run_all(buffer.flush, buffer.regions, resources.threads)
+def stack_places(canvases: Sequence[Canvas], count: int) -> list[list[Canvas]]:
+    """For each file, its place in the values and in any indices."""
+    return [[_Place(canvas, index) for canvas in canvases] for index in range(count)]

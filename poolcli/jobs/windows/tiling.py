@@ -16,6 +16,7 @@ from ...planning import tiles
 from ...planning.plan import Plan
 from ...planning.tiles import Region, Tile
 from ..findings import Findings
+from ..footprint import chunk_bytes, require_block, threads_within, window_cell_bytes
 from ..memory import keep_freed_memory
 from ..tasks import Scheduler
 
@@ -23,6 +24,7 @@ TILE_BYTES = 8 << 20  # A tile should still be in the cache when it is pooled.
 CLUSTER_TILE_BYTES = 32 << 20  # A task costs milliseconds to schedule.
 _SMALLEST_TILE = 1 << 12
 _SHORTEST_RUN = 64
+_FEW_RESULTS = 64  # With more cells than this for each result, their states take next to no memory.
 
 
 @dataclass(frozen=True)
@@ -34,37 +36,32 @@ class Tiling:
     chunks: tuple[int, ...] | None  # Those of the input.
     threads: int
     held_bytes: int
+    owns_blocks: bool  # Whether each block of the result is made by one tile.
 
     @classmethod
     def choose(
         cls, plan: Plan, source: Source, blocks: list[int] | None, budget: int, threads: int, remote: bool = False
     ) -> "Tiling":
-        item = np.dtype(plan.dtype).itemsize
-        growth = min(math.prod(plan.counts) / max(math.prod(plan.shape), 1), 1)
-        # The bytes that one cell takes: as read, as copied, and as its share of the result, the indices and a state.
-        cell = 2 * item + math.ceil(
-            growth * (2 * np.dtype(plan.out_dtype).itemsize + (16 if plan.index_weights else 0))
-        )
-        if plan.mask:
-            cell += 3  # The mask as it is read, and its share of the result's.
-        if plan.weights:
-            cell += 16  # As read, and as float64.
-        if not plan.op.mergeable:
-            cell += item + 10  # Its sorted copy, and its place in that.
-        wanted = (CLUSTER_TILE_BYTES if remote else TILE_BYTES) // item
-        target = max(min(wanted, max(budget // (2 * threads * cell), _SMALLEST_TILE)), 1)
-        limit = max(budget // cell, 2 * target)
-        grain = source.chunks
+        wanted, grain = (CLUSTER_TILE_BYTES if remote else TILE_BYTES) // np.dtype(plan.dtype).itemsize, source.chunks
         if grain is None and plan.op.mergeable:  # Cutting between a pixel's channels would read it several times.
             grain = (*[1] * (len(plan.shape) - 1), _SHORTEST_RUN)
-        steps = tiles.tile_steps(plan, plan.counts, target, grain, blocks, limit)
-        held = tiles.held(plan, steps, target, source.chunks)
+        for is_in_parts in (False, True):
+            cell = window_cell_bytes(plan, is_in_parts)
+            target = max(min(wanted, max(budget // (2 * threads * cell), _SMALLEST_TILE)), 1)
+            limit = max(budget // cell, 2 * target)
+            steps = tiles.tile_steps(plan, plan.counts, target, grain, blocks, limit)
+            held = tiles.held(plan, steps, target, source.chunks)
+            if held == tiles.load(plan.held_windows, steps) or _FEW_RESULTS * math.prod(steps) < held:
+                break
+        if held > limit and blocks:
+            require_block(math.prod(blocks) * np.dtype(plan.out_dtype).itemsize, budget)
+            return cls.choose(plan, source, None, budget, threads, remote)
         if held > limit:
             unsplit = f"a {plan.op} cannot be split, and one window of {plan.area:,} cells"
             require_memory("one tile" if plan.op.mergeable else unsplit, held * cell, budget, "use smaller windows")
-        one = held * cell + (source.least_bytes if source.chunks else 0)
-        threads = max(min(threads, budget // max(one, 1)), 1) if held > target or source.chunks else threads
-        return cls(steps, target, source.chunks, threads, threads * one)
+        one = held * cell + chunk_bytes(source)
+        threads = threads_within(budget, threads, one) if held > target or source.chunks else threads
+        return cls(steps, target, source.chunks, threads, threads * one, bool(blocks))
 
     def parts(self, plan: Plan, tile: Tile) -> list[Tile]:
         return tiles.parts(plan, tile, self.target, self.chunks)

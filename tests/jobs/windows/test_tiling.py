@@ -16,6 +16,7 @@ from PIL import Image
 import poolcli
 from poolcli.formats import contiguous
 from poolcli.formats.tiff import flavours, writing
+from poolcli.formats.tiff.pages import Page
 from poolcli.jobs.windows import tiling
 
 from strategies import assert_close, random_case, randoms
@@ -205,3 +206,38 @@ def test_a_missing_extra_is_named(monkeypatch):
 def test_one_window_over_a_whole_photograph(call):
     Image.fromarray(np.tile(noise((30, 40, 3)), (100, 100, 1))).save("a.bmp")
     assert peak_megabytes(f"{call} a.bmp --global") < 300
+
+
+@pytest.mark.parametrize("call", ["median --global --axes Z", "max -k 2 --indices at.zarr"])
+def test_chunks_of_a_result_that_no_tile_can_own(call):
+    np.save("x.npy", noise((20, 300, 300), "uint16"))
+    for name, budget in (("want", "1G"), ("got", "300k")):
+        succeed(f"{call.replace('at', 'at_' + name)} x.npy --layout ZYX --max-memory {budget} -o {name}.zarr")
+    for want in Path().glob("*want.zarr"):
+        assert_same(zarr.open(want.name.replace("want", "got"))[:], zarr.open(want)[:])
+
+
+@pytest.mark.parametrize("has_mask", [False, True])
+@pytest.mark.parametrize(
+    "call",
+    [
+        "roi x.tif --boxes b.csv --size 4",
+        "pyramid x.tif --max-memory 2M --chunks 64",
+        "median x.tif -k 3 --max-memory 1M",
+    ],
+)
+def test_one_strip_is_not_decoded_again_and_again(monkeypatch, call, has_mask):
+    x, decoded, decode = noise((900, 900), "uint8"), [], Page._segment
+    Path("b.csv").write_text("x1,y1,x2,y2\n" + "".join(f"{at},{at},{at + 9},{at + 9}\n" for at in range(0, 880, 40)))
+    monkeypatch.setattr("poolcli.engine.roi._CHEAP_READ", 1)
+    monkeypatch.setattr(Page, "_segment", lambda *given: decoded.append(1) or decode(*given))
+    for name, rows in (("want", 1), ("got", 900)):
+        with tifffile.TiffWriter("x.tif") as file:
+            file.write(x, compression="zlib", rowsperstrip=rows, metadata=None)
+            if has_mask:
+                file.write(x > 40, photometric="mask", subfiletype=4, metadata=None)
+        decoded.clear()
+        succeed(f"{call} -j 1 -o {name}.tif")
+    assert len(decoded) <= 2 * (1 + has_mask)
+    for want in Path().glob("want*.tif"):
+        assert_same(tifffile.imread(want.name.replace("want", "got")), tifffile.imread(want))
