@@ -1,27 +1,20 @@
 """The memory budget: its default, and sharing it between the files of a batch."""
 
-import os
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import cache
-from pathlib import Path
 
 import numpy as np
 
-_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+from ..base.machine import memory_limit
+
 _FALLBACK = 8 << 30
 
 
 def default_budget() -> int:
-    """Half of the machine's memory, or of the container's."""
-    sizes = []
-    with suppress(AttributeError, ValueError, OSError):
-        sizes.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
-    for name in _CONTAINER_LIMITS:
-        with suppress(ValueError, OSError):
-            sizes.append(int(Path(name).read_text()))
-    return min(sizes, default=_FALLBACK) // 2
+    """Half of the memory of the machine, container or job."""
+    return (memory_limit() or _FALLBACK) // 2
 
 
 class Budget:
