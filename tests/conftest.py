@@ -1,4 +1,7 @@
+import asyncio
+import ctypes
 import os
+import sys
 
 import pytest
 from hypothesis import HealthCheck, Phase, settings
@@ -15,6 +18,21 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+if sys.platform == "win32" and hasattr(ctypes.windll.ntdll, "wine_get_version"):
+
+    class Restless(asyncio.DefaultEventLoopPolicy):
+        """Under Wine 8 an event loop can miss another thread's call, and the zarr library then waits for ever."""
+
+        def new_event_loop(self):
+            def wake():
+                loop.call_later(0.02, wake)
+
+            loop = super().new_event_loop()
+            wake()
+            return loop
+
+    asyncio.set_event_loop_policy(Restless())
 
 
 @pytest.fixture(params=backend.available())

@@ -8,6 +8,8 @@ import shlex
 import shutil
 import subprocess
 import sys
+import sysconfig
+import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,7 +19,28 @@ import pytest
 from poolcli.cli.app import main
 
 ROOT = Path(__file__).resolve().parents[1]
-COMMAND = [str(Path(sys.executable).with_name("poolcli"))]
+COMMAND = [str(Path(sysconfig.get_path("scripts"), "poolcli"))]
+IS_WINDOWS = sys.platform == "win32"
+
+
+def _can_link():
+    with tempfile.TemporaryDirectory() as folder, contextlib.suppress(OSError):
+        os.symlink("a", Path(folder, "link"))
+        return Path(folder, "link").is_symlink()
+    return False
+
+
+CAN_LINK = _can_link()
+
+
+def symlink(target, name):
+    if not CAN_LINK:
+        pytest.skip("symbolic links cannot be made here")
+    os.symlink(target, name)
+
+
+def resource_limits():
+    return pytest.importorskip("resource", reason="Windows has no limit on the size of a file")
 
 
 class Run(NamedTuple):
@@ -60,7 +83,7 @@ def read(path, flags=""):
 
 
 def files(folder="."):
-    return sorted(str(path.relative_to(folder)) for path in Path(folder).rglob("*"))
+    return sorted(path.relative_to(folder).as_posix() for path in Path(folder).rglob("*"))
 
 
 def refuse(line, *words, status=1):

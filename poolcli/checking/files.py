@@ -1,6 +1,5 @@
 """Checking an output that lies in a file."""
 
-import tempfile
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -15,6 +14,7 @@ from ..formats.spilling import spilling
 from ..jobs.files.inputs import Input, Selection
 from ..jobs.files.outputs import Output
 from ..jobs.files.safety import require_safe
+from ..jobs.files.staging import scratch_folder
 from ..jobs.files.watching import unchanged
 from ..planning.regions import RoiSettings
 from ..planning.settings import Settings
@@ -57,12 +57,12 @@ def check_files(
     atol: float | None,
     jobs: int,
 ) -> Verdict:
-    with tempfile.TemporaryDirectory(prefix="poolcli-") as scratch:
+    with scratch_folder() as scratch:
         given, found = (
-            _one_input(word, Path(scratch, str(i)), options) for i, word in enumerate((files.given, files.found))
+            _one_input(word, scratch / str(i), options) for i, word in enumerate((files.given, files.found))
         )
         read, boxes = [given.path, found.path, *given.files, *found.files], None
-        indices = _one_input(files.indices, Path(scratch, "indices"), options) if files.indices else None
+        indices = _one_input(files.indices, scratch / "indices", options) if files.indices else None
         read += [indices.path, *indices.files] if indices else []
         if files.boxes:
             path = Path(given.label).absolute()

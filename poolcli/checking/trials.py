@@ -4,7 +4,6 @@ import os
 import re
 import signal
 import subprocess
-import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -18,6 +17,7 @@ from ..formats.description import Description
 from ..formats.header import Header
 from ..formats.protocol import UNLIMITED, ReadOptions
 from ..jobs.files.outputs import IfExists
+from ..jobs.files.staging import scratch_folder
 from . import vector_files
 from .guesses import Case, Guess
 from .operands import Found
@@ -139,14 +139,14 @@ def _explained(failure: Failure, program: Program, later: Sequence[Vector], fold
 
 
 def try_on(program: Program, vectors: Sequence[Vector], keep: Path | None, if_exists: IfExists) -> Trial:
-    with tempfile.TemporaryDirectory(prefix="poolcli-") as scratch:
+    with scratch_folder() as scratch:
         for count, vector in enumerate(vectors, 1):
-            if failure := _failure(program, vector, Path(scratch)):
+            if failure := _failure(program, vector, scratch):
                 if keep:
-                    made = Path(scratch, f"output.{program.suffix}")
+                    made = scratch / f"output.{program.suffix}"
                     vector_files.save(
                         [vector], keep, program.suffix, if_exists, made.read_bytes() if made.is_file() else None
                     )
-                failure = _explained(failure, program, vectors[count:], Path(scratch))
+                failure = _explained(failure, program, vectors[count:], scratch)
                 return Trial(False, count, replace(failure, kept=str(keep) if keep else None))
     return Trial(True, len(vectors), None)

@@ -1,6 +1,7 @@
 """The Typer app, and the entry point that turns every outcome into an exit status."""
 
 import gc
+import io
 import os
 import signal
 import sys
@@ -123,6 +124,9 @@ def _run(words: list[str]) -> int:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command line and give its exit status. Given `arguments`, it can be called many times in one process."""
+    if arguments is None and sys.platform == "win32" and isinstance(sys.stdout, io.TextIOWrapper):
+        # A table in a pipe gets the bytes that it gets in a file, and not those of the local code page.
+        sys.stdout.reconfigure(encoding="utf-8", newline="\n")
     with _process_settings():
         status = _run(list(sys.argv[1:] if arguments is None else arguments))
     if arguments is None:

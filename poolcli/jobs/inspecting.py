@@ -1,9 +1,7 @@
 """What the header of an input says, for `info`."""
 
-import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from ..base import units
 from ..base.errors import PoolError, explain_failure
@@ -13,6 +11,7 @@ from ..formats.opening import contents, detect
 from ..formats.protocol import Contents, Opened, ReadOptions
 from ..formats.reading import SeveralMembers
 from .files.inputs import Input, Selection
+from .files.staging import scratch_folder
 from .opening import open_member
 
 Steps = dict[str, tuple[float, str | None]]
@@ -105,8 +104,8 @@ def inspect_all(
     words: Sequence[str], selection: Selection, options: ReadOptions, on_info: Callable[[Info], None]
 ) -> list[Info]:
     found = []
-    with tempfile.TemporaryDirectory(prefix="poolcli-") as scratch:
-        selection.gather(words, Path(scratch), options).require_some(words)
+    with scratch_folder() as scratch:
+        selection.gather(words, scratch, options).require_some(words)
         for item in selection.inputs:
             found.append(_inspect(item, options))
             on_info(found[-1])

@@ -1,6 +1,5 @@
 """A whole call that writes results: from its inputs to its records."""
 
-import tempfile
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, ExitStack, nullcontext
 from pathlib import Path
@@ -12,6 +11,7 @@ from ..formats.catalog import NPY, Format
 from .batch import Batch, plan_tasks
 from .files.inputs import Selection
 from .files.outputs import DEFAULT_FOLDER, Destination, IfExists, Output, Pipe, Role
+from .files.staging import scratch_folder
 from .records import Record, Status
 from .tasks import Job, Resources
 
@@ -78,7 +78,7 @@ def _destination(call: Call, scratch: Path, listener: Listener) -> Destination:
 def run(call: Call, resources: Resources, job_for: Callable[[Destination], Job], listener: Listener) -> list[Record]:
     """Run the job that writes to the call's destination. An input that fails does not stop the others."""
     with ExitStack() as stack:
-        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="poolcli-")))
+        scratch = stack.enter_context(scratch_folder())
         job = job_for(_destination(call, scratch, listener))
         folders = [place.label for place in job.destinations if place.is_folder]
         selection = Selection(call.recursive, call.include, folders).gather(call.inputs, scratch, resources.read)

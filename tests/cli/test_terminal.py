@@ -1,7 +1,6 @@
 """Help, completion, previews, and what a real terminal shows."""
 
 import os
-import pty
 import re
 import subprocess
 import sys
@@ -13,11 +12,13 @@ from PIL import Image
 
 from poolcli.cli.app import COMMANDS
 
-from support import COMMAND, noise, refuse, succeed
+from support import COMMAND, IS_WINDOWS, noise, refuse, succeed
 
 
 def on_terminal(line, *more):
-    reader, writer = pty.openpty()
+    if IS_WINDOWS:
+        pytest.skip("Python has no pseudo-terminals on Windows")
+    reader, writer = os.openpty()
     environment = {"COLUMNS": "80", "TERM": "xterm", "LANG": "C.UTF-8", "PATH": os.environ["PATH"]}
     process = subprocess.Popen([*COMMAND, *line.split(), *more], stdout=writer, stderr=writer, env=environment)
     os.close(writer)
@@ -110,6 +111,7 @@ def test_values_print_as_a_table():
     assert max(map(len, lines)) <= 80
 
 
+@pytest.mark.skipif(IS_WINDOWS, reason="Windows allows no escape character in a name")
 def test_markup_and_escapes_in_names_take_no_effect():
     np.save(name := "[red]:smile:\x1b[2J.npy", noise((4, 4)))
     shown = on_terminal("max -k 2", name)

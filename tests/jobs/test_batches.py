@@ -4,9 +4,9 @@ import csv
 import io
 import json
 import os
-import resource
 import signal
 import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -17,7 +17,20 @@ from PIL import Image
 from poolcli.jobs.files.outputs import IfExists, Output, Role
 from poolcli.jobs.files.staging import staged
 
-from support import COMMAND, assert_same, blocks, files, noise, pooled, refuse, run, succeed
+from support import (
+    COMMAND,
+    IS_WINDOWS,
+    assert_same,
+    blocks,
+    files,
+    noise,
+    pooled,
+    refuse,
+    resource_limits,
+    run,
+    succeed,
+    symlink,
+)
 
 RGB = noise((8, 10, 3))
 
@@ -54,7 +67,7 @@ def test_a_bad_file_does_not_stop_the_rest():
     assert done.status == 1
     assert [record["status"] for record in done.records] == ["ok", "failed", "ok", "failed"]
     assert done.records[0].keys() >= done.records[1].keys()
-    assert "in/b.png: the PNG file is truncated" in done.err
+    assert f"in{os.sep}b.png: the PNG file is truncated" in done.err
     assert files("pooled") == ["a.png", "c.png"]
 
 
@@ -79,7 +92,11 @@ def test_existing_results():
 def test_a_dry_run_writes_nothing():
     pictures("in/a.png")
     (record,) = succeed("max in -k 2 --dry-run --json").records
-    assert (record["status"], record["output"], record["output_shape"]) == ("planned", "pooled/a.png", [4, 5, 3])
+    assert (record["status"], record["output"], record["output_shape"]) == (
+        "planned",
+        f"pooled{os.sep}a.png",
+        [4, 5, 3],
+    )
     assert files() == ["in", "in/a.png"]
 
 
@@ -107,9 +124,10 @@ def test_a_failure_keeps_the_old_result():
 )
 def test_names_that_would_lose_a_file_are_refused(flags, words):
     pictures("in/a.png", "in/a.jpg")
-    os.symlink("in/a.png", "soft.png")
     os.link("in/a.png", "hard.png")
-    os.symlink("in", "linked")
+    if "soft" in flags or "linked" in flags:
+        symlink("in/a.png", "soft.png")
+        symlink("in", "linked")
     refuse(f"max -k 2 {flags}", words, status=2)
 
 
@@ -119,9 +137,11 @@ def test_a_box_file_is_an_input_too():
     refuse("roi a.png --boxes boxes.npy --size 2 -o boxes.npy", "never replaced", status=2)
 
 
-def test_an_output_folder_inside_the_input_is_not_read():
+@pytest.mark.parametrize("has_loop", [False, True])
+def test_an_output_folder_inside_the_input_is_not_read(has_loop):
     pictures("in/a.png")
-    os.symlink("..", "in/loop")
+    if has_loop:
+        symlink("..", "in/loop")
     for _ in range(2):
         succeed("max in -r -k 2 -o in/out --overwrite")
     assert files("in/out") == ["a.png"]
@@ -134,6 +154,7 @@ def test_indices_of_a_batch():
     assert_same(picked.reshape(4, 5, 3), np.asarray(Image.open("pooled/b.png")))
 
 
+@pytest.mark.skipif(IS_WINDOWS, reason="Windows allows no escape character in a name")
 def test_names_and_labels_stay_text():
     name = "=[red]\x1b[2J.png"
     pictures(name)
@@ -197,8 +218,26 @@ def whole_results():
     return len(results)
 
 
-@pytest.mark.parametrize(("stop", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 130), (signal.SIGKILL, -9)])
-def test_a_stopped_batch_can_be_finished(slow_batch, stop, status):
+def test_a_killed_batch_can_be_finished():
+    """Without signals, which Windows lacks. The run dies just before it would rename its second result."""
+    pictures("in/a.png", "in/b.png", "in/c.png")
+    script = """
+import os, poolcli.cli.app, poolcli.jobs.files.staging as staging
+def commit(self, commit=staging.Staging.commit):
+    os._exit(9) if os.path.exists("pooled/a.png") else commit(self)
+staging.Staging.commit = commit
+poolcli.cli.app.main("max in -k 2 -j 1".split())
+"""
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 9
+    assert len(list(Path("pooled").rglob("*.part"))) == 1
+    succeed("max in -k 2 --skip-existing")
+    assert files("pooled") == ["a.png", "b.png", "c.png"]
+
+
+@pytest.mark.skipif(IS_WINDOWS, reason="Windows has no signal that freezes a process")
+@pytest.mark.parametrize(("name", "status"), [("SIGINT", 130), ("SIGTERM", 130), ("SIGKILL", -9)])
+def test_a_stopped_batch_can_be_finished(slow_batch, name, status):
+    stop = signal.Signals[name]
     process = subprocess.Popen(
         [*COMMAND, *SLOW.split()],
         stdout=subprocess.PIPE,
@@ -226,7 +265,7 @@ def test_a_stopped_batch_can_be_finished(slow_batch, stop, status):
 
 def test_a_failed_write_leaves_nothing(slow_batch):
     """A limit on file size fails a write midway, as a full disk does."""
-    line = "max in -k 1 --format tif -o out"
+    resource, line = resource_limits(), "max in -k 1 --format tif -o out"
     done = subprocess.run(
         [*COMMAND, *line.split()],
         capture_output=True,
@@ -249,7 +288,7 @@ def test_the_work_of_a_live_run_is_not_swept():
 
 def test_a_pattern_does_not_follow_a_loop_of_links():
     pictures("in/deep/a.png")
-    os.symlink("..", "in/deep/loop")
+    symlink("..", "in/deep/loop")
     succeed("max 'in/**/*.png' -k 2")
     assert files("pooled") == ["deep", "deep/a.png"]
 
@@ -285,4 +324,6 @@ def test_frames_of_one_name_in_many_folders_get_their_own_boxes():
     rows = "".join(f"{name},0,0,4,{number + 1}\n" for number, name in enumerate(names))
     Path("b.csv").write_text(f"filename,x1,y1,x2,y2\n{rows}")
     records = succeed("roi in -r --boxes b.csv --size 2 --dry-run --json").records
-    assert {r["input"]: r["regions"][0]["box"][3] for r in records} == {f"in/{n}": i + 1 for i, n in enumerate(names)}
+    assert {Path(r["input"]): r["regions"][0]["box"][3] for r in records} == {
+        Path("in", n): i + 1 for i, n in enumerate(names)
+    }

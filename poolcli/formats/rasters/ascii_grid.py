@@ -33,7 +33,7 @@ def open_source(path: Path, options: ReadOptions) -> Source:
     require_memory("parsing this text", path.stat().st_size * _MEMORY_PER_BYTE, options.budget, "save it as GeoTIFF")
 
     def as_gdal_spells_it(copy: Path) -> None:
-        copy.write_text(re.sub("(?i)centre", "center", table.decode(path.read_bytes())))
+        copy.write_bytes(re.sub("(?i)centre", "center", table.decode(path.read_bytes())).encode())
 
     raster = gdal.ask(path, ["AAIGrid"], neighbours.of(path, options.neighbours), as_gdal_spells_it, is_stand_in=True)
     values = _values(path, raster.shape)

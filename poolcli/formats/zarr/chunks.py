@@ -17,6 +17,7 @@ import imagecodecs
 import numpy as np
 from isal import igzip
 
+from ...base.errors import PoolError
 from ...base.serial import Json, JsonObject
 from ...planning.tiles import Region, cut, whole, within
 from ..description import Storage
@@ -50,7 +51,16 @@ def _save(path: Path, document: JsonObject) -> None:
     path.write_text(json.dumps(document, indent=2))
 
 
+def require_own_folder(path: Path) -> None:
+    """Where case is ignored, the variables `T` and `t` would write over each other."""
+    if path.exists() and path.name not in os.listdir(path.parent):
+        raise PoolError(
+            f"this disk cannot tell {path.name} from another name in the store", "rename one, or choose another format"
+        )
+
+
 def _save_node(path: Path, version: int, kind: str, document: JsonObject, attributes: JsonObject) -> None:
+    require_own_folder(path)
     if version == 2:
         _save(path / f".z{kind}", {"zarr_format": 2, **document})
         _save(path / ".zattrs", attributes)

@@ -114,6 +114,7 @@ def _copy(own: Variable, path: Path, version: int) -> None:
     names, dtype = list(own.dimensions), np.dtype(own.values.dtype)
     attributes = dict(own.attributes)
     fill = attributes.pop(cf.FILL, None) if version == 2 or dtype.kind not in "iuf" else None
+    chunks.require_own_folder(path)
     created = nodes.library().create_array(
         nodes.store(path),
         shape=own.values.shape,

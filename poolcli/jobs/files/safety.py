@@ -1,17 +1,18 @@
 """The one check of a call's files. It sees all that is read and all that is written, before any work."""
 
-import sys
+import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from ...base.errors import UsageError, counted
 from ...formats.catalog import HDF5
 from ...formats.zarr.ownership import stranger_in
+from . import names
 from .inputs import resolved
 from .outputs import IfExists, Output
 from .watching import entries_under
 
-_Identity = tuple[int, int]
+_Identity = tuple[int, int] | str
 
 
 def _identity(path: Path) -> _Identity | None:
@@ -20,12 +21,8 @@ def _identity(path: Path) -> _Identity | None:
         status = path.stat()
     except OSError:
         return None
-    return status.st_dev, status.st_ino
-
-
-def _folded(path: Path) -> str:
-    """The name by which the usual file systems of this platform tell files apart."""
-    return str(path).casefold() if sys.platform in ("darwin", "win32") else str(path)
+    # Some network and cloud drives give every file the number 0.
+    return (status.st_dev, status.st_ino) if status.st_ino else names.folded(resolved(path))
 
 
 def _folders_above(paths: Iterable[Path]) -> dict[Path, Path]:
@@ -38,6 +35,7 @@ def _folders_above(paths: Iterable[Path]) -> dict[Path, Path]:
 def require_safe(written: Sequence[tuple[Output, str]], read: Iterable[Path]) -> None:
     """Refuse a call that could lose a file. Each output comes with the name of what it is for."""
     outputs = [output for output, _ in written]
+    _require_possible_names(outputs)
     existing = [output for output in outputs if output.exists]
     _require_apart_from_inputs(outputs, existing, set(read))
     _require_apart_from_each_other(written)
@@ -48,6 +46,20 @@ def require_safe(written: Sequence[tuple[Output, str]], read: Iterable[Path]) ->
         raise UsageError(
             f"{unasked[0].label} exists already{more}", "add --overwrite to replace, or --skip-existing to keep"
         )
+
+
+def _require_possible_names(outputs: Sequence[Output]) -> None:
+    spellings: dict[str, str] = {}
+    for output in outputs:
+        if part := names.forbidden_part(output.label):
+            raise UsageError(f"Windows does not allow the name {part}", "choose another name")
+        if output.is_crop:  # Two classes must not be mixed in one folder.
+            for folder in output.label.parents:
+                if (other := spellings.setdefault(names.folded(folder), str(folder))) != str(folder):
+                    raise UsageError(
+                        f"{other} and {folder} differ only in case, so here they would be one folder",
+                        "spell the labels alike, or put {label} in the name of the file",
+                    )
 
 
 def _require_apart_from_inputs(outputs: Sequence[Output], existing: Sequence[Output], read: set[Path]) -> None:
@@ -71,7 +83,7 @@ def _require_apart_from_inputs(outputs: Sequence[Output], existing: Sequence[Out
 def _require_apart_from_each_other(written: Sequence[tuple[Output, str]]) -> None:
     owners: dict[str, str] = {}
     for output, owner in written:
-        name = _folded(output.path)
+        name = names.folded(output.path)
         if owners.get(name) == owner:
             raise UsageError(
                 f"two results of {owner} would both be written to {output.label}",
@@ -85,7 +97,7 @@ def _require_apart_from_each_other(written: Sequence[tuple[Output, str]]) -> Non
             )
         owners[name] = owner
     for folder, path in _folders_above(output.path for output, _ in written).items():
-        if _folded(folder) in owners:
+        if names.folded(folder) in owners:
             raise UsageError(f"{path} would be written inside another result, {folder}", "choose another name")
 
 
@@ -104,6 +116,8 @@ def require_replaceable(output: Output) -> None:
         raise UsageError(f"{output.label} is a file and not a store, so it is not replaced", "choose another name")
     elif not path.is_file():
         raise UsageError(f"{output.label} is not a regular file", "use -o - to write down a pipe")
+    elif names.IS_WINDOWS and output.if_exists is IfExists.REPLACE and not os.access(path, os.W_OK):
+        raise UsageError(f"{output.label} is read-only, so it is not replaced", "choose another name")
     elif output.kind and output.kind.name == HDF5.name and output.if_exists is IfExists.REPLACE:
         from ...formats.datasets.hdf5 import other_array
 

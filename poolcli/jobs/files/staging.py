@@ -4,56 +4,109 @@ import filecmp
 import os
 import re
 import shutil
+import stat
 import sys
 import tempfile
-from collections.abc import Iterator
+import time
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from ...base.errors import PoolError
 from .outputs import IfExists, Output
 from .safety import require_replaceable
 
-_PREFIX, _SUFFIX = ".poolcli-", ".partial"
 _LOCK = "lock"
-_NAME = re.compile(rf"{re.escape(_PREFIX)}\w{{8}}{re.escape(_SUFFIX)}")
+_PATIENCE = (0.01, 0.1, 0.4, 1.0) if sys.platform == "win32" else ()  # Seconds between tries.
+
+
+class _Naming(NamedTuple):
+    prefix: str
+    suffix: str
+
+
+_STAGING = _Naming(".poolcli-", ".partial")
+
+if sys.platform == "win32":
+    import msvcrt
+
+    def _take(handle: int) -> None:
+        try:
+            msvcrt.locking(handle, msvcrt.LK_NBLCK, 1)
+        except PermissionError:
+            raise BlockingIOError from None
+
+else:
+    import fcntl
+
+    def _take(handle: int) -> None:
+        fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
 
 
 def _lock(folder: Path) -> int | None:
     """Take the lock that marks a folder as in use. The system frees it when its holder dies, however it dies.
 
-    Raises BlockingIOError if it is held. Gives None where there are no such locks.
+    Raises BlockingIOError if it is held, and FileNotFoundError if it was swept. Gives None where there are no locks.
     """
-    if sys.platform == "win32":
-        return None
-    import fcntl
-
     handle = os.open(folder / _LOCK, os.O_RDWR | os.O_CREAT, 0o666)
     try:
-        fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        _take(handle)
+        (folder / _LOCK).stat()
     except OSError as error:
         os.close(handle)
-        if isinstance(error, BlockingIOError):
+        if isinstance(error, BlockingIOError | FileNotFoundError):
             raise
         return None
     return handle
+
+
+def _new_folder(parent: Path, naming: _Naming) -> tuple[Path, int | None]:
+    """A folder that only this user can enter, and its lock."""
+    while True:
+        folder = Path(tempfile.mkdtemp(naming.suffix, naming.prefix, parent))
+        with suppress(BlockingIOError, FileNotFoundError):  # Another run's sweep can take it before it is locked.
+            return folder, _lock(folder)
 
 
 def _remove(folder: Path, lock: int | None) -> None:
     shutil.rmtree(folder, ignore_errors=True)
     if lock is not None:
         os.close(lock)
-        # A network file system keeps an open file under another name, and so its folder too.
-        shutil.rmtree(folder, ignore_errors=True)
+        # Windows keeps an open file, and a network file system keeps it under another name. Only that is left to do:
+        # without the lock, anything else here may be a new run's.
+        with suppress(OSError):
+            if sys.platform == "win32":
+                (folder / _LOCK).unlink()
+            folder.rmdir()
 
 
-def sweep(folder: Path) -> None:
-    """Remove what killed runs left in a folder. The work of a live run stays."""
+def sweep(folder: Path, naming: _Naming = _STAGING, owner: int | None = None) -> None:
+    """Remove what killed runs left in a folder, or only those of one user. The work of a live run stays."""
+    pattern = re.compile(r"\w{8}".join(map(re.escape, naming)))
     with suppress(OSError):
-        for leftover in (folder / name for name in os.listdir(folder) if _NAME.fullmatch(name)):
+        for leftover in (folder / name for name in os.listdir(folder) if pattern.fullmatch(name)):
             with suppress(OSError):
-                if not leftover.is_symlink() and (handle := _lock(leftover)) is not None:
+                status = leftover.lstat()
+                is_ours = stat.S_ISDIR(status.st_mode) and owner in (None, status.st_uid)
+                if is_ours and (handle := _lock(leftover)) is not None:
                     _remove(leftover, handle)
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """A private temporary folder. If this run is killed, the same user's next run removes it."""
+    if sys.platform == "win32":
+        host, owner = "", None  # Each user has their own temporary folder.
+    else:  # The nodes of a cluster can share one, and yet not see each other's locks.
+        host, owner = f"{os.uname().nodename}-", os.geteuid()
+    parent, naming = Path(tempfile.gettempdir()), _Naming(f"poolcli-{host}", ".scratch")
+    sweep(parent, naming, owner)
+    folder, lock = _new_folder(parent, naming)
+    try:
+        yield folder
+    finally:
+        _remove(folder, lock)
 
 
 class Staging:
@@ -64,12 +117,9 @@ class Staging:
         self._moves: list[tuple[Path, Output]] = []
 
     def _folder(self, parent: Path) -> Path:
-        while parent not in self._folders:
+        if parent not in self._folders:
             parent.mkdir(parents=True, exist_ok=True)
-            folder = Path(tempfile.mkdtemp(_SUFFIX, _PREFIX, parent))
-            # Another run's sweep can take the folder before it is locked.
-            with suppress(BlockingIOError, FileNotFoundError):
-                self._folders[parent] = folder, _lock(folder)
+            folder, _ = self._folders[parent] = _new_folder(parent, _STAGING)
             with suppress(OSError):  # Not every file system has modes.
                 folder.chmod(parent.stat().st_mode & 0o7777 | 0o700)  # A cluster's workers may be another user.
         return self._folders[parent][0]
@@ -81,21 +131,21 @@ class Staging:
         return staged
 
     def commit(self) -> None:
-        """Give the files their names. The first is renamed last, so that if it exists, they all do."""
+        """Give all the files their names, or none. The first is renamed last, so that if it exists, they all do."""
         moves = [(staged, output) for staged, output in self._moves if _may_write(staged, output)]
         beside = [pair for staged, output in moves for pair in _sidecars(staged, output)]
-        for staged, sidecar in beside:
+        for staged, output in moves:
+            if stat.S_ISREG(staged.stat().st_mode):
+                with suppress(OSError):
+                    shutil.copymode(output.path, staged)
+        renames = []
+        for staged, output in (*beside, *reversed(moves)):
+            # What is replaced is set aside, so that it can be put back. The last file is replaced in one step.
+            if output.exists and (staged != moves[0][0] or staged.is_dir()):
+                renames.append(_Rename(output.path, staged.with_name(f"{staged.name}.old"), output))
             if staged.exists():
-                os.replace(staged, sidecar.path)
-            else:
-                sidecar.path.unlink(missing_ok=True)
-        for staged, output in reversed(moves):
-            if staged.is_dir() and output.path.is_dir():
-                _swap(staged, output.path)
-                continue
-            with suppress(OSError):
-                shutil.copymode(output.path, staged)
-            os.replace(staged, output.path)
+                renames.append(_Rename(staged, output.path, output))
+        _rename_all(renames)
 
     def discard(self) -> None:
         for folder, handle in self._folders.values():
@@ -133,15 +183,35 @@ def _may_write(staged: Path, output: Output) -> bool:
     return True
 
 
-def _swap(staged: Path, final: Path) -> None:
-    """Replace a folder. No system call does that in one step, so the old one is put back if the second step fails."""
-    old = staged.with_suffix(".old")
+class _Rename(NamedTuple):
+    source: Path
+    target: Path
+    output: Output
+
+    def run(self) -> None:
+        """Windows renames nothing that is open, and its virus scanners open each new file for a moment."""
+        for pause in _PATIENCE:
+            with suppress(PermissionError):
+                return os.replace(self.source, self.target)
+            time.sleep(pause)
+        try:
+            os.replace(self.source, self.target)
+        except PermissionError as error:
+            way_out = "close any program that has it open, or write elsewhere" if _PATIENCE else ""
+            raise PoolError(f"{self.output.label} cannot be replaced: {error.strerror}", way_out) from None
+
+
+def _rename_all(renames: Sequence[_Rename]) -> None:
+    begun: list[_Rename] = []
     try:
-        final.rename(old)
-        staged.rename(final)
+        for rename in renames:
+            begun.append(rename)
+            rename.run()
     except BaseException:
-        if not final.exists():
-            old.rename(final)
+        if begun and os.path.lexists(renames[-1].source):  # Ctrl-C can also come just after the last step.
+            for source, target, output in reversed(begun):
+                if not os.path.lexists(source):
+                    _Rename(target, source, output).run()
         raise
 
 

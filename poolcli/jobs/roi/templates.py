@@ -54,7 +54,7 @@ class Template:
         if not re.search(rf"\{{({'|'.join(_FIELDS)})[:}}]", str(place.label)):
             return None
         fixed = Path(*takewhile(lambda part: "{" not in part, place.label.parts))
-        pattern = str(place.label.relative_to(fixed))
+        pattern = place.label.relative_to(fixed).as_posix()
         try:
             for _, name, width, conversion in Formatter().parse(pattern):
                 if name is not None and name not in _FIELDS:

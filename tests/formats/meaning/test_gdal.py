@@ -15,7 +15,20 @@ from PIL import Image
 from rasterio.rpc import RPC
 from rasterio.transform import RPCTransformer
 
-from support import answer, assert_same, blocks, files, noise, pooled, program, read, refuse, save_raster, succeed
+from support import (
+    IS_WINDOWS,
+    answer,
+    assert_same,
+    blocks,
+    files,
+    noise,
+    pooled,
+    program,
+    read,
+    refuse,
+    save_raster,
+    succeed,
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")
 WORLD = "10\n0\n0\n-10\n500005\n3999995\n"
@@ -63,7 +76,9 @@ def test_world_files_are_read(name, world):
         assert raster.transform.to_gdal() == (500000, 20, 0, 4000000, 0, -20)
 
 
-@pytest.mark.parametrize("name", ["a!b?c#d e.tif", "zip:x.tif", os.fsdecode(b"caf\xe9.tif")])
+@pytest.mark.parametrize(
+    "name", ["a!b#d e猫.tif", *([] if IS_WINDOWS else ["a!b?c#d e.tif", "zip:x.tif", os.fsdecode(b"caf\xe9.tif")])]
+)
 @pytest.mark.parametrize("compression", ["zlib", "png"])
 def test_files_that_gdal_cannot_open_keep_their_meaning(name, compression):
     tifffile.imwrite(

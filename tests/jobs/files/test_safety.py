@@ -2,7 +2,6 @@
 
 import errno
 import os
-import resource
 import shutil
 from pathlib import Path
 
@@ -17,7 +16,20 @@ from poolcli.formats.catalog import FORMATS
 from poolcli.jobs.windows import tiling
 
 from strategies import randoms
-from support import assert_same, blocks, files, noise, pooled, refuse, run, succeed
+from support import (
+    CAN_LINK,
+    IS_WINDOWS,
+    assert_same,
+    blocks,
+    files,
+    noise,
+    pooled,
+    refuse,
+    resource_limits,
+    run,
+    succeed,
+    symlink,
+)
 
 X = noise((8, 8))
 FOLDERS = ["a", "b", "a/c", "b/c"]
@@ -48,11 +60,11 @@ def grow_tree(random):
                 Path(name, "c", "notes.txt").write_text("mine")
     plain = [path for path in Path().glob("[ab]/*") if path.is_file()]
     for name in ("link", "a/link", "b/c/link"):
-        if random.random() < 0.5:
+        if random.random() < 0.5 and CAN_LINK:
             os.symlink(Path(random.choice([*FOLDERS, "."])).absolute(), name)
     for name in (f"{folder}/z.npy" for folder in FOLDERS):
         if plain and random.random() < 0.2:
-            random.choice([os.symlink, os.link])(random.choice(plain).absolute(), name)
+            random.choice([os.symlink if CAN_LINK else os.link, os.link])(random.choice(plain).absolute(), name)
 
 
 def some_folder(random):
@@ -82,7 +94,7 @@ def test_no_file_changes_without_leave(random):
     for path in Path().iterdir():
         path.unlink() if path.is_symlink() or path.is_file() else shutil.rmtree(path)
     grow_tree(random)
-    existing = [str(path) for folder in FOLDERS for path in Path(folder).glob("*.*")]
+    existing = [path.as_posix() for folder in FOLDERS for path in Path(folder).glob("*.*")]
     inputs = random.sample([*FOLDERS, "link", *existing], random.choice([1, 1, 2]))
     results = {"-o": some_place(random, ["", "", *NAMES, "z.npy"])}
     command = random.choice(["max -k 2", "max -k 2", "roi --box 0,0,4,4 --box 1,1,5,5 --size 2"])
@@ -130,7 +142,8 @@ def test_an_input_folder_is_never_the_output_folder(flags):
     for folder in "ab":
         Path(folder).mkdir()
     np.save("a/x.npy", X)
-    os.symlink("a", "link")
+    if "link" in flags:
+        symlink("a", "link")
     refuse(f"max a -k 2 --overwrite {flags}", "both an input and the output", status=2)
 
 
@@ -141,7 +154,7 @@ def test_a_store_that_holds_anything_else_is_not_replaced(stranger):
     succeed("max x.npy -k 4 -o y.zarr")
     Path("y.zarr", stranger).parent.mkdir(parents=True, exist_ok=True)
     Path("y.zarr", stranger).write_text("{}")
-    refuse("max x.npy -k 2 -o y.zarr --overwrite", stranger, status=2)
+    refuse("max x.npy -k 2 -o y.zarr --overwrite", str(Path(stranger)), status=2)
 
 
 def test_names_that_the_call_does_not_spell_out_need_leave():
@@ -170,6 +183,7 @@ def test_all_files_of_an_ome_image_are_inputs():
     refuse("max z0.ome.tif -k 2 -o z1.ome.tif", "never replaced", status=2)
 
 
+@pytest.mark.skipif(IS_WINDOWS, reason="Windows allows no colon in a name")
 def test_a_path_with_colons_is_a_path():
     store("v2.zarr", X + 1)
     store("k.zarr::v2.zarr")
@@ -218,6 +232,7 @@ def test_a_file_that_appears_midway_is_not_replaced(monkeypatch):
 
 @pytest.mark.parametrize("name", [name for name, row in FORMATS.items() if not row.is_store])
 def test_a_disk_that_fills_at_the_last_byte_leaves_no_file(name):
+    resource = resource_limits()
     np.save("x.npy", noise((60, 60, 3) if name == "ppm" else (60, 60)))
     succeed(f"max x.npy -k 1 -o whole.{name}")
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
@@ -239,7 +254,7 @@ def test_a_file_system_without_modes_reserved_room_or_a_known_size(monkeypatch):
     np.save("x.npy", X)
     usage = shutil.disk_usage(".")._replace(free=0)
     monkeypatch.setattr(os, "chmod", refusing(errno.EPERM))
-    monkeypatch.setattr(os, "posix_fallocate", refusing(errno.EBADF))
+    monkeypatch.setattr(os, "posix_fallocate", refusing(errno.EBADF), raising=False)
     monkeypatch.setattr(shutil, "disk_usage", lambda _: usage)
     for _ in range(2):
         assert_same(pooled("max x.npy -k 2"), blocks(X).max((1, 3)))

@@ -43,7 +43,7 @@ def test_a_margin_is_a_size(margin):
 
 def test_a_folder_for_each_class():
     record = answer(f"{label('cat', 'dog', 'cat')} {BY_CLASS}")
-    names = ["crops/cat/a_000.png", "crops/dog/a_001.png", "crops/cat/a_002.png"]
+    names = [str(Path("crops", name)) for name in ("cat/a_000.png", "dog/a_001.png", "cat/a_002.png")]
     assert [region["file"] for region in record["regions"]] == names
     assert sorted(map(str, Path("crops").rglob("*.png"))) == sorted(names)
     refuse(f"{label('cat')} {BY_CLASS}", "exists already", status=2)

@@ -1,0 +1,22 @@
+"""The names that Windows forbids, and those that it and macOS do not tell apart."""
+
+import re
+import sys
+from pathlib import PurePath
+
+IGNORES_CASE = sys.platform in ("darwin", "win32")
+IS_WINDOWS = sys.platform == "win32"
+_FORBIDDEN = re.compile(
+    r'[\x00-\x1f:*?"<>|]|^(con|prn|aux|nul|(com|lpt)[1-9¹²³]|conin\$|conout\$) *(\.|$)', re.IGNORECASE
+)
+
+
+def folded(path: PurePath) -> str:
+    """The name by which the usual file systems of this platform tell files apart."""
+    return str(path).casefold() if IGNORES_CASE else str(path)
+
+
+def forbidden_part(path: PurePath) -> str | None:
+    """A part that this platform would take for a device or a hidden stream, or would refuse."""
+    parts = path.parts[bool(path.anchor) :] if IS_WINDOWS else ()
+    return next(filter(_FORBIDDEN.search, parts), None)
