@@ -7,12 +7,25 @@ PEERS = torch torchvision onnxruntime onnxscript tensorflow ai-edge-litert tflit
 
 KERNEL_TESTS = tests/engine/test_windows.py tests/engine/test_kernels.py tests/engine/test_roi.py tests/planning/test_frameworks.py
 NATIVE = poolcli/engine/native
-# The packages of some extras. Installing those by name does not compile the kernels again.
-extras = $$($(BIN)/python -c 'import sys, tomllib; \
-	extras = tomllib.load(open("pyproject.toml", "rb"))["project"]["optional-dependencies"]; \
-	print(*(package for name in sys.argv[1:] for package in extras[name]))' $(1))
+# The packages of some extras, or the plain `dependencies`. Installing those by name does not compile the kernels again.
+extras = $$($(or $(2),$(BIN))/python -c 'import sys, tomllib; \
+	project = tomllib.load(open("pyproject.toml", "rb"))["project"]; \
+	print(*(package for name in sys.argv[1:] for package in (project | project["optional-dependencies"])[name]))' $(1))
+
+WINDOWS = .venv-windows/python
+# Under Wine, Python does not start if a standard stream is a file, so they all are pipes.
+WINE = WINEPREFIX="$(CURDIR)/.venv-windows/wine" WINEDEBUG=-all WINEDLLOVERRIDES='ucrtbase=n,b;mscoree,mshtml=' \
+	bash -o pipefail -c ': | wine "$$@" 2>&1 | cat' wine
+WINDOWS_TESTS = $(KERNEL_TESTS) tests/formats tests/jobs/files tests/jobs/roi tests/jobs/test_batches.py tests/base tests/cli
+WHEEL_PIP = .venv-wheels/bin/pip -q --disable-pip-version-check
+WINDOWS_PIP = $(WHEEL_PIP) install --target $(WINDOWS)/Lib/site-packages --upgrade --no-compile \
+	--platform win_amd64 --python-version 3.11 --only-binary :all:
+# The build folders keep the kernels from one wheel to the next, but would also keep modules that are gone.
+CLEAR_BUILD = mkdir -p build && find build -path 'build/lib.*.py' -delete
+PHOTO = avg samples/photos/coffee.jpg -k 2 -o
 
 .PHONY: demo test lint lint-clang test-frameworks test-lowest test-arm sanitize bench
+.PHONY: wheels wheel-linux wheel-windows test-windows
 
 demo: $(VENV)/.run
 	$(BIN)/poolcli max samples/stacks/cells.ome.tif -k 4 -o pooled/cells.ome.tif --preview pooled/preview.png
@@ -66,6 +79,54 @@ test-arm: .venv-arm/bin/python
 .venv-arm/bin/python:
 	micromamba create -y -q --no-pyc -p ./.venv-arm --platform linux-aarch64 -c conda-forge --override-channels \
 		python=3.13 numpy pillow typer rich pytest hypothesis
+
+# Each wheel is installed with no compiler, and must pool a photo on its kernels. Needs patchelf, and all that test-windows does.
+wheels: wheel-linux wheel-windows
+
+wheel-linux: .venv-wheels/.installed
+	$(CLEAR_BUILD) && rm -rf build/unrepaired dist/*linux*.whl
+	$(WHEEL_PIP) wheel --no-deps --no-build-isolation -w build/unrepaired .
+	.venv-wheels/bin/auditwheel repair -w dist build/unrepaired/*.whl
+	$(WHEEL_PIP) uninstall -y poolcli
+	$(WHEEL_PIP) install --only-binary :all: dist/*linux*.whl
+	.venv-wheels/bin/poolcli --version | grep "engine: compiled"
+	.venv-wheels/bin/poolcli $(PHOTO) build/linux.png
+
+wheel-windows: $(WINDOWS)/.run
+	$(CLEAR_BUILD) && rm -f dist/*win_amd64.whl
+	POOLCLI_WINDOWS_PYTHON=$(WINDOWS) _PYTHON_HOST_PLATFORM=win-amd64 $(WHEEL_PIP) wheel --no-deps --no-build-isolation -w dist .
+	$(WINE) $(WINDOWS)/python.exe -m pip -q install --no-index --no-deps --force-reinstall --no-warn-script-location dist/*win_amd64.whl
+	$(WINE) $(WINDOWS)/Scripts/poolcli.exe --version | grep "engine: compiled"
+	$(WINE) $(WINDOWS)/Scripts/poolcli.exe $(PHOTO) build/windows.png
+
+# Tests the Windows wheel under Wine. Needs micromamba, and Debian's wine, wine64 and g++-mingw-w64-x86-64-posix.
+test-windows: wheel-windows $(WINDOWS)/.test
+	POOLCLI_EXAMPLES=40 $(WINE) $(WINDOWS)/python.exe -P -m pytest -q -rs -n auto $(WINDOWS_TESTS) $(ARGS)
+
+.venv-wheels/.installed:
+	$(PYTHON) -m venv .venv-wheels
+	$(WHEEL_PIP) install --upgrade auditwheel pip setuptools
+	touch $@
+
+# Python 3.12 calls a function that Wine 8 lacks. NumPy needs this folder's ucrtbase.dll, but Wine's own api-ms-win-*.dll.
+$(WINDOWS)/python.exe:
+	micromamba create -y -q --no-pyc -p ./$(WINDOWS) --platform win-64 -c conda-forge --override-channels python=3.11
+	rm -f $(WINDOWS)/api-ms-win-*.dll
+	$(WINE) winecfg -v win10
+
+# pip takes the conditions on dependencies from the system that it runs on, so those for Windows are named.
+$(WINDOWS)/.run: pyproject.toml | $(WINDOWS)/python.exe .venv-wheels/.installed
+	$(WINDOWS_PIP) pip colorama $(call extras,dependencies,.venv-wheels/bin)
+	touch $@
+
+# Some of the tests' packages are written in Rust, which takes its random numbers from a library that Wine 8 lacks.
+$(WINDOWS)/bcryptprimitives.dll: | $(WINDOWS)/python.exe
+	echo 'EXPORTS ProcessPrng = advapi32.SystemFunction036' > $@.def
+	x86_64-w64-mingw32-g++ -shared $@.def -o $@
+
+$(WINDOWS)/.test: $(WINDOWS)/.run | $(WINDOWS)/bcryptprimitives.dll
+	$(WINDOWS_PIP) tzdata $(call extras,dependencies all test,.venv-wheels/bin)
+	touch $@
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

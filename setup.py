@@ -1,6 +1,7 @@
 """Builds the C++ kernels. Without a compiler for them, poolcli installs and runs on NumPy."""
 
 import os
+import subprocess
 import sys
 import sysconfig
 from glob import glob
@@ -10,10 +11,13 @@ from tempfile import TemporaryDirectory
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 from setuptools.errors import CompileError
+from setuptools.modified import newer_group
 
 NATIVE = "poolcli/engine/native"
 FLAGS = ["-std=c++17", "-O2", "-g0", "-pthread", "-fno-tree-vectorize", "-fvisibility=hidden", "-Wno-psabi"]
-if sysconfig.get_platform().endswith("x86_64") and sys.maxsize > 2**32:
+WINDOWS_PYTHON = os.environ.get("POOLCLI_WINDOWS_PYTHON")  # The folder of one, to build for it on another system.
+PLATFORM = "win-amd64" if WINDOWS_PYTHON else sysconfig.get_platform()
+if PLATFORM.endswith(("x86_64", "amd64")) and sys.maxsize > 2**32:
     INSTRUCTION_SETS = {
         "avx2": ["-mavx2", "-mfma", "-mf16c"],
         "baseline": ["-O1"],  # Only processors from before 2013 run it, and this halves the time to compile it.
@@ -25,6 +29,14 @@ SANITIZERS = (
     ["-O0", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"] if os.environ.get("POOLCLI_SANITIZE") else []
 )
 HAS_STABLE_ABI = not sysconfig.get_config_var("Py_GIL_DISABLED")
+MACROS = [("Py_LIMITED_API", "0x030B0000")] if HAS_STABLE_ABI else []
+MINGW = "x86_64-w64-mingw32-g++"
+PROBE = """#include <Python.h>
+#include <optional>
+#include <thread>
+std::optional<std::thread> helper;
+int lanes __attribute__((vector_size(16)));
+"""
 
 
 class BuildKernels(build_ext):
@@ -44,16 +56,42 @@ class BuildKernels(build_ext):
             raise CompileError(f"{error}\nSet POOLCLI_ENGINE=numpy to install without the C++ kernels.") from error
 
     def has_compiler(self):
-        """Whether a module can be built that has Python's headers, C++17 and the vector types of GCC and Clang."""
+        """Whether a module can be built that has Python's headers, C++17, threads and GCC's vector types."""
         with TemporaryDirectory() as folder:
             source = Path(folder, "probe.cpp")
-            source.write_text("#include <Python.h>\n#include <optional>\nint v __attribute__((vector_size(16)));\n")
+            source.write_text(PROBE)
             try:
-                objects = self.compiler.compile([str(source)], folder, extra_postargs=FLAGS)
-                self.compiler.link_shared_object(objects, "probe", folder, target_lang="c++")
+                self.build_probe(str(source), folder)
             except Exception:  # Each way to lack a compiler has its own.
                 return False
         return True
+
+    def build_probe(self, source, folder):
+        objects = self.compiler.compile([source], folder, extra_postargs=FLAGS)
+        self.compiler.link_shared_object(objects, "probe", folder, target_lang="c++")
+
+
+class BuildWithMinGW(BuildKernels):
+    """MSVC lacks the vector types. The same command serves on Windows and for it, which setuptools' own does not."""
+
+    def get_ext_filename(self, name):
+        return os.path.join(*name.split(".")) + ".pyd"
+
+    def build_extension(self, extension):
+        module = self.get_ext_fullpath(extension.name)
+        if self.force or newer_group([*extension.sources, *extension.depends], module):
+            self.mkpath(os.path.dirname(module))
+            self.compile(extension.sources, module, extension.extra_compile_args)
+
+    def build_probe(self, source, folder):
+        self.compile([source], os.path.join(folder, "probe.pyd"), FLAGS)
+
+    def compile(self, sources, module, flags):
+        python = Path(WINDOWS_PYTHON or sys.base_prefix)
+        macros = ["-DMS_WIN64", *(f"-D{name}={value}" for name, value in MACROS)]
+        aligning = "-Wa,-muse-unaligned-vector-move"  # On Windows, GCC does not align the stack for AVX.
+        linking = ["-shared", "-static", "-s", python / "python3.dll", "-o", module]
+        subprocess.run([MINGW, *flags, aligning, *macros, f"-I{python / 'include'}", *sources, *linking], check=True)
 
 
 setup(
@@ -61,14 +99,14 @@ setup(
         Extension(
             f"poolcli.engine.native._{name}",
             [f"{NATIVE}/{name}.cpp"],
-            depends=sorted(glob(f"{NATIVE}/*.hpp")),
+            depends=["setup.py", *sorted(glob(f"{NATIVE}/*.hpp"))],
             extra_compile_args=[*FLAGS, *flags, *SANITIZERS],
             extra_link_args=["-pthread", *SANITIZERS],
-            define_macros=[("Py_LIMITED_API", "0x030B0000")] if HAS_STABLE_ABI else [],
+            define_macros=MACROS,
             py_limited_api=HAS_STABLE_ABI,
         )
         for name, flags in INSTRUCTION_SETS.items()
     ],
-    cmdclass={"build_ext": BuildKernels},
+    cmdclass={"build_ext": BuildWithMinGW if PLATFORM == "win-amd64" and HAS_STABLE_ABI else BuildKernels},
     options={"bdist_wheel": {"py_limited_api": "cp311"}} if HAS_STABLE_ABI else {},
 )
