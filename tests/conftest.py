@@ -34,6 +34,10 @@ if sys.platform == "win32" and hasattr(ctypes.windll.ntdll, "wine_get_version"):
 
     asyncio.set_event_loop_policy(Restless())
 
+    def pytest_runtest_setup(item):
+        if "--cluster" in item.name:
+            pytest.skip("a local Dask cluster hangs under Wine 8")
+
 
 @pytest.fixture(params=backend.available())
 def engine(request, monkeypatch):
