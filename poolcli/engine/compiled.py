@@ -120,11 +120,11 @@ class CompiledKernels(Kernels):
             mask=mask,
         )
 
-    def bound(self, how: Fold | Division, tile: Tile, dtype: DType) -> Bound | None:
+    def bound(self, how: Fold | Division, tile: Tile, dtype: DType, only_finite: bool) -> Bound | None:
         if not _covers(np.empty(0, dtype)) or (self._threads > 1 and tile.strip_axis is not None):
             return None
         if isinstance(how, Fold):
-            return self._bind(self._native.fold, tile, op=how.value)
+            return self._bind(self._native.fold, tile, op=how.value, only_finite=only_finite)
         return self._averaging(tile, how, NOTHING_MISSING, None)
 
     def fold(
@@ -147,7 +147,7 @@ class CompiledKernels(Kernels):
         return self._fold(fold, slab, tile, missing, out)
 
     def _fold(self, fold: Fold, slab: Array, tile: Tile, missing: Missing, out: Array) -> Array:
-        if self._call(self._native.fold, slab, tile, out, missing, op=fold.value) & _OVERFLOWED:
+        if self._call(self._native.fold, slab, tile, out, missing, op=fold.value, only_finite=False) & _OVERFLOWED:
             raise FloatingPointError
         return out
 

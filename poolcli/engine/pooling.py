@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cached_property, reduce
 from typing import NamedTuple
 
@@ -19,7 +20,7 @@ Read = Callable[[Region], Array]
 
 BLOCK_BYTES = 2 << 20  # With its temporaries, a block should stay in the cache.
 _LARGEST_BLOCK = 32 << 20
-_LEAST_SHARED = 256 << 10
+_LEAST_SHARED = 128 << 10
 _BLOCKS_PER_THREAD = 2
 SHORTEST_ROW = 1024
 
@@ -75,12 +76,16 @@ class Schedule:
     @cached_property
     def _kernel(self) -> Bound | None:
         """On a small array, the usual steps around a kernel would take longer than it does."""
-        plan, reducer = self.plan, self._reducer
-        if len(self._blocks) != 1 or len(self._blocks[0].parts) > 1 or not tiles.cells(self.tile.inputs):
+        # The frameworks that give a max a floor differ from the plain one only where that is not finite.
+        plan = replace(self.plan, skip_nan=False, floor=None) if self.plan.floor else self.plan
+        plain = Schedule(plan, self.tile, self.jobs) if self.plan.floor else self
+        reducer, blocks = plain._reducer, plain._blocks
+        if min(len(blocks), plain._threads) > 1 or any(len(block.parts) > 1 for block in blocks):
             return None
-        if plan.bounds or plan.to_bfloat16 or plan.out_layout != plan.layout or not (how := reducer.single_step):
+        if plan.bounds or plan.to_bfloat16 or plan.out_layout != plan.layout or not tiles.cells(self.tile.inputs):
             return None
-        return reducer.kernels.bound(how, self.tile._replace(inputs=tiles.whole(plan.shape)), reducer.dtype)
+        how, tile = reducer.single_step, self.tile._replace(inputs=tiles.whole(plan.shape))
+        return reducer.kernels.bound(how, tile, reducer.dtype, only_finite=plain is not self) if how else None
 
     def run(
         self, slab: Array, advance: Callable[[float], None] = lambda share: None, out: Array | None = None

@@ -41,8 +41,11 @@ class Kernels:
         """Kernels that spread each call over threads of their own, if they can."""
         return self
 
-    def bound(self, how: Fold | Division, tile: Tile, dtype: DType) -> Bound | None:
-        """`fold` or `average` for many contiguous slabs of one dtype without missing cells, if that saves time."""
+    def bound(self, how: Fold | Division, tile: Tile, dtype: DType, only_finite: bool) -> Bound | None:
+        """`fold` or `average` for many contiguous slabs of one dtype without missing cells, if that saves time.
+
+        With `only_finite`, a fold fails if it gives an infinity or NaN.
+        """
         return None
 
     def fold(

@@ -90,7 +90,9 @@ inline int spread(const Grid& grid, int threads, const std::function<int(const G
     for (size_t i = 1; i <= width && pieces(cut) < 4 * threads; ++i)
         if (pieces(i) > pieces(cut)) cut = i;
     const Axis& axis = axis_of(grid, cut);
-    const int parts = std::min<i64>(pieces(cut), 2 * threads);
+    // A large job gets more parts, so that a slow thread holds up less, and a part's results stay in the cache.
+    const i64 wanted = std::clamp<i64>(axis.outputs * std::abs(axis.out_step) >> 19, 2 * threads, 16 * threads);
+    const int parts = std::min(pieces(cut), cut < height ? wanted : 2 * threads);
     std::atomic<int> bits = 0;
     std::atomic<bool> has_failed = false;
     Crew::run(threads, parts, [&](int i) {

@@ -67,6 +67,8 @@ void fold(const Grid& grid, const Reader<A>& reader, i64 out_item, Finisher<A>& 
     std::optional<Pipeline<Op, A>> counts;
     if (counter) counts.emplace(grid, *counter);
     std::vector<Destination> pending;
+    std::vector<Window> bins;  // Finding one takes two divisions.
+    for (i64 y = 0; height.bins && y < height.outputs; ++y) bins.push_back(height.window(y));
 
     const i64 piece = outputs_per_line(width, channels * sizeof(A), values.folder.depth());
     for (i64 first = 0; first < width.outputs; first += piece) {
@@ -85,7 +87,7 @@ void fold(const Grid& grid, const Reader<A>& reader, i64 out_item, Finisher<A>& 
             result += first * channels * out_item;
             const i64 real_planes = planes.size() - std::count(planes.begin(), planes.end(), nullptr);
             for (i64 y = 0; y < height.outputs; ++y) {
-                const Window window = height.window(y);
+                const Window window = height.bins ? bins[y] : height.window(y);
                 values.folder.add(planes, y, window);
                 if (counts) counts->folder.add(planes, y, window);
                 pending[rows++] = {result + y * height.out_step, counted * window.counted, real_planes * window.taps};

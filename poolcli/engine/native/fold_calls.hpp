@@ -43,7 +43,25 @@ template <class T, class A> Reader<A> counting(const Cells<A>& cells) {
     return {combine<Sum, T, A, Reading::presence>, cells, T(cells.absent())};
 }
 
-// `op` is "max", "min", "sum" or "count".
+// For results that lie side by side along the width, as those of a whole array do.
+template <class T> bool has_finite_results(const Grid& grid) {
+    Vector<T, kLanes<T>> zeros{};  // An infinity or NaN times 0 is NaN.
+    grid.each_plane([&](const Rows&, char* result, i64) {
+        const i64 n = grid.width.outputs * grid.channels;
+        for (i64 y = 0; y < grid.height.outputs; ++y) {
+            const T* const row = reinterpret_cast<T*>(result + y * grid.height.out_step);
+            auto sum = zeros;
+            i64 i = 0;
+            for (; i + 2 * kLanes<T> <= n; i += 2 * kLanes<T>)
+                sum += load<kLanes<T>>(row + i) * 0 + load<kLanes<T>>(row + i + kLanes<T>) * 0;
+            for (; i < n; ++i) sum += row[i] * 0;
+            zeros = sum;
+        }
+    });
+    return !any_lane(zeros != 0);
+}
+
+// `op` is "max", "min", "sum" or "count". With `only_finite`, any other result of the first two counts as not done.
 inline int fold_windows(const Arguments& arguments) {
     const Call call(arguments);
     const std::string_view op = arguments.text("op");
@@ -53,7 +71,12 @@ inline int fold_windows(const Arguments& arguments) {
         if (op == "max" || op == "min") {
             call.output.as<T>();
             const auto cells = read_cells<Key<T>>(arguments, flip_for<T>(op == "min"));
-            run(call.grid, call.threads, [&](const Grid& grid) { return maximum(grid, cells), 0; });
+            const bool only_finite = arguments.flag("only_finite");
+            outcome = run(call.grid, call.threads, [&](const Grid& grid) {
+                maximum(grid, cells);
+                if constexpr (kIsFloat<T>) return only_finite && !has_finite_results<T>(grid) ? kNotDone : 0;
+                else return 0;
+            });
             return;
         }
         with_accumulator<T>(call.output, [&](auto accumulator) {

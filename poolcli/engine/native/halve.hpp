@@ -8,7 +8,7 @@
 // Max, or the mean of whole windows. A window has `Tall` rows of `Wide` taps. A `Tall` of 0 is any few.
 template <class Op, class T, class A, int Tall, int Wide> class Halver {
   public:
-    // False, with nothing done, if the windows are not of this kind.
+    // False if the windows are not of this kind, or if a max met NaN, for which it has no time.
     static bool run(const Grid& grid, const Cells<A>& cells, Rounding rule) {
         const Axis &width = grid.width, &height = grid.height;
         const i64 pixel = grid.channels * sizeof(T), tall = height.most_taps();
@@ -21,36 +21,37 @@ template <class Op, class T, class A, int Tall, int Wide> class Halver {
         const i64 planes = grid.channels == 1 ? grid.packed_planes(sizeof(T)) : 0;
         if (Tall == 2 && planes && height.start(0) == 0 && height.stride == 2 && height.cells == 2 * height.outputs &&
             height.dilation == 1 && width.has_only_whole_windows())
-            return as_one_plane(grid, planes, cells, rule), true;
+            return as_one_plane(grid, planes, cells, rule);
         const Halver halver(grid, cells, rule);
-        if (grid.channels == 1 && !halver.has_vector()) return false;
-        return halver.make_planes(grid), true;
+        return (grid.channels > 1 || halver.has_vector()) && halver.make_planes(grid);
     }
 
   private:
     static constexpr bool kIsMax = std::is_same_v<Op, Max>;
     static constexpr int kShort = 16 / sizeof(T), kRows = Tall ? Tall : 9;
+    using Marks = Vector<Bits<A>, kLanes<A>>;
 
     // Planes that lie back to back are one tall plane. Its rows may be shorter than a vector, since what spills over
     // is written again with the next row. Only the last ones must keep to their length.
-    static void as_one_plane(Grid grid, i64 planes, const Cells<A>& cells, Rounding rule) {
+    static bool as_one_plane(Grid grid, i64 planes, const Cells<A>& cells, Rounding rule) {
         const i64 rows = planes * grid.height.outputs, outputs = grid.width.outputs, step = grid.height.step;
         const i64 spilling = outputs < kLanes<A> ? std::max<i64>(rows - kLanes<A> / outputs - 1, 0) : 0;
         grid.outer.clear();
         grid.height = Axis::plain(rows, 2), grid.height.step = step, grid.height.out_step = outputs * sizeof(T);
         Grid wider = grid.part(0, spilling, 0, kLanes<A>), rest = grid.part(spilling, rows, 0, outputs);
         wider.width.cells += 2 * kLanes<A>;
-        for (const Grid* part : {&wider, &rest}) Halver(*part, cells, rule).make_planes(*part);
+        return Halver(wider, cells, rule).make_planes(wider) && Halver(rest, cells, rule).make_planes(rest);
     }
 
     bool has_vector() const { return right_ - left_ >= kLanes<A>; }
 
-    void make_planes(const Grid& grid) const {
+    bool make_planes(const Grid& grid) const {
         const Axis& height = grid.height;
         const i64 tall = height.most_taps(), count = grid.planes() * tall;
         const auto [top, bottom] = height.whole_windows();
+        bool is_sound = true;
         grid.each_plane([&, top = top, bottom = bottom](const Rows& planes, char* result, i64) {
-            for (i64 y = 0, run; y < height.outputs; y += run) {
+            for (i64 y = 0, run; is_sound && y < height.outputs; y += run) {
                 const Window window = height.window(y);
                 const char* rows[kRows];
                 const char** row = rows;
@@ -61,10 +62,12 @@ template <class Op, class T, class A, int Tall, int Wide> class Halver {
                         *row++ = (plane ? plane : planes[0]) + at * height.step;
                     }
                 run = y == top ? std::max<i64>(bottom - top, 1) : 1;
-                if constexpr (Tall > 0) make_rows(rows, Constant<Tall>{}, result + y * height.out_step, run);
-                else make_rows(rows, count, result + y * height.out_step, run);
+                char* const to = result + y * height.out_step;
+                if constexpr (Tall > 0) is_sound = make_rows(rows, Constant<Tall>{}, to, run);
+                else is_sound = make_rows(rows, count, to, run);
             }
         });
+        return is_sound;
     }
 
     static bool suits(const Axis& axis) {
@@ -77,22 +80,26 @@ template <class Op, class T, class A, int Tall, int Wide> class Halver {
         : width_(grid.width), height_(grid.height), channels_(grid.channels), cells_(cells), rule_(rule) {
         std::tie(left_, right_) = width_.whole_windows();
         if (Wide == 3 && channels_ == 1 && left_ > 0 && width_.start(left_ - 1) == -1) --left_;  // See `before`.
+        overhangs_ = kIsMax && channels_ == 1 && right_ < width_.outputs && width_.start(right_) + Wide == width_.cells + 1;
+        right_ += overhangs_;
         const i64 pixel = channels_ * sizeof(T);
         pixels_ = kCanPickBytes && pixel <= 16 ? (16 / pixel + 1) / 2 : 1;
         for (i64 i = 0; i < 16; ++i) picks_[i] = (i / pixel * 2 * pixel + i % pixel) % 16;
     }
 
     // A run of rows whose windows each lie a stride below the last.
-    template <class Count> INLINE void make_rows(const char* const* firsts, Count tall, char* result, i64 run) const {
+    template <class Count> INLINE bool make_rows(const char* const* firsts, Count tall, char* result, i64 run) const {
         const Halver own = *this;  // No store can alias these copies, so they stay in registers.
         const T* rows[kRows];
+        Marks nan{};
         for (i64 y = 0, step = own.height_.stride * own.height_.step; y < run; ++y) {
             repeat(0, tall, [&](i64 r) INLINE { rows[r] = reinterpret_cast<const T*>(firsts[r] + y * step); });
-            own.make_row(rows, tall, reinterpret_cast<T*>(result + y * own.height_.out_step));
+            own.make_row(rows, tall, reinterpret_cast<T*>(result + y * own.height_.out_step), nan);
         }
+        return !any_lane(nan);
     }
 
-    template <class Count> INLINE void make_row(const T* const* rows, Count tall, T* to) const {
+    template <class Count> INLINE void make_row(const T* const* rows, Count tall, T* to, Marks& nan) const {
         const Cells<A>& cells = cells_;
         const i64 channels = channels_, start = width_.start(0) * channels, outputs = width_.outputs;
 
@@ -139,19 +146,34 @@ template <class Op, class T, class A, int Tall, int Wide> class Halver {
         if (channels == 1 && has_vector()) {
             constexpr Constant<kLanes<A>> lanes;
             Vector<A, lanes> before{};  // Its last lane is the column before a pair, which is a third tap.
-            for (i64 next = x, last = right_ - lanes; next < last + lanes; next += lanes) {
-                x = std::min(next, last);
+            const auto apply = [](auto a, auto b) INLINE { return kIsMax ? larger(a, b) : a + b; };
+            const auto restart = [&](i64 x) INLINE {
+                const i64 at = start + 2 * x;
+                if (Wide == 3) before = splat<lanes>(at < 0 ? kLowest<A> : column(lanes, at)[0]);
+            };
+            const auto make_vector = [&](i64 x, bool is_short) INLINE {
                 const i64 at = start + 2 * x + Wide - 2;
-                if (Wide == 3 && (x == left_ || x < next))
-                    before = splat<lanes>(at ? column(lanes, at - 1)[0] : kLowest<A>);
-                auto low = key(lanes, 0, at), high = key(lanes, 0, at + lanes);
+                const auto read = [&](i64 r) INLINE {
+                    const auto low = key(lanes, r, at), high = key(lanes, r, at + lanes - is_short);
+                    if constexpr (kIsMax && kIsFloat<A>) nan |= unordered(low, high);
+                    return std::pair(low, high);
+                };
+                auto pair = read(0);
                 repeat(1, tall, [&](i64 r) INLINE {
-                    low = Op::apply(low, key(lanes, r, at)), high = Op::apply(high, key(lanes, r, at + lanes));
+                    const auto [low, high] = read(r);
+                    pair = {apply(pair.first, low), apply(pair.second, high)};
                 });
+                auto [low, high] = pair;
+                if (is_short) high = lanes_from<1>(high, splat<lanes>(kLowest<A>));
                 prefetch(at, to + x);
-                const auto odd = alternate_lanes<1>(low, high), two = Op::apply(alternate_lanes<0>(low, high), odd);
-                store(to + x, finish(Wide == 2 ? two : Op::apply(two, shifted_in(std::exchange(before, odd), odd))));
-            }
+                const auto odd = alternate_lanes<1>(low, high), two = apply(alternate_lanes<0>(low, high), odd);
+                store(to + x, finish(Wide == 2 ? two : apply(lanes_from<lanes - 1>(before, odd), two)));
+                before = odd;
+            };
+            const i64 last = right_ - lanes;
+            for (restart(x); x < last; x += lanes) make_vector(x, false);
+            if (x > last) restart(last);
+            make_vector(last, kIsMax && overhangs_);
             x = right_;
         } else if (Tall > 0 && channels > 1) {
             // A window at every pixel of a short vector, of which every second is kept.
@@ -174,6 +196,7 @@ template <class Op, class T, class A, int Tall, int Wide> class Halver {
     const Cells<A> cells_;
     const Rounding rule_;
     i64 left_, right_, pixels_;
+    bool overhangs_;  // Whether the last of the windows from `left_` to `right_` lacks its last tap.
     Vector<uint8_t, 16> picks_;
 };
 

@@ -22,7 +22,10 @@ int convert_halves(const Arguments& arguments) {
         std::feclearexcept(FE_OVERFLOW);
         i64 i = 0;
         if (widen) {
-            for (; i + 8 <= n; i += 8) _mm256_storeu_ps(floats + i, _mm256_cvtph_ps(__m128i(load<8>(halves + i))));
+            for (; i + 8 <= n; i += 8) {
+                prefetch_beyond(halves + i);
+                _mm256_storeu_ps(floats + i, _mm256_cvtph_ps(__m128i(load<8>(halves + i))));
+            }
             for (; i < n; ++i) floats[i] = _cvtsh_ss(halves[i]);
         } else {
             for (; i + 8 <= n; i += 8) store(halves + i, Vector<int16_t, 8>(_mm256_cvtps_ph(load<8>(floats + i), 0)));

@@ -97,32 +97,28 @@ template <class To, int N, class From> INLINE inline Vector<To, N> load_as(const
     return convert<To>(load<N>(from));
 }
 
-template <int First, class V, std::size_t... I>
-INLINE inline V alternate_lanes(V low, V high, std::index_sequence<I...>) {
+template <int First, int Step, class V, std::size_t... I>
+INLINE inline V lanes_from(V low, V high, std::index_sequence<I...>) {
 #if defined(__clang__)
-    return __builtin_shufflevector(low, high, (First + 2 * I)...);
+    return __builtin_shufflevector(low, high, (First + Step * I)...);
 #else
-    return __builtin_shuffle(low, high, decltype(low < high){(First + 2 * I)...});
+    return __builtin_shuffle(low, high, decltype(low < high){(First + Step * I)...});
 #endif
 }
 
-// Every second lane of two neighbouring vectors, from lane `First`.
-template <int First, class V> INLINE inline V alternate_lanes(V low, V high) {
-    return alternate_lanes<First>(low, high, std::make_index_sequence<kWidth<V>>{});
-}
-
-template <class V, std::size_t... I> INLINE inline V shifted_in(V before, V vector, std::index_sequence<I...>) {
-#if defined(__clang__)
-    return __builtin_shufflevector(before, vector, (kWidth<V> - 1 + I)...);
-#else
-    return __builtin_shuffle(before, vector, decltype(before < vector){(kWidth<V> - 1 + I)...});
+// Lanes of two neighbouring vectors, from lane `First` on.
+template <int First, int Step = 1, class V> INLINE inline V lanes_from(V low, V high) {
+#ifdef __AVX2__
+    if constexpr (Step == 2 && sizeof(V) == 32 && kWidth<V> == 8) {  // GCC's own way crosses the halves twice.
+        const auto mixed = _mm256_shuffle_ps(__m256(low), __m256(high), First ? 0xdd : 0x88);
+        return V(_mm256_permute4x64_pd(__m256d(mixed), 0xd8));
+    }
 #endif
+    return lanes_from<First, Step>(low, high, std::make_index_sequence<kWidth<V>>{});
 }
 
-// The lane before each lane of a vector. That of the first is the last of the vector `before`.
-template <class V> INLINE inline V shifted_in(V before, V vector) {
-    return shifted_in(before, vector, std::make_index_sequence<kWidth<V>>{});
-}
+// Every second lane.
+template <int First, class V> INLINE inline V alternate_lanes(V low, V high) { return lanes_from<First, 2>(low, high); }
 
 // The bytes of a 16-byte vector in another order. Without an instruction for that, it stays as it is.
 #ifdef __AVX2__
@@ -204,6 +200,14 @@ template <class Body> INLINE inline void with_count(i64 count, Body body) {
 template <class V> INLINE inline V keep_nan(V result, V other) {
     if constexpr (kIsFloat<Lane<V>>) return V(decltype(other < other)(result) | (other != other));
     else return result;
+}
+
+// The lanes in which either vector has NaN.
+template <class V> INLINE inline auto unordered(V a, V b) {
+#ifdef __AVX2__
+    if constexpr (std::is_same_v<V, Vector<float, 8>>) return decltype(a < b)(_mm256_cmp_ps(a, b, _CMP_UNORD_Q));
+#endif
+    return (a != a) | (b != b);
 }
 
 template <class T>

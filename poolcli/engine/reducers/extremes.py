@@ -22,7 +22,8 @@ class Extreme(Reducer):
         super().__init__(plan)
         self.how, self.best, self.worst = how, how.ufunc, how.identity(self.dtype)
         self.beats = np.greater if how is Fold.MAX else np.less
-        self.is_plain = self.unconverted and not (self.missing or self.pads_with_zero or plan.floor == "finite")
+        self.has_finite_floor = plan.floor == "finite" and self.dtype.kind == "f"
+        self.is_plain = self.unconverted and not (self.missing or self.pads_with_zero or self.has_finite_floor)
 
     @cached_property
     def is_one_pass(self) -> bool:
@@ -55,7 +56,7 @@ class Extreme(Reducer):
         blank = ~state[1] if self.missing and not self.plan.floor else None
         if self.pads_with_zero:
             self.best(values, self.dtype.type(self.zero), out=values, where=self.touches_padding(tile))
-        if self.plan.floor == "finite" and self.dtype.kind == "f":
+        if self.has_finite_floor:
             np.maximum(values, np.finfo(self.plan.dtype).min, out=values)
         if self.plan.dtype == "bool" and self.how is Fold.MIN:
             values = np.minimum(values, 1)  # An empty window gave the largest byte.
