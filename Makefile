@@ -24,7 +24,7 @@ WINDOWS_PIP = $(WHEEL_PIP) install --target $(WINDOWS)/Lib/site-packages --upgra
 CLEAR_BUILD = mkdir -p build && find build -path 'build/lib.*.py' -delete
 PHOTO = avg samples/photos/coffee.jpg -k 2 -o
 
-.PHONY: demo test lint lint-clang test-frameworks test-lowest test-arm sanitize bench
+.PHONY: demo test lint lint-clang test-frameworks test-lowest test-arm sanitize sanitize-memory sanitize-threads bench
 .PHONY: wheels wheel-linux wheel-windows test-windows
 
 demo: $(VENV)/.run
@@ -56,15 +56,27 @@ test-lowest:
 	.venv-lowest/bin/pip install -q ".[all,test]" $$(grep -oE '"[A-Za-z0-9-]+>=[0-9.]+"' pyproject.toml | tr -d '"' | grep -v setuptools | sed 's/>=/==/' | sort -u)
 	.venv-lowest/bin/pytest -q -n auto $(ARGS)
 
-# The kernel tests on a build with AddressSanitizer and UBSan. Needs GCC on Linux.
-sanitize:
+# The kernel tests on builds with AddressSanitizer and UBSan, and with ThreadSanitizer. Needs GCC on Linux.
+sanitize: sanitize-memory sanitize-threads
+
+define build_sanitized
 	$(PYTHON) -m venv --clear .venv-sanitize
 	rm -rf build
-	POOLCLI_SANITIZE=1 .venv-sanitize/bin/pip install -q ".[test]"
+	POOLCLI_SANITIZE=$(1) .venv-sanitize/bin/pip install -q ".[test]"
 	rm -rf build
-	.venv-sanitize/bin/poolcli --version 2>&1 | grep -q ASan
-	LD_PRELOAD="$$(g++ -print-file-name=libasan.so) $$(g++ -print-file-name=libstdc++.so)" ASAN_OPTIONS=detect_leaks=0 \
-		.venv-sanitize/bin/pytest -q -n auto -s -k 'not numpy' $(KERNEL_TESTS)
+	ldd .venv-sanitize/lib/*/site-packages/$(NATIVE)/_baseline*.so | grep $(2)
+endef
+preload = LD_PRELOAD="$$(g++ -print-file-name=$(1).so) $$(g++ -print-file-name=libstdc++.so)"
+MEMORY_SANITIZERS = address,undefined
+
+sanitize-memory:
+	$(call build_sanitized,$(MEMORY_SANITIZERS),libasan)
+	$(call preload,libasan) ASAN_OPTIONS=detect_leaks=0 .venv-sanitize/bin/pytest -q -n auto -s -k 'not numpy' $(KERNEL_TESTS)
+
+sanitize-threads:
+	$(call build_sanitized,thread,libtsan)
+	$(call preload,libtsan) TSAN_OPTIONS=halt_on_error=1 .venv-sanitize/bin/python .venv-sanitize/bin/pytest -q -s \
+		-k 'not numpy and (threads or long_rows)' tests/engine/test_kernels.py
 
 # The kernel tests on an emulated 64-bit Arm. Needs micromamba, and Debian's qemu-user and g++-aarch64-linux-gnu.
 test-arm: .venv-arm/bin/python

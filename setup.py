@@ -11,7 +11,6 @@ from tempfile import TemporaryDirectory
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 from setuptools.errors import CompileError
-from setuptools.modified import newer_group
 
 NATIVE = "poolcli/engine/native"
 FLAGS = ["-std=c++17", "-O2", "-g0", "-pthread", "-fno-tree-vectorize", "-fvisibility=hidden", "-Wno-psabi"]
@@ -25,9 +24,8 @@ if PLATFORM.endswith(("x86_64", "amd64")) and sys.maxsize > 2**32:
     }
 else:
     INSTRUCTION_SETS = {"baseline": []}
-SANITIZERS = (
-    ["-O0", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"] if os.environ.get("POOLCLI_SANITIZE") else []
-)
+SANITIZE = os.environ.get("POOLCLI_SANITIZE")  # Such as `address,undefined` or `thread`.
+SANITIZERS = ["-O0", f"-fsanitize={SANITIZE}", "-fno-sanitize-recover=all"] if SANITIZE else []
 HAS_STABLE_ABI = not sysconfig.get_config_var("Py_GIL_DISABLED")
 MACROS = [("Py_LIMITED_API", "0x030B0000")] if HAS_STABLE_ABI else []
 MINGW = "x86_64-w64-mingw32-g++"
@@ -79,7 +77,8 @@ class BuildWithMinGW(BuildKernels):
 
     def build_extension(self, extension):
         module = self.get_ext_fullpath(extension.name)
-        if self.force or newer_group([*extension.sources, *extension.depends], module):
+        changed = max(map(os.path.getmtime, [*extension.sources, *extension.depends]))
+        if self.force or not os.path.exists(module) or os.path.getmtime(module) <= changed:
             self.mkpath(os.path.dirname(module))
             self.compile(extension.sources, module, extension.extra_compile_args)
 

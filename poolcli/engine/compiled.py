@@ -216,6 +216,7 @@ class CompiledKernels(Kernels):
         results: Sequence[Array],
         share: Fraction = _HALF,
         rounding: str = "even",
+        may_sort: bool = False,
     ) -> bool:
         if slab.dtype.char not in "bBhHiIfd" or not 0 < slab.size < 2**31 or any(w.may_be_empty for w in tile.windows):
             return False
@@ -230,7 +231,7 @@ class CompiledKernels(Kernels):
             numerator=share.numerator,
             denominator=share.denominator,
             rounding=rounding,
-            may_sort=op == "median" and _stackable(slab, tile) and (slab.itemsize <= 2 or not _slides(tile)),
+            may_sort=may_sort,
         )
         return not outcome & _NOT_DONE
 
@@ -267,7 +268,8 @@ class CompiledKernels(Kernels):
         return True
 
     def medians(self, slab: Array, tile: Tile, rounding: str, missing: Missing, out: Array) -> bool:
-        return self._ranks("median", slab, tile, missing, [out], rounding=rounding)
+        may_sort = _stackable(slab, tile) and (slab.itemsize <= 2 or not _slides(tile))
+        return self._ranks("median", slab, tile, missing, [out], rounding=rounding, may_sort=may_sort)
 
     def locate_in_place(
         self, fold: Fold, slab: Array, tile: Tile, weights: Sequence[int], values: Array, indices: Array

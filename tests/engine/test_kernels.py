@@ -18,7 +18,7 @@ from poolcli.planning.settings import Settings
 from poolcli.planning.tiles import Tile
 
 from strategies import randoms
-from support import assert_same, noise, succeed
+from support import assert_same, noise, pooled, succeed
 
 ROUNDINGS = {
     "even": np.rint,
@@ -78,6 +78,42 @@ def test_extremes_of_layers(engine, op, dtype, random):
     values, indices = in_layout(layout, x, op, kernel, return_indices=True, **options)
     assert_same(values, want)
     assert_same(indices, np.take_along_axis(windows(places, kernel, stride, pad), chosen, -1)[..., 0].astype(np.int64))
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int16", "float32", "float64"])
+@pytest.mark.parametrize(("kernel", "pad"), [(2, 0), (3, 0), (3, 1)])
+@pytest.mark.parametrize("width", [17, 18, 33, 67, 68, 129])
+def test_a_lone_extreme_or_nan_in_each_column_of_a_halving(engine, width, kernel, pad, dtype):
+    for op, lone in [("max", 9), ("min", 1), *[("max", np.nan)] * dtype.startswith("float")]:
+        for column in range(width):
+            x = np.full((1, 1, 5, width), 5, dtype)
+            x[0, 0, column % 5, column] = lone
+            got = poolcli.pool(x, op, kernel, stride=2, padding=pad, ceil=True, layout="NCHW")
+            ample = np.pad(x, [(0, 0), (0, 0), (0, 1), (0, 1)], constant_values=5)
+            want = getattr(windows(ample, kernel, 2, pad, 5), op)(-1)[..., : got.shape[2], : got.shape[3]]
+            assert_same(got, want.astype(dtype))
+
+
+@pytest.mark.parametrize("odd", [1, np.nan, np.inf, -np.inf])
+@few
+@given(randoms)
+def test_a_max_with_a_floor(engine, odd, random):
+    x, layout, kernel, stride, _ = layer(random, "float32")
+    kernel = min(kernel, *x.shape[2:])
+    x[-1, -1, -random.choice([1, 99]) :, -random.choice([1, 99]) :] = odd
+    want = np.fmax.reduce(windows(x, kernel, stride, 0), -1, initial=np.finfo("float32").min)
+    got = in_layout(layout, x, "max", kernel, stride=stride, like="tflite", jobs=random.choice([1, 2]))
+    assert_same(got, want.astype("float32"))
+
+
+@pytest.mark.parametrize(("dtype", "channels"), [("uint8", 4), ("uint16", 3), ("uint16", 4), ("float32", 3)])
+def test_the_mode_of_whole_colours(engine, dtype, channels):
+    palette = noise((5, channels), dtype)
+    palette = palette[np.lexsort(palette.T[::-1])]
+    labels = noise((30, 42), "uint8") % 5
+    votes = (labels.reshape(10, 3, 14, 3, 1) == np.arange(5)).sum((1, 3))
+    pytest.importorskip("tifffile").imwrite("x.tif", palette[labels], photometric="rgb")
+    assert_same(pooled("mode x.tif -k 3"), palette[votes.argmax(-1)])
 
 
 @pytest.mark.filterwarnings("ignore")

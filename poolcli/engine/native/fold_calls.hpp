@@ -19,9 +19,10 @@ template <class T, class Body> void with_accumulator(const Array& sums, Body bod
     else sums.among<int64_t>(body);
 }
 
-template <class K> void maximum(const Grid& grid, const Cells<K>& cells) {
+// Sets `are_finite` if it has seen that the results are.
+template <class K> void maximum(const Grid& grid, const Cells<K>& cells, bool& are_finite) {
     if (!cells.can_be_missing() && (halve<Max, K, K>(grid, cells) || (!cells.flip && pool_small_maps<Max, K>(grid)) ||
-                                    pool_wide_pixels<Max>(grid, cells)))
+                                    pool_wide_pixels<Max>(grid, cells, &are_finite)))
         return;
     const auto read = cells.can_be_missing() ? combine<Max, K, K, Reading::masked>
                       : cells.flip           ? combine<Max, K, K, Reading::keys>
@@ -73,8 +74,10 @@ inline int fold_windows(const Arguments& arguments) {
             const auto cells = read_cells<Key<T>>(arguments, flip_for<T>(op == "min"));
             const bool only_finite = arguments.flag("only_finite");
             outcome = run(call.grid, call.threads, [&](const Grid& grid) {
-                maximum(grid, cells);
-                if constexpr (kIsFloat<T>) return only_finite && !has_finite_results<T>(grid) ? kNotDone : 0;
+                bool are_finite = false;
+                maximum(grid, cells, are_finite);
+                if constexpr (kIsFloat<T>)
+                    return only_finite && !are_finite && !has_finite_results<T>(grid) ? kNotDone : 0;
                 else return 0;
             });
             return;

@@ -80,7 +80,8 @@ template <class Op, class T, class A, int Tall, int Wide> class Halver {
         : width_(grid.width), height_(grid.height), channels_(grid.channels), cells_(cells), rule_(rule) {
         std::tie(left_, right_) = width_.whole_windows();
         if (Wide == 3 && channels_ == 1 && left_ > 0 && width_.start(left_ - 1) == -1) --left_;  // See `before`.
-        overhangs_ = kIsMax && channels_ == 1 && right_ < width_.outputs && width_.start(right_) + Wide == width_.cells + 1;
+        overhangs_ =
+            kIsMax && channels_ == 1 && right_ < width_.outputs && width_.start(right_) + Wide == width_.cells + 1;
         right_ += overhangs_;
         const i64 pixel = channels_ * sizeof(T);
         pixels_ = kCanPickBytes && pixel <= 16 ? (16 / pixel + 1) / 2 : 1;

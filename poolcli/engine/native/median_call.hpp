@@ -5,8 +5,8 @@
 #include "histograms.hpp"
 
 template <class K> bool pick_ranks(const Grid& grid, const Picks<K>& picks, bool may_sort) {
-    if (may_sort && (square_medians<3>(grid, picks.cells, picks.midpoint) ||
-                     square_medians<5>(grid, picks.cells, picks.midpoint)))
+    if (may_sort &&
+        (square_medians<3>(grid, picks.cells, picks.midpoint) || square_medians<5>(grid, picks.cells, picks.midpoint)))
         return true;
     if constexpr (sizeof(K) <= 2) {
         if ((may_sort && square_medians<7>(grid, picks.cells, picks.midpoint)) || slide_histograms(grid, picks))

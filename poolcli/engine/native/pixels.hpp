@@ -74,31 +74,45 @@ template <class Tap, class Count> INLINE inline void prefetch_window(Tap tap, Co
 }
 
 // Max, or the mean of floats. False, with nothing done, if the windows are not of this kind.
-template <class Op, class T> bool pool_wide_pixels(const Grid& grid, const Cells<T>& shared_cells) {
+// It sets `are_finite` if every max of floats is, which costs nothing while the results are in registers.
+template <class Op, class T>
+bool pool_wide_pixels(const Grid& grid, const Cells<T>& shared_cells, bool* are_finite = nullptr) {
     constexpr bool kIsMax = std::is_same_v<Op, Max>;
     if (!has_wide_pixels(grid, sizeof(T)) || grid.planes() * grid.height.most_taps() * grid.width.most_taps() > 9)
         return false;
-    each_pixel_run(grid, sizeof(T), [&](const PixelRun& run) {
+    if (are_finite) *are_finite = true;
+    const auto pool = [&](const PixelRun& run, i64 first, i64 windows, i64 channels) __attribute__((noinline)) {
         const Cells<T> cells = shared_cells;
-        const i64 channels = grid.channels, step = grid.width.stride * channels, windows = run.windows,
-                  ahead = fetch_distance(grid);
+        Vector<T, kLanes<T>> zeros{};  // An infinity or NaN times 0 is NaN.
+        const i64 step = grid.width.stride * channels, ahead = fetch_distance(grid);
         const T divisor = run.counted;
-        T* to = reinterpret_cast<T*>(run.result);
+        T* to = reinterpret_cast<T*>(run.result) + first;
         with_taps<T>(run.taps, [&](auto tap, auto count) INLINE {
             for (i64 x = 0; x < windows; ++x, to += channels)
                 fill_by_whole_vectors<kLanes<T>>(to, channels, [&](auto width, i64 c) INLINE {
-                    const i64 at = x * step + c;
+                    const i64 at = first + x * step + c;
                     const auto read = [&](i64 i) INLINE {
                         return kIsMax ? cells.flipped(load<width>(tap(i) + at)) : load<width>(tap(i) + at);
                     };
-                    prefetch_window(tap, count, at + c * (step > channels), ahead);
-                    prefetch_beyond(to + c);
+                    if (sizeof(T) > 1 || c % (2 * width) == 0) {
+                        prefetch_window(tap, count, at + c * (step > channels), ahead);
+                        prefetch_beyond(to + c, kPrefetchBytes / 4);
+                    }
                     auto total = read(0);
                     repeat(1, count, [&](i64 i) INLINE { total = Op::apply(total, read(i)); });
+                    if constexpr (kIsMax && kIsFloat<T>) zeros += total * 0;
                     if constexpr (kIsMax) return cells.flipped(total);
                     else return total / divisor;
                 });
         });
+        if (are_finite && any_lane(zeros != 0)) *are_finite = false;
+    };
+    each_pixel_run(grid, sizeof(T), [&](const PixelRun& run) {
+        if (grid.width.stride > 1 || run.windows == 1) return pool(run, 0, run.windows, grid.channels);
+        // At a stride of 1 the run is one long pixel. After its first few cells, no vector crosses a cache line.
+        const i64 few = -reinterpret_cast<uintptr_t>(run.taps[0]) % kVectorBytes / sizeof(T);
+        pool(run, 0, 1, kLanes<T>);
+        pool(run, few, 1, run.windows * grid.channels - few);
     });
     return true;
 }

@@ -67,8 +67,8 @@ inline int weigh_axis(const Arguments& arguments) {
         output.among<float, double>([&](auto result) {
             using T = typename decltype(type)::type;
             using A = typename decltype(result)::type;
-            const Weighing<T, A> weighing{input.data<T>(), output.data<A>(), input.size(0),
-                                          input.size(1),   output.size(1),   input.size(2),
+            const Weighing<T, A> weighing{input.data<T>(),  output.data<A>(), input.size(0),
+                                          input.size(1),    output.size(1),   input.size(2),
                                           firsts.as<i64>(), starts.as<i64>(), weights.as<A>()};
             const WithoutGil released;
             weighing.run();
@@ -91,10 +91,16 @@ inline int measure_zones(const Arguments& arguments) {
         values.among<uint8_t, int8_t, uint16_t, int16_t, uint32_t, int32_t, float, double>([&](auto type) {
             using L = typename decltype(label)::type;
             using T = typename decltype(type)::type;
-            const Zones<L, T> zones{labels.data<L>(), values.data<T>(),
-                                    missing.count() ? missing.as<uint8_t>() : nullptr, labels.count(),
-                                    names.as<L>(), counts.as<i64>(), sums.as<typename Zones<L, T>::Total>(),
-                                    lows.as<T>(), highs.as<T>(), above.as<double>(),
+            const Zones<L, T> zones{labels.data<L>(),
+                                    values.data<T>(),
+                                    missing.count() ? missing.as<uint8_t>() : nullptr,
+                                    labels.count(),
+                                    names.as<L>(),
+                                    counts.as<i64>(),
+                                    sums.as<typename Zones<L, T>::Total>(),
+                                    lows.as<T>(),
+                                    highs.as<T>(),
+                                    above.as<double>(),
                                     squares.count() ? squares.as<double>() : nullptr};
             const WithoutGil released;
             rows = zones.run();

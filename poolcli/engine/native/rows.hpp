@@ -118,7 +118,8 @@ template <class A> void combine_bytes(const Combination<A> job, Cells<A> cells) 
 // Sums of integers are exact, so a window's line is that of the last one, with one row taken out and one put in.
 template <class T, class A> void exchange_row(A* to, const A* last, const char* out, const char* in, i64 n, i64 ahead) {
     fill_by_vectors<kLanes<A>>(to, n, [=](auto width, i64 i) INLINE {
-        const auto read = [&](const char* row) INLINE { return load_as<A, width>(reinterpret_cast<const T*>(row) + i); };
+        const auto read = [&](const char* row)
+                              INLINE { return load_as<A, width>(reinterpret_cast<const T*>(row) + i); };
         prefetch_beyond(in + i * sizeof(T), ahead);
         return load<width>(last + i) - read(out) + read(in);
     });

@@ -12,7 +12,7 @@
 #include <immintrin.h>
 #endif
 
-#ifdef __SANITIZE_ADDRESS__
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
 #define INLINE  // With a check in every inlined copy, the build would take many minutes.
 #else
 #define INLINE __attribute__((always_inline))

@@ -39,7 +39,8 @@ template <class T, class A> struct Weighing {
             // A pixel takes one vector. Its spare lanes spill into the next result, which is written later.
             return each_window([&](const T* from, const A* weight, i64 taps, A* to) INLINE {
                 if (input_end - from >= taps * width + 4 && output_end - to >= 4) add<4, 1>(from, weight, taps, to);
-                else for (i64 i = 0; i < width; ++i) add<1, 1>(from + i, weight, taps, to + i);
+                else
+                    for (i64 i = 0; i < width; ++i) add<1, 1>(from + i, weight, taps, to + i);
             });
         }
         each_window([&](const T* from, const A* weight, i64 taps, A* to) INLINE {
