@@ -1,13 +1,15 @@
 """Where each bin of a box reads the input, one axis at a time. Both sets of kernels run on these tables."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from ..base.errors import PoolError
-from ..planning.regions import RoiPlan
 from .taps import Array
+
+if TYPE_CHECKING:
+    from ..planning.regions import RoiPlan
 
 MOST_SAMPLES = 2**32
 MOST_SAMPLES_PER_AXIS = 2**22
@@ -49,7 +51,7 @@ class _Sides(NamedTuple):
     grid: Array
 
 
-def _sides(plan: RoiPlan, corners: Array, axis: int) -> _Sides:
+def _sides(plan: "RoiPlan", corners: Array, axis: int) -> _Sides:
     # The frameworks place samples in the input's float type, and its rounding decides cases on an edge.
     real = np.dtype(np.float32 if plan.dtype in ("float16", "float32") else np.float64).type
     start, end = (corners[:, column - axis].astype(real) * real(plan.settings.spatial_scale) for column in (1, 3))
@@ -69,7 +71,7 @@ def by_row(box: int) -> str:
     return f"the box in row {box + 1}"
 
 
-def samples_per_box(plan: RoiPlan, corners: Array, name: Callable[[int], str] = by_row) -> Array:
+def samples_per_box(plan: "RoiPlan", corners: Array, name: Callable[[int], str] = by_row) -> Array:
     """The length of each box's tables. A box that would take too many samples is refused."""
     with np.errstate(all="ignore"):
         sides = [_sides(plan, corners, axis) for axis in (0, 1)]
@@ -89,7 +91,7 @@ def samples_per_box(plan: RoiPlan, corners: Array, name: Callable[[int], str] = 
     return total
 
 
-def axis_taps(plan: RoiPlan, corners: Array, axis: int) -> AxisTaps:
+def axis_taps(plan: "RoiPlan", corners: Array, axis: int) -> AxisTaps:
     """The table for height (axis 0) or width (1). `corners` has rows of x1, y1, x2, y2."""
     sides = _sides(plan, corners, axis)
     if plan.rule == "pool":

@@ -2,8 +2,9 @@
 
 import io
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -104,8 +105,7 @@ class _Memory:
         return self._array[region]
 
 
-@dataclass(frozen=True)
-class _WithMask:
+class _WithMask(NamedTuple):
     values: RawArray | _Memory
     missing: RawArray | _Memory
 

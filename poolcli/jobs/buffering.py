@@ -3,8 +3,8 @@
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,8 +18,7 @@ from .footprint import CODEC_COPIES, threads_within
 _BYTES_AT_ONCE = 8 << 20
 
 
-@dataclass(frozen=True)
-class BlockBuffer:
+class BlockBuffer(NamedTuple):
     """A canvas that takes tiles into a `buffer` on the disk, and then passes them on in whole blocks."""
 
     buffer: Buffer

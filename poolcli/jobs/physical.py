@@ -5,8 +5,8 @@ Where none does, the values are unpacked to floats first.
 
 import math
 import sys
-from dataclasses import dataclass, replace
-from typing import TypeVar
+from dataclasses import replace
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -51,8 +51,7 @@ def needs_unpacking(header: Header, plan: Plan, kind: Format | None = None) -> b
     )
 
 
-@dataclass(frozen=True)
-class Unpacking:
+class Unpacking(NamedTuple):
     factors: Array
     offsets: Array
     axis: int | None  # That of the channels, if their scales differ.

@@ -84,8 +84,7 @@ class Scheduler(NamedTuple):
         return self._replace(advance=lambda done: self.advance(done * share))
 
 
-@dataclass(frozen=True)
-class Context:
+class Context(NamedTuple):
     """A running task's only way to its files."""
 
     resources: Resources

@@ -1,7 +1,6 @@
 """Pooling the members of an input, each by its own plan. Threads share the members, or the tiles of a lone one."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
 from ...base.errors import errors_about
@@ -51,8 +50,7 @@ def _pool(work: _Work, scheduler: Scheduler | None = None) -> list[str]:
         return source.member.named_in(TileWork(plan, tiling, cells, canvases).run_all(scheduler or Scheduler()))
 
 
-@dataclass(frozen=True)
-class MembersWork:
+class MembersWork(NamedTuple):
     """The members, cut into tiles that fit the memory budget."""
 
     members: Sequence[PlannedMember]

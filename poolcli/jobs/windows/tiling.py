@@ -3,8 +3,9 @@
 import math
 import threading
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -27,8 +28,7 @@ _SHORTEST_RUN = 64
 _FEW_RESULTS = 64  # With more cells than this for each result, their states take next to no memory.
 
 
-@dataclass(frozen=True)
-class Tiling:
+class Tiling(NamedTuple):
     """How one input is cut so that its tiles fit the memory budget."""
 
     steps: list[int]
@@ -67,8 +67,7 @@ class Tiling:
         return tiles.parts(plan, tile, self.target, self.chunks)
 
 
-@dataclass(frozen=True)
-class TileWork:
+class TileWork(NamedTuple):
     """All that a thread or a worker needs to pool any tile of one array."""
 
     plan: Plan
