@@ -123,13 +123,13 @@ def open_source(path: Path, options: ReadOptions) -> Source:
     dataset = open_dataset(path, options)
     key, header = dataset.stored(options.key)
     source = dataset.source(key, dataset.placed(header, key), dataset.variables[key].attributes)
-    meta = source.header.meta
-    if meta.nodata is not None or np.dtype(header.dtype).kind != "f":
+    meta, dtype = source.header.meta, np.dtype(header.dtype)
+    if meta.nodata is not None or dtype.itemsize == 1 or source.header.dtype != header.dtype:
         return source
-    fill = _library().default_fillvals["f8"]  # Cells that were never written have this value.
-    return described(
-        source, replace(meta, nodata=fill, is_nodata_given=True, encoding={**meta.encoding, "default_fill": fill})
-    )
+    # Cells that were masked or never written have this value. The conventions give bytes none.
+    fill = _library().default_fillvals[dtype.str[1:]]
+    encoding = {**meta.encoding, "default_fill": (fill, dtype.name)}
+    return described(source, replace(meta, nodata=fill, is_nodata_given=True, encoding=encoding))
 
 
 def contents(path: Path, options: ReadOptions) -> Contents:

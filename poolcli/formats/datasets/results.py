@@ -144,7 +144,9 @@ def _variable(path: str, header: Header, options: WriteOptions) -> Variable:
     """A result as it will be stored, still without its values."""
     meta, encoding = header.meta, dict(header.meta.encoding)
     attributes: dict[str, Any] = cf.attributes_of(meta) | cf.listing(meta)
-    if meta.nodata is not None and meta.nodata != encoding.get("default_fill"):
+    fill, stored = encoding.get("default_fill", (None, None))
+    is_default = meta.nodata == fill and (header.dtype == stored or isinstance(fill, float))
+    if meta.nodata is not None and not is_default:
         attributes[cf.FILL] = np.array(meta.nodata).astype(header.dtype)[()]
     for key in attributes.keys() & set(encoding.get("float32", ())):  # The dtype of a scale is that of the values.
         attributes[key] = (

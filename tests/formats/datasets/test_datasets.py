@@ -146,6 +146,20 @@ def test_a_curved_grid_across_the_date_line_in_a_group():
         assert file["sea/unwritten"][:, 0].tolist() == [28, None, None, None]
 
 
+@pytest.mark.parametrize("op", ["avg", "sum", "std", "min"])
+@pytest.mark.parametrize(("dtype", "scale"), [("i2", 0.5), ("i2", None), ("u2", None), ("i4", None), ("i8", None)])
+def test_integers_that_were_masked_without_a_fill_value_stay_missing(op, dtype, scale):
+    cells = np.ma.masked_equal([[2, 4, 0, 0], [6, 0, 0, 0]], 0)
+    with netCDF4.Dataset("x.nc", "w") as file:
+        file.createDimension("y", 2), file.createDimension("x", 4)
+        own = file.createVariable("v", dtype, ("y", "x"))
+        own.setncatts({"scale_factor": scale} if scale else {})
+        own[:] = cells
+    succeed(f"{op} x.nc -k 2 -o y.nc")
+    with netCDF4.Dataset("y.nc") as file:
+        assert file["v"][0].tolist() == [pytest.approx(getattr(cells, "mean" if op == "avg" else op)()), None]
+
+
 def test_info_lists_the_members_with_their_shapes():
     weather().to_netcdf("x.nc")
     found = answer("info x.nc")
