@@ -265,3 +265,15 @@ def run(only: str) -> None:
             )
         mean = statistics.geometric_mean(ratios)
         print(f"\nGeometric mean {mean:.2f}x (goal {mean_goal}x); worst row {min(ratios):.2f}x (goal {least_goal}x).")
+
+    if only.lower() in "a small call":
+        _small_call()
+
+
+def _small_call() -> None:
+    """Its kernel has four cells to pool, so the time is that of everything around it."""
+    heading("A small call, repeated", "Work", "Microseconds")
+    x = noise((1, 1, 2, 2))
+    for op in ("max", "avg"):
+        call = partial(poolcli.pool, x, op, 2, like="torch")
+        row(f"{op} 2/2, 1x1x2x2 float32", f"{best_times({op: call})[op] * 1e6:.1f}")
