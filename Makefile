@@ -92,13 +92,14 @@ test-arm: .venv-arm/bin/python
 	micromamba create -y -q --no-pyc -p ./.venv-arm --platform linux-aarch64 -c conda-forge --override-channels \
 		python=3.13 numpy pillow typer rich pytest hypothesis
 
-# Each wheel is installed with no compiler, and must pool a photo on its kernels. Needs patchelf, and all that test-windows does.
+# Each wheel is installed with no compiler, and must pool a photo on its kernels. Needs all that test-windows does.
+# The Linux one has no library to bundle, so it needs no patchelf. auditwheel fails if that ever changes.
 wheels: wheel-linux wheel-windows
 
 wheel-linux: .venv-wheels/.installed
 	$(CLEAR_BUILD) && rm -rf build/unrepaired dist/*linux*.whl
 	$(WHEEL_PIP) wheel --no-deps --no-build-isolation -w build/unrepaired .
-	.venv-wheels/bin/auditwheel repair -w dist build/unrepaired/*.whl
+	.venv-wheels/bin/auditwheel repair --patcher none -w dist build/unrepaired/*.whl
 	$(WHEEL_PIP) uninstall -y poolcli
 	$(WHEEL_PIP) install --only-binary :all: dist/*linux*.whl
 	.venv-wheels/bin/poolcli --version | grep "engine: compiled"
@@ -117,7 +118,7 @@ test-windows: wheel-windows $(WINDOWS)/.test
 
 .venv-wheels/.installed:
 	$(PYTHON) -m venv .venv-wheels
-	$(WHEEL_PIP) install --upgrade auditwheel pip setuptools
+	$(WHEEL_PIP) install --upgrade 'auditwheel>=6.8' pip setuptools
 	touch $@
 
 # Python 3.12 calls a function that Wine 8 lacks. NumPy needs this folder's ucrtbase.dll, but Wine's own api-ms-win-*.dll.
