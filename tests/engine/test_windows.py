@@ -4,6 +4,7 @@ import itertools
 import statistics
 import subprocess
 import sys
+from decimal import Decimal
 
 import numpy as np
 import pytest
@@ -141,6 +142,14 @@ def test_integer_norms(engine):
     assert poolcli.pool(np.array([60000, 1], np.uint16), "lp", 2, norm=100).tolist() == [60000]
     with pytest.raises(poolcli.PoolError, match="128, does not fit int8"):
         poolcli.pool(np.array([-128], np.int8), "lp", 1, norm="inf")
+
+
+@pytest.mark.parametrize("norm", [2, 7.5, 100, 800])
+def test_norms_whose_powers_no_float_holds(engine, norm):
+    x = np.array([3e-200, -4e-200, 1e-300, 0, 0, 0, 5, 4.9, 1e250, 1e-250, -2e300, 2e300, np.inf, 1, 2, np.nan])
+    pairs = [[Decimal(abs(value)) for value in pair] for pair in x[:-4].reshape(-1, 2)]
+    want = [float(sum(value ** Decimal(norm) for value in pair) ** (1 / Decimal(norm))) for pair in pairs]
+    np.testing.assert_allclose(poolcli.pool(x, "lp", 2, norm=norm), [*want, np.inf, np.nan], rtol=1e-13)
 
 
 def test_true_stored_as_255(engine):
