@@ -4,6 +4,8 @@ import re
 import sys
 from pathlib import PurePath
 
+from ...base.errors import UsageError
+
 IGNORES_CASE = sys.platform in ("darwin", "win32")
 IS_WINDOWS = sys.platform == "win32"
 _FORBIDDEN = re.compile(
@@ -16,7 +18,8 @@ def folded(path: PurePath) -> str:
     return str(path).casefold() if IGNORES_CASE else str(path)
 
 
-def forbidden_part(path: PurePath) -> str | None:
-    """A part that this platform would take for a device or a hidden stream, or would refuse."""
+def require_allowed(path: PurePath) -> None:
+    """Refuse a part that this platform would take for a device or a hidden stream, before any call sees it."""
     parts = path.parts[bool(path.anchor) :] if IS_WINDOWS else ()
-    return next(filter(_FORBIDDEN.search, parts), None)
+    if part := next(filter(_FORBIDDEN.search, parts), None):
+        raise UsageError(f"Windows does not allow the name {part}", "choose another name")

@@ -10,6 +10,7 @@ from ...base.errors import UsageError, suggestion
 from ...formats import catalog
 from ...formats.catalog import FORMATS, Format
 from .inputs import Input, resolved
+from .names import require_allowed
 
 DEFAULT_FOLDER = "pooled"
 _PIPE = Path("-")
@@ -39,6 +40,7 @@ class Output(NamedTuple):
 
     @classmethod
     def at(cls, label: Path, kind: Format | None, role: Role, if_exists: IfExists) -> "Output":
+        require_allowed(label)
         return cls(resolved(label), label, kind and kind.named_like(label), role, if_exists)
 
     @property
@@ -82,6 +84,7 @@ class Destination:
         cls, flag: str, text: str, role: Role, if_exists: IfExists, format_name: str | None = None
     ) -> "Destination":
         label, asked = Path(text), catalog.named(format_name) if format_name else None
+        require_allowed(Path(*(part for part in label.parts if "{" not in part)))  # A template may hold a colon.
         path, kind = resolved(label), catalog.by_suffix(label)
         is_store = kind is not None and kind.is_store
         if not is_store and (path.is_dir() or text.endswith(("/", os.sep)) or not label.suffix):

@@ -35,7 +35,7 @@ def _folders_above(paths: Iterable[Path]) -> dict[Path, Path]:
 def require_safe(written: Sequence[tuple[Output, str]], read: Iterable[Path]) -> None:
     """Refuse a call that could lose a file. Each output comes with the name of what it is for."""
     outputs = [output for output, _ in written]
-    _require_possible_names(outputs)
+    _require_distinct_folders(outputs)
     existing = [output for output in outputs if output.exists]
     _require_apart_from_inputs(outputs, existing, set(read))
     _require_apart_from_each_other(written)
@@ -48,11 +48,9 @@ def require_safe(written: Sequence[tuple[Output, str]], read: Iterable[Path]) ->
         )
 
 
-def _require_possible_names(outputs: Sequence[Output]) -> None:
+def _require_distinct_folders(outputs: Sequence[Output]) -> None:
     spellings: dict[str, str] = {}
     for output in outputs:
-        if part := names.forbidden_part(output.label):
-            raise UsageError(f"Windows does not allow the name {part}", "choose another name")
         if output.is_crop:  # Two classes must not be mixed in one folder.
             for folder in output.label.parents:
                 if (other := spellings.setdefault(names.folded(folder), str(folder))) != str(folder):

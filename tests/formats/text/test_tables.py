@@ -39,7 +39,7 @@ def test_a_matrix_is_the_same_however_it_is_saved(random):
     ],
 )
 def test_matrices(text, want):
-    Path("a.txt").write_text(text)
+    Path("a.txt").write_text(text, "utf-8")
     assert_same(read("a.txt"), np.array(want))
 
 
