@@ -21,6 +21,7 @@ Read = Callable[[Region], Array]
 BLOCK_BYTES = 2 << 20  # With its temporaries, a block should stay in the cache.
 _LARGEST_BLOCK = 32 << 20
 _LEAST_SHARED = 128 << 10
+_MOST_HALVES = 1 << 20  # More float16 cells are better widened block by block.
 _BLOCKS_PER_THREAD = 2
 SHORTEST_ROW = 1024
 
@@ -78,14 +79,16 @@ class Schedule:
         """On a small array, the usual steps around a kernel would take longer than it does."""
         # The frameworks that give a max a floor differ from the plain one only where that is not finite.
         plan = replace(self.plan, skip_nan=False, floor=None) if self.plan.floor else self.plan
-        plain = Schedule(plan, self.tile, self.jobs) if self.plan.floor else self
+        if plan.dtype == plan.out_dtype == "float16" and tiles.cells(self.tile.inputs) <= _MOST_HALVES:
+            plan = replace(plan, dtype="float32", out_dtype="float32")
+        plain = self if plan is self.plan else Schedule(plan, self.tile, self.jobs)
         reducer, blocks = plain._reducer, plain._blocks
         if min(len(blocks), plain._threads) > 1 or any(len(block.parts) > 1 for block in blocks):
             return None
         if plan.bounds or plan.to_bfloat16 or plan.out_layout != plan.layout or not tiles.cells(self.tile.inputs):
             return None
         how, tile = reducer.single_step, self.tile._replace(inputs=tiles.whole(plan.shape))
-        return reducer.kernels.bound(how, tile, reducer.dtype, only_finite=plain is not self) if how else None
+        return reducer.kernels.bound(how, tile, reducer.dtype, only_finite=bool(self.plan.floor)) if how else None
 
     def run(
         self, slab: Array, advance: Callable[[float], None] = lambda share: None, out: Array | None = None
@@ -113,6 +116,10 @@ class Schedule:
         if not (self._kernel and _is_plain(array) and (out is None or _is_plain(out))):
             return None
         values = np.empty(self._shape, array.dtype) if out is None else out
+        if array.dtype.char == "e":
+            kernels, floats = self._reducer.kernels, np.empty(self._shape, np.float32)
+            is_done = not self._kernel(input=kernels.widen(array), output=floats) and kernels.narrow(floats, values)
+            return values if is_done else None
         return None if self._kernel(input=array, output=values) else values
 
     def run_whole(self, array: Array, out: Array | None = None) -> Result:

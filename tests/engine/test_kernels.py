@@ -244,29 +244,42 @@ def test_every_remainder_of_a_mean(engine, kernel, rule, dtype):
     assert_same(poolcli.avg_pool(x, kernel, stride=1, layout="L", round=rule), want)
 
 
-@pytest.mark.parametrize("dtype", ["uint8", "int16", "float32"])
-@few
+@pytest.mark.parametrize("dtype", ["uint8", "int16", "int32", "float16", "float32"])
 @given(randoms)
 def test_long_rows_and_volumes(engine, dtype, random):
-    kernel, stride = random.choice([(3, 2), (3, 2), (4, 4), (6, 2), (8, 4), (10, 10), (12, 6), (32, 32)])
-    rank, pad = random.choice([1, 3]) if kernel == 3 else 1, random.choice([0, 1])
+    rank, pad = random.choice([1, 3]), random.choice([0, 1])
+    longer = [(3, 3), (4, 4), (5, 5), (7, 3), (6, 2), (8, 4), (10, 10), (12, 6), (32, 32)]
+    kernel, stride = random.choice([(2, 2), (3, 1), (3, 2), *longer * (rank == 1)])
+    width = random.choice([40, 67, 113, 20_000] if rank == 1 else [7, 14, 28, 67, 200])
     x = cells(
-        random,
-        (2, *[random.randint(3, 6)] * (rank - 1), random.choice([40, 67, 113, 70_000 if rank == 1 else 200])),
-        dtype,
+        random, (random.choice([2, 2, 40 if width < 50 else 4]), *[random.randint(3, 6)] * (rank - 1), width), dtype
     )
-    padded = np.pad(x.astype(float), [(0, 0), *[(pad, pad)] * rank], constant_values=np.nan)
-    taps = sliding_window_view(padded, (kernel,) * rank, range(1, rank + 1))[:, *[slice(None, None, stride)] * rank]
-    options = {
-        "stride": stride,
-        "padding": pad,
-        "pad_mode": "ignore",
-        "layout": "CL" if rank == 1 else "CDHW",
-        "jobs": 2,
-    }
-    for op, function in (("max", np.nanmax), ("min", np.nanmin), ("avg", np.nanmean)):
-        want, got = function(taps, tuple(range(-rank, 0))), poolcli.pool(x, op, (kernel,) * rank, **options)
-        np.testing.assert_allclose(got, want if dtype == "float32" else np.rint(want), rtol=1e-6)
+    if x.dtype.kind == "f" and random.random() < 0.3:
+        x.flat[random.randrange(x.size)] = np.nan
+
+    def taps(values, fill):
+        padded = np.pad(values.astype(float), [(0, 0), *[(pad, pad)] * rank], constant_values=fill)
+        views = sliding_window_view(padded, (kernel,) * rank, range(1, rank + 1))
+        return views[:, *[slice(None, None, stride)] * rank]
+
+    each = tuple(range(-rank, 0))
+    means = taps(x, 0).sum(each) / taps(np.ones_like(x), 0).sum(each)
+    wants = {"max": taps(x, -np.inf).max(each), "min": taps(x, np.inf).min(each), "avg": means}
+    place, axes = random.choice([0, 0, -1]), "L" if rank == 1 else "DHW"
+    options = {"stride": stride, "padding": pad, "pad_mode": "ignore", "layout": f"{axes}C" if place else f"C{axes}"}
+    for op, want in wants.items():
+        got = poolcli.pool(np.moveaxis(x, 0, place).copy(), op, (kernel,) * rank, jobs=2, **options)
+        want, error = (want, np.finfo(dtype).eps) if x.dtype.kind == "f" else (np.rint(want), 0)
+        np.testing.assert_allclose(np.moveaxis(got, place, 0), want, rtol=error)
+
+
+@pytest.mark.parametrize(
+    "shape", [(70, 1), (70, 2, 2), (9, 7), (9, 64), (9, 65), (5, 400), (3, 224, 224), (2, 100_003)]
+)
+def test_global_pooling_of_planes(engine, shape):
+    x, each, layout = noise(shape, "float32") + 3, tuple(range(1, len(shape))), "CL" if len(shape) == 2 else "CHW"
+    assert_same(poolcli.max_pool(x, size=1, layout=layout), x.max(each, keepdims=True))
+    np.testing.assert_allclose(poolcli.avg_pool(x, size=1, layout=layout), x.mean(each, float, keepdims=True), 1e-6)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64", "int64"])

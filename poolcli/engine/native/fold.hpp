@@ -26,11 +26,13 @@ template <class Op, class A> class Pipeline {
     RowFolder<Op, A> folder;
 
     Pipeline(const Grid& grid, const Reader<A>& reader)
-        : folder(grid, reader), grid_(grid), item_(reader.item), slider_(grid.width, grid.channels) {}
+        : folder(grid, reader), grid_(grid), item_(reader.item), slider_(grid.width, grid.channels),
+          quick_(grid.width, grid.channels) {}
 
     // Prepare for a run of outputs along the width. Gives how many rows make a band.
     i64 aim(i64 first, i64 count) {
         slider_.aim(first, count);
+        if (kMindsNan) quick_.aim(first, count);
         const i64 channels = grid_.channels, cells = grid_.width.cells, pitch = slider_.pitch();
         const i64 fitting = kBandBytes / sizeof(A) / std::max<i64>(pitch, 1);
         const i64 band = std::max<i64>(std::min(fitting, kBandRows / (grid_.planes() * grid_.height.most_taps())), 1);
@@ -46,13 +48,24 @@ template <class Op, class A> class Pipeline {
     // The windows of the rows that were added to the folder.
     Lines<A> flush(i64 rows) {
         folder.flush();
+        if (kMindsNan && !has_nan(rows * slider_.pitch())) return quick_.slide(lines_, rows);
         return slider_.slide(lines_, rows);
     }
 
   private:
+    static constexpr bool kMindsNan = std::is_same_v<Op, Max> && std::is_same_v<A, float>;
+
+    bool has_nan(i64 n) const {
+        constexpr int N = kLanes<A>;
+        Vector<Bits<A>, N> nan{};
+        for (i64 i = 0; i < n; i += 2 * N) nan |= unordered(load<N>(lines_ + i), load<N>(lines_ + i + N));
+        return any_lane(nan);
+    }
+
     const Grid& grid_;
     const i64 item_;
     Slider<Op, A> slider_;
+    Slider<std::conditional_t<kMindsNan, MaxOfNumbers, Op>, A> quick_;
     Scratch<A> scratch_;
     A* lines_ = nullptr;
 };

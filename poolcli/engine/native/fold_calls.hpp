@@ -109,8 +109,9 @@ template <class T, class A, class F> int average(const Grid& grid, const Cells<A
     if constexpr (sizeof(A) == (kIsFloat<T> ? 1 : 2) * sizeof(T)) {
         if (halve<Sum, T, A>(grid, {}, rule)) return 0;
     }
+    if (pool_small_maps<Sum, T, A>(grid)) return 0;
     if constexpr (std::is_same_v<T, A> && kIsFloat<T>) {
-        if (pool_small_maps<Sum, T>(grid) || pool_wide_pixels<Sum>(grid, cells)) return 0;
+        if (pool_wide_pixels<Sum>(grid, cells)) return 0;
     }
     Divider<A, T, F> divider(rule);
     fold<Sum, A>(grid, summing<T>(cells), sizeof(T), divider);

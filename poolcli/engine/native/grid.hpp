@@ -90,8 +90,8 @@ struct Grid {
     Axis height, width;
     i64 channels = 1;  // Contiguous values at each position of a row.
 
-    // Larger pixels are better folded as rows of their own.
-    static constexpr i64 kLargestPixel = 2048;
+    // Larger pixels are better folded as rows of their own. So are smaller ones under a long window on one axis.
+    static constexpr i64 kLargestPixel = 2048, kLargestPixelOfRun = 128, kLongRun = 32;
     // A small plane under one window is quicker as one row.
     static constexpr i64 kLargestMergedRow = 4096;
 
@@ -111,7 +111,10 @@ struct Grid {
             return last;
         };
         while (continues_pixel() && axes.back().is_identity()) channels *= take().cells;
-        if (continues_pixel() && channels * item <= kLargestPixel) {
+        const auto is_pooled = [](const Axis& axis) { return !axis.is_identity(); };
+        const bool is_run = continues_pixel() && axes.back().most_taps() >= kLongRun &&
+                            std::none_of(axes.begin(), axes.end() - 1, is_pooled);
+        if (continues_pixel() && channels * item <= (is_run ? kLargestPixelOfRun : kLargestPixel)) {
             width = take();
             while (!axes.empty() && !width.weight && width.is_one_window() && axes.back().is_one_window() &&
                    axes.back().step == width.cells * channels * item &&

@@ -154,6 +154,11 @@ template <class Op, class T, class A, int Tall, int Wide> class Halver {
             };
             const auto make_vector = [&](i64 x, bool is_short) INLINE {
                 const i64 at = start + 2 * x + Wide - 2;
+                if constexpr (sizeof(A) == 2 * sizeof(T)) {  // Each lane of a load then holds a pair.
+                    Vector<A, lanes> total{};
+                    repeat(0, tall, [&](i64 r) INLINE { total += sums_of_pairs<A>(load<2 * lanes>(rows[r] + at)); });
+                    return prefetch(at, to + x), store(to + x, finish(total));
+                }
                 const auto read = [&](i64 r) INLINE {
                     const auto low = key(lanes, r, at), high = key(lanes, r, at + lanes - is_short);
                     if constexpr (kIsMax && kIsFloat<A>) nan |= unordered(low, high);
@@ -201,10 +206,11 @@ template <class Op, class T, class A, int Tall, int Wide> class Halver {
     Vector<uint8_t, 16> picks_;
 };
 
-// True if the windows were of a usual kind and are done: 2x2, 2x2x2 and, for max, 3 wide.
+// True if the windows were of a usual kind and are done: 2x2, 2x2x2 and, for max, any few rows of 2 or 3.
 template <class Op, class T, class A> bool halve(const Grid& grid, const Cells<A>& cells, Rounding rule = {}) {
     if (Halver<Op, T, A, 2, 2>::run(grid, cells, rule) || Halver<Op, T, A, 4, 2>::run(grid, cells, rule)) return true;
     if constexpr (std::is_same_v<Op, Max>)
-        return Halver<Op, T, A, 3, 3>::run(grid, cells, rule) || Halver<Op, T, A, 0, 3>::run(grid, cells, rule);
+        return Halver<Op, T, A, 3, 3>::run(grid, cells, rule) || Halver<Op, T, A, 0, 3>::run(grid, cells, rule) ||
+               Halver<Op, T, A, 0, 2>::run(grid, cells, rule);
     return false;
 }

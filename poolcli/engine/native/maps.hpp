@@ -2,7 +2,7 @@
 // Their rows are too short for a vector, so a plane is taken as one flat line, and masks keep its rows apart.
 #pragma once
 
-#include "grid.hpp"
+#include "rows.hpp"
 
 template <class Op> class MapPooler {
   public:
@@ -143,39 +143,82 @@ template <class Op> class MapPooler {
 };
 
 // One result for each run of neighbouring cells, which is what global pooling makes of planes.
-template <class Op> void pool_runs(const float* from, float* to, i64 runs, i64 length) {
-    constexpr int N = kLanes<float>, kBlock = 8;  // Blocks are combined apart, which is quicker and rounds less.
+// Blocks are combined apart, which is quicker and rounds less. They are added up as A.
+template <class Op, class A> void pool_runs(const float* from, float* to, i64 runs, i64 length) {
+    constexpr int N = kLanes<float>, kBlock = 8;
     const auto is_new = lane_numbers<int32_t, N>() >= int32_t(-length & (N - 1));
+    const auto widened = [](Vector<float, N> block) INLINE {
+        float lanes[N];
+        store(lanes, block);
+        if constexpr (std::is_same_v<A, float>) return block;
+        else return load_as<A, N / 2>(lanes) + load_as<A, N / 2>(lanes + N / 2);
+    };
+    const auto finish = [=](A total) INLINE { return std::is_same_v<Op, Max> ? total : total / A(length); };
+    if (length < N) {
+        for (i64 run = 0; run < runs; ++run, from += length) {
+            auto total = load<1>(from);
+            for (i64 i = 1; i < length; ++i) total = Op::apply(total, load<1>(from + i));
+            to[run] = finish(total[0]);
+        }
+        return;
+    }
     for (i64 run = 0; run < runs; ++run, from += length) {
-        auto total = is_new ? load<N>(from + length - N) : splat<N>(Op::template identity<float>());
-        i64 i = 0;
-        for (; i + kBlock * N < length; i += kBlock * N) {
+        const i64 rest = (length - 1) / (kBlock * N) * (kBlock * N);
+        auto end = is_new ? load<N>(from + length - N) : splat<N>(Op::template identity<float>());
+        for (i64 i = rest; i < length - N; i += N) end = Op::apply(end, load<N>(from + i));
+        auto total = widened(end);
+        for (i64 i = 0; i < rest; i += kBlock * N) {
             auto block = load<N>(from + i);
             repeat(1, Constant<kBlock>{}, [&](i64 j) INLINE {
                 if (j % 2) prefetch_beyond(from + i + j * N);
                 block = Op::apply(block, load<N>(from + i + j * N));
             });
-            total = Op::apply(total, block);
+            total = Op::apply(total, widened(block));
         }
-        for (; i < length - N; i += N) total = Op::apply(total, load<N>(from + i));
-        to[run] = std::is_same_v<Op, Max> ? across<Op>(total) : across<Op>(total) / float(length);
+        to[run] = finish(across<Op>(total));
     }
 }
 
-// True if the windows were of this kind and are done.
-template <class Op, class T> bool pool_small_maps(const Grid& grid) {
+// The max of volumes of small planes. The planes of each window first become one. False if that met NaN.
+inline bool max_of_deep_maps(const Grid& grid) {
+    constexpr i64 kBatchCells = 16 << 10;
+    const i64 cells = grid.height.cells * grid.width.cells, batch = std::max<i64>(kBatchCells / cells, 1);
+    const i64 bytes = grid.height.outputs * grid.height.out_step;
+    MapPooler<Max> pooler(grid);
+    Scratch<float> memory;
+    float* const merged = memory.reserve(batch * cells);
+    char* first = nullptr;
+    i64 count = 0;
+    bool is_sound = true;
+    const auto flush = [&] {
+        is_sound &= pooler.run(merged, reinterpret_cast<float*>(first), std::exchange(count, 0));
+    };
+    grid.each_plane([&](const Rows& planes, char* result, i64) {
+        if (count == batch || result != first + count * bytes) flush(), first = result;
+        const i64 real = std::find(planes.begin(), planes.end(), nullptr) - planes.begin();
+        is_sound &= real > 0 && std::count(planes.begin() + real, planes.end(), nullptr) == i64(planes.size()) - real;
+        if (is_sound)
+            combine<Max, float, float, Reading::plain>({merged + count++ * cells, nullptr, planes.data(), real, cells});
+    });
+    return flush(), is_sound;
+}
+
+// True if the windows were of this kind and are done. Sums are kept as A.
+template <class Op, class T, class A = T> bool pool_small_maps(const Grid& grid) {
     if constexpr (std::is_same_v<T, float>) {
         const Axis &width = grid.width, &height = grid.height;
         const i64 planes = grid.packed_planes(sizeof(T));
         const T* const input = reinterpret_cast<const T*>(grid.input);
         T* const output = reinterpret_cast<T*>(grid.output);
         const i64 length = width.cells * (height.is_one_window() ? height.cells : 1);
-        if (planes && grid.channels == 1 && width.is_one_window() && length >= kLanes<T> &&
-            (height.is_identity() || height.is_one_window())) {
-            pool_runs<Op>(input, output, planes * height.outputs, length);
+        if (planes && grid.channels == 1 && width.is_one_window() && (height.is_identity() || height.is_one_window())) {
+            pool_runs<Op, A>(input, output, planes * height.outputs, length);
             return true;
         }
-        if (planes > 1 && MapPooler<Op>::suits(grid)) return MapPooler<Op>(grid).run(input, output, planes);
+        if (!std::is_same_v<A, float> || !MapPooler<Op>::suits(grid)) return false;
+        if (planes > 1) return MapPooler<Op>(grid).run(input, output, planes);
+        const bool is_packed = height.step == width.cells * width.step && height.out_step == width.outputs * width.step;
+        if (std::is_same_v<Op, Max> && is_packed && grid.planes() > 1) return max_of_deep_maps(grid);
     }
     return false;
 }

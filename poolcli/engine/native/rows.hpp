@@ -14,6 +14,7 @@ template <class A> struct Combination {
     const char* const* rows;
     i64 count, n;
     i64 lines = 1, pitch = 0;
+    i64 ahead = kPrefetchBytes;  // How far it is to the cells that are read next.
 };
 
 template <class A> using Combine = void (*)(Combination<A>, Cells<A>);
@@ -25,7 +26,7 @@ template <class Op, class T, class A, Reading reading>
 void combine(const Combination<A> job, const Cells<A> cells = {}) {
     const auto read = [&](auto width, const char* row, i64 i) INLINE {
         const T* const from = reinterpret_cast<const T*>(row) + i;
-        if constexpr (reading != Reading::scratch && reading != Reading::presence) prefetch_beyond(from);
+        if constexpr (reading != Reading::scratch && reading != Reading::presence) prefetch_beyond(from, job.ahead);
         auto x = load_as<A, width>(from);
         if constexpr (reading > Reading::plain && std::is_same_v<Op, Max>) x = cells.flipped(x);
         if constexpr (reading < Reading::masked) return x;
@@ -155,6 +156,10 @@ template <class Op, class A> class RowFolder {
     void aim(i64 offset, i64 n, A* lines, i64 pitch, i64 band) {
         offset_ = offset;
         job_ = {lines, nullptr, nullptr, planes_ * tall_, n, 0, pitch};
+        if (planes_ == 1 && tall_ > 4 && !height_.bins && height_.dilation == 1) {
+            const i64 rows = height_.outputs > 1 ? std::min(height_.stride, kRowsPerPass) : kRowsPerPass;
+            job_.ahead = std::max<i64>(rows * height_.step, kPrefetchBytes);
+        }
         rows_.resize(job_.count * (queued_ || running_ ? 1 : band));
         // A row of these stands in for each that a window lacks, so that all lines take one loop.
         while (i64(absent_.size()) < n * reader_.item) {

@@ -120,6 +120,16 @@ template <int First, int Step = 1, class V> INLINE inline V lanes_from(V low, V 
 // Every second lane.
 template <int First, class V> INLINE inline V alternate_lanes(V low, V high) { return lanes_from<First, 2>(low, high); }
 
+// The sums of neighbouring integers, as a type A of twice their width.
+template <class A, class V> INLINE inline auto sums_of_pairs(V vector) {
+    constexpr int N = kWidth<V> / 2, kBits = 4 * sizeof(A);
+    using Unsigned = Vector<std::make_unsigned_t<A>, N>;
+    using Wide = std::conditional_t<std::is_signed_v<Lane<V>>, Vector<A, N>, Unsigned>;
+    const Wide lower = std::is_signed_v<Lane<V>> ? Wide(Unsigned(vector) << kBits) >> kBits
+                                                 : Wide(vector) & std::numeric_limits<Lane<V>>::max();
+    return Vector<A, N>(lower + (Wide(vector) >> kBits));
+}
+
 // The bytes of a 16-byte vector in another order. Without an instruction for that, it stays as it is.
 #ifdef __AVX2__
 constexpr bool kCanPickBytes = true;
@@ -192,6 +202,7 @@ template <class Body> INLINE inline void with_count(i64 count, Body body) {
     case 2: return body(Constant<2>{});
     case 3: return body(Constant<3>{});
     case 4: return body(Constant<4>{});
+    case 5: return body(Constant<5>{});
     default: return body(count);
     }
 }
@@ -253,6 +264,11 @@ INLINE inline Vector<double, kLanes<double>> square_root(Vector<double, kLanes<d
 struct Max {
     template <class T> static constexpr T identity() { return kLowest<T>; }
     template <class V> INLINE static V apply(V a, V b) { return keep_nan(larger(a, b), b); }
+};
+
+// The same in a third of the steps, where there is no NaN.
+struct MaxOfNumbers : Max {
+    template <class V> INLINE static V apply(V a, V b) { return larger(a, b); }
 };
 
 struct Sum {

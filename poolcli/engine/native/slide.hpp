@@ -47,6 +47,9 @@ template <class Op, class A> class Slider {
         }
         if (stride == 1) return {lines, step};
         if (stride == 2 && channels_ == 1 && step % 2 == 0) return at_even_columns({lines, step}, rows, taps);
+        if constexpr (sizeof(A) == 4 && kCanPickBytes) {
+            if (channels_ == 1 && stride < kLanes<A>) return at_few_columns({lines, step}, rows, taps, stride);
+        }
         Lines<A> result{};
         with_count(taps, [&](auto taps) INLINE {
             result = by_pixel({lines, step}, rows,
@@ -104,6 +107,20 @@ template <class Op, class A> class Slider {
             }
         });
         return {to, lines.pitch / 2};
+    }
+
+    // A window at every lane of a vector, of which those a stride apart are kept.
+    Lines<A> at_few_columns(Lines<A> lines, i64 rows, i64 taps, i64 stride) {
+        constexpr int N = kLanes<A>;
+        const i64 count = count_, tap = width_.dilation, kept = (N - 1) / stride + 1;
+        const auto picks = lane_numbers<int32_t, N>() * int32_t(stride) & (N - 1);
+        A* const to = result_.reserve(rows * count);
+        with_count(taps, [&](auto taps) INLINE {
+            for (i64 row = 0; row < rows; ++row)
+                for (i64 i = 0; i < count; i += kept)
+                    store(to + row * count + i, pick_lanes(gather<N>(lines.line(row) + i * stride, taps, tap), picks));
+        });
+        return {to, count};
     }
 
     Lines<A> by_table(Lines<A> lines, i64 rows) {
