@@ -1,10 +1,11 @@
 """Checking the indices of a max or min."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from ..base.errors import PoolError
+from ..base.values import frozen
 from ..engine.pooling import pool_tile
 from ..engine.reducers import reducer_for
 from ..engine.taps import along, clipped
@@ -17,7 +18,7 @@ from .expectations import WindowExpectation
 from .mismatch import Difference
 
 
-@dataclass(frozen=True)
+@frozen()
 class IndexVerdict:
     differing: int = 0  # They name a cell outside the window, or one of another value.
     ties: int = 0  # They name another cell of the same value.

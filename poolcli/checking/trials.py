@@ -6,12 +6,13 @@ import signal
 import subprocess
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from ..base.errors import PoolError, UsageError, listed
 from ..base.serial import Inlining, inline
+from ..base.values import frozen
 from ..formats.arrays.memory import ArraySource
 from ..formats.description import Description
 from ..formats.header import Header
@@ -37,7 +38,7 @@ class Program(NamedTuple):
     atol: float | None
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Failure(Inlining):
     name: str
     purpose: str
@@ -49,7 +50,7 @@ class Failure(Inlining):
     verdict: Verdict | None = inline()
 
 
-@dataclass(frozen=True)
+@frozen()
 class Trial:
     ok: bool
     cases: int  # Those that were run.

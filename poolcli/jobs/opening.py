@@ -3,11 +3,12 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import lru_cache, partial
 from pathlib import PurePath
 
 from ..base.errors import errors_about
+from ..base.values import frozen
 from ..formats.catalog import split_name
 from ..formats.header import Array, Header
 from ..formats.meaning import spacing
@@ -41,7 +42,7 @@ def _opened(member: Member, options: ReadOptions) -> Source:
     return source
 
 
-@dataclass(frozen=True)
+@frozen()
 class _Opening:
     member: Member = field(compare=False)
     options: ReadOptions = field(compare=False)

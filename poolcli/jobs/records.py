@@ -7,6 +7,7 @@ from typing import Any
 
 from ..base.errors import some_of
 from ..base.serial import Inlining, JsonObject, inline, optional, to_json
+from ..base.values import frozen
 from ..formats.header import Header
 from ..formats.protocol import Member
 from ..planning.facts import Facts
@@ -26,7 +27,7 @@ class Status(StrEnum):
     FAILED = "failed"
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class BoxRecord:
     """Ties one result of `roi` to the box that it was cut by."""
 
@@ -40,7 +41,7 @@ class BoxRecord:
     file: str
 
 
-@dataclass(frozen=True)
+@frozen()
 class MemberRecord:
     """One variable of a dataset, or one image of a plate."""
 

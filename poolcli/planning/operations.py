@@ -14,6 +14,7 @@ from typing import Any
 from ..base.dtypes import INTEGER_RANGES, is_float, itemsize, narrowest
 from ..base.errors import UsageError
 from ..base.notation import choice, integer, positive
+from ..base.values import frozen
 from .fields import one_of, setting, share_of, switch
 
 _NARROW_INTEGERS = ("int8", "uint8", "int16", "uint16", "int32", "uint32")
@@ -32,7 +33,7 @@ def _divisor(what: str, value: Any) -> int:
     return divisor
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class OwnSettings:
     """The settings that only some operations take. Each row names its own."""
 

@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
 from ..base.dtypes import BFLOAT16, INTEGER_RANGES, is_float
 from ..base.notation import Shape
 from ..base.units import Length
+from ..base.values import frozen
 from .facts import WindowFacts
 from .layout import channel_axis
 from .operations import OPERATIONS, Channels, Operation, Scale, Values
@@ -55,7 +56,7 @@ class Quantization(NamedTuple):
     requantizes: str | None = None  # See Offer. The result's own grid is in the settings.
 
 
-@dataclass(frozen=True)
+@frozen()
 class Plan:
     """The engine runs this and the report prints it. A dialect's rules are fields here, so nothing needs its name."""
 

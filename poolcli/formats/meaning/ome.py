@@ -1,13 +1,14 @@
 """What OME-TIFF and OME-Zarr share: five axes with fixed meanings, and a few dtypes."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from ...base.errors import PoolError
 from ...base.notation import show_shape
+from ...base.values import frozen
 from ...planning.layout import channel_axis, roles, spacing_roles
 from ...planning.tiles import Region, shape_of
 from ..description import Channel, Description, Part, Spacing
@@ -25,7 +26,7 @@ _ROLES = {"Y": "H", "X": "W"}
 _MICROMETRES_PER_INCH = 25400
 
 
-@dataclass(frozen=True)
+@frozen()
 class Arrangement:
     """How the axes of a result are named and reordered in the array that is stored."""
 
@@ -94,7 +95,7 @@ def spacing_of(meta: Description) -> dict[str, Spacing]:
     return {role: Spacing(_MICROMETRES_PER_INCH / dots, "um") for role, dots in zip("WH", dpi, strict=True)}
 
 
-@dataclass(frozen=True)
+@frozen()
 class _Moving:
     canvas: Canvas
     sources: tuple[int | None, ...]

@@ -3,7 +3,6 @@
 import math
 import os
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from uuid import uuid4
@@ -12,6 +11,7 @@ import imagecodecs
 import numpy as np
 from isal import isal_zlib
 
+from ...base.values import frozen
 from ...planning.tiles import Region, cut, within
 from ..header import Array
 from ..writing import padded
@@ -27,7 +27,7 @@ _ENCODERS: dict[str, Callable[[Array], bytes]] = {
 _VALUES, _MASKS = ".values", ".masks"
 
 
-@dataclass(frozen=True)
+@frozen()
 class EncodedTiles:
     """A canvas whose regions must consist of whole tiles.
 

@@ -7,7 +7,6 @@ import json
 import math
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -19,6 +18,7 @@ from isal import igzip
 
 from ...base.errors import PoolError
 from ...base.serial import Json, JsonObject
+from ...base.values import frozen
 from ...planning.tiles import Region, cut, whole, within
 from ..description import Storage
 from ..header import Array
@@ -72,7 +72,7 @@ def create_group(path: Path, version: int, attributes: JsonObject) -> None:
     _save_node(path, version, "group", {}, attributes)
 
 
-@dataclass(frozen=True)
+@frozen()
 class ChunkedArray:
     """A canvas whose regions must consist of whole chunks, or whole shards if it has those."""
 

@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from ...base.errors import PoolError, UsageError, errors_about, listed
+from ...base.values import frozen
 from ...formats.catalog import TIFF, ZARR, Format
 from ...formats.containers import ArrangedPyramid, MemberResult
 from ...formats.description import Spacing
@@ -33,7 +34,7 @@ from .levels import LevelMaker
 _NOT_FOR_GDAL = {"bool": "uint8", "float16": "float32"}
 
 
-@dataclass(frozen=True)
+@frozen()
 class PyramidJob:
     settings: PyramidSettings
     destination: Destination
@@ -91,7 +92,7 @@ class _PlannedMember(NamedTuple):
         return MemberResult(self.name, [result_header(self.header, level) for level in self.plan.levels])
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class PyramidTask(Task):
     settings: PyramidSettings
 

@@ -3,12 +3,12 @@
 import hashlib
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import takewhile
 from pathlib import Path
 from string import Formatter
 
 from ...base.errors import PoolError, UsageError, listed, suggestion
+from ...base.values import frozen
 from ...boxes.model import Entry
 from ...formats import catalog
 from ..files.inputs import Input
@@ -41,7 +41,7 @@ def notes_on_plain_name(place: Destination) -> tuple[str, ...]:
     return (f"{found[0]} is no field, so it stays in the name; the fields are {listed(_FIELDS, 'and')}",)
 
 
-@dataclass(frozen=True)
+@frozen()
 class Template:
     """The part of -o that differs from crop to crop. It lies in the folder of `destination`."""
 

@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from pathlib import Path
 
 import numpy as np
 
 from ...base.errors import UsageError, errors_about
+from ...base.values import frozen
 from ...formats.catalog import Holds
 from ...formats.description import Description
 from ...formats.header import Header
@@ -31,7 +32,7 @@ from .planning import plan_for
 from .stacking import for_one_file, stack_places, stacked_results
 
 
-@dataclass(frozen=True)
+@frozen()
 class WindowJob:
     settings: Settings
     values: Destination
@@ -59,7 +60,7 @@ class WindowJob:
         ]
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class WindowTask(Task):
     """Its outputs are the values, then the indices if they are wanted."""
 

@@ -1,8 +1,9 @@
 """`--stack N`: the files are pooled apart, and only their results must have one shape."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
+from ...base.values import frozen
 from ...formats.header import Array, Header
 from ...formats.protocol import Canvas
 from ...formats.stacks import stacked_header
@@ -39,7 +40,7 @@ def stacked_results(members: Sequence[PlannedMember]) -> tuple[Header, WindowFac
     return header, facts
 
 
-@dataclass(frozen=True)
+@frozen()
 class _Place:
     """One index on the first axis of a canvas."""
 

@@ -4,13 +4,14 @@ import math
 import re
 from bisect import bisect_left
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from fractions import Fraction
 from typing import NamedTuple
 
 from ...base.errors import PoolError, UsageError, suggestion
 from ...base.notation import LARGEST_SIZE, Shape, choice, integer, show_shape
 from ...base.serial import inline
+from ...base.values import frozen
 from ...planning.facts import WindowFacts
 from ...planning.layout import SPACES, channel_axis, roles
 from ...planning.operations import ALIASES, MAX, OPERATIONS
@@ -82,7 +83,7 @@ class Layer(NamedTuple):
         return bisect_left(range(max(w.length, LARGEST_SIZE)), outputs, lo=1, key=count)
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class LayerAnswer:
     layer: str
     facts: WindowFacts = inline()
@@ -90,7 +91,7 @@ class LayerAnswer:
     receptive_field: Sequence[int]
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class ChainAnswer:
     like: str | None
     layout: str

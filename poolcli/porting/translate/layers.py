@@ -7,10 +7,11 @@ windows and divisors at all of them; otherwise the size must be given.
 import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from ...base.errors import PoolError, UsageError
 from ...base.notation import Padding, Pads, Shape, show_shape
+from ...base.values import frozen
 from ...planning.comparison import signature
 from ...planning.frameworks.dialects import DIALECTS
 from ...planning.layout import SPACES, roles
@@ -24,7 +25,7 @@ from .targets import TARGETS, Target
 _MOST_SIZES = 4096
 
 
-@dataclass(frozen=True)
+@frozen()
 class Translation:
     """The code, or None and the reason as a note."""
 
