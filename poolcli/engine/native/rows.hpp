@@ -156,7 +156,7 @@ template <class Op, class A> class RowFolder {
     void aim(i64 offset, i64 n, A* lines, i64 pitch, i64 band) {
         offset_ = offset;
         job_ = {lines, nullptr, nullptr, planes_ * tall_, n, 0, pitch};
-        if (planes_ == 1 && tall_ > 4 && !height_.bins && height_.dilation == 1) {
+        if (planes_ == 1 && !height_.bins && height_.dilation == 1) {
             const i64 rows = height_.outputs > 1 ? std::min(height_.stride, kRowsPerPass) : kRowsPerPass;
             job_.ahead = std::max<i64>(rows * height_.step, kPrefetchBytes);
         }
