@@ -309,6 +309,12 @@ def test_alpha_in_long_rows(engine, kernel, rule, channels, dtype):
     assert_same(in_layout("NHWC", x, "avg", kernel, alpha="weight", round=rule), ROUNDINGS[rule](want).astype(dtype))
 
 
+@pytest.mark.parametrize("kernel", [181, 182])
+def test_alpha_where_sums_reach_32_bits(engine, kernel):
+    x = np.full((kernel, 2 * kernel, 4), 255, np.uint8)
+    assert_same(poolcli.avg_pool(x, kernel, layout="HWC", alpha="weight", jobs=1), x[:1, :2])
+
+
 @pytest.mark.parametrize("dtype", ["uint8", "int16", "float32", "float64"])
 def test_indices_of_wide_windows(engine, dtype):
     x = noise((1, 2, 40, 50), dtype)

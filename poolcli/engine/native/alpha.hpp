@@ -29,7 +29,7 @@ template <int C, class T, class A> void combine_weighted(const Combination<A> jo
                 fill_by_pixels<C, kLanes<A>>(to, job.n, [&](auto width, i64 i) INLINE {
                     auto total = seed ? load<width>(seed + i) : Vector<A, width>{};
                     repeat(0, taken, [&](i64 r) INLINE {
-                        prefetch_beyond(from[r] + i);
+                        prefetch_beyond(from[r] + i, job.ahead);
                         const auto x = load_as<A, width>(from[r] + i);
                         total += x * alpha_or<C>(x, splat<width>(A(1)));
                     });

@@ -147,10 +147,11 @@ inline int average_windows(const Arguments& arguments) {
     return outcome;
 }
 
-template <int C, class T, class F> void average_weighted(const Grid& grid, Rounding rule) {
+// Sums are kept as A, and divided as F.
+template <int C, class T, class F, class A = F> void average_weighted(const Grid& grid, Rounding rule) {
     if (sizeof(T) == 1 && halve_by_alpha(grid, rule)) return;
-    AlphaDivider<C, F, T, F> divider(rule);
-    fold<Sum, F>(grid, {combine_weighted<C, T, F>, {}, T(0)}, sizeof(T), divider);
+    AlphaDivider<C, A, T, F> divider(rule);
+    fold<Sum, A>(grid, {combine_weighted<C, T, A>, {}, T(0)}, sizeof(T), divider);
 }
 
 // For pixels whose last channel is alpha.
@@ -165,6 +166,10 @@ inline int average_by_alpha(const Arguments& arguments) {
         call.output.as<T>();
         auto kernel = channels == 2 ? average_weighted<2, T, double> : average_weighted<4, T, double>;
         if constexpr (sizeof(T) == 1) {
+            const i64 taps = call.grid.planes() * call.grid.height.most_taps() * call.grid.width.most_taps();
+            if (taps <= INT32_MAX / (255 * 255))
+                kernel =
+                    channels == 2 ? average_weighted<2, T, double, int32_t> : average_weighted<4, T, double, int32_t>;
             if (small) kernel = channels == 2 ? average_weighted<2, T, float> : average_weighted<4, T, float>;
         }
         run(call.grid, call.threads, [&](const Grid& grid) { return kernel(grid, rounding), 0; });
