@@ -117,7 +117,7 @@ inline bool halve_by_alpha(const Grid& grid, Rounding rule) {
 template <int n, class V> INLINE inline V mode_of(V (&keys)[n]) {
     sort_lanes(keys);
     if constexpr (n == 4) {  // The third wins only if it has an equal and the first has none.
-        return ((keys[2] == keys[1]) | (keys[2] == keys[3])) & (keys[0] != keys[1]) ? keys[2] : keys[0];
+        return (((keys[2] == keys[1]) | (keys[2] == keys[3])) & (keys[0] != keys[1])) ? keys[2] : keys[0];
     } else {
         V mode = keys[0];
         decltype(mode < mode) run{}, longest{};
