@@ -193,6 +193,13 @@ def test_names_that_windows_forbids_are_refused_there(monkeypatch, place):
     succeed("max x.npy -k 2 -o", Path("console/null.con.npy").absolute())
 
 
+def test_a_pattern_without_a_match_fails_alone_on_windows(monkeypatch):
+    monkeypatch.setattr(names, "IS_WINDOWS", True)
+    done = run("max '*.png' x.npy -k 2")
+    assert (done.status, files("pooled")) == (1, ["x.npy"])
+    assert "no file matches" in done.err
+
+
 def test_a_drive_that_gives_every_file_the_same_number(monkeypatch):
     def without_number(path, stat=Path.stat, **options):
         mode, _, *rest = status = stat(path, **options)
