@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 import shutil
 import stat
 import sys
@@ -82,11 +83,13 @@ class Selection:
                 self._require_no_output(path)
                 self.is_batch = True
                 found += self._in_folder(path, PurePath(resolved(path).name if several_folders else ""))
-            elif os.path.lexists(path) or not (matches := self._expand(word)):
+            elif os.path.lexists(path):
                 found.append(_Found(path, PurePath(_own_name(path)), word))
-            else:
+            elif matches := self._expand(word):
                 self.is_batch = True
                 found += matches
+            else:  # It fails later, and alone. Until then its result needs a name that Windows allows.
+                found.append(_Found(path, PurePath(re.sub(r"[*?]", "_", _own_name(path))), word))
         once = {_absolute(item.path): item for item in found}
         images, listings = dict[Path, str](), Listings()
         for path, item in once.items():

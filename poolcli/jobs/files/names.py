@@ -19,7 +19,7 @@ def folded(path: PurePath) -> str:
 
 
 def require_allowed(path: PurePath) -> None:
-    """Refuse a part that this platform would take for a device or a hidden stream."""
+    """Refuse a part that this platform would take for a device or a hidden stream, before any call sees it."""
     parts = path.parts[bool(path.anchor) :] if IS_WINDOWS else ()
     if part := next(filter(_FORBIDDEN.search, parts), None):
         raise UsageError(f"Windows does not allow the name {part}", "choose another name")

@@ -40,6 +40,7 @@ class Output(NamedTuple):
 
     @classmethod
     def at(cls, label: Path, kind: Format | None, role: Role, if_exists: IfExists) -> "Output":
+        require_allowed(label)
         return cls(resolved(label), label, kind and kind.named_like(label), role, if_exists)
 
     @property

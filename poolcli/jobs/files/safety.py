@@ -35,8 +35,6 @@ def _folders_above(paths: Iterable[Path]) -> dict[Path, Path]:
 def require_safe(written: Sequence[tuple[Output, str]], read: Iterable[Path]) -> None:
     """Refuse a call that could lose a file. Each output comes with the name of what it is for."""
     outputs = [output for output, _ in written]
-    for output in outputs:
-        names.require_allowed(output.label)
     _require_distinct_folders(outputs)
     existing = [output for output in outputs if output.exists]
     _require_apart_from_inputs(outputs, existing, set(read))

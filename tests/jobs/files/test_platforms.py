@@ -193,6 +193,15 @@ def test_names_that_windows_forbids_are_refused_there(monkeypatch, place):
     succeed("max x.npy -k 2 -o", Path("console/null.con.npy").absolute())
 
 
+@pytest.mark.parametrize("place", ["com1/y.npy", "'{label}1/'", "y.npy --report lpt1.csv"])
+def test_the_name_of_a_device_is_never_resolved(monkeypatch, place):
+    asked, realpath = [], os.path.realpath
+    monkeypatch.setattr(names, "IS_WINDOWS", True)
+    monkeypatch.setattr(os.path, "realpath", lambda path, **options: asked.append(path) or realpath(path, **options))
+    refuse(f"{crops('LPT')} -o {place}", "Windows does not allow", status=2)
+    assert not [path for path in map(Path, asked) if {"com1", "LPT1", "lpt1.csv"} & set(path.parts)]
+
+
 def test_a_pattern_without_a_match_fails_alone_on_windows(monkeypatch):
     monkeypatch.setattr(names, "IS_WINDOWS", True)
     done = run("max '*.png' x.npy -k 2")
