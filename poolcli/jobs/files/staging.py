@@ -18,6 +18,7 @@ from .outputs import IfExists, Output
 from .safety import require_replaceable
 
 _LOCK = "lock"
+_MOST_TRIES = 100
 _PATIENCE = (0.01, 0.1, 0.4, 1.0) if sys.platform == "win32" else ()  # Seconds between tries.
 
 
@@ -63,10 +64,17 @@ def _lock(folder: Path) -> int | None:
 
 def _new_folder(parent: Path, naming: _Naming) -> tuple[Path, int | None]:
     """A folder that only this user can enter, and its lock."""
+    tries = 0
     while True:
-        folder = Path(tempfile.mkdtemp(naming.suffix, naming.prefix, parent))
-        with suppress(BlockingIOError, FileNotFoundError):  # Another run's sweep can take it before it is locked.
+        folder, tries = Path(tempfile.mkdtemp(naming.suffix, naming.prefix, parent)), tries + 1
+        try:
             return folder, _lock(folder)
+        except (BlockingIOError, FileNotFoundError, PermissionError):
+            # Another run's sweep can take it before it is locked, and Windows denies access to what is being removed.
+            with suppress(OSError):
+                folder.rmdir()
+            if tries == _MOST_TRIES:
+                raise
 
 
 def _remove(folder: Path, lock: int | None) -> None:

@@ -82,6 +82,20 @@ def test_a_folder_that_is_swept_before_it_is_locked_is_not_used(monkeypatch):
         assert (folder / "mine").exists()
 
 
+@pytest.mark.parametrize(("denials", "status"), [(2, 0), (10_000, 1)])
+def test_a_lock_that_windows_denies_during_a_sweep_is_tried_again(monkeypatch, denials, status):
+    left = iter(range(denials))
+
+    def being_removed(folder, lock=staging._lock):
+        if next(left, None) is not None:
+            raise PermissionError(13, "Access is denied", str(folder))
+        return lock(folder)
+
+    monkeypatch.setattr(staging, "_lock", being_removed)
+    assert run("max x.npy -k 2 -o y.npy").status == status
+    assert os.listdir("temp") == []
+
+
 def contents():
     return {name: Path(name).read_bytes() for name in files() if Path(name).is_file()}
 
