@@ -17,10 +17,10 @@ FLAGS = ["-std=c++17", "-O2", "-g0", "-pthread", "-fno-tree-vectorize", "-fvisib
 WINDOWS_PYTHON = os.environ.get("POOLCLI_WINDOWS_PYTHON")  # The folder of one, to build for it on another system.
 PLATFORM = "win-amd64" if WINDOWS_PYTHON else sysconfig.get_platform()
 if PLATFORM.endswith(("x86_64", "amd64")) and sys.maxsize > 2**32:
-    INSTRUCTION_SETS = {
+    INSTRUCTION_SETS = {  # The slowest to compile comes first, so that two cores finish together.
+        "avx512": ["-mavx2", "-mfma", "-mavx512bw", "-mavx512vl"],
         "avx2": ["-mavx2", "-mfma", "-mf16c"],
         "baseline": ["-O1"],  # Only processors from before 2013 run it, and this halves the time to compile it.
-        "avx512": ["-mavx2", "-mfma", "-mavx512bw", "-mavx512vl"],
     }
 else:
     INSTRUCTION_SETS = {"baseline": []}
