@@ -94,10 +94,8 @@ bool pool_wide_pixels(const Grid& grid, const Cells<T>& shared_cells, bool* are_
                     const auto read = [&](i64 i) INLINE {
                         return kIsMax ? cells.flipped(load<width>(tap(i) + at)) : load<width>(tap(i) + at);
                     };
-                    if (sizeof(T) > 1 || c % (2 * width) == 0) {
-                        prefetch_window(tap, count, at + c * (step > channels), ahead);
-                        prefetch_beyond(to + c, kPrefetchBytes / 4);
-                    }
+                    prefetch_window(tap, count, at + c * (step > channels), ahead);
+                    prefetch_beyond(to + c, kPrefetchBytes / 4);
                     auto total = read(0);
                     repeat(1, count, [&](i64 i) INLINE { total = Op::apply(total, read(i)); });
                     if constexpr (kIsMax && kIsFloat<T>) zeros += total * 0;

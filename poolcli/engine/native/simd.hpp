@@ -160,15 +160,20 @@ template <class T, int N> INLINE inline Vector<T, N> lane_numbers() {
     return numbers;
 }
 
-// to[i...] = make(width, i) for exactly n >= N values. The last vector overlaps the one before it, and is
-// made first, so `make` may read what it replaces.
+// to[i...] = make(width, i) for exactly n >= N values, in order, since a jump misleads the hardware's prefetcher.
+// The last vector overlaps the one before it, which is held back, so `make` may read what it replaces.
 template <int N, class T, class Make> INLINE inline void fill_by_whole_vectors(T* to, i64 n, Make make) {
     if constexpr (N == 1) {
         for (i64 i = 0; i < n; ++i) store(to + i, make(Constant<1>{}, i));
     } else {
+        Vector<T, N> held{};
+        T nowhere[N], *place = nowhere;
+        for (i64 i = 0; i < n - N; i += N) {
+            store(place, held);
+            held = make(Constant<N>{}, i), place = to + i;
+        }
         const auto last = make(Constant<N>{}, n - N);
-        for (i64 i = 0; i < n - N; i += N) store(to + i, make(Constant<N>{}, i));
-        store(to + n - N, last);
+        store(place, held), store(to + n - N, last);
     }
 }
 
