@@ -144,9 +144,10 @@ def tile_steps(
         grain = per_chunk if unit == 1 else unit
         halo = max(w.span - w.stride, 0) if plan.op.mergeable else 0
         least = max(per_chunk, -(-_HALOS_PER_TILE * halo // w.stride))
-        pieces = math.ceil(excess)
-        step = max(-(-steps[axis] // pieces), least)
-        steps[axis] = min(-(-step // grain) * grain, steps[axis])
+        step = -(-steps[axis] // math.ceil(excess))
+        if excess * step / steps[axis] > _NEAR_ENOUGH:  # A later axis would be cut too.
+            step -= 1
+        steps[axis] = min(-(-max(step, least) // grain) * grain, steps[axis])
     while limit and held(plan, steps, target, chunks) > limit:
         halves = [max(step // 2 // unit, 1) * unit for step, unit in zip(steps, units, strict=True)]
         options = [[*steps[:axis], half, *steps[axis + 1 :]] for axis, half in enumerate(halves) if half < steps[axis]]
