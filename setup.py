@@ -17,13 +17,15 @@ FLAGS = ["-std=c++17", "-O2", "-g0", "-pthread", "-fno-tree-vectorize", "-fvisib
 WINDOWS_PYTHON = os.environ.get("POOLCLI_WINDOWS_PYTHON")  # The folder of one, to build for it on another system.
 PLATFORM = "win-amd64" if WINDOWS_PYTHON else sysconfig.get_platform()
 if PLATFORM.endswith(("x86_64", "amd64")) and sys.maxsize > 2**32:
-    INSTRUCTION_SETS = {  # The slowest to compile comes first, so that two cores finish together.
-        "avx512": ["-mavx2", "-mfma", "-mavx512bw", "-mavx512vl"],
-        "avx2": ["-mavx2", "-mfma", "-mf16c"],
+    AVX2 = ["-mavx2", "-mfma", "-mf16c"]
+    MODULES = {  # The slowest to compile come first, so that two cores finish together.
+        "avx2_folds": AVX2,
         "baseline": ["-O1"],  # Only processors from before 2013 run it, and this halves the time to compile it.
+        "avx2": AVX2,
+        "avx512": ["-mavx2", "-mfma", "-mavx512bw", "-mavx512vl"],
     }
 else:
-    INSTRUCTION_SETS = {"baseline": []}
+    MODULES = {"baseline": []}
 SANITIZE = os.environ.get("POOLCLI_SANITIZE")  # Such as `address,undefined` or `thread`.
 SANITIZERS = ["-O0", f"-fsanitize={SANITIZE}", "-fno-sanitize-recover=all"] if SANITIZE else []
 HAS_STABLE_ABI = not sysconfig.get_config_var("Py_GIL_DISABLED")
@@ -40,7 +42,7 @@ int lanes __attribute__((vector_size(16)));
 class BuildKernels(build_ext):
     def finalize_options(self):
         super().finalize_options()
-        self.parallel = min(len(INSTRUCTION_SETS), os.cpu_count() or 1)
+        self.parallel = min(len(MODULES), os.cpu_count() or 1)
 
     def build_extensions(self):
         if os.environ.get("POOLCLI_ENGINE") == "numpy" or not self.has_compiler():
@@ -104,7 +106,7 @@ setup(
             define_macros=MACROS,
             py_limited_api=HAS_STABLE_ABI,
         )
-        for name, flags in INSTRUCTION_SETS.items()
+        for name, flags in MODULES.items()
     ],
     cmdclass={"build_ext": BuildWithMinGW if PLATFORM == "win-amd64" and HAS_STABLE_ABI else BuildKernels},
     options={"bdist_wheel": {"py_limited_api": "cp311"}} if HAS_STABLE_ABI else {},

@@ -5,7 +5,7 @@ import os
 import warnings
 from functools import cache
 from pathlib import Path
-from types import ModuleType, SimpleNamespace
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, NamedTuple
 
 from ..base.errors import UsageError, listed
@@ -15,14 +15,17 @@ if TYPE_CHECKING:
 
 VARIABLE = "POOLCLI_ENGINE"
 _VECTOR_BITS = {"baseline": 128, "avx2": 256, "avx512": 512}
+# A function of a later module replaces that of an earlier one.
+_MODULES = {"baseline": ["baseline"], "avx2": ["avx2", "avx2_folds"], "avx512": ["avx2", "avx2_folds", "avx512"]}
 
 
 class EngineWarning(UserWarning):
     """The installation is broken, and poolcli is slower for it."""
 
 
-def _native(name: str) -> ModuleType:
-    return importlib.import_module(f"{__package__}.native._{name}")
+def _native(engine: str) -> SimpleNamespace:
+    modules = (importlib.import_module(f"{__package__}.native._{name}") for name in _MODULES[engine])
+    return SimpleNamespace(**{name: function for module in modules for name, function in vars(module).items()})
 
 
 class _Engines(NamedTuple):
@@ -82,7 +85,4 @@ def _load(name: str) -> "Kernels":
     from .compiled import CompiledKernels
     from .portable import Kernels
 
-    if name == "numpy":
-        return Kernels()
-    functions = vars(_native("avx2")) | vars(_native(name)) if name == "avx512" else vars(_native(name))
-    return CompiledKernels(SimpleNamespace(**functions))
+    return Kernels() if name == "numpy" else CompiledKernels(_native(name))

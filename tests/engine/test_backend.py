@@ -56,8 +56,8 @@ def test_a_kernel_names_the_argument_that_it_lacks():
 def test_a_build_fails_if_the_compiler_works_and_a_kernel_does_not_compile(unbuilt):
     pytest.importorskip("setuptools")
     shutil.copy(ROOT / "setup.py", unbuilt)
-    for name in ("baseline", "avx2", "avx512"):
-        (unbuilt / f"poolcli/engine/native/{name}.cpp").write_text("#error broken\n")
+    for source in (ROOT / "poolcli/engine/native").glob("*.cpp"):
+        (unbuilt / source.relative_to(ROOT)).write_text("#error broken\n")
     build = ("setup.py", "build_ext")
     failed = run_in(unbuilt, *build)
     assert failed.returncode != 0

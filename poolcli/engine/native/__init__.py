@@ -1,1 +1,1 @@
-"""The C++ kernels, built as `_baseline` and, on x86-64, as `_avx2`."""
+"""The C++ kernels. Each .cpp file is a module, and all but `_baseline` are built only on x86-64."""

@@ -170,8 +170,16 @@ inline Mask read_mask(const Array& input, const Array& marks) {
     return {marks.as<uint8_t>(), reinterpret_cast<uintptr_t>(input.data()), size};
 }
 
+using Methods = std::vector<PyMethodDef>;
+
 // The kernels keep no Python objects, so they do not need the GIL where Python can do without it.
-inline PyObject* module_of(const char* name, PyMethodDef* methods) {
+inline PyObject* module_of(const char* name, std::initializer_list<Methods> groups) {
+    static Methods methods = [&] {
+        Methods all;
+        for (const Methods& group : groups) all.insert(all.end(), group.begin(), group.end());
+        all.push_back({});  // The end of the list.
+        return all;
+    }();
     static PyModuleDef_Slot slots[] = {
 #ifdef Py_GIL_DISABLED
         {Py_mod_gil, Py_MOD_GIL_NOT_USED},
@@ -179,6 +187,6 @@ inline PyObject* module_of(const char* name, PyMethodDef* methods) {
         {0, nullptr},
     };
     static PyModuleDef definition = {
-        PyModuleDef_HEAD_INIT, name, nullptr, 0, methods, slots, nullptr, nullptr, nullptr};
+        PyModuleDef_HEAD_INIT, name, nullptr, 0, methods.data(), slots, nullptr, nullptr, nullptr};
     return PyModuleDef_Init(&definition);
 }

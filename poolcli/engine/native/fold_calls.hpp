@@ -196,3 +196,8 @@ inline int locate_in_planes(const Arguments& arguments) {
     });
     return outcome;
 }
+
+inline Methods fold_methods() {
+    return {method<fold_windows>("fold"), method<average_windows>("average"),
+            method<average_by_alpha>("average_by_alpha"), method<locate_in_planes>("locate")};
+}

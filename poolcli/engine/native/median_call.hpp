@@ -37,3 +37,5 @@ inline int sliding_ranks(const Arguments& arguments) {
     });
     return outcome;
 }
+
+inline Methods median_methods() { return {method<sliding_ranks>("ranks")}; }

@@ -108,3 +108,7 @@ inline int measure_zones(const Arguments& arguments) {
     });
     return rows;
 }
+
+inline Methods region_methods() {
+    return {method<pool_regions>("regions"), method<weigh_axis>("weigh"), method<measure_zones>("zones")};
+}

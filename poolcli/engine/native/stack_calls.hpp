@@ -51,3 +51,5 @@ inline int standard_deviations(const Arguments& arguments) {
     });
     return 0;
 }
+
+inline Methods stack_methods() { return {method<select_cells>("select"), method<standard_deviations>("deviations")}; }
