@@ -44,6 +44,15 @@ struct Axis {
         return outputs == 1 && dilation == 1 && only.taps == cells && only.counted == cells;
     }
 
+    // Become one axis with the next, if neither is pooled and that one fills each step of this one.
+    bool absorb(const Axis& next) {
+        if (!is_identity() || !next.is_identity() || weight || next.weight || step != next.cells * next.step ||
+            out_step != next.cells * next.out_step)
+            return false;
+        *this = plain(cells * next.cells, 1), step = next.step, out_step = next.out_step;
+        return true;
+    }
+
     // The same windows, from output `first` up to `end`.
     Axis part(i64 first, i64 end) const {
         Axis axis = *this;
@@ -125,8 +134,11 @@ struct Grid {
             width = Axis::plain(std::exchange(channels, 1), 1);
         }
         width.step = channels * item, width.out_step = channels * out_item;
-        if (!axes.empty()) height = take();
-        outer = std::move(axes);
+        // A batch and its channels become one axis, so that any part of it has its planes back to back.
+        for (const Axis& axis : axes) {
+            if (outer.empty() || !outer.back().absorb(axis)) outer.push_back(axis);
+        }
+        if (!outer.empty()) height = outer.back(), outer.pop_back();
     }
 
     // The outputs from `top` and `left` on, up to `bottom` and `right`, of each plane.
