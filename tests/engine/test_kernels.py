@@ -94,6 +94,48 @@ def test_a_lone_extreme_or_nan_in_each_column_of_a_halving(engine, width, kernel
             assert_same(got, want.astype(dtype))
 
 
+def spans_of_axis(random, length, is_adaptive):
+    """Some options for one axis, and the cells of each window that they give."""
+    if is_adaptive:
+        size = random.randint(length // 8 + 1, length + 2)
+        return {"size": size}, [slice(i * length // size, -(-(i + 1) * length // size)) for i in range(size)]
+    stride = random.randint(3, 8)
+    kernel = random.randint(1, min(stride + 2, length))
+    pad = random.randint(0, kernel // 2)
+    starts = range(-pad, length + pad - kernel + 1, stride)
+    return {"kernel": kernel, "stride": stride, "padding": pad}, [slice(max(at, 0), at + kernel) for at in starts]
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("odd", [1, np.nan, np.inf, -np.inf, 2.0**127])
+@pytest.mark.parametrize("op", ["max", "avg"])
+@few
+@given(randoms)
+def test_narrow_windows_that_share_few_cells(engine, op, odd, random):
+    lengths = [random.choice([4, 7, 8, 17, 30]) for _ in "HW"] if random.random() < 0.7 else [random.randint(4, 700)]
+    x = cells(random, (random.choice([1, 3]), random.choice([8, 45]), *lengths), "float32")
+    x.flat[random.randrange(x.size)] = odd
+    is_adaptive = random.random() < 0.4
+    options, spans = zip(*(spans_of_axis(random, length, is_adaptive) for length in lengths), strict=True)
+    want = x.astype(float)
+    for axis, own in enumerate(spans, 2):
+        fold = np.max if op == "max" else np.mean
+        want = np.stack([fold(want[(slice(None),) * axis + (span,)], axis) for span in own], axis)
+    keywords = {name: tuple(axis[name] for axis in options) for name in options[0]}
+    if op == "avg" and not is_adaptive:
+        keywords["pad_mode"] = "ignore"
+    got = poolcli.pool(x, op, layout="NCHW" if len(lengths) == 2 else "NCL", jobs=random.choice([1, 2]), **keywords)
+    np.testing.assert_allclose(got, want, rtol=1e-6, atol=1e-6)
+
+
+@pytest.mark.parametrize("op", ["max", "avg", "median"])
+@pytest.mark.parametrize("view", [np.s_[:], np.s_[::2], np.s_[:, :50], np.s_[:, ::2], np.s_[::-1, ::-1]], ids=str)
+def test_a_small_batch_whose_planes_may_not_lie_back_to_back(engine, view, op):
+    x = np.random.default_rng(0).integers(-40, 40, (5, 96, 14, 14)).astype(np.float32)[view]
+    want = {"max": np.max, "avg": np.mean, "median": np.median}[op](windows(x, 2, 2, 0), -1)
+    assert_same(poolcli.pool(x, op, 2, layout="NCHW", jobs=2), want.astype(np.float32))
+
+
 @pytest.mark.parametrize("odd", [1, np.nan, np.inf, -np.inf])
 @few
 @given(randoms)

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "rows.hpp"
+#include "strided.hpp"
 
 template <class Op> class MapPooler {
   public:
@@ -215,7 +216,9 @@ template <class Op, class T, class A = T> bool pool_small_maps(const Grid& grid)
             pool_runs<Op, A>(input, output, planes * height.outputs, length);
             return true;
         }
-        if (!std::is_same_v<A, float> || !MapPooler<Op>::suits(grid)) return false;
+        if (!std::is_same_v<A, float>) return false;
+        if (pool_strided<Op>(grid)) return true;
+        if (!MapPooler<Op>::suits(grid)) return false;
         if (planes > 1) return MapPooler<Op>(grid).run(input, output, planes);
         const bool is_packed = height.step == width.cells * width.step && height.out_step == width.outputs * width.step;
         if (std::is_same_v<Op, Max> && is_packed && grid.planes() > 1) return max_of_deep_maps(grid);

@@ -222,6 +222,7 @@ template <class V> INLINE inline V keep_nan(V result, V other) {
 template <class V> INLINE inline auto unordered(V a, V b) {
 #ifdef __AVX2__
     if constexpr (std::is_same_v<V, Vector<float, 8>>) return decltype(a < b)(_mm256_cmp_ps(a, b, _CMP_UNORD_Q));
+    if constexpr (std::is_same_v<V, Vector<float, 4>>) return decltype(a < b)(_mm_cmpunord_ps(a, b));
 #endif
     return (a != a) | (b != b);
 }
@@ -248,6 +249,7 @@ template <class V> INLINE inline V larger(V a, V b) {
 template <class V> INLINE inline V smaller(V a, V b) {
 #ifdef __AVX2__
     if constexpr (std::is_same_v<V, Vector<float, 8>>) return _mm256_min_ps(b, a);
+    if constexpr (std::is_same_v<V, Vector<float, 4>>) return _mm_min_ps(b, a);
     if constexpr (std::is_same_v<V, Vector<double, 4>>) return _mm256_min_pd(b, a);
 #endif
 #ifdef __AVX512BW__
