@@ -144,8 +144,9 @@ $(WINDOWS)/.test: $(WINDOWS)/.run | $(WINDOWS)/bcryptprimitives.dll
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
+# The dependencies are installed while the kernels compile.
 $(VENV)/.run: $(BUILD_INPUTS) | $(BIN)/python
-	$(BIN)/pip install -q -e .
+	$(BIN)/pip install -q $(call extras,dependencies) & $(BIN)/pip install -q --no-deps -e . && wait $$!
 	touch $@
 
 $(VENV)/.test: $(VENV)/.run

@@ -20,7 +20,7 @@ if PLATFORM.endswith(("x86_64", "amd64")) and sys.maxsize > 2**32:
     AVX2 = ["-mavx2", "-mfma", "-mf16c"]
     MODULES = {  # The slowest to compile come first, so that two cores finish together.
         "avx2_folds": AVX2,
-        "baseline": ["-O1"],  # Only processors from before 2013 run it, and this halves the time to compile it.
+        "baseline": ["-O1"],  # Few processors since 2013 need it, and this shortens the time to compile it.
         "avx2": AVX2,
         "avx512": ["-mavx2", "-mfma", "-mavx512bw", "-mavx512vl"],
     }
