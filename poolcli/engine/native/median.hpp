@@ -42,7 +42,11 @@ template <class K> void median_by_sorting(const Grid& grid, const Cells<K>& cell
     });
     K lows[Stack<K>::kMostLanes], highs[Stack<K>::kMostLanes];
     i64 row = 0, column = 0;
-    Ranker<K>::run(grid, cells, cells.flipped(cells.absent()), {1, 2}, lows, highs, [&](i64 count) {
+    // A single column of narrow windows is quicker to read as one row, and its results come in the same order.
+    constexpr i64 kNarrow = 256;
+    Grid read = grid;
+    if (grid.width.outputs == 1 && grid.width.most_taps() <= kNarrow) std::swap(read.height, read.width);
+    Ranker<K>::run(read, cells, cells.flipped(cells.absent()), {1, 2}, lows, highs, [&](i64 count) {
         const Midpoint<K> midpoint = shared;
         for (i64 first = 0, run; first < count; first += run) {
             run = std::min(count - first, n - column);
@@ -152,8 +156,9 @@ template <int Side, class K> bool square_medians(const Grid& grid, const Cells<K
     const auto [left, right] = grid.width.whole_windows();
     if ((right - left) * grid.channels < kLanes<K> || bottom - top < SquareMedian<Side, K>::kBand) return false;
     SquareMedian<Side, K>::run(grid.part(top, bottom, left, right), cells, midpoint);
-    for (const Grid& edge : {grid.part(0, top, 0, wide), grid.part(bottom, tall, 0, wide),
-                             grid.part(top, bottom, 0, left), grid.part(top, bottom, right, wide)})
-        median_by_sorting(edge, cells, midpoint);
+    median_by_sorting(grid.part(0, top, 0, wide), cells, midpoint);
+    median_by_sorting(grid.part(bottom, tall, 0, wide), cells, midpoint);
+    for (const auto& [first, end] : {std::pair(i64(0), left), std::pair(right, wide)})
+        for (i64 x = first; x < end; ++x) median_by_sorting(grid.part(top, bottom, x, x + 1), cells, midpoint);
     return true;
 }

@@ -10,6 +10,7 @@ template <class T> using Count = std::conditional_t<sizeof(T) == 1, int16_t, Bit
 template <class T, class V> INLINE inline auto as_mask(V mask) { return convert<Bits<T>>(mask); }
 
 // Taps are numbered row-major from each window's first real tap. Absent ones hold a filler.
+// The pixels of a row need not touch, so a grid may have its height and width swapped.
 template <class T> class Stack {
   public:
     static constexpr int N = kLanes<Count<T>>;
@@ -84,14 +85,15 @@ template <class T> class Stack {
     void push(const Window& window, i64 count) {
         const Axis& width = grid_.width;
         const i64 channels = grid_.channels, n = count * channels, wide = width.most_taps();
+        const i64 pixel = width.step / i64(sizeof(T));
         T* to = values_ + lanes;
         i64 present = 0;
         for (const char* row : rows_) {
             const i64 found = row ? window.taps : 0;
             for (i64 i = 0; i < found; ++i, to += pitch_) {
-                const T* from = reinterpret_cast<const T*>(row) + (window.first + i * width.dilation) * channels;
+                const T* from = reinterpret_cast<const T*>(row) + (window.first + i * width.dilation) * pixel;
                 if (n == 1) *to = *from;
-                else copy_pixels(to, from, count, channels, width.stride);
+                else copy_pixels(to, from, count, channels, width.stride * pixel);
             }
             for (i64 i = found; i < wide; ++i, to += pitch_) fill(to, n, filler_);
             present += found;
@@ -105,14 +107,13 @@ template <class T> class Stack {
     }
 
     // Never reads past the last pixel, but may write past it.
-    INLINE static void copy_pixels(T* __restrict to, const T* __restrict from, i64 count, i64 channels, i64 stride) {
+    INLINE static void copy_pixels(T* __restrict to, const T* __restrict from, i64 count, i64 channels, i64 step) {
         constexpr int N = kLanes<T>, kShort = 16 / sizeof(T);
-        const i64 step = stride * channels;
         i64 i = 0;
-        if (stride == 1) {
+        if (step == channels) {
             std::memcpy(to, from, count * channels * sizeof(T));
         } else if (channels == 1) {
-            if (stride == 2 && count > N) {
+            if (step == 2 && count > N) {
                 const auto pick = [&](i64 at) INLINE {
                     prefetch_beyond(from + 2 * at);
                     store(to + at, alternate_lanes<0>(load<N>(from + 2 * at), load<N>(from + 2 * at + N)));
@@ -121,7 +122,7 @@ template <class T> class Stack {
                 pick(count - 1 - N);
                 i = count - 1;
             }
-            for (; i < count; ++i) to[i] = from[i * stride];
+            for (; i < count; ++i) to[i] = from[i * step];
         } else {
             if (channels <= kShort)
                 for (; (count - 1 - i) * step >= kShort; ++i) store(to + i * channels, load<kShort>(from + i * step));
