@@ -53,7 +53,7 @@ def _nearly(a: np.ndarray, b: np.ndarray) -> bool:
 
 
 def single_layers() -> Iterator[Row]:
-    """From LeNet, ResNet, SqueezeNet, DenseNet, Inception, VGG, M5, ResNet-D, C3D, I3D, PSPNet and CBAM."""
+    """From LeNet, ResNet, SqueezeNet, DenseNet, Inception, VGG, M5, ResNet-D, C3D, I3D, PSPNet, CBAM and SENet."""
     for op, k, s, p, ceil, shape, dtype in [
         ("max", 2, 2, 0, False, (1, 16, 28, 28), "float32"),
         ("max", 3, 2, 1, False, (1, 64, 112, 112), "float32"),
@@ -81,6 +81,9 @@ def single_layers() -> Iterator[Row]:
         x = noise(shape)
         name = f"{op} to {size}x{size}, {'x'.join(map(str, shape))} float32"
         yield Row(name, x, partial(pool, x, op, size=size, layout="NCHW"), adaptive_peers(x, op, size))
+    x = noise((1, 56, 56, 96))
+    ours = partial(pool, x, "avg", size=1, layout="NHWC")
+    yield Row("avg to 1x1, 1x56x56x96 NHWC float32", x, ours, window_peers(x, "avg", 56, 1, 0, True))
 
 
 def _into_kept_memory(x: np.ndarray, *arguments: object, **options: object) -> Call:

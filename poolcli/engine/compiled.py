@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ..planning.tiles import Tile, load, within
+from ..planning.tiles import Tile, load, shape_of, within
 from ..planning.windows import Windows
 from .portable import Kernels
 from .sampling import AxisTaps
@@ -22,6 +22,7 @@ _FEW_TAPS = 121  # Up to this many, sorting beats a histogram that slides.
 _HALF = Fraction(1, 2)
 _MOST_CODES = 2**16 - 1
 _LARGE_PIXEL = 256  # Bytes.
+_LEAST_IN_STRIPS = 2 << 20  # Cells.
 _NOT_DONE, _OVERFLOWED, _LOOKS_MISSING = 1, 2, 4  # The bits of a kernel's outcome.
 _ROI_DTYPES = ("uint8", "uint16", "float32", "float64")
 
@@ -91,6 +92,13 @@ class CompiledKernels(Kernels):
     def on_threads(self, threads: int) -> Kernels:
         return CompiledKernels(self._native, threads)
 
+    def _strip_axis(self, tile: Tile) -> int | None:
+        """The axis along which threads should cut a tile's windows, if those are so few and large that it pays."""
+        if self._threads == 1 or math.prod(shape_of(tile.inputs)) < _LEAST_IN_STRIPS:
+            return None
+        axis = tile.strip_axis
+        return axis if axis is not None and math.prod(tile.shape[:axis]) < 2 * self._threads else None
+
     def _bind(
         self,
         kernel: Callable[..., int],
@@ -121,7 +129,7 @@ class CompiledKernels(Kernels):
         )
 
     def bound(self, how: Fold | Division, tile: Tile, dtype: DType, only_finite: bool) -> Bound | None:
-        if not _covers(np.empty(0, dtype)) or (self._threads > 1 and tile.strip_axis is not None):
+        if not _covers(np.empty(0, dtype)) or self._strip_axis(tile) is not None:
             return None
         if isinstance(how, Fold):
             return self._bind(self._native.fold, tile, op=how.value, only_finite=only_finite)
@@ -139,7 +147,7 @@ class CompiledKernels(Kernels):
         if not _covers(slab) or dtype.char == "g" or not slab.size:
             return super().fold(fold, slab, tile, dtype, missing, out)
         out = np.empty(tile.shape, dtype) if out is None else out
-        if self._threads > 1 and (axis := tile.strip_axis) is not None:
+        if (axis := self._strip_axis(tile)) is not None:
             strips = tile.in_strips(axis, 2 * self._threads)
             with np.errstate(over="raise"):
                 folded = self._fold(fold, slab, strips, missing, np.empty(strips.shape, dtype))
@@ -154,7 +162,7 @@ class CompiledKernels(Kernels):
     def average(
         self, slab: Array, tile: Tile, division: Division, missing: Missing, out: Array, mask: Array | None = None
     ) -> Averaged:
-        if not _covers(slab) or not slab.size or (self._threads > 1 and tile.strip_axis is not None):
+        if not _covers(slab) or not slab.size or self._strip_axis(tile) is not None:
             return Averaged.NOT_DONE
         if mask is not None:
             slab = _rows(slab, tile)

@@ -33,8 +33,10 @@ class _Block(NamedTuple):
     parts: list[Tile]
 
 
-def _suits_native_threads(plan: Plan, tile: Tile) -> bool:
+def _suits_native_threads(plan: Plan, tile: Tile, item: int) -> bool:
     """Whether the kernels can share out the tile themselves. Waking Python's threads takes much longer."""
+    if tiles.cells(tile.inputs) * item <= BLOCK_BYTES:  # Python's would not share it at all.
+        return True
     if math.prod(tile.shape[: plan.pooled[-1]]) > tiles.FEW_ROWS or math.prod(tile.shape) >= 4 * SHORTEST_ROW:
         return True
     return plan.op.mergeable and not plan.joint and tile.strip_axis is not None
@@ -54,7 +56,7 @@ class Schedule:
         self._reducer = reducer = reducer or reducer_for(plan)
         size, item = float(BLOCK_BYTES), reducer.dtype.itemsize
         self._threads = jobs  # Python's, for the blocks.
-        if reducer.can_use_native_threads and reducer.kernels.compiled and _suits_native_threads(plan, tile):
+        if reducer.can_use_native_threads and reducer.kernels.compiled and _suits_native_threads(plan, tile, item):
             reducer.kernels = reducer.kernels.on_threads(jobs if tiles.cells(tile.inputs) * item > _LEAST_SHARED else 1)
             size, self._threads = _LARGEST_BLOCK * jobs, 1
         elif reducer.is_one_pass and reducer.kernels.compiled:

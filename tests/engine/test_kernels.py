@@ -324,6 +324,29 @@ def test_global_pooling_of_planes(engine, shape):
     np.testing.assert_allclose(poolcli.avg_pool(x, size=1, layout=layout), x.mean(each, float, keepdims=True), 1e-6)
 
 
+@pytest.mark.parametrize("odd", [1, np.nan, np.inf, -np.inf, 2.0**127])
+@pytest.mark.parametrize("op", ["max", "avg"])
+@few
+@given(randoms)
+def test_global_pooling_of_pixels_on_threads(engine, op, odd, random):
+    shape = random.choice([1, 3, 9]), random.choice([4, 8, 13, 96, 515]), random.randint(1, 30), random.randint(2, 30)
+    x = cells(random, shape, "float32")
+    x[-1, random.randrange(shape[1]), -1, -2:] = odd
+    want = x.max((2, 3), keepdims=True) if op == "max" else x.mean((2, 3), float, keepdims=True)
+    got = in_layout("NHWC", x, op, size=1, jobs=random.choice([1, 2, 5]))
+    np.testing.assert_allclose(got, want, rtol=1e-6)
+
+
+@pytest.mark.parametrize("op", ["max", "avg", "median"])
+@pytest.mark.parametrize("layout", ["NCHW", "NHWC"])
+@pytest.mark.parametrize("view", [np.s_[::2], np.s_[:, :9], np.s_[:, :, :9], np.s_[..., :9], np.s_[:, ::-1]], ids=str)
+def test_global_pooling_of_a_view_with_gaps(engine, view, layout, op):
+    x = np.random.default_rng(0).integers(-40, 40, (5, 12, 13, 14)).astype(np.float32)[view]
+    axes = layout.index("H"), layout.index("W")
+    want = {"max": np.max, "avg": np.mean, "median": np.median}[op](x.astype(float), axes, keepdims=True)
+    np.testing.assert_allclose(poolcli.pool(x, op, size=1, layout=layout), want, rtol=1e-6)
+
+
 @pytest.mark.parametrize("dtype", ["float32", "float64", "int64"])
 @few
 @given(randoms)
@@ -378,7 +401,8 @@ def test_the_mean_of_a_photograph(engine, fill):
 @pytest.mark.parametrize("op", ["max", "min", "sum", "avg"])
 @few
 @given(randoms)
-def test_one_window_that_threads_share(engine, op, dtype, random):
+def test_one_window_that_threads_share(engine, monkeypatch, op, dtype, random):
+    monkeypatch.setattr(compiled, "_LEAST_IN_STRIPS", random.choice([0, 0, 2**30]))
     x = cells(random, (random.choice([1, 2]), 3, random.randint(200, 230), 451), dtype)
     nodata, size = random.choice([None, 3]), (1, random.choice([1, 11]))
     taps = np.ma.masked_equal(x.astype(float), nodata).reshape(*x.shape[:2], 1, x.shape[2], size[1], -1)

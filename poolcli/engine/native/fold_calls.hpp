@@ -62,6 +62,13 @@ template <class T> bool has_finite_results(const Grid& grid) {
     return !any_lane(zeros != 0);
 }
 
+// Whether a kernel that shares out its own work has done the whole call.
+template <class Op, class T, class A> bool pool_globally(const Call& call, const Cells<A>& cells) {
+    if (!std::is_same_v<T, float> || cells.flip || cells.can_be_missing()) return false;
+    const WithoutGil released;
+    return PixelRunPooler<Op>::run(call.grid, call.threads);
+}
+
 // `op` is "max", "min", "sum" or "count". With `only_finite`, any other result of the first two counts as not done.
 inline int fold_windows(const Arguments& arguments) {
     const Call call(arguments);
@@ -73,6 +80,7 @@ inline int fold_windows(const Arguments& arguments) {
             call.output.as<T>();
             const auto cells = read_cells<Key<T>>(arguments, flip_for<T>(op == "min"));
             const bool only_finite = arguments.flag("only_finite");
+            if (pool_globally<Max, T>(call, cells)) return;
             outcome = run(call.grid, call.threads, [&](const Grid& grid) {
                 bool are_finite = false;
                 maximum(grid, cells, are_finite);
@@ -140,7 +148,8 @@ inline int average_windows(const Arguments& arguments) {
                 cells.mask = mask;
                 auto kernel = average<T, A, std::conditional_t<sizeof(A) == 8, double, float>>;
                 if constexpr (std::is_same_v<A, int32_t>) kernel = small ? kernel : average<T, A, double>;
-                outcome = run(call.grid, call.threads, [&](const Grid& grid) { return kernel(grid, cells, rounding); });
+                const auto on_part = [&](const Grid& grid) { return kernel(grid, cells, rounding); };
+                outcome = pool_globally<Sum, T>(call, cells) ? 0 : run(call.grid, call.threads, on_part);
             }
         });
     });

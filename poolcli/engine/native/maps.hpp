@@ -2,6 +2,7 @@
 // Their rows are too short for a vector, so a plane is taken as one flat line, and masks keep its rows apart.
 #pragma once
 
+#include "global.hpp"
 #include "rows.hpp"
 #include "strided.hpp"
 
@@ -143,43 +144,6 @@ template <class Op> class MapPooler {
     std::vector<Step> steps_;
 };
 
-// One result for each run of neighbouring cells, which is what global pooling makes of planes.
-// Blocks are combined apart, which is quicker and rounds less. They are added up as A.
-template <class Op, class A> void pool_runs(const float* from, float* to, i64 runs, i64 length) {
-    constexpr int N = kLanes<float>, kBlock = 8;
-    const auto is_new = lane_numbers<int32_t, N>() >= int32_t(-length & (N - 1));
-    const auto widened = [](Vector<float, N> block) INLINE {
-        float lanes[N];
-        store(lanes, block);
-        if constexpr (std::is_same_v<A, float>) return block;
-        else return load_as<A, N / 2>(lanes) + load_as<A, N / 2>(lanes + N / 2);
-    };
-    const auto finish = [=](A total) INLINE { return std::is_same_v<Op, Max> ? total : total / A(length); };
-    if (length < N) {
-        for (i64 run = 0; run < runs; ++run, from += length) {
-            auto total = load<1>(from);
-            for (i64 i = 1; i < length; ++i) total = Op::apply(total, load<1>(from + i));
-            to[run] = finish(total[0]);
-        }
-        return;
-    }
-    for (i64 run = 0; run < runs; ++run, from += length) {
-        const i64 rest = (length - 1) / (kBlock * N) * (kBlock * N);
-        auto end = is_new ? load<N>(from + length - N) : splat<N>(Op::template identity<float>());
-        for (i64 i = rest; i < length - N; i += N) end = Op::apply(end, load<N>(from + i));
-        auto total = widened(end);
-        for (i64 i = 0; i < rest; i += kBlock * N) {
-            auto block = load<N>(from + i);
-            repeat(1, Constant<kBlock>{}, [&](i64 j) INLINE {
-                if (j % 2) prefetch_beyond(from + i + j * N);
-                block = Op::apply(block, load<N>(from + i + j * N));
-            });
-            total = Op::apply(total, widened(block));
-        }
-        to[run] = finish(across<Op>(total));
-    }
-}
-
 // The max of volumes of small planes. The planes of each window first become one. False if that met NaN.
 inline bool max_of_deep_maps(const Grid& grid) {
     constexpr i64 kBatchCells = 16 << 10;
@@ -211,9 +175,8 @@ template <class Op, class T, class A = T> bool pool_small_maps(const Grid& grid)
         const i64 planes = grid.packed_planes(sizeof(T));
         const T* const input = reinterpret_cast<const T*>(grid.input);
         T* const output = reinterpret_cast<T*>(grid.output);
-        const i64 length = width.cells * (height.is_one_window() ? height.cells : 1);
-        if (planes && grid.channels == 1 && width.is_one_window() && (height.is_identity() || height.is_one_window())) {
-            pool_runs<Op, A>(input, output, planes * height.outputs, length);
+        if (const auto runs = runs_of(grid); runs && runs->channels == 1) {
+            pool_runs<Op, A>(input, output, runs->count, runs->length);
             return true;
         }
         if (!std::is_same_v<A, float>) return false;
