@@ -315,6 +315,24 @@ def test_long_rows_and_volumes(engine, dtype, random):
         np.testing.assert_allclose(np.moveaxis(got, place, 0), want, rtol=error)
 
 
+@pytest.mark.parametrize("dtype", ["uint8", "int16", "float32"])
+@pytest.mark.parametrize("op", ["max", "min", "sum", "avg"])
+@settings(max_examples=15)
+@given(randoms)
+def test_windows_far_wider_than_tall(engine, op, dtype, random):
+    tall, wide, pad = random.choice([1, 2]), random.randint(33_000, 36_000), random.choice([0, 16_400])
+    x = cells(random, (2, random.choice([1, 3]), 3, 2 * wide + random.choice([0, 1, 700])), dtype)
+    x.flat[random.randrange(x.size)] = 100
+    nodata, step = random.choice([None, 3]), random.choice([wide, 20_000])
+    valid = np.where(x == nodata, np.nan, x.astype(float))
+    padded = np.pad(valid, [(0, 0), (0, 0), (tall - 1, tall - 1), (pad, pad)], constant_values=np.nan)
+    taps = sliding_window_view(padded, (tall, wide), (2, 3))[:, :, :, ::step]
+    want = getattr(np, "nanmean" if op == "avg" else f"nan{op}")(taps, (4, 5))
+    options = {"stride": (1, step), "padding": (tall - 1, pad), "pad_mode": "ignore", "nodata": nodata}
+    got = in_layout(random.choice(["NCHW", "NHWC"]), x, op, (tall, wide), **options)
+    np.testing.assert_allclose(got, want if dtype == "float32" else np.rint(want), rtol=1e-6)
+
+
 @pytest.mark.parametrize(
     "shape", [(70, 1), (70, 2, 2), (9, 7), (9, 64), (9, 65), (5, 400), (3, 224, 224), (2, 100_003)]
 )

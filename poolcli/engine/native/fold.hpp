@@ -20,28 +20,40 @@ inline i64 outputs_per_line(const Axis& width, i64 pixel_bytes, i64 queued_lines
     return (width.outputs + pieces - 1) / pieces;
 }
 
+// Windows that are far wider than tall are wound around a short line, one at a time. Its length in pixels, or else 0.
+inline i64 pixels_per_lap(const Grid& grid, i64 pixel_bytes) {
+    const Axis& width = grid.width;
+    const bool are_apart = width.bins || width.outputs <= 2 || width.kernel <= 2 * width.stride;
+    const bool are_wide = width.most_taps() * pixel_bytes > kLineBytes * grid.planes() * grid.height.most_taps();
+    return width.dilation == 1 && are_apart && are_wide ? std::max<i64>(kBandBytes / pixel_bytes, 1) : 0;
+}
+
 // The vertical and the horizontal step for one way of reading the cells.
 template <class Op, class A> class Pipeline {
   public:
     RowFolder<Op, A> folder;
+    const i64 lap;
 
     Pipeline(const Grid& grid, const Reader<A>& reader)
-        : folder(grid, reader), grid_(grid), item_(reader.item), slider_(grid.width, grid.channels),
-          quick_(grid.width, grid.channels) {}
+        : folder(grid, reader), lap(folder.is_direct() ? pixels_per_lap(grid, grid.channels * sizeof(A)) : 0),
+          grid_(grid), item_(reader.item), slider_(lap ? Axis::plain(1, lap) : grid.width, grid.channels),
+          quick_(lap ? Axis::plain(1, lap) : grid.width, grid.channels) {}
 
     // Prepare for a run of outputs along the width. Gives how many rows make a band.
     i64 aim(i64 first, i64 count) {
-        slider_.aim(first, count);
-        if (kMindsNan) quick_.aim(first, count);
+        slider_.aim(lap ? 0 : first, count);
+        if (kMindsNan) quick_.aim(lap ? 0 : first, count);
         const i64 channels = grid_.channels, cells = grid_.width.cells, pitch = slider_.pitch();
         const i64 fitting = kBandBytes / sizeof(A) / std::max<i64>(pitch, 1);
         const i64 band = std::max<i64>(std::min(fitting, kBandRows / (grid_.planes() * grid_.height.most_taps())), 1);
-        const i64 low = std::clamp<i64>(slider_.low, 0, cells), high = std::clamp(slider_.high, low, cells);
-        const i64 margin = high > low ? (low - slider_.low) * channels : 0;
+        i64 low = std::clamp<i64>(slider_.low, 0, cells), pixels = std::clamp(slider_.high, low, cells) - low;
+        const i64 margin = pixels ? (low - slider_.low) * channels : 0;
+        if (lap) low = grid_.width.window(first).first, pixels = grid_.width.window(first).taps;
+        const i64 n = (lap ? std::min(pixels, lap) : pixels) * channels;
         // Rows are only ever written between the margins, which so keep this padding.
         lines_ = scratch_.reserve(band * pitch);
-        if ((high - low) * channels < pitch) std::fill_n(lines_, band * pitch, Op::template identity<A>());
-        folder.aim(low * channels * item_, (high - low) * channels, lines_ + margin, pitch, band);
+        if (n < pitch) std::fill_n(lines_, band * pitch, Op::template identity<A>());
+        folder.aim(low * channels * item_, pixels * channels, n, lines_ + margin, pitch, band);
         return band;
     }
 
@@ -83,7 +95,7 @@ void fold(const Grid& grid, const Reader<A>& reader, i64 out_item, Finisher<A>& 
     std::vector<Window> bins;  // Finding one takes two divisions.
     for (i64 y = 0; height.bins && y < height.outputs; ++y) bins.push_back(height.window(y));
 
-    const i64 piece = outputs_per_line(width, channels * sizeof(A), values.folder.depth());
+    const i64 piece = values.lap ? 1 : outputs_per_line(width, channels * sizeof(A), values.folder.depth());
     for (i64 first = 0; first < width.outputs; first += piece) {
         const i64 count = std::min(piece, width.outputs - first), band = values.aim(first, count);
         if (counts) counts->aim(first, count);

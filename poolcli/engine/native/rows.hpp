@@ -152,15 +152,19 @@ template <class Op, class A> class RowFolder {
     // How many lines of scratch it needs.
     i64 depth() const { return queued_ ? tall_ + 1 : 0; }
 
-    // From now on, n values at `offset` bytes into each row go to these lines.
-    void aim(i64 offset, i64 n, A* lines, i64 pitch, i64 band) {
-        offset_ = offset;
+    // Whether each line is made from its window's rows alone.
+    bool is_direct() const { return !queued_ && !running_; }
+
+    // From now on, `total` values at `offset` bytes into each row go to these lines, in laps of n.
+    // Only a direct folder can take more than one lap.
+    void aim(i64 offset, i64 total, i64 n, A* lines, i64 pitch, i64 band) {
+        offset_ = offset, total_ = total;
         job_ = {lines, nullptr, nullptr, planes_ * tall_, n, 0, pitch};
         if (planes_ == 1 && !height_.bins && height_.dilation == 1) {
             const i64 rows = height_.outputs > 1 ? std::min(height_.stride, kRowsPerPass) : kRowsPerPass;
             job_.ahead = std::max<i64>(rows * height_.step, kPrefetchBytes);
         }
-        rows_.resize(job_.count * (queued_ || running_ ? 1 : band));
+        rows_.resize(job_.count * (is_direct() ? band : 1));
         // A row of these stands in for each that a window lacks, so that all lines take one loop.
         while (i64(absent_.size()) < n * reader_.item) {
             absent_.resize(2 * absent_.size());
@@ -181,7 +185,14 @@ template <class Op, class A> class RowFolder {
     // Complete the lines that were added, and begin again at the first.
     void flush() {
         job_.rows = rows_.data();
-        if (!queued_ && !running_) reader_.combine(job_, reader_.cells);
+        if (is_direct()) reader_.combine(job_, reader_.cells);
+        for (i64 done = job_.n; done < total_; done += job_.n) {
+            for (i64 i = 0; i < job_.lines * job_.count; ++i)
+                if (rows_[i] != absent_.data()) rows_[i] += job_.n * reader_.item;
+            Combination<A> lap = job_;
+            lap.seed = lap.to, lap.n = std::min(job_.n, total_ - done), lap.ahead = kPrefetchBytes;
+            reader_.combine(lap, reader_.cells);
+        }
         job_.lines = 0;
     }
 
@@ -249,5 +260,5 @@ template <class Op, class A> class RowFolder {
     std::vector<char> absent_;
     Scratch<A> scratch_;
     A *queue_ = nullptr, *last_ = nullptr;
-    i64 offset_ = 0, queue_pitch_ = 0, first_ = 0, middle_ = 0, end_ = 0;
+    i64 offset_ = 0, total_ = 0, queue_pitch_ = 0, first_ = 0, middle_ = 0, end_ = 0;
 };
