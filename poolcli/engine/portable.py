@@ -270,8 +270,9 @@ def _stacks(slab: Array, tile: Tile, missing: Missing) -> Iterator[tuple[Region,
 
 def _sorted(cells: Array, kept: Array | None) -> tuple[Array, Array]:
     """Each window's cells in order, with those that count first, and how many those are."""
-    # For bytes, a stable sort is a radix sort.
-    kind: Literal["stable"] | None = "stable" if cells.itemsize == 1 and cells.shape[-1] > 64 else None
+    # For integers of up to 16 bits, a stable sort is a radix sort.
+    is_narrow = cells.itemsize <= 2 and cells.dtype.kind != "f"
+    kind: Literal["stable"] | None = "stable" if is_narrow and cells.shape[-1] > 64 else None
     if kept is None:
         return np.sort(cells, kind=kind), np.full((*cells.shape[:-1], 1), cells.shape[-1])
     last = cells.dtype.type(Fold.MIN.identity(cells.dtype))

@@ -267,6 +267,14 @@ def modes(taps):
     return np.take_along_axis(ordered, votes.argmax(-1, keepdims=True), -1)[..., 0]
 
 
+@pytest.mark.parametrize("dtype", ["int8", "int16", "uint16", "float16"])
+@pytest.mark.parametrize("nodata", [None, 3])
+def test_the_mode_of_large_blocks(engine, nodata, dtype):
+    x = np.random.default_rng(0).integers(-9, 9, (1, 2, 66, 99)).astype(dtype)
+    want = modes(windows(np.where(x == nodata, np.nan, x.astype(float)), 33, 33, 0))
+    assert_same(poolcli.pool(x, "mode", 33, nodata=nodata, layout="NCHW"), want.astype(dtype))
+
+
 @pytest.mark.parametrize("dtype", ["uint8", "int16", "uint32", "int64"])
 def test_the_mode_of_eight_labels(engine, dtype):
     x = (noise((4, 6, 150), "uint8") % 5).astype(dtype) - 2
