@@ -96,6 +96,18 @@ def test_a_folder_survives_the_loss_of_a_worker(cluster):
         assert_same(tifffile.imread(f"there/{name}"), tifffile.imread(f"here/{name}"))
 
 
+def test_small_tiles_share_a_task(cluster):
+    labels = np.tile(noise((301, 1, 1), "uint8") % 5, (1, 64, 64))
+    labels[150, 0, 0], labels[300, 0, 0] = 7, 9
+    np.save("a.npy", labels)
+    cluster.add_workers(1)
+    address = cluster.client.scheduler.address
+    done = succeed(f"mode a.npy --layout ZYX -k 2 --max-memory 200K -o out.npy --cluster {address}")
+    assert_same(np.load("out.npy"), labels[:, 1::2, 1::2])
+    assert "2 labels of the input missing from the result: 7, 9" in " ".join(done.err.split())
+    assert 2 < cluster.client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.n_tasks) < 100
+
+
 def call(address):
     np.save("a.npy", noise((64, 64)))
     line = f"max a.npy -k 2 -o out.tif --indices where.npy -j 2 --cluster {address}"
