@@ -41,17 +41,6 @@ class Decoded(Source):
         return self._array[region]
 
 
-class Reopened(Source):
-    """A file that is decoded whole, opened anew for each read so that its values are not kept."""
-
-    def __init__(self, opened: Source, reopen: Callable[[], Source]) -> None:
-        super().__init__(opened.header, least_bytes=opened.least_bytes)
-        self._reopen = reopen
-
-    def read(self, region: Region) -> Array:
-        return self._reopen().read(region)
-
-
 class Reshaped(Source):
     """A source under another header, whose shape differs only in axes of size 1."""
 

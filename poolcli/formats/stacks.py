@@ -135,19 +135,34 @@ def stacked_header(
     return Header((len(headers), *first.shape), first.dtype, letter + axes, samples, meta, notes)
 
 
+class StackedFile:
+    """One that is decoded whole is opened anew for each read, so that its values are not kept."""
+
+    def __init__(self, name: str, opener: Callable[[], Source]) -> None:
+        self.name, self._opener = name, opener
+        self._kept: Source | None = None
+
+    def open(self) -> Source:
+        source = self._kept or self._opener()
+        if source.chunks:
+            self._kept = source
+        return source
+
+
 class Stacked(Source):
-    def __init__(self, header: Header, parts: Sequence[Source], names: Sequence[str]) -> None:
-        self._parts, self._names = parts, names
-        grains = (part.chunks or part.header.shape for part in parts)
-        super().__init__(header, (1, *map(max, zip(*grains, strict=True))), max(part.least_bytes for part in parts))
+    def __init__(
+        self, header: Header, chunks: tuple[int, ...] | None, least_bytes: int, parts: Sequence[StackedFile]
+    ) -> None:
+        super().__init__(header, chunks, least_bytes)
+        self._parts = parts
 
     def read(self, region: Region) -> Array:
         values = np.empty(shape_of(region), self.header.dtype)
         if self.header.meta.mask:
             values = np.ma.MaskedArray(values, np.zeros(values.shape, bool))
-        for place, index in enumerate(range(region[0].start, region[0].stop)):
+        for place, part in enumerate(self._parts[region[0]]):
             try:
-                values[place] = self._parts[index].read(region[1:])
+                values[place] = part.open().read(region[1:])
             except PoolError as error:
-                raise error.about(self._names[index]) from None
+                raise error.about(part.name) from None
         return values

@@ -162,6 +162,8 @@ class Batch:
         is_small = len(self._tasks) > 1 and path.is_file() and path.stat().st_size < _LARGE_FILE
         if is_small or not task.can_spread_by_tiles:
             return False
+        if task.input.main.stack:  # It is read file by file.
+            return True
         try:
             return open_member(task.input.main, self._resources.read).chunks is not None
         except (PoolError, OSError):

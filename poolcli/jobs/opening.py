@@ -1,11 +1,12 @@
 """Opening a member of an input as the call describes it: stacked from several files, or with another spacing."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import field, replace
 from functools import lru_cache, partial
 from pathlib import PurePath
+from typing import TYPE_CHECKING
 
 from ..base.errors import errors_about
 from ..base.values import frozen
@@ -14,11 +15,14 @@ from ..formats.header import Array, Header
 from ..formats.meaning import spacing
 from ..formats.opening import open_source
 from ..formats.protocol import Member, ReadOptions, Source
-from ..formats.reading import Reopened, View
+from ..formats.reading import View
 from ..formats.spilling import spilling
 from ..planning import layout as layouts
 from ..planning.frameworks.dialects import PLAIN
 from ..planning.tiles import Region
+
+if TYPE_CHECKING:
+    from ..formats.stacks import StackedFile
 
 
 def open_member(member: Member, options: ReadOptions) -> Source:
@@ -44,14 +48,13 @@ def _opened(member: Member, options: ReadOptions) -> Source:
 
 @frozen()
 class _Opening:
-    member: Member = field(compare=False)
-    options: ReadOptions = field(compare=False)
+    opener: Callable[[], Source] = field(compare=False)
     run: bytes = field(default_factory=partial(os.urandom, 16))  # A later run may find other values in the file.
 
 
 @lru_cache(maxsize=2)
 def _opened_on_worker(opening: _Opening) -> Source:
-    return open_member(opening.member, opening.options)
+    return spilling(opening.opener())
 
 
 class MemberSource(Source):
@@ -60,8 +63,12 @@ class MemberSource(Source):
     def __init__(self, member: Member, options: ReadOptions) -> None:
         stored = open_member(member, options)
         super().__init__(stored.header, stored.chunks, stored.least_bytes)
-        self.member, self._opening = member, _Opening(member, options)
+        self.member, self._options = member, options
         self._stored: Source | None = stored
+        if member.stack:  # Its files were compared just now, so a worker opens only those that it reads.
+            self._opening = _Opening(partial(_known_stack, member, options, self.header, self.chunks, self.least_bytes))
+        else:
+            self._opening = _Opening(partial(_opened, member, options))
 
     def __getstate__(self) -> dict[str, object]:
         return vars(self) | {"_stored": None}
@@ -74,7 +81,7 @@ class MemberSource(Source):
 
     @contextmanager
     def in_use(self) -> Iterator[None]:
-        self._stored = self._stored or open_member(self.member, self._opening.options)
+        self._stored = self._stored or open_member(self.member, self._options)
         try:
             yield
         finally:
@@ -85,18 +92,41 @@ def _layout(header: Header, given: str | None) -> str:
     return layouts.resolve(header.shape, given, PLAIN, 2, lambda _: "it could be", header.axes, header.samples)[0]
 
 
+def _files_of(stack: Member, options: ReadOptions) -> "list[StackedFile]":
+    from ..formats.stacks import StackedFile
+
+    alone = options._replace(spacing=(), layout=_layout_of_files(stack, options))
+    return [StackedFile(part.label, partial(_opened, part, alone)) for part in stack.parts]
+
+
+def _layout_of_files(stack: Member, options: ReadOptions) -> str | None:
+    return options.layout and options.layout.removeprefix(stack.stack)
+
+
 def _stacked(member: Member, options: ReadOptions) -> Source:
     from ..formats.stacks import Stacked, stacked_header
 
-    given = options.layout and options.layout.removeprefix(member.stack)
-    alone, names = options._replace(spacing=(), layout=given), [part.label for part in member.parts]
-    parts = []
-    for part in member.parts:
+    files, headers, grains, least_bytes = _files_of(member, options), [], [], 0
+    for part, file in zip(member.parts, files, strict=True):
         with errors_about("" if part.stack else part.label):
-            source = _opened(part, alone)
-        parts.append(source if source.chunks else Reopened(source, partial(_opened, part, alone)))
-    axes = parts[0].header.axes or _layout(parts[0].header, given)
-    headers = [replace(part.header, axes=part.header.axes or axes) for part in parts]
-    header = stacked_header(member.stack, headers, names, [split_name(PurePath(part.name))[0] for part in member.parts])
+            source = file.open()
+        headers.append(source.header)
+        grains.append(source.chunks or source.header.shape)
+        least_bytes = max(least_bytes, source.least_bytes)
+    axes = headers[0].axes or _layout(headers[0], _layout_of_files(member, options))
+    header = stacked_header(
+        member.stack,
+        [replace(own, axes=own.axes or axes) for own in headers],
+        [part.label for part in member.parts],
+        [split_name(PurePath(part.name))[0] for part in member.parts],
+    )
     header = replace(header, notes=header.notes + member.notes)
-    return Stacked(header, parts, names)
+    return Stacked(header, (1, *map(max, zip(*grains, strict=True))), least_bytes, files)
+
+
+def _known_stack(
+    member: Member, options: ReadOptions, header: Header, chunks: tuple[int, ...] | None, least_bytes: int
+) -> Source:
+    from ..formats.stacks import Stacked
+
+    return Stacked(header, chunks, least_bytes, _files_of(member, options))

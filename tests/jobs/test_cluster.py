@@ -2,6 +2,7 @@
 
 import json
 import os
+import pickle
 import signal
 import socket
 import subprocess
@@ -14,6 +15,10 @@ import pytest
 import tifffile
 import zarr
 from distributed import Client
+from PIL import Image
+
+from poolcli.formats.protocol import Member, ReadOptions
+from poolcli.jobs.opening import MemberSource
 
 from support import COMMAND, assert_same, files, noise, pooled, succeed
 
@@ -106,6 +111,27 @@ def test_small_tiles_share_a_task(cluster):
     assert_same(np.load("out.npy"), labels[:, 1::2, 1::2])
     assert "2 labels of the input missing from the result: 7, 9" in " ".join(done.err.split())
     assert 2 < cluster.client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.n_tasks) < 100
+
+
+@pytest.mark.parametrize("suffix", ["png", "tif"])
+def test_a_worker_opens_only_the_slices_that_it_reads(suffix):
+    slices = noise((4, 20, 30), "uint8")
+    for number, values in enumerate(slices):
+        Image.fromarray(values).save(f"{number}.{suffix}")
+    parts = tuple(Member(Path(f"{number}.{suffix}"), str(number)) for number in range(4))
+    sent = pickle.dumps(MemberSource(Member(Path(), "", stack="Z", parts=parts), ReadOptions()))
+    os.remove(f"0.{suffix}")
+    assert_same(pickle.loads(sent).read(np.s_[1:3, 2:9, 0:30]), slices[1:3, 2:9])
+
+
+def test_a_stack_on_a_cluster(cluster):
+    Path("in").mkdir()
+    slices = noise((12, 100, 120), "uint16")
+    for number, values in enumerate(slices):
+        Image.fromarray(values).save(f"in/{number}.{'png' if number % 2 else 'tif'}")
+    cluster.add_workers(1)
+    line = f"max in --stack Z -k 2x2x2 --max-memory 200K --cluster {cluster.client.scheduler.address}"
+    assert_same(pooled(line), slices.reshape(6, 2, 50, 2, 60, 2).max(axis=(1, 3, 5)))
 
 
 def call(address):
