@@ -15,7 +15,7 @@ from poolcli.planning.operations import AVG
 from poolcli.planning.plan import Traits
 from poolcli.planning.planner import make_plan
 from poolcli.planning.settings import Settings
-from poolcli.planning.tiles import Tile
+from poolcli.planning.tiles import Tile, tile_steps
 
 from strategies import randoms
 from support import assert_same, noise, pooled, succeed
@@ -474,3 +474,10 @@ def test_an_unfit_out_is_refused():
         with pytest.raises(poolcli.PoolError, match="out"):
             poolcli.max_pool(x, 2, out=out)
     assert_same(x, before)
+
+
+@pytest.mark.parametrize("items", range(2, 20))
+def test_tiles_hold_whole_items_while_one_fits(items):
+    plan = make_plan(Settings.parse(AVG, kernel=2, layout="NHW"), (items, 64, 64), "float32")
+    for target in range(64 * 64, items * 64 * 64, 701):
+        assert tile_steps(plan, plan.counts, target)[1:] == [32, 32]
