@@ -4,6 +4,7 @@ import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, NamedTuple, Protocol, TypeVar
 
@@ -55,6 +56,10 @@ class Accepted(Protocol):
     disk_bytes: int
 
 
+def _in_turn(function: Callable[[Item], Outcome], items: Sequence[Item]) -> list[Outcome]:
+    return [function(item) for item in items]
+
+
 class Scheduler(NamedTuple):
     """What a running task shares with its batch."""
 
@@ -69,15 +74,21 @@ class Scheduler(NamedTuple):
         items: Sequence[Item],
         threads: int,
         gather: Callable[[int, Outcome], None],
+        bundle: int = 1,
     ) -> None:
-        """Work on the cluster or on threads. `gather` gets each item's position and outcome in this process."""
+        """Work on the cluster or on threads. `gather` gets each item's position and outcome in this process.
+
+        A cluster's worker is sent `bundle` items at a time.
+        """
         if not self.cluster:
             run_all(lambda index: gather(index, function(items[index])), range(len(items)), threads)
             return
-        for index, outcome in self.cluster.map(function, items):
-            if isinstance(outcome, PoolError):
-                raise outcome
-            gather(index, outcome)
+        bundles = [items[start : start + bundle] for start in range(0, len(items), bundle)]
+        for position, outcomes in self.cluster.map(partial(_in_turn, function), bundles):
+            if isinstance(outcomes, PoolError):
+                raise outcomes
+            for index, outcome in enumerate(outcomes, position * bundle):
+                gather(index, outcome)
 
     def part(self, share: float) -> "Scheduler":
         """For work that is only this share of the task."""

@@ -107,33 +107,15 @@ class TileWork(NamedTuple):
         if not regions:
             return []
         keep_freed_memory()
-        run = self._run_on_cluster if scheduler.cluster else self._run_on_threads
-        return run(regions, scheduler).warnings(self.plan)
-
-    def _run_on_threads(self, regions: Sequence[Region], scheduler: Scheduler) -> Findings:
         total, lock, threads = Findings(), threading.Lock(), self.tiling.threads
 
         def gather(index: int, findings: Findings) -> None:
+            if scheduler.cluster:  # A worker cannot report its progress.
+                scheduler.advance(self._share_of(regions[index]))
             with lock:
                 total.join(findings)
 
-        run = partial(self.run, threads=max(threads // len(regions), 1), advance=scheduler.advance)
-        scheduler.map(run, regions, threads, gather)
-        return total
-
-    def _run_on_cluster(self, regions: Sequence[Region], scheduler: Scheduler) -> Findings:
-        total, size = Findings(), max(_SMALLEST_TASK // self.tiling.held_bytes, 1)
-        tasks = [regions[start : start + size] for start in range(0, len(regions), size)]
-
-        def gather(index: int, findings: Findings) -> None:
-            scheduler.advance(sum(map(self._share_of, tasks[index])))  # A worker cannot report its progress.
-            total.join(findings)
-
-        scheduler.map(self._run_in_turn, tasks, self.tiling.threads, gather)
-        return total
-
-    def _run_in_turn(self, regions: Sequence[Region]) -> Findings:
-        total = Findings()
-        for region in regions:
-            total.join(self.run(region))
-        return total
+        here = partial(self.run, threads=max(threads // len(regions), 1), advance=scheduler.advance)
+        bundle = max(_SMALLEST_TASK // self.tiling.held_bytes, 1)
+        scheduler.map(self.run if scheduler.cluster else here, regions, threads, gather, bundle)
+        return total.warnings(self.plan)
