@@ -15,12 +15,12 @@ from poolcli.cli.app import COMMANDS
 from support import COMMAND, IS_WINDOWS, noise, refuse, succeed
 
 
-def on_terminal(line, *more):
+def on_terminal(line, *more, command=COMMAND):
     if IS_WINDOWS:
         pytest.skip("Python has no pseudo-terminals on Windows")
     reader, writer = os.openpty()
     environment = {"COLUMNS": "80", "TERM": "xterm", "LANG": "C.UTF-8", "PATH": os.environ["PATH"]}
-    process = subprocess.Popen([*COMMAND, *line.split(), *more], stdout=writer, stderr=writer, env=environment)
+    process = subprocess.Popen([*command, *line.split(), *more], stdout=writer, stderr=writer, env=environment)
     os.close(writer)
     shown = b""
     with suppress(OSError):  # Reading fails once the command has ended.
@@ -120,8 +120,23 @@ def test_markup_and_escapes_in_names_take_no_effect():
 
 
 def test_one_long_file_shows_progress():
+    """The job is held after each tile until the bar has been drawn, so it is long on any machine."""
+    script = """
+import time, poolcli.cli.app
+from poolcli.cli.show.reporting import Reporter
+def on_progress(self, share, report=Reporter.on_progress):
+    deadline = time.monotonic() + 30
+    while not self._progress:
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+    report(self, share)
+    self._progress.refresh()
+Reporter.on_progress = on_progress
+raise SystemExit(poolcli.cli.app.main())
+"""
     np.save("a.npy", noise((1500, 1500), "float64"))
-    assert re.search(r"\d+%", plain(on_terminal("median a.npy -k 15 -s 1 -j 1 --max-memory 8MB")))
+    shown = on_terminal("max a.npy -k 2 -j 1 --max-memory 8MB", command=[sys.executable, "-c", script])
+    assert any(0 < int(percent) < 100 for percent in re.findall(r"(\d+)%", plain(shown)))
 
 
 def area(path, colour):
