@@ -3,9 +3,12 @@
 import logging
 import os
 import pkgutil
+import signal
+import sys
 import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
@@ -52,12 +55,13 @@ class Cluster:
         running: dict[Any, int] = {}
         submitted, last_worker = 0, time.monotonic()
         # The function is sent once, since it may hold the names of all files of a stack.
-        shared = self._client.submit(_Wrapped.unwrap, _Wrapped(function), pure=False)
+        shared = _uninterrupted(self._client.submit, _Wrapped.unwrap, _Wrapped(function), pure=False)
         try:
             while running or submitted < len(items):
                 if len(running) <= _TASKS_IN_FLIGHT // 2 and submitted < len(items):
                     more = list(map(_Wrapped, items[submitted : submitted + _TASKS_IN_FLIGHT // 2]))
-                    for future in self._client.map(_Wrapped.given_to, more, function=shared, pure=False):
+                    futures = _uninterrupted(self._client.map, _Wrapped.given_to, more, function=shared, pure=False)
+                    for future in futures:
                         running[future], submitted = submitted, submitted + 1
                         future.add_done_callback(finished.put)
                 try:
@@ -83,8 +87,6 @@ class Cluster:
 
     @staticmethod
     def _result(future: Any) -> Any:
-        from concurrent.futures import CancelledError
-
         from distributed import KilledWorker
 
         try:
@@ -139,6 +141,33 @@ class _Wrapped:
         return function(self._item)
 
 
+def _uninterrupted(function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
+    """Ctrl-C takes effect after this call, since Dask's half-made objects would print tracebacks."""
+    with ThreadPoolExecutor(1) as thread:  # Python interrupts only its main thread.
+        return thread.submit(function, *arguments, **keywords).result()
+
+
+def _start_local(stack: ExitStack, workers: int) -> Any:
+    from multiprocessing import resource_tracker
+
+    from distributed import LocalCluster
+
+    if sys.platform != "win32":
+        # Workers inherit this thread's mask, which guards them until they can ignore Ctrl-C.
+        resource_tracker.ensure_running()  # Started later, it would lift the mask.
+        signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    cluster = LocalCluster(
+        n_workers=workers,
+        threads_per_worker=1,
+        silence_logs=logging.CRITICAL,
+        preload=[_IGNORE_CTRL_C],
+        host="127.0.0.1",
+        dashboard_address="127.0.0.1:0",
+        worker_dashboard_address="127.0.0.1:0",
+    )
+    return stack.enter_context(cluster)
+
+
 @contextmanager
 def connect(address: str, workers: int) -> Iterator[Cluster]:
     """Join a scheduler, or for `local` start one that listens on this machine only."""
@@ -151,22 +180,7 @@ def connect(address: str, workers: int) -> Iterator[Cluster]:
         # Even a clean close can log tracebacks.
         stack.callback(logging.disable, logging.root.manager.disable)
         logging.disable(logging.CRITICAL)
-        scheduler: Any = address
-        if address.lower() == "local":
-            loopback: dict[str, Any] = {
-                "host": "127.0.0.1",
-                "dashboard_address": "127.0.0.1:0",
-                "worker_dashboard_address": "127.0.0.1:0",
-            }
-            scheduler = stack.enter_context(
-                distributed.LocalCluster(
-                    n_workers=workers,
-                    threads_per_worker=1,
-                    silence_logs=logging.CRITICAL,
-                    preload=[_IGNORE_CTRL_C],
-                    **loopback,
-                )
-            )
+        scheduler = _uninterrupted(_start_local, stack, workers) if address.lower() == "local" else address
         try:
             client = distributed.Client(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)
         except (OSError, ValueError) as error:

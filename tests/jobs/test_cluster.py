@@ -163,37 +163,65 @@ def test_a_local_cluster_is_quiet():
     assert_same(tifffile.imread("out.tif"), pooled("max a.npy -k 2"))
 
 
-def test_ctrl_c_on_a_terminal_stops_a_local_cluster_quietly():
-    np.save("a.npy", noise((4000, 4000), "uint8"))
-    process = subprocess.Popen(
-        [*COMMAND, *"pyramid a.npy --max-memory 1M --cluster local -j 2 -o out/y.zarr -q".split()],
-        stderr=subprocess.PIPE,
+def hooked(code):
+    """An environment in which the command and each of its workers run this code first."""
+    Path("hook").mkdir()
+    Path("hook/sitecustomize.py").write_text(
+        f"import os, sys\nis_worker = '--multiprocessing-fork' in sys.orig_argv\n{code}"
+    )
+    return os.environ | {"PYTHONPATH": str(Path("hook").absolute())}
+
+
+PRESS_ONCE = """
+import signal, time
+def press():
+    if not os.path.exists("pressed"):
+        os.mkdir("pressed")
+        os.killpg(0, signal.SIGINT)
+        time.sleep(0.2)
+"""
+MOMENTS = {
+    "a worker starts": "if is_worker: press()",
+    "a task is half made": """
+import distributed
+make = distributed.Future.__init__
+distributed.Future.__init__ = lambda *args, **keywords: press() or make(*args, **keywords)
+""",
+    "a worker reads": """
+if is_worker:
+    sys.addaudithook(lambda event, details: event == "open" and "a.npy" in str(details[0]) and press())
+""",
+}
+
+
+@pytest.mark.parametrize("moment", MOMENTS)
+def test_ctrl_c_on_a_terminal_stops_a_local_cluster_quietly(moment):
+    np.save("a.npy", noise((2000, 2000), "uint8"))
+    done = subprocess.run(
+        [*COMMAND, *"pyramid a.npy --max-memory 1M --cluster local -j 1 -o out/y.zarr -q".split()],
+        env=hooked(PRESS_ONCE + MOMENTS[moment]),
+        capture_output=True,
         text=True,
+        timeout=120,
         start_new_session=True,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
-    while process.poll() is None and not any(Path("out").glob("*")):
-        time.sleep(0.01)
-    os.killpg(process.pid, signal.SIGINT)
-    said = process.communicate(timeout=120)[1]
-    assert process.returncode == 130 and "Traceback" not in said, said
+    assert done.returncode == 130 and "Traceback" not in done.stderr, done.stderr
+    assert not Path("out/y.zarr").exists()
 
 
 def test_a_file_that_kills_its_workers_fails_alone():
     for name in ("a", "deadly", "z"):
         np.save(f"{name}.npy", noise((8, 8)))
-    Path("hook").mkdir()
-    Path("hook/sitecustomize.py").write_text(
-        "import os, sys\n"
+    environment = hooked(
         "def die(event, details):\n"
-        "    if event == 'open' and 'deadly.npy' in str(details[0]) and '--multiprocessing-fork' in sys.orig_argv:\n"
+        "    if event == 'open' and 'deadly.npy' in str(details[0]) and is_worker:\n"
         "        os._exit(9)\n"
         "sys.addaudithook(die)\n"
     )
     done = subprocess.run(
         [*COMMAND, *"max a.npy deadly.npy z.npy -k 2 -j 2 --cluster local --json".split()],
-        env=os.environ
-        | {"PYTHONPATH": str(Path("hook").absolute()), "DASK_DISTRIBUTED__SCHEDULER__ALLOWED_FAILURES": "0"},
+        env=environment | {"DASK_DISTRIBUTED__SCHEDULER__ALLOWED_FAILURES": "0"},
         capture_output=True,
         timeout=240,
     )
