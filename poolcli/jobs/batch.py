@@ -128,7 +128,7 @@ class Batch:
         finally:
             for index in sorted(self._finished):  # After an interruption, these waited for an earlier task.
                 self._on_record(self._finished.pop(index))
-            if cluster:  # A worker that was killed leaves its staging folder behind.
+            if cluster or self._reported < len(self._tasks):  # A killed worker or Ctrl-C can leave a staging folder.
                 for folder in folders:
                     sweep(folder)
             for folder in sorted(new, reverse=True):  # Folders that this call made go again if they stayed empty.

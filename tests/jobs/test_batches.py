@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import os
+import pkgutil
 import signal
 import subprocess
 import sys
@@ -261,6 +262,23 @@ def test_a_stopped_batch_can_be_finished(slow_batch, name, status):
     assert bool(list(Path("out").glob(".*"))) == (stop == signal.SIGKILL)
     succeed(f"{SLOW} --skip-existing")
     assert whole_results() == len(files("out")) == 12
+
+
+@pytest.mark.parametrize("step", ["_lock", "_take", "shutil.rmtree"])
+def test_ctrl_c_while_a_staging_folder_comes_or_goes_leaves_none(step, monkeypatch):
+    def pressed_once(*arguments, **keywords):
+        if list(Path("pooled").glob(".*")):
+            monkeypatch.setattr(name, real)
+            if step == "_take":  # The lock is held by then.
+                real(*arguments)
+            raise KeyboardInterrupt
+        return real(*arguments, **keywords)
+
+    pictures("a.png")
+    real = pkgutil.resolve_name(name := f"poolcli.jobs.files.staging.{step}")
+    monkeypatch.setattr(name, pressed_once)
+    assert run("max a.png -k 2").status == 130
+    assert not list(Path("pooled").glob(".*"))
 
 
 def test_a_failed_write_leaves_nothing(slow_batch):

@@ -54,9 +54,9 @@ def _lock(folder: Path) -> int | None:
     try:
         _take(handle)
         (folder / _LOCK).stat()
-    except OSError as error:
+    except (OSError, KeyboardInterrupt) as error:
         os.close(handle)
-        if isinstance(error, BlockingIOError | FileNotFoundError):
+        if isinstance(error, BlockingIOError | FileNotFoundError | KeyboardInterrupt):
             raise
         return None
     return handle
@@ -78,9 +78,12 @@ def _new_folder(parent: Path, naming: _Naming) -> tuple[Path, int | None]:
 
 
 def _remove(folder: Path, lock: int | None) -> None:
-    shutil.rmtree(folder, ignore_errors=True)
+    try:
+        shutil.rmtree(folder, ignore_errors=True)
+    finally:  # After Ctrl-C, a sweep can then take the rest.
+        if lock is not None:
+            os.close(lock)
     if lock is not None:
-        os.close(lock)
         # Windows keeps an open file, and a network file system keeps it under another name. Only that is left to do:
         # without the lock, anything else here may be a new run's.
         with suppress(OSError):
