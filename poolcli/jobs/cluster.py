@@ -15,6 +15,7 @@ from typing import Any
 
 from .. import __version__
 from ..base.errors import PoolError, UsageError
+from ..formats.libraries import optional
 from .tasks import Item, Outcome
 
 _CONNECT_SECONDS = 4
@@ -150,31 +151,39 @@ def _uninterrupted(function: Callable[..., Any], /, *arguments: Any, **keywords:
 def _start_local(stack: ExitStack, workers: int) -> Any:
     from multiprocessing import resource_tracker
 
+    import dask.config
     from distributed import LocalCluster
 
+    optional("cryptography", "--cluster local")
     if sys.platform != "win32":
         # Workers inherit this thread's mask, which guards them until they can ignore Ctrl-C.
         resource_tracker.ensure_running()  # Started later, it would lift the mask.
         signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    # Its web pages would answer anyone, so it gets none.
+    no_pages = {f"distributed.{server}.http.routes": [] for server in ("scheduler", "worker")}
+    stack.enter_context(dask.config.set(no_pages))
     cluster = LocalCluster(
+        security=True,  # Temporary TLS credentials, which only this process and its workers have.
+        scheduler_kwargs={"dashboard": False},
         n_workers=workers,
         threads_per_worker=1,
         silence_logs=logging.CRITICAL,
         preload=[_IGNORE_CTRL_C],
         host="127.0.0.1",
         dashboard_address="127.0.0.1:0",
-        worker_dashboard_address="127.0.0.1:0",
     )
     return stack.enter_context(cluster)
 
 
 @contextmanager
 def connect(address: str, workers: int) -> Iterator[Cluster]:
-    """Join a scheduler, or for `local` start one that listens on this machine only."""
+    """Join a scheduler, or for `local` start one that admits only this call."""
     try:
         import distributed
     except ImportError:
-        raise UsageError("--cluster needs Dask, which is not installed", "run: pip install dask distributed") from None
+        raise UsageError(
+            "--cluster needs Dask, which is not installed", "run: pip install dask distributed cryptography"
+        ) from None
     with ExitStack() as stack:
         stack.enter_context(warnings.catch_warnings(action="ignore"))
         # Even a clean close can log tracebacks.

@@ -1,5 +1,6 @@
 """A real Dask scheduler and worker processes, all on loopback."""
 
+import http.client
 import json
 import os
 import pickle
@@ -18,6 +19,7 @@ from distributed import Client
 from PIL import Image
 
 from poolcli.formats.protocol import Member, ReadOptions
+from poolcli.jobs.cluster import connect
 from poolcli.jobs.opening import MemberSource
 
 from support import COMMAND, assert_same, files, noise, pooled, succeed
@@ -227,3 +229,14 @@ def test_a_file_that_kills_its_workers_fails_alone():
     )
     assert [json.loads(line)["status"] for line in done.stdout.splitlines()] == ["ok", "failed", "ok"]
     assert (done.returncode, files("pooled")) == (1, ["a.npy", "z.npy"])
+
+
+def test_a_local_cluster_admits_no_client_without_its_credentials():
+    with connect("local", 1) as cluster:
+        scheduler = cluster._client.scheduler_info()
+        assert all(address.startswith("tls://127.0.0.1:") for address in (scheduler["address"], *scheduler["workers"]))
+        with pytest.raises(OSError):
+            Client(scheduler["address"].replace("tls:", "tcp:"), timeout=1, set_as_default=False)
+        page = http.client.HTTPConnection("127.0.0.1", scheduler["services"]["dashboard"], timeout=5)
+        page.request("GET", "/json/identity.json")
+        assert page.getresponse().status == 404
