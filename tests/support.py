@@ -61,6 +61,11 @@ def run(line, *more):
 
 
 def succeed(line, *more):
+    """Run a call that must work. It may reuse the name of an earlier result of its test."""
+    words = [*shlex.split(line), *map(str, more)]
+    output = Path(words[words.index("-o") + 1] if "-o" in words else "")
+    if output.suffix and output.exists() and not {"--overwrite", "-f", "--skip-existing", "--"} & set(words):
+        more = (*more, "--overwrite")
     done = run(line, *more)
     assert done.status == 0, done.err
     return done

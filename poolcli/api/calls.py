@@ -116,15 +116,19 @@ def stacked_layout(keywords: Running) -> str | None:
     return letter + given if letter and given and given not in layouts.SIDES and letter[0] not in given else given
 
 
-def extra_output(flag: str, path: PathLike | None, role: Role, suffixes: Sequence[str]) -> Output | None:
+def extra_output(
+    flag: str, path: PathLike | None, role: Role, suffixes: Sequence[str], keywords: Mapping[str, Any]
+) -> Output | None:
+    """A file about the whole call. One that resumes another writes it again."""
     if not path:
         return None
     if Path(path).suffix.lower() not in suffixes:
         raise UsageError(f"{flag} writes {listed(suffixes)}, not {path}")
-    return Output.at(Path(path), None, role, IfExists.REPLACE)
+    rule = IfExists.REFUSE if if_exists(keywords) is IfExists.REFUSE else IfExists.REPLACE
+    return Output.at(Path(path), None, role, rule)
 
 
-def _if_exists(keywords: Mapping[str, Any]) -> IfExists:
+def if_exists(keywords: Mapping[str, Any]) -> IfExists:
     if keywords.get("overwrite") and keywords.get("skip_existing"):
         raise UsageError("--overwrite and --skip-existing cannot be combined")
     if keywords.get("skip_existing"):
@@ -142,9 +146,9 @@ def call_of(inputs: PathLike | Sequence[PathLike], keywords: Running) -> Call:
         keeps_order=keywords.get("keep_order", False),
         output=word_for(output) if output else None,
         format_name=dict[str, Any](keywords).get("format"),
-        if_exists=_if_exists(keywords),
-        report=extra_output("--report", keywords.get("report"), Role.REPORT, (".jsonl", ".json", ".csv")),
-        preview=extra_output("--preview", keywords.get("preview"), Role.PREVIEW, (".png",)),
+        if_exists=if_exists(keywords),
+        report=extra_output("--report", keywords.get("report"), Role.REPORT, (".jsonl", ".json", ".csv"), keywords),
+        preview=extra_output("--preview", keywords.get("preview"), Role.PREVIEW, (".png",), keywords),
         cluster=keywords.get("cluster"),
     )
 

@@ -60,7 +60,11 @@ class Machine(k.Threads, total=False):
     ]
 
 
-class Running(k.InputLayout, Selecting, Machine, total=False):
+class Replacing(TypedDict, total=False):
+    overwrite: Annotated[bool, Flag(None, "Replace files that exist.", BATCH, "-f")]
+
+
+class Running(k.InputLayout, Selecting, Machine, Replacing, total=False):
     """What every call that makes results takes."""
 
     output: Annotated[
@@ -111,7 +115,6 @@ class Writing(Running, total=False):
         int | str | None,
         Flag("2|3", "Version 2 gives OME-Zarr 0.4, and version 3 gives 0.5.", FILES, values=("2", "3")),
     ]
-    overwrite: Annotated[bool, Flag(None, "Replace results that exist in the folder.", BATCH)]
     skip_existing: Annotated[bool, Flag(None, "Keep results that exist, and do the rest.", BATCH)]
 
 
@@ -150,7 +153,7 @@ class PyramidFiles(k.Pyramid, Writing, Lossy, total=False):
     ]
 
 
-class CheckFiles(k.Check, BoxReading, Reading, Machine, total=False):
+class CheckFiles(k.Check, BoxReading, Reading, Machine, Replacing, total=False):
     boxes: Boxes
     indices: Annotated[PathLike | None, Flag("FILE", "Also check these indices of a max or min.", FILES)]
     output_key: Annotated[str | None, Flag("NAME", "The array in OUTPUT. Default: as --key.", FILES)]
@@ -168,10 +171,9 @@ class Shape(k.Windows, k.Framework, k.Layouts, k.PooledAxes, k.Activation, Readi
 VECTOR_FORMATS = ("bin", "hex", "npy", "h")
 
 
-class VectorFiles(k.Vectors, total=False):
+class VectorFiles(k.Vectors, Replacing, total=False):
     output: Annotated[PathLike | None, Flag("FOLDER", "Where the cases go.", alias="-o")]
     format: Annotated[str | None, Flag("NAME", "bin (default), hex, npy, or h for C.", FILES, values=VECTOR_FORMATS)]
-    overwrite: Annotated[bool, Flag(None, "Replace files that exist in the folder.", BATCH)]
 
 
 class TrialFiles(VectorFiles, k.Tolerances, total=False):

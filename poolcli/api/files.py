@@ -164,7 +164,9 @@ def zonal(
         **settings_in(keywords, ZonalSettings) | {"stats": stats, "layout": calls.stacked_layout(keywords)}
     )
     call, resources = calls.call_of(inputs, keywords), calls.resources_of(keywords, None)
-    table = calls.extra_output("-o", None if call.output == "-" else call.output, Role.RESULT, (".csv", ".tsv"))
+    table = calls.extra_output(
+        "-o", None if call.output == "-" else call.output, Role.RESULT, (".csv", ".tsv"), keywords
+    )
     if not table:
         listener.accept_table()
     job = ZonalJob(settings, calls.word_for(labels), resources.read, table and str(table.label))
@@ -205,7 +207,7 @@ def check(
         raise UsageError("boxes are for --op roi", "leave out --boxes and --box, or give --op roi")
     else:
         boxes, reading = None, calls.read_options(keywords, settings.op)
-    preview = calls.extra_output("--preview", keywords.get("preview"), Role.PREVIEW, (".png",))
+    preview = calls.extra_output("--preview", keywords.get("preview"), Role.PREVIEW, (".png",), keywords)
     given, found = calls.input_words([input, output])
     indices = next(iter(calls.words_for(keywords.get("indices"))), None)
     files = Files(given, found, keywords.get("output_key"), boxes, preview, indices, keywords.get("strict", False))

@@ -11,10 +11,10 @@ from ..checking import vector_files
 from ..checking import vectors as making
 from ..checking.trials import Program, Trial, try_on
 from ..checking.vectors import Vector
-from ..jobs.files.outputs import IfExists
 from ..planning import planner
 from ..planning.operations import operation_named
 from ..planning.settings import Settings
+from .calls import if_exists
 from .file_keywords import VECTOR_FORMATS, TrialFiles, VectorFiles
 from .keywords import Kernel, Vectors
 from .messages import public, require_known
@@ -52,10 +52,6 @@ def vectors(op: str, kernel: Kernel = None, **keywords: Unpack[Vectors]) -> list
     ]
 
 
-def _if_exists(keywords: VectorFiles) -> IfExists:
-    return IfExists.REPLACE if keywords.get("overwrite") else IfExists.REFUSE
-
-
 @public
 def save_vectors(op: str | None, kernel: Kernel = None, **keywords: Unpack[VectorFiles]) -> list[dict[str, Any]]:
     """Write the cases of `vectors` into the folder `output`, and give the lines of its cases.jsonl."""
@@ -64,7 +60,7 @@ def save_vectors(op: str | None, kernel: Kernel = None, **keywords: Unpack[Vecto
         notation.choice("--format", keywords.get("format") or "bin", VECTOR_FORMATS),
         _made(op, kernel, keywords),
     )
-    vector_files.save(found, Path(keywords.get("output") or "vectors"), suffix, _if_exists(keywords))
+    vector_files.save(found, Path(keywords.get("output") or "vectors"), suffix, if_exists(keywords))
     return [vector_files.listed(own, suffix) for own in found]
 
 
@@ -82,4 +78,4 @@ def trial(command: Sequence[str], op: str | None, kernel: Kernel = None, **keywo
         words, suffix, notation.positive("--timeout", keywords.get("timeout") or 10), *tolerances(keywords)
     )
     keep = keywords.get("output")
-    return try_on(program, _made(op, kernel, keywords), Path(keep) if keep else None, _if_exists(keywords))
+    return try_on(program, _made(op, kernel, keywords), Path(keep) if keep else None, if_exists(keywords))

@@ -1,19 +1,20 @@
 """A whole call that writes results: from its inputs to its records."""
 
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, ExitStack, nullcontext
+from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from ..base.errors import UsageError
+from ..base.errors import PoolError, UsageError
 from ..formats import catalog
 from ..formats.catalog import NPY, Format
-from .batch import Batch, plan_tasks
+from .batch import Batch, plan_tasks, run_task
 from .files.inputs import Selection
 from .files.outputs import DEFAULT_FOLDER, Destination, IfExists, Output, Pipe, Role
 from .files.staging import scratch_folder
 from .records import Record, Status
-from .tasks import Job, Resources
+from .tasks import EarlyOutcome, Job, Resources, Task
 
 if TYPE_CHECKING:
     from .inspecting import Info
@@ -75,6 +76,19 @@ def _destination(call: Call, scratch: Path, listener: Listener) -> Destination:
     return Pipe("-o", scratch / f"result{kind.suffix}", False, kind, Role.RESULT, call.if_exists)
 
 
+def _preview_kept_result(preview: Output, tasks: Sequence[Task], resources: Resources) -> None:
+    """Draw the first result that --skip-existing kept. If that file is no such result, there is nothing to draw."""
+    from .previews.preview import save_preview
+
+    kept = [task for task in tasks if task.early_outcome == EarlyOutcome(Status.SKIPPED)]
+    if not kept:
+        return
+    record = run_task(resources._replace(dry_run=True), replace(kept[0], early_outcome=None))
+    if not record.error and 0 not in record.output_shape:
+        with suppress(PoolError):
+            save_preview(preview, kept[0], record, resources.read)
+
+
 def run(call: Call, resources: Resources, job_for: Callable[[Destination], Job], listener: Listener) -> list[Record]:
     """Run the job that writes to the call's destination. An input that fails does not stop the others."""
     with ExitStack() as stack:
@@ -121,6 +135,8 @@ def run(call: Call, resources: Resources, job_for: Callable[[Destination], Job],
             from .previews.preview import save_preview
 
             save_preview(call.preview, tasks[first], records[first], resources.read)
+        elif first is None and call.preview and not resources.dry_run:
+            _preview_kept_result(call.preview, tasks, resources)
         if first is not None and call.output == "-":
             listener.on_piped(tasks[first].outputs[0], records[first])
     return records

@@ -163,12 +163,10 @@ class Context(NamedTuple):
                 "make room, or write elsewhere with -o",
             )
         self.record.warnings += sink.notes
-        stale = [] if output.exists else [other.label for other in output.sidecars]
         if output.kind and output.kind.sidecars:
-            stale += [output.label.with_name(other.name) for other in neighbours.left_beside(output.path)]
-        self.record.warnings += [
-            f"{name} is left from another file, and GDAL may take it for this one's; remove it" for name in stale
-        ]
+            for other in neighbours.left_beside(output.path):
+                name = output.label.with_name(other.name)
+                self.record.warnings.append(f"{name} is left from another file, and GDAL may take it for this one's")
         self.record.quality = self.resources.write.quality
 
     def reserve(self, source: Source, sinks: Sequence[Sink], working: int) -> AbstractContextManager[object]:

@@ -37,7 +37,7 @@ def test_every_way_in_gives_the_reference(monkeypatch, random):
     labelled.encoding["_FillValue"] = None  # As in a .npy, NaN is then a value.
 
     def through_files():
-        poolcli.files.pool("x.npy", case.op, kernel, output="files.npy", **keywords)
+        poolcli.files.pool("x.npy", case.op, kernel, output="files.npy", overwrite=True, **keywords)
         return np.load("files.npy")
 
     ways = [
@@ -46,7 +46,7 @@ def test_every_way_in_gives_the_reference(monkeypatch, random):
         lambda: poolcli.coarsen(labelled, case.op, kernel, **keywords).values,
         lambda: poolcli.coarsen(chunked(random, case.x), case.op, kernel, **keywords).compute(scheduler="sync"),
     ]
-    done = run(f"{case.op} x.npy -o command.npy", *case.flags())
+    done = run(f"{case.op} x.npy -o command.npy -f", *case.flags())
     for way in ways:
         if done.status:
             with pytest.raises(poolcli.PoolError):

@@ -81,7 +81,7 @@ def test_what_is_written_reads_back_equal(suffix, random):
     want = pooled(call)
     result = Path(f"out.{suffix}")
     shutil.rmtree(result, ignore_errors=True)
-    done = run(f"{call} --json -o {result}")
+    done = run(f"{call} --json -o {result} -f")
     assert "unexpected" not in done.err
     if must_hold(suffix, want, axes):
         assert done.status == 0, done.err

@@ -162,7 +162,7 @@ def test_an_ome_set_whose_xml_lies_in_its_first_file():
     succeed("max 2.ome.tif --global -o y.npy")
     assert np.load("y.npy").ravel().tolist() == [0, 1, 2]
     Path("0.ome.tif").unlink()
-    refuse("max 2.ome.tif --global -o y.npy", "0.ome.tif, which is missing")
+    refuse("max 2.ome.tif --global -o z.npy", "0.ome.tif, which is missing")
 
 
 @pytest.mark.parametrize("size", [4, 2])

@@ -133,7 +133,7 @@ def test_the_plan_decides_the_type_of_a_sum():
     assert answer("sum a.png -k 16 -o out.png")["output_dtype"] == "uint16"
     assert answer("sum a.png -k 17 -o out.tif")["output_dtype"] == "uint32"
     assert answer("sum a.png -k 2 -o out.npy")["output_dtype"] == "uint64"
-    refuse("sum a.png -k 17 -o out.png", "uint32", "tif")
+    refuse("sum a.png -k 17 -o wide.png", "uint32", "tif")
 
 
 def test_transparent_pixels_do_not_bleed():

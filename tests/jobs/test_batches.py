@@ -104,7 +104,7 @@ def test_a_dry_run_writes_nothing():
 def test_a_failure_keeps_the_old_result():
     np.save("a.npy", np.full((2, 2), 300))
     Path("out.npy").write_text("old")
-    refuse("max a.npy -k 2 --dtype uint8 -o out.npy", "does not fit")
+    refuse("max a.npy -k 2 --dtype uint8 -o out.npy -f", "does not fit")
     assert Path("out.npy").read_text() == "old"
 
 

@@ -73,7 +73,7 @@ def test_a_result_stands_for_the_physical_values(random):
     step, flags = random_file(random, f"x{suffix}"), random.choice(["", "--dtype float64", "--dtype float32"])
     values = physical(f"x{suffix}")
     pad = int(random.random() < 0.3 and not np.isnan(values).any())
-    done = run(f"{op} x{suffix} -k {kernel} -p {pad} --pad-mode zero {flags} -o y{suffix} --json")
+    done = run(f"{op} x{suffix} -k {kernel} -p {pad} --pad-mode zero {flags} -o y{suffix} -f --json")
     if done.status:
         assert op == "lp" and "--dtype" in done.records[0]["error"]
     elif "will look missing" not in str(record := done.records[0]):

@@ -134,7 +134,7 @@ def test_gdal_reads_lossy_tiles(codec, call):
             assert np.abs(got - photo.astype(int)).mean() < 3
     assert Path("y.tif").stat().st_size < photo.nbytes / 5
     assert "--compress jpeg" in succeed("avg y.tif -k 2 -o z.tif").err
-    refuse(f"sum x.tif -k 2 --compress {codec} -o z.tif", "uint8")
+    refuse(f"sum x.tif -k 2 --compress {codec} -o sums.tif", "uint8")
 
 
 def test_an_aperio_slide_has_a_pixel_size():

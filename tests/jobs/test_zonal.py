@@ -126,7 +126,10 @@ def test_a_batch_gives_one_table_and_goes_on_after_a_failure():
             np.save(f"{folder}/{name}", np.full((2, 2), value))
     Path("masks/b.npy").unlink()
     assert run("zonal in --labels masks --stats sum -o t.tsv").status == 1
-    assert pandas.read_csv("t.tsv", sep="\t")[["label", "sum"]].values.tolist() == [[1, 4], [3, 12]]
+    table = pandas.read_csv("t.tsv", sep="\t", index_col="input")
+    assert table[["label", "sum"]].dropna().values.tolist() == [[1, 4], [3, 12]]
+    assert table.error.dropna().to_dict() == {str(Path("in/b.npy")): "masks has no labels with this file's name"}
+    assert "error" not in succeed("zonal in --labels masks/a.npy").out
     records = poolcli.files.zonal("in", "masks/a.npy", "sum")
     assert [record.table["sum"].item() for record in records] == [4, 8, 12]
 

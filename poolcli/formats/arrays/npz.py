@@ -1,5 +1,6 @@
 """NumPy's .npz."""
 
+import re
 import zipfile
 from functools import partial
 from pathlib import Path
@@ -59,7 +60,9 @@ def sink_for(kind: Format, header: Header, options: WriteOptions) -> Sink:
 def _write(header: Header, path: Path, values: Readable) -> None:
     method = zipfile.ZIP_DEFLATED if header.meta.compressed else zipfile.ZIP_STORED
     meta = header.meta
-    member_name = f"{meta.name}.npy" if meta.name and not meta.flavour else "arr_0.npy"
+    name = meta.name if meta.name and not meta.flavour else "arr_0"
+    # Unzipping the result must not write outside its folder.
+    member_name = "/".join(part for part in re.split(r"[/\\]", f"{name}.npy") if part not in ("", ".."))
     with (
         zipfile.ZipFile(path, "w", method, compresslevel=1) as archive,
         archive.open(member_name, "w", force_zip64=True) as member,

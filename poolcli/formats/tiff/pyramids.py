@@ -92,8 +92,6 @@ class _File(ContainerSink):
         ]
         for tiles in self._tiles:
             tiles.folder.mkdir()
-            if shared:
-                tiles.folder.chmod(path.parent.stat().st_mode)
         return [self._tiles]
 
     def finish(self) -> None:

@@ -5,11 +5,12 @@ import math
 import posixpath
 import struct
 from collections.abc import Mapping
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any
 
 import numpy as np
 
+from ...base.errors import PoolError
 from ...base.serial import Json, JsonObject
 from ..catalog import is_store
 from ..containers import ContainerSink
@@ -23,7 +24,7 @@ from ..protocol import Canvas, ReadOptions, WriteOptions
 from ..writing import BEST_COMPRESSION
 from . import arrays, chunks, nodes
 from .nodes import XARRAY_NAMES
-from .ownership import OWN_ARRAYS, OWN_ATTRIBUTES, OWN_NAMES
+from .ownership import METADATA, OWN_ARRAYS, OWN_ATTRIBUTES, OWN_NAMES
 
 
 def _number(value: Any) -> Any:
@@ -130,8 +131,17 @@ def _copy(own: Variable, path: Path, version: int) -> None:
         created[region] = values
 
 
+def _require_plain_path(path: str) -> None:
+    """Each name of a variable or group becomes a folder, which must lie in the store and hide none of its files."""
+    for name in path.split("/"):
+        if name in ("", ".", "..", *METADATA) or "\\" in name or PurePath(name).drive:
+            raise PoolError(f"a Zarr store cannot hold the name {path!r}", "rename it, or leave it out with --key")
+
+
 class Store(ContainerSink):
     def __init__(self, result: DatasetResult, options: WriteOptions) -> None:
+        for path in (*result.pooled, *result.copied, *filter(None, result.groups)):
+            _require_plain_path(path)
         self._result, self._options = result, options
         self._storages = [arrays.storage_for(header, header.meta.storage, options) for header in result.pooled.values()]
         self.blocks = [[storage.blocks] for storage in self._storages]

@@ -11,7 +11,7 @@ OWN_ARRAYS = "poolcli_arrays"
 OWN_ATTRIBUTES = "poolcli_attributes"  # It lists the attributes that such a group took from its input.
 OWN_NAMES = (OWN_ARRAYS, OWN_ATTRIBUTES)
 _USUAL_ATTRIBUTES = {*OWN_NAMES, "ome", "multiscales", "omero", "image-label"}
-_METADATA = ("zarr.json", ".zarray", ".zgroup", ".zattrs", ".zmetadata")
+METADATA = ("zarr.json", ".zarray", ".zgroup", ".zattrs", ".zmetadata")
 
 
 def _document(path: Path) -> Any:
@@ -69,7 +69,7 @@ def stranger_in(store: Path) -> Path | None:
                 return path
         for path in (here / name for name in names):
             is_chunk = array is not None and chunks[array].fullmatch(path.relative_to(array).as_posix())
-            if not (is_chunk or (path.name in _METADATA and here in described)):
+            if not (is_chunk or (path.name in METADATA and here in described)):
                 return path
     return None
 

@@ -23,7 +23,7 @@ class Plate(NamedTuple):
 def _listed(root: Path, folder: str, entries: Sequence[Mapping[str, Any]]) -> list[str]:
     found = [f"{folder}/{entry['path']}".strip("/") for entry in entries]
     for key in found:
-        if ".." in key.split("/") or "\\" in key or not is_store(root / key):
+        if ".." in key.split("/") or "\\" in key or Path(key).drive or not is_store(root / key):
             raise PoolError(f"the plate lists {key}, which is missing", "copy, download or export it again")
     return found
 

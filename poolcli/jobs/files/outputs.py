@@ -77,7 +77,7 @@ class Destination:
     is_folder: bool
     kind: Format | None  # None in a folder leaves the format to each input.
     role: Role
-    if_exists: IfExists  # What the flags allow for a file that the call does not name outright.
+    if_exists: IfExists
 
     @classmethod
     def parse(
@@ -103,9 +103,8 @@ class Destination:
 
     def output_for(self, item: Input) -> Output:
         kind = self.kind_for(item)
-        if not self.is_folder:  # A file that the call names outright is replaced without --overwrite.
-            if_exists = IfExists.KEEP if self.if_exists is IfExists.KEEP else IfExists.REPLACE
-            return Output.at(self.label, kind, self.role, if_exists)
+        if not self.is_folder:
+            return Output.at(self.label, kind, self.role, self.if_exists)
         relative = Path(item.relative)
         known = catalog.by_suffix(relative)
         if (

@@ -43,9 +43,14 @@ def require_safe(written: Sequence[tuple[Output, str]], read: Iterable[Path]) ->
         require_replaceable(output)
     if unasked := [output for output in existing if output.if_exists is IfExists.REFUSE]:
         more = f" (and {counted(len(unasked) - 1, 'other result')})" if len(unasked) > 1 else ""
-        raise UsageError(
-            f"{unasked[0].label} exists already{more}", "add --overwrite to replace, or --skip-existing to keep"
-        )
+        way_out = "--skip-existing to keep it" if unasked[0].kind else "choose another name"
+        raise UsageError(f"{unasked[0].label} exists already{more}", f"add --overwrite to replace it, or {way_out}")
+    for output in outputs:
+        if output.sidecars and not output.exists:
+            raise UsageError(
+                f"{output.sidecars[0].label} is left from another file, and GDAL would take it for the result's",
+                "remove it, or choose another name",
+            )
 
 
 def _require_distinct_folders(outputs: Sequence[Output]) -> None:
@@ -99,9 +104,17 @@ def _require_apart_from_each_other(written: Sequence[tuple[Output, str]]) -> Non
             raise UsageError(f"{path} would be written inside another result, {folder}", "choose another name")
 
 
+def _is_read_only(path: Path) -> bool:
+    """Whether a file, or any part of a store, is protected. The modes count even for root, who could write it."""
+    parts = [path, *(Path(entry.path) for entry in entries_under(path))]
+    return any(not (part.stat().st_mode & 0o222 and os.access(part, os.W_OK)) for part in parts if part.exists())
+
+
 def require_replaceable(output: Output) -> None:
     """Refuse what exists at an output's place, unless it is of the kind that the output is."""
     path, is_store = output.path, output.kind is not None and output.kind.is_store
+    if output.if_exists is not IfExists.KEEP and _is_read_only(path):
+        raise UsageError(f"{output.label} is read-only, so it is not replaced", "choose another name")
     if path.is_dir():
         if not is_store:
             raise UsageError(f"{output.label} is a folder, so it is not replaced", "choose another name")
@@ -114,9 +127,7 @@ def require_replaceable(output: Output) -> None:
         raise UsageError(f"{output.label} is a file and not a store, so it is not replaced", "choose another name")
     elif not path.is_file():
         raise UsageError(f"{output.label} is not a regular file", "use -o - to write down a pipe")
-    elif names.IS_WINDOWS and output.if_exists is IfExists.REPLACE and not os.access(path, os.W_OK):
-        raise UsageError(f"{output.label} is read-only, so it is not replaced", "choose another name")
-    elif output.kind and output.kind.name == HDF5.name and output.if_exists is IfExists.REPLACE:
+    elif output.kind and output.kind.name == HDF5.name and output.if_exists is not IfExists.KEEP:
         from ...formats.datasets.hdf5 import other_array
 
         if other := other_array(path):  # People expect an array to be added to such a file.

@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 from ...base.errors import PoolError
 from .outputs import IfExists, Output
+from .replacing import prepare_to_replace
 from .safety import require_replaceable
 
 _LOCK = "lock"
@@ -130,9 +131,7 @@ class Staging:
     def _folder(self, parent: Path) -> Path:
         if parent not in self._folders:
             parent.mkdir(parents=True, exist_ok=True)
-            folder, _ = self._folders[parent] = _new_folder(parent, _STAGING)
-            with suppress(OSError):  # Not every file system has modes.
-                folder.chmod(parent.stat().st_mode & 0o7777 | 0o700)  # A cluster's workers may be another user.
+            self._folders[parent] = _new_folder(parent, _STAGING)
         return self._folders[parent][0]
 
     def path_for(self, output: Output) -> Path:
@@ -144,11 +143,13 @@ class Staging:
     def commit(self) -> None:
         """Give all the files their names, or none. The first is renamed last, so that if it exists, they all do."""
         moves = [(staged, output) for staged, output in self._moves if _may_write(staged, output)]
-        beside = [pair for staged, output in moves for pair in _sidecars(staged, output)]
+        beside = []
         for staged, output in moves:
-            if stat.S_ISREG(staged.stat().st_mode):
-                with suppress(OSError):
-                    shutil.copymode(output.path, staged)
+            sidecars = list(_sidecars(staged, output))
+            beside += sidecars
+            if output.exists:
+                for new, old in ((staged, output), *sidecars):
+                    prepare_to_replace(new, old.path if old.exists else output.path)
         renames = []
         for staged, output in (*beside, *reversed(moves)):
             # What is replaced is set aside, so that it can be put back. The last file is replaced in one step.

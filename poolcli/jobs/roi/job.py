@@ -30,7 +30,7 @@ from ..physical import Unpacked, for_physical
 from ..records import BoxRecord, Record, Status
 from ..tasks import Context, EarlyOutcome, Task
 from .choosing import chosen, covered, noteworthy
-from .templates import Template, notes_on_plain_name
+from .templates import Template
 
 _RESULT_BYTES_AT_ONCE = 64 << 20
 _BYTES_PER_VALUE = 32  # As a float, rounded, and in the result.
@@ -85,7 +85,6 @@ class RoiJob:
             raise
         except (PoolError, OSError) as error:
             return replace(task, early_outcome=EarlyOutcome(Status.FAILED, explain_failure(error)))
-        boxes = replace(boxes, notes=(*boxes.notes, *notes_on_plain_name(place)))
         if place.kind_for(item).holds is Holds.ARRAYS and self.settings.size:
             return replace(task, boxes=boxes)
         crops = place.numbered_outputs(item, len(boxes))

@@ -3,11 +3,10 @@
 import hashlib
 import re
 from collections.abc import Sequence
-from itertools import takewhile
 from pathlib import Path
 from string import Formatter
 
-from ...base.errors import PoolError, UsageError, listed, suggestion
+from ...base.errors import PoolError, UsageError, suggestion
 from ...base.values import frozen
 from ...boxes.model import Entry
 from ...formats import catalog
@@ -34,13 +33,6 @@ def harmless(text: str) -> str:
     return f"{name[: _LONGEST_PART - 13].decode(errors='ignore')}-{hashlib.sha256(name).hexdigest()[:12]}"
 
 
-def notes_on_plain_name(place: Destination) -> tuple[str, ...]:
-    """Warn if a name that is not a template has what looks like a mistyped field."""
-    if not (found := re.search(r"\{\w+\}", str(place.label))):
-        return ()
-    return (f"{found[0]} is no field, so it stays in the name; the fields are {listed(_FIELDS, 'and')}",)
-
-
 @frozen()
 class Template:
     """The part of -o that differs from crop to crop. It lies in the folder of `destination`."""
@@ -50,17 +42,23 @@ class Template:
 
     @classmethod
     def of(cls, place: Destination) -> "Template | None":
-        """None unless the name has a field, since braces are also plain characters."""
-        if not re.search(rf"\{{({'|'.join(_FIELDS)})[:}}]", str(place.label)):
-            return None
-        fixed = Path(*takewhile(lambda part: "{" not in part, place.label.parts))
+        """None if the name has no field. In a folder that exists already, braces are plain characters."""
+        fixed = Path()
+        for part in place.label.parts:
+            if "{" in part and not (fixed / part).is_dir():
+                break
+            fixed /= part
         pattern = place.label.relative_to(fixed).as_posix()
+        if not re.search(r"\{\w+[:}]", pattern):
+            return None
         try:
             for _, name, width, conversion in Formatter().parse(pattern):
                 if name is not None and name not in _FIELDS:
                     raise UsageError(f"{place.flag} has no field {{{name}}}", suggestion(name, _FIELDS))
                 if conversion or (width and not (name == "index" and re.fullmatch(r"0\d?d?|d", width))):
                     raise ValueError("only the index takes a format, as in {index:05}")
+        except UsageError:
+            raise
         except ValueError as error:
             raise UsageError(f"{place.flag} {place.label} cannot be read: {error}") from None
         if place.is_folder:
@@ -71,6 +69,8 @@ class Template:
         place, relative = self.destination, Path(item.relative)
         kind = place.kind_for(item)
         stem = catalog.bare_stem(relative)
+        if not stem.strip("."):  # Alone in a part of the name, it would lead to another folder.
+            stem = harmless(stem)
         pattern = self.pattern.replace("{index}", f"{{index:0{max(len(str(len(entries) - 1)), 3)}}}")
         pattern += "" if catalog.by_suffix(Path(pattern)) else kind.suffix
         if not relative.parent.parts:  # Inside a name, the usual "." could hide the file.

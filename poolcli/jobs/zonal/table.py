@@ -28,10 +28,18 @@ def _cells(column: Array) -> list[Any]:
 
 
 def write_table(file: IO[str], records: Sequence[Record], delimiter: str = ",") -> None:
-    heading, writer = _heading(records), csv.writer(file, delimiter=delimiter, lineterminator="\n")
+    """If any input failed, there is a column `error`, and a row for each such input."""
+    heading = _heading(records)
+    if any(record.error for record in records):
+        heading.append("error")
+    writer = csv.writer(file, delimiter=delimiter, lineterminator="\n")
     writer.writerow(["input", *map(as_text, heading)])
     for record in records:
-        table, name = record.table or {"label": np.empty(0)}, as_text(record.input)
+        name = as_text(record.input)
+        if record.error:
+            writer.writerow([name, *[None] * (len(heading) - 1), as_text(record.error.replace("\n", "; "))])
+            continue
+        table = record.table or {"label": np.empty(0)}
         for start in range(0, len(table["label"]), _ROWS_AT_ONCE):
             count = len(table["label"][start : start + _ROWS_AT_ONCE])
             columns = (_cells(table[key][start : start + count]) if key in table else [None] * count for key in heading)

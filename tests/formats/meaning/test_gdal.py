@@ -246,7 +246,7 @@ def test_a_picture_without_neighbours_does_not_import_gdal():
     Image.fromarray(noise((8, 8, 3))).save("x.jpg")
     tifffile.imwrite("x.tif", noise((2, 8, 8)), imagej=True, metadata={"axes": "ZYX", "unit": "um"})
     Path("x.txt").write_text("0 0.5 0.5 0.1 0.1")
-    calls = "[poolcli.files.pool(name, 'avg', 2, output='y.tif') for name in ('x.jpg', 'x.tif')]"
+    calls = "[poolcli.files.pool(name, 'avg', 2, output='y.tif', overwrite=True) for name in ('x.jpg', 'x.tif')]"
     subprocess.run(
         [sys.executable, "-c", f"import sys, poolcli.files; {calls}; assert 'rasterio' not in sys.modules"], check=True
     )

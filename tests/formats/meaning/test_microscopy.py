@@ -119,7 +119,7 @@ def test_an_ome_name_gives_valid_ome_from_any_array(shape, dtype, flags):
     want = np.sort(pooled(f"max x.npy -k 2 {flags}"), axis=None)
     succeed(f"max x.npy -k 2 {flags} -o y.ome.zarr --preview y.png")
     np.testing.assert_array_equal(np.sort(np.asarray(valid_ome_zarr("y.ome.zarr").images[0].data), axis=None), want)
-    succeed(f"max x.npy -k 2 {flags} -o y.ome.tif --preview y.png")
+    succeed(f"max x.npy -k 2 {flags} -o y.ome.tif --preview y.png -f")
     valid_ome_tiff("y.ome.tif")
     np.testing.assert_array_equal(np.sort(tifffile.imread("y.ome.tif"), axis=None), want)
 

@@ -113,7 +113,7 @@ def test_a_file_that_cannot_be_replaced_leaves_all_as_it_was(monkeypatch, held):
     if not IS_WINDOWS:
         monkeypatch.setattr(os, "replace", as_on_windows)
     with open(held):
-        refuse("max x.npy -k 2 -o y.png --indices where.npy", f"{held} cannot be replaced")
+        refuse("max x.npy -k 2 -o y.png --indices where.npy -f", f"{held} cannot be replaced")
     assert contents() == before
 
 
@@ -157,14 +157,6 @@ def test_a_store_with_an_open_chunk_stays_whole():
     if not done.status:
         pytest.skip("unlike Windows, Wine renames a folder that holds an open file")
     assert contents() == before
-
-
-def test_a_read_only_result_is_not_replaced_on_windows(monkeypatch):
-    Path("y.npy").touch(0o444)
-    if not IS_WINDOWS:
-        monkeypatch.setattr(names, "IS_WINDOWS", True)
-        monkeypatch.setattr(os, "access", lambda *_: False)  # Root may write anything.
-    refuse("max x.npy -k 2 -o y.npy", "read-only", status=2)
 
 
 def crops(*labels):

@@ -114,6 +114,7 @@ def test_no_file_changes_without_leave(random):
     changed = [path for path, data in before.items() if after.get(path) != data]
     if done.status == 2:
         assert after == before, line
+    assert leave or not changed, line
     read = [record["input"] for record in done.records] + [name for name in inputs if "." in name]
     named = [
         place for flag, place in results.items() if leave != "--skip-existing" or flag in ("--report", "--preview")

@@ -54,10 +54,12 @@ def test_a_folder_for_each_class():
 def test_other_names():
     succeed(f"{label('cat')} -o 'one/{{label}}/'")
     succeed(f"{label('cat')} -o 'two/{{folder}}/{{label}}-{{index:05}}.npy'")
-    assert "{plain} is no field" in succeed(f"{label('cat')} -o '{{plain}}.png'").err
+    refuse(f"{label('cat')} -o '{{lable}}/'", "did you mean label?", status=2)
+    Path("{plain}").mkdir()
+    succeed(f"{label('cat')} -o '{{plain}}/{{label}}.png'")
     assert (files("one"), files("two")) == (["cat", "cat/a_000.png"], ["cat-00000.npy"])
     assert np.load("two/cat-00000.npy").shape == (4, 4, 3)
-    assert Path("{plain}.png").exists()
+    assert Path("{plain}/cat.png").exists()
     succeed(f"{label('cat')} -o 'three/{{folder}}{{folder}}/{{folder}}{{label}}.png'")
     assert files("three") == ["__", "__/_cat.png"]
 

@@ -48,7 +48,7 @@ def test_tiled_results_equal_whole_ones(engine, monkeypatch, random):
     layout, indexed = case.options["layout"], case.op in ("max", "min")
     case.options["out_layout"] = "".join(random.sample(layout, len(layout)))
     name = save_somehow(random, case.x, layout)
-    done = run(f"{case.op} {name} -j 2 -o out.npy {'--indices where.npy' * indexed}", *case.flags())
+    done = run(f"{case.op} {name} -j 2 -f -o out.npy {'--indices where.npy' * indexed}", *case.flags())
     try:
         want = poolcli.pool(case.x, case.op, return_indices=indexed, **case.options)
     except poolcli.PoolError:
