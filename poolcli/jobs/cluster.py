@@ -160,8 +160,9 @@ def _start_local(stack: ExitStack, workers: int) -> Any:
         resource_tracker.ensure_running()  # Started later, it would lift the mask.
         signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
     # Its web pages would answer anyone, so it gets none.
-    no_pages = {f"distributed.{server}.http.routes": [] for server in ("scheduler", "worker")}
-    stack.enter_context(dask.config.set(no_pages))
+    stack.enter_context(
+        dask.config.set({"distributed.scheduler.http.routes": [], "distributed.worker.http.routes": []})
+    )
     cluster = LocalCluster(
         security=True,  # Temporary TLS credentials, which only this process and its workers have.
         scheduler_kwargs={"dashboard": False},

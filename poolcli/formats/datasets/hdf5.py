@@ -2,7 +2,7 @@
 
 import json
 import posixpath
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 
 from ...base import units
-from ...base.errors import PoolError
 from ...planning.layout import spacing_roles
 from ..catalog import Format
 from ..description import Part, Spacing
@@ -21,6 +20,7 @@ from ..meaning import cf, grids
 from ..meaning.cf import Variable
 from ..protocol import Codec, Contents, ReadOptions, Sink, Source, Survey, WriteOptions
 from ..reading import decoding
+from . import elsewhere
 from .model import Dataset, folders_of
 from .results import DatasetResult, GatheringSink, Lone, slabs, storable, with_axis_names
 
@@ -50,37 +50,45 @@ def _variable(name: str, own: Any) -> Variable:
     if tags := attributes.pop(_AXES, None):
         dimensions = [axis["key"] for axis in json.loads(tags)["axes"]]
     encoding = {"compression": own.compression and "zlib", "shuffle": own.shuffle}
+    if names := _library().check_enum_dtype(own.dtype):
+        attributes |= {"flag_values": np.array(list(names.values()), own.dtype.str), "flag_meanings": " ".join(names)}
     encoding["complevel"] = own.compression_opts if own.compression == "gzip" else 1
     return Variable(name, dimensions, attributes, own, own.chunks, encoding)
 
 
 def _read(path: Path, key: str | None) -> Dataset:
-    library, nodes = _library(), {}
-    nodes[""] = file = library.File(path, "r", locking=False)
-    file.visititems(nodes.__setitem__)
-    if key and key in file:  # It may be a link.
+    """`key` is the array that is wanted: None for the only one, and an empty one to list what is there."""
+    library, file = _library(), elsewhere.open_file(path)
+    nodes = {"": file}
+    for name in elsewhere.names_in(file):
+        node = file.get(name)
+        if node is None and key is None:  # The link is broken, and may be the array that is meant.
+            elsewhere.Trail().follow(file, name)
+        nodes[name] = node
+    if key and file.get(key, getlink=True) is not None:  # It may lie behind a link.
+        elsewhere.Trail().follow(file, key)
         nodes[key.strip("/")] = file[key]
-    arrays = {name: own for name, own in nodes.items() if isinstance(own, library.Dataset) and own.shape is not None}
-    groups = {name: _attributes(own) for name, own in nodes.items() if isinstance(own, library.Group)}
-    return Dataset("HDF5", {name: _variable(name, own) for name, own in arrays.items()}, groups)
+    arrays = {
+        name: node for name, node in nodes.items() if isinstance(node, library.Dataset) and node.shape is not None
+    }
+    groups = {name: _attributes(node) for name, node in nodes.items() if isinstance(node, library.Group)}
+    return Dataset("HDF5", {name: _variable(name, array) for name, array in arrays.items()}, groups)
 
 
-def _files(array: Any) -> Iterator[Path]:
-    """Where the values of an array lie."""
-    yield (own := Path(array.file.filename))
-    names = [source.file_name for source in array.virtual_sources()] if array.is_virtual else []
-    yield from (own.parent / name for name in names if name != ".")
-    yield from (Path(name) for name, _, _ in array.external or ())
+def _files(path: Path, keys: Sequence[str]) -> list[Path]:
+    trail, file = elsewhere.Trail(), elsewhere.open_file(path)
+    for key in keys:
+        trail.follow(file, key)
+    return list(trail.files)
 
 
 def survey(path: Path, options: ReadOptions) -> Survey:
     dataset = _read(path, options.key)
-    return Survey([path, *_files(dataset.variables[dataset.choose(options.key)].values)])
+    key = dataset.choose(options.key)
+    return Survey([path, *_files(path, [key, *dataset.needed_for(key)])])
 
 
 def _require_readable(array: Any) -> None:
-    if absent := [path for path in _files(array) if not path.exists()]:  # HDF5 would give its fill value.
-        raise PoolError(f"the values lie in {absent[0].name}, which is missing", "put it beside this one")
     pipeline = array.id.get_create_plist()
     for code, _, _, name in map(pipeline.get_filter, range(pipeline.get_nfilters())):
         if not _library().h5z.filter_avail(code):
@@ -90,6 +98,12 @@ def _require_readable(array: Any) -> None:
 def open_source(path: Path, options: ReadOptions) -> Source:
     dataset = _read(path, options.key)
     key, header = dataset.stored(options.key)
+    needed = [key, *dataset.needed_for(key)]
+    _files(path, needed)
+    variables = dict(dataset.variables)
+    for name in needed:
+        variables[name] = variables[name]._replace(values=elsewhere.readable(variables[name].values))
+    dataset = replace(dataset, variables=variables)
     own = dataset.variables[key]
     _require_readable(own.values)
     groups = {folder: dataset.attributes_of(folder) for folder in reversed(folders_of(key))}
@@ -114,13 +128,13 @@ def open_source(path: Path, options: ReadOptions) -> Source:
 
 
 def contents(path: Path, options: ReadOptions) -> Contents:
-    return Contents(_read(path, None).shapes)
+    return Contents(_read(path, "").shapes)
 
 
 def other_array(path: Path) -> str | None:
     """An array that would be lost with this file, beside the one result that it may hold."""
     with decoding("HDF5"):
-        members = _read(path, None).members if _library().is_hdf5(path) else []
+        members = _read(path, "").members if _library().is_hdf5(path) else []
     return members[-1] if len(members) > 1 else None
 
 

@@ -17,8 +17,9 @@ from ..header import Array, Header
 from ..libraries import optional
 from ..meaning import cf, grids
 from ..meaning.cf import Variable
-from ..protocol import Codec, Contents, ReadOptions, Sink, Source, WriteOptions
+from ..protocol import Codec, Contents, ReadOptions, Sink, Source, Survey, WriteOptions
 from ..reading import damaged, described
+from . import elsewhere
 from .model import Dataset, once
 from .results import DatasetCodec, DatasetResult, GatheringSink, Lone, slabs, storable, with_axis_names
 
@@ -91,8 +92,24 @@ def _variable(file: _File, own: Any) -> Variable:
     return Variable(own.name, own.dimensions, attributes, _Values(file, own), sizes, encoding)
 
 
+def _files(path: Path) -> list[Path]:
+    """NetCDF-4 is HDF5, so its values can lie in other files too."""
+    with path.open("rb") as file:
+        if file.read(3) == b"CDF":
+            return []
+    trail = elsewhere.Trail()
+    with elsewhere.open_file(path) as root:
+        trail.follow_all(root)
+    return list(trail.files)
+
+
+def survey(path: Path, options: ReadOptions) -> Survey:
+    return Survey([path, *_files(path)])
+
+
 def _read(path: Path) -> Dataset:
     library = _library()
+    _files(path)
     with _LOCK:
         try:
             file = _File(library.Dataset(path))
@@ -194,5 +211,5 @@ def sink_for(kind: Format, header: Header, options: WriteOptions) -> Sink:
     return sink
 
 
-CODEC = Codec(open_source, sink_for, contents=contents)
+CODEC = Codec(open_source, sink_for, survey, contents)
 DATASETS = DatasetCodec(open_dataset, dataset_sink)

@@ -15,10 +15,9 @@ from ..description import Description
 from ..header import Array, Header, require_numbers
 from ..meaning import gdal, offline
 from ..protocol import Codec, ReadOptions, Sink, Source, Survey, WriteOptions
-from ..reading import damaged, decoding
+from ..reading import decoding
 from . import vrt
 
-_RAW = ("ENVI", "EHdr")
 _COLOURS = {("red", "green", "blue"): "rgb", ("gray",): "gray"}
 
 
@@ -64,16 +63,13 @@ def open_source(kind: Format, path: Path, options: ReadOptions) -> Source:
         dtype = np.dtype(dataset.dtypes[0].replace("complex_int16", "complex64"))
         require_numbers(dtype)
         shape, block = (*dataset.shape, dataset.count), dataset.block_shapes[0]
-        if dataset.driver in _RAW:  # GDAL would fill up a file that ends early with zeros.
-            needed = int(np.prod(shape)) * dtype.itemsize + int(dataset.tags(ns="ENVI").get("header_offset", 0))
-            if (size := path.stat().st_size) < needed:
-                raise damaged(kind.title, f"it has {size:,} of {needed:,} bytes")
+        vrt.require_whole(dataset)
         raster, roles = gdal.Raster.of(dataset, path, beside), [role.name for role in dataset.colorinterp]
     palette = raster.palette if shape[2] == 1 else None
     if palette is not None and not options.indices:
         meta = Description(colour="rgb", is_expanded=True, compressed=True)
         return raster.applied_to(_Bands(Header((*shape[:2], 3), "uint8", "HWC", 2, meta), path, kind, block, palette))
-    meta = Description(colour=_colour(roles), palette=palette, compressed=dataset.driver not in _RAW)
+    meta = Description(colour=_colour(roles), palette=palette, compressed=dataset.driver not in vrt.RAW_DRIVERS)
     header = Header(shape, dtype.name, "HWC", 2, meta)
     if shape[2] == 1:
         header = replace(header, shape=shape[:2], axes="HW", samples=None)
