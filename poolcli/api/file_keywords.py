@@ -80,7 +80,7 @@ class Running(k.InputLayout, Selecting, Machine, Replacing, total=False):
         ),
     ]
     keep_order: Annotated[
-        bool, Flag(None, "Stack the files as they are given, and not in the order of their names.", AXES)
+        bool, Flag(None, "Stack the files as they are given, even with a gap in their numbers.", AXES)
     ]
     spacing: k.Spacing
     dry_run: Annotated[bool, Flag(None, "Report what would be done, and write nothing.", BATCH)]

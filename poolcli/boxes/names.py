@@ -7,7 +7,7 @@ from pathlib import PurePath
 from unicodedata import normalize
 
 from ..base.errors import PoolError, listed
-from ..formats.catalog import by_suffix, extra_by_suffix, split_name
+from ..formats.catalog import read_by_suffix, split_name
 
 SUFFIXES = (".txt", ".xml", ".json", ".csv", ".tsv", ".npy")  # Of label files.
 
@@ -21,7 +21,7 @@ _Parts = tuple[str, ...]
 def _parts(name: str, ignored: Container[str]) -> _Parts:
     """The stem of a path and then its folders, the innermost first. The path may have been written on Windows."""
     path = PurePath(name.replace("\\", "/"))
-    known = by_suffix(path) or extra_by_suffix(path) or path.suffix.lower() in (*SUFFIXES, ".heic")
+    known = read_by_suffix(path) or path.suffix.lower() in (*SUFFIXES, ".heic")
     return (
         split_name(path)[0] if known else path.name,
         *(part for part in reversed(path.parent.parts) if part.lower() not in ignored),

@@ -49,7 +49,6 @@ class Format(NamedTuple):
     has_chunks: bool = False  # It takes --chunks, and can say which cells are missing.
     substitutes: Mapping[str, str] = {}  # What it stores in place of the dtypes that it lacks.
     drivers: tuple[str, ...] = ()  # GDAL's, which say what its files mean.
-    is_extra: bool = False  # A folder gives its files only if it has none of the usual formats.
 
     @property
     def sidecars(self) -> tuple[str, ...]:
@@ -108,7 +107,7 @@ GDAL_READER = "rasters.codec"
 def _raster(name: str, title: str, signature: bytes | None, *drivers: str, aliases: tuple[str, ...] = ()) -> Format:
     """A format that GDAL reads for us."""
     row = Format(name, title, GDAL_READER, signature, Holds.PLANES, aliases=aliases, stand_in="tif")
-    return row._replace(is_written=False, drivers=drivers, is_extra=True)
+    return row._replace(is_written=False, drivers=drivers)
 
 
 ENVI = _raster("envi", "ENVI", None, "ENVI", "EHdr", aliases=("bsq", "bil", "bip", "flt"))
@@ -122,7 +121,6 @@ HDF5 = Format(
     aliases=("hdf5", "hdf", "he5", "nxs"),
     compressions=("none", "deflate"),
     has_chunks=True,
-    is_extra=True,
 )
 NETCDF = Format(
     "nc",
@@ -135,7 +133,6 @@ NETCDF = Format(
     datasets="datasets.netcdf",
     has_chunks=True,
     substitutes={"float16": "float32"},
-    is_extra=True,
 )
 NIFTI = Format(
     "nii",
@@ -144,7 +141,6 @@ NIFTI = Format(
     rb".{344}n[+i]1\0|....n[+i]2\0\r\n",
     Holds.VOLUMES,
     substitutes={"float16": "float32", "bool": "uint8"},
-    is_extra=True,
 )
 MRC = Format(
     "mrc",
@@ -155,7 +151,6 @@ MRC = Format(
     aliases=("mrcs", "map", "ccp4", "rec", "st", "ali", "mrc.gz", "map.gz"),
     substitutes={"bool": "int8", "uint8": "uint16"}
     | dict.fromkeys(("int32", "uint32", "int64", "uint64", "float64"), "float32"),
-    is_extra=True,
 )
 FITS = Format(
     "fits",
@@ -165,7 +160,6 @@ FITS = Format(
     Holds.VOLUMES,
     aliases=("fit", "fts", "fits.gz", "fit.gz", "fits.fz"),
     substitutes={"float16": "float32", "bool": "uint8"},
-    is_extra=True,
 )
 GZIP = b"\x1f\x8b"
 ROWS = (
@@ -263,7 +257,7 @@ ROWS = (
         is_written=False,
         drivers=("AAIGrid",),
     ),
-    TIFF._replace(name="svs", signature=None, aliases=(), stand_in="tif", is_written=False, drivers=(), is_extra=True),
+    TIFF._replace(name="svs", signature=None, aliases=(), stand_in="tif", is_written=False, drivers=()),
     NETCDF,
     HDF5,
     NIFTI,
@@ -341,9 +335,9 @@ def by_suffix(path: PurePath) -> Format | None:
     return _BY_SUFFIX.get(split_name(path)[1][1:].lower())
 
 
-def extra_by_suffix(path: PurePath) -> Format | None:
-    found = _READ.get(split_name(path)[1][1:].lower())
-    return found if found and found.is_extra else None
+def read_by_suffix(path: PurePath) -> Format | None:
+    """The format that is read under this name, whether or not it is also written."""
+    return _READ.get(split_name(path)[1][1:].lower())
 
 
 def foreign_by_suffix(path: PurePath) -> Foreign | None:
@@ -352,13 +346,7 @@ def foreign_by_suffix(path: PurePath) -> Foreign | None:
 
 def bare_stem(path: PurePath) -> str:
     """A file's name without the suffix of its format, which for OME has two parts."""
-    return split_name(path)[0].removesuffix(".ome") if by_suffix(path) or extra_by_suffix(path) else path.name
-
-
-def is_selected(path: Path, is_raw: bool) -> bool:
-    """Whether a file in a folder counts as an input. Text files there are mostly labels and notes."""
-    found = by_suffix(path)
-    return bool(found and not found.is_extra and found.holds is not Holds.MATRIX and found.is_headerless == is_raw)
+    return split_name(path)[0].removesuffix(".ome") if read_by_suffix(path) else path.name
 
 
 def is_store(path: Path) -> bool:

@@ -43,7 +43,7 @@ def _by_header_file(path: Path) -> Format | None:
         if header != path and header.is_file():
             with header.open("rb") as file:
                 start = file.read(_START_BYTES)
-            if _by_signature(start, is_extra=True) is NIFTI:
+            if _by_signature(start) is NIFTI:
                 return NIFTI
             return ENVI if re.match(rb"ENVI|(?is:.*nrows)", start) else None
     return None
@@ -53,13 +53,16 @@ def _gzipped_volume(path: Path) -> Format | None:
     import gzip
 
     with decoding("gzip"), gzip.open(path) as file:
-        kind = _by_signature(file.read(_START_BYTES), is_extra=True)
+        kind = _by_signature(file.read(_START_BYTES))
     return kind if kind and kind.holds is Holds.VOLUMES else None
 
 
-def _by_signature(start: bytes, is_extra: bool) -> Format | None:
-    rows = (row for row in ROWS if row.is_extra == is_extra)
-    return next((row for row in rows if row.signature and re.match(row.signature, start, re.DOTALL)), None)
+def _by_signature(start: bytes) -> Format | None:
+    return next((row for row in ROWS if row.signature and re.match(row.signature, start, re.DOTALL)), None)
+
+
+def _is_plain_text(start: bytes) -> bool:
+    return not re.search(rb"[^\s -~]", start)
 
 
 def detect(path: Path, options: ReadOptions) -> Format:
@@ -75,38 +78,41 @@ def detect(path: Path, options: ReadOptions) -> Format:
     claimed = by_suffix(path)
     if claimed and claimed.is_headerless and (options.raw or claimed is HEX):  # Its bytes may look like anything.
         return claimed
-    if kind := _by_signature(start, is_extra=False):
-        return kind
+    if kind := _by_signature(start):
+        return NETCDF if kind is HDF5 and claimed is NETCDF else kind
     if options.raw and not claimed:
         return BIN
-    if kind := _gzipped_volume(path) if start.startswith(GZIP) else _by_signature(start, is_extra=True):
-        return NETCDF if kind is HDF5 and claimed is NETCDF else kind
+    if start.startswith(GZIP) and (kind := _gzipped_volume(path)):
+        return kind
     if claimed in (None, BIN) and (kind := _by_header_file(path)):
         return kind
-    if claimed is BIN and re.search(rb"[^\s -~]", start):
+    if claimed is BIN and not _is_plain_text(start):
         return BIN
-    if (extra := catalog.extra_by_suffix(path)) in (HGT, MRC):  # Old MRC files have no signature.
-        return extra
+    named = catalog.read_by_suffix(path)
+    if named and named in (HGT, MRC):  # Old MRC files have no signature.
+        return named
     foreign = next((row for row in FOREIGN if re.match(row.signature, start, re.DOTALL)), None)
     if foreign := foreign or catalog.foreign_by_suffix(path):
         raise PoolError(f"unsupported format: the file is {foreign.title}", foreign.way_out)
-    if extra is ENVI:
+    if named is ENVI:
         raise PoolError(f"the file has no header: {path.stem}.hdr is missing", "put it beside this one, or give --raw")
-    if extra and extra.is_written:
+    if named and named.holds is not Holds.MATRIX and not named.is_headerless and not _is_plain_text(start):
         raise PoolError(
-            f"the file is not {extra.title}, or is damaged at its start", "copy, download or export it again"
+            f"unsupported format: the file is not {named.title}, or is damaged at its start",
+            "copy, download or export it again",
         )
     return claimed if claimed and claimed.holds is Holds.MATRIX else CSV
 
 
-def is_extra(path: Path) -> bool:
-    """Whether a file in a folder is of a format that counts only in the absence of the usual ones."""
+def format_in_folder(path: Path) -> Format | None:
+    """The format that a folder's file seems to have. Its content is looked at only if its suffix does not tell."""
     if path.suffix.lower() not in _SHARED_SUFFIXES:
-        return catalog.extra_by_suffix(path) is not None
+        return catalog.read_by_suffix(path)
     try:
-        return detect(path, ReadOptions()).is_extra
+        kind = detect(path, ReadOptions())
     except (PoolError, OSError):
-        return False
+        return None
+    return None if kind is CSV else kind
 
 
 def open_source(path: Path, options: ReadOptions) -> Source:
@@ -148,7 +154,7 @@ def survey(path: Path, options: ReadOptions) -> tuple[Survey, Format]:
     kind, found = by_suffix(path), Survey([path])
     try:
         real = detect(path, options)
-        kind = kind if kind and real.is_written and kind.is_extra == real.is_extra else real
+        kind = kind if kind and real.is_written and not kind.is_headerless else real
         codec = codec_of(real)
         with decoding(real.title):
             found = codec.survey(path, options)

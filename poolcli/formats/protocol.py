@@ -60,7 +60,6 @@ class Member(NamedTuple):
     stack: str = ""  # The letter of a new first axis, on which the `parts` lie.
     parts: Sequence["Member"] = ()
     neighbours: tuple[str, ...] | None = None  # See ReadOptions.
-    notes: tuple[str, ...] = ()
 
     @property
     def stacked_files(self) -> list[str]:

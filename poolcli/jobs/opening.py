@@ -120,7 +120,6 @@ def _stacked(member: Member, options: ReadOptions) -> Source:
         [part.label for part in member.parts],
         [split_name(PurePath(part.name))[0] for part in member.parts],
     )
-    header = replace(header, notes=header.notes + member.notes)
     return Stacked(header, (1, *map(max, zip(*grains, strict=True))), least_bytes, files)
 
 

@@ -63,7 +63,7 @@ def test_a_stack_in_a_folder_is_named_after_its_own():
 def test_a_file_that_does_not_fit_is_named_and_a_gap_is_noticed():
     save_slices()
     Path("slices/slice_5.png").unlink()
-    assert "from slices/slice_4.png to slices/slice_6.png" in succeed("max slices --stack Z -k 2 -o y.npy").err
+    refuse("max slices --stack Z -k 2 -o y.npy", "slice_4.png to", "slice_6.png", "--keep-order")
     for plane, words in ((VOLUME[0, 1:], "9x14 uint16"), (noise((10, 14)), "10x14 uint8")):
         Image.fromarray(plane).save("slices/slice_5.png")
         refuse("max slices --stack Z -k 2 -o z.npy", "slices/slice_5.png does not fit", words)
@@ -192,14 +192,15 @@ def test_numbers_may_have_signs_and_decimals(names):
     Path("in").mkdir()
     for place, name in enumerate(names.split()):
         np.save(f"in/{name}.npy", np.full((2, 2), place))
-    assert "names" not in succeed("max in --stack Z --global -o y.npy").err.replace("names of the axes", "")
+    succeed("max in --stack T --global -o y.npy")
     assert np.load("y.npy").ravel().tolist() == list(range(len(names.split())))
 
 
-def test_two_counters_on_one_axis_are_pointed_out():
+def test_two_counters_on_one_axis_are_refused():
     for z, c in np.ndindex(2, 2):
         np.save(f"z{z}_c{c}.npy", np.ones((2, 2)))
-    assert "2 counters" in succeed("avg . --stack Z -k 2x2x2 -o y.tif").err
+    refuse("avg . --stack Z -k 2x2x2 -o y.tif", "2 counters", "ZC")
+    succeed("avg . --stack Z --keep-order -k 2x2x2 -o y.tif")
 
 
 @pytest.mark.parametrize("letters", ["ZC", "CZ", "TZC"])
@@ -218,10 +219,27 @@ def test_several_letters_go_by_the_numbers_in_the_names(letters):
     refuse(f"max in --stack {letters} -k 1 -o z.tif", "gap", f"{letters[-2]} 9, {letters[-1]} 9")
 
 
-def test_files_named_one_by_one_can_keep_their_order():
-    for value, name in enumerate(("red", "green", "blue")):
-        np.save(name, np.full((2, 2), value))
-    call = "max red.npy green.npy blue.npy --stack C --global -o y.npy"
-    assert "--keep-order" in succeed(call).err
-    assert "--keep-order" not in succeed(f"{call} --keep-order").err and np.load("y.npy").ravel().tolist() == [0, 1, 2]
-    refuse(call.replace("C", "ZC"), "needs 2 numbers")
+@pytest.mark.parametrize(
+    ("words", "want"),
+    [
+        ("b4.npy b3.npy b2.npy --stack C", [4, 3, 2]),
+        ("b2.npy b4.npy b10.npy --stack Z", [2, 4, 10]),  # No shell gives this order, so the gaps are meant.
+        ("b10.npy b2.npy b3.npy --stack C", [2, 3, 10]),
+        ("b10.npy b2.npy b3.npy --stack C --keep-order", [10, 2, 3]),
+        ("'b*.npy' --stack Z --keep-order", [2, 3, 4, 10]),
+        ("b4.npy 'b[12]*.npy' --stack T --keep-order", [4, 2, 10]),
+    ],
+)
+def test_files_named_one_by_one_keep_their_order_unless_it_is_the_shells(words, want):
+    for number in (2, 3, 4, 10):
+        np.save(f"b{number}.npy", np.full((2, 2), number))
+    assert pooled(f"max {words} --global").ravel().tolist() == want
+
+
+def test_slices_of_labels_follow_the_order_of_their_images():
+    Path("masks").mkdir()
+    for z in (1, 2, 3):
+        np.save(f"z{z}.npy", np.full((2, 2), 10 * z))
+        np.save(f"masks/z{z}.npy", np.full((2, 2), z))
+    table = answer("zonal z2.npy z3.npy z1.npy --stack Z --labels masks --stats max")["table"]
+    assert table == {"label": [1, 2, 3], "max": [10, 20, 30]}

@@ -10,7 +10,7 @@ from ...base.errors import PoolError, counted
 from ...formats.protocol import Member
 
 _NUMBER = re.compile(r"([-+]?)((?<![\d.])\d{1,99}\.\d{1,99}(?!\.?\d)|\d{1,99})")
-_DATE = re.compile(r"(?<!\d)((19|20)\d\d\D?\d\d|\d\d[-_:.h]\d\d[-_:.m]\d\d)")
+_DATE = re.compile(r"(?<!\d)((19|20)\d\d\D?\d\d(?:\D?\d\d)?(?:T?\d*)|\d\d[-_:.h]\d\d[-_:.m]\d\d)")
 
 
 def _natural(name: str) -> list[tuple[str, int]]:
@@ -47,22 +47,32 @@ def order(names: Sequence[str]) -> list[int]:
     return sorted(range(len(names)), key=lambda at: ([column[at] for column in columns], _natural(names[at])))
 
 
-def _doubts(letter: str, names: Sequence[str]) -> tuple[str, ...]:
-    """Warnings if the files, in this order, are not evenly spaced along one axis."""
+def is_alphabetical(names: Sequence[str]) -> bool:
+    """Whether a shell could have put the names in this order. By its locale, it may ignore case and punctuation."""
+    spellings = (str, str.casefold, lambda name: re.sub(r"[\W_]", "", name.casefold()))
+    return any(list(names) == sorted(names, key=spelling) for spelling in spellings)
+
+
+def _require_even(letter: str, names: Sequence[str]) -> None:
+    """Refuse slices or frames that, in this order, are not evenly spaced along one axis."""
     columns = counters(names)
-    if len(columns) > 1 and len(set(columns[0])) < len(names) and not _DATE.search(names[0]):
-        return (
-            f"the names have {len(columns)} counters, as in {names[0]} and {names[-1]}, but all files go on one "
-            f"axis, {letter}; give --stack a letter for each, as in ZC, or select some with --include",
+    is_dated = len({tuple(_DATE.findall(name)) for name in names}) > 1  # A date that all names share dates no frame.
+    if not columns or letter not in "ZT" or (letter == "T" and is_dated):
+        return
+    if len(columns) > 1 and len(set(columns[0])) < len(names):
+        raise PoolError(
+            f"the names have {len(columns)} counters, as in {names[0]} and {names[-1]}, "
+            f"but all files would go on one axis, {letter}",
+            "give --stack a letter for each, as in ZC, select some with --include, or accept it with --keep-order",
         )
-    if len(columns) != 1 or letter not in "ZT":
-        return ()
     steps = [after - before for before, after in pairwise(columns[0])]
     (usual, _), *others = Counter(sorted(steps)).most_common()
-    if not others:
-        return ()
-    at = next(index for index, step in enumerate(steps) if step != usual)
-    return (f"the numbers in the names jump from {names[at]} to {names[at + 1]}; is a file missing?",)
+    if others:
+        at = next(index for index, step in enumerate(steps) if step != usual)
+        raise PoolError(
+            f"the numbers in the names jump from {names[at]} to {names[at + 1]}",
+            "add the file that is missing, or accept the gap with --keep-order",
+        )
 
 
 def _grid(letters: str, names: Sequence[str]) -> dict[tuple[Fraction, ...], int]:
@@ -97,8 +107,9 @@ def stack_of(letters: str, files: Sequence[Member], keeps_order: bool) -> Member
     """The files on one new axis in this order, or on several by their counters."""
     names = [file.label for file in files]
     if len(letters) == 1:
-        notes = () if keeps_order or letters == "N" else _doubts(letters, names)
-        return files[0]._replace(stack=letters, parts=files, notes=notes)
+        if not keeps_order:
+            _require_even(letters, names)
+        return files[0]._replace(stack=letters, parts=files)
     members = {key: files[at] for key, at in sorted(_grid(letters, names).items())}
     for letter in reversed(letters):
         rows: dict[tuple[Fraction, ...], list[Member]] = {}

@@ -12,10 +12,10 @@ from fnmatch import fnmatchcase
 from pathlib import Path, PurePath
 from typing import NamedTuple
 
-from ...base.errors import PoolError, UsageError, counted, listed, some_of
-from ...formats.catalog import TIFF, Foreign, Format, Holds, foreign_by_suffix, is_selected, is_store
+from ...base.errors import PoolError, UsageError, counted, listed
+from ...formats.catalog import TIFF, Foreign, Format, Holds, by_suffix, foreign_by_suffix, is_store
 from ...formats.neighbours import Listings
-from ...formats.opening import is_extra, survey
+from ...formats.opening import format_in_folder, survey
 from ...formats.protocol import Member, ReadOptions
 
 
@@ -32,6 +32,7 @@ class Input(NamedTuple):
     files: Sequence[Path]  # All that reading it opens. A folder stands for everything in it.
     lossless: Format  # The format of its result in a folder.
     part_of: str | None = None  # For an image that lies in several files, the earlier input that gives all of it.
+    word: int = 0  # The place of the word that gave it, among those of the call.
 
     @property
     def main(self) -> Member:
@@ -52,7 +53,8 @@ class Input(NamedTuple):
 class _Found(NamedTuple):
     path: Path
     relative: PurePath
-    label: str | None = None  # If it is not the path.
+    label: str | None = None  # None if a folder or a pattern gave it.
+    word: int = 0  # The place of the word that gave it.
 
 
 @dataclass
@@ -65,6 +67,7 @@ class Selection:
     inputs: list[Input] = field(default_factory=list)
     left_out: int = 0  # Files in folders that the suffixes or patterns did not select.
     foreign: dict[Foreign, None] = field(default_factory=dict)  # The formats among them that are known, and not read.
+    parts: int = 0  # Files in folders that another input reads, such as the tiles of a VRT.
     unvisited: int = 0  # Subfolders, without `recursive`.
     is_batch: bool = False  # True for a folder or a pattern too, even if it gives only one file.
 
@@ -73,34 +76,44 @@ class Selection:
         if list(words).count("-") > 1:
             raise UsageError("standard input (-) can be read only once")
         self._avoided, self._is_raw = set(map(resolved, self.output_folders)), options.raw is not None
-        several_folders = sum(_is_folder(Path(word)) for word in words) > 1
-        found: list[_Found] = []
+        folders = {number for number, word in enumerate(words) if _is_folder(Path(word))}
+        files: dict[Path, _Found] = {}
         for number, word in enumerate(words):
-            path = Path(word)
-            if word == "-" or _is_stream(path):
-                found.append(_spooled(word, scratch / f"input-{number}"))
-            elif _is_folder(path):
-                self._require_no_output(path)
-                self.is_batch = True
-                found += self._in_folder(path, PurePath(resolved(path).name if several_folders else ""))
-            elif os.path.lexists(path):
-                found.append(_Found(path, PurePath(_own_name(path)), word))
-            elif matches := self._expand(word):
-                self.is_batch = True
-                found += matches
-            else:  # It fails later, and alone. Until then its result needs a name that Windows allows.
-                found.append(_Found(path, PurePath(re.sub(r"[*?]", "_", _own_name(path))), word))
-        once = {_absolute(item.path): item for item in found}
+            for file in self._named_by(word, scratch / f"input-{number}", is_among_folders=len(folders) > 1):
+                files[_absolute(file.path)] = file._replace(word=number)
+
         images, listings = dict[Path, str](), Listings()
-        for path, item in once.items():
-            label, beside = item.label or str(item.path), listings.neighbours(path)
+        parts: set[Path] = set()
+        for path, file in files.items():
+            label, beside = file.label or str(file.path), listings.neighbours(path)
             surveyed, lossless = survey(path, options._replace(neighbours=beside))
             members = [Member(path, label, options.key, neighbours=beside), *surveyed.members]
             part_of = images.get(surveyed.image or path)
-            self.inputs.append(Input(members, item.relative, surveyed.files, lossless, part_of))
+            self.inputs.append(Input(members, file.relative, surveyed.files, lossless, part_of, file.word))
             images.setdefault(surveyed.image or path, label)
-        self.is_batch |= len(self.inputs) > 1
+            if folders and not surveyed.image:
+                parts |= {_absolute(other) for other in surveyed.files if other != path} - {path}
+        kept = [item for item in self.inputs if not (item.word in folders and item.path in parts)]
+        self.parts = len(self.inputs) - len(kept)
+        self.inputs = kept
+        self.is_batch |= len(kept) > 1
         return self
+
+    def _named_by(self, word: str, spool: Path, is_among_folders: bool) -> list[_Found]:
+        path = Path(word)
+        if word == "-" or _is_stream(path):
+            return [_spooled(word, spool)]
+        if _is_folder(path):
+            self._require_no_output(path)
+            self.is_batch = True
+            return self._in_folder(path, PurePath(resolved(path).name if is_among_folders else ""))
+        if os.path.lexists(path):
+            return [_Found(path, PurePath(_own_name(path)), word)]
+        if matches := self._expand(word):
+            self.is_batch = True
+            return matches
+        # It fails later, and alone. Until then its result needs a name that Windows allows.
+        return [_Found(path, PurePath(re.sub(r"[*?]", "_", _own_name(path))), word)]
 
     @property
     def omissions(self) -> list[str]:
@@ -110,6 +123,8 @@ class Selection:
             by = "by --include" if self.include else "by suffix (--include selects others)"
             found.append(f"{counted(self.left_out, 'file')} left out {by}")
         found += [f"{row.title} is not read; {row.way_out}" for row in self.foreign]
+        if self.parts:
+            found.append(f"{counted(self.parts, 'file')} left out as a part of another input")
         if self.unvisited:
             found.append(f"{counted(self.unvisited, 'subfolder')} not entered (-r descends)")
         return found
@@ -120,22 +135,25 @@ class Selection:
 
     def stacked(self, letters: str, words: Sequence[str], keeps_order: bool = False) -> "Selection":
         """All inputs as one, which is named after their folder."""
-        from .counters import counters, order, stack_of
+        from . import counters
 
-        if not (given := [item for item in self.inputs if not item.part_of]):
+        given = [item for item in self.inputs if not item.part_of]
+        if not given:
             return self
-        parts = given if keeps_order else [given[at] for at in order([item.label for item in given])]
+        labels = [item.label for item in given]
+        is_one_by_one = labels == list(words)
+        keeps_order = keeps_order or (is_one_by_one and not counters.is_alphabetical(labels))
+        parts = [given[at] for at in counters.order(labels)]
+        if keeps_order:  # The files of one folder or pattern are still counted.
+            parts.sort(key=lambda part: part.word)
+
         first = parts[0]
         label = words[0] if len(words) == 1 else f"{first.label} ... {parts[-1].label}"
         kind = first.lossless if first.lossless.holds in (Holds.ARRAYS, Holds.VOLUMES) else TIFF
         name = Path(os.path.commonpath([part.path.parent for part in parts])).name or "stack"
         files = [path for part in parts for path in (part.path, *part.files)]
         members = [part.main._replace(name=part.relative.as_posix()) for part in parts]
-        whole = stack_of(letters, members, keeps_order)._replace(label=label, name="")
-        labels = [part.label for part in parts]
-        if labels != list(words) and set(labels) == set(words) and not counters(labels):
-            sorted_as = f"the files were sorted by name, as {some_of(labels, 4)}; --keep-order takes them as given"
-            whole = whole._replace(notes=(*whole.notes, sorted_as))
+        whole = counters.stack_of(letters, members, keeps_order)._replace(label=label, name="")
         self.inputs, self.is_batch = [Input([whole], PurePath(name + kind.suffix), files, kind)], False
         return self
 
@@ -147,27 +165,31 @@ class Selection:
             )
 
     def _selects(self, path: Path, relative: PurePath) -> bool:
-        if not self.include:
-            return not path.name.startswith(".") and (is_selected(path, self._is_raw) or path.is_dir())
-        names = (path.name.lower(), relative.as_posix().lower())
-        return any(fnmatchcase(name, pattern.lower()) for name in names for pattern in self.include)
+        if self.include:
+            names = (path.name.lower(), relative.as_posix().lower())
+            return any(fnmatchcase(name, pattern.lower()) for name in names for pattern in self.include)
+        if path.name.startswith("."):
+            return False
+        if path.is_dir():
+            return True
+        kind = format_in_folder(path)
+        return kind is not None and kind.is_headerless == self._is_raw
 
     def _is_passed_over(self, path: Path, above: frozenset[Path]) -> bool:
         """Whether this is a hidden folder, an output folder, or a link back to a folder that the walk came through."""
         return path.is_dir() and (path.name.startswith(".") or resolved(path) in self._avoided | above)
 
     def _in_folder(self, folder: Path, relative: PurePath) -> list[_Found]:
-        """The files of the usual formats. If there are none, those of the extra ones, such as VRT."""
+        """The files of every format. Tables of text that lie among others are their labels, boxes or notes."""
         others: list[_Found] = []
-        found = list(self._walk(folder, relative, frozenset(), others))
+        files = list(self._walk(folder, relative, frozenset(), others))
         self.left_out += len(others)
-        if not (found or self.include or self._is_raw):
-            visible = (item for item in others if not (item.path.name.startswith(".") or _is_stream(item.path)))
-            found = [item for item in visible if is_extra(item.path)]
-            self.left_out -= len(found)
-        if not self.include:
-            self.foreign |= dict.fromkeys(filter(None, (foreign_by_suffix(item.path) for item in others)))
-        return found
+        if self.include:
+            return files
+        self.foreign |= dict.fromkeys(filter(None, (foreign_by_suffix(file.path) for file in others)))
+        data = [file for file in files if not _is_table(file.path)] or files
+        self.left_out += len(files) - len(data)
+        return data
 
     def _walk(self, folder: Path, relative: PurePath, above: frozenset[Path], others: list[_Found]) -> Iterator[_Found]:
         """The files that are selected. The rest go into `others`."""
@@ -181,7 +203,7 @@ class Selection:
             if self._is_passed_over(path, above):
                 continue
             if not _is_folder(path):
-                if self._selects(path, relative / path.name) and not _is_stream(path):
+                if not _is_stream(path) and self._selects(path, relative / path.name):
                     yield _Found(path, relative / path.name)
                 else:
                     others.append(_Found(path, relative / path.name))
@@ -238,6 +260,11 @@ def _absolute(path: Path) -> Path:
 
 def _is_folder(path: Path) -> bool:
     return os.path.isdir(path) and not is_store(path)
+
+
+def _is_table(path: Path) -> bool:
+    kind = by_suffix(path)
+    return kind is not None and kind.holds is Holds.MATRIX
 
 
 def _is_stream(path: Path) -> bool:

@@ -6,7 +6,7 @@ from pathlib import Path, PurePath
 
 from ...base.errors import UsageError
 from ...formats.catalog import is_store, split_name
-from ...formats.protocol import ReadOptions
+from ...formats.protocol import Member, ReadOptions
 from .inputs import Input, Selection
 
 
@@ -30,6 +30,17 @@ def with_labels(
     ]
 
 
+def _stacked_like(image: Member, slices: Selection, word: str) -> Input:
+    """A folder of slices as one array. Where the image's files were put in an order of their own, so are these."""
+    from .counters import order
+
+    names = image.stacked_files
+    if len(image.letters) == 1 and len(slices.inputs) == len(names):
+        counted = [slices.inputs[at] for at in order([item.label for item in slices.inputs])]
+        slices.inputs = [item._replace(word=place) for item, place in zip(counted, order(names), strict=True)]
+    return slices.stacked(image.letters.replace("C", "") or "C", [word], keeps_order=True).inputs[0]
+
+
 def _paired(
     word: str, images: Sequence[Input], options: ReadOptions, serves_all: bool
 ) -> list[tuple[str, Input | None]]:
@@ -46,7 +57,7 @@ def _paired(
         return [(_node_name(_stem(found.inputs[0].relative).name), found.inputs[0])] * len(images)
     name = _node_name(path.resolve().name)
     if images[0].main.stack and found.inputs:
-        return [(name, found.stacked(images[0].main.letters.replace("C", "") or "C", [word]).inputs[0])]
+        return [(name, _stacked_like(images[0].main, found, word))]
     by_stem = {_stem(item.relative): item for item in found.inputs}
     if len(by_stem) < len(found.inputs):
         raise UsageError(f"--labels {word} has files whose names differ only in their suffix", "keep one of each")

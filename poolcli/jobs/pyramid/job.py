@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ...base.errors import PoolError, UsageError, errors_about, listed
 from ...base.values import frozen
-from ...formats.catalog import TIFF, ZARR, Format
+from ...formats.catalog import TIFF, ZARR, Format, Holds
 from ...formats.containers import ArrangedPyramid, MemberResult
 from ...formats.description import Spacing
 from ...formats.header import Header
@@ -50,12 +50,14 @@ class PyramidJob:
     def destinations(self) -> list[Destination]:
         return [self.destination]
 
+    def _format_for(self, kind: Format) -> Format:
+        """In a folder, volumes and datasets become Zarr, and so do images that get label images."""
+        is_scientific = kind.holds is Holds.VOLUMES or (kind.holds is Holds.ARRAYS and kind.has_chunks)
+        return ZARR if is_scientific or self.labels else TIFF
+
     def tasks(self, inputs: Sequence[Input]) -> list["PyramidTask"]:
         failures: dict[int, EarlyOutcome] = {}
-        inputs = [
-            item._replace(lossless=ZARR if item.lossless.is_store or item.lossless.is_extra or self.labels else TIFF)
-            for item in inputs
-        ]
+        inputs = [item._replace(lossless=self._format_for(item.lossless)) for item in inputs]
         for word in dict.fromkeys(self.labels):
             for number, item in enumerate(with_labels(word, inputs, self.options)):
                 if item:

@@ -116,7 +116,6 @@ class WindowTask(Task):
         described, record.facts = stacked_results(members) if is_apart else (members[0].result, members[0].plan.facts())
         record.inputs = main.stacked_files or None
         record.warnings += [warning for member in members for warning in member.source.member.named_in(member.notes)]
-        record.warnings += main.notes if is_apart else ()
         if described.meta.group_attributes is not None and described.meta.name and main.key is None:
             record.members = [MemberRecord.of(described.meta.name, record.facts)]
 

@@ -222,14 +222,6 @@ def test_even_coordinates_become_a_spacing():
     assert (image.scale, image.translation) == ({"y": 1, "x": 1}, {"y": 10.25, "x": 10.25})
 
 
-def test_a_folder_gives_datasets_only_if_it_has_nothing_older():
-    Path("in").mkdir()
-    weather().to_netcdf("in/a.nc")
-    assert answer("max in -k 2 -o out")["output"] == str(Path("out/a.nc"))
-    np.save("in/b.npy", np.ones((2, 2)))
-    assert answer("max in -k 2 -o other")["input"] == str(Path("in/b.npy"))
-
-
 def test_a_stack_of_variables_keeps_their_coordinates():
     data = weather().assign_coords(time=[0, 6, 12, 18])
     for step in range(4):

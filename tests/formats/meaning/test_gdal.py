@@ -175,8 +175,7 @@ def test_every_file_of_a_mosaic_is_an_input():
     Path("x.vrt").write_text(vrt("inner.vrt"))
     refuse("avg x.vrt -k 2 -o tile.tif", "is an input", status=2)
     assert "2 files left out" in succeed("avg . -k 2 -o out/").out
-    succeed("avg . --include x.vrt -k 2 -o out/")
-    assert files("out") == ["tile.tif", "x.tif"]
+    assert files("out") == ["x.tif"]
     Path("tile.tif").unlink()
     refuse("avg x.vrt -k 2 -o y.tif", "tile.tif, which is missing")
     Path("inner.vrt").write_text(vrt("x.vrt"))
