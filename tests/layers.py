@@ -1,14 +1,14 @@
 """Random layers that a dialect accepts."""
 
 import poolcli
-from poolcli.planning.frameworks.dialects import DIALECTS, PLAIN
+from poolcli.planning.frameworks.dialects import DIALECTS, TENSOR
 
 from support import noise
 
 
 def random_layer(random, like, dtypes=("float32",), ops=("max", "avg", "min", "sum", "median", "mode", "lp")):
     """An operation, its keywords, an input in the dialect's own layout, and the result."""
-    dialect = DIALECTS.get(like, PLAIN)
+    dialect = DIALECTS.get(like, TENSOR)
     while True:
         op = random.choice([op.name for op in dialect.offers if op.name in ops])
         rank = random.choice([1, 2, 2, 2, 3])

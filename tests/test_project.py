@@ -20,7 +20,7 @@ from poolcli.planning.operations import OPERATIONS
 
 from support import COMMAND, ROOT, noise, pooled, program, run, succeed
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from functools import lru_cache
 from typing import Any, Literal, Unpack, overload
 
@@ -18,7 +17,6 @@ from ..engine.roi import check_boxes, pool_boxes
 from ..engine.taps import Array, DType
 from ..formats.meaning import spacing as spacings
 from ..formats.protocol import UNLIMITED
-from ..formats.reading import described
 from ..planning.operations import AVG, SHARES, any_operation_named
 from ..planning.plan import Plan, Traits
 from ..planning.planner import make_plan
@@ -31,7 +29,6 @@ from .messages import public, require_known
 from .operands import (
     delivered,
     described_source,
-    is_data_array,
     numbers,
     operand,
     require_fit,
@@ -209,11 +206,7 @@ def _by_description(array: ArrayLike, settings: Settings, keywords: Resampling) 
     """For a plan that depends on more than a shape: on weights, coordinates or the classes that occur."""
     from ..jobs.windows.planning import planned
 
-    source = source_of(array)
-    if is_data_array(array):
-        meta = replace(source.header.meta, coordinates=described_source(array).header.meta.coordinates)
-        source = described(source, meta)
-    cells, plan = planned(source, settings, None, weighing_of(keywords.get("weights")))
+    cells, plan = planned(source_of(array), settings, None, weighing_of(keywords.get("weights")))
     return cells.read(whole(plan.shape)), _scheduled(plan, keywords)
 
 

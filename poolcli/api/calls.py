@@ -56,6 +56,7 @@ def read_options(keywords: Mapping[str, Any], op: Operation | None = None, layou
         indices=rule == "index" if rule else op is not None and (op.for_labels or op.has_classes),
         budget=default_budget() if memory in (None, "") else notation.byte_count("--max-memory", str(memory)),
         expand=rule == "expand",
+        ignores_labels=rule is not None,
         layout=layout,
         spacing=tuple(parse_spacing(spacing).items()) if spacing else (),
         raw=_raw(str(raw)) if raw else None,

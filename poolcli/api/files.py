@@ -210,7 +210,7 @@ def check(
     preview = calls.extra_output("--preview", keywords.get("preview"), Role.PREVIEW, (".png",), keywords)
     given, found = calls.input_words([input, output])
     indices = next(iter(calls.words_for(keywords.get("indices"))), None)
-    files = Files(given, found, keywords.get("output_key"), boxes, preview, indices, keywords.get("strict", False))
+    files = Files(given, found, keywords.get("output_key"), boxes, preview, indices)
     verdict = check_files(files, settings, reading, *tolerances(keywords), thread_count(keywords))
     warn(verdict.warnings)
     return verdict

@@ -42,7 +42,12 @@ Spacing = Annotated[
 ]
 Weights = Annotated[
     "str | os.PathLike[str] | ArrayLike | None",
-    Flag("PATH|area", "A weight for each cell: a file, or area for the cells' areas.", VALUES, values=("area",)),
+    Flag(
+        "PATH|area",
+        "A weight for each cell: a file, area for the cells' areas, or none.",
+        VALUES,
+        values=("area", "none"),
+    ),
 ]
 
 
@@ -53,12 +58,14 @@ class Windows(TypedDict, total=False):
         Flag("PAD", "1, 1x2, 0:1x0:1 (before:after), valid, same or same-lower.", alias="-p", values=PADDING_WORDS),
     ]
     dilation: Annotated[Sizes | None, Flag("SIZE", "The step between a window's taps.", WINDOWS, "-d")]
-    ceil: Annotated[bool, Flag(None, "Keep a partial last window.", WINDOWS)]
+    ceil: Annotated[
+        bool | None, Flag(None, "Keep a partial last window. Default: only on a map.", WINDOWS, has_negative=True)
+    ]
     pad_mode: Annotated[
         str | None,
         Flag(
             "MODE",
-            "What padding holds: ignore or zero. Default: zero for avg with numeric padding.",
+            "What padding holds: ignore or zero. Default: zero for a bare array's avg with numeric padding.",
             WINDOWS,
             values=PAD_MODES,
         ),
@@ -174,7 +181,15 @@ class Pooling(Windows, Framework, Layouts, PooledAxes, Results, MissingCells, La
 class Resampling(Pooling, total=False):
     """What no framework's layer has."""
 
-    split_cells: Annotated[bool, Flag(None, "Divide a cell among the windows of --size that cover it.", WINDOWS)]
+    split_cells: Annotated[
+        bool | None,
+        Flag(
+            None,
+            "Divide a cell among the windows of --size that cover it. Default: not in a bare array.",
+            WINDOWS,
+            has_negative=True,
+        ),
+    ]
     resolution: Annotated[
         Number | Sequence[Number] | Mapping[str, Number] | None,
         Flag("SIZE", "The result's cell size: 90m, or Z=4um,Y=1um,X=1um. Cells are split where need be.", WINDOWS),
@@ -229,12 +244,17 @@ class Sampling(TypedDict, total=False):
         bool | None,
         Flag(
             None,
-            "Take coordinates as pixel edges, which suits pictures. Default: pixel centres.",
+            "Take coordinates as pixel edges, and not as their centres. Default: not in a bare array.",
             SAMPLING,
             has_negative=True,
         ),
     ]
-    reduce: Annotated[str | None, Flag("OP", "avg (default) or max of a bin's samples.", SAMPLING, values=REDUCTIONS)]
+    reduce: Annotated[
+        str | None,
+        Flag(
+            "OP", "avg (default) or max of a bin's samples, or mode (default for labels).", SAMPLING, values=REDUCTIONS
+        ),
+    ]
     sampling_ratio: Annotated[int | str, Flag("N", "Samples per bin and axis. Default: 0, adaptive.", SAMPLING)]
 
 
@@ -266,8 +286,6 @@ class Tolerances(TypedDict, total=False):
 
 class Check(Pooling, BoxPlacing, RoiMethod, Tolerances, total=False):
     """Those of windows, or with the operation `roi`, those of boxes."""
-
-    strict: Annotated[bool, Flag(None, "Also fail if rounding could hide a wrong output.")]
 
 
 class Vectors(Pooling, total=False):

@@ -13,6 +13,7 @@ from ..formats.writing import buffer_for
 from ..jobs.describing import meaning_notes, result_header
 from ..jobs.physical import Unpacked
 from ..jobs.records import merged_warnings
+from ..jobs.refusals import require_amounts
 from ..jobs.tasks import Scheduler
 from ..jobs.windows.lazy import pooled_lazily
 from ..jobs.windows.planning import planned
@@ -50,12 +51,19 @@ def _pooled(
 
 
 def _variable(
-    data: Any, settings: Settings, keywords: Pooling, bounds: Mapping[str, Any], weighing: "Weighing | None"
+    data: Any,
+    settings: Settings,
+    keywords: Pooling,
+    bounds: Mapping[str, Any],
+    weighing: "Weighing | None",
+    is_overruled: bool,
 ) -> tuple[Any, Header, list[str]]:
     """A DataArray's result, its header and its warnings."""
     from ..formats.arrays import data_array
 
     header, decode = data_array.describe(data, bounds)
+    if not (is_overruled or settings.like):
+        require_amounts(replace(header.meta, name=str(data.name)), settings.op)
     cells, plan = planned(View(ArraySource(header, data.variable), header, decode), settings, None, weighing)
     plan = replace(plan, may_mark_nan=header.meta.nodata is not None)
     values, found = _pooled(data.data if data.chunks else None, cells, decode, plan, keywords)
@@ -81,14 +89,14 @@ def _dataset(data: Any, settings: Settings, overrules: Mapping[str, Operation], 
     numeric = [key for key in stored.members if key in data.data_vars and stored.variables[key].is_poolable]
     whole = data.set_coords([other for key in numeric for other in stored.describing(key)])
     bounds = {name: data[edges] for name in whole.coords if (edges := stored.bounds_of(name))}
-    outlines = stored.outlines({key: data_array.describe(whole[key], {})[0].axes for key in numeric})
+    outlines = stored.outlines({key: data_array.describe(whole[key], {})[0] for key in numeric})
     pooled = variables.pooled_dimensions(settings, outlines)
     changed = [name for name, own in data.variables.items() if pooled.keys() & set(own.dims)]
     made, warnings = dict[str, Any](), {}
     for key, own in variables.settings_by_variable(settings, overrules, outlines, pooled).items():
         with errors_about(key):
             own = own if not weighing or weighing.applies_to(outlines[key]) else replace(own, weights=None)
-            result, header, warnings[key] = _variable(whole[key], own, keywords, bounds, weighing)
+            result, header, warnings[key] = _variable(whole[key], own, keywords, bounds, weighing, key in overrules)
         made |= {key: result.variable, **result.coords.variables, **data_array.moved_bounds(header, bounds)}
     attributes, lost = stored.attributes_of("")
     if unpoolable := [name for name in changed if name not in made]:
@@ -109,7 +117,7 @@ def coarsen(data: Any, op: str, kernel: Kernel = None, **keywords: Unpack[Coarse
     require_known(keywords, Coarsening)
     overrules = variables.parse_overrules(keywords.pop("op_for", None))
     if not is_dataset(data):
-        variables.require_known(overrules, [])
+        variables.require_known(overrules, [str(data.name)] if is_data_array(data) else [])
         if not (is_data_array(data) or is_dask_array(data)):
             return arrays.pool(data, op, kernel, **cast(Resampling, keywords))
     settings = Settings.parse(any_operation_named(op), kernel=kernel, **settings_in(keywords, Settings))
@@ -124,6 +132,8 @@ def coarsen(data: Any, op: str, kernel: Kernel = None, **keywords: Unpack[Coarse
         cells, plan = planned(ArraySource(header_for(data.shape, data.dtype), data), settings, None, weighing)
         warn(plan.notes)
         return _pooled(data, cells, None, plan, keywords)[0]
-    result, _, warnings = _variable(data, settings, keywords, {}, _finding(data, weighing))
+    for other in overrules.values():
+        settings = variables.by_other(settings, other)
+    result, _, warnings = _variable(data, settings, keywords, {}, _finding(data, weighing), bool(overrules))
     warn(warnings)
     return result

@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from ..base.errors import PoolError
 from ..base.notation import show_shape
 from ..engine.taps import Array
 from ..formats.arrays.memory import ArraySource, header_for
+from ..formats.header import Header
 from ..formats.protocol import Source
 from ..formats.reading import View
 from ..planning.plan import Plan, Traits
@@ -89,12 +91,21 @@ def _stored(array: object) -> Array:
         raise PoolError(f"the input is not an array of numbers: {error}") from None
 
 
+def _header(array: Any, values: Array) -> Header:
+    header = header_for(values.shape, values.dtype, _dimensions(array))
+    if is_data_array(array):
+        from ..formats.arrays import data_array
+
+        return replace(header, meta=replace(header.meta, coordinates=data_array.coordinates_of(array, {})))
+    return replace(header, meta=replace(header.meta, is_torch=_is(array, "torch", "Tensor")))
+
+
 def operand(array: object) -> tuple[Array, Traits]:
     """The values of an array, and what it says about them."""
     if type(array) is np.ndarray and array.dtype.kind in "biuf":
         return array, NO_TRAITS
     values = _stored(array)
-    header = header_for(values.shape, values.dtype, _dimensions(array))
+    header = _header(array, values)
     return values.astype(header.dtype, copy=False), header.traits
 
 
@@ -104,11 +115,11 @@ def numbers(array: object) -> Array:
 
 def source_of(array: object) -> Source:
     values = _stored(array)
-    return ArraySource(header_for(values.shape, values.dtype, _dimensions(array)), values)
+    return ArraySource(_header(array, values), values)
 
 
 def weighing_of(weights: object) -> "Weighing | None":
-    if weights is None:
+    if weights is None or (isinstance(weights, str) and weights == "none"):
         return None
     from ..jobs.weights import AREA, Weighing
 

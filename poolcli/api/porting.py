@@ -48,9 +48,7 @@ def check(
     regions = None if boxes is None else from_array(numbers(boxes), box_format)
     found = Found(source_of(output if settings.out_layout else aligned_with(output, array)))
     case = Case(source_of(array), found, regions, *tolerances(keywords), UNLIMITED, thread_count(keywords))
-    case = case._replace(
-        indices=None if indices is None else Found(source_of(indices)), is_strict=keywords.get("strict", False)
-    )
+    case = case._replace(indices=None if indices is None else Found(source_of(indices)))
     verdict, _ = judge(Guess(case, settings))
     return verdict
 

@@ -20,7 +20,9 @@ class PoolError(ValueError):
 
     def about(self, subject: object) -> "PoolError":
         """The same error, naming the file or layer that it concerns."""
-        return type(self)(f"{subject}: {self.lines[0]}", *self.lines[1:])
+        error = type(self)(f"{subject}: {self.lines[0]}", *self.lines[1:])
+        error.__dict__ = vars(self) | vars(error)
+        return error
 
 
 class UsageError(PoolError):

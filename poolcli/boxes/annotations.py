@@ -231,7 +231,7 @@ def _voc_turn(item: Element) -> str | None:
     return next((angle for angle in angles if angle and is_turn(angle)), None)
 
 
-def from_voc(text: str, options: BoxOptions) -> Boxes:
+def from_voc(text: str | bytes, options: BoxOptions) -> Boxes:
     root = markup.parse(text)
     if root.tag != "annotation":
         way_out = "from CVAT, export COCO, VOC or YOLO" if root.tag == "annotations" else ""

@@ -199,6 +199,7 @@ def _by_name(
         ],
         measure=Measure.FRACTIONS if given in YOLO_FORMATS else measure,
         files=files,
+        are_items_named=True,
         plane_column=plane_name(heading) if item is None else None,
         are_files_numbered=file is not None and (file == plane or names[file] == "imageid"),
     )

@@ -45,9 +45,11 @@ def read_boxes(path: Path, options: BoxOptions, budget: int) -> Boxes:
         require_memory("the box array", source.header.nbytes * _MEMORY_PER_BYTE, budget)
         rows = source.read(whole(source.header.shape)) if source.header.shape else np.zeros(1)
         return from_numbers(rows, options, numbered_entries(len(np.atleast_2d(rows)) if rows.size else 0))
-    text = table.decode(path.read_bytes())
+    data = path.read_bytes()
+    text = table.decode(data)
     if re.match(r"\s*<", text):
-        return from_voc(text.lstrip(), options)
+        declares_encoding = re.match(rb"<\?xml[^>]*encoding\s*=\s*.(?!utf)", data, re.IGNORECASE)
+        return from_voc(data if declares_encoding else text.lstrip(), options)
     if re.match(r"\s*[\[{]", text) and path.suffix.lower() not in (".csv", ".tsv"):
         return from_json(text, options)
     return from_table(table.parse(text), options)

@@ -75,6 +75,7 @@ class Boxes:
     entries: Sequence[Entry] = ()
     measure: Measure | units.Unit = Measure.PIXELS
     files: Sequence[str] | None = None  # Every image that is listed, if boxes are tied to images.
+    are_items_named: bool = False  # A header says that they are batch indices.
     plane_column: str | None = None  # The column that ties each box to one frame or slice.
     are_files_numbered: bool = False  # A bare number in `files` is an id, and matches a file whose stem ends in it.
     notes: tuple[str, ...] = ()
@@ -110,7 +111,7 @@ class Boxes:
 
     def placed(self, plan: RoiPlan, spacing: Mapping[str, Spacing] | None = None) -> Placed:
         self._require_one_plane(plan)
-        self._require_no_confidence(plan)
+        self._require_no_confidence()
         extent = np.tile(plan.extent[::-1], 2) / plan.settings.spatial_scale
         with np.errstate(all="ignore"):
             if self.measure is Measure.FRACTIONS:
@@ -123,7 +124,7 @@ class Boxes:
                     and look_like_fractions(self.numbers)
                 ):
                     raise fraction_refusal(self.format)
-                corners, notes = self._corners(), []
+                corners, notes = self._fitted(plan)
             else:
                 corners, notes = self._in_pixels(spacing or {})
             if margin := plan.settings.margin:
@@ -136,6 +137,42 @@ class Boxes:
                 growth = ((sizes / shape).max(axis=1, keepdims=True) * shape - sizes) / 2 * (sizes >= 0)
                 corners = corners + np.column_stack([-growth, growth])
         return Placed(np.column_stack([np.zeros(len(self)) if self.items is None else self.items, corners]), notes)
+
+    @property
+    def is_inverted(self) -> Array:
+        with np.errstate(all="ignore"):
+            corners = self._corners()
+        return np.asarray((corners[:, 2:] < corners[:, :2]).any(axis=1))
+
+    def require_ordered(self) -> None:
+        """A box that ends before it starts shows that the numbers are not what they are taken for."""
+        self._require_no_confidence()
+        if self.is_inverted.any() and not (self.measure is Measure.UNSTATED and look_like_fractions(self.numbers)):
+            raise PoolError(
+                f"{self.entries[int(self.is_inverted.argmax())].name} is inverted, with x2 < x1 or y2 < y1",
+                "if the boxes hold a width and height, give --box-format xywh; --min-size 1 leaves such boxes out",
+            )
+
+    def _fitted(self, plan: RoiPlan) -> tuple[Array, list[str]]:
+        """The corners of boxes in pixels. Those that were drawn on another size of this picture are scaled."""
+        corners, notes = self._corners(), []
+        height, width = plan.extent
+        scale = plan.settings.spatial_scale
+        for size in dict.fromkeys(entry.size for entry in self.entries):
+            if not size or max(abs(size[0] * scale - width), abs(size[1] * scale - height)) < (1 if scale == 1 else 2):
+                continue
+            drawn = f"the boxes were drawn on an image of {size[0]:g} by {size[1]:g}"
+            misfit = f"{drawn}, but the input is {width} wide and {height} high"
+            if plan.settings.is_scale_given:
+                notes.append(f"{misfit}, which is not --spatial-scale {scale:g} of that")
+            elif abs(size[0] * height - size[1] * width) < sum(size):  # Each side may have been rounded.
+                corners[[entry.size == size for entry in self.entries]] *= np.tile(np.divide((width, height), size), 2)
+            else:
+                raise PoolError(
+                    f"{misfit}, which is another aspect",
+                    "if it was cut or padded at the right or bottom, say how the two relate with --spatial-scale",
+                )
+        return corners, notes
 
     def _require_one_plane(self, plan: RoiPlan) -> None:
         given = f"the input {show_shape(plan.shape)} ({plan.layout})"
@@ -153,27 +190,35 @@ class Boxes:
                 f"{given} has {plan.items} items, but the boxes name none", "put a batch index before each box"
             )
 
-    def _require_no_confidence(self, plan: RoiPlan) -> None:
-        if self.items is None or not self.entries or np.isin(self.items, np.arange(plan.items)).all():
+    def _require_no_confidence(self) -> None:
+        """Detectors give five numbers too, with a score at either end."""
+        if self.items is None or self.are_items_named or not len(self) or self.numbers.max() <= 2:
             return
-        if self.numbers.max() > 2 and any(map(look_like_fractions, (self.items, self.numbers[:, -1]))):
+        third, last = self.numbers[:, 1], self.numbers[:, -1]
+        if self.format in (None, "xyxy"):  # A detector's x2 would be a y1 below the box's end.
+            ends_in_score = bool(((last >= 0) & (last <= 1) & (third > 1)).all())
+        else:
+            ends_in_score = look_like_fractions(last)
+        if ends_in_score or look_like_fractions(self.items):
             raise PoolError(
                 "the first or last of the 5 numbers looks like a confidence, where a batch index and a box should be",
-                NAME_COLUMNS,
+                f"leave it out, or {NAME_COLUMNS}",
             )
+
+    @property
+    def reaches_far(self) -> Array:
+        """For boxes in fractions, which of them reach well beyond the picture."""
+        return np.asarray((np.abs(self._corners() - 0.5) > 0.5 + _FAR_OUTSIDE).any(axis=1))
 
     def _fraction_notes(self) -> list[str]:
         if (self.numbers[:, :2] > 1.5).any():
             way_out = "try --box-format cxcywh" if self.format == "yolo" else "leave --fractions out"
             raise PoolError("the boxes should be fractions of the image, but these are pixels", way_out)
-        corners = self._corners()
-        if not (far := (np.abs(corners - 0.5) > 0.5 + _FAR_OUTSIDE).any(axis=1)).any():
+        far = self.reaches_far
+        if not far.any():
             return []
         first = self.entries[int(far.argmax())].name if self.entries else "a box"
-        return [
-            f"{first} reaches far outside the picture; if a confidence comes before the box, "
-            "give --columns label,score,cx,cy,w,h --fractions"
-        ]
+        return [f"{first} reaches far outside the picture"]
 
     def _in_pixels(self, spacing: Mapping[str, Spacing]) -> tuple[Array, list[str]]:
         axes = [spacing[role] for role in "WH" if role in spacing]

@@ -71,6 +71,13 @@ def from_yolo(rows: Sequence[Array], box_format: str | None, entries: Sequence[E
             f"a row of {longest} numbers could be a polygon, or a box with the keypoints of a pose",
             "give --box-format yolo-polygon for polygons, or --box-format yolo --columns class,cx,cy,w,h for poses",
         )
-    return Boxes(
-        np.array([row[1:_BOX_END] for row in rows]).reshape(-1, 4), None, box_format, entries, Measure.FRACTIONS
-    )
+    numbers = np.array([row[1:_BOX_END] for row in rows]).reshape(-1, 4)
+    boxes = Boxes(numbers, None, box_format, entries, Measure.FRACTIONS)
+    if all(len(row) == _BOX_END + 1 for row in rows) and boxes.reaches_far.any():
+        after_score = Boxes(np.array([row[2:] for row in rows]), format=box_format)
+        if not after_score.reaches_far.any():
+            raise PoolError(
+                "the boxes reach far outside the picture, but would not if a confidence came before each",
+                "give --columns label,score,cx,cy,w,h --fractions, or --columns label,cx,cy,w,h,score --fractions",
+            )
+    return boxes

@@ -52,8 +52,8 @@ def _flags(old: Settings | RoiSettings, new: Settings | RoiSettings) -> str:
     for name, value in vars(new).items():
         if value == getattr(old, name):
             continue
-        if name == "aligned":
-            added.append("--aligned" if value else "--no-aligned")
+        if value is False and name in ("aligned", "ceil", "split_cells"):
+            added.append(flag(f"no_{name}"))
         elif name == "padding":
             added.append(f"--padding {show_padding(value or 'valid')}")
         elif value is None or value is False:

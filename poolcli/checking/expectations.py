@@ -22,7 +22,7 @@ from ..jobs.windows.tiling import Tiling
 from ..planning import layout as layouts
 from ..planning import tiles
 from ..planning.facts import Facts
-from ..planning.operations import MAX, Scale, Values
+from ..planning.operations import MAX, SUM, Scale, Values, Zeros
 from ..planning.plan import Plan
 from ..planning.regions import RoiSettings, make_roi_plan
 from ..planning.settings import Settings
@@ -30,6 +30,8 @@ from ..planning.tiles import Region, Tile
 
 _CROP_VALUES_AT_ONCE = 1 << 21
 _HALVES = ("float16", BFLOAT16)
+
+_LONG_SUM = 10_000
 
 
 class Piece(NamedTuple):
@@ -70,10 +72,28 @@ def _absolute(read: Read, region: Region) -> Array:
     return sizes
 
 
+def _nonzero(read: Read, region: Region) -> Array:
+    return np.asarray(np.asarray(read(region)) != 0, np.float32)
+
+
 def _sums_in_dtype(plan: Plan) -> bool:
     offer, windows = plan.settings.dialect.offers[plan.op], plan.pooled_windows
     bins_volume = bool(plan.settings.size) and len(windows) == 3 and any(w.count > 1 for w in windows)
     return offer.sums_in_dtype or (offer.bins_volumes_in_dtype and bins_volume)
+
+
+def narrow_sums(plan: Plan) -> str | None:
+    """The dtype in which a right kernel may add, if that is narrower than float32."""
+    if plan.settings.accumulator == "float16":
+        return "float16"
+    dtype = BFLOAT16 if plan.from_bfloat16 else plan.dtype
+    return dtype if dtype in _HALVES and _sums_in_dtype(plan) else None
+
+
+def has_coarse_sums(plan: Plan) -> bool:
+    """Whether its windows add up so many floats, or such narrow ones, that rounding may hide a fault."""
+    adds = plan.op.mergeable and plan.op.zeros is not Zeros.COMPETE and not plan.op.scale.counts_cells
+    return adds and is_float(plan.dtype) and (bool(narrow_sums(plan)) or plan.area > _LONG_SUM)
 
 
 class WindowExpectation(Expectation):
@@ -85,8 +105,7 @@ class WindowExpectation(Expectation):
         self.threads = self._tiling.threads
         self.terms = 0 if plan.op.values is Values.PICKED else plan.area if plan.op.mergeable else 2
         self.terms /= min(plan.norm, 1)  # A root below 1 enlarges errors.
-        is_narrow = self.facts.dtype in _HALVES and _sums_in_dtype(plan)
-        self.summed_in = "float16" if settings.accumulator == "float16" else self.facts.dtype if is_narrow else None
+        self.summed_in = narrow_sums(plan)
 
     def regions(self) -> list[Region]:
         return list(tiles.cut(tiles.whole(self.shape), [self._tiling.steps[axis] for axis in self.plan.out_order]))
@@ -121,7 +140,15 @@ class WindowExpectation(Expectation):
             settings = replace(plan.settings, dtype="float64") if is_sum else Settings(MAX, dtype="float64")
             sized = replace(plan, settings=settings, bounds=None, nodata=plan.nodata and abs(plan.nodata))
             found: Array = np.abs(pooled(replace(sized, out_dtype="float64"), partial(_absolute, read)))
-            return found
+            return found * share_of_roundings() if has_coarse_sums(plan) else found
+
+        def share_of_roundings() -> Array:
+            """Adding a zero is exact, so a window with few other cells has few roundings."""
+            ones = replace(plan, settings=Settings(SUM), out_dtype="float64", nodata=None, mask=None, bounds=None)
+            terms = pooled(replace(ones, dtype="float32", from_bfloat16=False, joint=False), partial(_nonzero, read))
+            roundings = np.minimum(terms + 8, 4 * terms - 3) if self.summed_in else terms + 8
+            shares: Array = np.clip(roundings / min(plan.norm, 1) / (self.terms + 8), 0, 1)
+            return shares
 
         values = pooled(plan, read)
         return Piece(values, sizes)
@@ -146,7 +173,7 @@ class RoiExpectation(Expectation):
         check_boxes(plan, self._rows)
         self.facts, self.shape, self.notes = plan.facts(len(boxes)), plan.out_shape(len(boxes)), [*plan.notes, *notes]
         self.terms = 0
-        if plan.rule != "pool":
+        if not plan.picks_cells:
             # A sample's position is rounded too, the more so the larger its coordinates.
             self.terms = 16 + 16 * max(plan.extent)
             if self.facts.dtype in _HALVES:  # Kernels for boxes compute in the dtype of their input.

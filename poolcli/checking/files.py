@@ -30,7 +30,6 @@ class Files(NamedTuple):
     boxes: tuple[Path | Boxes, BoxOptions] | None
     preview: Output | None
     indices: str | None = None
-    is_strict: bool = False
 
 
 def _one_input(word: str, scratch: Path, options: ReadOptions) -> Input:
@@ -75,7 +74,7 @@ def check_files(
             with errors_about(given.label):
                 source = spilling(open_source(given.path, options))
             case = Case(source, _found(found, files.output_key, options), boxes, rtol, atol, options.budget, jobs)
-            case = case._replace(indices=indices and _found(indices, None, options), is_strict=files.is_strict)
+            case = case._replace(indices=indices and _found(indices, None, options))
             verdict, mismatch = judge(Guess(case, settings))
     if files.preview and mismatch:
         from .error_map import save_error_map

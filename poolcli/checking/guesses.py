@@ -31,7 +31,6 @@ class Case(NamedTuple):
     budget: int
     threads: int
     indices: Found | None = None
-    is_strict: bool = False
 
 
 @frozen()

@@ -106,13 +106,16 @@ class Mismatch:
     maps: dict[tuple[int, ...], Array] = field(default_factory=dict)  # For each of `map_axes`, the largest errors.
     drift: Drift = field(default_factory=Drift)
     is_sharp: bool = False  # Whether some value is held so tightly that an error of a few per cent would show.
-    has_room: bool = False  # Whether any value may differ at all.
+    # Until one is, the sums of the squares of the errors and of the expected values.
+    squared_errors: float = 0
+    squared_values: float = 0
     expected: tuple[float, float] = (math.inf, -math.inf)  # The least and the largest value.
     clues: Clues = field(default_factory=Clues)
 
     @property
     def is_conclusive(self) -> bool:
-        return self.is_sharp or not self.has_room
+        """However much the tolerance allows, an output that lies close to the expected one has not used that room."""
+        return self.is_sharp or self.squared_errors <= _SEEN**2 * self.squared_values
 
     def add(self, region: Region, errors: Array, want: Array, got: Array) -> None:
         def at(flat: np.intp) -> Difference:
@@ -141,13 +144,20 @@ class Mismatch:
             np.maximum.at(self.maps.setdefault(axes, np.zeros(sides)), np.ix_(*bins), largest_on(axes))
 
 
-def _sharpness(piece: Piece, tolerance: Tolerance) -> tuple[bool, bool]:
+def _is_sharp(piece: Piece, tolerance: Tolerance) -> bool:
     """See `Mismatch`. A user's own tolerance only has to catch zeros."""
     if not (tolerance.rtol or tolerance.atol):
-        return True, False
+        return True
     sizes = piece.sizes() if tolerance.share else np.zeros(1)
     seen = (_SEEN if tolerance.unit else 1) * np.abs(piece.values.astype(np.float64))
-    return bool((tolerance.room(piece.values, sizes) < seen).any()), bool((seen > 0).any() or (sizes > 0).any())
+    return bool((tolerance.room(piece.values, sizes) < seen).any())
+
+
+def _squares(want: Array, got: Array) -> tuple[float, float]:
+    """The sums of the squares of the errors and of the values, where those are finite."""
+    is_finite = np.isfinite(want)
+    values = want[is_finite].astype(np.float64)
+    return float(np.square(got[is_finite] - values).sum()), float(np.square(values).sum())
 
 
 def assess(expectation: Expectation, found: Source, tolerance: Tolerance) -> Mismatch:
@@ -159,12 +169,14 @@ def assess(expectation: Expectation, found: Source, tolerance: Tolerance) -> Mis
         piece, got, drift = piece._replace(sizes=cache(piece.sizes)), found.read(region), Drift()
         with np.errstate(all="ignore"):
             errors = excess(piece, got, tolerance, drift)
-            is_sharp, has_room = (True, False) if mismatch.is_sharp else _sharpness(piece, tolerance)
+            is_sharp = mismatch.is_sharp or _is_sharp(piece, tolerance)
+            squared_errors, squared_values = (0, 0) if is_sharp else _squares(piece.values, np.asarray(got))
             least, most = (ufunc.reduce(piece.values, None).item() for ufunc in (np.fmin, np.fmax))
         with lock:
             mismatch.drift.join(drift)
             mismatch.is_sharp |= is_sharp
-            mismatch.has_room |= has_room
+            mismatch.squared_errors += squared_errors
+            mismatch.squared_values += squared_values
             mismatch.expected = min(mismatch.expected[0], least), max(mismatch.expected[1], most)
             if errors is not None:
                 mismatch.add(region, errors, piece.values, np.asarray(got))

@@ -56,7 +56,9 @@ def of_windows(plan: Plan, mismatch: Mismatch | None, found_dtype: str | None) -
     settings, windows = plan.settings, plan.pooled_windows
     if settings.kernel:
         choices = itertools.product(
-            (settings.ceil, not settings.ceil), dict.fromkeys(_paddings(plan)), (settings.pad_mode, *PAD_MODES)
+            dict.fromkeys((settings.ceil, None, True, False)),
+            dict.fromkeys(_paddings(plan)),
+            (settings.pad_mode, *PAD_MODES),
         )
         for ceil, padding, pad_mode in choices:
             yield Suspect("windows", {"padding": padding, "pad_mode": pad_mode, "ceil": ceil})
@@ -64,6 +66,8 @@ def of_windows(plan: Plan, mismatch: Mismatch | None, found_dtype: str | None) -
         yield from (Suspect("windows", {"stride": other}) for other in (kernel, (1,), stride[::-1]))
         yield Suspect("windows", {"kernel": kernel[::-1], "stride": stride[::-1]})
         yield Suspect("windows", {"dilation": None})
+    elif "split_cells" in plan.op.own_flags:
+        yield Suspect("windows", {"split_cells": not plan.splits_cells})
     if "divisor" in plan.op.own_flags:
         yield from (
             Suspect("divisor", {"divisor": n}) for n in dict.fromkeys([None, *_divisors(plan, mismatch)]) if n != 0
@@ -106,7 +110,7 @@ def of_windows(plan: Plan, mismatch: Mismatch | None, found_dtype: str | None) -
 
 
 def of_boxes(plan: RoiPlan) -> Iterator[Suspect]:
-    if plan.rule != "pool":
+    if not plan.picks_cells:
         yield Suspect("shift", {"aligned": not plan.aligned}, words="the samples are shifted by half a pixel")
         for ratio in range(5):
             yield Suspect("samples", {"sampling_ratio": ratio}, words=f"the sampling ratio is {ratio or 'adaptive'}")

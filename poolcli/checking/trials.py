@@ -49,12 +49,19 @@ class Failure(Inlining):
     kept: str | None = None  # The folder that has the case.
     verdict: Verdict | None = inline()
 
+    @property
+    def is_open(self) -> bool:
+        """Whether the output is not shown to be wrong, but rounding could hide it if it were."""
+        return self.verdict is not None and not self.verdict.conclusive
 
-@frozen()
+
+@frozen(kw_only=True)
 class Trial:
     ok: bool
+    conclusive: bool = True
     cases: int  # Those that were run.
-    failed: Failure | None
+    failed: Failure | None = None
+    open_shapes: Sequence[Sequence[int]] = ()  # The shapes of which no case gave a sharp verdict.
 
     def __bool__(self) -> bool:
         return self.ok
@@ -130,7 +137,8 @@ def _explained(failure: Failure, program: Program, later: Sequence[Vector], fold
     if failure.verdict is None or failure.verdict.values >= _TELLING:
         return failure
     for vector in (vector for vector in later if vector.expected.size >= _TELLING):
-        if larger := _failure(program, vector, folder):
+        larger = _failure(program, vector, folder)
+        if larger and not larger.is_open:
             if larger.verdict is None:
                 break
             own, telling = failure.verdict.causes, larger.verdict.causes
@@ -140,14 +148,23 @@ def _explained(failure: Failure, program: Program, later: Sequence[Vector], fold
 
 
 def try_on(program: Program, vectors: Sequence[Vector], keep: Path | None, if_exists: IfExists) -> Trial:
+    """A program passes if it fails no case, and has a sharp verdict for each shape."""
+    proven: set[tuple[int, ...]] = set()
+    doubted: dict[tuple[int, ...], None] = {}
     with scratch_folder() as scratch:
         for count, vector in enumerate(vectors, 1):
-            if failure := _failure(program, vector, scratch):
+            failure = _failure(program, vector, scratch)
+            if not failure:
+                if vector.expected.any():  # Zeros prove nothing.
+                    proven.add(vector.input.shape)
+            elif not failure.is_open:
                 if keep:
                     made = scratch / f"output.{program.suffix}"
-                    vector_files.save(
-                        [vector], keep, program.suffix, if_exists, made.read_bytes() if made.is_file() else None
-                    )
+                    output = made.read_bytes() if made.is_file() else None
+                    vector_files.save([vector], keep, program.suffix, if_exists, output)
                 failure = _explained(failure, program, vectors[count:], scratch)
-                return Trial(False, count, replace(failure, kept=str(keep) if keep else None))
-    return Trial(True, len(vectors), None)
+                return Trial(ok=False, cases=count, failed=replace(failure, kept=str(keep) if keep else None))
+            else:
+                doubted[vector.input.shape] = None
+    open_shapes = [shape for shape in doubted if shape not in proven]
+    return Trial(ok=not open_shapes, conclusive=not open_shapes, cases=len(vectors), open_shapes=open_shapes)

@@ -16,6 +16,7 @@ from ..base.notation import show_shape
 from ..base.values import frozen
 from ..engine.cells import narrowed
 from ..engine.pooling import Schedule
+from ..engine.taps import along
 from ..formats.header import Array
 from ..planning import layout as layouts
 from ..planning.operations import Scale
@@ -23,6 +24,7 @@ from ..planning.plan import Plan, Traits
 from ..planning.planner import make_plan
 from ..planning.settings import Settings
 from ..planning.tiles import Tile
+from .expectations import has_coarse_sums
 
 _AROUND_VECTORS = (2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 32, 33, 63, 64, 65, 129, 257)
 _MOST_CELLS = 1 << 27
@@ -48,6 +50,7 @@ class _Values:
     def __init__(self, plan: Plan, dtype: str, random: np.random.Generator) -> None:
         self._shape, self._random, self._is_float = plan.shape, random, is_float(dtype)
         self._zero = plan.settings.zero_point or 0
+        self._plan = plan
         if not self._is_float:
             self._low, self._high = map(float, INTEGER_RANGES[dtype])
             if plan.op.makes_new_values:  # A right kernel may add in 32 bits, or in 64 if its cells have 32.
@@ -109,6 +112,32 @@ class _Values:
     def sparse(self) -> Array:
         return np.where(self._random.random(self._shape) < 0.03, self._usual[1], self._usual[0] / 2 // 1)
 
+    def _one_in_each_window(self, is_last: bool = False) -> Array:
+        """Marks cells that lie a window apart. Each channel and item has them in places of its own."""
+        plan = self._plan
+        others = [1 if axis in plan.pooled else size for axis, size in enumerate(self._shape)]
+        marks = np.ones(self._shape, bool)
+        for axis in plan.pooled:
+            length = self._shape[axis]
+            period = min(plan.windows[axis].span, length)
+            first = (length - 1) % period if is_last else self._random.integers(0, period, others)
+            marks &= along(axis, len(self._shape), np.arange(length)) % period == first
+        return marks
+
+    def _exact(self, marks: Array) -> Array:
+        """Powers of two, whose sums are exact in 16 bits. They are large, so that a mean is not subnormal."""
+        powers = self._random.integers(4, 7, self._shape)
+        return np.where(marks, 2.0**powers, 0)
+
+    def lone(self) -> Array:
+        return self._exact(self._one_in_each_window())
+
+    def last(self) -> Array:
+        return self._exact(self._one_in_each_window(is_last=True))
+
+    def few(self) -> Array:
+        return self._exact(np.logical_or.reduce([self._one_in_each_window() for _ in range(4)]))
+
 
 _PATTERNS: dict[str, tuple[str, Callable[[_Values], Array]]] = {
     "random": ("cells of every size", _Values.random),
@@ -123,6 +152,13 @@ _PATTERNS: dict[str, tuple[str, Callable[[_Values], Array]]] = {
     "rising": ("the last cell of each window is its largest", _Values.rising),
     "falling": ("the first cell of each window is its largest", _Values.falling),
     "sparse": ("lone peaks, so that each cell of a window matters", _Values.sparse),
+}
+
+# For sums whose rounding could hide a fault in the cases above.
+_EXACT_PATTERNS: dict[str, tuple[str, Callable[[_Values], Array]]] = {
+    "lone": ("one cell in each window, so that no sum rounds", _Values.lone),
+    "last": ("only the last cell, and those a window before it", _Values.last),
+    "few": ("a few cells in each window, whose sums are exact", _Values.few),
 }
 
 
@@ -186,7 +222,7 @@ def _vector(settings: Settings, dtype: str, shape: _Shape, pattern: str, seed: i
     if math.prod(shape.sizes) > _MOST_CELLS:
         raise PoolError(f"an input of {show_shape(shape.sizes)} is over the limit of {_MOST_CELLS:,} cells")
     plan = make_plan(settings, shape.sizes, carrier(dtype), Traits(is_bfloat16=dtype == BFLOAT16))
-    name, (purpose, draw) = f"{pattern}_{show_shape(shape.sizes)}", _PATTERNS[pattern]
+    name, (purpose, draw) = f"{pattern}_{show_shape(shape.sizes)}", (_PATTERNS | _EXACT_PATTERNS)[pattern]
     cells = draw(_Values(plan, dtype, np.random.default_rng([seed, zlib.crc32(name.encode())])))
     cells = np.ascontiguousarray(narrowed(cells, dtype) if dtype == BFLOAT16 else cells, carrier(dtype))
     expected = Schedule(plan, Tile.of(plan.windows), 1).run_whole(cells).values
@@ -216,4 +252,6 @@ def vectors(settings: Settings, shapes: Sequence[tuple[int, ...]], seed: int) ->
                     found.append(_vector(settings, dtype, shape, pattern, seed))
         if not found:
             raise PoolError("no usual input suits these settings", "give one with --shape")
+    for sizes in {vector.input.shape: None for vector in found if has_coarse_sums(vector.plan)}:
+        found += [_vector(settings, dtype, _Shape(sizes, "", ()), pattern, seed) for pattern in _EXACT_PATTERNS]
     return sorted({own.name: own for own in found}.values(), key=lambda own: own.input.size)

@@ -28,7 +28,7 @@ class Verdict(Inlining):
     """
 
     ok: bool
-    conclusive: bool = True  # False if rounding could hide that the output is wrong.
+    conclusive: bool = True  # False if rounding could hide that the output is wrong. It is then not ok either.
     values: int
     differing: int | None = None
     max_error: float | None = None  # Of the values that differ. None if it is infinite or NaN.
@@ -49,7 +49,9 @@ class Verdict(Inlining):
 
     @property
     def outcome(self) -> str:
-        return "failed" if not self.ok else "ok" if self.conclusive else "inconclusive"
+        if not self.conclusive:
+            return "inconclusive"
+        return "ok" if self.ok else "failed"
 
     @property
     def headline(self) -> str:
@@ -140,8 +142,8 @@ def judge(guess: Guess) -> tuple[Verdict, Mismatch | None]:
     found = causes(guess, expectation, mismatch) if mismatch.differing else []
     first = None if found else mismatch.first
     verdict = Verdict(
-        ok=is_right and not has_wrong_index and not (is_open and guess.case.is_strict),
-        conclusive=not is_open,
+        ok=is_right and not has_wrong_index and not is_open,
+        conclusive=bool(has_wrong_index) or not is_open,
         values=values,
         differing=mismatch.differing,
         max_error=mismatch.max_error if math.isfinite(mismatch.max_error) else None,

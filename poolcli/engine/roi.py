@@ -16,6 +16,7 @@ from .pooling import Read
 from .sampling import axis_taps, by_row, samples_per_box
 from .taps import Array, Fold, Missing
 from .threads import run_all
+from .votes import winners
 
 _SAMPLES_AT_ONCE = 1 << 20  # Bounds the tables.
 _CHEAP_READ = 1 << 18  # Up to this many cells, one read beats several smaller ones.
@@ -85,7 +86,7 @@ class _Cropper:
         self.dtype = working_dtype(plan.dtype)
         if self.marking:
             self.dtype, self.missing = self.marking.dtype, Missing(self.marking.value)
-        if self.rule != "pool" and self.dtype.kind != "f":
+        if not plan.picks_cells and self.dtype.kind != "f":
             self.dtype = np.dtype(np.float64)
         # A picture's own channels go last among the others, so that alpha is easy to find.
         colour = channel_axis(plan.layout)
@@ -170,13 +171,32 @@ class _Cropper:
 
         run_all(run, tasks, self.jobs)
 
+    def _vote(self, slab: Array, group: Array, crops: Array, blank: Array | None) -> None:
+        """The channels of a colour vote together, so that no new colour is made."""
+        top, left = (part.start for part in self._bounds(group))
+        together = self.depth[-1] if self.plan.is_colour else 1
+        for first in range(0, len(slab), together):
+            channels = slice(first, first + together)
+            cells = slab[channels]
+            is_valid = np.ones(cells.shape[1:], bool)
+            if self.missing:
+                is_valid &= ~self.missing.mask(cells).all(axis=0)
+            for box in group:
+                bins, pixels = winners(cells, is_valid, self.rows.of_box(box, top), self.columns.of_box(box, left))
+                places = (slice(None), *np.divmod(bins, self.plan.bins[1]))
+                crops[box, channels][places] = pixels
+                if blank is not None:
+                    blank[box, channels][places] = False
+
     def _pool_group(self, slab: Array, group: Array, crops: Array, blank: Array | None) -> None:
         def pooled(cells: Array) -> Array:
             scratch = np.empty_like(crops)  # Only the pages of this group are touched.
             self._pool(cells.astype(self.dtype), group, scratch)
             return scratch[group]
 
-        if blank is not None and not (self.plan.weighted and self.marking):
+        if self.rule == "vote":
+            self._vote(slab, group, crops, blank)
+        elif blank is not None and not (self.plan.weighted and self.marking):
             gone = self.missing.mask(slab)
             self._pool(np.where(gone, Fold.MAX.identity(self.dtype) if self.rule == "pool" else 0, slab), group, crops)
             if self.rule in ("term", "sample"):
@@ -223,7 +243,7 @@ class _Cropper:
             blank.transpose(0, 2, 3, 1)[self._by_bin(self.rows.empty, self.columns.empty)] = True
             crops[blank] = 0
         rounding = self.plan.settings.round or "even"
-        if self.rule != "pool" and dtype.kind != "f":
+        if not self.plan.picks_cells and dtype.kind != "f":
             # Interpolation leaves noise in the last bits, which must not decide how a whole or a half rounds.
             halves = np.rint(2 * crops) / 2
             crops = np.where(np.abs(crops - halves) <= 1e-11 * np.abs(halves), halves, crops)

@@ -53,7 +53,8 @@ class _Sides(NamedTuple):
 
 def _sides(plan: "RoiPlan", corners: Array, axis: int) -> _Sides:
     # The frameworks place samples in the input's float type, and its rounding decides cases on an edge.
-    real = np.dtype(np.float32 if plan.dtype in ("float16", "float32") else np.float64).type
+    is_narrow = plan.dtype in ("float16", "float32") and plan.rule != "vote"
+    real = np.dtype(np.float32 if is_narrow else np.float64).type
     start, end = (corners[:, column - axis].astype(real) * real(plan.settings.spatial_scale) for column in (1, 3))
     bins = real(plan.bins[axis])
     if plan.rule == "pool":
@@ -96,6 +97,8 @@ def axis_taps(plan: "RoiPlan", corners: Array, axis: int) -> AxisTaps:
     sides = _sides(plan, corners, axis)
     if plan.rule == "pool":
         return _whole_cells(sides, plan.bins[axis], plan.extent[axis])
+    if plan.rule == "vote":
+        return _covered_cells(sides, plan.bins[axis], plan.extent[axis])
     return _bilinear(sides, plan.bins[axis], plan.extent[axis], clamp=plan.rule != "unclamped")
 
 
@@ -119,6 +122,19 @@ def _whole_cells(sides: _Sides, bins: int, length: int) -> AxisTaps:
     run, place = _spread(counts)
     outside = (counts == 0).reshape(-1, bins)
     return AxisTaps(_starts(counts), low[run] + place, np.ones(len(run)), np.ones(len(edges)), outside)
+
+
+def _covered_cells(sides: _Sides, bins: int, length: int) -> AxisTaps:
+    """Each cell that a bin covers, weighted by how much of it. A cell reaches half a step each way from its place."""
+    edges = sides.start[:, None] + 0.5 + np.arange(bins + 1) * np.maximum(sides.bin, 0)[:, None]
+    edges = np.clip(edges.round(9), 0, length)
+    low, high = edges[:, :-1].ravel(), edges[:, 1:].ravel()
+    first = np.floor(low).astype(np.int64)
+    counts = np.where(high > low, np.ceil(high).astype(np.int64) - first, 0)
+    run, place = _spread(counts)
+    cells = first[run] + place
+    weights = np.minimum(cells + 1, high[run]) - np.maximum(cells, low[run])
+    return AxisTaps(_starts(counts), cells, weights, np.ones(len(edges)), (counts == 0).reshape(-1, bins))
 
 
 def _bilinear(sides: _Sides, bins: int, length: int, clamp: bool) -> AxisTaps:

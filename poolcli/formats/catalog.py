@@ -27,6 +27,7 @@ class Pixels(NamedTuple):
     animated: bool = False
     longest_side: int = 2**31 - 1
     cmyk: bool = False  # Whether four channels are inks, and not RGBA.
+    indexed: bool = False  # Whether it can hold a palette.
 
 
 class Format(NamedTuple):
@@ -169,7 +170,7 @@ ROWS = (
         "pictures.png",
         rb"\x89PNG",
         Holds.PIXELS,
-        Pixels(_DEEP, _ANY, animated=True),
+        Pixels(_DEEP, _ANY, animated=True, indexed=True),
         aliases=("apng",),
         compressions=("deflate",),
         drivers=("PNG",),
@@ -222,7 +223,7 @@ ROWS = (
         "pictures.pillow",
         rb"GIF8[79]a",
         Holds.PIXELS,
-        Pixels(_BYTES, _ANY, animated=True, longest_side=65535),
+        Pixels(_BYTES, _ANY, animated=True, longest_side=65535, indexed=True),
         drivers=("GIF", "BIGGIF"),
         stand_in="png",
     ),
@@ -232,7 +233,7 @@ ROWS = (
         "pictures.pillow",
         rb"BM.{12}[\x0c\x28\x34\x38\x40\x6c\x7c]\0\0\0",
         Holds.PIXELS,
-        Pixels(_BYTES, (1, 3)),
+        Pixels(_BYTES, (1, 3), indexed=True),
         drivers=("BMP",),
     ),
     Format("pgm", "PGM", "pictures.pnm", None, Holds.PIXELS, Pixels(_DEEP, (1,))),

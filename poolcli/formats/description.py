@@ -130,6 +130,7 @@ class Labels(NamedTuple):
     names: Mapping[int, str] = _NONE
     colours: Mapping[int, tuple[int, ...]] = _NONE
     properties: Mapping[int, Attributes] = _NONE
+    is_mask: bool = False  # They are the 0 and 1 of a raster of one bit, so their sum counts cells.
 
 
 class Channel(NamedTuple):
@@ -200,7 +201,8 @@ class Description:
     world: World | None = None
     columns: Sequence[str] = ()  # The header of a table.
     items: Sequence[str] = ()  # The files that the first axis counts.
-
+    is_bare: bool = False  # It is a batch of bare arrays, whose axes were named only to stack them.
+    is_torch: bool = False
     # Which cells are missing.
     nodata: float | None = None
     is_nodata_given: bool = False  # The file does not state it, so dropping it needs no warning.
@@ -216,6 +218,7 @@ class Description:
     colour: str | None = None  # "gray", "rgb" or "cmyk"; None for bands and arrays.
     alpha: str | None = None  # "straight" or "premultiplied".
     is_bfloat16: bool = False  # The values are float32 in memory only.
+    is_untyped: bool = False  # The numbers come from text, which has no dtype.
     packed: Packed | None = None  # How the file stores the values, if they are read as physical ones.
     white: int | None = None  # The value of white, if it is not the largest of the dtype.
     channels: Sequence[Channel] = ()

@@ -50,12 +50,17 @@ class Georeference(NamedTuple):
     wkt: str | None = None  # The coordinate system.
     camera: Mapping[str, str] | None = None  # Rational polynomial coefficients (RPCs), by GDAL's names.
     is_of_points: bool = False  # A value is that at its cell's centre, and not that of its area.
+    is_in_degrees: bool = False  # It was made of longitudes and latitudes, which need not name a system.
 
     @property
     def system(self) -> Any:
         from rasterio.crs import CRS
 
         return self.wkt and CRS.from_wkt(self.wkt)
+
+    @property
+    def is_geographic(self) -> bool:
+        return bool(self.system.is_geographic) if self.wkt else self.is_in_degrees
 
     @property
     def crs(self) -> str | None:

@@ -13,6 +13,7 @@ from ..base.values import frozen
 from ..planning.plan import Traits
 from .description import Array as Array
 from .description import Description
+from .maps import horizontal_axes
 
 
 @frozen()
@@ -35,18 +36,22 @@ class Header:
     @property
     def traits(self) -> Traits:
         meta = self.meta
-        colour = self.samples is not None and meta.colour is not None
         return Traits(
-            self.axes,
-            self.samples,
-            colour,
-            meta.alpha == "straight",
-            meta.nodata,
-            meta.mask,
-            meta.is_bfloat16,
-            meta.axis_names,
-            bool(meta.scales) and all(scale.factor < 0 for scale in meta.scales),
-            meta.packed,
+            axes=self.axes,
+            samples=self.samples,
+            colour=self.samples is not None and meta.colour is not None,
+            alpha=meta.alpha == "straight",
+            nodata=meta.nodata,
+            mask=meta.mask,
+            is_bfloat16=meta.is_bfloat16,
+            names=meta.axis_names,
+            is_reversed=bool(meta.scales) and all(scale.factor < 0 for scale in meta.scales),
+            packed=meta.packed,
+            is_torch=meta.is_torch,
+            is_measurement=bool(self.axes or meta.axis_names or meta.spacing) and not meta.is_bare,
+            horizontal=horizontal_axes(meta, self.axes, self.shape),
+            is_untyped=meta.is_untyped,
+            is_labels=meta.labels is not None,
         )
 
     @property

@@ -13,6 +13,9 @@ _ILLEGAL = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
 class _GuardedBuilder(ElementTree.TreeBuilder):
     depth = 0
 
+    def doctype(self, *_: object) -> None:
+        raise _has_doctype()
+
     def start(self, tag: str, attributes: dict[str, str]) -> Element:
         self.depth += 1
         if self.depth > DEEPEST:
@@ -24,18 +27,25 @@ class _GuardedBuilder(ElementTree.TreeBuilder):
         return super().end(tag.rpartition("}")[2].lower())
 
 
+def _has_doctype() -> PoolError:
+    return PoolError("the XML has a DOCTYPE, and entities are never expanded", "remove the declaration")
+
+
 def require_no_entities(text: str) -> None:
     if "<!DOCTYPE" in text or "<!ENTITY" in text:
-        raise PoolError("the XML has a DOCTYPE, and entities are never expanded", "remove the declaration")
+        raise _has_doctype()
 
 
-def parse(text: str) -> Element:
-    """The root. Tags are in lower case and have no namespace."""
-    require_no_entities(text)
+def parse(source: str | bytes) -> Element:
+    """The root. Tags are in lower case and have no namespace. Bytes are read in the encoding that they declare."""
+    if isinstance(source, str):
+        require_no_entities(source)
+        source = re.sub(r"^\s*<\?xml[^>]*>", "", _ILLEGAL.sub("", source))
     try:
-        body = re.sub(r"^\s*<\?xml[^>]*>", "", _ILLEGAL.sub("", text))
-        return ElementTree.fromstring(body, ElementTree.XMLParser(target=_GuardedBuilder()))
-    except ElementTree.ParseError as error:
+        return ElementTree.fromstring(source, ElementTree.XMLParser(target=_GuardedBuilder()))
+    except PoolError:
+        raise
+    except (ElementTree.ParseError, LookupError, ValueError) as error:
         raise PoolError(f"the XML is damaged or cut short: {error}") from None
 
 

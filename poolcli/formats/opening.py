@@ -61,10 +61,6 @@ def _by_signature(start: bytes) -> Format | None:
     return next((row for row in ROWS if row.signature and re.match(row.signature, start, re.DOTALL)), None)
 
 
-def _is_plain_text(start: bytes) -> bool:
-    return not re.search(rb"[^\s -~]", start)
-
-
 def detect(path: Path, options: ReadOptions) -> Format:
     """The format of a file or store. Whatever has no signature is taken for a matrix in text."""
     if path.is_dir():
@@ -86,7 +82,7 @@ def detect(path: Path, options: ReadOptions) -> Format:
         return kind
     if claimed in (None, BIN) and (kind := _by_header_file(path)):
         return kind
-    if claimed is BIN and not _is_plain_text(start):
+    if claimed is BIN and re.search(rb"[^\s -~]", start):
         return BIN
     named = catalog.read_by_suffix(path)
     if named and named in (HGT, MRC):  # Old MRC files have no signature.
@@ -96,7 +92,7 @@ def detect(path: Path, options: ReadOptions) -> Format:
         raise PoolError(f"unsupported format: the file is {foreign.title}", foreign.way_out)
     if named is ENVI:
         raise PoolError(f"the file has no header: {path.stem}.hdr is missing", "put it beside this one, or give --raw")
-    if named and named.holds is not Holds.MATRIX and not named.is_headerless and not _is_plain_text(start):
+    if named and named.holds is not Holds.MATRIX and not named.is_headerless:
         raise PoolError(
             f"unsupported format: the file is not {named.title}, or is damaged at its start",
             "copy, download or export it again",
@@ -117,6 +113,14 @@ def format_in_folder(path: Path) -> Format | None:
 
 def open_source(path: Path, options: ReadOptions) -> Source:
     """Read a file's header. Its values are read when they are asked for."""
+    source = _open(path, options)
+    meta = source.header.meta
+    if meta.labels is not None and meta.is_expanded and not options.expand:  # Their colours only show them.
+        return _open(path, options._replace(indices=True))
+    return source
+
+
+def _open(path: Path, options: ReadOptions) -> Source:
     kind = detect(path, options)
     codec = codec_of(kind)
     with decoding(kind.title):

@@ -26,6 +26,7 @@ class ReadOptions(NamedTuple):
     indices: bool = False  # Give a palette's indices, and not its colours.
     budget: int = UNLIMITED
     expand: bool = False  # Give what a viewer shows, even where the file means its stored values.
+    ignores_labels: bool = False  # The call says how to take the values, so they do not count as labels.
     raw: tuple[tuple[int, ...], str] | None = None  # The shape and dtype of a file without a header.
     level: int = 0  # The level of a pyramid to read.
     layout: str | None = None  # The axes as --layout names them.

@@ -42,9 +42,7 @@ def _latitudes(meta: Description, layout: str, shape: tuple[int, ...]) -> tuple[
     if own := _in_degrees(meta, "y", 1):
         return own.axes[0], np.clip(_edges(own), -90, 90)
     geo, axis = meta.georeference, find(layout, "H")
-    if not (
-        geo and geo.wkt and geo.transform and axis >= 0 and not geo.transform.y_across and geo.system.is_geographic
-    ):
+    if not (geo and geo.transform and axis >= 0 and not geo.transform.y_across and geo.is_geographic):
         return None
     edges = np.clip(geo.transform.y + geo.transform.y_down * np.arange(shape[axis] + 1), -90, 90)
     return axis, np.column_stack([edges[:-1], edges[1:]])

@@ -7,7 +7,8 @@ import numpy as np
 
 from ..formats.description import Bounds, Coordinate
 from ..formats.header import Array
-from ..planning.windows import Windows
+from ..formats.meaning.grids import even
+from ..planning.windows import Horizontal, Windows
 
 _LONGITUDES = ("lon", "longitude", "nav_lon", "xlong")
 
@@ -38,21 +39,23 @@ def _tidied(values: Array) -> Array:
     return values.round(13 - int(np.ceil(np.log10(largest))))
 
 
-def _centres(w: Windows) -> Array:
-    """In cells of the input. A last window that reaches past the end counts only with its real cells."""
+def _centres(w: Windows, stays_even: bool) -> Array:
+    """In cells of the input. Unless the axis stays even, a partial last window counts only with its real cells."""
+    size, edge = w.grid
+    centres: Array = edge + size * (np.arange(w.count) + 0.5) - 0.5
+    if stays_even and not w.is_padded:
+        return centres
     if w.cell:
         edges = _split_edges(w)
         middles: Array = (edges[:-1] + edges[1:]) / 2 - 0.5
         return middles
-    size, edge = w.grid
-    centres = edge + size * (np.arange(w.count) + 0.5) - 0.5
     if w.overhang and (taps := w.real_taps(w.count - 1)):
         centres[-1] = (taps[0] + taps[-1]) / 2
     return np.clip(centres, 0, w.length - 1)
 
 
-def _at_centres(values: Array, axis: int, w: Windows, period: float | None) -> Array:
-    centres = _centres(w)
+def _at_centres(values: Array, axis: int, w: Windows, period: float | None, stays_even: bool) -> Array:
+    centres = _centres(w, stays_even)
     # A part of an outer cell can lie beyond that cell's centre.
     first = np.clip(np.floor(centres), 0, w.length - 1) - ((centres > w.length - 1) & (w.length > 1))
     second = np.minimum(first + (centres != first), w.length - 1)
@@ -89,8 +92,10 @@ def _split(bounds: Bounds, w: Windows, sides: Sequence[tuple[int, ...]], period:
 def _outer(bounds: Bounds, windows: Sequence[Windows], period: float | None) -> Bounds | None:
     if bounds.values.shape[-1] != 2 ** len(windows) or bounds.values.dtype.kind not in "iuf":
         return None
+    if len(windows) == 1 and windows[0].adaptive:
+        return _split(bounds, windows[0], _sides(bounds.values, period), period)
     if any(w.cell for w in windows):
-        return _split(bounds, windows[0], _sides(bounds.values, period), period) if len(windows) == 1 else None
+        return None
     reads = [[w.reads(slice(i, i + 1)) for i in range(w.count)] for w in windows]
     ends = [
         np.clip([(part.start, part.stop - 1) for part in parts], 0, w.length - 1)
@@ -103,7 +108,7 @@ def _outer(bounds: Bounds, windows: Sequence[Windows], period: float | None) -> 
     return bounds._replace(values=np.stack(corners, axis=-1))
 
 
-def moved(old: Coordinate, windows: Sequence[Windows]) -> Coordinate | None:
+def moved(old: Coordinate, windows: Sequence[Windows], horizontal: Sequence[Horizontal]) -> Coordinate | None:
     """The coordinate at the centres of the windows. None if nothing lies between its values, as with names or codes."""
     own, values, period = [windows[axis] for axis in old.axes], old.values, _period(old)
     if all(w.is_identity for w in own):
@@ -114,9 +119,13 @@ def moved(old: Coordinate, windows: Sequence[Windows]) -> Coordinate | None:
         steps = _shortest(np.diff(values.astype(np.float64)), period)
         if not ((steps >= 0).all() or (steps <= 0).all()):
             return None
+    # GDAL places only an even axis, so that of a map stays even through a partial window.
+    stays_even = any(old.axes == (side.axis,) and side.holds(own[0]) for side in horizontal) and bool(even(old))
     for axis, w in enumerate(own):
-        values = values if w.is_identity else _at_centres(values, axis, w, period)
-    if period and np.nanmax(old.values) - float(np.nanmin(old.values)) <= period:  # Stay within the input's turn.
+        values = values if w.is_identity else _at_centres(values, axis, w, period, stays_even)
+    if (
+        period and not stays_even and np.nanmax(old.values) - float(np.nanmin(old.values)) <= period
+    ):  # Stay within the input's turn.
         low = -period / 2 if np.nanmin(old.values) < 0 else 0
         if np.nanmin(old.values) >= low and np.nanmax(old.values) <= low + period:
             values = np.where((values < low) | (values > low + period), (values - low) % period + low, values)

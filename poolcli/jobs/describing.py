@@ -7,7 +7,6 @@ from dataclasses import replace
 import numpy as np
 
 from ..base.dtypes import holds, is_float, itemsize
-from ..base.errors import some_of
 from ..formats.catalog import FITS, Format, Holds
 from ..formats.description import (
     Channel,
@@ -26,7 +25,7 @@ from ..formats.meaning import cf
 from ..planning.layout import channel_axis, roles, spacing_roles
 from ..planning.operations import AVG, Scale
 from ..planning.plan import Plan
-from ..planning.windows import Windows
+from ..planning.windows import Horizontal, Windows
 
 # For each axis of a result: the size of its cells and the edge of the first, in cells of the input.
 Grid = Sequence[tuple[float, float]]
@@ -84,12 +83,12 @@ def resampled(meta: Description, axes: str, grid: Grid) -> Description:
     return result if same_channels else _without_channels(result)
 
 
-def _with_coordinates(meta: Description, windows: Sequence[Windows]) -> Description:
+def _with_coordinates(meta: Description, windows: Sequence[Windows], horizontal: Sequence[Horizontal]) -> Description:
     if not meta.coordinates:
         return meta
     from .coordinates import moved
 
-    pairs = [(old, moved(old, windows)) for old in meta.coordinates]
+    pairs = [(old, moved(old, windows, horizontal)) for old in meta.coordinates]
     lost = [f"the coordinate {old.name}" for old, new in pairs if not new]
     lost += [f"the bounds {old.bounds.name}" for old, new in pairs if old.bounds and new and not new.bounds]
     return replace(meta, coordinates=[new for _, new in pairs if new], lost=(*meta.lost, *lost))
@@ -195,7 +194,7 @@ def _by_class(meta: Description, labels: Labels | None, classes: Sequence[int], 
 
 def result_header(header: Header, plan: Plan) -> Header:
     meta = resampled(header.meta, header.axes or plan.layout, [w.grid for w in plan.windows])
-    meta = _with_coordinates(meta, plan.windows)
+    meta = _with_coordinates(meta, plan.windows, plan.settings.horizontal or header.traits.horizontal)
     if plan.op.makes_new_values:
         meta = with_new_values(meta)
     is_dequantized = plan.quantization is not None and (is_float(plan.out_dtype) or plan.settings.out_scale)
@@ -235,7 +234,7 @@ def result_header(header: Header, plan: Plan) -> Header:
 def meaning_notes(meta: Description, plan: Plan) -> list[str]:
     """Warnings for a pooling that is right for the numbers, but unlikely to be meant for what they stand for."""
     notes = []
-    if meta.labels is not None and plan.op.makes_new_values and not plan.op.scale.counts_cells:
+    if meta.labels is not None and plan.op.mixes_labels and plan.settings.like:
         notes.append(f"the file's values are labels, and {plan.op} makes values that are not; mode keeps labels")
     op = plan.settings.op
     if op.mirror and not plan.is_mirrored and any(scale.factor < 0 for scale in meta.scales):
@@ -256,10 +255,4 @@ def meaning_notes(meta: Description, plan: Plan) -> list[str]:
             notes.append(
                 "the cells of a window differ much in area, but count alike; --weights area gives the true mean"
             )
-    kinds = {name.strip("0123456789_-. ") for name in meta.columns}  # V1, V2, V3 are one kind.
-    if len(kinds) > 1 and plan.windows[-1].kernel > 1:
-        notes.append(
-            f"columns with different names ({some_of(meta.columns, 4)}) are pooled together; "
-            f"-k {max(plan.windows[0].kernel, 2)}x1 pools only down each"
-        )
     return notes

@@ -18,7 +18,7 @@ from ..formats.protocol import Member, ReadOptions, Source
 from ..formats.reading import View
 from ..formats.spilling import spilling
 from ..planning import layout as layouts
-from ..planning.frameworks.dialects import PLAIN
+from ..planning.frameworks.dialects import TENSOR
 from ..planning.tiles import Region
 
 if TYPE_CHECKING:
@@ -89,7 +89,7 @@ class MemberSource(Source):
 
 
 def _layout(header: Header, given: str | None) -> str:
-    return layouts.resolve(header.shape, given, PLAIN, 2, lambda _: "it could be", header.axes, header.samples)[0]
+    return layouts.resolve(header.shape, given, TENSOR, 2, header.traits.hints)[0]
 
 
 def _files_of(stack: Member, options: ReadOptions) -> "list[StackedFile]":
@@ -120,6 +120,8 @@ def _stacked(member: Member, options: ReadOptions) -> Source:
         [part.label for part in member.parts],
         [split_name(PurePath(part.name))[0] for part in member.parts],
     )
+    if member.stack == "N" and not headers[0].traits.is_measurement:
+        header = replace(header, meta=replace(header.meta, is_bare=True))
     return Stacked(header, (1, *map(max, zip(*grains, strict=True))), least_bytes, files)
 
 

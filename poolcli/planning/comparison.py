@@ -26,7 +26,7 @@ def _taps(w: Windows, rule: str = "real") -> Hashable:
     long = w.count > 2 * _ENDS
     indices = [*range(_ENDS), *range(w.count - _ENDS, w.count)] if long else range(w.count)
     if rule == "real":
-        return w.count, long and w.adaptive, tuple(map(w.real_taps, indices))
+        return w.count, w.cell, long and w.adaptive, tuple(map(w.real_taps, indices))
     low, high = w.counted(rule)
     counts = tuple(len(w.taps_within(i, low, high)) for i in indices)
     return None if counts == tuple(len(w.real_taps(i)) for i in indices) else counts
@@ -109,6 +109,9 @@ def differences(plan: Plan, other: Plan) -> list[str]:
 
 def _window_differences(plan: Plan, other: Plan) -> Iterator[str]:
     mine, theirs = plan.facts(), other.facts()
+    if mine.kernel is None and theirs.kernel is None and plan.splits_cells != other.splits_cells:
+        yield "cells are split among the windows" if plan.splits_cells else "the windows overlap, and split no cell"
+        return
     if mine.kernel is None or theirs.kernel is None:
         yield "the windows are adaptive" if mine.kernel is None else "the windows slide, and are not adaptive"
         return

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from ..base.notation import Pads, Shape, Sizes
-from ..base.serial import Inlining, inline
+from ..base.serial import Inlining, inline, optional
 from ..base.values import frozen
 
 
@@ -20,6 +20,7 @@ class Facts(Inlining):
     output_layout: str
     output_dtype: str | None
     output_shape: Shape
+    defaults: str | None = optional()  # The row that gave them: tensor, measurement, map, or a framework.
     rules: dict[str, float | str] = inline()  # Whatever else changes the values, by the name of its flag.
 
 

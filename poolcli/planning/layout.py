@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..base.errors import PoolError, UsageError, counted, listed, suggestion
 from ..base.notation import show_shape
@@ -89,12 +89,32 @@ def reading(side: str, ndim: int, values: int) -> str:
     return f"{batch}C{space}" if side == "first" else f"{batch}{space}C"
 
 
-def _plausible(layout: str, shape: Sequence[int | None]) -> bool:
-    """Whether this layout makes the array a square map, or a picture of a few channels."""
+class AmbiguousLayout(PoolError):
+    """A shape that real data has in more than one layout."""
+
+    readings: Sequence[str] = ()
+
+
+def _is_likely_channels(size: int) -> bool:
+    """Networks have a multiple of 8 channels, but 7 times a power of two is the side of a map from 224 pixels."""
+    is_side = size % 7 == 0 and (size // 7).bit_count() == 1
+    return size % 8 == 0 and not is_side
+
+
+def _is_certain(layout: str, rival: str, shape: Sequence[int | None], may_be_tokens: bool) -> bool:
+    """Whether this layout gives a picture or a square map, and the rival layout nothing that really occurs."""
     height, width, channels = (shape[layout.index(letter)] for letter in "HWC")
-    if height is None or width is None:
+    rival_channels = shape[rival.index("C")]
+    if height is None or width is None or (may_be_tokens and height != width):
         return False
-    return height == width or (channels is not None and channels <= 4 and min(height, width) > 4)
+    if rival_channels is None:
+        return height == width
+    if height == width and not _is_likely_channels(rival_channels):
+        return True
+    # A narrow map of many channels, such as 512x8x4, would look like a long strip of a picture.
+    side = min(height, width)
+    is_strip = rival_channels >= (2 if side <= 16 else 8) * side
+    return channels is not None and channels <= 4 < side and not is_strip
 
 
 def _explicit(given: str, shape: Sequence[int | None], own: str | None, samples: int | None) -> str:
@@ -112,47 +132,64 @@ def _explicit(given: str, shape: Sequence[int | None], own: str | None, samples:
     return given
 
 
+class Hints(NamedTuple):
+    """What an input says about its axes."""
+
+    axes: str | None = None
+    samples: int | None = None  # The axis of a picture's channels.
+    is_torch: bool = False
+    may_be_tokens: bool = False  # It holds floats, and is pooled globally.
+
+
 def resolve(
     shape: Sequence[int | None],
     given: str | None,
     dialect: Dialect,
     values: int,
-    outcome: Callable[[str], str],
-    own: str | None = None,
-    samples: int | None = None,
+    hints: Hints,
+    outcome: Callable[[str], str] = lambda layout: "it could be",
 ) -> tuple[str, str]:
     """The layout of an input, and the reason for it.
 
-    `values` is the number of kernel values, `own` the file's axes and `samples` its colour axis.
-    `outcome` tells what a layout would give, for the message that asks the user to choose.
+    `values` is the number of kernel values. `outcome` tells what a layout would give, for the message that asks the
+    user to choose.
     """
     ndim = len(shape)
     if given and given not in SIDES:
-        return _explicit(given, shape, own, samples), "--layout"
-    if own and (not given or samples is not None):
-        if given == "channels_first" and samples:
-            _explicit(reading("first", ndim, 2)[:ndim], shape, own, samples)
-        return own, "file"
+        return _explicit(given, shape, hints.axes, hints.samples), "--layout"
+    if hints.axes and (not given or hints.samples is not None):
+        if given == "channels_first" and hints.samples:
+            _explicit(reading("first", ndim, 2)[:ndim], shape, hints.axes, hints.samples)
+        return hints.axes, "file"
     if ndim <= 2 or (ndim == 3 and values == 3):
         return SPACES[ndim - 1], "rank"
     if ndim > 5:
         raise PoolError(f"the input {show_shape(shape)} has {ndim} axes", "name them with --layout, as in NTZCYX")
 
+    may_be_rows = ndim == 3 and values == 1
     side = given.removeprefix("channels_") if given else dialect.channels
-    if side and ndim == 3 and values == 1 and dialect.channels:
-        readings = ["NCL", "CHW"] if side == "first" else ["NLC", "HWC"]
-    elif side:
+    if side and may_be_rows and dialect.channels:
+        raise _ambiguous(shape, ["NCL", "CHW"] if side == "first" else ["NLC", "HWC"], outcome)
+    if side:
         return reading(side, ndim, values), "--layout" if given else "--like"
-    else:
-        readings = [reading(side, ndim, values) for side in ("first", "last")]
-        plausible = [layout for layout in readings if _plausible(layout, shape)]
-        if len(plausible) == 1:
-            return plausible[0], "shape"
-    raise PoolError(
+    first, last = (reading(side, ndim, values) for side in ("first", "last"))
+    if hints.is_torch and ndim > 3:
+        return first, "tensor"
+    may_be_tokens = may_be_rows and hints.may_be_tokens
+    certain = [own for own, rival in ((first, last), (last, first)) if _is_certain(own, rival, shape, may_be_tokens)]
+    if len(certain) == 1:
+        return certain[0], "shape"
+    raise _ambiguous(shape, [first, last, "NCL", "NLC"] if may_be_rows else [first, last], outcome)
+
+
+def _ambiguous(shape: Sequence[int | None], readings: Sequence[str], outcome: Callable[[str], str]) -> AmbiguousLayout:
+    error = AmbiguousLayout(
         f"the layout of {show_shape(shape)} is ambiguous",
         *(f"as {layout}: {outcome(layout)}" for layout in readings),
         f"choose with {listed(f'--layout {layout}' for layout in readings)}",
     )
+    error.readings = readings
+    return error
 
 
 def pooled_axes(layout: str, values: int, named: str | None = None) -> tuple[int, ...]:

@@ -33,6 +33,11 @@ def _divisor(what: str, value: Any) -> int:
     return divisor
 
 
+def weights_name(_: str, name: str) -> str | None:
+    """With `none`, all cells count alike."""
+    return None if name == "none" else name
+
+
 @frozen(kw_only=True)
 class OwnSettings:
     """The settings that only some operations take. Each row names its own."""
@@ -41,8 +46,8 @@ class OwnSettings:
     norm: float | None = setting(partial(positive, finite=False))
     indices: bool = setting(switch, False)
     accumulator: str | None = setting(one_of(ACCUMULATORS), as_given=True)
-    weights: str | None = setting(lambda _, name: name, as_given=True)  # Only their name. The plan gets the values.
-    split_cells: bool = setting(switch, False)
+    weights: str | None = setting(weights_name, as_given=True)  # Only their name. The plan gets the values.
+    split_cells: bool | None = setting(switch)
     classes: tuple[int, ...] | None = setting(_classes)
     percent: float | None = setting(
         share_of(100), as_given=True, if_absent="give a number from 0 to 100, as in --percent 95"
@@ -144,6 +149,11 @@ class Operation:
     @property
     def makes_new_values(self) -> bool:
         return self.values is not Values.PICKED
+
+    @property
+    def mixes_labels(self) -> bool:
+        """Whether it would turn labels into numbers that look like labels, and are none."""
+        return self.makes_new_values and not self.scale.counts_cells
 
     @property
     def is_extreme(self) -> bool:

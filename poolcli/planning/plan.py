@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import field, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
@@ -11,10 +11,11 @@ from ..base.notation import Shape
 from ..base.units import Length
 from ..base.values import frozen
 from .facts import WindowFacts
-from .layout import channel_axis
+from .frameworks.dialects import Dialect
+from .layout import Hints, channel_axis
 from .operations import OPERATIONS, Channels, Operation, Scale, Values
 from .settings import Settings
-from .windows import Windows
+from .windows import Horizontal, Windows
 
 
 class Packed(NamedTuple):
@@ -38,6 +39,15 @@ class Traits(NamedTuple):
     is_reversed: bool = False  # A larger stored number stands for a smaller value.
     packed: Packed | None = None
     steps: tuple[tuple[str, Length], ...] = ()  # The size of its cells, by the role of the axis.
+    is_torch: bool = False
+    is_measurement: bool = False  # It declares its axes, as a picture does and a bare array does not.
+    horizontal: tuple[Horizontal, ...] = ()
+    is_untyped: bool = False  # Its numbers come from text.
+    is_labels: bool = False
+
+    @property
+    def hints(self) -> Hints:
+        return Hints(self.axes, self.samples, self.is_torch)
 
 
 class Weights(Protocol):
@@ -68,6 +78,7 @@ class Plan:
     dtype: str
     out_dtype: str
     out_order: tuple[int, ...]
+    defaults: Dialect = field(repr=False, compare=False)
     pad_mode: str = "ignore"
     counted: str = "real"  # See Windows.counted.
     scaled_norm: bool = False
@@ -182,6 +193,7 @@ class Plan:
         return WindowFacts(
             op=self.settings.op.name,
             like=self.settings.like,
+            defaults=self.defaults.name,
             layout=self.layout,
             layout_source=self.layout_source,
             dtype=self.packed.dtype if self.packed else BFLOAT16 if self.from_bfloat16 else self.dtype,
@@ -195,7 +207,7 @@ class Plan:
             dilation=tuple(w.dilation for w in windows),
             padding=tuple((w.before, w.after) for w in windows),
             pad_mode=self.pad_mode,
-            ceil=self.settings.ceil,
+            ceil=bool(self.settings.ceil or (self.settings.kernel and any(w.overhang for w in windows))),
             dropped=tuple(w.dropped for w in windows),
             rules=self._rules(),
         )

@@ -11,11 +11,12 @@ from ..base.notation import Shape, show_shape
 from . import layout as layouts
 from . import named_axes
 from .frameworks import support
-from .operations import Scale
+from .frameworks.dialects import Dialect
+from .operations import Scale, Values
 from .plan import Plan, Traits
 from .rules import with_rules
 from .settings import Settings
-from .windows import Windows
+from .windows import Horizontal, Windows
 
 T = TypeVar("T")
 NO_TRAITS = Traits()
@@ -34,13 +35,14 @@ def make_plan(settings: Settings, shape: Shape, dtype: str | None = None, traits
     settings, traits = with_letters(settings, shape, traits)
     values = settings.window_values
     outcome = outcome_of(lambda layout: make_plan(replace(settings, layout=layout), shape, dtype).out_shape)
-    layout, source = layouts.resolve(
-        shape, settings.layout, settings.dialect, values, outcome, traits.axes, traits.samples
-    )
+    hints = traits.hints._replace(may_be_tokens=settings.size == (1,) and dtypes.is_float(dtype or "float32"))
+    layout, source = layouts.resolve(shape, settings.layout, settings.dialect, values, hints, outcome)
     pooled = layouts.pooled_axes(layout, values, settings.axes)
     require_cells(shape, pooled)
     _require_array_order(settings, layout, pooled)
-    along = _pooled_windows(settings, shape, layout, pooled, traits)
+    traits = traits._replace(horizontal=settings.horizontal or traits.horizontal)
+    defaults = settings.defaults_for(traits.is_measurement, bool(traits.horizontal))
+    along = _pooled_windows(settings, defaults, shape, layout, pooled, traits)
     support.require_limits(settings, along, dtype)
     windows = [Windows(1, 1) if size is None else Windows(size, size) for size in shape]
     for axis, found in zip(pooled, along, strict=True):
@@ -55,13 +57,16 @@ def make_plan(settings: Settings, shape: Shape, dtype: str | None = None, traits
         tuple(windows),
         pooled,
         dtype,
-        dtypes.carrier(settings.dtype or _result_dtype(settings, dtype, along)),
+        dtypes.carrier(settings.dtype or _result_dtype(settings, dtype, along, traits)),
         layouts.transposition(layout, settings.out_layout),
+        defaults,
     )
     return with_rules(geometry, traits)
 
 
-def _result_dtype(settings: Settings, dtype: str, windows: Sequence[Windows]) -> str:
+def _result_dtype(settings: Settings, dtype: str, windows: Sequence[Windows], traits: Traits) -> str:
+    if traits.is_untyped and settings.op.values is Values.FRACTIONS and not (settings.round or settings.accumulator):
+        dtype = "float64"
     has_fractions = settings.weights or settings.split_cells or any(w.cell for w in windows)
     if has_fractions and settings.op.scale is Scale.SUMMED:
         return "float32" if dtype in ("float16", "float32") else "float64"
@@ -78,9 +83,7 @@ def with_letters(settings: Settings, shape: Shape, traits: Traits) -> tuple[Sett
         return replace(settings, names=None), traits  # They were letters after all.
     if own and not traits.axes:
         traits = traits._replace(axes=layouts.letters_for(own, needs_plane=False))
-    layout, _ = layouts.resolve(
-        shape, settings.layout, settings.dialect, len(names), lambda _: "it could be", traits.axes, traits.samples
-    )
+    layout, _ = layouts.resolve(shape, settings.layout, settings.dialect, len(names), traits.hints)
     axes = [named_axes.position(name, layout, own or ()) for name in names]
     if len(set(axes)) < len(axes):
         raise PoolError(f"{listed(names, 'and')} name one axis twice")
@@ -141,8 +144,21 @@ def _require_array_order(settings: Settings, layout: str, pooled: Sequence[int])
         )
 
 
+def _splits_cells(settings: Settings, dialect: Dialect) -> bool:
+    if settings.split_cells is not None:
+        return settings.split_cells
+    return dialect.splits_cells and "split_cells" in settings.op.own_flags and not settings.layer_flags
+
+
+def _kept_edges(settings: Settings, dialect: Dialect, traits: Traits) -> dict[int, Horizontal]:
+    """The axes on which plain blocks keep a partial last one, although the call does not ask for that."""
+    if not dialect.keeps_edges or settings.ceil is not None or settings.padding or settings.dilation:
+        return {}
+    return {horizontal.axis: horizontal for horizontal in traits.horizontal}
+
+
 def _pooled_windows(
-    settings: Settings, shape: Shape, layout: str, pooled: Sequence[int], traits: Traits
+    settings: Settings, dialect: Dialect, shape: Shape, layout: str, pooled: Sequence[int], traits: Traits
 ) -> list[Windows]:
     names = "".join(layout[axis] for axis in pooled)
     lengths = [size for axis in pooled if (size := shape[axis]) is not None]
@@ -152,7 +168,7 @@ def _pooled_windows(
         counts = per_axis("--size", settings.size, names)
         if any(length * count >= 2**62 for length, count in zip(lengths, counts, strict=True)):
             raise PoolError(f"--size {show_shape(counts)} is too large for this input")
-        if settings.split_cells:
+        if _splits_cells(settings, dialect):
             from fractions import Fraction
 
             return list(map(Windows.split, lengths, map(Fraction, lengths, counts)))
@@ -162,9 +178,8 @@ def _pooled_windows(
 
         wanted, steps = per_axis("--resolution", settings.resolution, names), dict(traits.steps)
         own = [steps.get(layouts.spacing_roles(layout)[axis]) for axis in pooled]
-        return list(map(partial(windows_at, settings.op), names, lengths, own, wanted))
+        return list(map(partial(windows_at, settings), names, lengths, own, wanted))
 
-    dialect = settings.dialect
     kernel = per_axis("--kernel", settings.kernel or (), names)
     stride = per_axis(
         "--stride", settings.stride or ((1,) if len(names) in dialect.unit_stride_ranks else kernel), names
@@ -173,8 +188,13 @@ def _pooled_windows(
     padding = settings.padding or "valid"
     pads = [padding] * len(names) if isinstance(padding, str) else per_axis("--padding", padding, names)
     found = []
-    for name, n, k, s, d, pad in zip(names, lengths, kernel, stride, dilation, pads, strict=True):
-        windows = Windows.sliding(n, k, s, d, pad, settings.ceil, dialect.keeps_last_window)
+    edges = _kept_edges(settings, dialect, traits)
+    for axis, name, n, k, s, d, pad in zip(pooled, names, lengths, kernel, stride, dilation, pads, strict=True):
+        windows = Windows.sliding(n, k, s, d, pad, bool(settings.ceil), dialect.keeps_last_window)
+        if axis in edges and s == k:
+            with_edge = Windows.sliding(n, k, s, ceil=True)
+            if edges[axis].holds(with_edge):
+                windows = with_edge
         if windows.span >= 2**60:
             raise PoolError(f"kernel {k} with dilation {d} is too large")
         if windows.count < 1:

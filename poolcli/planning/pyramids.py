@@ -126,7 +126,7 @@ def base_plan(settings: PyramidSettings, shape: Sequence[int], dtype: str, trait
     pooling = settings.pooling
     if not (pooling.layout or traits.axes or pooling.window_values == 3):
         try:
-            make_plan(replace(pooling, kernel=pooling.kernel or (2,)), shape, dtype)
+            make_plan(replace(pooling, kernel=pooling.kernel or (2,)), shape, dtype, traits)
         except PoolError as error:
             raise PoolError(*error.args, "a stack of planes is --layout ZYX" if len(shape) == 3 else "") from None
     plan = make_plan(replace(pooling, kernel=(1,) * (pooling.window_values or 1)), shape, dtype, traits)

@@ -12,7 +12,7 @@ from . import layout as layouts
 from .facts import RoiFacts
 from .fields import one_of, parse_fields, setting, switch
 from .frameworks import support
-from .operations import AVG, MAX, OPERATIONS, Operation
+from .operations import AVG, MAX, MODE, OPERATIONS, Operation
 from .plan import Traits
 from .planner import NO_TRAITS, outcome_of, require_axes, require_cells
 from .rules import resolve_mask, resolve_nodata, weighs_by_alpha
@@ -50,7 +50,7 @@ class RoiSettings(SharedSettings):
 
     size: Sizes = setting(sizes, ())
     method: str = setting(one_of(METHODS), "align")
-    reduce: Operation = setting(_reduction, AVG)
+    reduce: Operation | None = setting(_reduction)
     spatial_scale: float = setting(positive, 1.0)
     sampling_ratio: int = setting(_sampling_ratio, 0)
     aligned: bool | None = setting(switch)
@@ -58,26 +58,27 @@ class RoiSettings(SharedSettings):
     fit: str = setting(one_of(FITS), FITS[0])
     min_score: float | None = setting(number)
     min_size: float | None = setting(positive)
+    is_scale_given: bool = False
 
     @classmethod
     def parse(cls, needs_size: bool = True, /, **given: object) -> "RoiSettings":
         """Read values as they were typed or passed in Python."""
-        settings = cls(**parse_fields(cls, given))
+        settings = cls(**parse_fields(cls, given), is_scale_given=given.get("spatial_scale") is not None)
         if not (settings.size or needs_size):
             resamples = settings.like or settings.sampling_ratio or settings.aligned is False or settings.fit == "pad"
             if not (resamples or given.get("method") or given.get("reduce")):
                 return replace(settings, aligned=True)
         if len(settings.size) not in (1, 2):
             raise UsageError("roi needs --size, with one or two values", "for example --size 7, or --size 14x7")
+        needs = [settings.method]
         if settings.method == "pool":
-            if given.get("reduce") is None:
-                settings = replace(settings, reduce=MAX)
-            if not settings.reduce.is_extreme or settings.sampling_ratio or settings.aligned:
+            if settings.reduce not in (None, MAX) or settings.sampling_ratio or settings.aligned:
                 raise UsageError(
                     "--method pool takes the max of whole pixels",
-                    "--reduce avg, --sampling-ratio and --aligned are for --method align",
+                    "--reduce avg or mode, --sampling-ratio and --aligned are for --method align",
                 )
-        needs = ["align-max" if settings.method == "align" and settings.reduce.is_extreme else settings.method]
+        elif settings.reduce not in (None, AVG):
+            needs = [f"align-{settings.reduce}"]
         if settings.nodata not in (None, "none"):
             needs.append("nodata")
         support.require_roi_features(settings.dialect, needs)
@@ -95,18 +96,26 @@ class RoiPlan:
     dtype: str
     out_dtype: str
     bins: tuple[int, int]
-    rule: str  # "mean", "pool", or one of RoiOffer.largest.
+    defaults: str
+    reduce: Operation
+    rule: str  # "mean", "pool", "vote", or one of RoiOffer.largest.
     aligned: bool
     skip_nan: bool
     nodata: float | None
     mask: str | None
     weighted: bool
+    is_colour: bool
     from_bfloat16: bool
     notes: tuple[str, ...]
 
     @property
     def to_bfloat16(self) -> bool:
         return self.settings.dtype == BFLOAT16 or (self.from_bfloat16 and not self.settings.dtype)
+
+    @property
+    def picks_cells(self) -> bool:
+        """Whether each result is one of the input's cells."""
+        return self.rule in ("pool", "vote") or not self.settings.size
 
     @property
     def as_drawn(self) -> "RoiPlan":
@@ -157,6 +166,7 @@ class RoiPlan:
         return RoiFacts(
             op="roi",
             like=settings.like,
+            defaults=self.defaults if settings.size else None,
             layout=self.layout,
             layout_source=self.layout_source,
             dtype=BFLOAT16 if self.from_bfloat16 else self.dtype,
@@ -166,7 +176,7 @@ class RoiPlan:
             output_shape=self.out_shape(boxes) if settings.size else self._open_shape(boxes),
             size=self.bins if settings.size else None,
             method=settings.method,
-            reduce=settings.reduce.name,
+            reduce=self.reduce.name,
             spatial_scale=settings.spatial_scale,
             sampling_ratio=settings.sampling_ratio,
             aligned=self.aligned,
@@ -181,7 +191,7 @@ class RoiPlan:
         rules: dict[str, float | str] = {} if self.settings.fit == FITS[0] else {"fit": self.settings.fit}
         if not self.settings.size:
             return rules
-        if self.settings.round or (not is_float(self.out_dtype) and (self.rule != "pool" or is_float(self.dtype))):
+        if self.settings.round or (not is_float(self.out_dtype) and (not self.picks_cells or is_float(self.dtype))):
             rules["round"] = self.settings.round or "even"
         if self.nodata is not None:
             rules["nodata"] = self.nodata
@@ -192,16 +202,36 @@ class RoiPlan:
         return rules
 
 
+def _reduction_for(settings: RoiSettings, traits: Traits) -> Operation:
+    if settings.method == "pool":
+        return MAX
+    is_for_labels = traits.is_labels and settings.size and not settings.like
+    reduce = settings.reduce or (MODE if is_for_labels else AVG)
+    if reduce.for_labels and settings.sampling_ratio:
+        raise PoolError("--reduce mode counts all pixels of a bin, and takes no samples", "leave --sampling-ratio out")
+    return reduce
+
+
+def _result_dtype(dtype: str, traits: Traits, makes_fractions: bool) -> str:
+    if makes_fractions and traits.is_untyped:
+        return "float64"
+    return "float32" if makes_fractions and dtype == "bool" else dtype
+
+
 def make_roi_plan(settings: RoiSettings, shape: Sequence[int], dtype: str, traits: Traits = NO_TRAITS) -> RoiPlan:
     require_axes(shape)
-    dialect, offer = settings.dialect, settings.dialect.roi
+    dialect = settings.defaults_for(traits.is_measurement, bool(traits.horizontal))
+    offer = dialect.roi
     assert offer is not None
     outcome = outcome_of(lambda layout: make_roi_plan(replace(settings, layout=layout), shape, dtype).crop_shape)
-    layout, source = layouts.resolve(shape, settings.layout, dialect, 2, outcome, traits.axes, traits.samples)
+    layout, source = layouts.resolve(shape, settings.layout, dialect, 2, traits.hints, outcome)
     if not {"H", "W"} <= set(layouts.roles(layout)):
         raise PoolError(f"roi needs a height and a width, but the layout is {layout}", "name the axes with --layout")
     require_cells(shape, [axis for axis, name in enumerate(layout) if name != "N"])
-    rule = "pool" if settings.method == "pool" else offer.largest if settings.reduce.is_extreme else "mean"
+
+    reduce = _reduction_for(settings, traits)
+    rule = "pool" if settings.method == "pool" else {AVG: "mean", MAX: offer.largest, MODE: "vote"}[reduce]
+    interpolates = bool(settings.size) and rule not in ("pool", "vote")
     nodata, notes = resolve_nodata(settings.nodata, settings.like, dtype, traits)
     traits, mask_notes = resolve_mask(settings, traits)
     return RoiPlan(
@@ -210,13 +240,16 @@ def make_roi_plan(settings: RoiSettings, shape: Sequence[int], dtype: str, trait
         source,
         tuple(shape),
         dtype,
-        carrier(settings.dtype or ("float32" if dtype == "bool" and rule != "pool" and settings.size else dtype)),
+        carrier(settings.dtype or _result_dtype(dtype, traits, interpolates)),
         bins=(settings.size[0], settings.size[-1]) if settings.size else (1, 1),
+        defaults=dialect.name,
+        reduce=reduce,
         rule=rule,
         aligned=rule != "pool" and (offer.aligned if settings.aligned is None else settings.aligned),
         skip_nan=rule == "pool" and offer.pool_skips_nan,
         nodata=nodata,
         weighted=rule == "mean" and weighs_by_alpha(settings.alpha, settings.like, layout, shape, traits),
+        is_colour=traits.colour,
         mask=traits.mask,
         from_bfloat16=traits.is_bfloat16,
         notes=notes + mask_notes,

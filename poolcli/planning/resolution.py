@@ -5,7 +5,7 @@ from fractions import Fraction
 
 from ..base.errors import PoolError
 from ..base.units import Length
-from .operations import Operation
+from .settings import Settings
 from .windows import Windows
 
 _SIMPLE, _FINEST = 10**3, 10**6  # Denominators.
@@ -13,7 +13,7 @@ _NOISE = 1e-6  # Files round their spacing by up to this share.
 _MOST_WINDOWS = 2**31
 
 
-def windows_at(op: Operation, name: str, length: int, step: Length | None, wanted: Length) -> Windows:
+def windows_at(settings: Settings, name: str, length: int, step: Length | None, wanted: Length) -> Windows:
     if step is None:
         raise PoolError(
             f"--resolution needs an even spacing on {name}, and the input has none", "give --spacing, or use --size"
@@ -29,9 +29,11 @@ def windows_at(op: Operation, name: str, length: int, step: Length | None, wante
     cell = Fraction(ratio).limit_denominator(_SIMPLE)
     if not math.isclose(cell, ratio, rel_tol=_NOISE):
         cell = Fraction(ratio).limit_denominator(_FINEST)
-    if cell.denominator > 1 and "split_cells" not in op.own_flags:
+    if cell.denominator > 1 and settings.split_cells is False:
+        raise PoolError(f"--resolution {wanted} is {ratio:.6g} cells of {step}", "leave --no-split-cells out")
+    if cell.denominator > 1 and "split_cells" not in settings.op.own_flags:
         raise PoolError(
-            f"--resolution {wanted} is {ratio:.6g} cells of {step}, and {op} cannot split a cell",
+            f"--resolution {wanted} is {ratio:.6g} cells of {step}, and {settings.op} cannot split a cell",
             "give a whole multiple of that, or use avg, sum or shares",
         )
     return Windows.split(length, cell)

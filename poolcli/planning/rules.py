@@ -8,7 +8,6 @@ from ..base import dtypes
 from ..base.errors import PoolError, counted, listed
 from ..base.notation import show_shape
 from . import layout as layouts
-from .frameworks import support
 from .frameworks.dialects import Dialect
 from .operations import Channels, Scale, Zeros
 from .plan import Plan, Traits
@@ -19,18 +18,20 @@ from .settings import Settings, SharedSettings
 def with_rules(plan: Plan, traits: Traits) -> Plan:
     """Add the rules for values to a plan that has its windows."""
     settings = plan.settings
-    dialect, offer = settings.dialect, settings.dialect.offers[plan.op]
+    dialect, offer = plan.defaults, plan.defaults.offers[plan.op]
     pad_mode = settings.pad_mode or offer.pad_mode or ("zero" if isinstance(settings.padding, tuple) else "ignore")
     nodata, notes = resolve_nodata(settings.nodata, settings.like, plan.dtype, traits)
     if nodata != nodata and settings.nan == "propagate" and settings.nodata is None:
         nodata = None  # --nan propagate wins over a file that declares NaN as its nodata.
     traits, mask_notes = resolve_mask(settings, traits)
-    notes += mask_notes + _total_notes(plan) + support.borrowed_notes(settings)
+    notes += mask_notes + _total_notes(plan)
     quantization = quantization_for(plan)
     if settings.accumulator and dtypes.is_float(plan.dtype) != (settings.accumulator == "float16"):
         raise PoolError(f"--accumulator {settings.accumulator} cannot add up {plan.dtype} cells")
-    if traits.alpha and traits.mask and layouts.channel_axis(plan.layout) in plan.pooled:
-        notes += ("the last band is alpha, and is pooled with the others",)
+    channel = layouts.channel_axis(plan.layout)
+    pools_channels = channel is not None and plan.windows[channel].kernel > 1 and not plan.op.has_classes
+    if traits.alpha and pools_channels and not (settings.alpha or settings.like):
+        raise PoolError("the last channel is alpha, and would be pooled with the colours", "--alpha channel allows it")
     if settings.weights:  # Padding has no weight.
         pad_mode = "ignore"
     if nodata == (settings.zero_point or 0) and plan.op.zeros is not Zeros.DILUTE:

@@ -15,8 +15,9 @@ from . import layout as layouts
 from . import named_axes
 from .fields import flag, one_of, parse_fields, setting, share_of, switch
 from .frameworks import dialects
-from .frameworks.dialects import DIALECTS, PLAIN, Dialect
-from .operations import ALL_OPERATIONS, AVG, MAX, OPERATIONS, OWN_FLAGS, Channels, Operation, OwnSettings
+from .frameworks.dialects import DIALECTS, MAP, MEASUREMENT, TENSOR, Dialect
+from .operations import ALL_OPERATIONS, AVG, MAX, MODE, OPERATIONS, OWN_FLAGS, Channels, Operation, OwnSettings
+from .windows import Horizontal
 
 PAD_MODES = ("ignore", "zero")
 NAN_RULES = ("propagate", "ignore")
@@ -24,7 +25,7 @@ ROUNDINGS = ("even", "away", "up", "floor", "trunc")
 ALPHA_RULES = ("weight", "channel")
 METHODS = ("align", "pool")
 FITS = ("stretch", "square", "pad")
-REDUCTIONS = (AVG.name, MAX.name)
+REDUCTIONS = (AVG.name, MAX.name, MODE.name)
 BOX_FORMATS = ("xyxy", "xywh", "cxcywh", "yolo", "yolo-polygon")
 
 ACTIVATIONS = {"relu": (0, math.inf), "relu6": (0, 6), "relu_n1_to_1": (-1, 1)}  # What each clamps to.
@@ -86,7 +87,14 @@ class SharedSettings:
 
     @property
     def dialect(self) -> Dialect:
-        return DIALECTS[self.like] if self.like else PLAIN
+        """The row that says what the call may ask for."""
+        return DIALECTS[self.like] if self.like else TENSOR
+
+    def defaults_for(self, is_measurement: bool, is_map: bool) -> Dialect:
+        """The row that gives the defaults for an input."""
+        if self.like or not is_measurement:
+            return self.dialect
+        return MAP if is_map else MEASUREMENT
 
 
 @frozen()
@@ -98,7 +106,7 @@ class Settings(OwnSettings, SharedSettings):
     stride: Sizes | None = setting(sizes)
     dilation: Sizes | None = setting(sizes)
     padding: Padding | None = setting(lambda _, value: notation.padding(value))
-    ceil: bool = setting(switch, False)
+    ceil: bool | None = setting(switch)
     pad_mode: str | None = setting(one_of(PAD_MODES))
     size: Sizes | None = setting(sizes)  # (1,) is global pooling.
     resolution: tuple[Length, ...] | None = setting(_lengths)
@@ -113,6 +121,8 @@ class Settings(OwnSettings, SharedSettings):
     min_valid: float | None = setting(share_of(1), as_given=True)
     # The pooled axes by name, in the order of the values per axis. The planner turns them into `axes`.
     names: tuple[str, ...] | None = setting(lambda _, names: names)
+    # In a dataset, the axes of any variable's map. They get the same windows in the variables that are no maps.
+    horizontal: tuple[Horizontal, ...] = ()
 
     @classmethod
     def parse(cls, op: Operation, **given: object) -> "Settings":
@@ -138,13 +148,19 @@ class Settings(OwnSettings, SharedSettings):
         names = [
             name
             for name, value in vars(self).items()
-            if name not in ("op", "names") and value is not None and value is not False
+            if name not in ("op", "names", "horizontal") and value is not None and value is not False
         ]
         return sorted(names, key=lambda name: (name in _SHARED, name in OWN_FLAGS))
 
     @property
     def as_given(self) -> dict[str, float | str]:
         return {name: value for name in _AS_GIVEN if (value := getattr(self, name)) is not None}
+
+    @property
+    def layer_flags(self) -> list[str]:
+        """The settings that ask for the arithmetic of a framework's layer."""
+        names = [name for name in _OF_A_LAYER if getattr(self, name) is not None]
+        return [*names, "pad_mode"] if self.pad_mode == "zero" else names
 
     def require_whole_call(self) -> None:
         if self.size or self.resolution:
@@ -177,8 +193,7 @@ class Settings(OwnSettings, SharedSettings):
     def _require_plain_arithmetic(self) -> None:
         """No framework's layer weights its cells."""
         ours = [name for name in ("weights", "split_cells", "resolution") if getattr(self, name)]
-        theirs = [name for name in _OF_A_LAYER if name in self.given]
-        theirs += ["pad_mode"] if self.pad_mode == "zero" else []
+        theirs = self.layer_flags
         if theirs and (ours or self.op.has_classes):
             raise UsageError(f"{flag(theirs[0])} cannot be combined with {flag(ours[0]) if ours else self.op}")
 
@@ -211,6 +226,9 @@ class Settings(OwnSettings, SharedSettings):
                 words += ["-p", notation.show_padding(value)]
             else:
                 words += [flag(name), str(value)]
+        for name in () if self.like else ("ceil", "split_cells"):
+            if getattr(self, name) is False:
+                words.append(flag(f"no_{name}"))
         return words
 
 
@@ -226,7 +244,7 @@ class WindowSpec(NamedTuple):
     stride: Sizes | None = None
     dilation: Sizes | None = None
     padding: Padding | None = None
-    ceil: bool = False
+    ceil: bool | None = None
     size: Sizes | None = None
 
     @classmethod

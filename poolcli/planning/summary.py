@@ -3,7 +3,7 @@
 from ..base.errors import counted, some_of
 from ..base.notation import Shape, show_padding, show_shape
 from .facts import Facts, PyramidFacts, RoiFacts, WindowFacts, ZonalFacts
-from .operations import AVG, SUM
+from .operations import AVG, MODE, SUM
 
 Row = tuple[str, str]
 
@@ -17,7 +17,14 @@ _LAYOUT_SOURCES = {
     "file": "as the file says",
     "rank": "by the number of axes",
     "--like": "as is usual in {like}",
+    "tensor": "as is usual for a torch tensor",
     "shape": "the only plausible reading; --layout sets another",
+}
+
+_DEFAULTS = {
+    "tensor": "those of networks, since the input declares no axes",
+    "measurement": "those of pictures and measurements",
+    "map": "those of maps, which keep their edges",
 }
 
 
@@ -45,7 +52,8 @@ def _roi_phrases(facts: RoiFacts) -> list[str]:
     phrases = [f"roi {show_shape(facts.size)}", facts.method]
     if facts.method == "align":
         phrases.append(facts.reduce)
-        phrases.append(f"sampling ratio {facts.sampling_ratio or 'adaptive'}")
+        if facts.reduce != MODE.name:
+            phrases.append(f"sampling ratio {facts.sampling_ratio or 'adaptive'}")
         phrases.append("aligned" if facts.aligned else "not aligned")
     return [*phrases, f"scale {facts.spatial_scale:g}"]
 
@@ -114,6 +122,8 @@ def setting_rows(facts: Facts) -> list[Row]:
             and not (facts.like or "split_cells" in facts.rules)
         ):
             rows.append(("overlap", "a cell that windows share counts whole in each; --split-cells divides it"))
+    if facts.defaults in _DEFAULTS:
+        rows.append(("defaults", _DEFAULTS[facts.defaults]))
     if facts.rules:
         rows.append(("values", ", ".join(map(_rule_words, facts.rules, facts.rules.values()))))
     return rows

@@ -1,6 +1,6 @@
 """What one call asks of each variable of a dataset."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -10,6 +10,7 @@ from . import layout as layouts
 from . import named_axes
 from .operations import MODE, OWN_FLAGS, SUM, Operation, operation_named
 from .settings import Settings
+from .windows import Horizontal
 
 
 class Outline(NamedTuple):
@@ -19,6 +20,7 @@ class Outline(NamedTuple):
     layout: str | None  # None unless it has two horizontal axes.
     is_flags: bool = False
     is_area: bool = False
+    horizontal: tuple[Horizontal, ...] = ()
 
     @property
     def letters(self) -> str:
@@ -121,18 +123,33 @@ def require_plain(settings: Settings, whole: str) -> None:
             raise PoolError(f"--{key} has {len(values)} values, but {most} axes are pooled")
 
 
+def _operation_for(variable: Outline, op: Operation, pooled: Sequence[Outline]) -> Operation:
+    """Beside variables that take the call's operation, labels go by mode and cell areas by sum."""
+    if all(other.is_flags or other.is_area for other in pooled) and (variable.is_flags or len(pooled) == 1):
+        return op
+    return MODE if variable.is_flags else SUM if variable.is_area else op
+
+
 def settings_by_variable(
     settings: Settings, overrules: Mapping[str, Operation], variables: Mapping[str, Outline], pooled: Mapping[str, int]
 ) -> dict[str, Settings]:
     """The settings of each variable that has a pooled axis."""
     require_known(overrules, list(variables))
-    found = {}
-    for key, own in variables.items():
-        if places := {name: pooled[name] for name in own.dimensions if name in pooled}:
-            usual = MODE if own.is_flags else SUM if own.is_area else settings.op
-            op = overrules.get(key) or (usual if len(variables) > 1 else settings.op)
-            changed = settings if op is settings.op else by_other(settings, op)
-            found[key] = along(
-                replace(changed, weights=None) if own.is_area and len(variables) > 1 else changed, places
-            )
-    return found
+    changed = {key: variable for key, variable in variables.items() if pooled.keys() & set(variable.dimensions)}
+    poles: dict[str, float] = {}
+    for variable in changed.values():
+        for axis, pole in variable.horizontal:
+            name = variable.dimensions[axis]
+            poles[name] = min(pole, poles.get(name, pole))
+    by_variable = {}
+    for key, variable in changed.items():
+        op = overrules.get(key) or _operation_for(variable, settings.op, list(changed.values()))
+        own = settings if op is settings.op else by_other(settings, op)
+        if variable.is_area and len(changed) > 1:
+            own = replace(own, weights=None)
+        horizontal = tuple(
+            Horizontal(axis, poles[name]) for axis, name in enumerate(variable.dimensions) if name in poles
+        )
+        places = {name: pooled[name] for name in variable.dimensions if name in pooled}
+        by_variable[key] = along(replace(own, horizontal=horizontal), places)
+    return by_variable

@@ -7,6 +7,18 @@ if TYPE_CHECKING:
     from fractions import Fraction
 
 
+class Horizontal(NamedTuple):
+    """An axis along which a map lies."""
+
+    axis: int
+    pole: float = math.inf  # Where it passes a pole, in cells from its first edge.
+
+    def holds(self, windows: "Windows") -> bool:
+        """Whether the last window's centre lies on the earth, if it keeps in step with the others."""
+        size, edge = windows.grid
+        return edge + size * (windows.count - 0.5) <= self.pole + 1e-3
+
+
 class Windows(NamedTuple):
     """`count` windows over `length` cells. The defaults describe an axis that is not pooled."""
 

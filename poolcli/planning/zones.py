@@ -8,7 +8,7 @@ from ..base.notation import integer, positive
 from ..base.values import frozen
 from . import layout as layouts
 from .fields import one_of, parse_fields, setting, share_of
-from .operations import AVG, COUNT, LP, MAX, MIN, PERCENTILE, STD, Operation, operation_named
+from .operations import AVG, COUNT, LP, MAX, MIN, PERCENTILE, STD, Operation, operation_named, weights_name
 from .settings import NAN_RULES, nodata_value
 
 
@@ -45,7 +45,7 @@ class ZonalSettings:
     nodata: float | str | None = setting(nodata_value)
     nan: str | None = setting(one_of(NAN_RULES))
     layout: str | None = setting(layouts.parse)
-    weights: str | None = setting(lambda _, name: name)
+    weights: str | None = setting(weights_name)
 
     @classmethod
     def parse(cls, **given: object) -> "ZonalSettings":

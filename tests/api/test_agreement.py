@@ -40,13 +40,17 @@ def test_every_way_in_gives_the_reference(monkeypatch, random):
         poolcli.files.pool("x.npy", case.op, kernel, output="files.npy", overwrite=True, **keywords)
         return np.load("files.npy")
 
+    def as_a_measurement():
+        rules = {"pad_mode": done.records[0]["pad_mode"] if done.out else None, "split_cells": False}
+        return poolcli.coarsen(labelled, case.op, kernel, **rules | keywords).values
+
     ways = [
         through_files,
         lambda: poolcli.pool(case.x, case.op, kernel, **keywords),
-        lambda: poolcli.coarsen(labelled, case.op, kernel, **keywords).values,
+        as_a_measurement,
         lambda: poolcli.coarsen(chunked(random, case.x), case.op, kernel, **keywords).compute(scheduler="sync"),
     ]
-    done = run(f"{case.op} x.npy -o command.npy -f", *case.flags())
+    done = run(f"{case.op} x.npy -o command.npy -f --json", *case.flags())
     for way in ways:
         if done.status:
             with pytest.raises(poolcli.PoolError):
@@ -80,13 +84,14 @@ def random_variable(random):
 def test_a_data_array_is_pooled_as_its_file_is(random):
     data, op = random_variable(random), random.choice(["avg", "max", "sum", "median", "std", "count"])
     named = {name: random.randint(2, 4) for name in random.sample(data.dims, random.randint(1, 3))}
-    kernel, ceil = random.choice([named, named, 2]), random.random() < 0.5
+    kernel, ceil = random.choice([named, named, 2]), random.choice([None, True, False])
     typed = ",".join(f"{name}={size}" for name, size in named.items()) if kernel is named else kernel
     for store in ("x.zarr", "command.zarr", "files.zarr"):
         shutil.rmtree(store, ignore_errors=True)
     with warnings.catch_warnings(action="ignore"):
         data.to_zarr("x.zarr", zarr_format=random.choice([2, 3]))
-    succeed(f"{op} x.zarr -k {typed} {'--ceil' * ceil} -o command.zarr")
+    flag = {None: "", True: "--ceil", False: "--no-ceil"}[ceil]
+    succeed(f"{op} x.zarr -k {typed} {flag} -o command.zarr")
     poolcli.files.pool("x.zarr", op, kernel, ceil=ceil, output="files.zarr")
     want = xarray.load_dataarray("command.zarr", engine="zarr")
     xarray.testing.assert_identical(xarray.load_dataarray("files.zarr", engine="zarr"), want)

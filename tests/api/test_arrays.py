@@ -16,7 +16,7 @@ BOX = [[1, 1, 6, 3]]
 FUNCTIONS = {
     "pool": lambda x, **more: poolcli.pool(x, "median", 2, **more),
     "avg_pool": lambda x, **more: poolcli.avg_pool(x, 2, **more),
-    "roi_align": lambda x, **more: poolcli.roi_align(x, BOX, 2, **more),
+    "roi_align": lambda x, **more: poolcli.roi_align(x, BOX, 2, aligned=True, **more),
     "roi_pool": lambda x, **more: poolcli.roi_pool(x, BOX, 2, **more),
     "pyramid": lambda x, **more: poolcli.pyramid(x, levels=3, **more)[2],
 }

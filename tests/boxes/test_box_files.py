@@ -130,10 +130,12 @@ def test_the_report_ties_results_to_their_source():
     assert [(region["row"], region["label"]) for region in regions("--boxes a.csv")] == [(4, "sign, round")]
 
 
-def test_doubtful_boxes_get_a_warning():
+def test_doubtful_boxes_are_refused_unless_the_call_says_how_to_take_them():
     Path("a.xml").write_text(VOC.format(640))
-    assert "640 by 24" in succeed("roi street.png --boxes a.xml --size 2 -o out.npy").err
-    assert "inverted" in succeed("roi street.png --box 9,9,2,2 --size 2 -o out.npy").err
+    refuse("roi street.png --boxes a.xml --size 2 -o out.npy", "640 by 24", "another aspect", "--spatial-scale")
+    refuse("roi street.png --box 9,9,2,2 --size 2 -o out.npy", "inverted", "--box-format xywh")
+    assert "640 by 24" in succeed("roi street.png --boxes a.xml --spatial-scale 1 --size 2 -o out.npy").err
+    assert "inverted" in succeed("roi street.png --box 9,9,2,2 --box-format xyxy --size 2 -o out.npy").err
 
 
 @pytest.mark.parametrize(

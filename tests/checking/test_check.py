@@ -103,7 +103,7 @@ def test_a_planted_fault_is_located_and_named(fault, random):
 
 @pytest.mark.parametrize("memory", ["1GB", "40kB"])
 def test_damage_without_a_cause_is_located(memory):
-    x = noise((3, 8, 40, 40), "float32")
+    x = noise((3, 8, 42, 42), "float32")
     y = plain(x, "max")
     y[1, 4:8, 5:7, 19] += 1
     y[1, 6, 6, 19] = np.nan

@@ -107,3 +107,23 @@ def test_every_format_has_the_same_values(dtype):
 def test_no_case_overflows(op, dtype):
     for case in poolcli.vectors(op, (2, 3), dtype=dtype, shape=(1, 2, 4, 6)):
         assert case.input.dtype.name == dtype and np.isfinite(case.expected.astype(float)).all(), case.name
+
+
+KERNEL_IN_16_BITS = """
+import sys, ml_dtypes, numpy as np
+given, made, dtype, rows = sys.argv[1:]
+cells = np.fromfile(given, dtype).reshape(56, 56, 8)
+total = np.zeros(8, dtype)
+for cell in cells[: int(rows)].reshape(-1, 8):
+    total += cell
+(total.astype("float32") / 56**2).astype(dtype).tofile(made)
+"""
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+@pytest.mark.parametrize(("rows", "status"), [(56, 0), (55, 1), (0, 1)])
+def test_exact_sums_tell_a_right_kernel_from_a_wrong_one_in_16_bits(dtype, rows, status):
+    Path("kernel.py").write_text(KERNEL_IN_16_BITS)
+    layer = f"trial --op avg --global --like tensorflow --dtype {dtype} --shape 1x56x56x8 --"
+    done = run(layer, sys.executable, "kernel.py", "{input}", "{output}", dtype, rows)
+    assert done.status == status, done.out

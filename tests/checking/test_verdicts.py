@@ -13,7 +13,7 @@ from hypothesis import given, settings
 import poolcli
 
 from strategies import randoms
-from support import answer, noise, pooled, refuse, run, succeed
+from support import noise, pooled, refuse, run, succeed
 
 
 def test_zeros_and_scaled_outputs_fail_or_are_beyond_judging():
@@ -22,8 +22,11 @@ def test_zeros_and_scaled_outputs_fail_or_are_beyond_judging():
     assert poolcli.check(x, y, "avg", size=1, like="torch") and not poolcli.check(x, 0 * y, "avg", size=1, like="torch")
     np.save("x.npy", noise((1, 1, 1024, 1024), "float32")), np.save("y.npy", np.zeros((1, 1, 1, 1), "float32"))
     call = "check x.npy y.npy --op avg --global --like torch"
-    assert succeed(call).out.startswith("inconclusive") and not answer(call)["conclusive"]
-    assert run(f"{call} --strict").status == 1
+    done = run(f"{call} --json")
+    assert (done.status, done.records[0]["ok"], done.records[0]["conclusive"]) == (3, False, False)
+    assert run(call).out.startswith("inconclusive")
+    np.save("y.npy", np.load("x.npy").mean(dtype="float64", keepdims=True).astype("float32"))
+    succeed(call)  # It lies so close that the room which rounding leaves plays no part.
 
 
 def test_the_accumulator_sets_the_tolerance():

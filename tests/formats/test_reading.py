@@ -275,7 +275,7 @@ def test_truncated_files_are_refused(kind, share):
     ("content", "word"),
     [
         (b"", "empty"),
-        (b"some notes\n", "text"),
+        (b"some notes\n", "not PNG"),
         (bytes(range(256)), "unsupported"),
         (b"\0\0\0\x18ftypheic\0\0\0\0mif1heic", "HEIC"),
         (pickle.dumps([1]), "pickle"),

@@ -77,7 +77,7 @@ def test_what_is_written_reads_back_equal(suffix, random):
     source, axes = some_input(random, FORMATS[suffix].pixels and random.random() < 0.7)
     chosen = [name for name in axes if name in "YX" or random.random() < 0.3][-3:]
     sizes = "x".join(random.choice("1123") for _ in chosen)
-    call = f"max {source} --axes {''.join(chosen)} --size {sizes}"
+    call = f"max {source} --axes {''.join(chosen)} --size {sizes} --alpha channel"
     want = pooled(call)
     result = Path(f"out.{suffix}")
     shutil.rmtree(result, ignore_errors=True)

@@ -103,7 +103,7 @@ def test_a_deep_stack_as_png():
         ((8, 8), "float32", "png", "--format tif"),
         ((8, 8), "int16", "png", "--dtype uint16"),
         ((8, 8), "uint16", "jpg", "--dtype uint8"),
-        ((8, 8, 5), "uint8", "png", "5 channels"),
+        ((7, 7, 5), "uint8", "png", "5 channels"),
         ((8, 8, 4), "uint8", "jpg", "4 channels"),
         ((8, 8, 4), "uint8", "bmp", "4 channels"),
         ((2, 3, 8, 8), "uint8", "png", "stack"),
@@ -277,7 +277,7 @@ def test_gdal_places_each_value_where_it_was_taken(call, tags, raster_type):
 
     save(np.zeros((12, 15, 2)))
     save(centres("a.tif", (12, 15)))
-    succeed(f"{call} a.tif -o out.tif")
+    succeed(f"{call} a.tif -o out.tif", *["--no-ceil"] * ("-k" in call))
     result, info = tifffile.imread("out.tif"), gdalinfo("out.tif")
     np.testing.assert_allclose(result, centres("out.tif", result.shape), atol=1e-6, rtol=0)
     assert "32633" in info["coordinateSystem"]["wkt"]

@@ -123,7 +123,7 @@ def test_gdal_agrees_and_a_sum_keeps_its_total(op):
         np.testing.assert_allclose(got.read(), want.read(), 1e-6)
     if op == "sum":
         assert pooled("sum x.tif --resolution 110").sum() == pytest.approx(values.sum())
-    assert "--split-cells" in succeed(f"{op} x.tif --size 7 -o y.tif").out
+    assert "--split-cells" in succeed(f"{op} x.tif --size 7 --no-split-cells -o y.tif").out
 
 
 def test_colours_count_by_alpha_too():

@@ -131,7 +131,7 @@ def test_a_tflite_layer_with_its_activation():
 def test_frameworks_are_not_confused():
     assert "did you mean" not in refuse("shape 8x8 -k 2 --like tensorrt", "unknown framework", status=2).err
     refuse("shape 8x8 -k 2 --like tensorflw", "did you mean tensorflow", status=2)
-    assert "keras have no padding by numbers" in succeed("shape 1x8x8x3 -k 3 -p 1 --like keras").out
+    refuse("shape 1x8x8x3 -k 3 -p 1 --like keras", "keras has no padding by numbers", "tensorflow", status=2)
 
 
 def test_an_error_as_large_as_the_tolerance_is_allowed():

@@ -73,9 +73,13 @@ def test_layouts(call, layout, source, result):
     assert (record["layout"], record["layout_source"], record["output_shape"]) == (layout, source, result)
 
 
-def test_an_ambiguous_layout_shows_both_readings():
-    refuse("shape 1x8x8x8 -k 2", "as NCHW: the result is 1x8x4x4", "as NHWC: the result is 1x4x4x8")
-    refuse("shape 2x8x8 -k 2 --like torch", "NCL", "CHW")
+def test_an_ambiguous_layout_shows_each_reading():
+    shown = succeed("shape 1x8x8x8 -k 2").out
+    assert "--layout NCHW\n1x8x8x8 -> 1x8x4x4" in shown and "--layout NHWC\n1x8x8x8 -> 1x4x4x8" in shown
+    assert succeed("shape 1x8x8x8 --layer 'max k=2'").out.count("receptive field") == 2
+    refuse("shape 1x8x8x8 -k 2 --json", "as NCHW: the result is 1x8x4x4", "as NHWC: the result is 1x4x4x8")
+    refuse("shape 2x8x8 -k 2 --like torch --json", "NCL", "CHW")
+    refuse("shape 1x8x8x8 -k 9", "larger than the input")
 
 
 @pytest.mark.parametrize(

@@ -20,16 +20,17 @@ _Op = Annotated[str | None, Flag("OP", "The operation that the kernel should do,
 def check(given: _Given, found: _Found, op: _Op, kernel: Kernel, keywords: CheckFiles, display: Display) -> None:
     """Pass or fail a kernel's output, and say where it is wrong and why.
 
-    The exit status is 0 if OUTPUT is what these settings give, 1 if it is not, and 2 for any error.
+    The exit status is 0 if OUTPUT is what these settings give, 1 if it is not, 2 for any error, and 3 if rounding
+    leaves that open.
     """
     from ...api import files
     from ..show.checking import show_verdict
 
     verdict = files.check(given, found, op, kernel, **keywords)
-    if display.get("json") or not (display.get("quiet") and verdict.ok and verdict.conclusive):
+    if display.get("json") or not (display.get("quiet") and verdict.ok):
         show_verdict(verdict, bool(display.get("json")))
     if not verdict.ok:
-        raise typer.Exit(1)
+        raise typer.Exit(1 if verdict.conclusive else 3)
 
 
 COMMAND = Command(

@@ -28,11 +28,11 @@ COMMAND = Command(
     "roi",
     roi,
     "Pool",
-    ("boxes", "box", "size", "aligned", "fit", "box_format", "margin", "like", "output"),
+    ("boxes", "box", "size", "reduce", "fit", "box_format", "margin", "like", "output"),
     (
         "x.npy --boxes boxes.csv --size 7 --like torch -o rois.npy",
-        "photo.png --box 40,30,200,180 --size 64 --aligned -o crop.png",
-        "images/ -r --boxes labels/ --box-format yolo --size 64 --aligned",
-        "images/ --boxes coco.json --size 64 --aligned --margin 10% -o 'crops/{label}/{stem}_{index}.png'",
+        "photo.png --box 40,30,200,180 --size 64 -o crop.png",
+        "images/ -r --boxes labels/ --box-format yolo --size 64",
+        "images/ --boxes coco.json --size 64 --margin 10% -o 'crops/{label}/{stem}_{index}.png'",
     ),
 )

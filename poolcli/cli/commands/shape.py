@@ -7,6 +7,7 @@ from ...api.flags import QUESTIONS, Flag
 from ...api.keywords import Kernel
 from ...base.errors import UsageError, listed
 from ...planning.frameworks.dialects import DIALECTS
+from ...planning.layout import AmbiguousLayout
 from ...planning.operations import OPERATIONS
 from . import AsJson, Command
 
@@ -46,20 +47,30 @@ def shape(dims: _Dims, kernel: Kernel, op: _Op, question: _Question, keywords: S
         del keywords["like"]
     if len(asked) > 1:
         raise UsageError(f"{listed(asked, 'and')} cannot be combined", "ask one question at a time")
-    questions, as_json = ShapeQuestions(" ".join(dims), op, kernel, **keywords), bool(json)
-    if "--layer" in asked:
-        shapes.show_chain(questions.chain(question["layer"]), as_json)
-    elif "--to" in asked:
-        shapes.show_settings(questions.settings_for(question["to"]), as_json)
-    elif "--like all" in asked:
-        shapes.show_frameworks(questions.across_frameworks(), as_json)
-    else:
-        plan, facts = questions.plan()
-        shapes.show_plan(facts, plan.notes, as_json)
-        if asked and not as_json:
-            from ..show import drawing
+    as_json = bool(json)
 
-            drawing.draw(plan)
+    def answer(keywords: Shape) -> None:
+        questions = ShapeQuestions(" ".join(dims), op, kernel, **keywords)
+        if "--layer" in asked:
+            shapes.show_chain(questions.chain(question["layer"]), as_json)
+        elif "--to" in asked:
+            shapes.show_settings(questions.settings_for(question["to"]), as_json)
+        elif "--like all" in asked:
+            shapes.show_frameworks(questions.across_frameworks(), as_json)
+        else:
+            plan, facts = questions.plan()
+            shapes.show_plan(facts, plan.notes, as_json)
+            if asked and not as_json:
+                from ..show import drawing
+
+                drawing.draw(plan)
+
+    try:
+        answer(keywords)
+    except AmbiguousLayout as doubt:
+        if as_json:
+            raise
+        shapes.show_readings(doubt, lambda layout: answer({**keywords, "layout": layout}))
 
 
 COMMAND = Command(

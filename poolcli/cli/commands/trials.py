@@ -41,7 +41,8 @@ def vectors(op: _Op, kernel: Kernel, keywords: VectorFiles, display: Display) ->
 def trial(command: _Words, op: _Op, kernel: Kernel, keywords: TrialFiles, display: Display) -> None:
     """Run your program on hard inputs, until it gets one wrong.
 
-    The exit status is 0 if it passes all of them, 1 if it fails one, and 2 for any error.
+    The exit status is 0 if it passes all of them, 1 if it fails one, 2 for any error, and 3 if rounding leaves that
+    open.
     """
     from ...api import trials
     from ..show.checking import show_trial
@@ -50,7 +51,7 @@ def trial(command: _Words, op: _Op, kernel: Kernel, keywords: TrialFiles, displa
     if display.get("json") or not (display.get("quiet") and found.ok):
         show_trial(found, bool(display.get("json")))
     if not found.ok:
-        raise typer.Exit(1)
+        raise typer.Exit(1 if found.conclusive else 3)
 
 
 COMMANDS = (

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from ...base.errors import counted
+from ...base.errors import counted, some_of
 from ...base.notation import show_shape
 from ...base.serial import to_json
 from ...checking.verdict import Verdict
@@ -16,7 +16,7 @@ def show_verdict(verdict: Verdict, as_json: bool) -> None:
     if as_json:
         terminal.print_json(to_json(verdict))
         return
-    colour = "red" if not verdict.ok else "green" if verdict.conclusive else "yellow"
+    colour = {"ok": "green", "inconclusive": "yellow", "failed": "red"}[verdict.outcome]
     terminal.line((f"{verdict.outcome}: ", f"bold {colour}"), verdict.headline)
     terminal.fields(verdict.details)
 
@@ -24,6 +24,10 @@ def show_verdict(verdict: Verdict, as_json: bool) -> None:
 def show_trial(trial: "Trial", as_json: bool) -> None:
     if as_json:
         terminal.print_json(to_json(trial))
+    elif not trial.conclusive:
+        terminal.line(("inconclusive: ", "bold yellow"), f"none of {counted(trial.cases, 'case')} failed")
+        shapes = some_of(list(map(show_shape, trial.open_shapes)), 8)
+        terminal.fields([("note", f"rounding could hide a wrong output for {shapes}; try smaller windows, or --rtol")])
     elif not (failure := trial.failed):
         terminal.line(("ok: ", "bold green"), f"all {counted(trial.cases, 'case')} passed")
     else:

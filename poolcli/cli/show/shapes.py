@@ -1,11 +1,13 @@
 """The answers of `shape`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
+from ...base.errors import PoolError
 from ...base.notation import show_padding, show_shape, show_sizes
 from ...base.serial import to_json
 from ...planning.facts import WindowFacts
+from ...planning.layout import AmbiguousLayout
 from ...planning.summary import array_rows, array_words, layout_words, setting_rows
 from . import terminal
 
@@ -30,6 +32,22 @@ def show_plan(facts: WindowFacts, notes: Sequence[str], as_json: bool) -> None:
     terminal.line(show_shape(facts.input_shape), (" -> ", "dim"), (show_shape(facts.output_shape), "bold"))
     arrays = array_rows(facts) if facts.dtype else []
     terminal.fields([*arrays, *setting_rows(facts), *(("note", note) for note in notes)])
+
+
+def show_readings(doubt: AmbiguousLayout, show: Callable[[str], None]) -> None:
+    """Answer for each layout that a shape may have. The call fails only if it does in all of them."""
+    terminal.paragraph(f"{doubt.lines[0]}, so here is each reading")
+    failures = []
+    for layout in doubt.readings:
+        terminal.line()
+        terminal.line((f"--layout {layout}", "bold"))
+        try:
+            show(layout)
+        except PoolError as error:
+            failures.append(error)
+            terminal.paragraph(error.lines[0])
+    if len(failures) == len(doubt.readings):
+        raise failures[0]
 
 
 def show_chain(answer: "ChainAnswer", as_json: bool) -> None:

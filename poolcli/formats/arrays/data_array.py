@@ -49,15 +49,19 @@ def _attributes(data: Any) -> dict[str, Any]:
     return attributes
 
 
+def coordinates_of(data: Any, bounds: Mapping[str, Any]) -> list[Coordinate]:
+    coordinates = []
+    for name, variable in data.coords.variables.items():
+        edges = _encoded(bounds[name].name, bounds[name].variable) if name in bounds else None
+        coordinate = cf.coordinate(_encoded(name, variable), edges)
+        coordinates.append(coordinate._replace(axes=data.get_axis_num(variable.dims)))
+    return coordinates
+
+
 def describe(data: Any, bounds: Mapping[str, Any]) -> tuple[Header, Callable[[Array], Array]]:
     """The header, and the function that the stored values must pass through. Bounds go by their coordinates' names."""
     header = header_for(data.shape, data.dtype, data.dims)
-    coordinates = []
-    for name, own in data.coords.items():
-        edges = _encoded(bounds[name].name, bounds[name].variable) if name in bounds else None
-        coordinates.append(
-            cf.coordinate(_encoded(name, own.variable), edges)._replace(axes=data.get_axis_num(own.dims))
-        )
+    coordinates = coordinates_of(data, bounds)
     axes = cf.layout(header.meta.axis_names or (), coordinates)
     header = replace(header, axes=axes, meta=replace(header.meta, coordinates=coordinates, group_attributes={}))
     # xarray takes NaN for missing, unless it is told to save no fill value.

@@ -139,16 +139,21 @@ class Dataset:
         meta = replace(meta, axis_names=tuple(names), group_attributes=attributes)
         return replace(header, axes=cf.layout(names, coordinates), meta=meta)
 
-    def outlines(self, layouts: Mapping[str, str | None]) -> dict[str, Outline]:
-        """Those of the variables whose layouts are given."""
+    def outlines(self, headers: Mapping[str, Header]) -> dict[str, Outline]:
+        """Those of the variables whose headers are given."""
         measures = (cf.named_by(own.attributes, "cell_measures") for own in self.variables.values())
         areas = {name for words in measures for name in words[1::2]}
-        found = {}
-        for path, layout in layouts.items():
-            own = self.variables[path]
-            is_area = own.name in areas or own.attributes.get("standard_name") == "cell_area"
-            found[path] = Outline(tuple(map(str, own.dimensions)), layout, cf.has_flags(own.attributes), is_area)
-        return found
+        outlines = {}
+        for path, header in headers.items():
+            variable = self.variables[path]
+            outlines[path] = Outline(
+                dimensions=tuple(map(str, variable.dimensions)),
+                layout=header.axes,
+                is_flags=cf.has_flags(variable.attributes),
+                is_area=variable.name in areas or variable.attributes.get("standard_name") == "cell_area",
+                horizontal=header.traits.horizontal,
+            )
+        return outlines
 
     def left_out(self, key: str | None, path: str) -> tuple[str, ...]:
         """In words, what a call passes over that takes this variable for the whole file."""

@@ -32,6 +32,11 @@ _OF_THE_GRID = re.compile(
     r"(?i)(?<![a-z])(res|n[xy]|d[xy]|step|width|height|shape|[xy]?_?(min|max)$)(?![a-z])"
     r"|resolution|spacing|increment|transform|grid_?point|gridsize|pixel|cell_?size|numberofpoints|dimension|origin"
 )
+_OF_A_PROJECTION = (
+    *("latitude_of_projection_origin", "longitude_of_projection_origin", "scale_factor_at_projection_origin"),
+    "perspective_point_height",
+)
+
 _GEOGRAPHIC = r"degrees?_?[ne](orth|ast)?|latitude|longitude"
 _DIRECTIONS = {
     "x": r"degrees?_?e(ast)?|(grid_)?longitude|projection_x_.*",
@@ -72,10 +77,12 @@ def plain(value: Any) -> Any:
 
 def lasting(attributes: Mapping[str, Any]) -> tuple[dict[str, Any], tuple[str, ...]]:
     """The attributes that hold on any grid, and in words those that may describe the old one."""
+    is_mapping = "grid_mapping_name" in attributes  # All that it says holds on any grid.
+    doubtful = set() if is_mapping else attributes.keys() - {*_RANGE, *_SUMMARIES, *_OF_A_PROJECTION}
     stale = [
         key
-        for key, value in attributes.items()
-        if _OF_THE_GRID.search(key) and re.search(r"\d", str(value)) and key not in (*_RANGE, *_SUMMARIES)
+        for key in attributes
+        if key in doubtful and _OF_THE_GRID.search(key) and re.search(r"\d", str(attributes[key]))
     ]
     kept = {key: value for key, value in attributes.items() if key not in (*stale, *_SUMMARIES)}
     return kept, (f"the attributes of the old grid ({some_of(stale, 8)})",) if stale else ()

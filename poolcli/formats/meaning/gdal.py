@@ -120,6 +120,7 @@ class Raster:
     georeference: Georeference | None
     classes: Mapping[int, str]
     palette: Array | None
+    is_one_bit: bool
     has_alpha: bool
     mask: Source | None  # One that is stored as such.
     blanks: Source  # GDAL's mask of the first band, whatever it comes from.
@@ -147,6 +148,7 @@ class Raster:
             geo,
             {code: category.text for code, category in categories if category.text},
             palette,
+            dataset.tags(1, ns="IMAGE_STRUCTURE").get("NBITS") == "1",
             dataset.count > 1 and dataset.colorinterp[-1].name == "alpha",
             mask,
             _Mask(dataset, 1),
@@ -185,8 +187,8 @@ class Raster:
         meta = with_unread(meta, self.unread)
         has_palette = meta.is_expanded or meta.palette is not None
         if self.classes or (self.georeference and has_palette):
-            meta = replace(meta, labels=Labels(self.classes))
-        elif self.palette is not None and not (has_palette or meta.channels):
+            meta = replace(meta, labels=Labels(self.classes, is_mask=self.is_one_bit))
+        elif self.palette is not None and not (has_palette or meta.channels or self.is_one_bit):
             meta = with_unread(replace(meta, labels=Labels()), ["the colour table"])
         if meta.is_expanded:
             return meta

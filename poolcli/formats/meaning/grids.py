@@ -48,7 +48,7 @@ def as_grid(header: Header) -> Header:
         transform = Transform(
             across.origin - across.step / 2, across.step, 0, down.origin - down.step / 2, 0, down.step
         )
-        georeference = Georeference(transform, wkt=str(wkt) if wkt else None)
+        georeference = Georeference(transform, wkt=str(wkt) if wkt else None, is_in_degrees=not wkt)
         if wkt and down.unit == "km" and georeference.unit == "m":
             georeference = georeference._replace(transform=Transform(*(1000 * number for number in transform)))
         elif wkt and "rad" in str(down.unit):  # A satellite's angles of view.

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from .. import neighbours
+from ..description import Description
 from ..header import Array, Header, require_memory
 from ..meaning import gdal
 from ..protocol import Codec, ReadOptions, Source
@@ -37,7 +38,8 @@ def open_source(path: Path, options: ReadOptions) -> Source:
 
     raster = gdal.ask(path, ["AAIGrid"], neighbours.of(path, options.neighbours), as_gdal_spells_it, is_stand_in=True)
     values = _values(path, raster.shape)
-    return raster.applied_to(Decoded(Header(raster.shape, values.dtype.name, "HW"), _KIND, lambda: values))
+    header = Header(raster.shape, values.dtype.name, "HW", meta=Description(is_untyped=True))
+    return raster.applied_to(Decoded(header, _KIND, lambda: values))
 
 
 CODEC = Codec(open_source, sink_for)

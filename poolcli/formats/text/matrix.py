@@ -36,7 +36,7 @@ class Matrix(NamedTuple):
 def open_source(path: Path, options: ReadOptions) -> Source:
     require_memory("parsing this text", path.stat().st_size * _MEMORY_PER_BYTE, options.budget, "save it as .npy")
     values, names, notes = parse(table.decode(path.read_bytes()))
-    header = Header(values.shape, values.dtype.name, meta=Description(columns=names), notes=notes)
+    header = Header(values.shape, values.dtype.name, meta=Description(columns=names, is_untyped=True), notes=notes)
     return Decoded(header, "text", lambda: values)
 
 
@@ -54,6 +54,20 @@ def _is_data(row: Row, width: int) -> bool:
     return numbers > 0 and (not words or (numbers >= words and len(row.cells) >= width and 2 * numbers >= width))
 
 
+def _is_numbered_header(rows: Sequence[Row]) -> bool:
+    """Whether the first row is the 0, 1, 2... of pandas: over an index, or over cells that all have decimals."""
+    first, *others = rows
+    if not first.cells[0]:
+        return counts_up(first.cells[1:])
+    cells = [cell for row in others for cell in row.cells if is_number(cell)]
+    return (
+        len(first.cells) > 2
+        and counts_up(first.cells)
+        and bool(cells)
+        and not any(cell.lstrip("-").isdigit() for cell in cells)
+    )
+
+
 def parse(text: str) -> Matrix:
     found = table.parse(text)
     widths = Counter(len(row.cells) for row in found.rows if any(map(is_number, row.cells)))
@@ -67,7 +81,7 @@ def parse(text: str) -> Matrix:
             notes.append(f"line {row.line} has more words than numbers, so it is taken for a header and left out")
         elif len(row.cells) >= usual_width and _is_rule(row):
             notes.append(f"line {row.line} has only dashes, so it is left out; write NA to keep it")
-    if not rows[0].cells[0] and counts_up(rows[0].cells[1:]):
+    if _is_numbered_header(rows):
         heading, rows = rows[0].cells, rows[1:]
     elif len(rows[0].cells) > 2 and counts_up(rows[0].cells):
         notes.append(f"line {rows[0].line} counts 0, 1, 2...; it is pooled as data, so remove it if it is a header")

@@ -23,7 +23,6 @@ _MISSING = re.compile(
     rf"(?i:n/?a|n\.a\.|<na>|null|none|missing)|{_SPREADSHEET_ERROR}|Err:\d+|[-?.\u2013\u2014]|--|-?1\.#(QNAN|IND)0*"
 )
 _SAMPLED_LINES = 200
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 
 
 class Row(NamedTuple):
@@ -85,15 +84,14 @@ def is_missing(cell: str) -> bool:
 
 
 def decode(data: bytes) -> str:
-    from charset_normalizer import from_bytes
+    from bs4 import UnicodeDammit
 
-    # A short table of digits and punctuation looks garbled to this library, so the threshold rejects no encoding.
-    text = from_bytes(data, cp_isolation=_ENCODINGS, threshold=100).best()
-    if text is None or "\0" in str(text):
+    text = UnicodeDammit(data, user_encodings=["utf-8", "cp1252"]).unicode_markup
+    if text is None or "\0" in text:
         raise PoolError(
             "unsupported format: the file is neither text nor a kind of picture or array that poolcli knows"
         )
-    return str(text)
+    return text
 
 
 def _separator(lines: list[str]) -> str:

@@ -27,6 +27,7 @@ from ..files.outputs import Destination
 from ..opening import MemberSource, open_member
 from ..physical import Unpacked, for_physical, needs_unpacking
 from ..records import Record, Status
+from ..refusals import require_amounts
 from ..tasks import Context, EarlyOutcome, Task
 from . import label_images
 from .levels import LevelMaker
@@ -158,6 +159,8 @@ class PyramidTask(Task):
             settings, options = settings.by(MODE), options._replace(indices=True)
         source = context.open(self.input.main, options)
         header, record.op = source.header, settings.pooling.op.name
+        if not options.ignores_labels:
+            require_amounts(header.meta, settings.pooling.op, "--op")
         settings = settings.for_input(header.shape, header.traits)
         base = base_plan(settings, header.shape, header.dtype, header.traits)
         names, known = spacing_roles(base.layout), spacing_of(header.meta)

@@ -14,11 +14,12 @@ from ...boxes.model import Boxes, BoxOptions
 from ...engine.arithmetic import convert
 from ...engine.roi import check_boxes, letterboxed, pool_boxes
 from ...engine.threads import run_all
-from ...formats.catalog import Holds
+from ...formats.catalog import Format, Holds
 from ...formats.description import Part
 from ...formats.header import Array, Header, require_memory
 from ...formats.protocol import ReadOptions, Sink, Source
 from ...planning.layout import channel_axis, roles
+from ...planning.operations import AVG
 from ...planning.regions import RoiPlan, RoiSettings, make_roi_plan
 from ...planning.tiles import whole
 from .. import describing
@@ -28,6 +29,7 @@ from ..footprint import CODEC_COPIES, threads_within
 from ..opening import open_member
 from ..physical import Unpacked, for_physical
 from ..records import BoxRecord, Record, Status
+from ..refusals import require_amounts
 from ..tasks import Context, EarlyOutcome, Task
 from .choosing import chosen, covered, noteworthy
 from .templates import Template
@@ -70,13 +72,21 @@ class RoiJob:
         place = self.destination
         output = place.output_for(item)
         task = RoiTask(input=item, outputs=[output], settings=self.settings, shown=output.label)
+
+        def header_of() -> Header:
+            return open_member(item.main, self.reading).header
+
         try:
             boxes = library.boxes_for(Path(item.label).absolute(), item.relative)
             if boxes is None and alone:
                 boxes = library.only_image()
             if boxes is None:
                 return replace(task, early_outcome=_UNLISTED)
-            boxes, counts = chosen(boxes, self.settings, lambda: open_member(item.main, self.reading).header)
+            is_stated = self.settings.like or self.options.format or self.settings.min_size
+            # The frameworks define what an inverted box gives on a bare array.
+            if boxes.is_inverted.any() and not is_stated and header_of().traits.is_measurement:
+                boxes.require_ordered()
+            boxes, counts = chosen(boxes, self.settings, header_of)
             task = replace(task, left_out=counts)
             if self._template:
                 crops = self._template.outputs(item, boxes.entries)
@@ -109,13 +119,18 @@ class RoiTask(Task):
     def run(self, context: Context) -> None:
         boxes, record, budget, threads = self.boxes, context.record, context.budget, context.resources.threads
         assert boxes is not None
-        source = context.open(self.input.main)
+        options = context.resources.read
+        kind = self.outputs[0].kind if self.outputs else None
+        source = context.open(self.input.main, _reading(self.settings, options, kind))
         header = source.header
-        plan = make_roi_plan(self.settings, header.shape, header.dtype, header.traits)
+        traits = header.traits._replace(is_labels=not options.expand and (options.indices or header.traits.is_labels))
+        plan = make_roi_plan(self.settings, header.shape, header.dtype, traits)
+        if not (plan.picks_cells or self.settings.like or options.ignores_labels):
+            require_amounts(header.meta, AVG, "--reduce")
         cells: Source = source
         if (
             self.settings.size
-            and plan.settings.reduce.mirror
+            and plan.reduce.mirror
             and not plan.settings.like
             and any(s.factor < 0 for s in header.meta.scales)
         ):
@@ -139,9 +154,8 @@ class RoiTask(Task):
         if not self.settings.size:
             self._cut(context, source, plan, covered(plan, rows).astype(np.int64))
             return
-        if header.meta.labels is not None:
-            record.warnings.append("the file's values are labels, which roi mixes or ranks as if they were amounts")
-
+        if header.meta.labels is not None and self.settings.like and not plan.picks_cells:
+            record.warnings.append("the file's values are labels, which roi mixes as if they were amounts")
         crop_bytes = math.prod(plan.crop_shape) * _BYTES_PER_VALUE
         require_memory("the result of one box", crop_bytes, budget, "use a smaller --size")
         sinks = list(
@@ -211,6 +225,13 @@ class RoiTask(Task):
         ]
 
 
+def _reading(settings: RoiSettings, options: ReadOptions, kind: Format | None) -> ReadOptions:
+    """A plain crop and a vote keep a palette's numbers, unless the result would show them as gray."""
+    keeps_numbers = not settings.size or (settings.reduce is not None and settings.reduce.for_labels)
+    can_show = kind is None or kind.pixels is None or kind.pixels.indexed
+    return options._replace(indices=True) if keeps_numbers and can_show and not options.expand else options
+
+
 def _write_crop(work: tuple[Sink, Path, Array]) -> None:
     sink, path, crop = work
     sink.open(path).write(whole(crop.shape), crop)
@@ -223,27 +244,21 @@ def _warnings(plan: RoiPlan, boxes: Boxes, rows: Array) -> list[str]:
     inverted = (x2 < x1) | (y2 < y1)
     outside = ~inverted & ((x2 < 0) | (y2 < 0) | (x1 > width) | (y1 > height))
     faults = {
-        "inverted, with x2 < x1 or y2 < y1; if they hold a width and height, give --box-format xywh": inverted,
+        "inverted, with x2 < x1 or y2 < y1": inverted,
         "wholly outside the input; check --spatial-scale, and the order of the columns": outside,
     }
-    found = [
+    warnings = [
         f"{counted(int(mask.sum()), 'box is', 'boxes are')} {fault} (first: {boxes.entries[mask.argmax()].name})"
         for fault, mask in faults.items()
         if mask.any()
     ]
-    for w, h in {entry.size for entry in boxes.entries if entry.size}:
-        if max(abs(w * scale - width), abs(h * scale - height)) >= (1 if scale == 1 else 2):
-            found.append(
-                f"the boxes were drawn on an image of {w:g} by {h:g}, but the input is {width} wide and {height} high; "
-                "--spatial-scale relates the two"
-            )
     if not len(boxes):
-        found.append("there are no boxes for this input")
-    return [*boxes.notes, *found]
+        warnings.append("there are no boxes for this input")
+    return [*boxes.notes, *warnings]
 
 
 def _headers(header: Header, plan: RoiPlan, rows: Array, one_each: bool) -> list[Header]:
-    meta = header.meta if plan.rule == "pool" or not plan.settings.size else describing.with_new_values(header.meta)
+    meta = header.meta if plan.picks_cells else describing.with_new_values(header.meta)
     meta = describing.with_missing(meta, plan.nodata, plan.mask, plan.dtype, plan.out_dtype)
     lost = [Part.COORDINATES.value] if meta.coordinates else []
     meta = replace(

@@ -16,6 +16,7 @@ from ..files.inputs import Input
 from ..files.outputs import Output
 from ..opening import open_member
 from ..records import MemberRecord, merged_warnings
+from ..refusals import require_amounts
 from ..tasks import Context
 from .members import MembersWork, PlannedMember
 
@@ -61,12 +62,14 @@ def pool_dataset(
         if dataset.variables[key].is_poolable
     }
     outlines = dataset.outlines(
-        {key: open_member(member, context.resources.read).header.axes for key, member in numeric.items()}
+        {key: open_member(member, context.resources.read).header for key, member in numeric.items()}
     )
     pooled, members = variables.pooled_dimensions(settings, outlines), {}
     for key, own in variables.settings_by_variable(settings, overrules, outlines, pooled).items():
         with errors_about(key):
             source, weighing = context.open(numeric[key]), context.weighing(item, numeric[key], own.weights)
+            if not (key in overrules or own.like or context.resources.read.ignores_labels):
+                require_amounts(source.header.meta, own.op)
             if weighing and not weighing.applies_to(outlines[key]):
                 own = replace(own, weights=None)
             members[key] = PlannedMember.of(source, own, kind, weighing)

@@ -26,6 +26,7 @@ from ..files.inputs import Input, with_weights
 from ..files.outputs import Destination
 from ..opening import open_member
 from ..records import MemberRecord, Record
+from ..refusals import require_amounts
 from ..tasks import Context, Task
 from .members import MembersWork, PlannedMember
 from .planning import plan_for
@@ -160,7 +161,11 @@ class WindowTask(Task):
         name = header.meta.name if header.meta.group_attributes is not None else None
         variables.require_known(self.overrules, [name] if name else [])
         op = self.overrules.get(name or "")
-        return variables.by_other(self.settings, op) if op else self.settings
+        if op:
+            return variables.by_other(self.settings, op)
+        if not (self.settings.like or context.resources.read.ignores_labels):
+            require_amounts(header.meta, self.settings.op)
+        return self.settings
 
     def _accepted_sinks(self, context: Context, described: Header) -> list[Sink]:
         record, (values, *indices) = context.record, self.outputs

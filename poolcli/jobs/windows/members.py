@@ -12,6 +12,7 @@ from ...planning.settings import Settings
 from ..describing import meaning_notes, result_header
 from ..footprint import CODEC_COPIES, threads_within
 from ..opening import MemberSource
+from ..refusals import require_like_columns
 from ..tasks import Resources, Scheduler
 from .planning import planned
 from .tiling import TileWork, Tiling
@@ -31,6 +32,7 @@ class PlannedMember(NamedTuple):
         cls, source: MemberSource, settings: Settings, kind: Format | None, weighing: "Weighing | None"
     ) -> "PlannedMember":
         cells, plan = planned(source, settings, kind, weighing)
+        require_like_columns(source.header.meta, plan)
         return cls(source, cells, plan, result_header(cells.header, plan))
 
     @property

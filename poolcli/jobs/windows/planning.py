@@ -41,7 +41,7 @@ def _by_class(source: Source, settings: Settings) -> tuple[Source, Settings]:
     classes.require_few(len(found))
     settings = with_letters(settings, header.shape, header.traits)[0]
     return widened, replace(
-        settings, classes=found, layout=None, axes="".join(plain.layout[axis] for axis in plain.pooled)
+        settings, classes=found, layout=None, horizontal=(), axes="".join(plain.layout[axis] for axis in plain.pooled)
     )
 
 

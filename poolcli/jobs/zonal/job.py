@@ -12,6 +12,7 @@ from ..files.inputs import Input, with_weights
 from ..files.labels import with_labels
 from ..files.outputs import Destination
 from ..records import Record, Status
+from ..refusals import require_amounts
 from ..tasks import Context, EarlyOutcome, Task
 from .measuring import Zones
 
@@ -57,6 +58,8 @@ class ZonalTask(Task):
     def zones(self, context: Context) -> Zones:
         main, member = self.input.main, self.input.members[-1]
         source = context.open(main)
+        for statistic in () if context.resources.read.ignores_labels else self.settings.stats:
+            require_amounts(source.header.meta, statistic.op, "--stats")
         with errors_about(member.label):
             labels = context.open_companion(member)
         return Zones.of(self.settings, source, labels, context.weighing(self.input, main, self.settings.weights))

@@ -16,7 +16,7 @@ from ...formats.header import Array, Header, require_memory
 from ...formats.protocol import Source
 from ...planning import layout as layouts
 from ...planning.facts import ZonalFacts
-from ...planning.frameworks.dialects import PLAIN
+from ...planning.frameworks.dialects import TENSOR
 from ...planning.plan import Weights
 from ...planning.planner import require_axes
 from ...planning.rules import resolve_nodata
@@ -51,7 +51,7 @@ def _layout(header: Header, labels: Header, given: str | None) -> tuple[str, str
             return fitting[0], "shape"
         if not fitting and len(shape) <= 3:
             return spaces[len(shape) - 1], "rank"  # The shapes differ, which is then reported.
-    return layouts.resolve(shape, given, PLAIN, 2, lambda _: "it could be", header.axes, header.samples)
+    return layouts.resolve(shape, given, TENSOR, 2, header.traits.hints)
 
 
 @frozen()

@@ -38,10 +38,11 @@ class Dialect(NamedTuple):
     channels: str | None = None  # "first" or "last".
     ranks: tuple[int, ...] = (1, 2, 3)
     limits: tuple[str, ...] = ()  # Keys of the limits in `support.py`.
-    borrowed: tuple[str, ...] = ()  # Features that it lacks, and that run by TensorFlow's rules with a warning.
     unit_stride_ranks: tuple[int, ...] = ()  # The ranks at which the stride defaults to 1, and not to the kernel.
     keeps_last_window: bool = False  # Whether ceil mode keeps a last window that starts past the input.
     index_origin: str = "plane"  # An index counts from the start of its "plane", "item" or "batch".
+    splits_cells: bool = False  # Whether a size that does not divide the input splits cells. If not, windows overlap.
+    keeps_edges: bool = False  # Whether a partial last window is kept on the horizontal axes.
 
     def has(self, op: Operation, feature: str) -> bool:
         return op in self.offers and feature in self.offers[op].features.split()
@@ -51,11 +52,22 @@ _EVERYTHING = (
     "global adaptive dilation ceil padding uneven same same-lower pad-zero pad-ignore "
     "divisor indices quantized requantized nan-propagate nan-ignore nodata"
 )
-PLAIN = Dialect(
-    "poolcli",
+
+_EVERY_ROI = "align align-max align-mode pool nodata"
+# Without --like, an input takes one of these three rows. A bare array has the rules of networks.
+TENSOR = Dialect(
+    "tensor",
     {op: Offer(_EVERYTHING, pad_mode=None if op.zeros is Zeros.DILUTE else "ignore") for op in ALL_OPERATIONS.values()},
-    RoiOffer("align align-max pool nodata"),
+    RoiOffer(_EVERY_ROI),
 )
+MEASUREMENT = Dialect(
+    "measurement",
+    dict.fromkeys(ALL_OPERATIONS.values(), Offer(_EVERYTHING, pad_mode="ignore")),
+    RoiOffer(_EVERY_ROI, aligned=True),
+    splits_cells=True,
+)
+MAP = MEASUREMENT._replace(name="map", keeps_edges=True)
+
 
 _ONNX_WINDOWS = "global dilation ceil padding uneven same same-lower pad-ignore nan-propagate"
 _TFLITE_WINDOWS = "global same pad-ignore quantized nan-propagate"
@@ -89,7 +101,14 @@ _ROWS = (
         limits=("pad-half-kernel", "3d-avg-fits"),
     ),
     _TENSORFLOW,
-    _TENSORFLOW._replace(name="keras", unit_stride_ranks=(), borrowed=("padding", "dilation", "indices")),
+    Dialect(
+        "keras",
+        {
+            MAX: Offer("global same pad-ignore nan-ignore", skips_nan=True),
+            AVG: Offer("global same pad-ignore nan-propagate", sums_in_dtype=True),
+        },
+        channels="last",
+    ),
     Dialect(
         "onnx",
         {

@@ -29,6 +29,7 @@ _FEATURES = {
     "nodata": "--nodata",
     "align": "--method align",
     "align-max": "--reduce max",
+    "align-mode": "--reduce mode",
     "pool": "--method pool",
 }
 
@@ -152,12 +153,6 @@ def _require(dialect: Dialect, lack_of: Callable[[Dialect], str | None]) -> None
 def require_features(settings: Settings) -> None:
     """Refuse a call that the framework has no option for, whatever the input."""
     _require(settings.dialect, _lack_for(settings))
-
-
-def borrowed_notes(settings: Settings) -> tuple[str, ...]:
-    dialect = settings.dialect
-    borrowed = [_FEATURES[feature] for feature in features(settings) if feature in dialect.borrowed]
-    return tuple(f"the layers of {dialect.name} have no {words}, so this follows tensorflow" for words in borrowed)
 
 
 def require_roi_features(dialect: Dialect, needs: Sequence[str]) -> None:

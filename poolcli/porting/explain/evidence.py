@@ -70,6 +70,8 @@ class Evidence:
         window = spec.kernel or spec.size or ()
         if len(set(window)) == 1 and pooled_axes(self.base.layout or "", 1, self.base.axes) == self.pooled:
             spec = spec._replace(kernel=window[:1]) if spec.kernel else spec._replace(size=window[:1])
+        if not (spec.ceil or self.traits.horizontal):  # Only a map needs --no-ceil.
+            spec = spec._replace(ceil=None)
         return replace(self.base, op=op, dtype=dtype, **spec._asdict())
 
     def rounds(self, op: Operation) -> bool:

@@ -96,7 +96,7 @@ class _Found(NamedTuple):
             shape = sum(oddness(w._replace(before=0, after=0)) + 2 for w in windows) + slides
         else:
             shape = sum(map(oddness, windows)) + slides + 2 * len({(w.before, w.after) for w in windows}) - 2
-        rules = s.ceil + 3 * extras
+        rules = bool(s.ceil) + 3 * extras
         if s.pad_mode:
             rules += 1 if s.op.zeros is Zeros.DILUTE else 3
         return shape + rules + _RARITY[s.op]
@@ -153,6 +153,8 @@ def _adaptive(evidence: Evidence) -> WindowSpec:
 def _as_expected(evidence: Evidence, op: Operation, expected: Settings, spec: WindowSpec) -> Settings:
     """These windows, with all that the user gave."""
     given = {name: getattr(expected, name) for name in expected.given if name not in _FACTS}
+    if expected.ceil is False:
+        given["ceil"] = False
     return replace(evidence.settings(op, spec), **given)
 
 

@@ -41,6 +41,8 @@ def variants(evidence: Evidence, family: Family, specs: Sequence[WindowSpec]) ->
                 yield replace(
                     plain, like=like, nan=nan, alpha=alpha, round=rounding, pad_mode=pad_mode, norm=family.norm
                 )
+            if spec.size and evidence.traits.is_measurement and "split_cells" in op.own_flags and not like:
+                yield replace(plain, nan=nan, alpha=alpha, round=rounding, split_cells=False)
     if evidence.base.quantized and family == Family(AVG):
         yield from (replace(evidence.settings(op, spec), like="tflite") for spec in specs)
     if family.any_divisor:

@@ -78,7 +78,7 @@ class Layer(NamedTuple):
 
         def count(length: int) -> int:
             keeps = settings.dialect.keeps_last_window
-            return Windows.sliding(length, w.kernel, w.stride, w.dilation, padding, settings.ceil, keeps).count
+            return Windows.sliding(length, w.kernel, w.stride, w.dilation, padding, bool(settings.ceil), keeps).count
 
         return bisect_left(range(max(w.length, LARGEST_SIZE)), outputs, lo=1, key=count)
 

@@ -129,10 +129,8 @@ def _guesses(given: Settings, lengths: Sequence[int], counts: Sequence[int]) -> 
             )
             paddings: list[Padding | None] = [None, tuple(((k - 1) // 2,) * 2 for k in kernel), "same"]
             paddings.append(tuple((min(pad, k // 2),) * 2 for pad, k in zip(spare, kernel, strict=False)))
-            for padding, ceil in itertools.product(paddings, (False, True)):
-                yield replace(
-                    given, kernel=kernel, stride=stride, padding=given.padding or padding, ceil=given.ceil or ceil
-                )
+            for padding, ceil in itertools.product(paddings, (given.ceil, True)):
+                yield replace(given, kernel=kernel, stride=stride, padding=given.padding or padding, ceil=ceil)
 
 
 def _oddness(plan: Plan) -> tuple[int, ...]:
@@ -140,7 +138,7 @@ def _oddness(plan: Plan) -> tuple[int, ...]:
     padded = any(w.is_padded for w in windows)
     unread = any(w.dropped or (w.stride > w.span and w.count > 1) for w in windows)
     overlapping = any(w.kernel > 2 * w.stride + 1 for w in windows)
-    return 2 * padded + plan.settings.ceil + 3 * unread + 4 * overlapping, plan.area
+    return 2 * padded + bool(plan.settings.ceil) + 3 * unread + 4 * overlapping, plan.area
 
 
 def _proposal(settings: Settings, plan: Plan, adaptive: Plan) -> Proposal:
@@ -171,7 +169,7 @@ def settings_for(wanted: Sizes, given: Settings, shape: Shape, traits: Traits) -
     found: dict[Hashable, tuple[Settings, Plan]] = {}
     for settings in _guesses(given, [w.length for w in windows], [w.count for w in windows]):
         try:
-            plan = make_plan(replace(settings, layout=adaptive.layout), shape)
+            plan = make_plan(replace(settings, layout=adaptive.layout), shape, None, traits)
         except PoolError:
             continue
         key = cells_read(plan)
@@ -180,7 +178,7 @@ def settings_for(wanted: Sizes, given: Settings, shape: Shape, traits: Traits) -
     answers = sorted(found.values(), key=lambda answer: _oddness(answer[1]))[:_MOST_ANSWERS]
     free = not (given.kernel or given.stride or given.padding or given.dilation)
     if free and given.dialect.has(given.op, "adaptive"):
-        answers.append((replace(given, size=wanted, ceil=False), adaptive))
+        answers.append((replace(given, size=wanted, ceil=None), adaptive))
     if not answers:
         raise PoolError(
             f"no settings of this kind turn {show_shape(shape)} into {show_shape(wanted)}",

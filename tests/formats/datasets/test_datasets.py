@@ -174,7 +174,7 @@ def test_info_lists_the_members_with_their_shapes():
         ("-k depth=2 -o y.nc", "no axis depth"),
         ("-k 2 --op-for rain=sum -o y.nc", "--op-for names rain"),
         ("-k 2 -o y.tif", "--key"),
-        ("-k lat=9 -o y.nc", "larger than the input"),
+        ("-k lat=9 --no-ceil -o y.nc", "larger than the input"),
         ("-k 2 --layout HW -o y.nc", "for one array"),
     ],
 )

@@ -166,7 +166,10 @@ def test_a_mosaic_with_a_palette():
     with rasterio.open("a.tif", "r+") as raster:
         raster.write_colormap(1, {1: (0, 100, 0, 255), 2: (0, 0, 200, 255)})
     program("gdalbuildvrt -q x.vrt a.tif")
-    assert (pooled("mode x.vrt -k 2").tolist(), pooled("avg x.vrt -k 2").tolist()) == ([[1]], [[[0, 75, 50]]])
+    assert (pooled("mode x.vrt -k 2").tolist(), pooled("avg x.vrt -k 2 --palette expand").tolist()) == (
+        [[1]],
+        [[[0, 75, 50]]],
+    )
 
 
 def test_every_file_of_a_mosaic_is_an_input():

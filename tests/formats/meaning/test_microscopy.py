@@ -143,12 +143,12 @@ def test_a_plain_store_keeps_its_order_and_says_that_ome_refuses_it():
     assert_same(zarr.open_array("y.zarr/0", mode="r")[:], HALVED)
 
 
-def test_label_images_are_named_and_their_mean_is_doubted():
+def test_label_images_are_named_and_their_mean_is_refused():
     save_ome_zarr("0.4")
     zarr.create_group("x.zarr/labels", zarr_format=2, attributes={"labels": ["nuclei"]})
     save_ome_zarr("0.4", "x.zarr/labels/nuclei")
     assert "label images (nuclei)" in succeed("avg x.zarr -k 2 -o y.zarr").err
-    assert "mode" in succeed("avg x.zarr/labels/nuclei -k 2 -o z.zarr -q").err
+    refuse("avg x.zarr/labels/nuclei -k 2 -o z.zarr", "use mode")
     succeed("mode x.zarr --key labels/nuclei -k 2 -o z.zarr")
     assert "image-label" in zarr.open_group("z.zarr", mode="r").attrs
 

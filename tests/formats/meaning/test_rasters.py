@@ -11,7 +11,7 @@ from rasterio.enums import ColorInterp
 
 import reference
 from strategies import randoms
-from support import answer, assert_same, blocks, files, noise, pooled, program, read, save_raster, succeed
+from support import answer, assert_same, blocks, files, noise, pooled, program, read, refuse, save_raster, succeed
 
 OPERATIONS = ("max", "min", "avg", "sum", "median", "mode", "lp")
 
@@ -153,7 +153,7 @@ def test_classes_keep_their_colours_and_names():
     assert "does not keep" not in succeed("mode x.tif -k 2 -o y.tif").err
     shown = program("gdalinfo y.tif").decode()
     assert "1: forest" in shown and "1: 0,99,0,255" in shown
-    assert "mode" in succeed("avg x.tif -k 2 -o z.tif -q").err
+    assert pooled("max x.tif -k 2").tolist() == [[2]]
 
 
 def test_a_georeference_in_a_sidecar_is_carried():
@@ -208,7 +208,7 @@ def test_a_colour_table_that_was_added_after_the_pixels():
     with rasterio.open("x.tif", "w", "GTiff", 2, 2, 1, "EPSG:4326", rasterio.Affine.scale(2, -2), "uint8") as raster:
         raster.write(np.uint8([[[1, 1], [2, 1]]]))
         raster.write_colormap(1, {1: (0, 99, 0, 255), 2: (0, 0, 200, 255)})
-    assert "mode" in succeed("avg x.tif -k 2 -o y.tif").err
+    refuse("avg x.tif -k 2 -o y.tif", "use mode")
     succeed("mode x.tif -k 2 -o y.tif")
     with rasterio.open("y.tif") as raster:
         assert raster.colormap(1)[raster.read().item()] == (0, 99, 0, 255)
@@ -241,8 +241,7 @@ def test_a_scale_among_the_tags_of_a_band_stays_true():
         assert (raster.scales, raster.offsets, raster.tags(1)) == ((0.5,), (20,), {})
 
 
-def test_zero_padding_beside_missing_cells_is_pointed_out():
-    save_raster("a.tif", np.full((4, 4), 100, np.int16), nodata=-9999)
-    assert "--pad-mode ignore" in succeed("avg a.tif -k 3 -p 1 -o y.tif").err
-    assert not succeed("avg a.tif -k 3 -p 1 --pad-mode zero -o y.tif").err
-    assert not succeed("avg a.tif -k 3 -p same -o y.tif").err
+def test_zero_padding_beside_missing_cells_of_a_bare_array_is_pointed_out():
+    np.save("a.npy", np.full((4, 4), 100, np.int16))
+    assert "--pad-mode ignore" in succeed("avg a.npy --nodata=-9999 -k 3 -p 1 -o y.tif").err
+    assert not succeed("avg a.npy --nodata=-9999 -k 3 -p 1 --pad-mode zero -o y.tif").err

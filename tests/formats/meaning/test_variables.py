@@ -108,8 +108,7 @@ def test_dates_flags_and_truth_values():
     flags = {"flag_values": [1, 5], "flag_meanings": "sea town"}
     cover = xarray.Dataset({"v": (("y", "x"), np.uint8([[1, 5], [5, 5]]), flags)})
     assert coarsened(cover, "mode -k 2")[0].v.attrs.items() >= flags.items()
-    mean, said = coarsened(cover, "avg -k 2")
-    assert "labels" in said and "flag_values" not in mean.v.attrs
+    assert "flag_values" not in coarsened(cover, "avg -k 2 --op-for v=avg")[0].v.attrs
     assert answer("pyramid x.zarr --levels 2 -o z.zarr")["op"] == "mode"
 
 
@@ -121,7 +120,7 @@ def test_coordinates_and_bounds_stay_within_their_windows():
     data.coords["lat"], data.coords["lon"] = ("lat", lat, {"bounds": "edges"}), lon
     data["edges"], data["crs"] = (("lat", "nv"), np.c_[lat - 22.5, lat + 22.5].clip(-90, 90)), 0
     got, said = coarsened(data, "max -k 3 --ceil --key v")
-    assert (got.lat.values.tolist(), got.lon.values.tolist(), said) == ([45, -67.5], [178, -162], "")
+    assert (got.lat.values.tolist(), got.lon.values.tolist(), said) == ([45, -90], [178, -162], "")
     assert got.edges.values.tolist() == [[-22.5, 90], [-90, -22.5]]
     assert "crs" in got and got.attrs["license"] == "CC0"
     assert coarsened(data, "max -k 4 --ceil --key v")[0].lon.values.tolist() == [-178, -158]

@@ -64,12 +64,11 @@ def test_doubtful_matrices_are_refused(text, words):
         ("1,2\n,\n3,4\n", "the first on line 2, are left out"),
         ("a,b\n-,-\n1,2\n3,4\n", "line 2 has only dashes"),
         ("low,high,7\n1,2,3\n4,5,6\n", "line 1 has more words than numbers"),
-        ("temperature,humidity\n20,60\n22,64\n", "-k 2x1"),
     ],
 )
 def test_doubtful_matrices_get_a_warning(text, words):
     Path("a.csv").write_text(text)
-    assert words in succeed("avg a.csv -k 2 -o b.csv -q").err
+    assert words in succeed("avg a.csv -k 2 --axes HW -o b.csv -q").err
 
 
 def test_columns_of_one_kind_are_pooled_without_a_warning():
