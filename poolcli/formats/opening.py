@@ -115,7 +115,7 @@ def open_source(path: Path, options: ReadOptions) -> Source:
     """Read a file's header. Its values are read when they are asked for."""
     source = _open(path, options)
     meta = source.header.meta
-    if meta.labels is not None and meta.is_expanded and not options.expand:  # Their colours only show them.
+    if meta.labels and meta.labels.is_mask and meta.is_expanded and not options.expand:  # Its colours only show it.
         return _open(path, options._replace(indices=True))
     return source
 

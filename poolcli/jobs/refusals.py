@@ -25,5 +25,5 @@ def require_like_columns(meta: Description, plan: Plan) -> None:
     if len(kinds) > 1 and plan.windows[-1].kernel > 1 and not plan.settings.axes:
         raise PoolError(
             f"columns with different names ({some_of(meta.columns, 4)}) would be pooled together",
-            "pool only down each with --axes H, or across them too with --axes HW",
+            f"-k {max(plan.windows[0].kernel, 2)}x1 or --axes H pools only down each, and --axes HW across them too",
         )

@@ -121,7 +121,8 @@ class RoiTask(Task):
         assert boxes is not None
         options = context.resources.read
         kind = self.outputs[0].kind if self.outputs else None
-        source = context.open(self.input.main, _reading(self.settings, options, kind))
+        is_labels = open_member(self.input.main, options).header.traits.is_labels
+        source = context.open(self.input.main, _reading(self.settings, options, kind, is_labels))
         header = source.header
         traits = header.traits._replace(is_labels=not options.expand and (options.indices or header.traits.is_labels))
         plan = make_roi_plan(self.settings, header.shape, header.dtype, traits)
@@ -225,9 +226,10 @@ class RoiTask(Task):
         ]
 
 
-def _reading(settings: RoiSettings, options: ReadOptions, kind: Format | None) -> ReadOptions:
+def _reading(settings: RoiSettings, options: ReadOptions, kind: Format | None, is_labels: bool) -> ReadOptions:
     """A plain crop and a vote keep a palette's numbers, unless the result would show them as gray."""
-    keeps_numbers = not settings.size or (settings.reduce is not None and settings.reduce.for_labels)
+    votes = settings.reduce.for_labels if settings.reduce else is_labels and not settings.like
+    keeps_numbers = votes or not settings.size
     can_show = kind is None or kind.pixels is None or kind.pixels.indexed
     return options._replace(indices=True) if keeps_numbers and can_show and not options.expand else options
 

@@ -153,7 +153,7 @@ def test_classes_keep_their_colours_and_names():
     assert "does not keep" not in succeed("mode x.tif -k 2 -o y.tif").err
     shown = program("gdalinfo y.tif").decode()
     assert "1: forest" in shown and "1: 0,99,0,255" in shown
-    assert pooled("max x.tif -k 2").tolist() == [[2]]
+    assert pooled("roi x.tif --box 0,0,2,2 --size 1").tolist() == [[[1]]]
 
 
 def test_a_georeference_in_a_sidecar_is_carried():
