@@ -1,7 +1,7 @@
 """A list of boxes as a file gives it, and its place on an input."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import field, replace
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -10,7 +10,6 @@ import numpy as np
 from ..base import units
 from ..base.errors import PoolError
 from ..base.notation import show_shape
-from ..base.values import frozen
 from ..formats.description import Spacing
 from ..formats.header import Array
 from ..planning.layout import roles
@@ -67,7 +66,7 @@ class Placed(NamedTuple):
     notes: Sequence[str]
 
 
-@frozen()
+@dataclass(frozen=True)
 class Boxes:
     numbers: Array  # Four for each box.
     items: Array | None = None  # Batch indices.

@@ -1,12 +1,12 @@
 """One guess at how an output was made, and whether it holds on the whole array."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from ..base.values import frozen
 from ..boxes.model import Boxes
 from ..engine.cells import narrowed
 from ..engine.tolerance import PRECISIONS, Tolerance
@@ -33,7 +33,7 @@ class Case(NamedTuple):
     indices: Found | None = None
 
 
-@frozen()
+@dataclass(frozen=True)
 class Guess:
     case: Case
     settings: Settings | RoiSettings

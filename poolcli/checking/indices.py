@@ -1,11 +1,10 @@
 """Checking the indices of a max or min."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ..base.errors import PoolError
-from ..base.values import frozen
 from ..engine.pooling import pool_tile
 from ..engine.reducers import reducer_for
 from ..engine.taps import along, clipped
@@ -18,7 +17,7 @@ from .expectations import WindowExpectation
 from .mismatch import Difference
 
 
-@frozen()
+@dataclass(frozen=True)
 class IndexVerdict:
     differing: int = 0  # They name a cell outside the window, or one of another value.
     ties: int = 0  # They name another cell of the same value.

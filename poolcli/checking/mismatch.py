@@ -8,7 +8,6 @@ from functools import cache
 
 import numpy as np
 
-from ..base.values import frozen
 from ..engine.threads import run_all
 from ..engine.tolerance import Tolerance, distance
 from ..formats.header import Array
@@ -24,7 +23,7 @@ _MAP_SIDE = 512
 _SEEN = 0.0125  # With less room than this, a right output that is scaled by 3% must fail.
 
 
-@frozen()
+@dataclass(frozen=True)
 class Difference:
     index: Sequence[int]
     expected: float

@@ -6,13 +6,12 @@ import signal
 import subprocess
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
 from ..base.errors import PoolError, UsageError, listed
 from ..base.serial import Inlining, inline
-from ..base.values import frozen
 from ..formats.arrays.memory import ArraySource
 from ..formats.description import Description
 from ..formats.header import Header
@@ -38,7 +37,7 @@ class Program(NamedTuple):
     atol: float | None
 
 
-@frozen(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Failure(Inlining):
     name: str
     purpose: str
@@ -55,7 +54,7 @@ class Failure(Inlining):
         return self.verdict is not None and not self.verdict.conclusive
 
 
-@frozen(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Trial:
     ok: bool
     conclusive: bool = True

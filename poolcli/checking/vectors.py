@@ -5,7 +5,7 @@ import math
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import field, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +13,6 @@ import numpy as np
 from ..base.dtypes import BFLOAT16, INTEGER_RANGES, carrier, is_float
 from ..base.errors import PoolError, UsageError
 from ..base.notation import show_shape
-from ..base.values import frozen
 from ..engine.cells import narrowed
 from ..engine.pooling import Schedule
 from ..engine.taps import along
@@ -31,7 +30,7 @@ _MOST_CELLS = 1 << 27
 _MOST_CHOSEN_CELLS = 1 << 22
 
 
-@frozen()
+@dataclass(frozen=True)
 class Vector:
     name: str
     purpose: str

@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from ..base.errors import UsageError, counted, some_of
 from ..base.notation import show_shape
 from ..base.serial import Inlining, inline, optional
-from ..base.values import frozen
 from ..engine.tolerance import Tolerance
 from ..planning.facts import Facts
 from .causes import causes
@@ -20,7 +20,7 @@ from .operands import WrongShape
 _CELLS_SHOWN = 26
 
 
-@frozen(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Verdict(Inlining):
     """The answer of `check`. It is true if the output is right, and prints as a report.
 

@@ -7,13 +7,12 @@ import math
 import os
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ..base.values import frozen
 from ..planning.tiles import Region, cells, shape_of
 from .header import Array, Header
 from .protocol import Source
@@ -25,7 +24,7 @@ _LARGEST_DETOUR = 4 << 20  # A read that includes the gaps between its runs may 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
-@frozen()
+@dataclass(frozen=True)
 class RawArray:
     """An array at an offset in a file.
 

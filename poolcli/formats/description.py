@@ -5,7 +5,7 @@ Every reader fills in a `Description`, and every writer writes from one.
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import field, replace
+from dataclasses import dataclass, field, replace
 from enum import Enum
 from typing import Any, NamedTuple
 
@@ -14,7 +14,6 @@ from numpy.typing import NDArray
 
 from ..base.errors import some_of
 from ..base.serial import Json
-from ..base.values import frozen
 from ..planning.plan import Packed
 from .georeference import Georeference
 
@@ -190,7 +189,7 @@ class Storage(NamedTuple):
         return self.shards or self.chunks
 
 
-@frozen()
+@dataclass(frozen=True)
 class Description:
     # Where the cells lie.
     axis_names: tuple[str | None, ...] | None = None  # Only if the file declares its axes.

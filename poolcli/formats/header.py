@@ -1,7 +1,7 @@
 """The header of an array, and the checks that can be made from it."""
 
 import math
-from dataclasses import field
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -9,14 +9,13 @@ import numpy as np
 from ..base.dtypes import BFLOAT16
 from ..base.errors import PoolError
 from ..base.notation import show_bytes
-from ..base.values import frozen
 from ..planning.plan import Traits
 from .description import Array as Array
 from .description import Description
 from .maps import horizontal_axes
 
 
-@frozen()
+@dataclass(frozen=True)
 class Header:
     shape: tuple[int, ...]
     dtype: str

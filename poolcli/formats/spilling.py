@@ -7,11 +7,11 @@ import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from ..base.values import frozen
 from ..planning.tiles import Region, cells, cut, overlap, shape_of, within
 from .contiguous import RawArray
 from .header import Array
@@ -39,7 +39,7 @@ class _File:
         return _Kept(Path(), self.end - values.nbytes, values.shape, values.dtype, self)
 
 
-@frozen()
+@dataclass(frozen=True)
 class _Kept(RawArray):
     file: _File
 

@@ -1,11 +1,10 @@
 """What the header of an input says, for `info`."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from ..base import units
 from ..base.errors import PoolError, explain_failure
-from ..base.values import frozen
 from ..formats.description import Spacing, ValueScale
 from ..formats.header import Header
 from ..formats.opening import contents, detect
@@ -19,7 +18,7 @@ Steps = dict[str, tuple[float, str | None]]
 _LETTERS = {"H": "Y", "W": "X"}
 
 
-@frozen(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Info:
     """Whatever the file does not say is None."""
 

@@ -3,13 +3,12 @@
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import field, replace
+from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
 from pathlib import PurePath
 from typing import TYPE_CHECKING
 
 from ..base.errors import errors_about
-from ..base.values import frozen
 from ..formats.catalog import split_name
 from ..formats.header import Array, Header
 from ..formats.meaning import spacing
@@ -46,7 +45,7 @@ def _opened(member: Member, options: ReadOptions) -> Source:
     return source
 
 
-@frozen()
+@dataclass(frozen=True)
 class _Opening:
     opener: Callable[[], Source] = field(compare=False)
     run: bytes = field(default_factory=partial(os.urandom, 16))  # A later run may find other values in the file.

@@ -7,7 +7,6 @@ from typing import Any
 
 from ..base.errors import some_of
 from ..base.serial import Inlining, JsonObject, inline, optional, to_json
-from ..base.values import frozen
 from ..formats.header import Header
 from ..formats.protocol import Member
 from ..planning.facts import Facts
@@ -27,7 +26,7 @@ class Status(StrEnum):
     FAILED = "failed"
 
 
-@frozen(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class BoxRecord:
     """Ties one result of `roi` to the box that it was cut by."""
 
@@ -41,7 +40,7 @@ class BoxRecord:
     file: str
 
 
-@frozen()
+@dataclass(frozen=True)
 class MemberRecord:
     """One variable of a dataset, or one image of a plate."""
 

@@ -4,13 +4,13 @@ import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, NamedTuple, Protocol, TypeVar
 
 from ..base.errors import PoolError, errors_about
 from ..base.notation import show_bytes
-from ..base.values import frozen
 from ..engine.threads import run_all
 from ..formats import neighbours
 from ..formats.catalog import Holds
@@ -182,7 +182,7 @@ class EarlyOutcome(NamedTuple):
     reason: str | None = None
 
 
-@frozen(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Task(ABC):
     """The work for one input, with every file that it reads and writes. It can be sent to another machine."""
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import field
+from dataclasses import dataclass, field
 from functools import reduce
 from typing import NamedTuple
 from uuid import uuid4
@@ -10,7 +10,6 @@ from uuid import uuid4
 import numpy as np
 
 from ..base.errors import PoolError
-from ..base.values import frozen
 from ..formats.header import Array, Header
 from ..formats.meaning import cf
 from ..formats.protocol import Source
@@ -43,7 +42,7 @@ class Weighing(NamedTuple):
         )
 
 
-@frozen()
+@dataclass(frozen=True)
 class _Held:
     """The product of some arrays, whose corner is that of a region."""
 
@@ -63,7 +62,7 @@ class _Held:
         return self
 
 
-@frozen()
+@dataclass(frozen=True)
 class _Stored:
     source: Aligned = field(repr=False)
     has_gaps: bool  # Whether NaN means no weight, as where a dataset gives only the areas of the sea.

@@ -1,13 +1,13 @@
 """The shape report: what a plan tells the user, on the terminal and as JSON."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from ..base.notation import Pads, Shape, Sizes
 from ..base.serial import Inlining, inline, optional
-from ..base.values import frozen
 
 
-@frozen(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Facts(Inlining):
     """What every kind of job reports. A bare shape has no dtype."""
 
@@ -24,7 +24,7 @@ class Facts(Inlining):
     rules: dict[str, float | str] = inline()  # Whatever else changes the values, by the name of its flag.
 
 
-@frozen(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class WindowFacts(Facts):
     """Each sequence has an entry per pooled axis. Uneven adaptive windows have no kernel and stride."""
 
@@ -38,7 +38,7 @@ class WindowFacts(Facts):
     dropped: Sequence[int]
 
 
-@frozen(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class RoiFacts(Facts):
     size: Sizes | None  # None if each crop has its own.
     method: str
@@ -48,19 +48,19 @@ class RoiFacts(Facts):
     aligned: bool
 
 
-@frozen(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class ZonalFacts(Facts):
     """The result is a table, with a column for each statistic."""
 
     stats: Sequence[str]
 
 
-@frozen()
+@dataclass(frozen=True)
 class LevelFacts:
     shape: Sizes
     factors: Sizes  # How many cells of level 0 one of its cells covers, on each axis.
 
 
-@frozen(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class PyramidFacts(Facts):
     levels: Sequence[LevelFacts]

@@ -14,7 +14,6 @@ from typing import Any
 from ..base.dtypes import INTEGER_RANGES, is_float, itemsize, narrowest
 from ..base.errors import UsageError
 from ..base.notation import choice, integer, positive
-from ..base.values import frozen
 from .fields import one_of, setting, share_of, switch
 
 _NARROW_INTEGERS = ("int8", "uint8", "int16", "uint16", "int32", "uint32")
@@ -38,7 +37,7 @@ def weights_name(_: str, name: str) -> str | None:
     return None if name == "none" else name
 
 
-@frozen(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class OwnSettings:
     """The settings that only some operations take. Each row names its own."""
 

@@ -2,14 +2,13 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import field, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
 from ..base.dtypes import BFLOAT16, INTEGER_RANGES, is_float
 from ..base.notation import Shape
 from ..base.units import Length
-from ..base.values import frozen
 from .facts import WindowFacts
 from .frameworks.dialects import Dialect
 from .layout import Hints, channel_axis
@@ -66,7 +65,7 @@ class Quantization(NamedTuple):
     requantizes: str | None = None  # See Offer. The result's own grid is in the settings.
 
 
-@frozen()
+@dataclass(frozen=True)
 class Plan:
     """The engine runs this and the report prints it. A dialect's rules are fields here, so nothing needs its name."""
 

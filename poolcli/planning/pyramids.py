@@ -1,13 +1,12 @@
 """Settings and plans for pyramids."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from ..base.dtypes import BFLOAT16, is_float
 from ..base.errors import PoolError, UsageError
 from ..base.notation import LARGEST_SIZE, Sizes, choice, integer, show_shape
-from ..base.values import frozen
 from . import layout as layouts
 from .facts import LevelFacts, PyramidFacts
 from .operations import ALIASES, AVG, OPERATIONS, PYRAMID_OPERATIONS, Operation
@@ -21,7 +20,7 @@ _MOST_LEVELS = 32
 _NEARLY_TWO = 2 - 1e-6  # A spacing that is exactly twice another may not look so after a change of unit.
 
 
-@frozen()
+@dataclass(frozen=True)
 class PyramidSettings:
     pooling: Settings  # Its kernel, if it has one, is the step from each level to the next.
     levels: int | None
@@ -50,7 +49,7 @@ class PyramidSettings:
         return replace(self, pooling=replace(self.pooling, op=op))
 
 
-@frozen()
+@dataclass(frozen=True)
 class PyramidPlan:
     levels: tuple[Plan, ...]  # Each pools level 0 with its level's whole window.
     steps: tuple[Plan, ...]  # Each pools the level before. The first, like that of `levels`, changes nothing.

@@ -1,13 +1,12 @@
 """Settings and plans for pooling regions of interest."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from ..base.dtypes import BFLOAT16, carrier, is_float
 from ..base.errors import PoolError, UsageError
 from ..base.notation import Sizes, choice, integer, number, positive, sizes, tolerance
-from ..base.values import frozen
 from . import layout as layouts
 from .facts import RoiFacts
 from .fields import one_of, parse_fields, setting, switch
@@ -44,7 +43,7 @@ class Margin(NamedTuple):
         return cls(share=amount / 100) if text.endswith("%") else cls(pixels=amount)
 
 
-@frozen()
+@dataclass(frozen=True)
 class RoiSettings(SharedSettings):
     """One pooling of boxes."""
 
@@ -85,7 +84,7 @@ class RoiSettings(SharedSettings):
         return settings
 
 
-@frozen()
+@dataclass(frozen=True)
 class RoiPlan:
     """How boxes are pooled from one input. Axes other than N, H and W are all treated as channels."""
 

@@ -3,14 +3,13 @@
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import fields
+from dataclasses import dataclass, fields
 from typing import Any, NamedTuple
 
 from ..base import dtypes, notation
 from ..base.errors import UsageError, listed, suggestion
 from ..base.notation import Padding, Sizes, choice, integer, number, positive, sizes
 from ..base.units import Length
-from ..base.values import frozen
 from . import layout as layouts
 from . import named_axes
 from .fields import flag, one_of, parse_fields, setting, share_of, switch
@@ -73,7 +72,7 @@ def nodata_value(what: str, value: Any) -> float | str:
     return "none" if str(value).lower() == "none" else number(what, value)
 
 
-@frozen(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class SharedSettings:
     """What windows and boxes both take. None leaves a choice to the dialect or the file."""
 
@@ -97,7 +96,7 @@ class SharedSettings:
         return MAP if is_map else MEASUREMENT
 
 
-@frozen()
+@dataclass(frozen=True)
 class Settings(OwnSettings, SharedSettings):
     """One pooling with windows."""
 

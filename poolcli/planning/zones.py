@@ -1,11 +1,11 @@
 """The settings of `zonal`."""
 
 import re
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from ..base.errors import UsageError
 from ..base.notation import integer, positive
-from ..base.values import frozen
 from . import layout as layouts
 from .fields import one_of, parse_fields, setting, share_of
 from .operations import AVG, COUNT, LP, MAX, MIN, PERCENTILE, STD, Operation, operation_named, weights_name
@@ -34,7 +34,7 @@ def _background(what: str, value: Any) -> int | str:
     return "none" if str(value).lower() == "none" else integer(what, value)
 
 
-@frozen()
+@dataclass(frozen=True)
 class ZonalSettings:
     stats: tuple[Statistic, ...] = setting(
         _statistics, tuple(Statistic(op.name, op) for op in (COUNT, AVG, STD, MIN, MAX))

@@ -2,7 +2,7 @@
 
 import math
 import re
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -11,7 +11,6 @@ import numpy as np
 from ...base import dtypes
 from ...base.errors import PoolError
 from ...base.notation import show_shape
-from ...base.values import frozen
 from ...planning.tiles import Region, whole
 from ..catalog import HEX, Format, by_suffix
 from ..contiguous import RawArray, RawSource
@@ -100,7 +99,7 @@ def _at_word(text: str, word: str, cause: str) -> PoolError:
     return PoolError(f"{word[:40]!r} on line {line} {cause}")
 
 
-@frozen()
+@dataclass(frozen=True)
 class _Bytes:
     array: RawArray
     header: Header

@@ -3,7 +3,7 @@
 import math
 import posixpath
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import field, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 
 from ...base.errors import some_of
-from ...base.values import frozen
 from ...planning.tiles import Region
 from ...planning.variables import Outline
 from ..contiguous import run_shape
@@ -40,7 +39,7 @@ def folders_of(path: str) -> list[str]:
     return ["/".join(parts[:depth]) for depth in range(len(parts), -1, -1)]
 
 
-@frozen()
+@dataclass(frozen=True)
 class Dataset:
     kind: str
     variables: Mapping[str, Variable]  # By their paths.

@@ -6,14 +6,13 @@ xarray decides how its values are packed and marked. This adds what xarray leave
 import math
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...base.errors import some_of
 from ...base.serial import JsonObject
-from ...base.values import frozen
 from ...planning.layout import letters_for
 from ..description import Attributes, Bounds, Coordinate, Description, Labels, ValueScale
 from ..header import Array, Header
@@ -196,7 +195,7 @@ def _stored_range(
     ]
 
 
-@frozen()
+@dataclass(frozen=True)
 class Decoding:
     """Gives stored numbers the sign that they mean, and all missing cells the first of the markers."""
 

@@ -5,7 +5,7 @@ import shutil
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 from xml.etree.ElementTree import Element
@@ -15,7 +15,6 @@ import rasterio.shutil
 from rasterio.enums import MaskFlags
 
 from ...base.errors import PoolError
-from ...base.values import frozen
 from ...planning.tiles import Region, shape_of
 from .. import markup, masks, neighbours
 from ..description import Channel, Description, Labels, ValueScale
@@ -112,7 +111,7 @@ def _unread(dataset: Any, geo: Georeference, path: Path, beside: Sequence[str]) 
     yield from (f"GDAL's {domain} metadata" for domain in sorted(domains - _KNOWN_DOMAINS))
 
 
-@frozen()
+@dataclass(frozen=True)
 class Raster:
     shape: tuple[int, int]
     bands: Sequence[Band]

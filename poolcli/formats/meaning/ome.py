@@ -1,14 +1,13 @@
 """What OME-TIFF and OME-Zarr share: five axes with fixed meanings, and a few dtypes."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from ...base.errors import PoolError
 from ...base.notation import show_shape
-from ...base.values import frozen
 from ...planning.layout import channel_axis, roles, spacing_roles
 from ...planning.tiles import Region, shape_of
 from ..description import Channel, Description, Part, Spacing
@@ -26,7 +25,7 @@ _ROLES = {"Y": "H", "X": "W"}
 _MICROMETRES_PER_INCH = 25400
 
 
-@frozen()
+@dataclass(frozen=True)
 class Arrangement:
     """How the axes of a result are named and reordered in the array that is stored."""
 
@@ -95,7 +94,7 @@ def spacing_of(meta: Description) -> dict[str, Spacing]:
     return {role: Spacing(_MICROMETRES_PER_INCH / dots, "um") for role, dots in zip("WH", dpi, strict=True)}
 
 
-@frozen()
+@dataclass(frozen=True)
 class _Moving:
     canvas: Canvas
     sources: tuple[int | None, ...]

@@ -2,6 +2,7 @@
 
 import json
 import math
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -11,7 +12,6 @@ import numpy as np
 from ...base.dtypes import NAMES
 from ...base.errors import PoolError, listed
 from ...base.notation import show_shape
-from ...base.values import frozen
 from ...planning.layout import roles
 from ..description import INVERTED_GRAY, Part
 from ..header import Array, Header
@@ -44,7 +44,7 @@ def _colour_map(table: Array, entries: int) -> Array:
     return colours
 
 
-@frozen()
+@dataclass(frozen=True)
 class TiffImage:
     """A result as pages, with all that the file will say about them."""
 

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -142,7 +142,8 @@ def description(meta: Description, shape: tuple[int, ...], axes: str) -> tuple[s
     count = shape[axes.index("C")] if "C" in axes else 1
     planes = math.prod(shape[: axes.index("Y")])
     channels = meta.channels if len(meta.channels) == count else ()
-    entries, binary = _calibration(meta), dict[str, object]()
+    entries: dict[str, Any] = _calibration(meta)
+    binary: dict[str, object] = {}
     if meta.channel_mode:
         entries["mode"] = meta.channel_mode
     if channels and channels[0].contrast:
@@ -160,4 +161,5 @@ def description(meta: Description, shape: tuple[int, ...], axes: str) -> tuple[s
     if meta.remarks:
         binary["Info"] = meta.remarks
     text = tifffile.imagej_description(shape, axes=axes, **entries)
-    return text, [Tag(*tag) for tag in tifffile.imagej_metadata_tag(binary, "<")]
+    tags: Sequence[Any] = tifffile.imagej_metadata_tag(binary, "<")
+    return text, [Tag(*tag) for tag in tags]

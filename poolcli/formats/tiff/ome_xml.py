@@ -51,7 +51,7 @@ class Document(NamedTuple):
             raise PoolError(f"the image's XML lies in {companion.name}, which is missing", "put it beside this one")
         with companion.open("rb") as file:
             is_tiff = file.read(2) in (b"II", b"MM")
-        text = tifffile.tiffcomment(companion) if is_tiff else companion.read_text("utf-8-sig", "replace")
+        text = str(tifffile.tiffcomment(companion)) if is_tiff else companion.read_text("utf-8-sig", "replace")
         # tifffile would take the planes of the file that has the XML's own UUID from the file that it opened.
         text = re.sub(r"""(<(\w+:)?OME\b[^>]*?)\sUUID=["'][^"']*.""", r"\1", text, count=1)
         return cls(text, markup.parse(text), companion)

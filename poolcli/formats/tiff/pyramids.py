@@ -121,8 +121,8 @@ def _write_for_the_cloud(path: Path, levels: Sequence[_Directory], size: int) ->
             for directory, page in reversed(list(zip(directories, tiff.pages, strict=True))):
                 start = file.seek(0, 2)
                 sizes = list(map(file.write, directory.data()))
-                page.tags["TileOffsets"].overwrite(list(itertools.accumulate(sizes[:-1], initial=start)))
-                page.tags["TileByteCounts"].overwrite(sizes)
+                page.aspage().tags["TileOffsets"].overwrite(list(itertools.accumulate(sizes[:-1], initial=start)))
+                page.aspage().tags["TileByteCounts"].overwrite(sizes)
 
 
 CODEC = PyramidCodec(arrangement, sink_for)

@@ -27,8 +27,8 @@ def opened(path: Path) -> Iterator[Opened]:
             raise damaged("TIFF", "it has no page")
         for text in (tiff.pages.first.description, tiff.pages.first.description1):
             markup.require_no_entities(text)
-        document = Document.read(tiff.ome_metadata, Path(tiff.filehandle.path).parent) if tiff.is_ome else None
-        options: dict[str, object] = {}
+        document = Document.read(tiff.ome_metadata, Path(tiff.filehandle.path).parent) if tiff.ome_metadata else None
+        options: dict[str, Any] = {}
         if document and document.text != tiff.ome_metadata:
             options["omexml"] = document.text
         if tiff.is_scanimage and not tiff.is_bigtiff:  # tifffile's shortcut for these can miss the last page.

@@ -3,22 +3,23 @@
 import math
 import os
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 from uuid import uuid4
 
 import imagecodecs
 import numpy as np
 from isal import isal_zlib
 
-from ...base.values import frozen
 from ...planning.tiles import Region, cut, within
 from ..header import Array
 from ..writing import padded
 from .flavours import FLOAT_PREDICTOR, INTEGER_PREDICTOR, TiffImage
 from .writing import valid_pixels
 
-_ENCODERS: dict[str, Callable[[Array], bytes]] = {
+_ENCODERS: dict[str, Callable[[Any], Any]] = {
     "none": np.ndarray.tobytes,
     "deflate": lambda data: isal_zlib.compress(data.data, 1),
     "lzw": imagecodecs.lzw_encode,
@@ -27,7 +28,7 @@ _ENCODERS: dict[str, Callable[[Array], bytes]] = {
 _VALUES, _MASKS = ".values", ".masks"
 
 
-@frozen()
+@dataclass(frozen=True)
 class EncodedTiles:
     """A canvas whose regions must consist of whole tiles.
 

@@ -6,7 +6,7 @@ import threading
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import field, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,6 @@ import numpy as np
 
 from ...base import units
 from ...base.errors import PoolError
-from ...base.values import frozen
 from ...planning.layout import spacing_roles
 from ...planning.tiles import Region
 from ..catalog import GZIP, Format
@@ -46,7 +45,7 @@ class _Copy:
             self.file.close()
 
 
-@frozen()
+@dataclass(frozen=True)
 class _Gzipped(RawArray):
     """Gzip is quick only in order, and tiles come in any. So the file is unpacked when it is first read."""
 
@@ -100,7 +99,7 @@ def in_unit(axis: Spacing | None, size: float, is_time: bool = False) -> Spacing
     return axis._replace(step=axis.step * unit.size / size, origin=axis.origin * unit.size / size)
 
 
-@frozen()
+@dataclass(frozen=True)
 class _Converting:
     array: RawArray
     convert: Callable[[Array], Array]

@@ -7,9 +7,10 @@ import json
 import math
 import os
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from uuid import uuid4
 
 import imagecodecs
@@ -18,7 +19,6 @@ from isal import igzip
 
 from ...base.errors import PoolError
 from ...base.serial import Json, JsonObject
-from ...base.values import frozen
 from ...planning.tiles import Region, cut, whole, within
 from ..description import Storage
 from ..header import Array
@@ -30,7 +30,7 @@ _ABSENT = 2**64 - 1  # In the index of a shard.
 
 
 class _Compressor(NamedTuple):
-    encode: Callable[[Array], bytes]
+    encode: Callable[[Any], Any]
     name: str
     settings: JsonObject
 
@@ -72,7 +72,7 @@ def create_group(path: Path, version: int, attributes: JsonObject) -> None:
     _save_node(path, version, "group", {}, attributes)
 
 
-@frozen()
+@dataclass(frozen=True)
 class ChunkedArray:
     """A canvas whose regions must consist of whole chunks, or whole shards if it has those."""
 

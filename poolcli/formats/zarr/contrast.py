@@ -5,12 +5,12 @@ and so leave their cells in files.
 """
 
 import math
+from dataclasses import dataclass
 from pathlib import Path
 from uuid import uuid4
 
 import numpy as np
 
-from ...base.values import frozen
 from ...planning.layout import roles
 from ...planning.tiles import Region
 from ..header import Array, Header
@@ -34,7 +34,7 @@ def is_wanted(header: Header) -> bool:
     return not (has_own or is_photo or meta.labels is not None or header.dtype == "bool" or count > _MOST_CHANNELS)
 
 
-@frozen()
+@dataclass(frozen=True)
 class Sampled:
     """A canvas that keeps a sample of what passes through it."""
 

@@ -1,12 +1,12 @@
 """Naming the files that a call writes. Each path is resolved here, once, and is used as it is from then on."""
 
 import os
+from dataclasses import dataclass
 from enum import Enum, auto
 from pathlib import Path
 from typing import NamedTuple
 
 from ...base.errors import UsageError, suggestion
-from ...base.values import frozen
 from ...formats import catalog
 from ...formats.catalog import FORMATS, Format
 from .inputs import Input, resolved
@@ -68,7 +68,7 @@ class Output(NamedTuple):
         return [self.sidecar(ending) for ending in endings if os.path.lexists(f"{self.path}{ending}")]
 
 
-@frozen()
+@dataclass(frozen=True)
 class Destination:
     """What -o or --indices names: one file, or a folder that mirrors the inputs."""
 

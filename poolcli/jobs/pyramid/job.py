@@ -2,12 +2,11 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
 from ...base.errors import PoolError, UsageError, errors_about, listed
-from ...base.values import frozen
 from ...formats.catalog import TIFF, ZARR, Format, Holds
 from ...formats.containers import ArrangedPyramid, MemberResult
 from ...formats.description import Spacing
@@ -35,7 +34,7 @@ from .levels import LevelMaker
 _NOT_FOR_GDAL = {"bool": "uint8", "float16": "float32"}
 
 
-@frozen()
+@dataclass(frozen=True)
 class PyramidJob:
     settings: PyramidSettings
     destination: Destination
@@ -95,7 +94,7 @@ class _PlannedMember(NamedTuple):
         return MemberResult(self.name, [result_header(self.header, level) for level in self.plan.levels])
 
 
-@frozen(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class PyramidTask(Task):
     settings: PyramidSettings
 

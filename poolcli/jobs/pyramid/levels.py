@@ -3,12 +3,12 @@
 import math
 import threading
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from ...base.values import frozen
 from ...engine.cascade import Cascade, joined
 from ...engine.reducers.base import State
 from ...formats.header import Header, require_memory
@@ -29,7 +29,7 @@ _SMALLEST_TILE = 1 << 10
 _SHARE_OF_TILES = 0.9  # The tiles' share of the progress bar. The rest is for the levels that wait on the disk.
 
 
-@frozen()
+@dataclass(frozen=True)
 class LevelMaker:
     """The work on one image: its plan, and tiles that fit the memory budget."""
 
@@ -115,7 +115,7 @@ class _Levels(NamedTuple):
     findings: Findings
 
 
-@frozen()
+@dataclass(frozen=True)
 class _Work:
     """All that a thread or a worker needs to make the levels of any tile."""
 

@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 
 from ...base.errors import PoolError, UsageError, counted, explain_failure
-from ...base.values import frozen
 from ...boxes.library import BoxLibrary
 from ...boxes.model import Boxes, BoxOptions
 from ...engine.arithmetic import convert
@@ -102,7 +101,7 @@ class RoiJob:
         return replace(task, boxes=boxes, outputs=crops, file_per_box=True, shown=shown)
 
 
-@frozen(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class RoiTask(Task):
     settings: RoiSettings
     shown: Path  # The file or folder that the record names.

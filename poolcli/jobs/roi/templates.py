@@ -3,11 +3,11 @@
 import hashlib
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from string import Formatter
 
 from ...base.errors import PoolError, UsageError, suggestion
-from ...base.values import frozen
 from ...boxes.model import Entry
 from ...formats import catalog
 from ..files.inputs import Input
@@ -33,7 +33,7 @@ def harmless(text: str) -> str:
     return f"{name[: _LONGEST_PART - 13].decode(errors='ignore')}-{hashlib.sha256(name).hexdigest()[:12]}"
 
 
-@frozen()
+@dataclass(frozen=True)
 class Template:
     """The part of -o that differs from crop to crop. It lies in the folder of `destination`."""
 

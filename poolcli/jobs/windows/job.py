@@ -2,13 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import field, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 
 from ...base.errors import UsageError, errors_about
-from ...base.values import frozen
 from ...formats.catalog import Holds
 from ...formats.description import Description
 from ...formats.header import Header
@@ -33,7 +32,7 @@ from .planning import plan_for
 from .stacking import for_one_file, stack_places, stacked_results
 
 
-@frozen()
+@dataclass(frozen=True)
 class WindowJob:
     settings: Settings
     values: Destination
@@ -61,7 +60,7 @@ class WindowJob:
         ]
 
 
-@frozen(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class WindowTask(Task):
     """Its outputs are the values, then the indices if they are wanted."""
 

@@ -82,7 +82,7 @@ def _finish(plan: Plan, tile: Tile, *states: State) -> Array:
 
 class _Graph:
     def __init__(self, array: Any, plan: Plan, name: str, jobs: int) -> None:
-        self.tasks: dict[tuple[Any, ...], _Task] = {}
+        self.tasks: dict[Any, _Task] = {}
         self.edges = [[0, *itertools.accumulate(sizes)] for sizes in array.chunks]
         self._input, self._plan, self._name, self._jobs = array.name, plan, name, jobs
 

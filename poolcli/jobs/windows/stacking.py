@@ -1,9 +1,8 @@
 """`--stack N`: the files are pooled apart, and only their results must have one shape."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
-from ...base.values import frozen
 from ...formats.header import Array, Header
 from ...formats.protocol import Canvas
 from ...formats.stacks import stacked_header
@@ -40,7 +39,7 @@ def stacked_results(members: Sequence[PlannedMember]) -> tuple[Header, WindowFac
     return header, facts
 
 
-@frozen()
+@dataclass(frozen=True)
 class _Place:
     """One index on the first axis of a canvas."""
 

@@ -1,11 +1,10 @@
 """The job of measuring labels. Its tasks write nothing, since a whole batch gives one table."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ...base.errors import errors_about
-from ...base.values import frozen
 from ...formats.protocol import ReadOptions
 from ...planning.zones import ZonalSettings
 from ..files.inputs import Input, with_weights
@@ -17,7 +16,7 @@ from ..tasks import Context, EarlyOutcome, Task
 from .measuring import Zones
 
 
-@frozen()
+@dataclass(frozen=True)
 class ZonalJob:
     settings: ZonalSettings
     labels: str
@@ -42,7 +41,7 @@ class ZonalJob:
         ]
 
 
-@frozen(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class ZonalTask(Task):
     """The last member of its input is the labels."""
 

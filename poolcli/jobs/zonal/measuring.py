@@ -3,11 +3,11 @@
 import itertools
 import threading
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from ...base.errors import PoolError
-from ...base.values import frozen
 from ...engine import backend, zones
 from ...engine.cells import as_numbers
 from ...engine.taps import Missing
@@ -54,7 +54,7 @@ def _layout(header: Header, labels: Header, given: str | None) -> tuple[str, str
     return layouts.resolve(shape, given, TENSOR, 2, header.traits.hints)
 
 
-@frozen()
+@dataclass(frozen=True)
 class Zones:
     """All that a thread or a worker needs to tally any tile."""
 

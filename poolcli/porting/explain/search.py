@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +11,6 @@ from ...base.dtypes import BFLOAT16
 from ...base.errors import PoolError
 from ...base.notation import show_shape
 from ...base.serial import Inlining, inline
-from ...base.values import frozen
 from ...engine.cells import narrowed
 from ...engine.taps import Array
 from ...engine.tolerance import PRECISIONS, Tolerance
@@ -40,7 +39,7 @@ _MOST_TRIALS, _TRIALS_FOR_RIVALS = 64, 6  # For each family and range, before an
 _MOST_PER_FAMILY, _MOST_MATCHES = 4, 8
 
 
-@frozen(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Match(Inlining):
     argv: Sequence[str]
     frameworks: Sequence[str]
@@ -48,7 +47,7 @@ class Match(Inlining):
     facts: WindowFacts = inline()
 
 
-@frozen(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Departure:
     """Where and by how much the result of some settings differs from the output, in the layout of the output."""
 
@@ -60,7 +59,7 @@ class Departure:
     at: Sequence[int]
 
 
-@frozen(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Explanation:
     matches: Sequence[Match]
     ambiguous: bool

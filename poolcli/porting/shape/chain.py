@@ -4,14 +4,13 @@ import math
 import re
 from bisect import bisect_left
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import NamedTuple
 
 from ...base.errors import PoolError, UsageError, suggestion
 from ...base.notation import LARGEST_SIZE, Shape, choice, integer, show_shape
 from ...base.serial import inline
-from ...base.values import frozen
 from ...planning.facts import WindowFacts
 from ...planning.layout import SPACES, channel_axis, roles
 from ...planning.operations import ALIASES, MAX, OPERATIONS
@@ -83,7 +82,7 @@ class Layer(NamedTuple):
         return bisect_left(range(max(w.length, LARGEST_SIZE)), outputs, lo=1, key=count)
 
 
-@frozen(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class LayerAnswer:
     layer: str
     facts: WindowFacts = inline()
@@ -91,7 +90,7 @@ class LayerAnswer:
     receptive_field: Sequence[int]
 
 
-@frozen(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class ChainAnswer:
     like: str | None
     layout: str

@@ -2,12 +2,11 @@
 
 import itertools
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from ...base.errors import PoolError, listed
 from ...base.notation import Padding, Pads, Shape, Sizes, show_shape
 from ...base.serial import inline
-from ...base.values import frozen
 from ...planning.comparison import cells_read, differences, signature
 from ...planning.facts import WindowFacts
 from ...planning.frameworks.dialects import DIALECTS
@@ -19,7 +18,7 @@ from ...planning.settings import Settings
 _MOST_ANSWERS = 8
 
 
-@frozen(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Outcome:
     """What one framework makes of a call: its facts, or its refusal."""
 
@@ -28,7 +27,7 @@ class Outcome:
     error: str | None = None
 
 
-@frozen(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Group:
     """Frameworks that give the same values, and how those differ from the first group's."""
 
@@ -37,7 +36,7 @@ class Group:
     differences: Sequence[str]
 
 
-@frozen(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class FrameworksAnswer:
     op: str
     layout: str
@@ -85,7 +84,7 @@ def across_frameworks(settings: Settings, shape: Shape, dtype: str | None, trait
     )
 
 
-@frozen(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Proposal:
     argv: Sequence[str]
     equals_adaptive: bool
@@ -97,7 +96,7 @@ class Proposal:
     dropped: Sequence[int]
 
 
-@frozen(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class SettingsAnswer:
     like: str | None
     layout: str

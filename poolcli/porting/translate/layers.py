@@ -7,11 +7,10 @@ windows and divisors at all of them; otherwise the size must be given.
 import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from ...base.errors import PoolError, UsageError
 from ...base.notation import Padding, Pads, Shape, show_shape
-from ...base.values import frozen
 from ...planning.comparison import signature
 from ...planning.frameworks.dialects import DIALECTS
 from ...planning.layout import SPACES, roles
@@ -25,7 +24,7 @@ from .targets import TARGETS, Target
 _MOST_SIZES = 4096
 
 
-@frozen()
+@dataclass(frozen=True)
 class Translation:
     """The code, or None and the reason as a note."""
 

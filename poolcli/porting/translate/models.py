@@ -2,12 +2,11 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ...base.errors import PoolError, errors_about, some_of
 from ...base.notation import Padding, Shape, show_shape
-from ...base.values import frozen
 from ...planning.comparison import differences, signature
 from ...planning.layout import SPACES
 from ...planning.operations import AVG, LP, MAX
@@ -28,7 +27,7 @@ _WITH_WORDS = ("tensorflow", "keras", "tflite")  # Their users pad by a word, an
 _AUTOMATIC = {b"SAME_UPPER": "same", b"SAME_LOWER": "same-lower"}
 
 
-@frozen()
+@dataclass(frozen=True)
 class NodeTranslation(Translation):
     node: str
     input_shape: Shape | None
