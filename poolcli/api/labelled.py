@@ -67,7 +67,10 @@ def _variable(
     cells, plan = planned(View(ArraySource(header, data.variable), header, decode), settings, None, weighing)
     plan = replace(plan, may_mark_nan=header.meta.nodata is not None)
     values, found = _pooled(data.data if data.chunks else None, cells, decode, plan, keywords)
-    result, lost = data_array.rebuilt(data, plan, described := result_header(cells.header, plan), values)
+    described = result_header(cells.header, plan)
+    names = described.meta.axis_names or ()
+    pooled = [str(name) for name, axis in zip(names, plan.out_order, strict=True) if not plan.windows[axis].is_identity]
+    result, lost = data_array.rebuilt(data, described, values, pooled), described.meta.lost
     losses = [f"the result does not keep {listed(lost)}"] if lost else []
     return result, described, [*plan.notes, *meaning_notes(cells.header.meta, plan), *losses, *found]
 

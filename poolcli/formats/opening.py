@@ -32,7 +32,7 @@ from .reading import decoding
 
 if TYPE_CHECKING:
     from .datasets.model import Dataset
-
+    from .variables import FileVariables
 _SHARED_SUFFIXES = ("", ".dat", ".img")  # Many kinds of file have these.
 _START_BYTES = 1024
 
@@ -134,6 +134,14 @@ def _open(path: Path, options: ReadOptions) -> Source:
 
             return from_decimals(source, *options.raw)
         return source
+
+
+def open_variables(path: Path, options: ReadOptions) -> "FileVariables | None":
+    """All variables of a file, if it is a dataset."""
+    from .variables import FileVariables
+
+    dataset = open_dataset(path, options)
+    return dataset and FileVariables(dataset)
 
 
 def open_dataset(path: Path, options: ReadOptions) -> "Dataset | None":

@@ -1,14 +1,13 @@
 """An xarray DataArray, described as it would be once xarray had saved it."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import xarray
 
-from ...planning.plan import Plan
 from ..datasets.model import Dataset
 from ..description import Bounds, Coordinate
 from ..header import Array, Header
@@ -80,23 +79,21 @@ def _decoded(new: Coordinate | Bounds, old: Any) -> Any:
     return variable
 
 
-def rebuilt(data: Any, plan: Plan, header: Header, values: Any) -> tuple[Any, list[str]]:
-    """The result as a DataArray, and in words what it lacks."""
-    meta, lost = header.meta, list(header.meta.lost)
-    dimensions = header.meta.axis_names or ()
-    pooled = {name for name, axis in zip(dimensions, plan.out_order, strict=True) if not plan.windows[axis].is_identity}
+def rebuilt(data: Any, header: Header, values: Any, pooled: Collection[str]) -> Any:
+    """The result as a DataArray. `pooled` has the dimensions that changed."""
+    meta = header.meta
+    dimensions = meta.axis_names or ()
     moved = {coordinate.name: coordinate for coordinate in meta.coordinates}
-    changed = {name: old for name, old in data.coords.items() if not old.ndim or set(old.dims) & pooled}
+    changed = {name: old for name, old in data.coords.items() if not old.ndim or set(old.dims) & set(pooled)}
     attributes = cf.attributes_of(meta)
     if meta.nodata is not None and not math.isnan(meta.nodata):
         attributes[cf.FILL] = meta.nodata
-    classes = plan.settings.classes
-    listed = {dimensions[plan.out_layout.index("C")]: list(classes)} if classes else {}
     result = xarray.DataArray(values, data.drop_vars(changed).coords, dimensions, data.name, attributes)
     result.name = data.name  # Otherwise it would take that of a Dask array.
-    return result.assign_coords(
-        {name: _decoded(moved[name], old) for name, old in changed.items() if name in moved} | listed
-    ), lost
+    coordinates = {name: _decoded(moved[name], old) for name, old in changed.items() if name in moved}
+    for name in set(dimensions) & moved.keys() - (data.coords.keys() - changed.keys()) - coordinates.keys():
+        coordinates[name] = moved[name].values  # The classes of `shares`.
+    return result.assign_coords(coordinates)
 
 
 def moved_bounds(header: Header, bounds: Mapping[str, Any]) -> dict[str, Any]:

@@ -59,11 +59,11 @@ class EncodedTiles:
         tile = padded(cells, (*(image.tile or ()), image.samples), 0)
         if image.predictor == FLOAT_PREDICTOR:
             tile = imagecodecs.floatpred_encode(tile, axis=-2)
-        return _ENCODERS[image.compression](tile.reshape(-1).view(np.uint8))
+        return bytes(_ENCODERS[image.compression](tile.reshape(-1).view(np.uint8)))
 
     def _encoded_mask(self, piece: Array) -> bytes:
         valid = padded(valid_pixels(piece, self.image.header), self.image.tile or (), False)
-        return _ENCODERS["deflate"](np.packbits(valid))
+        return bytes(_ENCODERS["deflate"](np.packbits(valid)))
 
     def _save(self, suffix: str, numbers: list[int], tiles: list[bytes]) -> None:
         unfinished = self.folder / uuid4().hex  # A cluster may run one task twice at once.
