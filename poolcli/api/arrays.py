@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any, Literal, Unpack, overload
 
@@ -15,25 +16,26 @@ from ..engine.cascade import Cascade
 from ..engine.pooling import Schedule
 from ..engine.roi import check_boxes, pool_boxes
 from ..engine.taps import Array, DType
+from ..formats.header import Header
 from ..formats.meaning import spacing as spacings
 from ..formats.protocol import UNLIMITED
 from ..planning.operations import AVG, SHARES, any_operation_named
 from ..planning.plan import Plan, Traits
 from ..planning.planner import make_plan
-from ..planning.pyramids import PyramidPlan, PyramidSettings, base_plan, factors_for
-from ..planning.regions import RoiSettings, box_format_named, make_roi_plan
+from ..planning.pyramids import PyramidSettings, base_plan, factors_for
+from ..planning.regions import RoiPlan, RoiSettings, box_format_named, make_roi_plan
 from ..planning.settings import Settings
 from ..planning.tiles import Tile, whole
 from .keywords import Kernel, Pyramid, Resampling, Roi, Sampling, Sizes, Stats, Zonal
 from .messages import public, require_known
 from .operands import (
     delivered,
-    described_source,
+    has_meaning,
     numbers,
     operand,
     require_fit,
     source_of,
-    weighing_of,
+    weights_in,
 )
 from .parsing import settings_in, thread_count
 
@@ -76,11 +78,11 @@ def pool(
     `return_indices`, max and min also return where each value came from. The values are written to
     `out` if it is given, which must have their shape and dtype.
     """
-    values, traits = operand(array)
-    call = (op, kernel, return_indices, values.shape, values.dtype, traits, backend.current())
-    if keywords.get("weights") is not None or "resolution" in keywords or op == SHARES.name:
+    if has_meaning(array) or keywords.get("weights") is not None or "resolution" in keywords or op == SHARES.name:
         values, schedule = _by_description(array, _settings(op, kernel, return_indices, keywords), keywords)
     else:
+        values, traits = operand(array)
+        call = (op, kernel, return_indices, values.shape, values.dtype, traits, backend.current())
         try:
             schedule = _remembered_schedule(*call, **keywords)
         except TypeError:  # An argument such as a list cannot be a key of the cache.
@@ -93,7 +95,7 @@ def pool(
         result = schedule.run_whole(values, None if schedule.plan.to_bfloat16 else out)
     except MemoryError:
         raise _too_large(schedule.plan.out_shape) from None
-    pooled = delivered(result.values, schedule.plan, out)
+    pooled = delivered(result.masked, schedule.plan, out)
     return pooled if result.indices is None else (pooled, result.indices)
 
 
@@ -165,36 +167,49 @@ def pyramid(array: ArrayLike, op: str = AVG.name, kernel: Kernel = None, **keywo
     Height and width are halved at each step, and Z too where the `spacing` says that this brings voxels nearer to
     cubes. A `kernel` sets one step for all levels instead.
     """
+    from ..formats.reading import View
+    from ..jobs.pyramid.planning import planned
+    from ..jobs.values import Target
+
     require_known(keywords, Pyramid)
-    (values, traits), spacing = operand(array), keywords.get("spacing")
+    source, spacing = source_of(array), keywords.get("spacing")
     settings = PyramidSettings.parse(op, keywords.get("levels"), kernel=kernel, **settings_in(keywords, Settings))
     steps = spacings.parse(spacing) if spacing else {}
-    if "Z" in steps and values.ndim == 3 and not traits.axes:
-        traits = traits._replace(axes="ZYX")
-    settings = settings.for_input(values.shape, traits)
-    base = base_plan(settings, values.shape, values.dtype.name, traits)
-    spacings.require_axes(steps, values.shape, base.layout)
-    plan = PyramidPlan.of(base, traits, factors_for(settings, base, spacings.in_one_unit(steps)))
-    cascade, found = Cascade(plan, thread_count(keywords)), []
-    state: tuple[Array, ...] = (values,)
+    header = source.header
+    if "Z" in steps and len(header.shape) == 3 and not header.axes:
+        header = replace(header, axes="ZYX")
+        source = View(source, header)
+    settings = settings.for_input(header.shape, header.traits)
+    base = base_plan(settings, header.shape, header.dtype, header.traits)
+    spacings.require_axes(steps, header.shape, base.layout)
+    cells, plan = planned(source, settings, factors_for(settings, base, spacings.in_one_unit(steps)), Target())
+    cascade = Cascade(plan, thread_count(keywords))
+    state: tuple[Array, ...] = (cells.read(whole(header.shape)),)
+    levels = []
     for level in range(len(plan.levels)):
-        made, state = cascade.make(level, state, whole(values.shape))
-        found.append(delivered(made, plan.base))
-    return found
+        made, state = cascade.make(level, state, whole(header.shape))
+        levels.append(delivered(made, plan.base))
+    return levels
 
 
 @public
 def zonal(array: ArrayLike, labels: ArrayLike, stats: Stats = None, **keywords: Unpack[Zonal]) -> dict[str, Array]:
     """Statistics for each label, as columns that `pandas.DataFrame` accepts. Label 0 is left out."""
+    from ..jobs.applying import plan_fields, run_poolings
+    from ..jobs.footprint import Room
     from ..jobs.tasks import Scheduler
-    from ..jobs.zonal.measuring import Zones
+    from ..jobs.tree import Tree
+    from ..jobs.values import Target
+    from ..jobs.zonal.planning import ZoneRegions
     from ..jobs.zonal.table import plain_columns
     from ..planning.zones import ZonalSettings
 
     require_known(keywords, Zonal)
     settings = ZonalSettings.parse(stats=stats, **settings_in(keywords, ZonalSettings))
-    zones = Zones.of(settings, described_source(array), described_source(labels), weighing_of(keywords.get("weights")))
-    return plain_columns(zones.measure(Scheduler(), thread_count(keywords), UNLIMITED))
+    regions = ZoneRegions(settings, lambda field: source_of(labels), weights_in(keywords), ignores_labels=True)
+    poolings, _ = plan_fields(Tree.of(source_of(array)), regions, lambda field: Target())
+    (outcome,) = run_poolings(poolings, [], Scheduler(), Room(UNLIMITED, thread_count(keywords)))
+    return plain_columns(outcome.table or {})
 
 
 def _settings(op: str, kernel: Any, indices: bool, keywords: Mapping[str, Any]) -> Settings:
@@ -203,10 +218,11 @@ def _settings(op: str, kernel: Any, indices: bool, keywords: Mapping[str, Any]) 
 
 
 def _by_description(array: ArrayLike, settings: Settings, keywords: Resampling) -> tuple[Array, Schedule]:
-    """For a plan that depends on more than a shape: on weights, coordinates or the classes that occur."""
+    """For a plan that depends on more than a shape: on missing cells, weights, coordinates or classes."""
+    from ..jobs.weights import Weighing
     from ..jobs.windows.planning import planned
 
-    cells, plan = planned(source_of(array), settings, None, weighing_of(keywords.get("weights")))
+    cells, plan = planned(source_of(array), settings, weighing=Weighing(weights_in(keywords)))
     return cells.read(whole(plan.shape)), _scheduled(plan, keywords)
 
 
@@ -240,10 +256,23 @@ def _too_large(shape: Sequence[int]) -> PoolError:
     return PoolError(f"there is not enough memory for a result of {notation.show_shape(shape)}")
 
 
+def _roi_operand(array: ArrayLike, settings: RoiSettings) -> tuple[Array, RoiPlan]:
+    if not has_meaning(array):
+        values, traits = operand(array)
+        return values, make_roi_plan(settings, values.shape, values.dtype.name, traits)
+    from ..jobs.values import Target, planned
+
+    def planner(header: Header, settings: RoiSettings) -> RoiPlan:
+        return make_roi_plan(settings, header.shape, header.dtype, header.traits)
+
+    cells, plan = planned(source_of(array), settings, planner, Target())
+    return cells.read(whole(plan.shape)), plan
+
+
 def _roi(method: str, array: ArrayLike, boxes: ArrayLike, size: Sizes, out: Array | None, keywords: Roi) -> Array:
     settings = RoiSettings.parse(method=method, size=size, **settings_in(keywords, RoiSettings))
-    (values, traits), jobs = operand(array), thread_count(keywords)
-    plan = make_roi_plan(settings, values.shape, values.dtype.name, traits)
+    values, plan = _roi_operand(array, settings)
+    jobs = thread_count(keywords)
     rows = from_array(numbers(boxes), box_format_named(keywords.get("box_format"))).placed(plan).rows
     check_boxes(plan, rows)
     if out is not None:

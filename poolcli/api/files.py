@@ -14,7 +14,7 @@ from ..jobs.files.inputs import Selection
 from ..jobs.files.outputs import Destination, Role
 from ..jobs.records import Record
 from ..jobs.run import Listener, run
-from ..planning import planner, variables
+from ..planning import variables
 from ..planning.operations import MAX, any_operation_named, operation_named
 from ..planning.settings import Settings
 from . import calls
@@ -81,9 +81,8 @@ def pool(
     given = settings_in(keywords, Settings) | {"kernel": kernel, "layout": calls.stacked_layout(keywords)}
     settings = Settings.parse(any_operation_named(op), **given)
     calls.require_path("weights", keywords.get("weights"))
-    planner.check(settings)
-    settings.require_values()
     overrules = variables.parse_overrules(keywords.get("op_for"))
+    variables.require_usable(settings, overrules)
     call, resources = calls.call_of(inputs, keywords), calls.resources_of(keywords, settings.op)
     indices = None
     if place := keywords.get("indices"):

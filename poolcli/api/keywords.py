@@ -215,6 +215,7 @@ Stats = Annotated[
 
 class Zonal(InputLayout, Nodata, NanRule, Threads, total=False):
     background: Annotated[int | str | None, Flag("N|none", "The label that gets no row. Default: 0.", VALUES)]
+    axes: Annotated[str | None, Flag("AXES", "The axes that a row merges. Default: the spatial ones of the labels.")]
     weights: Weights
     percent: Annotated[Number | None, Flag("P", "The percentile, from 0 to 100.", VALUES)]
     norm: Annotated[Number | None, Flag("P", "The p of lp. Default: 2.", VALUES)]

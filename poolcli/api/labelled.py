@@ -1,113 +1,41 @@
 """`coarsen`: pooling that keeps the kind of its array, with its labels and its laziness."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import replace
+from collections import Counter
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, Unpack, cast
 
-from ..base.errors import PoolError, errors_about, listed, some_of
-from ..formats.arrays.memory import ArraySource, header_for
-from ..formats.header import Array, Header
+from ..base.errors import PoolError, errors_about, listed
+from ..formats.header import Array
 from ..formats.protocol import UNLIMITED, Source
-from ..formats.reading import View
-from ..formats.writing import buffer_for
-from ..jobs.describing import meaning_notes, result_header
-from ..jobs.physical import Unpacked
-from ..jobs.records import merged_warnings
-from ..jobs.refusals import require_amounts
+from ..jobs.applying import plan_fields, run_poolings, warnings_of, with_free_markers
+from ..jobs.footprint import Room
+from ..jobs.saving import InMemory, Saving
 from ..jobs.tasks import Scheduler
-from ..jobs.windows.lazy import pooled_lazily
-from ..jobs.windows.planning import planned
-from ..jobs.windows.tiling import TileWork, Tiling
+from ..jobs.tree import Field, Form, Tree
+from ..jobs.values import Target, conversions_of
+from ..jobs.windows.lazy import converted_lazily, pooled_lazily
+from ..jobs.windows.planning import WindowPooling, WindowRegions, pooled_dimensions
 from ..planning import variables
-from ..planning.operations import Operation, any_operation_named
-from ..planning.plan import Plan
+from ..planning.operations import any_operation_named
 from ..planning.settings import Settings
-from ..planning.tiles import whole
 from . import arrays
-from .keywords import Coarsening, Kernel, Pooling, Resampling
+from .keywords import Coarsening, Kernel, Resampling
 from .messages import public, require_known, warn
-from .operands import delivered, described_source, is_dask_array, is_data_array, is_dataset, require_plain, weighing_of
+from .operands import (
+    delivered,
+    is_dask_array,
+    is_data_array,
+    is_dataset,
+    require_plain,
+    source_of,
+    variable_source,
+    weights_in,
+)
 from .parsing import settings_in, thread_count
 
 if TYPE_CHECKING:
-    from ..jobs.weights import Weighing
-
-
-def _pooled(
-    stored: Any, cells: Source, decode: Callable[[Array], Array] | None, plan: Plan, keywords: Pooling
-) -> tuple[Any, list[str]]:
-    """The values, and the warnings that only they can give."""
-    if is_dask_array(stored):  # Dask has threads of its own.
-        require_plain(stored)
-        lazy = stored.astype(plan.dtype) if plan.from_bfloat16 else stored
-        for step in filter(None, (decode, cells.convert if isinstance(cells, Unpacked) else None)):
-            lazy = lazy.map_blocks(step, dtype=plan.dtype)
-        lazy = lazy[(slice(None),) * plan.layout.index("C") + (None,)] if lazy.ndim < len(plan.shape) else lazy
-        return delivered(pooled_lazily(lazy, plan, thread_count(keywords) if keywords.get("jobs") else 1), plan), []
-    result = buffer_for(Header(plan.out_shape, plan.out_dtype), None, has_mask=False)
-    tiling = Tiling.choose(plan, cells, None, UNLIMITED, thread_count(keywords))
-    found = TileWork(plan, tiling, cells, [result]).run_all(Scheduler())
-    return delivered(result.read(whole(plan.out_shape)), plan), found
-
-
-def _variable(
-    data: Any,
-    settings: Settings,
-    keywords: Pooling,
-    bounds: Mapping[str, Any],
-    weighing: "Weighing | None",
-    is_overruled: bool,
-) -> tuple[Any, Header, list[str]]:
-    """A DataArray's result, its header and its warnings."""
-    from ..formats.arrays import data_array
-
-    header, decode = data_array.describe(data, bounds)
-    if not (is_overruled or settings.like):
-        require_amounts(replace(header.meta, name=str(data.name)), settings.op)
-    cells, plan = planned(View(ArraySource(header, data.variable), header, decode), settings, None, weighing)
-    plan = replace(plan, may_mark_nan=header.meta.nodata is not None)
-    values, found = _pooled(data.data if data.chunks else None, cells, decode, plan, keywords)
-    described = result_header(cells.header, plan)
-    names = described.meta.axis_names or ()
-    pooled = [str(name) for name, axis in zip(names, plan.out_order, strict=True) if not plan.windows[axis].is_identity]
-    result, lost = data_array.rebuilt(data, described, values, pooled), described.meta.lost
-    losses = [f"the result does not keep {listed(lost)}"] if lost else []
-    return result, described, [*plan.notes, *meaning_notes(cells.header.meta, plan), *losses, *found]
-
-
-def _finding(data: Any, weighing: "Weighing | None") -> "Weighing | None":
-    """Cell areas may be another variable of a Dataset, or a coordinate."""
-    known = data.variables if is_dataset(data) else data.coords
-    return weighing and weighing._replace(find=lambda name: described_source(data[name]) if name in known else None)
-
-
-def _dataset(data: Any, settings: Settings, overrules: Mapping[str, Operation], keywords: Coarsening) -> Any:
-    from ..formats.arrays import data_array
-
-    variables.require_plain(settings, "a dataset")
-    if settings.op.has_classes:
-        raise PoolError(f"{settings.op} takes one variable of a Dataset", "pass data[name]")
-    weighing = _finding(data, weighing_of(keywords.get("weights")))
-    stored = data_array.as_stored(data)
-    numeric = [key for key in stored.members if key in data.data_vars and stored.variables[key].is_poolable]
-    whole = data.set_coords([other for key in numeric for other in stored.describing(key)])
-    bounds = {name: data[edges] for name in whole.coords if (edges := stored.bounds_of(name))}
-    outlines = stored.outlines({key: data_array.describe(whole[key], {})[0] for key in numeric})
-    pooled = variables.pooled_dimensions(settings, outlines)
-    changed = [name for name, own in data.variables.items() if pooled.keys() & set(own.dims)]
-    made, warnings = dict[str, Any](), {}
-    for key, own in variables.settings_by_variable(settings, overrules, outlines, pooled).items():
-        with errors_about(key):
-            own = own if not weighing or weighing.applies_to(outlines[key]) else replace(own, weights=None)
-            result, header, warnings[key] = _variable(whole[key], own, keywords, bounds, weighing, key in overrules)
-        made |= {key: result.variable, **result.coords.variables, **data_array.moved_bounds(header, bounds)}
-    attributes, lost = stored.attributes_of("")
-    if unpoolable := [name for name in changed if name not in made]:
-        lost += (f"the variables that cannot be pooled ({some_of(unpoolable, 20)})",)
-    warn([*merged_warnings(warnings), *([f"the result does not keep {listed(lost)}"] if lost else [])])
-    kept = {name: made.get(name, own) for name, own in data.variables.items() if name not in unpoolable}
-    coordinates = {name: kept.pop(name) for name in data.coords if name in kept}
-    return type(data)(kept, coordinates, attributes)
+    from ..formats.variables import MemoryVariables
 
 
 @public
@@ -119,24 +47,90 @@ def coarsen(data: Any, op: str, kernel: Kernel = None, **keywords: Unpack[Coarse
     """
     require_known(keywords, Coarsening)
     overrules = variables.parse_overrules(keywords.pop("op_for", None))
-    if not is_dataset(data):
-        variables.require_known(overrules, [str(data.name)] if is_data_array(data) else [])
-        if not (is_data_array(data) or is_dask_array(data)):
-            return arrays.pool(data, op, kernel, **cast(Resampling, keywords))
+    if not (is_dataset(data) or is_data_array(data) or is_dask_array(data)):
+        variables.require_known(overrules, [])
+        return arrays.pool(data, op, kernel, **cast(Resampling, keywords))
     settings = Settings.parse(any_operation_named(op), kernel=kernel, **settings_in(keywords, Settings))
     settings.require_whole_call()
     settings.require_values()
-    if is_dataset(data):
-        return _dataset(data, settings, overrules, keywords)
-    if any(size != size for size in data.shape):
-        raise PoolError("the sizes of this Dask array's chunks are not known", "call its compute_chunk_sizes() first")
-    weighing = weighing_of(keywords.get("weights"))
+    if is_dataset(data) and settings.op.has_classes:
+        raise PoolError(f"{settings.op} takes one variable of a Dataset", "pass data[name]")
+    threads = thread_count(keywords)
+    lazy_threads = threads if keywords.get("jobs") else 1  # Dask has threads of its own.
+
     if is_dask_array(data):
-        cells, plan = planned(ArraySource(header_for(data.shape, data.dtype), data), settings, None, weighing)
-        warn(plan.notes)
-        return _pooled(data, cells, None, plan, keywords)[0]
-    for other in overrules.values():
-        settings = variables.by_other(settings, other)
-    result, _, warnings = _variable(data, settings, keywords, {}, _finding(data, weighing), bool(overrules))
+        tree = Tree.of(source_of(data))
+        regions = WindowRegions(tree, settings, overrules, weights_in(keywords))
+        (pooling,), _ = plan_fields(tree, regions, lambda field: Target())
+        warn(pooling.notes)
+        return _lazily(data, None, pooling, lazy_threads)
+
+    from ..formats.variables import MemoryVariables
+
+    held = MemoryVariables(data)
+    tree, decoders = _tree_of(held)
+    regions = WindowRegions(tree, settings, overrules, weights_in(keywords))
+    lazy = {field.key: array.data for field in tree.fields if (array := held.array(field.name)).chunks}
+
+    def attempt(markers_taken: Counter[str]) -> tuple[Any, list[str]]:
+        def target_for(field: Field) -> Target:
+            is_lazy = field.key in lazy
+            return Target(holds_scale=True, marks_missing=True, markers_taken=markers_taken[field.key], is_lazy=is_lazy)
+
+        poolings, _ = plan_fields(tree, regions, target_for)
+        values, warnings = _at_once([pooling for pooling in poolings if pooling.field.key not in lazy], threads)
+        results = {}
+        for pooling in poolings:
+            key = pooling.field.key
+            if key in lazy:
+                values[key] = _lazily(lazy[key], decoders[key], pooling, lazy_threads)
+            results[pooling.field.name] = pooling.results[0], values[key]
+        result, lost = held.rebuilt(results, pooled_dimensions(poolings))
+        losses = [f"the result does not keep {listed(lost)}"] if lost else []
+        return result, [*warnings_of(poolings), *losses, *warnings]
+
+    result, warnings = with_free_markers(attempt)
     warn(warnings)
     return result
+
+
+def _tree_of(held: "MemoryVariables") -> tuple[Tree, dict[str, Callable[[Array], Array]]]:
+    """The tree, and for each field the function that its stored values must pass through."""
+    fields, decoders = [], {}
+    for name in held.keys:
+        key = "" if held.is_one_array else name
+        with errors_about(key):
+            header, decoders[key] = held.describe(name)
+        source = variable_source(held.array(name), header, decoders[key])
+        fields.append(Field(key, source, name, find=partial(_find, held)))
+    return Tree(Form.ARRAY if held.is_one_array else Form.DATASET, fields, held), decoders
+
+
+def _find(held: "MemoryVariables", name: str) -> Source | None:
+    array = held.find(name)
+    return None if array is None else source_of(array)
+
+
+def _at_once(poolings: Sequence[WindowPooling], threads: int) -> tuple[dict[str, Any], list[str]]:
+    """The values of each field, and the warnings that only they can give."""
+    if not poolings:
+        return {}, []
+    sink = InMemory([pooling.results[0] for pooling in poolings])
+    outcomes = run_poolings(poolings, [Saving(sink)], Scheduler(), Room(UNLIMITED, threads))
+    values = {
+        pooling.field.key: delivered(array, pooling.plan) for pooling, array in zip(poolings, sink.arrays, strict=True)
+    }
+    return values, warnings_of(poolings, outcomes)
+
+
+def _lazily(stored: Any, decode: Callable[[Array], Array] | None, pooling: WindowPooling, threads: int) -> Any:
+    require_plain(stored)
+    plan, header = pooling.plan, pooling.field.header
+    lazy = stored.astype(header.dtype) if header.meta.is_bfloat16 else stored
+    if decode:
+        lazy = lazy.map_blocks(decode, dtype=header.dtype)
+    if lazy.ndim < len(plan.shape):  # The axis of classes.
+        lazy = lazy[(slice(None),) * plan.layout.index("C") + (None,)]
+    for step in conversions_of(pooling.cells):
+        lazy = converted_lazily(lazy, step.convert, step.header.dtype)
+    return delivered(pooled_lazily(lazy, plan, threads), plan)

@@ -1,10 +1,11 @@
 """The arrays that the Python functions take and give: NumPy's, xarray's, torch's and whatever is like them."""
 
+import math
 import os
 import sys
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -19,9 +20,6 @@ from ..formats.reading import View
 from ..planning.plan import Plan, Traits
 from ..planning.planner import NO_TRAITS
 from ..planning.regions import RoiPlan
-
-if TYPE_CHECKING:
-    from ..jobs.weights import Weighing
 
 
 def _is(value: object, module: str, name: str) -> bool:
@@ -93,10 +91,6 @@ def _stored(array: object) -> Array:
 
 def _header(array: Any, values: Array) -> Header:
     header = header_for(values.shape, values.dtype, _dimensions(array))
-    if is_data_array(array):
-        from ..formats.arrays import data_array
-
-        return replace(header, meta=replace(header.meta, coordinates=data_array.coordinates_of(array, {})))
     return replace(header, meta=replace(header.meta, is_torch=_is(array, "torch", "Tensor")))
 
 
@@ -113,32 +107,46 @@ def numbers(array: object) -> Array:
     return operand(array)[0]
 
 
-def source_of(array: object) -> Source:
+def is_masked(value: object) -> bool:
+    return _is(value, "numpy.ma", "MaskedArray")
+
+
+def has_meaning(array: object) -> bool:
+    """Whether an array says which of its cells are missing, or how its values are packed."""
+    return type(array) is not np.ndarray and (is_data_array(array) or is_masked(array))
+
+
+def source_of(array: Any) -> Source:
+    """An array with all that it says about itself. A lazy one is read only in part."""
+    if is_data_array(array):
+        from ..formats.arrays import data_array
+
+        require_plain(array.data if array.chunks else None)
+        return variable_source(array, *data_array.describe(array, {}))
+    if is_masked(array):
+        header = header_for(array.shape, array.dtype)
+        return ArraySource(replace(header, meta=replace(header.meta, mask="mask")), array)
+    if is_dask_array(array):
+        require_plain(array)
+        if any(math.isnan(size) for size in array.shape):
+            raise PoolError(
+                "the sizes of this Dask array's chunks are not known", "call its compute_chunk_sizes() first"
+            )
+        return ArraySource(header_for(array.shape, array.dtype), array, array.chunksize)
     values = _stored(array)
     return ArraySource(_header(array, values), values)
 
 
-def weighing_of(weights: object) -> "Weighing | None":
-    if weights is None or (isinstance(weights, str) and weights == "none"):
-        return None
-    from ..jobs.weights import AREA, Weighing
-
-    if isinstance(weights, str) and weights == AREA:
-        return Weighing()
-    return Weighing(described_source(weights))
-
-
-def described_source(array: Any) -> Source:
-    """Like `source_of`, with a DataArray's coordinates and missing cells. A lazy one is read only in part."""
-    if is_dask_array(array):
-        require_plain(array)
-        return ArraySource(header_for(array.shape, array.dtype), array, array.chunksize)
-    if not is_data_array(array):
-        return source_of(array)
-    from ..formats.arrays import data_array
-
-    header, decode = data_array.describe(array, {})
+def variable_source(array: Any, header: Header, decode: Callable[[Array], Array]) -> Source:
     return View(ArraySource(header, array.variable, array.chunks and array.data.chunksize), header, decode)
+
+
+def weights_in(keywords: Mapping[str, Any]) -> Source | None:
+    """The array that a call gives as its weights, if it gives one and not a word."""
+    weights = keywords.get("weights")
+    if weights is None or (isinstance(weights, str) and weights in ("none", "area")):
+        return None
+    return source_of(weights)
 
 
 def _dimensions(array: Any) -> Sequence[Hashable] | None:
@@ -154,7 +162,9 @@ def aligned_with(output: Any, array: object) -> Any:
 def require_fit(out: Array, plan: Plan | RoiPlan, shape: tuple[int, ...], array: Array) -> None:
     """Refuse an `out` that cannot take the result as it is."""
     dtype = BFLOAT16 if plan.to_bfloat16 else plan.out_dtype
-    if _is(out, "numpy.ma", "MaskedArray") or not (isinstance(out, np.ndarray) and out.flags.writeable):
+    if plan.mask:
+        raise PoolError("out cannot take the mask of the result", "leave it out")
+    if is_masked(out) or not (isinstance(out, np.ndarray) and out.flags.writeable):
         raise PoolError("out must be a plain NumPy array that can be written")
     if out.shape != shape or out.dtype != dtype:
         raise PoolError(f"out is {show_shape(out.shape)} {out.dtype}, but the result is {show_shape(shape)} {dtype}")

@@ -29,6 +29,10 @@ class UsageError(PoolError):
     """A call that is wrong whatever the input holds."""
 
 
+class MarkerTaken(Exception):
+    """A valid result equals the marker of missing cells, so the work must start again with another."""
+
+
 class PoolWarning(UserWarning):
     """A result was made, but it may not be what was meant, or may lack something that the input said."""
 

@@ -36,7 +36,7 @@ class Cascade:
     def _first(self, slab: Array) -> Array:
         """Level 0, in the dtype of the others."""
         base = self._plan.base
-        if base.dtype == base.out_dtype and not base.packed:
+        if base.dtype == base.out_dtype and base.other_marker is None:
             return np.ma.MaskedArray(slab, np.ma.getmaskarray(slab)) if base.mask else np.asarray(slab)
         values = self._reducers[0].converted(slab)
         if base.op.for_labels:

@@ -136,11 +136,13 @@ class Schedule:
         # The kernels write in place only where the memory has the order in which they work.
         turned = None if out is None else out.transpose([plan.out_order.index(axis) for axis in range(array.ndim)])
         is_direct = turned is not None and turned.flags.c_contiguous and turned.flags.aligned
-        values, indices, _ = schedule.run(array[schedule.tile.inputs], out=turned if is_direct else None)
+        values, indices, blank = schedule.run(array[schedule.tile.inputs], out=turned if is_direct else None)
         if turned is not None and not is_direct:
             turned[...] = values
         values = values.transpose(plan.out_order) if out is None else out
-        return Result(values, None if indices is None else indices.transpose(plan.out_order))
+        return Result(
+            values, *(None if other is None else other.transpose(plan.out_order) for other in (indices, blank))
+        )
 
 
 def pool_tile(

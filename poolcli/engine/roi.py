@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from ..base.errors import PoolError
+from ..base.errors import MarkerTaken, PoolError
 from ..base.notation import show_bytes
 from ..planning.layout import channel_axis
 from ..planning.regions import RoiPlan
@@ -250,6 +250,8 @@ class _Cropper:
         result = convert(crops, dtype, rounding)
         if self.plan.to_bfloat16:
             round_to_bfloat16(result)
+        if self.plan.guards_marker and blank is not None and (result[~blank] == self.plan.out_nodata).any():
+            raise MarkerTaken
         if blank is not None and blank.any():
-            result[blank] = fill_value(self.plan.nodata, dtype, bool(self.marking))
+            result[blank] = fill_value(self.plan.out_nodata, dtype, bool(self.marking))
         return np.ma.MaskedArray(result, blank) if self.marking and blank is not None else result

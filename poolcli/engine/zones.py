@@ -1,14 +1,14 @@
 """Statistics for each label. A piece of the input gives a `Tally`, and tallies merge in any grouping."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from ..planning.operations import AVG, COUNT, LP, MAX, MEDIAN, MIN, MODE, STD, SUM, Operation
+from ..planning.operations import AVG, COUNT, LP, MAX, MEDIAN, MIN, MODE, STD, SUM
 from ..planning.zones import Statistic, ZonalSettings
-from . import backend
+from . import backend, formulas
 from .arithmetic import gap
 from .taps import Array, Moments
 
@@ -61,31 +61,53 @@ class Tally(NamedTuple):
         return Tally(Moments(*(column[kept] for column in self.moments)), totals, self.histogram)
 
 
-def tally(
-    settings: ZonalSettings,
-    labels: Array,
-    values: Array,
-    missing: Array | None,
-    weights: Array | None,
-    left_out: Sequence[float],
-) -> Tally:
-    """All arrays are flat. The labels that are `left_out` get no row."""
-    kernels, terms, histogram = backend.kernels(), dict[str, Array](), None
-    if weights is not None:
-        terms |= {"weighted": np.where(weights > 0, weights * values, 0), "weights": weights}
-    if settings.needs_powers:
+class Cells(NamedTuple):
+    """Flat arrays of one length."""
+
+    labels: Array
+    values: Array
+    missing: Array | None
+    weights: Array | None
+    alphas: Array | None  # They weight a mean, and no sum.
+
+
+def _terms(settings: ZonalSettings, cells: Cells) -> dict[str, Array]:
+    """What is added up for each label, beside the values."""
+    values, weights, alphas = cells.values, cells.weights, cells.alphas
+    terms = {}
+    if weights is not None and settings.has(SUM):
+        terms["weighted"] = np.where(weights > 0, weights * values, 0)
+    shares = weights if alphas is None else alphas * (1.0 if weights is None else weights)
+    if shares is not None and settings.has(AVG):
+        terms["shares"] = shares
+        terms["shared"] = np.where(shares > 0, shares * values, 0)
+    if settings.has(LP) and not math.isinf(settings.norm):
         terms["powers"] = np.abs(values.astype(np.float64)) ** settings.norm
+    return terms
+
+
+def tally(settings: ZonalSettings, cells: Cells, left_out: Sequence[float]) -> Tally:
+    """The labels that are `left_out` get no row."""
+    labels, values, missing = cells.labels, cells.values, cells.missing
+    kernels = backend.kernels()
+    histogram = None
     if settings.needs_histogram:
         kept = np.ones(len(labels), bool) if missing is None else ~missing
         for label in left_out:
             kept &= labels != label
         histogram = Histogram.of(labels[kept], values[kept])
-    totals = {key: kernels.zones(labels, cells, missing, False) for key, cells in terms.items()}
-    moments = kernels.zones(labels, values, missing, settings.needs_spread)
-    # The kernels for different dtypes may give their rows in different orders.
+
+    def sums_of(terms: Array) -> Array:
+        summed = kernels.zones(labels, terms, missing, False)
+        return summed.sums[np.argsort(summed.names)]  # Kernels for different dtypes may order their rows differently.
+
+    moments = kernels.zones(labels, values, missing, settings.has(STD))
     order = np.argsort(moments.names)
-    sums = {key: own.sums[np.argsort(own.names)] for key, own in totals.items()}
-    return Tally(Moments(*(column[order] for column in moments)), sums, histogram).without(left_out)
+    totals = {key: sums_of(terms) for key, terms in _terms(settings, cells).items()}
+    if values.dtype.kind == "f" and settings.nan != "propagate":  # As in windows, a count takes NaN for missing.
+        has_nan = np.isnan(moments.lows[moments.counts > 0]).any()
+        totals["nans"] = sums_of(np.isnan(values).astype(np.float64)) if has_nan else np.zeros(len(order))
+    return Tally(Moments(*(column[order] for column in moments)), totals, histogram).without(left_out)
 
 
 def merged(tallies: Sequence[Tally]) -> Tally:
@@ -126,40 +148,42 @@ def _ranked(found: Tally, percent: float | None) -> Array:
         values[np.minimum(np.searchsorted(ends, before + rank(places), "right"), len(names) - 1)]
         for rank in (np.floor, np.ceil)
     )
-    return np.asarray(np.where(low == high, low, low + gap(low, high) * (places % 1)))
+    return formulas.between(low, high, places % 1, 1 - places % 1)
 
 
-def _column(settings: ZonalSettings, statistic: Statistic, found: Tally) -> Array:
-    own, totals, op = found.moments, found.totals, statistic.op
-    counts = np.maximum(own.counts, 1)
-    if op is LP and math.isinf(settings.norm):
-        return np.asarray(np.maximum(np.abs(own.lows * 1.0), np.abs(own.highs * 1.0)))
+def _column(settings: ZonalSettings, statistic: Statistic, tally: Tally) -> Array:
+    moments, totals, op = tally.moments, tally.totals, statistic.op
     if not op.mergeable:
-        percent = 50 if op is MEDIAN else settings.percent if statistic.percent is None else statistic.percent
-        values = _ranked(found, None if op is MODE else percent)
-        return np.where(np.isnan(own.lows), np.nan, values) if own.lows.dtype.kind == "f" else values
-    formulas: dict[Operation, Callable[[], Array]] = {
-        MIN: lambda: own.lows,
-        MAX: lambda: own.highs,
-        SUM: lambda: totals.get("weighted", own.sums),
-        AVG: lambda: (
-            totals["weighted"] / totals["weights"] if settings.weights else (own.sums / counts).astype(np.float64)
-        ),
-        STD: lambda: np.sqrt(np.maximum(own.squares, 0) / counts),
-        LP: lambda: totals["powers"] ** (1 / settings.norm),
-    }
-    return np.asarray(formulas[op]())
+        percent = settings.percent if statistic.percent is None else statistic.percent
+        values = _ranked(tally, {MODE: None, MEDIAN: 50}.get(op, percent))
+        return np.where(np.isnan(moments.lows), np.nan, values) if moments.lows.dtype.kind == "f" else values
+    if op is MIN:
+        return moments.lows
+    if op is MAX:
+        return moments.highs
+    if op is SUM:
+        return totals.get("weighted", moments.sums)
+    if op is STD:
+        return formulas.deviation(moments.squares, moments.counts)
+    if op is LP and math.isinf(settings.norm):
+        return np.asarray(np.maximum(np.abs(moments.lows * 1.0), np.abs(moments.highs * 1.0)))
+    if op is LP:
+        return formulas.root(totals["powers"], settings.norm)
+    if "shares" in totals:
+        return formulas.weighted_mean(totals["shared"], totals["shares"])
+    return formulas.weighted_mean(moments.sums, moments.counts).astype(np.float64)
 
 
-def columns(settings: ZonalSettings, found: Tally) -> dict[str, Array]:
+def columns(settings: ZonalSettings, tally: Tally) -> dict[str, Array]:
     """Each statistic, masked for the labels that have none."""
     made: dict[str, Array] = {}
+    counts = tally.moments.counts
     for statistic in settings.stats:
-        is_empty = found.moments.counts == 0
-        if statistic.op is AVG and settings.weights:
-            is_empty |= found.totals["weights"] == 0
-        is_count = statistic.op is COUNT
-        made[statistic.name] = (
-            found.moments.counts if is_count else np.ma.MaskedArray(_column(settings, statistic, found), is_empty)
-        )
+        if statistic.op is COUNT:
+            made[statistic.name] = counts - tally.totals.get("nans", np.zeros(1)).astype(np.int64)
+            continue
+        is_empty = counts == 0
+        if statistic.op is AVG and "shares" in tally.totals:
+            is_empty |= tally.totals["shares"] == 0
+        made[statistic.name] = np.ma.MaskedArray(_column(settings, statistic, tally), is_empty)
     return made

@@ -47,7 +47,10 @@ class Format(NamedTuple):
     compressions: tuple[str, ...] = ()  # What --compress can ask for.
     pyramids: str | None = None  # The module that writes its pyramids.
     datasets: str | None = None  # The module that reads and writes all variables of a file together.
-    has_chunks: bool = False  # It takes --chunks, and can say which cells are missing.
+    has_chunks: bool = False  # It takes --chunks.
+    marks_missing: bool = False  # It can say which value stands for a missing cell.
+    holds_scale: bool = False  # Its readers apply a scale and offset to the stored numbers.
+    archives: bool = False  # It holds several arrays that need share nothing.
     substitutes: Mapping[str, str] = {}  # What it stores in place of the dtypes that it lacks.
     drivers: tuple[str, ...] = ()  # GDAL's, which say what its files mean.
 
@@ -55,6 +58,11 @@ class Format(NamedTuple):
     def sidecars(self) -> tuple[str, ...]:
         """The endings of the files that GDAL and its users keep beside one of this format."""
         return (".aux.xml", ".msk", ".ovr", ".msk.ovr") if self.holds in (Holds.PIXELS, Holds.PLANES) else ()
+
+    @property
+    def holds_grid(self) -> bool:
+        """Whether it places cells by a spacing or a georeference, and not by coordinates."""
+        return self.is_ome or self.holds in (Holds.PLANES, Holds.VOLUMES)
 
     @property
     def suffix(self) -> str:
@@ -85,6 +93,8 @@ TIFF = Format(
     compressions=("none", "deflate", "lzw", "zstd", "jpeg", "webp"),
     pyramids="tiff.pyramids",
     has_chunks=True,
+    marks_missing=True,
+    holds_scale=True,
     drivers=("GTiff",),
 )
 ZARR = Format(
@@ -97,6 +107,7 @@ ZARR = Format(
     compressions=("none", "deflate", "zstd", "lz4"),
     pyramids="zarr.pyramids",
     datasets="zarr.datasets",
+    marks_missing=True,
     has_chunks=True,
 )
 BIN = Format("bin", "a raw buffer", "arrays.raw", None, Holds.ARRAYS, aliases=("raw",), is_headerless=True)
@@ -119,6 +130,7 @@ HDF5 = Format(
     "datasets.hdf5",
     rb"(.{512})?\x89HDF\r\n",
     Holds.ARRAYS,
+    marks_missing=True,
     aliases=("hdf5", "hdf", "he5", "nxs"),
     compressions=("none", "deflate"),
     has_chunks=True,
@@ -133,6 +145,8 @@ NETCDF = Format(
     compressions=("none", "deflate", "zstd"),
     datasets="datasets.netcdf",
     has_chunks=True,
+    marks_missing=True,
+    holds_scale=True,
     substitutes={"float16": "float32"},
 )
 NIFTI = Format(
@@ -141,6 +155,7 @@ NIFTI = Format(
     "volumes.nifti",
     rb".{344}n[+i]1\0|....n[+i]2\0\r\n",
     Holds.VOLUMES,
+    holds_scale=True,
     substitutes={"float16": "float32", "bool": "uint8"},
 )
 MRC = Format(
@@ -160,6 +175,9 @@ FITS = Format(
     rb"SIMPLE  =",
     Holds.VOLUMES,
     aliases=("fit", "fts", "fits.gz", "fit.gz", "fits.fz"),
+    marks_missing=True,
+    holds_scale=True,
+    archives=True,
     substitutes={"float16": "float32", "bool": "uint8"},
 )
 GZIP = b"\x1f\x8b"
@@ -177,9 +195,19 @@ ROWS = (
     ),
     TIFF,
     NPY,
-    Format("npz", "NPZ", "arrays.npz", rb"PK\x03\x04|PK\x05\x06", Holds.ARRAYS, compressions=("none", "deflate")),
+    Format(
+        "npz",
+        "NPZ",
+        "arrays.npz",
+        rb"PK\x03\x04|PK\x05\x06",
+        Holds.ARRAYS,
+        compressions=("none", "deflate"),
+        archives=True,
+    ),
     ZARR,
-    Format("safetensors", "safetensors", "arrays.safetensors", rb'....\0\0\0\0\s*\{\s*["}]', Holds.ARRAYS),
+    Format(
+        "safetensors", "safetensors", "arrays.safetensors", rb'....\0\0\0\0\s*\{\s*["}]', Holds.ARRAYS, archives=True
+    ),
     BIN,
     HEX,
     CSV,

@@ -24,6 +24,8 @@ class ContainerSink(ABC):
 
     keeps: frozenset[Part]
     notes: tuple[str, ...] = ()
+    stored: Header | None = None  # See Sink.
+    held_bytes: int = 0
     disk_bytes: int
     blocks: Sequence[Sequence[tuple[int, ...]]]  # An empty one lets tiles be written in any shape.
 

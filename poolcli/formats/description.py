@@ -206,7 +206,7 @@ class Description:
     nodata: float | None = None
     is_nodata_given: bool = False  # The file does not state it, so dropping it needs no warning.
     mask: str | None = None  # "mask" or "alpha". The source then reads masked arrays.
-
+    is_mask_per_band: bool = False
     # What the values stand for.
     scales: Sequence[ValueScale] = ()  # One for all channels, or one for each.
     curve: Curve | None = None
@@ -246,6 +246,15 @@ class Description:
     lost: tuple[str, ...] = ()
 
     @property
+    def is_packed(self) -> bool:
+        return not all(scale.is_identity for scale in self.scales)
+
+    @property
+    def is_variable(self) -> bool:
+        """Whether it follows the CF conventions, as a variable of a dataset does."""
+        return self.group_attributes is not None and self.axis_names is not None
+
+    @property
     def has_fine_resolution(self) -> bool:
         """Whether the resolution is a microscope's or a scanner's pixel size, and no mere hint for printing."""
         dpi = self.resolution and self.resolution.dpi
@@ -264,7 +273,7 @@ class Description:
             Part.GEOREFERENCE: self.georeference,
             Part.NODATA: self.nodata is not None and not (math.isnan(self.nodata) or self.is_nodata_given),
             Part.MASK: self.mask == "mask",
-            Part.SCALE: not all(scale.is_identity for scale in self.scales),
+            Part.SCALE: self.is_packed,
             Part.CURVE: self.curve,
             Part.UNIT: any(scale.unit for scale in self.scales),
             Part.LABELS: self.labels is not None and self.palette is None and not self.labels.names,
@@ -300,6 +309,8 @@ class Description:
     def words_for(self, part: Part) -> str:
         if part is Part.WHITE and self.white:
             return f"the {self.white.bit_length()}-bit range, in which {self.white} is white"
+        if part is Part.NODATA:
+            return f"the nodata value {self.nodata}, which missing cells still hold"
         if part is Part.WORLD and self.world:
             return ", ".join(self.world.extras)
         if part is Part.LABEL_IMAGES:

@@ -17,10 +17,11 @@ _Missing = Callable[[Region, Array], Array]
 
 
 class _Masked(Source):
-    def __init__(self, stored: Source, kind: str, missing: _Missing) -> None:
+    def __init__(self, stored: Source, kind: str, missing: _Missing, is_per_band: bool = False) -> None:
         header = stored.header
         # A second mask adds to the first, and the result then needs one of its own.
         meta = replace(header.meta, mask="mask" if header.meta.mask else kind)
+        meta = replace(meta, is_mask_per_band=meta.is_mask_per_band or (is_per_band and header.channels > 1))
         super().__init__(replace(header, meta=meta), stored.chunks, stored.least_bytes)
         self._stored, self._missing = stored, missing
 
@@ -47,7 +48,7 @@ def by_colour(source: Source, colour: Sequence[float]) -> Source:
 
 def by_band(source: Source, nodata: Sequence[float | None]) -> Source:
     """Each band has a nodata value of its own, or none."""
-    return _Masked(source, "mask", lambda _, values: _equal(values, nodata))
+    return _Masked(source, "mask", lambda _, values: _equal(values, nodata), is_per_band=True)
 
 
 def _equal(values: Array, wanted: Sequence[float | None]) -> Array:
@@ -73,4 +74,4 @@ def by_other(source: Source, other: Source, missing_at: float = 0) -> Source:
         found: Array = other.read(region[: len(theirs)]) == missing_at
         return found[..., None] if is_per_pixel else found
 
-    return _Masked(source, "mask", missing)
+    return _Masked(source, "mask", missing, is_per_band=not is_per_pixel)

@@ -141,7 +141,7 @@ def open_variables(path: Path, options: ReadOptions) -> "FileVariables | None":
     from .variables import FileVariables
 
     dataset = open_dataset(path, options)
-    return dataset and FileVariables(dataset)
+    return FileVariables(dataset) if dataset else None
 
 
 def open_dataset(path: Path, options: ReadOptions) -> "Dataset | None":

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from importlib import import_module
 from pathlib import Path
 from typing import Any, Final, NamedTuple, Protocol
@@ -33,8 +34,6 @@ class ReadOptions(NamedTuple):
     spacing: tuple[tuple[str, Spacing], ...] = ()  # What --spacing gives, by the role of the axis.
     neighbours: tuple[str, ...] | None = None  # The files that may describe this one, if its folder was listed.
     opened: Opened | None = None
-    is_field: bool = False  # It is an image of a plate, whose label images are pooled beside it.
-    wants_grid: bool = False  # Give evenly spaced coordinates as a spacing or a georeference.
 
 
 class WriteOptions(NamedTuple):
@@ -71,14 +70,6 @@ class Member(NamedTuple):
         """Those of all new axes. The parts of a stack may be stacks."""
         return self.stack + self.parts[0].letters if self.stack else ""
 
-    @property
-    def subject(self) -> str:
-        """What messages call it. They name the input anyway, so its first member needs no name."""
-        return self.label if self.name else ""
-
-    def named_in(self, warnings: Sequence[str]) -> list[str]:
-        return [f"{self.subject}: {warning}" if self.subject else warning for warning in warnings]
-
 
 class Contents(NamedTuple):
     """What a file holds beside the array that is read."""
@@ -114,6 +105,10 @@ class Source(ABC):
 
     @abstractmethod
     def read(self, region: Region) -> Array: ...
+
+    def in_use(self) -> AbstractContextManager[object]:
+        """A source may free its memory when this block ends."""
+        return nullcontext()
 
 
 class Canvas(Protocol):
@@ -154,6 +149,12 @@ class Codec(NamedTuple):
     sink_for: Callable[[Format, Header, WriteOptions], Sink]  # Refuses a result that the format cannot hold.
     survey: Callable[[Path, ReadOptions], Survey] = _one_file
     contents: Callable[[Path, ReadOptions], Contents] = _nothing_else
+    # Makes one file of several that each hold one array, which are given by their names.
+    join: Callable[[Mapping[str, Path], Path], None] | None = None
+
+    @property
+    def has_members(self) -> bool:
+        return self.contents is not _nothing_else
 
 
 def codec_of(kind: Format) -> Codec:

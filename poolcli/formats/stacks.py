@@ -10,6 +10,7 @@ from ..base.notation import show_shape
 from ..planning.layout import find
 from ..planning.tiles import Region, shape_of
 from .description import Channel, Coordinate, Description, Part, ValueScale
+from .grid import Grid
 from .header import Array, Header
 from .protocol import Source
 
@@ -28,10 +29,7 @@ _MEANING: dict[str, _Facet] = {
     "calibration curve": lambda meta: meta.curve,
 }
 _SCALE: dict[str, _Facet] = {"value scale": lambda meta: list(meta.scales)}
-_GRID: dict[str, _Facet] = {
-    "georeference": lambda meta: meta.georeference,
-    "spacing": lambda meta: {role: (f"{axis.step:.4g}", axis.unit) for role, axis in meta.spacing.items()},
-}
+_WAY_OUT = "move it out, or select the others with --include"
 
 
 def _words(header: Header) -> str:
@@ -78,16 +76,31 @@ def _coordinates(metas: Sequence[Description]) -> tuple[list[Coordinate], list[s
 
 
 def _require_fit(headers: Sequence[Header], names: Sequence[str], facets: dict[str, _Facet], what: str) -> None:
-    first, way_out = headers[0], "move it out, or select the others with --include"
+    first = headers[0]
     for header, name in zip(headers, names, strict=True):
         if (header.shape, header.dtype, header.axes) != (first.shape, first.dtype, first.axes):
             raise PoolError(
                 f"{name} does not fit the stack: {what} is {_words(header)}, against {_words(first)} for {names[0]}",
-                way_out,
+                _WAY_OUT,
             )
         for words, facet in facets.items():
             if facet(header.meta) != facet(first.meta):
-                raise PoolError(f"{name} does not fit the stack: it has another {words} than {names[0]}", way_out)
+                raise PoolError(f"{name} does not fit the stack: it has another {words} than {names[0]}", _WAY_OUT)
+
+
+def _require_one_grid(headers: Sequence[Header], names: Sequence[str]) -> None:
+    first = Grid.of(headers[0])
+    for header, name in zip(headers[1:], names[1:], strict=True):
+        grid = Grid.of(header)
+        difference = grid.difference(first, range(len(first.axes)), may_be_moved=True)
+        if difference is None and grid.steps.keys() != first.steps.keys():  # The stack would say it of all files.
+            difference = (
+                "another georeference"
+                if header.meta.georeference or first.header.meta.georeference
+                else "another spacing"
+            )
+        if difference:
+            raise PoolError(f"{name} does not fit the stack: against {names[0]}, it has {difference}", _WAY_OUT)
 
 
 def stacked_header(
@@ -100,10 +113,11 @@ def stacked_header(
     """The header of the stack. All headers must name their axes, and only results may lie on different grids."""
     first, axes = headers[0], headers[0].axes or ""
     are_channels = letter == "C" and find(axes, "C") < 0
-    facets = _MEANING | ({} if are_channels else _SCALE) | ({} if are_results else _GRID)
+    facets = _MEANING | ({} if are_channels else _SCALE)
     _require_fit(headers, names, facets, "its result" if are_results else "it")
     metas = [header.meta for header in headers]
     if not are_results:  # Slices state their own positions, and the stack starts at the first.
+        _require_one_grid(headers, names)
         metas = [replace(meta, spacing=first.meta.spacing) for meta in metas]
     if are_channels:
         channels = [meta.channels[0] if meta.channels else Channel() for meta in metas]

@@ -4,8 +4,9 @@ import numpy as np
 
 from ..base.errors import PoolError
 from ..formats.description import Coordinate, Description
+from ..formats.grid import Grid
 from ..formats.header import Array, Header
-from ..formats.meaning import cf, grids
+from ..formats.meaning import cf
 from ..planning.layout import find
 from ..planning.plan import Plan
 
@@ -79,7 +80,7 @@ def factors(header: Header, layout: str) -> tuple[list[Array], tuple[str, ...]]:
             ], ()
         geo = meta.georeference
         return [heights * (np.radians(geo.transform.cell_size[0]) if geo and geo.transform else 1)], ()
-    steps = grids.steps(header, layout)
+    steps = Grid.of(header, layout).steps
     if _in_degrees(meta, "y", 2) or not {"H", "W"} <= steps.keys() or steps["H"].unit == "deg":
         raise PoolError(
             "--weights area needs cell areas, one latitude for each row, or a spacing, and the input has none",

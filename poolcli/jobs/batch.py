@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
-from ..base.errors import PoolError, UsageError, counted, explain_failure, wants_traceback
+from ..base.errors import MarkerTaken, PoolError, UsageError, counted, explain_failure, wants_traceback
 from ..engine.threads import run_all
 from ..formats.protocol import Opened
 from .files.inputs import Input
@@ -17,9 +17,8 @@ from .files.staging import staged, sweep
 from .files.watching import unchanged
 from .memory import Budget
 from .opening import open_member
-from .plates import plate_of, run_plate
 from .records import Record, Status
-from .tasks import Context, EarlyOutcome, Executor, Job, Resources, Scheduler, Task
+from .tasks import Context, EarlyOutcome, Executor, Job, Refit, Resources, ScaleNotHeld, Scheduler, Task
 
 _LARGE_FILE = 256 << 20  # On a cluster, a larger file of a batch is spread by its tiles.
 _ALONE = Scheduler()
@@ -64,6 +63,20 @@ def _is_done(task: Task) -> bool:
     return not task.early_outcome and 0 < len(_kept(task)) == len(task.outputs)
 
 
+def _run_until_it_fits(resources: Resources, task: Task, scheduler: Scheduler, record: Record) -> None:
+    """Only the work shows whether a marker is free, and only the sink whether it holds a scale."""
+    refit, warnings = Refit(), record.warnings
+    while True:
+        record.warnings = list(warnings)
+        try:
+            with staged() as staging, unchanged(() if resources.dry_run else task.input.files):
+                return task.run(Context(resources, scheduler, record, staging.path_for, refit))
+        except MarkerTaken as collision:
+            refit.markers_taken[collision.args[0]] += 1
+        except ScaleNotHeld:
+            refit.unpacks = True
+
+
 def run_task(resources: Resources, task: Task, scheduler: Scheduler = _ALONE) -> Record:
     """Run one task. Its outputs get their names only if all went well, and whatever did not is in its record."""
     record = task.new_record()
@@ -81,14 +94,9 @@ def run_task(resources: Resources, task: Task, scheduler: Scheduler = _ALONE) ->
         record.warnings.append(
             f"{counted(len(kept), 'result exists', 'results exist')} and will be kept: {kept[0].label}"
         )
+    resources = resources._replace(read=resources.read._replace(opened=Opened()))
     try:
-        with staged() as staging, unchanged(() if resources.dry_run else task.input.files):
-            reading = resources.read._replace(opened=Opened(), wants_grid=task.wants_grid)
-            context = Context(resources._replace(read=reading), scheduler, record, staging.path_for)
-            if plate := plate_of(task):
-                run_plate(task, plate, context)
-            else:
-                task.run(context)
+        _run_until_it_fits(resources, task, scheduler, record)
     except Exception as error:
         if wants_traceback(error):
             raise

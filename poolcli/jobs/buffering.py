@@ -1,19 +1,15 @@
 """Results whose tiles do not line up with the blocks in which their format stores them."""
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from ..engine.threads import run_all
 from ..formats.header import Array, Header
 from ..formats.protocol import Canvas
 from ..formats.writing import Buffer, buffer_for
 from ..planning.tiles import Region, cut, whole
-from .footprint import CODEC_COPIES, threads_within
 
 _BYTES_AT_ONCE = 8 << 20
 
@@ -47,17 +43,3 @@ class BlockBuffer(NamedTuple):
     def flush(self, region: Region) -> None:
         values = self.buffer.read(tuple(region[axis] for axis in self.order))
         self.target.write(region, values.transpose(np.argsort(self.order)))
-
-
-@contextmanager
-def in_blocks(
-    target: Canvas, header: Header, blocks: tuple[int, ...] | None, path: Path, budget: int, threads: int
-) -> Iterator[Canvas]:
-    """A canvas that takes regions of any shape. The target gets them in its blocks, if it has any, at the end."""
-    if not blocks:
-        yield target
-        return
-    buffer = BlockBuffer.to(target, header, blocks, path, budget // (CODEC_COPIES * threads))
-    yield buffer
-    each = CODEC_COPIES * math.prod(buffer.steps) * np.dtype(header.dtype).itemsize
-    run_all(buffer.flush, buffer.regions, threads_within(budget, threads, each))

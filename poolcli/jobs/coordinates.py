@@ -1,7 +1,7 @@
 """Where the cells of a result lie, by the coordinates of its input."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -131,3 +131,26 @@ def moved(old: Coordinate, windows: Sequence[Windows], horizontal: Sequence[Hori
             values = np.where((values < low) | (values > low + period), (values - low) % period + low, values)
     values = _tidied(values) if any(w.cell for w in own) else values
     return old._replace(values=values, bounds=old.bounds and _outer(old.bounds, own, period))
+
+
+def within_box(old: Coordinate, spans: Mapping[int, tuple[float, float, int]]) -> Coordinate | None:
+    """The coordinate of a crop. For each axis of the box, `spans` has the size of a bin, the edge and the bins."""
+    values, bounds = old.values, old.bounds
+    for place, axis in enumerate(old.axes):
+        if axis not in spans:
+            continue
+        size, edge, bins = spans[axis]
+        length = values.shape[place]
+        if size == 1 and edge == int(edge) and 0 <= edge <= length - bins:
+            cells = np.arange(bins) + int(edge)
+            values = values.take(cells, place)
+            bounds = bounds and bounds._replace(values=bounds.values.take(cells, place))
+            continue
+        if values.dtype.kind not in "iuf" or length < 2:
+            return None
+        centres = edge + size * (np.arange(bins) + 0.5) - 0.5
+        first = np.clip(np.floor(centres), 0, length - 2).astype(int)
+        before, after = (values.take(cells, place).astype(np.float64) for cells in (first, first + 1))
+        beyond = (centres - first).reshape(-1, *[1] * (values.ndim - place - 1))
+        values, bounds = before + _shortest(after - before, _period(old)) * beyond, None
+    return old._replace(values=values, bounds=bounds)

@@ -6,8 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..base.dtypes import holds, is_float, itemsize
-from ..formats.catalog import FITS, Format, Holds
+from ..base.dtypes import holds, is_float
 from ..formats.description import (
     Channel,
     Coordinate,
@@ -23,7 +22,7 @@ from ..formats.georeference import scaled
 from ..formats.header import Header
 from ..formats.meaning import cf
 from ..planning.layout import channel_axis, roles, spacing_roles
-from ..planning.operations import AVG, Scale
+from ..planning.operations import AVG, Operation, Scale
 from ..planning.plan import Plan
 from ..planning.windows import Horizontal, Windows
 
@@ -127,57 +126,26 @@ def with_missing(meta: Description, nodata: float | None, mask: str | None, befo
     return replace(meta, nodata=nodata, is_nodata_given=meta.nodata is None or meta.is_nodata_given, mask=mask)
 
 
-def cells_per_result(plan: Plan) -> float | None:
-    """How many times a result holds its cells' offset, if that is the same for all."""
-    is_whole = not any(w.adaptive or w.is_padded or w.overhang for w in plan.pooled_windows)
-    if not is_whole or plan.nodata is not None or plan.skip_nan or plan.mask or plan.settings.weights:
-        return None
-    return plan.area / (plan.settings.divisor or 1)
-
-
-def _on_another_scale(meta: Description, plan: Plan) -> Description:
+def _on_another_scale(meta: Description, op: Operation) -> Description:
     """The description of a result that is not on the scale of its cells, such as a sum, a count or a spread."""
-    cells, lost = cells_per_result(plan), meta.lost
-    carried = [plan.op.scale.carried(scale.factor, scale.offset, cells) for scale in meta.scales]
+    lost = meta.lost
     scales: list[ValueScale] = []
-    if plan.op.scale.counts_cells:
+    if op.scale.counts_cells:
         pass  # A count needs no value scale, so nothing is lost.
-    elif plan.quantization or None in carried:
-        lost += (Part.SCALE.value,) if Part.SCALE in meta.parts else ()
-    else:
-        pairs = zip(meta.scales, filter(None, carried), strict=True)
-        # A spread or a total of dates is a length of time.
-        scales = [ValueScale(*new, old.unit and old.unit.partition(" since ")[0]) for old, new in pairs]
-    channels = [channel._replace(contrast=None) for channel in meta.channels]
+    elif meta.is_packed:  # The call spoke of the stored numbers.
+        lost += (Part.SCALE.value,)
+    else:  # A spread or a total of dates is a length of time.
+        scales = [ValueScale(unit=scale.unit and scale.unit.partition(" since ")[0]) for scale in meta.scales]
     attributes = {key: value for key, value in meta.attributes.items() if key != "calendar"}
     return replace(
         meta,
         attributes=cf.without_range(attributes),
         scales=scales,
-        channels=channels,
+        channels=[channel._replace(contrast=None) for channel in meta.channels],
         palette=None,
         white=None,
         lost=lost,
     )
-
-
-def for_format(plan: Plan, kind: Format | None) -> Plan:
-    """In a picture, a sum or count takes the narrowest type that could hold it, whatever the data.
-
-    A format that can say which cells are missing may say it with NaN.
-    """
-    plan = replace(plan, may_mark_nan=True) if kind and (kind.has_chunks or kind.name == FITS.name) else plan
-    if kind is None or plan.settings.dtype or not (kind.substitutes or kind.holds in (Holds.PIXELS, Holds.PLANES)):
-        return plan
-    dtype, zero = plan.out_dtype, plan.quantization.zero_point if plan.quantization else 0
-    if kind.holds is not Holds.ARRAYS and not (is_float(dtype) and plan.op.scale is Scale.SUMMED):
-        dtype = plan.op.picture_dtype(plan.dtype, plan.area, zero, has_floats=kind.holds is not Holds.PIXELS) or dtype
-    stored = kind.nearest_dtype(dtype)
-    if stored == "float32" and itemsize(dtype) > 2 and dtype != stored:
-        plan = replace(
-            plan, notes=(*plan.notes, f"{kind.title} cannot hold {dtype}, so the results are rounded to float32")
-        )
-    return replace(plan, out_dtype=stored)
 
 
 def _by_class(meta: Description, labels: Labels | None, classes: Sequence[int], plan: Plan) -> Description:
@@ -192,14 +160,20 @@ def _by_class(meta: Description, labels: Labels | None, classes: Sequence[int], 
     return replace(meta, channels=channels if meta.georeference else (), coordinates=[*others, listed])
 
 
-def result_header(header: Header, plan: Plan) -> Header:
+def result_header(header: Header, plan: Plan, as_grid: bool = False) -> Header:
+    """With `as_grid`, evenly spaced coordinates become a spacing or a georeference."""
+    horizontal = plan.settings.horizontal or header.traits.horizontal
+    if as_grid and header.meta.coordinates:
+        from ..formats.meaning import grids
+
+        header = grids.as_grid(header)
     meta = resampled(header.meta, header.axes or plan.layout, [w.grid for w in plan.windows])
-    meta = _with_coordinates(meta, plan.windows, plan.settings.horizontal or header.traits.horizontal)
+    meta = _with_coordinates(meta, plan.windows, horizontal)
     if plan.op.makes_new_values:
         meta = with_new_values(meta)
     is_dequantized = plan.quantization is not None and (is_float(plan.out_dtype) or plan.settings.out_scale)
     if plan.op.scale is not Scale.KEPT or plan.settings.divisor or is_dequantized:
-        meta = _on_another_scale(meta, plan)
+        meta = _on_another_scale(meta, plan.op)
         if plan.mask == "alpha" or not plan.op.scale.is_amount:  # A total or a spread of alphas is no alpha.
             meta = replace(meta, alpha=None)
     meta = with_missing(meta, plan.out_nodata, plan.mask, plan.dtype, plan.out_dtype)
@@ -237,7 +211,7 @@ def meaning_notes(meta: Description, plan: Plan) -> list[str]:
     if meta.labels is not None and plan.op.mixes_labels and plan.settings.like:
         notes.append(f"the file's values are labels, and {plan.op} makes values that are not; mode keeps labels")
     op = plan.settings.op
-    if op.mirror and not plan.is_mirrored and any(scale.factor < 0 for scale in meta.scales):
+    if op.mirror and plan.takes_stored_numbers and any(scale.factor < 0 for scale in meta.scales):
         notes.append(f"the value scale is negative, so the {op} of the stored numbers stands for the opposite")
     if op.mirror and meta.curve:
         notes.append(

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..base.errors import counted, some_of
+from ..base.errors import MarkerTaken, counted, some_of
 from ..engine.cells import packed_colours
 from ..formats.header import Array
 from ..planning.plan import Plan
@@ -65,6 +65,12 @@ class Findings:
         if plan.op.for_labels and not is_dequantized:
             self._add(level, _labels(values, plan))
 
+    def see_marker(self, is_hit: bool, plan: Plan) -> None:
+        """Note whether a valid result equals the marker of missing cells."""
+        if is_hit and plan.guards_marker:
+            raise MarkerTaken
+        self.hit_nodata |= is_hit
+
     def join(self, other: "Findings") -> None:
         self.hit_nodata |= other.hit_nodata
         for level, labels in other.labels.items():
@@ -97,5 +103,5 @@ class Findings:
                 way_out = "--nodata 0 keeps thin structures on a background of 0"
             found.append(f"{counted(count, 'label')} of the input missing from the result: {names}; {way_out}")
         if self.hit_nodata:
-            found.append(f"some true results equal the nodata value {plan.nodata}, and will look missing")
+            found.append(f"some true results equal the nodata value {plan.out_nodata}, and will look missing")
         return found

@@ -1,6 +1,10 @@
-"""How much memory the work on a tile takes. tests/jobs/test_memory.py holds these figures to what is measured."""
+"""The one count of how much memory the work on a tile takes.
+
+tests/jobs/test_memory.py holds these figures to what is measured.
+"""
 
 import math
+from typing import NamedTuple
 
 from ..base.dtypes import itemsize
 from ..formats.header import require_memory
@@ -12,6 +16,9 @@ CODEC_COPIES = 3  # Decoders and encoders hold a copy or two of what they work o
 _USUAL_BLOCK = 8 << 20
 _STATE, _SPREAD_STATE = 16, 48  # A sum and a count, or what a deviation keeps for each window.
 _STATES_OF_PARTS = 3  # Those so far, those of the new part, and both merged.
+
+ZONE_CELL_BYTES = 96  # At worst: its value and label, and the row or the pair that it makes.
+CROP_VALUE_BYTES = 32  # As a float, rounded, and in the result.
 
 
 def _shared_cell_bytes(plan: Plan) -> int:
@@ -37,16 +44,43 @@ def level_cell_bytes(base: Plan) -> int:
     return itemsize(base.dtype) + itemsize(base.out_dtype) + 8 + _shared_cell_bytes(base)
 
 
-def chunk_bytes(source: Source) -> int:
-    """What each thread that reads a source takes beside the cells that it gets."""
-    return source.least_bytes if source.chunks else 0
+def tile_bytes(cells: int, cell_bytes: int, source: Source) -> int:
+    """What one thread holds while it works on a tile: its cells, and the chunk that it decodes to get them."""
+    return cells * cell_bytes + (source.least_bytes if source.chunks else 0)
+
+
+class Claim(NamedTuple):
+    """The threads that work on one field, and the memory that they hold together."""
+
+    threads: int
+    held_bytes: int
+
+    def with_source(self, source: Source) -> int:
+        """With the memory of a file that must be decoded whole."""
+        return self.held_bytes + (0 if source.chunks else CODEC_COPIES * source.least_bytes)
+
+    def for_one_thread(self, source: Source) -> int:
+        return Claim(1, self.held_bytes // self.threads).with_source(source)
+
+
+class Room(NamedTuple):
+    """What the work on one input may use."""
+
+    budget: int
+    threads: int
+    is_remote: bool = False
+
+    def cells_per_tile(self, cell_bytes: int, wanted: int, least: int) -> int:
+        """So many that all threads together take half of the budget, which leaves room for halos and chunks."""
+        return max(min(wanted, max(self.budget // (2 * self.threads * cell_bytes), least)), 1)
+
+    def claim(self, tile_bytes: int) -> Claim:
+        """As many threads as have room for a tile each."""
+        threads = max(min(self.threads, self.budget // max(tile_bytes, 1)), 1)
+        return Claim(threads, threads * tile_bytes)
 
 
 def require_block(size: int, budget: int) -> None:
     """A chunk or tile of a result is encoded whole. Those of the usual size are never refused."""
     if size > _USUAL_BLOCK:
         require_memory("one chunk of the result", CODEC_COPIES * size, budget, "give smaller --chunks")
-
-
-def threads_within(budget: int, threads: int, each: int) -> int:
-    return max(min(threads, budget // max(each, 1)), 1)

@@ -1,7 +1,7 @@
 """Opening a member of an input as the call describes it: stacked from several files, or with another spacing."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from ..base.errors import errors_about
 from ..formats.catalog import split_name
+from ..formats.description import Spacing
 from ..formats.header import Array, Header
 from ..formats.meaning import spacing
 from ..formats.opening import open_source
@@ -19,6 +20,7 @@ from ..formats.spilling import spilling
 from ..planning import layout as layouts
 from ..planning.frameworks.dialects import TENSOR
 from ..planning.tiles import Region
+from .unpacking import unpacked
 
 if TYPE_CHECKING:
     from ..formats.stacks import StackedFile
@@ -31,18 +33,22 @@ def open_member(member: Member, options: ReadOptions) -> Source:
 def _opened(member: Member, options: ReadOptions) -> Source:
     options = options._replace(key=member.key, neighbours=member.neighbours)
     source = _stacked(member, options) if member.stack else open_source(member.path, options)
-    if options.wants_grid and source.header.meta.coordinates:
-        from ..formats.meaning.grids import as_grid
+    return with_spacing(source, dict(options.spacing), options.layout)
 
-        source = View(source, as_grid(source.header))
-    if options.spacing:
-        header, given = source.header, dict(options.spacing)
-        if "Z" in given and len(header.shape) == 3 and not (header.axes or options.layout):
-            header = replace(header, axes="ZYX")
-        if options.layout and options.layout not in layouts.SIDES and not header.meta.axis_names:
-            header = replace(header, axes=_layout(header, options.layout))
-        return View(source, spacing.applied(header, given, _layout(header, options.layout)))
-    return source
+
+def with_spacing(source: Source, given: Mapping[str, Spacing], layout: str | None) -> Source:
+    if not given:
+        return source
+    header = source.header
+    if "Z" in given and len(header.shape) == 3 and not (header.axes or layout):
+        header = replace(header, axes="ZYX")
+    if layout and layout not in layouts.SIDES and not header.meta.axis_names:
+        header = replace(header, axes=_layout(header, layout))
+    return View(source, spacing.applied(header, given, _layout(header, layout)))
+
+
+def _opened_unpacked(member: Member, options: ReadOptions) -> Source:
+    return unpacked(_opened(member, options))
 
 
 @dataclass(frozen=True)
@@ -91,27 +97,32 @@ def _layout(header: Header, given: str | None) -> str:
     return layouts.resolve(header.shape, given, TENSOR, 2, header.traits.hints)[0]
 
 
-def _files_of(stack: Member, options: ReadOptions) -> "list[StackedFile]":
+def _files_of(stack: Member, options: ReadOptions, unpacks: bool) -> "list[StackedFile]":
     from ..formats.stacks import StackedFile
 
     alone = options._replace(spacing=(), layout=_layout_of_files(stack, options))
-    return [StackedFile(part.label, partial(_opened, part, alone)) for part in stack.parts]
+    opener = _opened_unpacked if unpacks else _opened
+    return [StackedFile(part.label, partial(opener, part, alone)) for part in stack.parts]
 
 
 def _layout_of_files(stack: Member, options: ReadOptions) -> str | None:
     return options.layout and options.layout.removeprefix(stack.stack)
 
 
-def _stacked(member: Member, options: ReadOptions) -> Source:
+def _stacked(member: Member, options: ReadOptions, unpacks: bool = False) -> Source:
+    """Files that each have a value scale of their own are stacked as physical values."""
     from ..formats.stacks import Stacked, stacked_header
 
-    files, headers, grains, least_bytes = _files_of(member, options), [], [], 0
+    files, headers, grains, least_bytes = _files_of(member, options, unpacks), [], [], 0
     for part, file in zip(member.parts, files, strict=True):
         with errors_about("" if part.stack else part.label):
             source = file.open()
         headers.append(source.header)
         grains.append(source.chunks or source.header.shape)
         least_bytes = max(least_bytes, source.least_bytes)
+    scales = {tuple(header.meta.scales) for header in headers}
+    if len(scales) > 1 and member.stack != "C" and all(header.meta.is_packed for header in headers):
+        return _stacked(member, options, unpacks=True)
     axes = headers[0].axes or _layout(headers[0], _layout_of_files(member, options))
     header = stacked_header(
         member.stack,
@@ -129,4 +140,4 @@ def _known_stack(
 ) -> Source:
     from ..formats.stacks import Stacked
 
-    return Stacked(header, chunks, least_bytes, _files_of(member, options))
+    return Stacked(header, chunks, least_bytes, _files_of(member, options, unpacks=bool(header.meta.packed)))

@@ -1,6 +1,6 @@
 """What became of one task."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any
@@ -54,13 +54,13 @@ class MemberRecord:
         return cls(key, facts.op, facts.input_shape, facts.output_shape)
 
 
-def merged_warnings(by_member: Mapping[str, Sequence[str]]) -> list[str]:
-    """Each warning once, with the members that it is about."""
+def merged_warnings(by_field: Iterable[tuple[str, Sequence[str]]]) -> list[str]:
+    """Each warning once, with the keys of the fields that it is about."""
     about: dict[str, list[str]] = {}
-    for key, warnings in by_member.items():
+    for key, warnings in by_field:
         for warning in warnings:
             about.setdefault(warning, []).append(key)
-    return [f"{some_of(keys, 4)}: {warning}" for warning, keys in about.items()]
+    return [f"{some_of(keys, 4)}: {warning}" if all(keys) else warning for warning, keys in about.items()]
 
 
 @dataclass(kw_only=True)

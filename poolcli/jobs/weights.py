@@ -19,6 +19,7 @@ from ..planning.tiles import Region, whole
 from ..planning.variables import Outline
 from . import areas
 from .companions import Aligned, places_of, require_same_grid
+from .unpacking import unpacked
 
 AREA = "area"
 _LARGEST_HELD = 1 << 21  # Up to this many weights are read only once.
@@ -71,10 +72,11 @@ class _Stored:
     def read(self, region: Region) -> Array:
         stored, meta = self.source.read_once(region), self.source.header.meta
         cells, gone = np.asarray(stored), np.ma.getmaskarray(stored) if meta.mask else np.False_
-        if meta.nodata is not None and not math.isnan(meta.nodata):
+        if meta.nodata is not None:
             gone = gone | (cells == meta.nodata)
-        factor, offset, _ = meta.scales[0] if meta.scales else (1, 0, None)
-        weights = np.where(gone | (self.has_gaps and np.isnan(cells)), 0, cells.astype(np.float64) * factor + offset)
+        if self.has_gaps or meta.packed:
+            gone = gone | np.isnan(cells)
+        weights = np.where(gone, 0, cells.astype(np.float64))
         if weights.size and not (weights.min() >= 0 and weights.max() < math.inf):
             wrong = weights[~((weights >= 0) & (weights < math.inf))][0]
             kind = "NaN" if np.isnan(wrong) else f"negative ({wrong:g})" if wrong < 0 else "infinite"
@@ -101,5 +103,5 @@ def weights_for(
     choices += [[axis for axis in every if roles[axis] in space] for space in ("ZHW", "HW")]
     places = places_of("weights", source.header, header, layout, choices)
     require_same_grid("weights", source.header, header, layout, places)
-    stored = _Stored(Aligned(source, header.shape, places), has_gaps=not weighing.given)
+    stored = _Stored(Aligned(unpacked(source), header.shape, places), has_gaps=not weighing.given)
     return stored.loaded(whole(header.shape)) if math.prod(source.header.shape) <= _LARGEST_HELD else stored, ()

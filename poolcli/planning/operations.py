@@ -65,9 +65,9 @@ class Scale(Enum):
     """How the results relate to the scale of the cells."""
 
     KEPT = auto()
-    SUMMED = auto()  # A result adds up its cells, so it also adds up their offsets.
-    MAGNITUDE = auto()  # A factor still holds for it, but an offset cannot be undone.
-    SPREAD = auto()  # A factor still holds for it, and an offset cancels.
+    SUMMED = auto()  # A result adds up its cells.
+    MAGNITUDE = auto()  # A result is a distance from 0.
+    SPREAD = auto()  # A result is a distance among the cells.
     COUNTED = auto()  # A result counts cells, so it has no scale and is never missing.
 
     @property
@@ -78,17 +78,6 @@ class Scale(Enum):
     def is_amount(self) -> bool:
         """Whether a result is the same kind of quantity as its cells. A mean of alphas is an alpha; a count is not."""
         return self not in (Scale.SPREAD, Scale.COUNTED)
-
-    def carried(self, factor: float, offset: float, cells: float | None) -> tuple[float, float] | None:
-        """The factor and offset that give the results their true values, if any do.
-
-        `cells` says how many times a result holds the offset. It is None if that differs from window to window.
-        """
-        if self is Scale.SPREAD:
-            return abs(factor), 0.0
-        if self is Scale.MAGNITUDE:
-            return None if offset else (abs(factor), 0.0)
-        return None if offset and cells is None else (factor, offset * (cells or 0))
 
 
 class Widening(Enum):

@@ -6,13 +6,13 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
-from ..base.dtypes import BFLOAT16, INTEGER_RANGES, is_float
+from ..base.dtypes import BFLOAT16, is_float
 from ..base.notation import Shape
 from ..base.units import Length
 from .facts import WindowFacts
 from .frameworks.dialects import Dialect
 from .layout import Hints, channel_axis
-from .operations import OPERATIONS, Channels, Operation, Scale, Values
+from .operations import OPERATIONS, Channels, Operation, Values
 from .settings import Settings
 from .windows import Horizontal, Windows
 
@@ -93,7 +93,8 @@ class Plan:
     from_bfloat16: bool = False
     is_mirrored: bool = False  # The stored numbers are pooled by the mirror of the operation that was asked for.
     packed: Packed | None = None
-    may_mark_nan: bool = False  # Whether the result can declare another marker of missing cells than the input.
+    other_marker: float | None = None  # What marks missing results, if not the input's nodata.
+    guards_marker: bool = False  # Whether a valid result that equals the marker stops the work, so another is tried.
     weights: Weights | None = None
     notes: tuple[str, ...] = ()
 
@@ -112,22 +113,34 @@ class Plan:
     def splits_cells(self) -> bool:
         return any(w.cell for w in self.windows)
 
-    @cached_property
+    @property
     def out_nodata(self) -> float | None:
-        """The marker of missing results. Floats made of integers take NaN, if a valid one could equal nodata."""
+        """The marker of missing results."""
         if self.op.has_classes:
             return math.nan
-        nodata = self.packed.nodata if self.packed and self.nodata is not None else self.nodata
-        if nodata is None or not is_float(self.out_dtype):
-            return nodata
-        if self.packed:
-            return math.nan
-        if is_float(self.dtype) or not (self.may_mark_nan and self.op.makes_new_values):
-            return nodata
-        if self.op.scale in (Scale.SPREAD, Scale.MAGNITUDE):
-            return math.nan if nodata >= 0 else nodata
-        is_between = self.op.scale is Scale.KEPT and not (self.settings.divisor or self.quantization)
-        return nodata if is_between and nodata in INTEGER_RANGES[self.dtype] else math.nan
+        return self.nodata if self.other_marker is None else self.other_marker
+
+    @property
+    def propagates_nan(self) -> bool:
+        return self.settings.nan == "propagate"
+
+    @property
+    def takes_stored_numbers(self) -> bool:
+        """Whether the call itself speaks of the integers that a kernel gets."""
+        return self.settings.quantized or bool(self.settings.accumulator)
+
+    @property
+    def has_own_bounds(self) -> bool:
+        """Whether the results can leave the range of their cells, or are held to another."""
+        return bool(self.settings.divisor or self.settings.activation or self.settings.clamp)
+
+    @property
+    def adds_zeros(self) -> bool:
+        return self.pad_mode == "zero" and any(w.is_padded for w in self.windows)
+
+    @property
+    def mixes_channels(self) -> bool:
+        return channel_axis(self.layout) in self.pooled
 
     @property
     def norm(self) -> float:

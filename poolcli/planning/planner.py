@@ -40,6 +40,8 @@ def make_plan(settings: Settings, shape: Shape, dtype: str | None = None, traits
     pooled = layouts.pooled_axes(layout, values, settings.axes)
     require_cells(shape, pooled)
     _require_array_order(settings, layout, pooled)
+    if source != "--layout" and not (traits.axes or settings.axes):
+        _require_spatial(traits.names or (), pooled)
     traits = traits._replace(horizontal=settings.horizontal or traits.horizontal)
     defaults = settings.defaults_for(traits.is_measurement, bool(traits.horizontal))
     along = _pooled_windows(settings, defaults, shape, layout, pooled, traits)
@@ -130,6 +132,16 @@ def per_axis(flag: str, values: Sequence[T], names: str) -> Sequence[T]:
             way_out,
         )
     return list(values) * (len(names) // len(values))
+
+
+def _require_spatial(names: Sequence[str | None], pooled: Sequence[int]) -> None:
+    """A guessed layout must not take time or channels for space, where the names tell better."""
+    letters = layouts.letters_for(names, needs_plane=False) or ""
+    if len(names) > 1 and any(letters[axis] in "TNC" for axis in pooled):
+        raise PoolError(
+            f"the input does not say which of its axes ({listed(names, 'and')}) are horizontal",
+            f"name the axes to pool, as in -k {names[-1]}=2 or --axes {names[-1]}",
+        )
 
 
 def _require_array_order(settings: Settings, layout: str, pooled: Sequence[int]) -> None:

@@ -1,5 +1,6 @@
 """Settings and plans for pyramids."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -81,16 +82,23 @@ class PyramidPlan:
     def factors(self) -> list[Sizes]:
         return [tuple(w.stride for w in level.windows) for level in self.levels]
 
-    def for_file(self, dtype: str) -> "PyramidPlan":
-        """The plan for levels of this dtype, in a file that says how it marks missing cells."""
+    def with_results_of(self, last: Plan) -> "PyramidPlan":
+        """The plan whose levels all have the dtype and the marker of this plan for the last one."""
         levels, steps = (
-            [replace(plan, out_dtype=dtype, may_mark_nan=True) for plan in plans] for plans in (self.levels, self.steps)
+            [
+                replace(
+                    plan, out_dtype=last.out_dtype, other_marker=last.other_marker, guards_marker=last.guards_marker
+                )
+                for plan in plans
+            ]
+            for plans in (self.levels, self.steps)
         )
         if not self.base.op.mergeable:  # These steps read the level before, as the file has it.
-            nodata = levels[0].out_nodata
-            skip_nan = is_float(dtype) and (self.base.skip_nan or nodata != nodata)
+            nodata = last.out_nodata
+            skip_nan = is_float(last.out_dtype) and (last.skip_nan or (nodata is not None and math.isnan(nodata)))
             steps[2:] = [
-                replace(plan, dtype=dtype, nodata=nodata, skip_nan=skip_nan, packed=None) for plan in steps[2:]
+                replace(plan, dtype=last.out_dtype, nodata=nodata, skip_nan=skip_nan, other_marker=None)
+                for plan in steps[2:]
             ]
         return PyramidPlan(tuple(levels), tuple(steps))
 

@@ -12,7 +12,7 @@ from .facts import RoiFacts
 from .fields import one_of, parse_fields, setting, switch
 from .frameworks import support
 from .operations import AVG, MAX, MODE, OPERATIONS, Operation
-from .plan import Traits
+from .plan import Packed, Traits
 from .planner import NO_TRAITS, outcome_of, require_axes, require_cells
 from .rules import resolve_mask, resolve_nodata, weighs_by_alpha
 from .settings import BOX_FORMATS, FITS, METHODS, REDUCTIONS, SharedSettings
@@ -106,6 +106,25 @@ class RoiPlan:
     is_colour: bool
     from_bfloat16: bool
     notes: tuple[str, ...]
+    packed: Packed | None
+    # These mean what they do in `Plan`.
+    other_marker: float | None = None
+    guards_marker: bool = False
+    propagates_nan = takes_stored_numbers = has_own_bounds = mixes_channels = is_mirrored = False
+
+    @property
+    def op(self) -> Operation:
+        """The operation on windows that does the same to values. A plain crop is the average of one cell."""
+        return self.reduce
+
+    @property
+    def out_nodata(self) -> float | None:
+        return self.nodata if self.other_marker is None else self.other_marker
+
+    @property
+    def adds_zeros(self) -> bool:
+        """Whatever lies outside the input is 0."""
+        return bool(self.settings.size)
 
     @property
     def to_bfloat16(self) -> bool:
@@ -168,7 +187,7 @@ class RoiPlan:
             defaults=self.defaults if settings.size else None,
             layout=self.layout,
             layout_source=self.layout_source,
-            dtype=BFLOAT16 if self.from_bfloat16 else self.dtype,
+            dtype=self.packed.dtype if self.packed else BFLOAT16 if self.from_bfloat16 else self.dtype,
             input_shape=self.shape,
             output_layout=self.out_layout,
             output_dtype=BFLOAT16 if self.to_bfloat16 else self.out_dtype,
@@ -252,4 +271,5 @@ def make_roi_plan(settings: RoiSettings, shape: Sequence[int], dtype: str, trait
         mask=traits.mask,
         from_bfloat16=traits.is_bfloat16,
         notes=notes + mask_notes,
+        packed=traits.packed,
     )

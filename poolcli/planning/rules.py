@@ -21,7 +21,9 @@ def with_rules(plan: Plan, traits: Traits) -> Plan:
     dialect, offer = plan.defaults, plan.defaults.offers[plan.op]
     pad_mode = settings.pad_mode or offer.pad_mode or ("zero" if isinstance(settings.padding, tuple) else "ignore")
     nodata, notes = resolve_nodata(settings.nodata, settings.like, plan.dtype, traits)
-    if nodata != nodata and settings.nan == "propagate" and settings.nodata is None:
+    is_nan_the_marker = nodata is not None and math.isnan(nodata)
+    if is_nan_the_marker and settings.nan == "propagate" and settings.nodata is None and not traits.packed:
+        is_nan_the_marker = False
         nodata = None  # --nan propagate wins over a file that declares NaN as its nodata.
     traits, mask_notes = resolve_mask(settings, traits)
     notes += mask_notes + _total_notes(plan)
@@ -42,12 +44,10 @@ def with_rules(plan: Plan, traits: Traits) -> Plan:
     if settings.kernel and not settings.stride and any(w.stride != w.kernel for w in plan.pooled_windows):
         notes += (f"the stride defaulted to 1, as in {dialect.name}; -s sets another",)
     skip_nan = dtypes.is_float(plan.dtype) and (
-        settings.nan == "ignore" or (offer.skips_nan and not settings.nan) or nodata != nodata
+        settings.nan == "ignore" or (offer.skips_nan and not settings.nan) or is_nan_the_marker
     )
     if nodata is None and not (skip_nan or traits.mask):
         notes += settings.notes_without_missing_cells()
-    if traits.packed:
-        notes += ("no scale and offset can hold for this result, so it has the physical values",)
     return replace(
         plan,
         pad_mode=pad_mode,

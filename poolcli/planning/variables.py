@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from ..base.errors import PoolError, UsageError, listed, some_of
 from . import layout as layouts
-from . import named_axes
+from . import named_axes, planner
 from .operations import MODE, OWN_FLAGS, SUM, Operation, operation_named
 from .settings import Settings
 from .windows import Horizontal
@@ -94,13 +94,24 @@ def along(settings: Settings, places: Mapping[str, int]) -> Settings:
     return replace(settings, names=tuple(places), axes=None, **picked)
 
 
-def by_other(settings: Settings, op: Operation) -> Settings:
-    """The same windows with another operation. Labels keep their dtype."""
+def for_operation(settings: Settings, op: Operation) -> Settings:
+    """The same windows with an operation, and without the flags that are for others. Labels keep their dtype."""
     foreign: dict[str, Any] = {name: getattr(Settings(op), name) for name in OWN_FLAGS if name not in op.own_flags}
-    changed = replace(settings, op=op, dtype=None if op.for_labels else settings.dtype, **foreign)
-    changed = replace(changed, min_valid=None) if op.scale.counts_cells else changed
+    changed = replace(settings, op=op, **foreign)
+    if op is not settings.op and op.for_labels:
+        changed = replace(changed, dtype=None)
+    if op is not settings.op and op.scale.counts_cells:
+        changed = replace(changed, min_valid=None)
     changed.require_values()
     return changed
+
+
+def require_usable(settings: Settings, overrules: Mapping[str, Operation]) -> None:
+    """Refuse what no input could make right. A flag may be for the operation of a single variable."""
+    for_others = {name for op in overrules.values() for name in op.own_flags} - set(settings.op.own_flags)
+    planner.check(replace(settings, **{name: getattr(Settings(settings.op), name) for name in for_others}))
+    for op in (settings.op, *overrules.values()):
+        for_operation(settings, op)
 
 
 def require_known(overrules: Mapping[str, Operation], names: list[str]) -> None:
@@ -144,7 +155,7 @@ def settings_by_variable(
     by_variable = {}
     for key, variable in changed.items():
         op = overrules.get(key) or _operation_for(variable, settings.op, list(changed.values()))
-        own = settings if op is settings.op else by_other(settings, op)
+        own = for_operation(settings, op)
         if variable.is_area and len(changed) > 1:
             own = replace(own, weights=None)
         horizontal = tuple(

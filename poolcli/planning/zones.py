@@ -8,7 +8,7 @@ from ..base.errors import UsageError
 from ..base.notation import integer, positive
 from . import layout as layouts
 from .fields import one_of, parse_fields, setting, share_of
-from .operations import AVG, COUNT, LP, MAX, MIN, PERCENTILE, STD, Operation, operation_named, weights_name
+from .operations import AVG, COUNT, MAX, MIN, PERCENTILE, STD, Operation, operation_named, weights_name
 from .settings import NAN_RULES, nodata_value
 
 
@@ -45,6 +45,7 @@ class ZonalSettings:
     nodata: float | str | None = setting(nodata_value)
     nan: str | None = setting(one_of(NAN_RULES))
     layout: str | None = setting(layouts.parse)
+    axes: str | None = setting(lambda flag, value: str(value))  # Those that are merged, as `Settings` takes them.
     weights: str | None = setting(weights_name)
 
     @classmethod
@@ -58,13 +59,8 @@ class ZonalSettings:
             raise UsageError("--weights is for avg and sum", "add one of them to --stats")
         return settings
 
-    @property
-    def needs_spread(self) -> bool:
-        return any(own.op is STD for own in self.stats)
-
-    @property
-    def needs_powers(self) -> bool:
-        return any(own.op is LP for own in self.stats) and self.norm != float("inf")
+    def has(self, op: Operation) -> bool:
+        return any(statistic.op is op for statistic in self.stats)
 
     @property
     def needs_histogram(self) -> bool:

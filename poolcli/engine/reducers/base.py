@@ -66,7 +66,7 @@ class Reducer(ABC):
         self.pads_with_zero = plan.pad_mode == "zero" and any(w.is_padded for w in plan.windows)
         # Whether the kernels can write the results themselves.
         self.unconverted = plan.out_dtype == plan.dtype and plan.dtype not in ("bool", "float16")
-        self.unconverted &= not (plan.mask or plan.packed)
+        self.unconverted &= not plan.mask and plan.other_marker is None
 
     @cached_property
     def is_one_pass(self) -> bool:

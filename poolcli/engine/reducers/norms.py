@@ -9,6 +9,7 @@ import numpy as np
 from ...base.errors import PoolError
 from ...planning.operations import LP
 from ...planning.tiles import Tile
+from .. import formulas
 from ..arithmetic import EXACT_IN_FLOAT64, peak
 from ..taps import Array, Fold, tap_counts
 from .base import Reducers, Result, State
@@ -93,11 +94,8 @@ class Norm(Sum):
         if p != math.inf and self.plan.scaled_norm and any(w.overhang for w in tile.windows):
             norms = norms * (self.plan.area / tap_counts(tile, "padded"))
         is_rough = p not in (1, 2, math.inf)
-        if p == 2:
-            norms = np.sqrt(norms)
-        elif is_rough:
-            norms = norms.astype(np.promote_types(norms.dtype, "d"))
-            norms **= 1 / norms.dtype.type(p)
+        if p != math.inf:
+            norms = formulas.root(norms, p)
         if exponents is not None:
             norms = np.ldexp(norms, exponents)
         if is_rough and out.values.dtype.kind != "f":

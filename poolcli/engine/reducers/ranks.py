@@ -9,6 +9,7 @@ import numpy as np
 from ...planning.operations import MEDIAN, MODE, PERCENTILE
 from ...planning.plan import Plan
 from ...planning.tiles import Tile, shape_of
+from .. import formulas
 from ..arithmetic import distance, round_quotient
 from ..cells import packed_colours
 from ..taps import NOTHING_MISSING, Array, Missing, tap_counts
@@ -162,7 +163,7 @@ class Percentile(Ranking):
         if lows.dtype.kind == "f" or result.kind == "f":
             real = np.result_type(lows, result, np.float32)
             up, down = (rests / parts).astype(real), ((parts - rests) / parts).astype(real)
-            return np.where(lows == highs, lows, lows * down + highs * up)  # A difference could overflow.
+            return formulas.between(lows, highs, up, down)
         gaps = distance(lows, highs)
         wide = np.promote_types(gaps.dtype, np.min_scalar_type(parts**2))
         gaps, rests = gaps.astype(wide, copy=False), rests.astype(wide)

@@ -8,6 +8,7 @@ import numpy as np
 
 from ...planning.operations import COUNT, STD
 from ...planning.tiles import Tile
+from .. import formulas
 from ..arithmetic import distance
 from ..taps import Array, Fold, Missing, along, clipped, most_taps, tap_counts
 from .base import Reducer, Reducers, Result, State
@@ -149,8 +150,7 @@ class Deviation(Sum):
             pads, nothing = tap_counts(tile, "padded") - tap_counts(tile, "real"), np.zeros(1)
             state = self.merge(state, (pads, np.array([self.zero], self.dtype), nothing, nothing))
             blank = blank if self.missing else state[0] == 0
-        deviations = state[3] / np.maximum(state[0], 1)
-        np.sqrt(deviations, out=deviations)
+        deviations = formulas.deviation(state[3], state[0])
         self.deliver(deviations + self.zero if self.zero else deviations, out, blank)
 
 

@@ -9,6 +9,7 @@ from ...planning.operations import Scale
 from ...planning.plan import Plan
 from ...planning.tiles import Tile
 from ...planning.windows import Windows
+from .. import formulas
 from ..arithmetic import EXACT_IN_FLOAT32, largest_size, misfit
 from ..taps import Array, Fold, Overlaps, along, cell_counts
 from .base import Reducer, Result, State
@@ -102,7 +103,8 @@ class Weighted(Reducer):
         if self.plan.op.scale is Scale.SUMMED:
             values = totals / self._unit
         else:
-            values, is_weightless = totals / (weights + (weights == 0)), weights == 0
+            values = formulas.weighted_mean(totals, weights)
+            is_weightless = weights == 0
             if (axis := self.plan.joint_axis) is not None:  # A window without alpha is black, and not missing.
                 is_weightless = is_weightless.take([-1], axis)
             blank = blank | is_weightless
@@ -135,4 +137,4 @@ class Shares(Weighted):
     def finish(self, state: State, tile: Tile, out: Result) -> None:
         totals, weights, extent = state
         blank = self._is_blank(extent, self._of_one_class(tile)) | (weights == 0)
-        self.deliver(totals / (weights + (weights == 0)), out, np.broadcast_to(blank, totals.shape))
+        self.deliver(formulas.weighted_mean(totals, weights), out, np.broadcast_to(blank, totals.shape))

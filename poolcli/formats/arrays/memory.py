@@ -30,4 +30,6 @@ class ArraySource(Source):
         self._array = array
 
     def read(self, region: Region) -> Array:
-        return np.asarray(self._array[region], self.header.dtype)
+        cells = self._array[region]
+        values = np.asarray(cells, self.header.dtype)
+        return np.ma.MaskedArray(values, np.ma.getmaskarray(cells)) if self.header.meta.mask else values

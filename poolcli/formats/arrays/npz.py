@@ -1,7 +1,9 @@
 """NumPy's .npz."""
 
 import re
+import shutil
 import zipfile
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 
@@ -57,12 +59,27 @@ def sink_for(kind: Format, header: Header, options: WriteOptions) -> Sink:
     return BufferedSink(header, partial(_write, header))
 
 
+def _member_name(name: str) -> str:
+    """Unzipping the result must not write outside its folder."""
+    return "/".join(part for part in re.split(r"[/\\]", f"{name}.npy") if part not in ("", ".."))
+
+
+def join(parts: Mapping[str, Path], path: Path) -> None:
+    if len(set(map(_member_name, parts))) < len(parts):
+        raise PoolError("two arrays would have one name in the result", "pool them one by one with --key")
+    with zipfile.ZipFile(path, "w", compresslevel=1) as archive:
+        for name, part in parts.items():
+            with zipfile.ZipFile(part) as single:
+                (entry,) = single.infolist()
+                archive.compression = entry.compress_type
+                with single.open(entry) as values, archive.open(_member_name(name), "w", force_zip64=True) as member:
+                    shutil.copyfileobj(values, member)
+
+
 def _write(header: Header, path: Path, values: Readable) -> None:
     method = zipfile.ZIP_DEFLATED if header.meta.compressed else zipfile.ZIP_STORED
     meta = header.meta
-    name = meta.name if meta.name and not meta.flavour else "arr_0"
-    # Unzipping the result must not write outside its folder.
-    member_name = "/".join(part for part in re.split(r"[/\\]", f"{name}.npy") if part not in ("", ".."))
+    member_name = _member_name(meta.name if meta.name and not meta.flavour else "arr_0")
     with (
         zipfile.ZipFile(path, "w", method, compresslevel=1) as archive,
         archive.open(member_name, "w", force_zip64=True) as member,
@@ -70,4 +87,4 @@ def _write(header: Header, path: Path, values: Readable) -> None:
         npy_format.write_array(member, values.read(whole(header.shape)), allow_pickle=False)
 
 
-CODEC = Codec(open_source, sink_for, contents=contents)
+CODEC = Codec(open_source, sink_for, contents=contents, join=join)

@@ -5,6 +5,8 @@ The format's own library cannot be installed on free-threaded Python, and it hol
 
 import json
 import math
+import shutil
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -63,14 +65,37 @@ def sink_for(kind: Format, header: Header, options: WriteOptions) -> Sink:
     return BufferedSink(header, partial(_write, header), frozenset([Part.BFLOAT16]))
 
 
+def _encoded(entries: Mapping[str, Any]) -> bytes:
+    index = json.dumps(entries).encode()
+    index += b" " * (-len(index) % 8)  # Readers map the arrays, so they must be aligned.
+    return len(index).to_bytes(8, "little") + index
+
+
 def _write(header: Header, path: Path, values: Readable) -> None:
     meta, array = header.meta, to_stored(values.read(whole(header.shape)), header)
     name = meta.name if meta.name and not meta.flavour else "output"
     entry = {"dtype": _CODES[header.stored_dtype], "shape": header.shape, "data_offsets": [0, array.nbytes]}
-    index = json.dumps({name: entry}).encode()
-    index += b" " * (-len(index) % 8)  # Readers map the array, so it must be aligned.
     with path.open("wb") as file:
-        file.writelines([len(index).to_bytes(8, "little"), index, array.reshape(-1).view(np.uint8).data])
+        file.writelines([_encoded({name: entry}), array.reshape(-1).view(np.uint8).data])
 
 
-CODEC = Codec(open_source, sink_for, contents=contents)
+def join(parts: Mapping[str, Path], path: Path) -> None:
+    entries, starts = {}, {}
+    for name, part in parts.items():
+        index, starts[name], _ = _index(part)
+        (entries[name],) = index.values()
+    # The widest go first, so that each array is aligned.
+    names = sorted(parts, key=lambda name: -dtypes.itemsize(_DTYPES[entries[name]["dtype"]]))
+    end = 0
+    for name in names:
+        start, end = end, end + entries[name]["data_offsets"][1]
+        entries[name]["data_offsets"] = [start, end]
+    with path.open("wb") as file:
+        file.write(_encoded(entries))
+        for name in names:
+            with parts[name].open("rb") as single:
+                single.seek(starts[name])
+                shutil.copyfileobj(single, file)
+
+
+CODEC = Codec(open_source, sink_for, contents=contents, join=join)

@@ -5,13 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from ...base import units
-from ...base.units import Length
 from ...planning.layout import spacing_roles
 from ..description import Coordinate, Part, Spacing
 from ..georeference import Georeference, Transform
 from ..header import Header
 from . import cf
-from .ome import spacing_of
 
 _MAPPING = "spatial_ref"
 _GEOGRAPHIC = {"W": ("longitude", "degrees_east"), "H": ("latitude", "degrees_north")}
@@ -34,7 +32,7 @@ def even(own: Coordinate) -> Spacing | None:
 
 def as_grid(header: Header) -> Header:
     meta, roles = header.meta, spacing_roles(header.axes or "")
-    if not roles or meta.spacing or meta.georeference:
+    if not roles or meta.spacing.keys() & {"H", "W"} or meta.georeference:
         return header
     names = meta.axis_names or ()
     along = {
@@ -57,25 +55,10 @@ def as_grid(header: Header) -> Header:
         meta = replace(meta, georeference=georeference)
     else:
         spacing = {role: axis for role, axis in regular.items() if units.find(axis.unit, role == "T")}
-        meta, used = replace(meta, spacing=spacing), [along[role].name for role in spacing]
+        meta, used = replace(meta, spacing={**spacing, **meta.spacing}), [along[role].name for role in spacing]
     attributes = {key: value for key, value in meta.attributes.items() if key != "grid_mapping" or not used}
     coordinates = [own for own in meta.coordinates if own.name not in used]
     return replace(header, meta=replace(meta, coordinates=coordinates, attributes=attributes))
-
-
-def steps(header: Header, layout: str) -> dict[str, Length]:
-    """The size of the cells, by the role of each axis that has an even one."""
-    meta, roles = header.meta, spacing_roles(layout)
-    found = {
-        roles[own.axes[0]]: axis._replace(
-            unit=axis.unit or ("deg" if own.name.lower().startswith(("lat", "lon")) else None)
-        )
-        for own in meta.coordinates
-        if len(own.axes) == 1 and own.name == (meta.axis_names or ())[own.axes[0]] and (axis := even(own))
-    }
-    if (geo := meta.georeference) and geo.transform:
-        found |= {role: Spacing(size, geo.unit) for role, size in zip("WH", geo.transform.cell_size, strict=True)}
-    return {role: Length.of(abs(axis.step), axis.unit) for role, axis in (found | spacing_of(meta)).items()}
 
 
 def as_coordinates(header: Header) -> tuple[Header, set[Part]]:

@@ -140,7 +140,7 @@ def sink_for(kind: Format, header: Header, options: WriteOptions) -> Sink:
             f"{kind.title} holds one matrix, but the result is {show_shape(header.shape)} ({header.axes})",
             "use .npy or .tif (--format npy)",
         )
-    keeps = frozenset([Part.AXES] if header.meta.items else [])
+    keeps = frozenset([Part.NODATA, *[Part.MASK] * bool(header.meta.mask), *[Part.AXES] * bool(header.meta.items)])
     return BufferedSink(header, partial(_write, header, _SEPARATORS[kind.name]), keeps)
 
 
@@ -156,7 +156,8 @@ def _write(header: Header, separator: str, path: Path, values: Readable) -> None
         writer = csv.writer(file, delimiter=separator, lineterminator="\n")
         for number, row in enumerate(matrix.astype(np.uint8) if matrix.dtype == np.bool_ else matrix):
             # Each float has the fewest digits that give it back.
-            cells = list(row.astype(str))
+            cells = np.asarray(row).astype(str).astype(object)
+            cells[np.ma.getmaskarray(row) | (np.asarray(row) == header.meta.nodata)] = "nan"
             writer.writerow([table.as_text(names[number]), *cells] if names else cells)
 
 

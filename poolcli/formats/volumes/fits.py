@@ -2,7 +2,9 @@
 
 import math
 import re
+import shutil
 import threading
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -199,4 +201,25 @@ def sink_for(kind: Format, header: Header, options: WriteOptions) -> Sink:
     return arranged(kind, header, "TCZ", partial(_Sink, kind))
 
 
-CODEC = Codec(open_source, sink_for, contents=contents)
+def join(parts: Mapping[str, Path], path: Path) -> None:
+    """The image that was the primary one stays so. All others become extensions."""
+    library = _library()
+    with path.open("wb") as file:
+        for place, (name, part) in enumerate(parts.items()):
+            with part.open("rb") as single:
+                cards = library.Header.fromfile(single)
+                is_primary = not place and name in ("PRIMARY", "0")
+                if is_primary:
+                    cards.set("EXTEND", True, after=f"NAXIS{cards['NAXIS']}")
+                else:
+                    if not place:
+                        file.write(library.PrimaryHDU().header.tostring().encode())
+                    del cards["SIMPLE"]
+                    cards.insert(0, ("XTENSION", "IMAGE"))
+                    cards.set("PCOUNT", 0, after=f"NAXIS{cards['NAXIS']}")
+                    cards.set("GCOUNT", 1, after="PCOUNT")
+                file.write(cards.tostring().encode())
+                shutil.copyfileobj(single, file)
+
+
+CODEC = Codec(open_source, sink_for, contents=contents, join=join)

@@ -24,6 +24,14 @@ def arrangement(kind: Format, header: Header) -> Arrangement:
 
 def sink_for(kind: Format, images: Sequence[MemberResult], options: WriteOptions) -> ContainerSink:
     given = images[0].levels[0].meta.storage
+    if given and len(images[0].levels) == 1:  # It is no pyramid, so each image is stored as its input was.
+        version = options.zarr_format or (3 if options.shards else given.version)
+        results = (image.levels[0] for image in images)
+        storages = [
+            [arrays.storage_for(header, header.meta.storage, _fitting(options, header)._replace(zarr_format=version))]
+            for header in results
+        ]
+        return Store(images, storages, options)
     if given and given.shards and not (options.shards or options.zarr_format == 2):
         return Store(
             images,
@@ -47,11 +55,15 @@ def _storages(levels: Sequence[Header], options: WriteOptions, sharded: dict[str
     usual = Storage(3, tuple((_VOLUME_CHUNK if is_volume else _PLANE_CHUNK).get(letter, 1) for letter in axes))
     if sharded:
         usual = Storage(3, *zip(*(sharded.get(letter, (1, 1)) for letter in axes), strict=True))
-    # A label image may lack the axis of channels.
-    options = options._replace(
-        chunks=options.chunks and options.chunks[-len(axes) :], shards=options.shards and options.shards[-len(axes) :]
+    return [arrays.storage_for(level, usual, _fitting(options, level)) for level in levels]
+
+
+def _fitting(options: WriteOptions, header: Header) -> WriteOptions:
+    """A label image may lack the axis of channels."""
+    rank = len(header.shape)
+    return options._replace(
+        chunks=options.chunks and options.chunks[-rank:], shards=options.shards and options.shards[-rank:]
     )
-    return [arrays.storage_for(level, usual, options) for level in levels]
 
 
 def _folder(image: MemberResult) -> Path:

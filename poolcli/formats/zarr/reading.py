@@ -59,7 +59,7 @@ def open_source(path: Path, options: ReadOptions) -> Source:
     header = Header(array.shape, array.dtype.name, letters, meta=meta)
     if level:
         meta = ome_image.describe(meta, level, letters, array.dtype.name, array.ndim)
-        header = replace(header, meta=replace(meta, label_images=()) if options.is_field else meta)
+        header = replace(header, meta=meta)
     elif is_store(found.parent):
         dataset, root = datasets.around(found, options)
         key = nodes.key_of(found, root)

@@ -12,6 +12,7 @@ from ...formats.header import Array
 from ...formats.protocol import Source
 from ...planning.layout import channel_axis, plane_axes, roles
 from ...planning.tiles import cut
+from ..unpacking import unpacked
 from .marks import draw_scale_bar, draw_tag
 
 MOST_CHANNELS = 16
@@ -36,6 +37,7 @@ class Sample(NamedTuple):
 
 def take_sample(source: Source, layout: str, side: int, item: int = 0) -> Sample:
     """The nearest cells on an even grid, read a piece at a time. A stack shows its middle plane."""
+    source = unpacked(source, layout)
     shape, names = source.header.shape, roles(layout)
     plane = plane_axes(layout)
     channel = channel_axis(layout)

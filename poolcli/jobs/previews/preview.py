@@ -20,11 +20,12 @@ from ...planning.operations import Scale, any_operation_named
 from ...planning.summary import dropped_words, input_words, output_words, padding_words, window_words
 from ..files.outputs import Output
 from ..opening import open_member
-from ..records import BoxRecord, MemberRecord, Record
+from ..records import BoxRecord, Record
 from ..roi.job import RoiTask
-from ..tasks import Context, Resources, Scheduler, Task
+from ..tasks import Context, Refit, Resources, Scheduler, Task
 from ..windows.job import WindowTask
 from ..zonal.job import ZonalTask
+from ..zonal.table import CHANNEL
 from .marks import draw_tag
 from .panels import BACKGROUND, MOST_CHANNELS, Painter, Sample, take_sample
 from .sheet import ColourScale, save_sheet
@@ -126,53 +127,73 @@ def _with_levels(task: Task, facts: PyramidFacts, options: ReadOptions) -> _Pane
     return _Panels(painter, pictures, [f"{len(shown)} of {count} levels"] if len(shown) < count else [])
 
 
-def _with_zones(task: ZonalTask, record: Record, options: ReadOptions) -> _Panels:
+def _with_zones(task: ZonalTask, record: Record, options: ReadOptions, key: str | None) -> _Panels:
     """Each region of the plane that is shown, painted with its first statistic."""
-    zones = task.zones(
-        Context(Resources(options, WriteOptions()), Scheduler(), task.new_record(), lambda output: output.path)
-    )
-    layout, table, statistic = zones.facts.layout, record.table or {}, zones.facts.stats[0]
+    resources = Resources(options, WriteOptions())
+    _, poolings = task.plan(Context(resources, Scheduler(), task.new_record(), lambda output: output.path, Refit()))
+    pooling = next(pooling for pooling in poolings if key in (None, pooling.field.key))
+    zones, layout, statistic = pooling.zones, pooling.facts.layout, pooling.facts.stats[0]
+    table = record.table or {}
     before, labels = (take_sample(source, layout, _SIDE) for source in (zones.cells, zones.labels))
-    painted, planes = np.full(labels.values.shape, np.nan), [zones.cells.header.shape[axis] for axis in zones.lacking]
-    names = table["label"][:: math.prod(planes)]
-    values = np.ma.filled(table[statistic].astype(np.float64), np.nan).reshape(len(names), *planes)
+    painted = np.full(labels.values.shape, np.nan)
     for channel, plane in enumerate(labels.values):
         shown = {"C": channel, "S": channel, "N": 0}
-        places = [shown.get(layout[axis], size // 2) for axis, size in zip(zones.lacking, planes, strict=True)]
-        own = np.moveaxis(values, 0, -1)[tuple(places)]
-        rows = np.minimum(np.searchsorted(names, plane), len(names) - 1)
-        painted[channel] = np.where(names[rows] == plane, own[rows], np.nan)
+        places = [shown.get(layout[axis], zones.plan.shape[axis] // 2) for axis in zones.apart]
+        wanted: dict[str, object] = dict(zip(zones.plane_columns, places, strict=True))
+        if CHANNEL in wanted and zones.channel_names:
+            wanted[CHANNEL] = zones.channel_names[channel]
+        wanted |= {heading: key for heading in ("variable", "field") if heading in table}
+        rows = np.ones(len(table["label"]), bool)
+        for heading, place in wanted.items():
+            rows &= np.asarray(table[heading]) == place
+        if rows.any():
+            names = np.asarray(table["label"][rows])
+            values = np.ma.filled(table[statistic][rows].astype(np.float64), np.nan)
+            nearest = np.minimum(np.searchsorted(names, plane), len(names) - 1)
+            painted[channel] = np.where(names[nearest] == plane, values[nearest], np.nan)
     meta = zones.cells.header.meta
     after = labels._replace(
         values=painted, source=described(zones.cells, Description(spacing=meta.spacing, channels=meta.channels))
     )
-    own_painter, painter = Painter([before], False), Painter([after], False, stretch=True, missing=BACKGROUND)
-    frames = (one.frames(sample, before.extent, _SIDE) for one, sample in ((own_painter, before), (painter, after)))
-    left, right = (
-        one.marked(sample, places)
-        for one, sample, places in zip((own_painter, painter), (before, after), frames, strict=True)
-    )
-    return _Panels(painter, {f"input  {input_words(zones.facts)}": left, f"{statistic} of each label": right}, [])
+    input_painter = Painter([before], False)
+    painter = Painter([after], False, stretch=True, missing=BACKGROUND)
+    left = input_painter.marked(before, input_painter.frames(before, before.extent, _SIDE))
+    right = painter.marked(after, painter.frames(after, before.extent, _SIDE))
+    return _Panels(painter, {f"input  {input_words(pooling.facts)}": left, f"{statistic} of each label": right}, [])
 
 
 def _before_and_after(facts: Facts, before: Image.Image, after: Image.Image) -> dict[str, Image.Image]:
     return {f"input  {input_words(facts)}": before, f"result  {output_words(facts)}": after}
 
 
+def _member_shown(record: Record) -> str | None:
+    """The key of the member that the record's facts are about, if it has several."""
+    members, facts = record.members or (), record.facts
+    if facts is None or len(members) < 2:
+        return None
+    return next(member.key for member in members if (member.op, member.input_shape) == (facts.op, facts.input_shape))
+
+
 def save_preview(output: Output, task: Task, record: Record, options: ReadOptions) -> None:
-    facts, key = record.facts, None
-    if facts and len(record.members or ()) > 1:  # The facts are those of one member.
-        key = next(own.key for own in record.members or () if own == MemberRecord.of(own.key, facts))
-        task = replace(task, input=task.input._replace(members=[task.input.main._replace(key=key)]))
-    options = options._replace(key=key)
-    if isinstance(facts, RoiFacts):
-        painter, pictures, notes = _with_regions(task, facts, record.regions or (), options)
-    elif isinstance(task, ZonalTask) and facts:
-        painter, pictures, notes = _with_zones(task, record, options)
-    elif isinstance(facts, WindowFacts):
-        painter, pictures, notes = _with_windows(task, facts, options)
+    facts, key = record.facts, _member_shown(record)
+    assert facts
+    options = options._replace(key=None)
+    if isinstance(task, ZonalTask):
+        panels = _with_zones(task, record, options, key)
     else:
-        assert isinstance(facts, PyramidFacts)
-        painter, pictures, notes = _with_levels(task, facts, options)
+        if key:
+            task = replace(task, input=task.input._replace(members=[task.input.main._replace(key=key)]))
+        panels = _with_arrays(task, record, options._replace(key=key))
+    painter, pictures, notes = panels
     scale = ColourScale(*painter.limits[0], painter.ramp) if painter.has_scale else None
     save_sheet(output, pictures, "; ".join([window_words(facts), *notes]), scale)
+
+
+def _with_arrays(task: Task, record: Record, options: ReadOptions) -> _Panels:
+    facts = record.facts
+    if isinstance(facts, RoiFacts):
+        return _with_regions(task, facts, record.regions or (), options)
+    if isinstance(facts, WindowFacts):
+        return _with_windows(task, facts, options)
+    assert isinstance(facts, PyramidFacts)
+    return _with_levels(task, facts, options)

@@ -1,35 +1,26 @@
-"""The job of pooling with windows. For each member of an input: header, plan, tiles."""
+"""The job of pooling with windows."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-import numpy as np
-
-from ...base.errors import UsageError, errors_about
-from ...formats.catalog import Holds
-from ...formats.description import Description
+from ...base.errors import PoolError, UsageError
+from ...formats.catalog import Format, Holds
+from ...formats.containers import ContainerSink
 from ...formats.header import Header
-from ...formats.opening import open_dataset
-from ...formats.protocol import Member, Sink
-from ...planning import variables
-from ...planning.layout import spacing_roles
-from ...planning.named_axes import PER_AXIS
-from ...planning.operations import MODE, Operation
-from ...planning.plan import Plan
-from ...planning.planner import with_letters
+from ...formats.protocol import ReadOptions, WriteOptions
+from ...formats.writing import require_offered, sink_for
+from ...planning.facts import WindowFacts
+from ...planning.operations import Operation
 from ...planning.settings import Settings
-from ..buffering import in_blocks
+from ..applying import TreeTask
 from ..files.inputs import Input, with_weights
 from ..files.outputs import Destination
-from ..opening import open_member
 from ..records import MemberRecord, Record
-from ..refusals import require_amounts
-from ..tasks import Context, Task
-from .members import MembersWork, PlannedMember
-from .planning import plan_for
-from .stacking import for_one_file, stack_places, stacked_results
+from ..saving import Archive, Batch, OneArray, Saving, forms_held, images_sink
+from ..tasks import Context
+from ..tree import Form, Tree, open_tree, weights_of
+from .planning import WindowPooling, WindowRegions, pooled_dimensions
 
 
 @dataclass(frozen=True)
@@ -61,12 +52,11 @@ class WindowJob:
 
 
 @dataclass(frozen=True, kw_only=True)
-class WindowTask(Task):
+class WindowTask(TreeTask):
     """Its outputs are the values, then the indices if they are wanted."""
 
     settings: Settings
     overrules: Mapping[str, Operation]  # The operations of single variables.
-
     can_spread_by_tiles = True
     reports_when_skipped = False
 
@@ -76,123 +66,94 @@ class WindowTask(Task):
 
     @property
     def pools_files_apart(self) -> bool:
-        """Under --stack N, each file is a member, unless the new axis is pooled or moved."""
-        return (
-            self.input.main.stack == "N"
-            and not (self.settings.op.has_classes or self.settings.weights)
-            and "N" not in (self.settings.axes or "") + (self.settings.out_layout or "")[1:]
-        )
+        """Under --stack N, each file is a field, unless the new axis is pooled or moved."""
+        settings = self.settings
+        moves_files = "N" in (settings.axes or "") + (settings.out_layout or "")[1:]
+        return self.input.main.stack == "N" and not (settings.op.has_classes or settings.weights or moves_files)
 
-    def for_field(self, field: Input) -> "list[tuple[str, Task]]":
-        variables.require_plain(self.settings, "a plate")
-        weights = [member for member in self.input.members if member.is_weights]
-        tasks: list[tuple[str, Task]] = [("", replace(self, input=field._replace(members=[*field.members, *weights])))]
-        for labels in field.members[1:]:
-            own = _LabelsTask(
-                input=field._replace(members=[labels._replace(name=""), field.main]),
-                outputs=self.outputs,
-                settings=self.settings,
-                overrules={},
-            )
-            tasks.append((labels.label, own))
-        return tasks
-
-    def run(self, context: Context) -> None:
-        main, (output, *_), options = self.input.main, self.outputs, context.resources.read
-        is_whole = (
-            main.key is None and not main.stack and output.kind and output.kind.datasets and not output.kind.is_ome
-        )
-        dataset = open_dataset(main.path, options) if is_whole and not self.settings.op.has_classes else None
-        if dataset and (len(dataset.members) + len(dataset.unread) > 1 or len(dataset.groups) > 1):
-            from .datasets import pool_dataset
-
-            pool_dataset(context, self.input, dataset, self.settings, self.overrules, output)
-        else:
-            self._pool(context)
-
-    def _pool(self, context: Context) -> None:
-        record, main, is_apart = context.record, self.input.main, self.pools_files_apart
-        members = [self._plan(context, member) for member in (main.parts if is_apart else [main])]
-        described, record.facts = stacked_results(members) if is_apart else (members[0].result, members[0].plan.facts())
-        record.inputs = main.stacked_files or None
-        record.warnings += [warning for member in members for warning in member.source.member.named_in(member.notes)]
-        if described.meta.group_attributes is not None and described.meta.name and main.key is None:
-            record.members = [MemberRecord.of(described.meta.name, record.facts)]
-
-        sinks = self._accepted_sinks(context, described)
-        blocks = None if is_apart else _owned_blocks(members[0].plan, sinks)
-        work = MembersWork.prepare(members, blocks, context.resources, context.scheduler)
-        if context.resources.dry_run:
-            return
-
-        with context.reserve(members[0].source, sinks, work.held_bytes):
-            with ExitStack() as stack:
-                canvases = []
-                for output, sink, dtype in zip(self.outputs, sinks, (described.dtype, "int64"), strict=False):
-                    path, header = context.path_for(output), replace(described, dtype=dtype)
-                    canvas = sink.open(path, context.scheduler.cluster is not None)
-                    shared = None if work.owns_blocks else sink.blocks
-                    canvases.append(
-                        stack.enter_context(
-                            in_blocks(canvas, header, shared, path, context.budget, context.resources.threads)
-                        )
-                    )
-                record.warnings += work.run(stack_places(canvases, len(members)) if is_apart else [canvases])
-            for sink in sinks:
-                sink.finish()
-
-    def _plan(self, context: Context, member: Member) -> PlannedMember:
+    def open(self, options: ReadOptions) -> Tree:
+        kind, settings = self.outputs[0].kind, self.settings
+        assert kind
+        forms = forms_held(kind, self.input.lossless)
         if not self.pools_files_apart:
-            source = context.open(member)
-            settings = self._settings_for(source.header, context)
-            return PlannedMember.of(
-                source, settings, self.outputs[0].kind, context.weighing(self.input, member, settings.weights)
-            )
-        with errors_about(member.label):
-            source = context.open(member, context.resources.read._replace(layout=None))
-            source.close()  # The files of a stack need not all fit in memory.
-            settings = for_one_file(self._settings_for(source.header, context), len(source.header.shape))
-            return PlannedMember.of(
-                source, settings, self.outputs[0].kind, context.weighing(self.input, member, settings.weights)
-            )
+            forms -= {Form.BATCH}
+        if settings.op.has_classes or settings.indices or settings.layout or settings.out_layout:
+            forms -= {Form.IMAGE}  # Its label images could not follow.
+        if settings.op.has_classes:
+            forms -= {Form.DATASET}
+        if settings.indices:
+            forms -= {Form.ARCHIVE}
+        return open_tree(self.input.members, options, forms)
 
-    def _settings_for(self, header: Header, context: Context) -> Settings:
-        name = header.meta.name if header.meta.group_attributes is not None else None
-        variables.require_known(self.overrules, [name] if name else [])
-        op = self.overrules.get(name or "")
-        if op:
-            return variables.by_other(self.settings, op)
-        if not (self.settings.like or context.resources.read.ignores_labels):
-            require_amounts(header.meta, self.settings.op)
-        return self.settings
+    def regions(self, tree: Tree, context: Context) -> WindowRegions:
+        weights = weights_of(self.input, context.budget)
+        return WindowRegions(tree, self.settings, self.overrules, weights, context.resources.read.ignores_labels)
 
-    def _accepted_sinks(self, context: Context, described: Header) -> list[Sink]:
-        record, (values, *indices) = context.record, self.outputs
-        sinks = [context.sink(values, described)]
-        for output in indices:
-            record.indices = str(output.label)
-            sinks.append(context.sink(output, replace(described, dtype="int64", meta=Description())))
-        for output, sink in zip(self.outputs, sinks, strict=True):
-            context.accept(output, sink)
+    def savings(self, tree: Tree, poolings: Sequence[WindowPooling], context: Context) -> list[Saving]:
+        record = context.record
+        if tree.form is Form.BATCH:
+            record.facts = _facts_of_batch(poolings)
+        if self.settings.indices:
+            if len(poolings) > 1 and tree.form is not Form.BATCH:
+                raise PoolError("--indices is for one array", "choose one with --key")
+            record.indices = str(self.outputs[1].label)
+        sinks = [self._sink(tree, poolings, number, context) for number in range(len(self.outputs))]
         if record.facts and (stored := sinks[0].stored):
             record.facts = replace(record.facts, output_layout=stored.axes or "", output_shape=stored.shape)
-        return sinks
+        return [Saving.to(output, sink, context) for output, sink in zip(self.outputs, sinks, strict=True)]
+
+    def _sink(self, tree: Tree, poolings: Sequence[WindowPooling], number: int, context: Context) -> ContainerSink:
+        """That of the values, or for the `number` 1 that of the indices."""
+        kind, options = self.outputs[number].kind, context.options_for(self.outputs[number])
+        assert kind
+        results = {pooling.field.key: pooling.results[number] for pooling in poolings}
+        if tree.form is Form.BATCH:
+            return Batch(kind, _header_of_batch(poolings, number), options)
+        if tree.form in (Form.IMAGE, Form.PLATE):
+            return images_sink(kind, tree.plate, [(pooling.field, pooling.results) for pooling in poolings], options)
+        if tree.form is Form.ARCHIVE:
+            return Archive(kind, results, options)
+        if tree.form is Form.DATASET:
+            return _dataset_sink(kind, tree, poolings, options, context.record)
+        return OneArray(sink_for(kind, results[""], options))
 
 
-class _LabelsTask(WindowTask):
-    """Pools a label image over the windows of its image, which is the input's second member."""
+def _dataset_sink(
+    kind: Format, tree: Tree, poolings: Sequence[WindowPooling], options: WriteOptions, record: Record
+) -> ContainerSink:
+    """The record also lists the variables that are copied."""
+    from ...formats.variables import FileVariables
 
-    def _settings_for(self, header: Header, context: Context) -> Settings:
-        image = open_member(self.input.members[1], context.resources.read).header
-        plan, own = plan_for(image, self.settings, None), spacing_roles(header.axes or "")
-        roles = [spacing_roles(plan.layout)[axis] for axis in plan.pooled]
-        settings, _ = with_letters(self.settings, image.shape, image.traits)
-        places = {role: place for place, role in enumerate(roles) if role in own and header.shape[own.index(role)] > 1}
-        windows = {key: getattr(settings, key) for key in (*PER_AXIS, "ceil")}
-        return variables.along(Settings(MODE, **windows), places) if places else Settings(MODE, kernel=(1,))
+    variables = tree.variables
+    assert isinstance(variables, FileVariables)
+    require_offered(kind, options)
+    results = {pooling.field.key: pooling.results[0] for pooling in poolings}
+    dimensions = pooled_dimensions(poolings)
+    members = {member.key: member for member in record.members or ()}
+    for key in set(variables.copied(results, dimensions)) & variables.shapes.keys():
+        members[key] = MemberRecord(key, None, variables.shapes[key], variables.shapes[key])
+    record.members = [members[key] for key in variables.shapes if key in members]
+    return variables.sink(kind, results, dimensions, options)
 
 
-def _owned_blocks(plan: Plan, sinks: Sequence[Sink]) -> list[int] | None:
-    """The blocks that no two tiles may share, in the order of the input's axes."""
-    owned = [sink.blocks for sink in sinks if sink.blocks]
-    return np.lcm.reduce(owned)[np.argsort(plan.out_order)].tolist() if owned else None
+def _header_of_batch(poolings: Sequence[WindowPooling], number: int) -> Header:
+    from ...formats.stacks import stacked_header
+
+    results = [pooling.results[number] for pooling in poolings]
+    header = stacked_header("N", results, [pooling.field.key for pooling in poolings], are_results=True)
+    return replace(header, meta=replace(header.meta, items=[pooling.field.name for pooling in poolings]))
+
+
+def _facts_of_batch(poolings: Sequence[WindowPooling]) -> WindowFacts:
+    """The files may differ in size, as long as their results do not."""
+    first, result = poolings[0].plan, _header_of_batch(poolings, 0)
+    by_axis = zip(*(pooling.plan.shape for pooling in poolings), strict=True)
+    common = [sizes[0] if len(set(sizes)) == 1 else None for sizes in by_axis]
+    facts = replace(
+        first.facts(),
+        layout="N" + first.layout,
+        input_shape=(len(poolings), *common),
+        output_layout=result.axes or "",
+        output_shape=result.shape,
+    )
+    return replace(facts, kernel=None, stride=None) if None in common and first.settings.size else facts

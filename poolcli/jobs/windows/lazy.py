@@ -160,3 +160,11 @@ def pooled_lazily(array: Any, plan: Plan, jobs: int) -> Any:
         meta=np.empty([0] * array.ndim, plan.out_dtype),
     )
     return _with_even_chunks(result, array).transpose(plan.out_order)
+
+
+def _convert_block(convert: Callable[[Array, Region], Array], block: Array, block_info: Any) -> Array:
+    return convert(block, tuple(slice(*ends) for ends in block_info[0]["array-location"]))
+
+
+def converted_lazily(array: Any, convert: Callable[[Array, Region], Array], dtype: str) -> Any:
+    return array.map_blocks(partial(_convert_block, convert), dtype=dtype, meta=np.empty([0] * array.ndim, dtype))

@@ -1,66 +1,204 @@
-"""What to pool and how, from an input's header and the settings."""
+"""The windows of each field of a tree."""
 
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TYPE_CHECKING
 
-from ...formats.catalog import Format
+import numpy as np
+
+from ...formats.description import Description
 from ...formats.header import Header
 from ...formats.protocol import Source
 from ...planning import layout as layouts
-from ...planning.plan import Plan, Traits
+from ...planning import variables
+from ...planning.facts import WindowFacts
+from ...planning.named_axes import PER_AXIS
+from ...planning.operations import MODE, Operation
+from ...planning.plan import Plan
 from ...planning.planner import make_plan, with_letters
 from ...planning.settings import Settings
-from ..describing import for_format
-from ..physical import Unpacked, for_physical, needs_unpacking
+from .. import values
+from ..describing import meaning_notes, result_header
+from ..footprint import Room
+from ..refusals import require_amounts, require_like_columns
+from ..tree import Field, Form, Tree
+from ..unpacking import unpacked
+from ..values import Target
+from .tiling import TileWork, Tiling
 
 if TYPE_CHECKING:
     from ..weights import Weighing
 
-
-def _traits(header: Header, settings: Settings) -> Traits:
-    if not settings.resolution:
-        return header.traits
-    from ...formats.meaning import grids
-
-    names = header.meta.axis_names
-    layout = header.axes or (names and layouts.letters_for(names, needs_plane=False)) or ""
-    return header.traits._replace(steps=tuple(grids.steps(header, layout).items()))
+_IN_MEMORY = Target()
+_WHOLES = {Form.DATASET: "a dataset", Form.PLATE: "a plate", Form.IMAGE: "an image with label images"}
 
 
-def plan_for(header: Header, settings: Settings, kind: Format | None) -> Plan:
-    return for_format(make_plan(settings, header.shape, header.dtype, _traits(header, settings)), kind)
+def _layout_named(header: Header, settings: Settings) -> str | None:
+    return settings.layout if len(settings.layout or "") == len(header.shape) and not header.axes else None
+
+
+def _plan(header: Header, settings: Settings) -> Plan:
+    traits = header.traits
+    if settings.resolution:
+        from ...formats.grid import Grid
+
+        traits = traits._replace(steps=tuple(Grid.of(header, _layout_named(header, settings)).steps.items()))
+    return make_plan(settings, header.shape, header.dtype, traits)
 
 
 def _by_class(source: Source, settings: Settings) -> tuple[Source, Settings]:
+    """The input with an axis of classes, and the settings with their numbers."""
     from .. import classes
 
-    header = source.header
-    plain = plan_for(header, replace(settings, classes=None, out_layout=None), None)
-    widened = classes.with_class_axis(source, plain.layout)
-    found = settings.classes or classes.classes_in(source, plain)
-    classes.require_few(len(found))
-    settings = with_letters(settings, header.shape, header.traits)[0]
-    return widened, replace(
-        settings, classes=found, layout=None, horizontal=(), axes="".join(plain.layout[axis] for axis in plain.pooled)
-    )
+    cells, plain = values.planned(source, replace(settings, classes=None, out_layout=None), _plan, _IN_MEMORY)
+    numbers = settings.classes or classes.classes_in(cells, plain)
+    classes.require_few(len(numbers))
+    settings, _ = with_letters(settings, source.header.shape, source.header.traits)
+    pooled = "".join(plain.layout[axis] for axis in plain.pooled)
+    settings = replace(settings, classes=numbers, layout=None, horizontal=(), axes=pooled)
+    return classes.with_class_axis(source, plain.layout), settings
 
 
 def planned(
-    source: Source, settings: Settings, kind: Format | None = None, weighing: "Weighing | None" = None
+    source: Source, settings: Settings, target: Target = _IN_MEMORY, weighing: "Weighing | None" = None
 ) -> tuple[Source, Plan]:
-    """The result stands for the operation on the physical values."""
+    """The cells of one array as they are pooled, and their plan."""
     if settings.op.has_classes:
         source, settings = _by_class(source, settings)
-    header = source.header
-    plan = plan_for(header, settings, kind)
-    if needs_unpacking(header, plan, kind):
-        source, settings = Unpacked(source, plan.layout, plan.nodata), for_physical(settings)
-        if header.meta.flavour == "imagej" and not settings.dtype:  # ImageJ has no float64.
-            settings = replace(settings, dtype="float32")
-        plan = plan_for(source.header, settings, kind)
+    cells, plan = values.planned(source, settings, _plan, target)
     if settings.weights:
         from ..weights import Weighing, weights_for
 
-        weights, notes = weights_for(header, plan.layout, plan.pooled, weighing or Weighing())
+        weights, notes = weights_for(source.header, plan.layout, plan.pooled, weighing or Weighing())
         plan = replace(plan, weights=weights, notes=(*plan.notes, *notes))
-    return source, plan
+    return cells, plan
+
+
+@dataclass(frozen=True)
+class WindowPooling:
+    field: Field
+    cells: Source
+    plan: Plan
+    target: Target
+    marks_missing: bool = True  # Whether the result says what its marker is.
+
+    @property
+    def facts(self) -> WindowFacts:
+        return self.plan.facts()
+
+    @property
+    def notes(self) -> list[str]:
+        return [*self.plan.notes, *meaning_notes(self.cells.header.meta, self.plan)]
+
+    @cached_property
+    def results(self) -> list[Header]:
+        """The values, and the indices if they are wanted."""
+        kind = self.target.kind
+        header = result_header(self.cells.header, self.plan, as_grid=kind is not None and kind.holds_grid)
+        if not self.marks_missing:
+            header = replace(header, meta=replace(header.meta, nodata=None))
+        indices = replace(header, dtype="int64", meta=Description())
+        return [header, indices] if self.plan.index_weights else [header]
+
+    def work(self, blocks: Sequence[Sequence[int]], room: Room) -> TileWork:
+        shared = None
+        if any(blocks):  # No two tiles may share a block of either result.
+            shared = np.lcm.reduce([shape for shape in blocks if shape])[np.argsort(self.plan.out_order)].tolist()
+        tiling = Tiling.choose(self.plan, self.cells, shared, room.budget, room.threads, room.is_remote)
+        return TileWork(self.plan, tiling, self.cells)
+
+
+class WindowRegions:
+    """`overrules` has the operations of single variables, and `weights` is the array that the call gives as such."""
+
+    def __init__(
+        self,
+        tree: Tree,
+        settings: Settings,
+        overrules: Mapping[str, Operation],
+        weights: Source | None = None,
+        ignores_labels: bool = False,
+    ) -> None:
+        self._form, self._settings, self._overrules = tree.form, settings, overrules
+        self._weights, self._ignores_labels = weights, ignores_labels
+        self._is_in_memory = tree.form is Form.ARRAY and tree.variables is not None
+        self._outlines: Mapping[str, variables.Outline] = {}
+        shares_dimensions = tree.variables is not None and getattr(tree.variables, "share_dimensions", True)
+        if tree.form in (Form.PLATE, Form.IMAGE) or (tree.form is Form.DATASET and shares_dimensions):
+            variables.require_plain(settings, _WHOLES[tree.form])
+        if tree.form is Form.DATASET and tree.variables and shares_dimensions:
+            self._outlines = tree.variables.outlines({field.key: field.header for field in tree.fields})
+            dimensions = variables.pooled_dimensions(settings, self._outlines)
+            self._by_variable = variables.settings_by_variable(settings, overrules, self._outlines, dimensions)
+        else:
+            variables.require_known(overrules, [name for field in tree.fields if (name := self._name(field))])
+
+    def _name(self, field: Field) -> str:
+        """What --op-for calls a field."""
+        if self._form in (Form.DATASET, Form.ARCHIVE):
+            return field.key
+        if self._is_in_memory:
+            return field.name
+        meta = field.header.meta
+        return meta.name if meta.name and meta.group_attributes is not None else ""
+
+    def _settings_for(self, field: Field) -> Settings | None:
+        if self._outlines:
+            return self._by_variable.get(field.key)
+        settings = variables.for_operation(self._settings, self._overrules.get(self._name(field), self._settings.op))
+        return _for_one_file(settings, len(field.header.shape)) if self._form is Form.BATCH else settings
+
+    def plan(self, field: Field, target: Target, image: WindowPooling | None) -> WindowPooling | None:
+        if image:
+            return _following(image, field, target)
+        settings = self._settings_for(field)
+        if settings is None:
+            return None
+        meta = field.header.meta
+        if not (self._name(field) in self._overrules or settings.like or self._ignores_labels):
+            require_amounts(meta, settings.op)
+        weighing = None
+        if settings.weights:
+            from ..weights import Weighing
+
+            weighing = Weighing(self._weights, field.find)
+            if self._outlines and not weighing.applies_to(self._outlines[field.key]):
+                settings = replace(settings, weights=None)
+        cells, plan = planned(field.source, settings, target, weighing)
+        require_like_columns(meta, plan)
+        # A marker that only the call gave goes into no format that would have to be told of it.
+        is_given = settings.nodata is not None and meta.nodata is None
+        return WindowPooling(field, cells, plan, target, marks_missing=target.marks_missing or not is_given)
+
+
+def _for_one_file(settings: Settings, rank: int) -> Settings:
+    """Under --stack N, layouts may name the axes of the stack, or those of one file."""
+    layout, out_layout = (
+        given[1:] if given and given[0] == "N" and len(given) > rank else given
+        for given in (settings.layout, settings.out_layout)
+    )
+    return replace(settings, layout=layout, out_layout=out_layout)
+
+
+def _following(image: WindowPooling, labels: Field, target: Target) -> WindowPooling:
+    """A label image goes by mode, over the windows of its image. In a projection, its objects beat its background."""
+    header = labels.header
+    roles = layouts.spacing_roles(header.axes or "")
+    pooled = [layouts.spacing_roles(image.plan.layout)[axis] for axis in image.plan.pooled]
+    places = {role: place for place, role in enumerate(pooled) if role in roles and header.shape[roles.index(role)] > 1}
+    settings = Settings(MODE, kernel=(1,))
+    if places:
+        windows = {name: getattr(image.plan.settings, name) for name in (*PER_AXIS, "ceil")}
+        settings = variables.along(Settings(MODE, **windows), places)
+    is_projection = any(image.plan.pooled_windows[place].count == 1 for place in places.values())
+    if is_projection and header.meta.nodata is None:
+        settings = replace(settings, nodata=0)
+    cells, plan = planned(unpacked(labels.source, are_labels=True), settings, target)
+    return WindowPooling(labels, cells, plan, target, marks_missing=settings.nodata is None)
+
+
+def pooled_dimensions(poolings: Sequence[WindowPooling]) -> set[str]:
+    """The names of the axes that any of these poolings pools."""
+    names = ((pooling.cells.header.meta.axis_names, pooling.plan.pooled) for pooling in poolings)
+    return {name for axis_names, pooled in names if axis_names for axis in pooled if (name := axis_names[axis])}

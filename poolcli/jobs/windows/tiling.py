@@ -4,7 +4,6 @@ import math
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -17,13 +16,11 @@ from ...planning import tiles
 from ...planning.plan import Plan
 from ...planning.tiles import Region, Tile
 from ..findings import Findings
-from ..footprint import chunk_bytes, require_block, threads_within, window_cell_bytes
-from ..memory import keep_freed_memory
-from ..tasks import Scheduler
+from ..footprint import Claim, Room, require_block, tile_bytes, window_cell_bytes
+from ..runner import Outcome, Work
 
 TILE_BYTES = 8 << 20  # A tile should still be in the cache when it is pooled.
 CLUSTER_TILE_BYTES = 32 << 20  # A task costs milliseconds to schedule.
-_SMALLEST_TASK = 1 << 20  # Bytes. Smaller tiles go to a worker several at a time.
 _SMALLEST_TILE = 1 << 12
 _SHORTEST_RUN = 64
 _FEW_RESULTS = 64  # With more cells than this for each result, their states take next to no memory.
@@ -46,9 +43,10 @@ class Tiling(NamedTuple):
         wanted, grain = (CLUSTER_TILE_BYTES if remote else TILE_BYTES) // np.dtype(plan.dtype).itemsize, source.chunks
         if grain is None and plan.op.mergeable:  # Cutting between a pixel's channels would read it several times.
             grain = (*[1] * (len(plan.shape) - 1), _SHORTEST_RUN)
+        room = Room(budget, threads)
         for is_in_parts in (False, True):
             cell = window_cell_bytes(plan, is_in_parts)
-            target = max(min(wanted, max(budget // (2 * threads * cell), _SMALLEST_TILE)), 1)
+            target = room.cells_per_tile(cell, wanted, _SMALLEST_TILE)
             limit = max(budget // cell, 2 * target)
             steps = tiles.tile_steps(plan, plan.counts, target, grain, blocks, limit)
             held = tiles.held(plan, steps, target, source.chunks)
@@ -60,62 +58,62 @@ class Tiling(NamedTuple):
         if held > limit:
             unsplit = f"a {plan.op} cannot be split, and one window of {plan.area:,} cells"
             require_memory("one tile" if plan.op.mergeable else unsplit, held * cell, budget, "use smaller windows")
-        one = held * cell + chunk_bytes(source)
-        threads = threads_within(budget, threads, one) if held > target or source.chunks else threads
-        return cls(steps, target, source.chunks, threads, threads * one, bool(blocks))
+        each = tile_bytes(held, cell, source)
+        claim = room.claim(each) if held > target or source.chunks else Claim(threads, threads * each)
+        return cls(steps, target, source.chunks, claim.threads, claim.held_bytes, bool(blocks))
 
     def parts(self, plan: Plan, tile: Tile) -> list[Tile]:
         return tiles.parts(plan, tile, self.target, self.chunks)
 
 
-class TileWork(NamedTuple):
-    """All that a thread or a worker needs to pool any tile of one array."""
+class TileWork(Work):
+    """Its pieces are regions of the result. The canvases are for the values, and for the indices if there are any."""
 
-    plan: Plan
-    tiling: Tiling
-    source: Source
-    canvases: Sequence[Canvas]  # For the values, and for the indices if there are any.
+    def __init__(self, plan: Plan, tiling: Tiling, source: Source) -> None:
+        self._plan, self._tiling, self._source = plan, tiling, source
+        self.claim = Claim(tiling.threads, tiling.held_bytes)
 
-    def run(self, outputs: Region, threads: int = 1, advance: Callable[[float], None] = lambda share: None) -> Findings:
-        plan, tile, findings = self.plan, Tile.of(self.plan.windows, outputs), Findings()
+    def pieces(self) -> list[Region]:
+        return list(tiles.cut(tiles.whole(self._plan.counts), self._tiling.steps))
+
+    def owns_blocks(self, result: int) -> bool:
+        return self._tiling.owns_blocks
+
+    def run(
+        self, canvases: Sequence[Canvas], piece: Region, threads: int, advance: Callable[[float], None]
+    ) -> Findings:
+        plan, findings = self._plan, Findings()
+        tile = Tile.of(plan.windows, piece)
         if plan.op.for_labels:  # A label is also lost if no window reads it.
             tile = tile.covering()
 
         def read(region: Region) -> Array:
-            slab = self.source.read(region)
+            slab = self._source.read(region)
             findings.see(0, slab if plan.mask else np.asarray(slab), plan)
             return slab
 
-        parts, share = self.tiling.parts(plan, tile), self._share_of(outputs)
-        reducer = reducer_for(
-            replace(plan, weights=plan.weights.loaded(tile.inputs)) if plan.weights and len(parts) == 1 else plan
-        )
-        result = pool_tile(reducer, tile, parts, read, threads, lambda done: advance(done * share))
+        parts = self._tiling.parts(plan, tile)
+        weights = plan.weights.loaded(tile.inputs) if plan.weights and len(parts) == 1 else None
+        reducer = reducer_for(replace(plan, weights=weights) if weights else plan)
+        result = pool_tile(reducer, tile, parts, read, threads, advance)
         findings.see(1, result.masked, plan)
-        findings.hit_nodata = reducer.hit_nodata
-        for canvas, array in zip(self.canvases, (result.masked, result.indices), strict=False):
+        findings.see_marker(reducer.hit_nodata, plan)
+        for canvas, array in zip(canvases, (result.masked, result.indices), strict=False):
             assert array is not None
-            canvas.write(tuple(outputs[axis] for axis in plan.out_order), array.transpose(plan.out_order))
+            canvas.write(tuple(piece[axis] for axis in plan.out_order), array.transpose(plan.out_order))
         return findings
 
-    def _share_of(self, outputs: Region) -> float:
-        return tiles.cells(outputs) / math.prod(self.plan.counts)
+    def collector(self, canvases: Sequence[Canvas]) -> "_AllFindings":
+        return _AllFindings(self._plan)
 
-    def run_all(self, scheduler: Scheduler) -> list[str]:
-        """Pool every tile, and give the warnings."""
-        regions = list(tiles.cut(tiles.whole(self.plan.counts), self.tiling.steps))
-        if not regions:
-            return []
-        keep_freed_memory()
-        total, lock, threads = Findings(), threading.Lock(), self.tiling.threads
 
-        def gather(index: int, findings: Findings) -> None:
-            if scheduler.cluster:  # A worker cannot report its progress.
-                scheduler.advance(self._share_of(regions[index]))
-            with lock:
-                total.join(findings)
+class _AllFindings:
+    def __init__(self, plan: Plan) -> None:
+        self._plan, self._findings, self._lock = plan, Findings(), threading.Lock()
 
-        here = partial(self.run, threads=max(threads // len(regions), 1), advance=scheduler.advance)
-        bundle = max(_SMALLEST_TASK // self.tiling.held_bytes, 1)
-        scheduler.map(self.run if scheduler.cluster else here, regions, threads, gather, bundle)
-        return total.warnings(self.plan)
+    def add(self, index: int, made: Findings) -> None:
+        with self._lock:
+            self._findings.join(made)
+
+    def finish(self) -> Outcome:
+        return Outcome(self._findings.warnings(self._plan))

@@ -4,16 +4,21 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ...base.errors import errors_about
-from ...formats.protocol import ReadOptions
+from ...base.errors import PoolError, listed
+from ...formats.catalog import is_store
+from ...formats.protocol import ReadOptions, Source
 from ...planning.zones import ZonalSettings
+from ..applying import TreeTask
 from ..files.inputs import Input, with_weights
 from ..files.labels import with_labels
 from ..files.outputs import Destination
 from ..records import Record, Status
-from ..refusals import require_amounts
-from ..tasks import Context, EarlyOutcome, Task
-from .measuring import Zones
+from ..runner import Outcome
+from ..saving import Saving
+from ..tasks import Context, EarlyOutcome
+from ..tree import Field, Form, Tree, open_companion, open_tree, weights_of
+from .planning import ZonePooling, ZoneRegions
+from .table import joined
 
 
 @dataclass(frozen=True)
@@ -26,27 +31,23 @@ class ZonalJob:
     reads: Sequence[Path] = ()
 
     def tasks(self, inputs: Sequence[Input]) -> list["ZonalTask"]:
-        unlabelled = EarlyOutcome(Status.FAILED, f"{self.labels} has no labels with this file's name")
         inputs = with_weights(inputs, self.settings.weights)
+        tasks = [ZonalTask(input=item, outputs=[], settings=self.settings, shown=self.shown) for item in inputs]
+        if not Path(self.labels).exists() and any(is_store(item.main.path) for item in inputs):
+            return [replace(task, own_labels=self.labels) for task in tasks]
+        unlabelled = EarlyOutcome(Status.FAILED, f"{self.labels} has no labels with this file's name")
         paired = with_labels(self.labels, inputs, self.options, serves_all=True)
         return [
-            ZonalTask(
-                input=labelled or item,
-                outputs=[],
-                settings=self.settings,
-                shown=self.shown,
-                early_outcome=None if labelled else unlabelled,
-            )
-            for item, labelled in zip(inputs, paired, strict=True)
+            replace(task, input=labelled) if labelled else replace(task, early_outcome=unlabelled)
+            for task, labelled in zip(tasks, paired, strict=True)
         ]
 
 
 @dataclass(frozen=True, kw_only=True)
-class ZonalTask(Task):
-    """The last member of its input is the labels."""
-
+class ZonalTask(TreeTask):
     settings: ZonalSettings
     shown: str | None
+    own_labels: str | None = None  # The name of each image's label image. Without it, the last member is the labels.
 
     can_spread_by_tiles = True
     reports_when_skipped = False
@@ -54,26 +55,40 @@ class ZonalTask(Task):
     def new_record(self) -> Record:
         return Record(input=self.input.label, output=self.shown, op="zonal", like=None)
 
-    def zones(self, context: Context) -> Zones:
-        main, member = self.input.main, self.input.members[-1]
-        source = context.open(main)
-        for statistic in () if context.resources.read.ignores_labels else self.settings.stats:
-            require_amounts(source.header.meta, statistic.op, "--stats")
-        with errors_about(member.label):
-            labels = context.open_companion(member)
-        return Zones.of(self.settings, source, labels, context.weighing(self.input, main, self.settings.weights))
+    def open(self, options: ReadOptions) -> Tree:
+        forms = {Form.DATASET, Form.ARCHIVE, Form.PLATE}
+        tree = open_tree(self.input.members, options, forms | {Form.IMAGE} if self.own_labels else forms)
+        if tree.form in (Form.DATASET, Form.ARCHIVE):  # The labels need not fit every variable.
+            tree = tree._replace(fields=[field._replace(is_optional=True) for field in tree.fields])
+        return tree._replace(notes=())  # Those say what a result would not keep.
 
-    def run(self, context: Context) -> None:
-        zones, record, resources = self.zones(context), context.record, context.resources
-        record.facts, record.label_images = zones.facts, [self.input.members[-1].label]
-        record.warnings += zones.notes
-        if resources.dry_run:
-            return
-        with context.reserve(
-            zones.cells, (), min(context.budget, zones.cells.header.nbytes + zones.labels.least_bytes)
-        ):
-            record.table = zones.measure(context.scheduler, resources.threads, context.budget)
-        rows = len(record.table["label"])
-        record.facts = replace(zones.facts, output_shape=(rows, len(self.settings.stats)))
-        if not rows:
-            record.warnings.append("there is no label but the background; --background none measures that too")
+    def regions(self, tree: Tree, context: Context) -> ZoneRegions:
+        given = None if self.own_labels else open_companion(self.input.members[-1], context.budget)
+        by_image = {field.image: field.source for field in tree.fields if field.name == self.own_labels}
+
+        def labels_for(field: Field) -> Source:
+            if labels := given or by_image.get(field.key):
+                return labels
+            names = [other.name for other in tree.fields if other.image == field.key]
+            raise PoolError(
+                f"--labels {self.own_labels}: no such file or folder, and the image has no label image of that name",
+                f"it has {listed(names, 'and')}" if names else "",
+            )
+
+        weights = weights_of(self.input, context.budget)
+        return ZoneRegions(self.settings, labels_for, weights, context.resources.read.ignores_labels)
+
+    def savings(self, tree: Tree, poolings: Sequence[ZonePooling], context: Context) -> list[Saving]:
+        context.record.label_images = [self.own_labels or self.input.members[-1].label]
+        return []
+
+    def conclude(
+        self, tree: Tree, poolings: Sequence[ZonePooling], outcomes: Sequence[Outcome], record: Record
+    ) -> None:
+        tables = {pooling.field.key: outcome.table or {} for pooling, outcome in zip(poolings, outcomes, strict=True)}
+        if tree.form in (Form.ARRAY, Form.IMAGE):
+            record.table = tables[""]
+        else:
+            record.table = joined(tables, "field" if tree.form is Form.PLATE else "variable")
+        assert record.facts
+        record.facts = replace(record.facts, output_shape=(len(record.table["label"]), len(self.settings.stats)))

@@ -1,7 +1,7 @@
 """The tables of a batch as one."""
 
 import csv
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import IO, Any
 
 import numpy as np
@@ -12,14 +12,33 @@ from ..files.outputs import Output
 from ..files.staging import staged
 from ..records import Record
 
+Table = dict[str, Array]
+CHANNEL = "channel"
+_FIRST_COLUMNS = ("variable", "field", "label", "name")
+FIXED_COLUMNS = ("input", *_FIRST_COLUMNS, CHANNEL, "error")
 _ROWS_AT_ONCE = 1 << 14
+
+
+def joined(tables: Mapping[str, Table], heading: str) -> Table:
+    """The tables of several fields as one, with their keys in a first column. A cell that one lacks is None."""
+    sizes = [len(table["label"]) for table in tables.values()]
+    result = {heading: np.repeat(np.array(list(tables), object), sizes)}
+    for name in dict.fromkeys(name for table in tables.values() for name in table):
+        columns = [table.get(name, np.full(size, None)) for table, size in zip(tables.values(), sizes, strict=True)]
+        if len({column.dtype.kind for column in columns}) == 1:
+            result[name] = np.ma.hstack(columns)
+        else:  # Integers stay exact beside floats.
+            result[name] = np.array([cell for column in columns for cell in column.tolist()], object)
+    return result
 
 
 def _heading(records: Sequence[Record]) -> list[str]:
     """Each column that any table has, with the statistics last."""
     names = dict.fromkeys(name for record in records for name in record.table or ())
     stats = next((record.stats for record in records if record.table), ())
-    return sorted(names, key=lambda name: (name != "label", name != "name", name in stats, name == "channel"))
+    first = [name for name in _FIRST_COLUMNS if name in names]
+    others = [name for name in names if name not in first]
+    return first + sorted(others, key=lambda name: (name in stats, name == CHANNEL))
 
 
 def _cells(column: Array) -> list[Any]:

@@ -1,0 +1,129 @@
+"""The levels of each image of a tree, and of its label images."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from ...base.errors import PoolError, listed
+from ...base.notation import Sizes
+from ...formats.catalog import Format
+from ...formats.description import Spacing
+from ...formats.header import Header
+from ...formats.meaning import grids, spacing
+from ...formats.meaning.ome import spacing_of
+from ...formats.protocol import ReadOptions, Source
+from ...planning.facts import PyramidFacts
+from ...planning.layout import spacing_roles
+from ...planning.operations import MODE
+from ...planning.plan import Plan
+from ...planning.pyramids import PyramidPlan, PyramidSettings, base_plan, factors_for
+from ...planning.settings import Settings
+from .. import values
+from ..describing import meaning_notes, result_header
+from ..footprint import Room
+from ..refusals import require_amounts
+from ..tree import Field
+from ..unpacking import unpacked
+from ..values import Target
+from . import label_images
+from .levels import LevelWork
+
+_NOT_FOR_GDAL = {"bool": "uint8", "float16": "float32"}
+
+
+def planned(
+    source: Source, settings: PyramidSettings, factors: Sequence[Sizes], target: Target
+) -> tuple[Source, PyramidPlan]:
+    """The cells of one array as they are pooled, and their plan. All levels hold values as the last one must."""
+
+    def last_level(header: Header, pooling: Settings) -> Plan:
+        base = base_plan(replace(settings, pooling=pooling), header.shape, header.dtype, header.traits)
+        return PyramidPlan.of(base, header.traits, [factors[0], factors[-1]]).levels[-1]
+
+    cells, last = values.planned(source, settings.pooling, last_level, target)
+    if target.kind and not target.kind.is_store:
+        last = replace(last, out_dtype=_NOT_FOR_GDAL.get(last.out_dtype, last.out_dtype))
+    return cells, PyramidPlan.of(last, cells.header.traits, factors).with_results_of(last)
+
+
+@dataclass(frozen=True)
+class LevelPooling:
+    field: Field
+    cells: Source
+    header: Header  # With the axes and the spacing that its levels start from.
+    plan: PyramidPlan
+    notes: Sequence[str]
+
+    @property
+    def facts(self) -> PyramidFacts:
+        return self.plan.facts()
+
+    @cached_property
+    def results(self) -> list[Header]:
+        return [result_header(self.header, level) for level in self.plan.levels]
+
+    def work(self, blocks: Sequence[Sequence[int]], room: Room) -> LevelWork:
+        return LevelWork.fitting(self.plan, self.cells, [tuple(shape) for shape in blocks], room)
+
+
+def _on_grid(header: Header) -> Header:
+    """The formats of pyramids hold a spacing or a georeference, and no coordinates."""
+    return grids.as_grid(header) if header.meta.coordinates else header
+
+
+@dataclass(frozen=True)
+class LevelRegions:
+    settings: PyramidSettings
+    kind: Format
+    options: ReadOptions
+
+    def plan(self, field: Field, target: Target, image: LevelPooling | None) -> LevelPooling | None:
+        if image is None:
+            return self._image(field, target)
+        if field.is_optional and not self.kind.is_store:
+            return None
+        return _following(image, field, target)
+
+    def _image(self, field: Field, target: Target) -> LevelPooling:
+        settings, header = self.settings, _on_grid(field.header)
+        if header.meta.labels is not None and not (settings.is_op_given or self.options.expand):
+            settings = settings.by(MODE)
+        if not self.options.ignores_labels:
+            require_amounts(header.meta, settings.pooling.op, "--op")
+        settings = settings.for_input(header.shape, header.traits)
+        base = base_plan(settings, header.shape, header.dtype, header.traits)
+        roles = spacing_roles(base.layout)
+        steps = spacing_of(header.meta)
+        factors = factors_for(settings, base, spacing.in_one_unit(steps))
+        notes = []
+        shrinks_depth = any(factor > 1 and role not in "HW" for role, factor in zip(roles, factors[-1], strict=True))
+        if shrinks_depth and not self.kind.is_store:
+            if settings.pooling.kernel:
+                raise PoolError(
+                    "the levels of a TIFF can shrink only in height and width", "write .zarr, or give -k 2x2"
+                )
+            factors = factors_for(settings, base, {})
+            notes.append("the levels of a TIFF cannot shrink in Z, so every plane is kept; .zarr halves Z too")
+        if len(factors) == 1 and not settings.levels:
+            notes.append("the input is so small that it gets no smaller level; --levels N asks for some")
+
+        cells, plan = planned(field.source, settings, factors, target)
+        header = _on_grid(cells.header)
+        notes += [*plan.base.notes, *meaning_notes(header.meta, plan.base)]
+        if self.kind.is_store:  # OME-Zarr relates the levels by their spacing, so every axis needs one.
+            steps = {role: Spacing(1.0) for role in roles if role in "TZHW"} | steps
+        header = replace(header, axes=base.layout, meta=replace(header.meta, spacing=steps))
+        return LevelPooling(field, cells, header, plan, notes)
+
+
+def _following(image: LevelPooling, labels: Field, target: Target) -> LevelPooling:
+    """The plan that gives a label image the levels of its image."""
+    cells = unpacked(labels.source, are_labels=True)
+    header = label_images.fitted(cells.header, image.header, labels.is_optional)
+    by_mode = Settings(MODE, ceil=True, dtype=label_images.INTEGER_DTYPES.get(header.dtype))
+    base = base_plan(PyramidSettings(by_mode, None, True), header.shape, header.dtype, header.traits)
+    by_role = (dict(zip(spacing_roles(image.plan.base.layout), level, strict=True)) for level in image.plan.factors)
+    factors = [tuple(level.get(role, 1) for role in header.axes or "") for level in by_role]
+    lost = labels.header.meta.lost
+    notes = [f"the result does not keep {listed(lost)}"] if lost else []
+    return LevelPooling(labels, cells, header, PyramidPlan.of(base, header.traits, factors), notes)

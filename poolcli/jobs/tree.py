@@ -1,0 +1,166 @@
+"""An input as a tree of fields. A photo is a tree of one, and a dataset, an archive or a plate has many."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from enum import Enum, auto
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
+
+from ..base.errors import PoolError, errors_about, some_of
+from ..formats.catalog import FITS, ZARR, Format
+from ..formats.header import Header, require_memory
+from ..formats.opening import contents, detect, open_variables, survey
+from ..formats.protocol import Member, ReadOptions, Source, codec_of
+from ..formats.reading import decoding
+from .files.inputs import Input
+from .opening import MemberSource
+
+if TYPE_CHECKING:
+    from ..formats.variables import FileVariables, MemoryVariables
+    from ..formats.zarr.plates import Plate
+
+# A mean of such an extension is not the mask or the uncertainty of the image's mean.
+_FITS_COMPANIONS = {"MASK", "DQ", "FLAG", "FLAGS", "ERR", "ERROR", "UNCERT", "UNCERTAINTY", "VAR", "VARIANCE", "IVAR"}
+
+
+class Form(Enum):
+    """How the fields of a tree belong together."""
+
+    ARRAY = auto()
+    IMAGE = auto()  # An image and its label images.
+    PLATE = auto()  # Images, each with its label images.
+    DATASET = auto()  # Variables, which may share dimensions.
+    ARCHIVE = auto()  # Arrays that only lie in one file.
+    BATCH = auto()  # The files of --stack N.
+
+
+class Field(NamedTuple):
+    key: str  # Its path in the tree. The one array that an input is about has an empty one.
+    source: Source
+    name: str = ""  # What a result calls it, if it is a label image or a file of a batch.
+    image: str | None = None  # For a label image, the key of the image that it segments.
+    is_optional: bool = False  # The call did not name it, so it may be left out with a warning.
+    find: Callable[[str], Source | None] = lambda name: None  # Another variable of its dataset.
+
+    @property
+    def header(self) -> Header:
+        return self.source.header
+
+
+class Tree(NamedTuple):
+    form: Form
+    fields: Sequence[Field]  # An image comes before its label images.
+    variables: "FileVariables | MemoryVariables | None" = None
+    plate: "Plate | None" = None
+    notes: Sequence[str] = ()
+
+    @classmethod
+    def of(cls, source: Source) -> "Tree":
+        return cls(Form.ARRAY, [Field("", source)])
+
+
+def open_checked(member: Member, options: ReadOptions) -> MemberSource:
+    """Open a member, unless reading it would pass the memory budget."""
+    source = MemberSource(member, options)
+    if source.chunks:
+        require_memory("one chunk of this file", source.least_bytes, options.budget)
+    else:
+        require_memory("decoding this file", source.least_bytes, options.budget, "convert it to .npy, TIFF or Zarr")
+    return source
+
+
+def open_companion(member: Member, budget: int) -> MemberSource:
+    """Labels and weights are numbers, whatever colours show them."""
+    with errors_about(member.label):
+        return open_checked(member, ReadOptions(indices=True, budget=budget))
+
+
+def weights_of(item: Input, budget: int) -> Source | None:
+    """The file that --weights names, if it names one."""
+    return next((open_companion(member, budget) for member in item.members if member.is_weights), None)
+
+
+def open_tree(members: Sequence[Member], options: ReadOptions, forms: Collection[Form]) -> Tree:
+    """The tree of an input. If it has none of the `forms` that the call can take, it must be one array."""
+    main = members[0]
+    if main.stack == "N" and Form.BATCH in forms:
+        return _batch(main, options)
+    if not main.stack:
+        kind = detect(main.path, options)
+        if main.key is not None and not codec_of(kind).has_members:
+            raise PoolError(f"--key picks one of several arrays, and {kind.title} holds only one", "leave --key out")
+        if main.key is None and (tree := _container(main, kind, options, forms)):
+            return tree
+    if Form.IMAGE in forms and any(member.is_labels for member in members):
+        return _images(Form.IMAGE, {"": members}, options)
+    return Tree(Form.ARRAY, [_field("", main, options)])
+
+
+def _field(key: str, member: Member, options: ReadOptions) -> Field:
+    with errors_about(key):
+        return Field(key, open_checked(member, options), member.name, find=partial(_find, member, options))
+
+
+def _find(member: Member, options: ReadOptions, name: str) -> Source | None:
+    options = ReadOptions(budget=options.budget, opened=options.opened)
+    variables = None if member.stack else open_variables(member.path, options)
+    key = variables and variables.find(name, member.key or "")
+    return MemberSource(member._replace(key=key), options) if key else None
+
+
+def _container(main: Member, kind: Format, options: ReadOptions, forms: Collection[Form]) -> Tree | None:
+    if kind.is_store and Form.PLATE in forms:
+        from ..formats.zarr import plates
+
+        with decoding(ZARR.title):
+            plate = plates.read(main.path)
+        if plate:
+            return _plate(main, plate, options)
+    if kind.datasets and Form.DATASET in forms:
+        variables = open_variables(main.path, options)
+        if variables and not variables.is_one_array:
+            fields = [_field(key, main._replace(key=key), options) for key in variables.keys]
+            return Tree(Form.DATASET, fields, variables)
+    if kind.archives and Form.ARCHIVE in forms:
+        shapes = contents(main.path, options).members
+        has_companions = kind is FITS and not _FITS_COMPANIONS.isdisjoint(shapes)
+        if len(shapes) > 1 and not has_companions:
+            keys = [key for key, shape in shapes.items() if shape]
+            numbers = [key for key, shape in shapes.items() if not shape]
+            notes = [f"the result does not keep the single values ({some_of(numbers, 8)})"] if numbers else []
+            return Tree(Form.ARCHIVE, [_field(key, main._replace(key=key), options) for key in keys], notes=notes)
+    return None
+
+
+def _batch(stack: Member, options: ReadOptions) -> Tree:
+    fields = []
+    for part in stack.parts:
+        field = _field(part.label, part, options._replace(layout=None))
+        with field.source.in_use():  # That closes it, since the files need not all fit in memory.
+            fields.append(field)
+    return Tree(Form.BATCH, fields)
+
+
+def _plate(main: Member, plate: "Plate", options: ReadOptions) -> Tree:
+    if not plate.images:
+        raise PoolError("the plate lists no image")
+    images = {key: [Member(main.path / key, key), *survey(main.path / key, options)[0].members] for key in plate.images}
+    tree = _images(Form.PLATE, images, options)
+    unread = [f"the result does not keep {some_of(plate.unread, 8)} (not read)"] if plate.unread else []
+    return tree._replace(plate=plate, notes=[*tree.notes, *unread])
+
+
+def _images(form: Form, images: Mapping[str, Sequence[Member]], options: ReadOptions) -> Tree:
+    fields, notes = [], []
+    for key, (image, *others) in images.items():
+        fields.append(_field(key, image, options))
+        for member in (member for member in others if member.is_labels):
+            path = f"{key}/{member.label}" if key else member.label
+            try:
+                source = open_companion(member._replace(label=path), options.budget)
+            except PoolError as error:
+                if not member.is_optional:
+                    raise
+                notes.append(f"{error.lines[0]}; they are left out")
+            else:
+                fields.append(Field(path, source, member.name, key, member.is_optional))
+    return Tree(form, fields, notes=notes)

@@ -1,0 +1,137 @@
+"""The zones of each field of a tree."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from ...base.errors import PoolError
+from ...formats.header import Header
+from ...formats.protocol import Source
+from ...planning import layout as layouts
+from ...planning.facts import ZonalFacts
+from ...planning.frameworks.dialects import TENSOR
+from ...planning.operations import AVG
+from ...planning.planner import make_plan, require_axes
+from ...planning.settings import Settings
+from ...planning.zones import ZonalSettings
+from ..companions import Aligned, places_of, require_same_grid
+from ..footprint import Room
+from ..refusals import require_amounts
+from ..tree import Field
+from ..unpacking import unpacked
+from ..values import Target
+from ..weights import Weighing
+from ..windows.planning import planned
+from .measuring import Zones, ZoneWork
+
+_MEASURED_APART = "TNCS"  # Label 1 of one frame, item or channel gets a row of its own.
+
+
+@dataclass(frozen=True)
+class ZonePooling:
+    field: Field
+    zones: Zones
+    facts: ZonalFacts
+    notes: Sequence[str]
+    results: Sequence[Header] = ()  # It gives a table, and writes nothing.
+
+    def work(self, blocks: Sequence[Sequence[int]], room: Room) -> ZoneWork:
+        return ZoneWork(self.zones, room)
+
+
+@dataclass(frozen=True)
+class ZoneRegions:
+    settings: ZonalSettings
+    labels_for: Callable[[Field], Source]
+    weights: Source | None
+    ignores_labels: bool = False
+
+    def plan(self, field: Field, target: Target, image: ZonePooling | None) -> ZonePooling | None:
+        if field.image is not None:
+            return None
+        settings, header = self.settings, field.header
+        for statistic in () if self.ignores_labels else settings.stats:
+            require_amounts(header.meta, statistic.op, "--stats")
+        labels = unpacked(self.labels_for(field), are_labels=True)
+        require_axes(header.shape)
+        require_axes(labels.header.shape)
+        if labels.header.meta.colour == "rgb":
+            raise PoolError("the labels are colours, and not numbers", "save them as one integer for each pixel")
+        layout, reason = _layout(header, labels.header, settings.layout)
+        places = _places(labels.header, header, layout)
+        apart = _axes_apart(header, labels.header, layout, places, settings.axes)
+
+        # The values are those that a mean over the merged axes would take.
+        merged = "".join(letter for axis, letter in enumerate(layout) if axis not in apart) or layout[-1]
+        mean = Settings(
+            AVG,
+            size=(1,),
+            axes=merged,
+            layout=layout,
+            nodata=settings.nodata,
+            nan=settings.nan,
+            weights=settings.weights,
+        )
+        cells, plan = planned(field.source, mean, weighing=Weighing(self.weights, field.find))
+        notes = list(plan.notes)
+        if header.meta.curve:
+            notes.append("the calibration curve is not applied, so these are the stored numbers")
+        rules = {name: rule for name, rule in plan.facts().rules.items() if name in ("nodata", "nan", "weights")}
+        facts = ZonalFacts(
+            op="zonal",
+            like=None,
+            layout=layout,
+            layout_source=reason,
+            dtype=header.stored_dtype,
+            input_shape=header.shape,
+            output_layout="table",
+            output_dtype=None,
+            output_shape=(None, len(settings.stats)),
+            stats=[statistic.name for statistic in settings.stats],
+            rules={"background": settings.background, **rules},
+        )
+        zones = Zones(settings, cells, Aligned(labels, header.shape, places), apart, plan)
+        return ZonePooling(field, zones, facts, notes)
+
+
+def _layout(header: Header, labels: Header, given: str | None) -> tuple[str, str]:
+    """The labels' shape tells where the channels of a bare array lie."""
+    shape, own = header.shape, labels.shape
+    if not (given or header.axes):
+        spaces = (*layouts.SPACES, "TZYX", "NTZYX")
+        space = spaces[min(len(own), len(spaces)) - 1]
+        fitting = [
+            axes for axes, rest in ((space, shape), ("C" + space, shape[1:]), (space + "C", shape[:-1])) if rest == own
+        ]
+        if len(fitting) == 1 and len(fitting[0]) == len(shape):
+            return fitting[0], "shape"
+        if not fitting and len(shape) <= 3:
+            return spaces[len(shape) - 1], "rank"  # The shapes differ, which is then reported.
+    return layouts.resolve(shape, given, TENSOR, 2, header.traits.hints)
+
+
+def _places(labels: Header, image: Header, layout: str) -> list[int | None]:
+    roles = layouts.spacing_roles(layout)
+    choices = [
+        [axis for axis, role in enumerate(roles) if role not in without] for without in ("", "CS", "CST", "CSTN")
+    ]
+    choices += [[axis for axis, role in enumerate(roles) if role in space] for space in ("ZHW", "HW")]
+    places = places_of("labels", labels, image, layout, choices)
+    require_same_grid("labels", labels, image, layout, places)
+    return places
+
+
+def _axes_apart(
+    image: Header, labels: Header, layout: str, places: Sequence[int | None], merged: str | None
+) -> list[int]:
+    """The axes that get a column. One of size 1 gets it too, so that the files of a batch give one table."""
+    if merged:
+        settings = replace(Settings.parse(AVG, size=1, axes=merged), layout=layout)
+        pooled = make_plan(settings, image.shape, image.dtype, image.traits._replace(alpha=False)).pooled
+        return [axis for axis in range(len(layout)) if axis not in pooled]
+    has_all_axes = len(labels.shape) >= len(layout)
+    apart = []
+    for axis, role in enumerate(layouts.spacing_roles(layout)):
+        is_lacking = axis not in places and (image.shape[axis] > 1 or not (has_all_axes or role in "HW"))
+        if is_lacking or role in _MEASURED_APART:
+            apart.append(axis)
+    return apart
