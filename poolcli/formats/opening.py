@@ -31,7 +31,6 @@ from .protocol import Contents, ReadOptions, Source, Survey, codec_of
 from .reading import decoding
 
 if TYPE_CHECKING:
-    from .datasets.model import Dataset
     from .variables import FileVariables
 _SHARED_SUFFIXES = ("", ".dat", ".img")  # Many kinds of file have these.
 _START_BYTES = 1024
@@ -138,21 +137,15 @@ def _open(path: Path, options: ReadOptions) -> Source:
 
 def open_variables(path: Path, options: ReadOptions) -> "FileVariables | None":
     """All variables of a file, if it is a dataset."""
-    from .variables import FileVariables
-
-    dataset = open_dataset(path, options)
-    return FileVariables(dataset) if dataset else None
-
-
-def open_dataset(path: Path, options: ReadOptions) -> "Dataset | None":
-    """All variables of a file, if it is a dataset."""
-    kind = detect(path, options)
-    if not kind.datasets:
+    file_format = detect(path, options)
+    if not file_format.datasets:
         return None
     from .datasets.results import dataset_codec
+    from .variables import FileVariables
 
-    with decoding(kind.title):
-        return dataset_codec(kind).open(path, options)
+    with decoding(file_format.title):
+        tree = dataset_codec(file_format).open(path, options)
+        return FileVariables(tree) if tree else None
 
 
 def contents(path: Path, options: ReadOptions) -> Contents:

@@ -1,64 +1,126 @@
 """A dataset as a whole, in a file or in memory: which variables can be pooled, and how the results are put together."""
 
+import posixpath
 from collections.abc import Callable, Collection, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..base.errors import listed, some_of
 from ..planning.variables import Outline
-from .catalog import Format
+from .catalog import HDF5, Format
 from .containers import ContainerSink
-from .datasets.model import Dataset
-from .datasets.results import OF_A_DATASET, DatasetResult, dataset_codec, keeps
+from .datasets.describing import outline
+from .datasets.results import OF_A_DATASET, DatasetResult, Fitted, dataset_codec, keeps
+from .datasets.sources import carried_encoding
+from .datasets.tree import VariableTree
+from .datasets.xarrays import dimensions_of, is_poolable
 from .header import Array, Header
 from .protocol import WriteOptions
+
+if TYPE_CHECKING:
+    from xarray import Variable
+
+
+def _outlines(tree: VariableTree, headers: Mapping[str, Header]) -> dict[str, Outline]:
+    return {key: outline(tree.variables[key], header, tree.is_area(key)) for key, header in headers.items()}
+
+
+def _unpoolable(keys: list[str]) -> list[str]:
+    return [f"the variables that cannot be pooled ({some_of(keys, 20)})"] if keys else []
+
+
+def _have_common_dimensions(variables: Collection["Variable"]) -> bool:
+    """Whether every axis has a name, and each name one size."""
+    sizes: dict[str, int] = {}
+    for variable in variables:
+        for name, size in zip(dimensions_of(variable), variable.shape, strict=True):
+            if not name or sizes.setdefault(name, size) != size:
+                return False
+    return True
+
+
+def _parts_not_kept(key: str, result: Fitted) -> list[str]:
+    meta = result.header.meta
+    kept = keeps(result.header) | OF_A_DATASET | result.converted
+    return [*meta.lost, *(f"{meta.words_for(part)} of {key}" for part in meta.parts if part not in kept)]
 
 
 class FileVariables:
     """Each key is opened like any array of a file, by `open_source`."""
 
-    def __init__(self, dataset: Dataset) -> None:
-        self._dataset = dataset
-        self.shapes = dataset.shapes  # Of all data variables, in their order.
-        self.keys = [key for key in dataset.members if dataset.variables[key].is_poolable]
-        self.share_dimensions = True  # If not, as in plain HDF5, each array is planned by itself.
-        self.is_one_array = len(dataset.members) + len(dataset.unread) <= 1 and len(dataset.groups) <= 1
+    def __init__(self, tree: VariableTree) -> None:
+        self._tree = tree
+        self.shapes = tree.shapes  # Of all data variables, in their order.
+        self.keys = [key for key in tree.members if is_poolable(tree.variables[key])]
+        is_plain_hdf5 = tree.title == HDF5.title
+        # Where they do not, each array is planned by itself.
+        self.share_dimensions = not is_plain_hdf5 or _have_common_dimensions(tree.variables.values())
+        has_groups = len(tree.groups) > 1 and not is_plain_hdf5  # There, one array keeps the groups above it anyway.
+        self.is_one_array = len(tree.members) + len(tree.unread) <= 1 and not has_groups
 
     def find(self, name: str, near: str) -> str | None:
-        return self._dataset.find(name, near)
+        return self._tree.find(name, near)
 
     def outlines(self, headers: Mapping[str, Header]) -> dict[str, Outline]:
-        return self._dataset.outlines(headers)
+        return _outlines(self._tree, headers)
 
     def copied(self, results: Collection[str], pooled: Collection[str]) -> list[str]:
-        """The variables that a result gets unchanged, since they have none of the `pooled` dimensions."""
-        variables = self._dataset.variables
-        return [key for key in variables if key not in results and set(pooled).isdisjoint(variables[key].dimensions)]
+        """The variables that a result gets unchanged, since they have none of the `pooled` dimensions.
+
+        Where arrays do not share dimensions, these are all that have no result and describe none.
+        """
+        others = {key: variable for key, variable in self._tree.variables.items() if key not in results}
+        if self.share_dimensions:
+            return [key for key, variable in others.items() if set(pooled).isdisjoint(dimensions_of(variable))]
+        describing = self._describing(results)
+        return [key for key, variable in others.items() if key not in describing or not variable.ndim]
 
     def sink(
         self, kind: Format, results: Mapping[str, Header], pooled: Collection[str], options: WriteOptions
     ) -> ContainerSink:
         """Stores the results in their order, with all that is copied. Its notes name what is lost."""
-        dataset = self._dataset
-        groups = {folder: dataset.attributes_of(folder)[0] for folder in dataset.groups}
-        result = DatasetResult.of(results, groups)
-        copied = {key: dataset.variables[key] for key in self.copied(results, pooled) if key not in result.copied}
-        describing = {other for key in results for other in dataset.needed_for(key)}
-        lost = [words for folder in dataset.groups for words in dataset.attributes_of(folder)[1]]
-        for key, header in results.items():
-            meta, kept = header.meta, keeps(header) | OF_A_DATASET
-            lost += [*meta.lost, *(f"{meta.words_for(part)} of {key}" for part in meta.parts if part not in kept)]
-        stored = {*results, *result.copied, *copied, *describing}
-        if unpoolable := [*(key for key in dataset.variables if key not in stored), *dataset.unread]:
-            lost.append(f"the variables that cannot be pooled ({some_of(unpoolable, 20)})")
-        whole = {f"the coordinate {variable.name}" for variable in copied.values()}
-        lost = [words for words in dict.fromkeys(lost) if words not in whole]
-        coordinates = {
-            key: own._replace(encoding=dataset.variables[key].encoding) if key in dataset.variables else own
-            for key, own in result.copied.items()
-        }
-        sink = dataset_codec(kind).sink_for(result._replace(copied=coordinates | copied), options)
-        sink.notes += (f"the result does not keep {listed(lost)}",) if lost else ()
+        tree = self._tree
+        codec = dataset_codec(kind)
+        fitted = {key: codec.fit(header) for key, header in results.items()}
+        groups = {group: tree.attributes_of(group).kept for group in tree.groups}
+        result = DatasetResult.of({key: each.header for key, each in fitted.items()}, groups)
+        coordinates = result.copied
+        for key in coordinates.keys() & tree.variables.keys():
+            coordinates[key].encoding = carried_encoding(tree, key)
+        copied = {key: tree.variables[key] for key in self.copied(results, pooled) if key not in coordinates}
+        result = result._replace(copied={**coordinates, **copied})
+
+        sink = codec.sink_for(result, options)
+        lost = self._lost(fitted, result, copied)
+        if lost:
+            sink.notes += (f"the result does not keep {listed(lost)}",)
         return sink
+
+    def _describing(self, keys: Collection[str]) -> set[str]:
+        return {other for key in keys for other in self._tree.needed_for(key)}
+
+    def _lost(self, fitted: Mapping[str, Fitted], result: DatasetResult, copied: Collection[str]) -> list[str]:
+        """In words, what the file has and the result will not."""
+        tree = self._tree
+        lost = [words for group in tree.groups for words in tree.attributes_of(group).lost]
+        for key, each in fitted.items():
+            lost += _parts_not_kept(key, each)
+        if not self.share_dimensions:
+            lost += self._coordinates_of_another_size(result)
+        stored = {*result.pooled, *result.copied, *self._describing(result.pooled)}
+        lost += _unpoolable([*(key for key in tree.variables if key not in stored), *tree.unread])
+        kept_whole = {f"the coordinate {posixpath.basename(key)}" for key in copied}
+        return [words for words in dict.fromkeys(lost) if words not in kept_whole]
+
+    def _coordinates_of_another_size(self, result: DatasetResult) -> list[str]:
+        """Arrays that are planned apart may have had one coordinate, which then fits only some of them."""
+        shapes = {key: array.shape for arrays in (result.pooled, result.copied) for key, array in arrays.items()}
+        lost = []
+        for key in filter(shapes.__contains__, self._tree.members):
+            for name, size in zip(dimensions_of(self._tree.variables[key]), shapes[key], strict=False):
+                had_one = name and self._tree.find(name, key) not in (None, key)
+                if had_one and shapes.get(posixpath.join(posixpath.dirname(key), str(name)), (size,)) != (size,):
+                    lost.append(f"the coordinate {name} of {key}")
+        return lost
 
 
 class MemoryVariables:
@@ -68,17 +130,21 @@ class MemoryVariables:
         from .arrays import data_array
 
         self._data = data
+        self._bounds: dict[str, Any] = {}
         self.is_one_array = not hasattr(data, "data_vars")
         if self.is_one_array:
             self.keys = [str(data.name)]
-            self._arrays, self._bounds = {self.keys[0]: data}, {}
-            self._dataset = data_array.as_stored(data.to_dataset(name=self.keys[0] + " values"))
+            self._arrays = {self.keys[0]: data}
+            self._tree = data_array.tree_of({self.keys[0]: data.variable}, {}, ())
             return
-        self._dataset = stored = data_array.as_stored(data)
-        self.keys = [key for key in stored.members if key in data.data_vars and stored.variables[key].is_poolable]
-        whole = data.set_coords([other for key in self.keys for other in stored.describing(key)])
-        self._arrays = {key: whole[key] for key in self.keys}
-        self._bounds = {name: data[edges] for name in whole.coords if (edges := stored.bounds_of(name))}
+        tree = self._tree = data_array.tree_of(data.variables, data.attrs, data.coords)
+        self.keys = [key for key in tree.members if key in data.data_vars and is_poolable(tree.variables[key])]
+        placed = data.set_coords([other for key in self.keys for other in tree.describing(key)])
+        self._arrays = {key: placed[key] for key in self.keys}
+        for name in placed.coords:
+            bounds = tree.bounds_of(name)
+            if bounds:
+                self._bounds[name] = data[bounds]
 
     def array(self, key: str) -> Any:
         """A DataArray, with the coordinates that describe it."""
@@ -96,24 +162,29 @@ class MemoryVariables:
         return self._data[name] if name in known else None
 
     def outlines(self, headers: Mapping[str, Header]) -> dict[str, Outline]:
-        return self._dataset.outlines(headers)
+        return _outlines(self._tree, headers)
 
     def rebuilt(self, results: Mapping[str, tuple[Header, Any]], pooled: Collection[str]) -> tuple[Any, list[str]]:
         """The same kind of xarray object, made of each result's header and values, and in words what it lacks."""
         from .arrays import data_array
 
-        data, made, lost = self._data, dict[str, Any](), list[str]()
+        made: dict[str, Any] = {}
+        lost: list[str] = []
         for key, (header, values) in results.items():
             result = data_array.rebuilt(self._arrays[key], header, values, pooled)
             lost += header.meta.lost
             if self.is_one_array:
                 return result, lost
             made |= {key: result.variable, **result.coords.variables, **data_array.moved_bounds(header, self._bounds)}
-        attributes, stale = self._dataset.attributes_of("")
-        lost += stale
-        changed = [name for name, variable in data.variables.items() if not set(pooled).isdisjoint(variable.dims)]
-        if unpoolable := [name for name in changed if name not in made]:
-            lost.append(f"the variables that cannot be pooled ({some_of(unpoolable, 20)})")
-        kept = {name: made.get(name, variable) for name, variable in data.variables.items() if name not in unpoolable}
+
+        data = self._data
+        attributes = self._tree.attributes_of("")
+        kept = {
+            name: made.get(name, variable)
+            for name, variable in data.variables.items()
+            if name in made or set(pooled).isdisjoint(variable.dims)
+        }
+        lost += attributes.lost
+        lost += _unpoolable([name for name in data.variables if name not in kept])
         coordinates = {name: kept.pop(name) for name in data.coords if name in kept}
-        return type(data)(kept, coordinates, attributes), list(dict.fromkeys(lost))
+        return type(data)(kept, coordinates, attributes.kept), list(dict.fromkeys(lost))

@@ -1,1 +1,1 @@
-"""Files of named variables that share dimensions: NetCDF and HDF5. Zarr's datasets use the same model."""
+"""Files of named variables, which are held as xarray's: NetCDF and HDF5. Zarr's datasets use the same code."""

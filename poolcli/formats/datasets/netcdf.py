@@ -1,99 +1,48 @@
-"""NetCDF, through netCDF4."""
+"""NetCDF, through xarray's store for it.
 
-import math
+The store gives and takes variables as they are in the file. `open_dataset` and `to_netcdf`, which are built on it,
+would import Dask, and the second could not write a result in pieces without it.
+"""
+
 import posixpath
 import threading
-from collections.abc import Iterator, Mapping
+import weakref
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ...base.errors import PoolError
 from ..catalog import Format
 from ..containers import ContainerSink
-from ..header import Array, Header
-from ..libraries import optional
+from ..header import Header
+from ..libraries import optional, quietly
 from ..meaning import cf, grids
-from ..meaning.cf import Variable
 from ..protocol import Codec, Contents, ReadOptions, Sink, Source, Survey, WriteOptions
 from ..reading import damaged, described
-from . import elsewhere
-from .model import Dataset, once
-from .results import DatasetCodec, DatasetResult, GatheringSink, Lone, slabs, storable, with_axis_names
+from . import classic, elsewhere, xarrays
+from .gathering import DefaultFill, GatheringSink, storable
+from .results import DatasetCodec, DatasetResult, OneVariableSink, with_axis_names
+from .sources import open_variable
+from .tree import Groups, VariableTree, read_once
 
-_LOCK = threading.RLock()  # The library releases the GIL, and is not safe for threads.
+if TYPE_CHECKING:
+    from xarray import Variable
+
+# The library releases the GIL, and is not safe for threads. xarray's own lock covers values, but not headers.
+_LOCK = threading.RLock()
 _FILTERS = ("compression", "complevel", "shuffle", "fletcher32")
+_COMPRESSIONS = {"zlib": "zlib", "zstd": "zstd", "bzip2": "bzip2", "szip": "zlib", "blosc": "zlib"}  # Read: written.
 
 
 def _library() -> Any:
     return optional("netCDF4", "NetCDF")
 
 
-class _File:
-    """It is closed as soon as no variable needs it. The library's own objects would wait for the garbage collector."""
-
-    def __init__(self, root: Any) -> None:
-        self.root = root
-
-    def __del__(self) -> None:
-        with _LOCK:
-            self.root.close()
-
-
-class _Values:
-    def __init__(self, file: _File, variable: Any) -> None:
-        self._file, self._variable = file, variable
-        self.shape, self.dtype = variable.shape, np.dtype(object if variable.dtype is str else variable.dtype)
-
-    def __getitem__(self, region: Any) -> Array:
-        with _LOCK:
-            return np.asarray(self._variable[region if self.shape else ...], self.dtype)
-
-
-def _groups(group: Any) -> Iterator[Any]:
-    yield group
-    for child in group.groups.values():
-        yield from _groups(child)
-
-
-def _least_bytes(root: Any) -> int:
-    """The size of a classic file's header and values. The library reads zeros past the end of a truncated one."""
-
-    def padded(size: int) -> int:
-        return -(-size // 4) * 4
-
-    def named(names: Any) -> int:
-        return 8 + sum(8 + padded(len(name)) for name in names)
-
-    def attributes(owner: Any) -> int:
-        sizes = (len(value) if isinstance(value, str) else np.asarray(value).nbytes for value in vars(owner).values())
-        return named(vars(owner)) + sum(4 + padded(size) for size in sizes)
-
-    described = (12 + 4 * own.ndim + attributes(own) + own.size * own.dtype.itemsize for own in root.variables.values())
-    return 8 + named(root.dimensions) + attributes(root) + named(root.variables) + int(sum(described))
-
-
-def _variable(file: _File, own: Any) -> Variable:
-    attributes, filters, chunks = dict(vars(own)), own.filters() or {}, own.chunking()
-    if names := getattr(own.datatype, "enum_dict", None):
-        attributes |= {"flag_values": np.array(list(names.values()), own.dtype), "flag_meanings": " ".join(names)}
-    codec = next((name for name in ("zlib", "zstd", "bzip2", "szip", "blosc") if filters.get(name)), None)
-    encoding = {
-        "compression": codec if codec in (None, "zstd", "bzip2") else "zlib",
-        **{key: filters[key] for key in _FILTERS if filters.get(key)},
-        "unlimited": [dimension.name for dimension in own.get_dims() if dimension.isunlimited()],
-        "float32": [key for key in ("scale_factor", "add_offset") if isinstance(attributes.get(key), np.float32)],
-    }
-    if isinstance(chunks, list):  # Tiles take whole chunks, so a cache for each variable would only hold memory.
-        own.set_var_chunk_cache(0)
-    sizes = tuple(chunks) if isinstance(chunks, list) else None
-    return Variable(own.name, own.dimensions, attributes, _Values(file, own), sizes, encoding)
-
-
 def _files(path: Path) -> list[Path]:
-    """NetCDF-4 is HDF5, so its values can lie in other files too."""
+    """The files that hold the values. NetCDF-4 is HDF5, so they can lie in others too."""
     with path.open("rb") as file:
         if file.read(3) == b"CDF":
             return []
@@ -107,109 +56,171 @@ def survey(path: Path, options: ReadOptions) -> Survey:
     return Survey([path, *_files(path)])
 
 
-def _read(path: Path) -> Dataset:
+def _close(root: Any) -> None:
+    with _LOCK:
+        root.close()
+
+
+def _store(manager: Any, group: str) -> Any:
+    return xarrays.library().backends.NetCDF4DataStore(manager, group=group, lock=_LOCK)
+
+
+def _groups(group: Any) -> Iterator[Any]:
+    yield group
+    for child in group.groups.values():
+        yield from _groups(child)
+
+
+def _is_readable(stored: Any) -> bool:
+    """Whether a variable of netCDF4 has numbers or text, and not records or ragged arrays."""
     library = _library()
+    return stored.dtype is str or not isinstance(stored.datatype, library.CompoundType | library.VLType)
+
+
+def _completed(variable: "Variable", stored: Any) -> "Variable":
+    """A variable with its enumeration as flags, and with the encoding that a copy of it is written with."""
+    encoding = variable.encoding
+    codes = getattr(stored.datatype, "enum_dict", None)
+    if codes:
+        variable.attrs |= cf.flags_of_enum(codes, variable.dtype)
+    if "least_significant_digit" in encoding:
+        variable.attrs["least_significant_digit"] = encoding["least_significant_digit"]
+    if encoding.get("chunksizes"):  # Tiles take whole chunks, so a cache for each variable would only hold memory.
+        stored.set_var_chunk_cache(0)
+    variable.encoding = {
+        "compression": next((written for name, written in _COMPRESSIONS.items() if encoding.get(name)), None),
+        **{key: encoding[key] for key in (*_FILTERS, "chunksizes") if encoding.get(key)},
+        "unlimited_dims": [dimension.name for dimension in stored.get_dims() if dimension.isunlimited()],
+    }
+    return variable
+
+
+def _read(path: Path) -> VariableTree:
+    library = _library()
+    backends = xarrays.library().backends
     _files(path)
+    variables = {}
+    groups = {}
+    unread = []
     with _LOCK:
         try:
-            file = _File(library.Dataset(path))
+            root = library.Dataset(path)
         except OSError as error:
             raise damaged("NetCDF", error.strerror) from None
-        root, size = file.root, path.stat().st_size
-        root.set_auto_maskandscale(False)
-        root.set_auto_chartostring(False)
-        if root.data_model.startswith("NETCDF3") and size < (least := _least_bytes(root)):
-            raise damaged("NetCDF", f"it has {size:,} of at least {least:,} bytes")
-        groups = {group.path.strip("/"): group for group in _groups(root)}
-        found = {
-            posixpath.join(folder, name): own
-            for folder, group in groups.items()
-            for name, own in group.variables.items()
-        }
-        kinds = library.CompoundType | library.VLType
-        unread = [name for name, own in found.items() if isinstance(own.datatype, kinds) and own.dtype is not str]
-        variables = {name: _variable(file, own) for name, own in found.items() if name not in unread}
-        return Dataset("NetCDF", variables, {folder: dict(vars(group)) for folder, group in groups.items()}, unread)
+        manager = backends.DummyFileManager(root)
+        weakref.finalize(manager, _close, root)  # The file is closed as soon as no variable needs it.
+        classic.require_whole(root, path.stat().st_size)
+        for group in _groups(root):
+            folder = group.path.strip("/")
+            lazy_variables, attributes = _store(manager, folder).load()
+            groups[folder] = dict(attributes)
+            for name, stored in group.variables.items():
+                if _is_readable(stored):
+                    variables[posixpath.join(folder, name)] = _completed(lazy_variables[name], stored)
+                else:
+                    unread.append(posixpath.join(folder, name))
+    return VariableTree("NetCDF", variables, groups, unread)
 
 
-def open_dataset(path: Path, options: ReadOptions) -> Dataset:
-    return once(_read, path, options)
+def open_tree(path: Path, options: ReadOptions) -> VariableTree:
+    return read_once(_read, path, options)
 
 
 def open_source(path: Path, options: ReadOptions) -> Source:
-    dataset = open_dataset(path, options)
-    key, header = dataset.stored(options.key)
-    source = dataset.source(key, dataset.placed(header, key), dataset.variables[key].attributes)
-    meta, dtype = source.header.meta, np.dtype(header.dtype)
-    if meta.nodata is not None or dtype.itemsize == 1 or source.header.dtype != header.dtype:
+    tree = open_tree(path, options)
+    key = tree.choose(options.key)
+    source = open_variable(tree, key, is_whole_file=not options.key)
+    meta = source.header.meta
+    dtype = tree.variables[key].dtype
+    if meta.nodata is not None or dtype.itemsize == 1 or source.header.dtype != dtype.name:
         return source
     # Cells that were masked or never written have this value. The conventions give bytes none.
-    fill = _library().default_fillvals[dtype.str[1:]]
-    encoding = {**meta.encoding, "default_fill": (fill, dtype.name)}
-    return described(source, replace(meta, nodata=fill, is_nodata_given=True, encoding=encoding))
+    fill = DefaultFill(_library().default_fillvals[dtype.str[1:]], dtype.name)
+    encoding = {**meta.encoding, "default_fill": fill}
+    return described(source, replace(meta, nodata=fill.value, is_nodata_given=True, encoding=encoding))
 
 
 def contents(path: Path, options: ReadOptions) -> Contents:
-    return Contents(open_dataset(path, options).shapes)
+    return Contents(open_tree(path, options).shapes)
 
 
-def _create(group: Any, own: Variable, unlimited: set[str]) -> Any:
-    for name, size in zip(own.dimensions, own.values.shape, strict=True):
-        if name not in group.dimensions:
-            group.createDimension(name, None if name in unlimited else size)
-    attributes, dtype = dict(own.attributes), np.dtype(own.values.dtype).newbyteorder("=")
+def _template(variable: "Variable") -> "Variable":
+    """A variable in the types that NetCDF has, without its values."""
+    attributes = dict(variable.attrs)
+    dtype = variable.dtype
+    encoding: dict[str, Any] = {"shuffle": False, "chunksizes": xarrays.chunks_of(variable)}
+    if xarrays.is_text(variable):
+        dtype = np.dtype(object)
+        encoding["dtype"] = str
+    else:
+        dtype = np.dtype(dtype.str).newbyteorder("=")
+        encoding |= {key: variable.encoding[key] for key in _FILTERS if key in variable.encoding}
     if dtype.kind == "b":  # As xarray stores it.
-        dtype, attributes["dtype"] = np.dtype("int8"), "bool"
-    is_text = dtype.kind in "OUT" or (dtype.kind == "S" and dtype.itemsize > 1)
-    filters = {key: own.encoding[key] for key in _FILTERS if key in own.encoding and not is_text}
-    created = group.createVariable(
-        own.name,
-        str if is_text else np.promote_types(dtype, "f4") if dtype.kind == "f" else dtype,
-        own.dimensions,
-        chunksizes=own.chunks or None,
-        fill_value=attributes.pop(cf.FILL, None),
-        **{"shuffle": False, **filters},
-    )
-    created.set_auto_maskandscale(False)
-    created.set_auto_chartostring(False)
-    for key in attributes.keys() & {"flag_values", "flag_masks"}:
-        if isinstance(attributes[key], list):
+        dtype = np.dtype("int8")
+        attributes["dtype"] = "bool"
+    for key in ("flag_values", "flag_masks"):
+        if isinstance(attributes.get(key), list):
             attributes[key] = np.array(attributes[key]).astype(dtype)
-    created.setncatts({key: storable(value) for key, value in attributes.items()})
-    return created
+    if dtype.kind == "f":
+        dtype = np.promote_types(dtype, "float32")
+    values = xarrays.blank(variable.shape, dtype)
+    return xarrays.new_variable(xarrays.dimensions_of(variable), values, storable(attributes), encoding)
 
 
-def _write(path: Path, variables: Mapping[str, Variable], groups: Mapping[str, Mapping[str, Any]]) -> None:
-    unlimited = {name for own in variables.values() for name in own.encoding.get("unlimited", ())}
-    with _LOCK, _library().Dataset(path, "w") as root:
+def _write_variable(store: Any, name: str, variable: "Variable", unlimited: Collection[str]) -> None:
+    for dimension, size in variable.sizes.items():
+        if dimension not in store.ds.dimensions:
+            store.set_dimension(dimension, size, is_unlimited=dimension in unlimited)
+    target, _ = store.prepare_variable(name, _template(variable), unlimited_dims=unlimited)
+    created = target.get_array()
+    chunks = created.chunking() if isinstance(created.chunking(), list) else None
+    if chunks:
+        created.set_var_chunk_cache(0)
+    for region, values in xarrays.slabs(variable, chunks):
+        target[region or ...] = xarrays.as_strings(values) if xarrays.is_text(variable) else values
 
-        def group(folder: str) -> Any:
-            return root.createGroup(folder) if folder else root
 
-        for folder, attributes in groups.items():
-            group(folder).setncatts({key: storable(value) for key, value in attributes.items()})
-        for name, own in variables.items():
-            created = _create(group(posixpath.dirname(name)), own, unlimited)
-            chunks = created.chunking() if own.values.shape and math.prod(own.values.shape) else None
-            if isinstance(chunks, list):
-                created.set_var_chunk_cache(0)
-            for region, values in slabs(own, chunks if isinstance(chunks, list) else None):
-                created[region or ...] = values.astype(str).astype(object) if created.dtype is str else values
+def _write(path: Path, variables: Mapping[str, "Variable"], groups: Groups) -> None:
+    unlimited = {name for variable in variables.values() for name in variable.encoding.get("unlimited_dims", ())}
+    with _LOCK, quietly(), _library().Dataset(path, "w") as root:
+        manager = xarrays.library().backends.DummyFileManager(root)
+        stores = {}
+        for folder in dict.fromkeys([*groups, *map(posixpath.dirname, variables)]):
+            if folder:
+                root.createGroup(folder)
+            stores[folder] = _store(manager, folder)
+            stores[folder].set_attributes(storable(groups.get(folder, {})))
+        for key, variable in variables.items():
+            folder, name = posixpath.split(key)
+            _write_variable(stores[folder], name, variable, unlimited)
+
+
+def _require_dimensions(result: DatasetResult) -> None:
+    """Refuse an axis without a name, and a name that has two sizes in one group."""
+    axes = {key: (header.meta.axis_names or [None], header.shape) for key, header in result.pooled.items()}
+    axes |= {key: (xarrays.dimensions_of(variable), variable.shape) for key, variable in result.copied.items()}
+    sizes: dict[tuple[str, str | None], int] = {}
+    for key, (dimensions, shape) in axes.items():
+        if not all(dimensions):
+            raise PoolError(f"NetCDF needs a name for each axis of {key}", "write .h5 or .zarr")
+        for name, size in zip(dimensions, shape, strict=True):
+            if sizes.setdefault((posixpath.dirname(key), name), size) != size:
+                raise PoolError(f"NetCDF needs one size for the axis {name}, and {key} has another", "write .h5")
 
 
 def dataset_sink(result: DatasetResult, options: WriteOptions) -> ContainerSink:
     _library()
-    if twice := [path for path, header in result.pooled.items() if not all(header.meta.axis_names or [None])]:
-        raise PoolError(f"NetCDF needs a name for each axis of {twice[0]}", "write .h5 or .zarr")
+    _require_dimensions(result)
+    result.require_numbers_or_text("NetCDF")
     return GatheringSink(result, options, _write)
 
 
-def sink_for(kind: Format, header: Header, options: WriteOptions) -> Sink:
-    variable, crossed = grids.as_coordinates(with_axis_names(header))
-    sink = Lone(variable, dataset_sink(DatasetResult.lone(variable), options))
-    sink.keeps |= crossed
+def sink_for(file_format: Format, header: Header, options: WriteOptions) -> Sink:
+    header, converted = grids.as_coordinates(with_axis_names(header))
+    sink = OneVariableSink(header, dataset_sink(DatasetResult.lone(header), options))
+    sink.keeps |= converted
     return sink
 
 
 CODEC = Codec(open_source, sink_for, survey, contents)
-DATASETS = DatasetCodec(open_dataset, dataset_sink)
+DATASETS = DatasetCodec(open_tree, dataset_sink)

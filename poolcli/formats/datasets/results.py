@@ -1,64 +1,99 @@
 """A result as variables, for every format that stores those."""
 
-import json
 import posixpath
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-import numpy as np
-
+from ...base.errors import PoolError
 from ...planning.layout import roles
-from ...planning.tiles import Region, cut, grown, whole
 from ..catalog import Format
-from ..chunking import asked_shape, default_chunks
 from ..containers import ContainerSink
-from ..description import Part
-from ..header import Array, Header
+from ..description import Description, Part
+from ..header import Header
 from ..meaning import cf
-from ..meaning.cf import Variable
-from ..protocol import Canvas, Readable, ReadOptions, Sink, WriteOptions
-from ..writing import BEST_COMPRESSION, buffer_for
-from .model import Dataset
+from ..protocol import Canvas, ReadOptions, Sink, WriteOptions
+from .tree import Groups, VariableTree
+from .xarrays import new_variable
 
-_SLAB_CELLS = 1 << 21
-_LARGEST_HELD = 32 << 20  # A larger result is gathered on disk.
+if TYPE_CHECKING:
+    from xarray import Variable
+
+OF_A_DATASET = frozenset({Part.COORDINATES, Part.GROUP_ATTRIBUTES})
+
+_NETCDF_NAME = re.compile(r"\w[^/\\\x00-\x1f\x7f]*(?<![ .])")  # A Zarr store can hold these too.
+
+
+def _coordinate_variables(meta: Description) -> dict[str, "Variable"]:
+    """The coordinates and their bounds, as variables beside the one that they describe."""
+    variables = {}
+    for coordinate in meta.coordinates:
+        dimensions = [(meta.axis_names or ())[axis] for axis in coordinate.axes]
+        attributes = dict(coordinate.attributes)
+        bounds = coordinate.bounds
+        if bounds:
+            attributes[bounds.key] = bounds.name
+            variables[bounds.name] = new_variable([*dimensions, bounds.dimension], bounds.values, bounds.attributes)
+        variables[coordinate.name] = new_variable(dimensions, coordinate.values, attributes)
+    return variables
+
+
+def _lone_name(meta: Description) -> str:
+    """A variable keeps its name. Any other array gets one that is plain, and that none of its axes has."""
+    is_variable = meta.group_attributes is not None
+    if is_variable and meta.name and _NETCDF_NAME.fullmatch(meta.name):
+        return meta.name
+    name = re.sub(r"[^\w.+@-]+", "_", meta.name or "").strip("._+@-")
+    taken = [*(meta.axis_names or ()), *(coordinate.name for coordinate in meta.coordinates)]
+    return name if name and (is_variable or name not in taken) else "values"
 
 
 class DatasetResult(NamedTuple):
-    """Everything is listed by its path."""
+    """All that a file will hold, by its path there."""
 
     pooled: Mapping[str, Header]
-    copied: Mapping[str, Variable]  # Coordinates are among them.
-    groups: Mapping[str, Mapping[str, Any]]
+    copied: Mapping[str, "Variable"]  # The new coordinates are among them.
+    groups: Groups
 
     @classmethod
-    def of(cls, pooled: Mapping[str, Header], groups: Mapping[str, Mapping[str, Any]]) -> "DatasetResult":
+    def of(cls, pooled: Mapping[str, Header], groups: Groups) -> "DatasetResult":
         coordinates = {
-            posixpath.join(posixpath.dirname(path), own.name): own
+            posixpath.join(posixpath.dirname(path), name): variable
             for path, header in pooled.items()
-            for own in cf.stored_coordinates(header.meta)
+            for name, variable in _coordinate_variables(header.meta).items()
         }
         return cls(pooled, coordinates, groups)
 
     @classmethod
     def lone(cls, header: Header) -> "DatasetResult":
-        name = re.sub(r"[^\w.+@-]+", "_", header.meta.name or "").strip("._+@-")
-        taken = (*(header.meta.axis_names or ()), *(own.name for own in header.meta.coordinates))
-        is_usable = header.meta.group_attributes is not None or name not in taken
-        return cls.of({name if name and is_usable else "values": header}, {"": header.meta.group_attributes or {}})
+        return cls.of({_lone_name(header.meta): header}, {"": header.meta.group_attributes or {}})
+
+    def require_numbers_or_text(self, title: str) -> None:
+        """Refuse the records and ragged arrays that only HDF5 can take over from HDF5."""
+        for path, variable in self.copied.items():
+            item_type = (variable.dtype.metadata or {}).get("vlen", str)
+            if variable.dtype.kind == "V" or item_type not in (str, bytes):
+                raise PoolError(f"{title} cannot hold the values of {path}", "write .h5, or choose an array with --key")
+
+
+class Fitted(NamedTuple):
+    """A header in the terms of a format."""
+
+    header: Header
+    converted: frozenset[Part] = frozenset()  # What has become attributes or coordinates, and so is kept.
 
 
 class DatasetCodec(NamedTuple):
-    open: Callable[[Path, ReadOptions], Dataset | None]
+    open: Callable[[Path, ReadOptions], VariableTree | None]
     sink_for: Callable[[DatasetResult, WriteOptions], ContainerSink]
+    fit: Callable[[Header], Fitted] = Fitted  # Each result passes through it first.
 
 
-def dataset_codec(kind: Format) -> DatasetCodec:
-    codec: DatasetCodec = import_module(f"..{kind.datasets}", __package__).DATASETS
+def dataset_codec(file_format: Format) -> DatasetCodec:
+    codec: DatasetCodec = import_module(f"..{file_format.datasets}", __package__).DATASETS
     return codec
 
 
@@ -72,106 +107,22 @@ def keeps(header: Header) -> frozenset[Part]:
     kept = {Part.AXES, Part.NODATA, Part.ATTRIBUTES, Part.CLASS_NAMES}
     if cf.has_flags(header.meta.attributes):
         kept.add(Part.LABELS)
-    return frozenset(kept | {Part.SCALE, Part.UNIT} if len(header.meta.scales) == 1 else kept)
+    if len(header.meta.scales) == 1:
+        kept |= {Part.SCALE, Part.UNIT}
+    return frozenset(kept)
 
 
-OF_A_DATASET = frozenset({Part.COORDINATES, Part.GROUP_ATTRIBUTES})
+class OneVariableSink(Sink):
+    """Stores one array in a container that could hold several."""
 
-
-def slabs(variable: Variable, chunks: Sequence[int] | None) -> Iterator[tuple[Region, Array]]:
-    """A variable's values in pieces of whole chunks."""
-    shape = variable.values.shape
-    return (
-        (region, np.asarray(variable.values[region])) for region in cut(whole(shape), grown(chunks, shape, _SLAB_CELLS))
-    )
-
-
-class Lone(Sink):
-    """A dataset of one variable."""
-
-    def __init__(self, header: Header, sink: ContainerSink) -> None:
-        self._sink, self.keeps = sink, keeps(header) | OF_A_DATASET
-        self.blocks, self.disk_bytes = sink.blocks[0][0] or None, sink.disk_bytes
+    def __init__(self, header: Header, container: ContainerSink) -> None:
+        self._container = container
+        self.keeps = keeps(header) | OF_A_DATASET
+        self.blocks = container.blocks[0][0] or None
+        self.disk_bytes = container.disk_bytes
 
     def open(self, path: Path, shared: bool = False) -> Canvas:
-        return self._sink.open(path, shared)[0][0]
+        return self._container.open(path, shared)[0][0]
 
     def finish(self) -> None:
-        self._sink.finish()
-
-
-class _Gathered(NamedTuple):
-    buffer: Readable
-    shape: tuple[int, ...]
-    dtype: np.dtype[Any]
-
-    def __getitem__(self, region: Region) -> Array:  # type: ignore[override]
-        return self.buffer.read(region)
-
-
-Write = Callable[[Path, Mapping[str, Variable], Mapping[str, Mapping[str, Any]]], None]
-
-
-class GatheringSink(ContainerSink):
-    """Only one thread of one process can write an HDF5 file, so the variables are gathered and then stored."""
-
-    def __init__(self, result: DatasetResult, options: WriteOptions, write: Write) -> None:
-        self._result, self._write = result, write
-        self._pooled = {path: _variable(path, header, options) for path, header in result.pooled.items()}
-        size = sum(header.nbytes for header in result.pooled.values())
-        self._on_disk, self.blocks = size > min(_LARGEST_HELD, options.budget // 4), [[()] for _ in result.pooled]
-        self.disk_bytes = size * self._on_disk + size // BEST_COMPRESSION
-
-    def open(self, path: Path, shared: bool) -> list[list[Canvas]]:
-        self._path, canvases = path, list[list[Canvas]]()
-        for number, (name, header) in enumerate(self._result.pooled.items()):
-            buffer = buffer_for(header, path.with_suffix(f".{number}.raw") if self._on_disk or shared else None, False)
-            self._pooled[name] = self._pooled[name]._replace(
-                values=_Gathered(buffer, header.shape, np.dtype(header.dtype))
-            )
-            canvases.append([buffer])
-        return canvases
-
-    def finish(self) -> None:
-        try:
-            self._write(self._path, {**self._result.copied, **self._pooled}, self._result.groups)
-        except RuntimeError as error:  # So the libraries report a full disk.
-            raise OSError(str(error)) from error
-        self._pooled.clear()
-
-
-def _variable(path: str, header: Header, options: WriteOptions) -> Variable:
-    """A result as it will be stored, still without its values."""
-    meta, encoding = header.meta, dict(header.meta.encoding)
-    attributes: dict[str, Any] = cf.attributes_of(meta) | cf.listing(meta)
-    fill, stored = encoding.get("default_fill", (None, None))
-    is_default = meta.nodata == fill and (header.dtype == stored or isinstance(fill, float))
-    if meta.nodata is not None and not is_default:
-        attributes[cf.FILL] = np.array(meta.nodata).astype(header.dtype)[()]
-    for key in attributes.keys() & set(encoding.get("float32", ())):  # The dtype of a scale is that of the values.
-        attributes[key] = (
-            np.float32(attributes[key]) if float(np.float32(attributes[key])) == attributes[key] else attributes[key]
-        )
-    if options.compress or (meta.compressed and not encoding.get("compression")):
-        name = {"none": None, "zstd": "zstd"}.get(options.compress or "", "zlib")
-        encoding |= {"compression": name, "complevel": 1, "shuffle": bool(name)}
-    chunks = asked_shape("--chunks", header, options.chunks) if options.chunks else meta.storage and meta.storage.chunks
-    if not chunks and encoding.get("compression"):
-        chunks = default_chunks(header.shape)
-    fitted = tuple(max(min(pair), 1) for pair in zip(chunks, header.shape, strict=True)) if chunks else None
-    return Variable(
-        posixpath.basename(path), meta.axis_names or [None] * len(header.shape), attributes, None, fitted, encoding
-    )
-
-
-def storable(value: Any) -> Any:
-    """An attribute as NetCDF and HDF5 can hold it. What has a structure becomes JSON text."""
-    if isinstance(value, str | bytes | np.ndarray | np.number) or (
-        isinstance(value, int | float) and not isinstance(value, bool)
-    ):
-        return value
-    if isinstance(value, list | tuple) and value:
-        kinds = set(map(type, value))
-        if kinds <= {int, float} or kinds == {str}:
-            return list(value)
-    return json.dumps(cf.plain(value), default=cf.plain)
+        self._container.finish()

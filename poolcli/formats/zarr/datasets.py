@@ -6,129 +6,156 @@ import posixpath
 import struct
 from collections.abc import Mapping
 from pathlib import Path, PurePath
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ...base.errors import PoolError
-from ...base.serial import Json, JsonObject
+from ...base.serial import JsonObject
 from ..catalog import is_store
 from ..containers import ContainerSink
-from ..datasets.model import Dataset, once
-from ..datasets.results import DatasetCodec, DatasetResult, slabs
+from ..datasets import xarrays
+from ..datasets.results import DatasetCodec, DatasetResult
+from ..datasets.tree import VariableTree, read_once
 from ..header import Header
 from ..libraries import quietly
 from ..meaning import cf
-from ..meaning.cf import Variable
+from ..meaning.cf_writing import stored_attributes
 from ..protocol import Canvas, ReadOptions, WriteOptions
 from ..writing import BEST_COMPRESSION
 from . import arrays, chunks, nodes
-from .nodes import XARRAY_NAMES
 from .ownership import METADATA, OWN_ARRAYS, OWN_ATTRIBUTES, OWN_NAMES
 
+if TYPE_CHECKING:
+    from xarray import Variable
 
-def _number(value: Any) -> Any:
-    """In version 3, xarray writes a float as the base64 of its bytes."""
-    if isinstance(value, list):
-        return list(map(_number, value))
-    if isinstance(value, str) and value.endswith("="):
-        return struct.unpack("<d", base64.standard_b64decode(value))[0]
-    return value
+_OF_IMAGES = {"multiscales", "plate", "bioformats2raw.layout"}
+_REFUSALS = (ValueError, TypeError, KeyError, struct.error)  # So zarr and xarray refuse metadata.
 
 
-def variable(path: Path, array: Any, in_group: bool = True) -> Variable:
-    attributes = {key: value for key, value in array.attrs.items() if key != XARRAY_NAMES}
-    if array.dtype.kind in "iuf":
-        attributes |= {key: _number(attributes[key]) for key in (cf.FILL, cf.MISSING) if key in attributes}
-        if array.metadata.zarr_format == 2 and XARRAY_NAMES in array.attrs and array.metadata.fill_value is not None:
-            # In version 2, xarray keeps `_FillValue` as the array's own fill value. It writes only into groups,
-            # so a bare array may be from poolcli 0.1.0, whose fill value of 0 is no nodata.
-            fill = np.asarray(array.metadata.fill_value).item()
-            if fill != 0 or in_group:
-                attributes.setdefault(cf.FILL, fill)
-    return Variable(path.name, nodes.dimension_names(array) or (None,) * array.ndim, attributes, array, array.chunks)
+def _xarray_store(group: Any, mode: str) -> Any:
+    """xarray's store for one group. In version 2, it keeps `_FillValue` as an array's own fill value."""
+    is_version_2 = group.metadata.zarr_format == 2
+    store_class = xarrays.library().backends.ZarrStore
+    return store_class(group, mode, write_empty=True, use_zarr_fill_value_as_mask=is_version_2)
 
 
-def _read(root: Path) -> Dataset:
-    variables, groups, unread, folders = {}, {}, [], [root]
+def _opened_by_xarray(store: Any, name: str, array: Any) -> "Variable | None":
+    """An array as xarray reads it. It refuses dimensions without names, and markers that are spelled in other ways."""
+    if store is None or not all(nodes.dimension_names(array) or [None] * array.ndim):
+        return None
+    try:
+        variable: Variable = store.open_store_variable(name)
+    except _REFUSALS:
+        return None
+    variable.attrs.pop(nodes.XARRAY_NAMES, None)
+    if array.dtype.kind == "b":  # The fill value of a mask is one of its two values.
+        variable.attrs.pop(cf.FILL, None)
+    return variable
+
+
+def _variable(store: Any, name: str, array: Any) -> "Variable":
+    variable = _opened_by_xarray(store, name, array)
+    if variable is None:
+        dimensions = nodes.dimension_names(array) or [None] * array.ndim
+        values = xarrays.lazily(array.__getitem__, array.shape, array.dtype)
+        variable = xarrays.new_variable(dimensions, values, nodes.attributes_of(array, in_group=True))
+    variable.encoding = {"chunks": array.chunks, "shards": array.shards, "zarr_format": array.metadata.zarr_format}
+    return variable
+
+
+def _read(root: Path) -> VariableTree:
+    variables = {}
+    groups = {}
+    unread = []
+    folders = [root]
     for folder in folders:
-        groups[nodes.key_of(folder, root)] = {k: v for k, v in nodes.node(folder).attrs.items() if k not in OWN_NAMES}
+        group = nodes.node(folder)
+        groups[nodes.key_of(folder, root)] = cf.without(group.attrs, *OWN_NAMES)
+        try:
+            store = _xarray_store(group, "r")
+        except _REFUSALS:  # One member that zarr cannot open stops xarray, but the others can still be read.
+            store = None
+        members = store.members if store else {}
         for path in filter(is_store, sorted(folder.iterdir())):
+            key = nodes.key_of(path, root)
             try:
-                found = nodes.node(path)
-            except (ValueError, TypeError, KeyError):  # It is damaged, or of a type that zarr does not know.
-                unread.append(nodes.key_of(path, root))
+                node = members[path.name] if path.name in members else nodes.node(path)
+            except _REFUSALS:  # It is damaged, or of a type that zarr does not know.
+                unread.append(key)
                 continue
-            if not nodes.is_group(found):
-                variables[nodes.key_of(path, root)] = variable(path, found)
-            elif "multiscales" in nodes.ome_attributes(found) or path.is_symlink():
-                unread.append(nodes.key_of(path, root))
+            if not nodes.is_group(node):
+                variables[key] = _variable(store, path.name, node)
+            elif "multiscales" in nodes.ome_attributes(node) or path.is_symlink():
+                unread.append(key)
             else:
                 folders.append(path)
-    return Dataset("Zarr", variables, groups, unread)
+    return VariableTree("Zarr", variables, groups, unread)
 
 
-def around(array: Path, options: ReadOptions) -> tuple[Dataset, Path]:
+def around(array: Path, options: ReadOptions) -> tuple[VariableTree, Path]:
     """The dataset that holds an array, and its root."""
     root = array.parent
     while is_store(root.parent):
         root = root.parent
-    return once(_read, root, options), root
+    return read_once(_read, root, options), root
 
 
-def open_dataset(path: Path, options: ReadOptions) -> Dataset | None:
-    found = nodes.node(path)
-    if not nodes.is_group(found) or nodes.ome_attributes(found).keys() & {
-        "multiscales",
-        "plate",
-        "bioformats2raw.layout",
-    }:
+def open_tree(path: Path, options: ReadOptions) -> VariableTree | None:
+    """The variables of a store, if it is a group whose arrays all name their dimensions."""
+    node = nodes.node(path)
+    if not nodes.is_group(node) or nodes.ome_attributes(node).keys() & _OF_IMAGES:
         return None
-    dataset = once(_read, path.resolve(), options)
-    is_named = dataset.variables and all(all(own.dimensions) for own in dataset.variables.values())
-    return dataset if is_named else None
+    tree = read_once(_read, path.resolve(), options)
+    are_named = all(all(xarrays.dimensions_of(variable)) for variable in tree.variables.values())
+    return tree if tree.variables and are_named else None
 
 
-def _spelled(attributes: Mapping[str, Any], dtype: np.dtype[Any], version: int) -> JsonObject:
-    said: JsonObject = {key: cf.plain(value) for key, value in attributes.items()}
-    if cf.FILL in said and dtype.kind == "f" and version == 3:
-        stored = float(np.array(np.ravel(attributes[cf.FILL])[0], dtype))
-        said[cf.FILL] = base64.standard_b64encode(struct.pack("<d", stored)).decode()
-    return said
+def _as_json(attributes: Mapping[str, Any]) -> JsonObject:
+    return {key: cf.plain(value) for key, value in attributes.items()}
 
 
 def attributes_of(header: Header, version: int) -> JsonObject:
-    meta, dtype = header.meta, np.dtype(header.dtype)
-    attributes: dict[str, Json] = cf.attributes_of(meta) | cf.listing(meta)
+    """The attributes of a pooled array, with its marker as xarray spells it."""
+    meta = header.meta
+    attributes = _as_json(stored_attributes(meta))
     if meta.nodata is None:
-        pass
-    elif dtype.kind != "f":
+        return attributes
+    if np.dtype(header.dtype).kind != "f":
         attributes[cf.FILL] = int(meta.nodata)
     elif version == 3:
-        attributes[cf.FILL] = meta.nodata
+        marker = float(np.array(meta.nodata, header.dtype))
+        attributes[cf.FILL] = base64.standard_b64encode(struct.pack("<d", marker)).decode()
     elif meta.nodata == 0 or meta.flavour == "ome":  # Otherwise the array's fill value says it.
-        attributes[cf.FILL] = meta.nodata if math.isfinite(meta.nodata) else str(meta.nodata)
-    return _spelled(attributes, dtype, version)
+        attributes[cf.FILL] = cf.plain(meta.nodata) if math.isfinite(meta.nodata) else str(meta.nodata)
+    return attributes
 
 
-def _copy(own: Variable, path: Path, version: int) -> None:
-    names, dtype = list(own.dimensions), np.dtype(own.values.dtype)
-    attributes = dict(own.attributes)
-    fill = attributes.pop(cf.FILL, None) if version == 2 or dtype.kind not in "iuf" else None
-    chunks.require_own_folder(path)
-    created = nodes.library().create_array(
-        nodes.store(path),
-        shape=own.values.shape,
-        dtype=str if dtype.kind == "O" else dtype,
-        chunks=own.chunks or "auto",
-        zarr_format=version,
-        dimension_names=names if version == 3 else None,
-        attributes=_spelled(attributes, dtype, version) | ({XARRAY_NAMES: names} if version == 2 else {}),
-        fill_value=fill,
-        config={"write_empty_chunks": True},
-    )
-    for region, values in slabs(own, created.chunks):
-        created[region] = values
+class _SlabWriter:
+    """Takes the place of xarray's writer, which needs Dask to copy a variable in pieces."""
+
+    def __init__(self, variable: "Variable") -> None:
+        self._variable = variable
+
+    def add(self, blank: object, target: Any, region: object = None) -> None:
+        for slab, values in xarrays.slabs(self._variable, target.chunks):
+            target[slab] = xarrays.as_strings(values) if values.dtype.kind == "O" else values
+
+
+def _copy(store: Any, name: str, variable: "Variable") -> None:
+    dtype = np.dtypes.StringDType() if variable.dtype.kind == "O" else variable.dtype
+    attributes: dict[str, Any] = _as_json(cf.without(variable.attrs, cf.FILL))
+    fill = variable.attrs.get(cf.FILL)
+    encoding = {"chunks": xarrays.chunks_of(variable)}
+    if fill is not None and dtype.kind in "iuf":
+        attributes[cf.FILL] = cf.numbers_in(fill)[0]
+    elif store.zarr_group.metadata.zarr_format == 2:
+        attributes[cf.FILL] = fill
+    else:  # xarray cannot read that attribute of text.
+        encoding["fill_value"] = fill
+    values = xarrays.blank(variable.shape, dtype)
+    template = xarrays.library().Variable(xarrays.dimensions_of(variable), values, attributes, encoding, fastpath=True)
+    store.set_variables({name: template}, check_encoding_set=(), writer=_SlabWriter(variable))
 
 
 def _require_plain_path(path: str) -> None:
@@ -139,29 +166,51 @@ def _require_plain_path(path: str) -> None:
 
 
 class Store(ContainerSink):
+    """xarray writes the variables that are copied. The pooled ones go straight into their chunks."""
+
     def __init__(self, result: DatasetResult, options: WriteOptions) -> None:
         for path in (*result.pooled, *result.copied, *filter(None, result.groups)):
             _require_plain_path(path)
-        self._result, self._options = result, options
+        result.require_numbers_or_text("Zarr")
+        self._result = result
+        self._options = options
         self._storages = [arrays.storage_for(header, header.meta.storage, options) for header in result.pooled.values()]
+        self._version = self._storages[0].version
         self.blocks = [[storage.blocks] for storage in self._storages]
         self.disk_bytes = sum(header.nbytes for header in result.pooled.values()) // BEST_COMPRESSION
 
     def open(self, path: Path, shared: bool) -> list[list[Canvas]]:
-        (pooled, copied, groups), version, self._root = self._result, self._storages[0].version, path
-        for folder, attributes in groups.items():
-            said = {key: cf.plain(value) for key, value in attributes.items()}
-            if not folder:
-                inner = [posixpath.join(name, "") for name in groups if name]
-                said |= {OWN_ARRAYS: [*pooled, *copied, *inner]} | ({OWN_ATTRIBUTES: list(said)} if said else {})
-            chunks.create_group(path / folder, version, said)
+        self._root = path
+        self._create_groups()
+        self._copy_variables()
+        canvases = []
+        for (key, header), storage in zip(self._result.pooled.items(), self._storages, strict=True):
+            attributes = attributes_of(header, self._version)
+            canvases.append([arrays.create(path / key, header, storage, self._options, attributes, False, shared)])
+        return canvases
+
+    def _create_groups(self) -> None:
+        """The root lists what poolcli wrote, so that a later call can tell whether it may replace the store."""
+        result = self._result
+        for group, attributes in result.groups.items():
+            document = _as_json(attributes)
+            if not group:
+                inner_groups = [posixpath.join(name, "") for name in result.groups if name]
+                document[OWN_ARRAYS] = [*result.pooled, *result.copied, *inner_groups]
+                if attributes:
+                    document[OWN_ATTRIBUTES] = list(attributes)
+            chunks.create_group(self._root / group, self._version, document)
+
+    def _copy_variables(self) -> None:
+        stores = {}
         with quietly():
-            for name, own in copied.items():
-                _copy(own, path / name, version)
-        return [
-            [arrays.create(path / name, header, storage, self._options, attributes_of(header, version), False, shared)]
-            for (name, header), storage in zip(pooled.items(), self._storages, strict=True)
-        ]
+            for key, variable in self._result.copied.items():
+                group, name = posixpath.split(key)
+                if group not in stores:
+                    node = nodes.library().open_group(nodes.store(self._root / group), mode="r+")
+                    stores[group] = _xarray_store(node, "w-")
+                chunks.require_own_folder(self._root / key)
+                _copy(stores[group], name, variable)
 
     def finish(self) -> None:
         chunks.remove_unfinished(self._root)
@@ -169,4 +218,4 @@ class Store(ContainerSink):
             nodes.library().consolidate_metadata(nodes.store(self._root))
 
 
-DATASETS = DatasetCodec(open_dataset, Store)
+DATASETS = DatasetCodec(open_tree, Store)

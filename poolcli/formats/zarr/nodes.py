@@ -1,8 +1,12 @@
 """Groups and arrays on the disk, and which of them a call means."""
 
+import base64
+import struct
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from ..catalog import is_store
 from ..libraries import optional
@@ -23,15 +27,15 @@ def store(path: Path, read_only: bool = False) -> Any:
 
 def node(path: Path) -> Any:
     """A group's consolidated metadata is passed over, since it is slow to parse and may be stale."""
-    found = store(path, read_only=True)
+    local = store(path, read_only=True)
     try:
-        return library().open_array(found, mode="r")
+        return library().open_array(local, mode="r")
     except (library().errors.NodeTypeValidationError, library().errors.ContainsGroupError, FileNotFoundError):
-        return library().open_group(found, mode="r", use_consolidated=False)
+        return library().open_group(local, mode="r", use_consolidated=False)
 
 
-def is_group(found: Any) -> bool:
-    return isinstance(found, library().Group)
+def is_group(member: Any) -> bool:
+    return isinstance(member, library().Group)
 
 
 def ome_attributes(group: Any) -> Mapping[str, Any]:
@@ -43,6 +47,30 @@ def ome_attributes(group: Any) -> Mapping[str, Any]:
 def dimension_names(array: Any) -> tuple[str | None, ...] | None:
     names = array.attrs.get(XARRAY_NAMES) or getattr(array.metadata, "dimension_names", None)
     return tuple(names) if names and len(names) == array.ndim else None
+
+
+def _number(value: Any) -> Any:
+    """In version 3, xarray writes a float as the base64 of its bytes."""
+    if isinstance(value, list):
+        return list(map(_number, value))
+    if isinstance(value, str) and value.endswith("="):
+        return struct.unpack("<d", base64.standard_b64decode(value))[0]
+    return value
+
+
+def attributes_of(array: Any, in_group: bool) -> dict[str, Any]:
+    """An array's attributes, with its markers as numbers in whichever way a writer has spelled them."""
+    attributes = cf.without(array.attrs, XARRAY_NAMES)
+    if array.dtype.kind not in "iuf":
+        return attributes
+    attributes |= {key: _number(attributes[key]) for key in (cf.FILL, cf.MISSING) if key in attributes}
+    if array.metadata.zarr_format == 2 and XARRAY_NAMES in array.attrs and array.metadata.fill_value is not None:
+        # In version 2, xarray keeps `_FillValue` as the array's own fill value. It writes only into groups,
+        # so a bare array may be from poolcli 0.1.0, whose fill value of 0 is no nodata.
+        fill = np.asarray(array.metadata.fill_value).item()
+        if fill != 0 or in_group:
+            attributes.setdefault(cf.FILL, fill)
+    return attributes
 
 
 def key_of(path: Path, root: Path) -> str:
@@ -57,13 +85,13 @@ def members(root: Path) -> list[str]:
     """What --key can pick in a group: images and arrays, but no level of an image and no coordinate of a variable."""
 
     def under(folder: Path) -> Iterator[Path]:
-        found = list(children(folder))
-        arrays = [child for _, child in found if not is_group(child)]
-        named = ((path.name, dimension_names(child) or ()) for path, child in found if not is_group(child))
-        describing = {name for own, names in named for name in names if name != own}
-        for array in arrays:
-            describing.update(cf.named_by(array.attrs, "coordinates", "bounds", "climatology", "grid_mapping"))
-        for path, child in found:
+        inside = list(children(folder))
+        describing: set[str | None] = set()
+        for path, child in inside:
+            if not is_group(child):
+                describing.update(name for name in dimension_names(child) or () if name != path.name)
+                describing.update(cf.named_by(child.attrs, "coordinates", *cf.BOUNDS, "grid_mapping"))
+        for path, child in inside:
             if is_group(child) and "multiscales" not in ome_attributes(child):
                 yield from under(path)
             elif path.name not in describing:
@@ -71,7 +99,8 @@ def members(root: Path) -> list[str]:
 
     multiscales = ome_attributes(node(root)).get("multiscales", ())
     levels = {dataset["path"] for multiscale in multiscales for dataset in multiscale["datasets"]}
-    return [name for path in under(root) if (name := path.relative_to(root).as_posix()) not in levels]
+    keys = [key_of(path, root) for path in under(root)]
+    return [key for key in keys if key not in levels]
 
 
 def find_array(path: Path, key: str | None) -> Path:
@@ -79,7 +108,8 @@ def find_array(path: Path, key: str | None) -> Path:
     group = node(path)
     if not is_group(group):
         return path
-    if key is None and (multiscales := ome_attributes(group).get("multiscales")):
+    multiscales = ome_attributes(group).get("multiscales")
+    if key is None and multiscales:
         key = multiscales[0]["datasets"][0]["path"]
     key = key and key.strip("/")
     if key and ".." not in key.split("/") and is_store(path / key):

@@ -1,5 +1,7 @@
 """Zarr stores that xarray writes, pooled and opened again by xarray."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 import xarray
@@ -140,3 +142,14 @@ def test_a_curved_grid_keeps_its_centres_and_corners():
         return data
 
     xarray.testing.assert_allclose(coarsened(grid(1), "avg -k 2 --key v")[0], grid(2))
+
+
+def test_a_store_that_xarray_refuses_is_still_read():
+    group = zarr.open_group("x.zarr", mode="w")
+    cells = np.float32([[1, -9], [3, 5]])
+    group.create_array("v", data=cells, dimension_names=["y", "x"], attributes={"_FillValue": -9.0})
+    assert pooled("avg x.zarr -k 2").item() == 3
+    Path("x.zarr/broken").mkdir()
+    Path("x.zarr/broken/zarr.json").write_text("{")
+    assert "(broken)" in succeed("avg x.zarr -k 2 -o y.zarr").err
+    assert xarray.open_zarr("y.zarr").v.values.item() == 3

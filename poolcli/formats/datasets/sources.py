@@ -1,0 +1,117 @@
+"""One variable of a file as a source, with the coordinates and attributes that lie around it."""
+
+import math
+import posixpath
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ...base.errors import some_of
+from ...planning.tiles import Region
+from ..contiguous import run_shape
+from ..description import Coordinate, Description, Storage
+from ..header import Array, Header, require_numbers
+from ..meaning import cf
+from ..protocol import Source
+from ..reading import View, decoding, with_unread
+from . import xarrays
+from .describing import Named, as_coordinate, describe
+from .tree import VariableTree, groups_above
+
+# What a result takes over from the way in which its input is stored.
+_CARRIED = ("compression", "complevel", "shuffle", "fletcher32", "unlimited_dims")
+
+
+class StoredSource(Source):
+    """The numbers of an array as its file has them."""
+
+    def __init__(self, header: Header, title: str, read: Callable[[Region], Any]) -> None:
+        size = np.dtype(header.dtype).itemsize
+        chunks = header.meta.storage.chunks if header.meta.storage else None
+        super().__init__(header, chunks or run_shape(header.shape, size), math.prod(chunks or [0]) * size)
+        self._title = title
+        self._read = read
+
+    def read(self, region: Region) -> Array:
+        with decoding(self._title):
+            return np.asarray(self._read(region))
+
+
+def carried_encoding(tree: VariableTree, path: str) -> dict[str, Any]:
+    variable = tree.variables[path]
+    encoding = {key: variable.encoding[key] for key in _CARRIED if key in variable.encoding}
+    encoding["float32"] = [key for key in (cf.FACTOR, cf.OFFSET) if isinstance(variable.attrs.get(key), np.float32)]
+    return encoding
+
+
+def _named(tree: VariableTree, path: str) -> Named:
+    return Named(posixpath.basename(path), tree.variables[path])
+
+
+def _coordinate(tree: VariableTree, path: str) -> Coordinate:
+    if path not in tree.coordinates:
+        bounds = tree.bounds_of(path)
+        tree.coordinates[path] = as_coordinate(_named(tree, path), _named(tree, bounds) if bounds else None)
+    return tree.coordinates[path]
+
+
+def _coordinates_of(tree: VariableTree, path: str) -> tuple[list[Coordinate], list[str]]:
+    """A variable's coordinates, and in words those that do not fit it."""
+    variable = tree.variables[path]
+    dimensions = xarrays.dimensions_of(variable)
+    implied = [*dimensions, *cf.named_by(variable.attrs, "grid_mapping")[:1]]
+    listed = cf.named_by(variable.attrs, "coordinates")
+    coordinates = []
+    lost = []
+    for other in tree.describing(path):
+        name = posixpath.basename(other)
+        spanned = xarrays.dimensions_of(tree.variables[other])
+        if not all(dimension and dimension in dimensions for dimension in spanned):
+            lost.append(f"the coordinate {name}")
+            continue
+        coordinate = _coordinate(tree, other)
+        axes = tuple(map(dimensions.index, spanned))
+        coordinates.append(coordinate._replace(axes=axes, is_listed=name in listed or name not in implied))
+        bounds = tree.bounds_of(other)
+        if bounds and not coordinate.bounds:
+            lost.append(f"the bounds {bounds}")
+    return coordinates, lost
+
+
+def _passed_over(tree: VariableTree, path: str) -> list[str]:
+    """In words, what a call leaves out that takes this variable for the whole file."""
+    others = [*(other for other in tree.members if other != path), *tree.unread]
+    return [f"the other variables ({some_of(others, 8)})"] if others else []
+
+
+def open_variable(tree: VariableTree, path: str, is_whole_file: bool, keeps_groups: bool = False) -> Source:
+    """A variable as a source. One without names for its dimensions gets its groups' attributes if it `keeps_groups`."""
+    variable = tree.variables[path]
+    require_numbers(variable.dtype)
+    coordinates, lost = _coordinates_of(tree, path)
+    if is_whole_file:
+        lost = _passed_over(tree, path) + lost
+    group_attributes: dict[str, Any] = {}
+    for group in reversed(groups_above(path)):
+        attributes = tree.attributes_of(group)
+        group_attributes |= attributes.kept
+        lost += attributes.lost
+
+    encoding = variable.encoding
+    chunks = xarrays.chunks_of(variable)
+    is_in_dataset = keeps_groups or (variable.ndim > 0 and all(xarrays.dimensions_of(variable)))
+    meta = Description(
+        name=posixpath.basename(path),
+        group_attributes=group_attributes if is_in_dataset else None,
+        storage=Storage(encoding.get("zarr_format", 3), chunks, encoding.get("shards")) if chunks else None,
+        compressed=bool(encoding.get("compression")) or "zarr_format" in encoding,
+        encoding=carried_encoding(tree, path),
+        lost=tuple(lost),
+    )
+    if not is_in_dataset:
+        meta = with_unread(meta, group_attributes, "group's attribute")
+    stored = Header(variable.shape, variable.dtype.name, meta=meta)
+    header, decode = describe(stored, variable, coordinates)
+    return View(StoredSource(stored, tree.title, partial(xarrays.read, variable)), header, decode)
