@@ -133,6 +133,7 @@ HDF5 = Format(
     marks_missing=True,
     aliases=("hdf5", "hdf", "he5", "nxs"),
     compressions=("none", "deflate"),
+    datasets="datasets.hdf5",
     has_chunks=True,
 )
 NETCDF = Format(

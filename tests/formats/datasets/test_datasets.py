@@ -1,8 +1,11 @@
 """Whole datasets, written by xarray and netCDF4, and judged by those and by CDO."""
 
+import subprocess
 import sys
+import tracemalloc
 from pathlib import Path
 
+import h5py
 import netCDF4
 import numpy as np
 import pytest
@@ -238,3 +241,80 @@ def test_an_empty_variable_stays_and_a_matrix_of_one_dimension_is_named():
         file.createVariable("now", "i2", ("y", "x"))[:] = 1
     assert "(square)" in succeed("sum x.nc -k 2 -o y.nc").err
     assert (load("y.nc").later.shape, load("y.nc").now.sum()) == ((0, 2, 2), 16)
+
+
+@pytest.mark.parametrize("made", ["y.nc", "y.zarr"])
+@pytest.mark.parametrize("name", ["__xarray_dataarray_variable__", "_rain", "rain rate (mm)"])
+def test_a_lone_variable_keeps_its_name(name, made):
+    xarray.Dataset({name: (("y", "x"), np.ones((2, 2)))}).to_netcdf("x.nc")
+    succeed(f"avg x.nc -k 2 -o {made}")
+    assert list(load(made)) == [name]
+
+
+@pytest.mark.parametrize("dtype", ["f4", "i2"])
+def test_the_default_fill_value_is_stated_only_where_a_cell_has_it(dtype):
+    with netCDF4.Dataset("x.nc", "w") as file:
+        file.createDimension("y", 2), file.createDimension("x", 4)
+        file.createVariable("holed", dtype, ("y", "x"))[:, 2:] = 5
+        file.createVariable("mended", dtype, ("y", "x"))[:, 1:] = 5
+    succeed("max x.nc -k 2 -o y.nc")
+    np.testing.assert_array_equal(load("y.nc").holed, [[np.nan, 5]])
+    with netCDF4.Dataset("y.nc") as file:
+        assert "_FillValue" not in file["mended"].ncattrs()
+
+
+@pytest.mark.parametrize("made", ["y.nc", "y.zarr", "y.zarr --zarr-format 2"])
+def test_enums_text_and_scalars_are_copied(made):
+    with netCDF4.Dataset("x.nc", "w") as file:
+        for name, size in (("y", 2), ("x", 2), ("site", 2), ("letter", 3)):
+            file.createDimension(name, size)
+        file.createVariable("v", "f4", ("y", "x"))[:] = 1
+        file.createVariable("state", file.createEnumType("u1", "switch", {"off": 0, "on": 1}), "site", fill_value=0)
+        file["state"][:] = np.uint8([1, 1])
+        file.createVariable("code", "S1", ("site", "letter"))[:] = np.array([list("abc"), list("def")], "S1")
+        file.createVariable("town", str, "site")[:] = np.array(["Århus", "Bonn"], object)
+        file.createVariable("title", str)[...] = "one text"
+        file.createVariable("depth", ">f4", "site", fill_value=-1, endian="big")[:] = [-1, 2]
+    assert not succeed(f"max x.nc -k 2 -o {made}").err
+    got = load(made.split()[0])
+    assert (got.state.values.tolist(), got.state.flag_meanings) == ([1, 1], "off on")
+    assert (got.town.values.tolist(), got.title.item()) == (["Århus", "Bonn"], "one text")
+    assert got.code.values.tobytes() == b"abcdef"
+    np.testing.assert_array_equal(got.depth, [np.nan, 2])
+
+
+def test_a_dataset_becomes_hdf5_with_dimension_scales():
+    weather().to_netcdf("x.nc")
+    assert not succeed("max x.nc -k 4 -o y.h5").err
+    with h5py.File("y.h5") as file:
+        assert_same(file["tp"][...], weather().tp.coarsen(lat=4, lon=4).max().values)
+        assert file["tp"].dims[2][0][...].tolist() == [-20, 20]
+        assert file["remark"].asstr()[...].tolist() == list("abcd")
+
+
+@pytest.mark.parametrize("made", ["y.nc", "y.zarr", "y.h5"])
+def test_a_large_variable_is_copied_in_pieces(made):
+    with netCDF4.Dataset("x.nc", "w") as file:
+        for name, size in (("y", 2), ("x", 2), ("step", 64), ("site", 1 << 20)):
+            file.createDimension(name, size)
+        file.createVariable("v", "f4", ("y", "x"))[:] = 1
+        file.createVariable("series", "u1", ("step", "site"), chunksizes=(1, 1 << 20), zlib=True)[:] = 1
+    succeed(f"max x.nc --key v -k 2 -o first{Path(made).suffix}")  # The imports are not counted.
+    tracemalloc.start()
+    try:
+        succeed(f"max x.nc -k 2 -o {made}")
+        assert tracemalloc.get_traced_memory()[1] < 24 << 20
+    finally:
+        tracemalloc.stop()
+
+
+def test_other_arrays_do_without_xarray():
+    np.save("x.npy", noise((8, 8)))
+    script = """
+import sys, poolcli
+for given, made in (("x.npy", "y.png"), ("y.png", "y.ome.zarr"), ("y.ome.zarr", "z.ome.zarr"), ("x.npy", "y.zarr")):
+    poolcli.files.pool(given, "max", 2, output=made)
+poolcli.files.pool("y.zarr", "max", 2, output="z.zarr")
+assert "xarray" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
