@@ -107,7 +107,9 @@ def _variable(header: Header, buffer: Readable, encoding: Mapping[str, Any]) -> 
 
 
 def _storable(value: Any) -> Any:
-    if isinstance(value, str | bytes | np.ndarray | np.number | int | float) and not isinstance(value, bool):
+    if isinstance(value, str):
+        return str(value)  # h5py refuses NumPy's strings.
+    if isinstance(value, bytes | np.ndarray | np.number | int | float) and not isinstance(value, bool):
         return value
     if isinstance(value, list | tuple) and value:
         types = set(map(type, value))

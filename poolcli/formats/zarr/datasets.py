@@ -30,7 +30,8 @@ if TYPE_CHECKING:
     from xarray import Variable
 
 _OF_IMAGES = {"multiscales", "plate", "bioformats2raw.layout"}
-_REFUSALS = (ValueError, TypeError, KeyError, struct.error)  # So zarr and xarray refuse metadata.
+# So zarr and xarray refuse metadata that they do not understand.
+_REFUSALS = (ValueError, TypeError, KeyError, AssertionError, struct.error)
 
 
 def _xarray_store(group: Any, mode: str) -> Any:

@@ -283,9 +283,15 @@ def test_enums_text_and_scalars_are_copied(made):
     np.testing.assert_array_equal(got.depth, [np.nan, 2])
 
 
-def test_a_dataset_becomes_hdf5_with_dimension_scales():
-    weather().to_netcdf("x.nc")
-    assert not succeed("max x.nc -k 4 -o y.h5").err
+@pytest.mark.parametrize("given", ["x.nc", "x.zarr"])
+def test_a_dataset_becomes_hdf5_with_dimension_scales(given):
+    data = weather()
+    if given == "x.zarr":
+        data.remark.encoding["_FillValue"] = "?"
+        data.to_zarr(given, zarr_format=2)
+    else:
+        data.to_netcdf(given)
+    assert not succeed(f"max {given} -k 4 -o y.h5").err
     with h5py.File("y.h5") as file:
         assert_same(file["tp"][...], weather().tp.coarsen(lat=4, lon=4).max().values)
         assert file["tp"].dims[2][0][...].tolist() == [-20, 20]
