@@ -23,9 +23,9 @@ MAY_IMPORT = {
     "boxes": "base planning formats",
     "jobs": "base planning engine formats boxes",
     "porting": "base planning engine formats",
-    "checking": "base planning engine formats boxes jobs",
-    "api": "base planning engine formats boxes jobs porting checking",
-    "cli": "base planning engine formats jobs porting checking api",
+    "verify": "base planning engine formats boxes jobs",
+    "api": "base planning engine formats boxes jobs porting verify",
+    "cli": "base planning engine formats jobs porting verify api",
 }
 PATHS = {
     ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path

@@ -35,9 +35,9 @@ from .messages import public, require_known, warn
 from .parsing import settings_in, thread_count, tolerances
 
 if TYPE_CHECKING:
-    from ..checking.verdict import Verdict
     from ..jobs.inspecting import Info
-    from ..porting.explain.search import Explanation
+    from ..verify.check.verdict import Verdict
+    from ..verify.explain.search import Explanation
 
 _Record = TypeVar("_Record", Record, "Info")
 _SILENT = Listener()
@@ -194,9 +194,9 @@ def check(
     input: PathLike, output: PathLike, op: str | None = None, kernel: Kernel = None, **keywords: Unpack[CheckFiles]
 ) -> "Verdict":
     """Whether the file `output` is what `op` gives for the file `input`. The verdict is true if so."""
-    from ..checking.files import Files, check_files
-    from ..checking.settings import parse_settings
     from ..planning.regions import RoiSettings
+    from ..verify.check.files import Files, check_files
+    from ..verify.check.settings import parse_settings
 
     require_known(keywords, CheckFiles)
     settings = parse_settings(op, kernel=kernel, **settings_in(keywords, Settings, RoiSettings) | {"indices": None})
@@ -221,7 +221,7 @@ def explain(
     input: PathLike, output: PathLike, op: str | None = None, kernel: Kernel = None, **keywords: Unpack[ExplainFiles]
 ) -> "Explanation":
     """Find the pooling that turned the file `input` into the file `output`. Settings say what you expected."""
-    from ..porting.explain.files import explain_files
+    from ..verify.explain.files import explain_files
 
     require_known(keywords, ExplainFiles)
     operation = operation_named(op, "--op") if op else None

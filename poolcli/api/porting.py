@@ -6,15 +6,15 @@ from numpy.typing import ArrayLike
 
 from ..base.errors import PoolError
 from ..boxes.rows import from_array
-from ..checking.guesses import Case, Guess
-from ..checking.operands import Found
-from ..checking.settings import parse_settings
-from ..checking.verdict import Verdict, judge
 from ..formats.protocol import UNLIMITED
 from ..planning.operations import MAX, operation_named
 from ..planning.regions import RoiSettings, box_format_named
 from ..planning.settings import Settings
-from ..porting.explain import search
+from ..verify.check.guesses import Case, Guess
+from ..verify.check.operands import Found
+from ..verify.check.settings import parse_settings
+from ..verify.check.verdict import Verdict, judge
+from ..verify.explain import search
 from .keywords import Check, Kernel, Pooling, Tolerances
 from .messages import public, require_known
 from .operands import aligned_with, numbers, operand, source_of

@@ -8,7 +8,7 @@ from typing import Any
 
 
 def pytest_runtest_makereport(call: Any) -> None:
-    verdicts = sys.modules.get("poolcli.checking.verdict")
+    verdicts = sys.modules.get("poolcli.verify.check.verdict")
     if not (verdicts and call.excinfo and call.excinfo.errisinstance(AssertionError)):
         return
     # pytest keeps the operands of a failed assert among the local variables.

@@ -7,13 +7,13 @@ from typing import Any, Unpack
 
 from ..base import notation
 from ..base.errors import UsageError
-from ..checking import vector_files
-from ..checking import vectors as making
-from ..checking.trials import Program, Trial, try_on
-from ..checking.vectors import Vector
 from ..planning import planner
 from ..planning.operations import operation_named
 from ..planning.settings import Settings
+from ..verify.trial import vector_files
+from ..verify.trial import vectors as making
+from ..verify.trial.trials import Program, Trial, try_on
+from ..verify.trial.vectors import Vector
 from .calls import if_exists
 from .file_keywords import VECTOR_FORMATS, TrialFiles, VectorFiles
 from .keywords import Kernel, Vectors

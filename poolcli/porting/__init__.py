@@ -1,1 +1,1 @@
-"""Help for porting a layer: its shapes, the settings behind an output, and its code for another framework."""
+"""Help for porting a layer: its shapes, and its code for another framework."""

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING
 from ...base.errors import counted, some_of
 from ...base.notation import show_shape
 from ...base.serial import to_json
-from ...checking.verdict import Verdict
+from ...verify.check.verdict import Verdict
 from . import terminal
 
 if TYPE_CHECKING:
-    from ...checking.trials import Trial
+    from ...verify.trial.trials import Trial
 
 
 def show_verdict(verdict: Verdict, as_json: bool) -> None:

@@ -11,9 +11,9 @@ from ...planning.summary import Row, padding_words
 from . import terminal
 
 if TYPE_CHECKING:
-    from ...porting.explain.search import Departure, Explanation
     from ...porting.translate.layers import Translation
     from ...porting.translate.models import NodeTranslation
+    from ...verify.explain.search import Departure, Explanation
 
 
 def _match_rows(answer: "Explanation") -> list[Row]:

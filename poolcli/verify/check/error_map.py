@@ -3,9 +3,9 @@
 import numpy as np
 from PIL import Image
 
-from ..formats.header import Array
-from ..jobs.files.outputs import Output
-from ..jobs.previews.sheet import save_sheet
+from ...formats.header import Array
+from ...jobs.files.outputs import Output
+from ...jobs.previews.sheet import save_sheet
 from .mismatch import Mismatch, map_axes
 from .verdict import Verdict
 

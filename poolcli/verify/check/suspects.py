@@ -5,14 +5,14 @@ import math
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from ..base.dtypes import BFLOAT16, is_float, itemsize
-from ..base.notation import Padding
-from ..planning import layout as layouts
-from ..planning.frameworks.dialects import DIALECTS
-from ..planning.operations import ACCUMULATORS, AVG, MAX, MIN, SUM
-from ..planning.plan import Plan
-from ..planning.regions import RoiPlan
-from ..planning.settings import ACTIVATIONS, PAD_MODES, ROUNDINGS
+from ...base.dtypes import BFLOAT16, is_float, itemsize
+from ...base.notation import Padding
+from ...planning import layout as layouts
+from ...planning.frameworks.dialects import DIALECTS
+from ...planning.operations import ACCUMULATORS, AVG, MAX, MIN, SUM
+from ...planning.plan import Plan
+from ...planning.regions import RoiPlan
+from ...planning.settings import ACTIVATIONS, PAD_MODES, ROUNDINGS
 from .mismatch import Mismatch
 
 _NOTHING: Mapping[str, Any] = {}

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..base.dtypes import BFLOAT16, is_float
-from .taps import Array
+from ..engine.taps import Array
 
 
 class Precision(NamedTuple):

@@ -9,24 +9,24 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..base.dtypes import BFLOAT16, is_float
-from ..boxes.model import Boxes
-from ..engine.pooling import Read, pool_tile
-from ..engine.reducers import reducer_for
-from ..engine.roi import check_boxes, pool_boxes
-from ..engine.tolerance import Tolerance
-from ..formats.header import Array
-from ..formats.protocol import Source
-from ..jobs.windows.planning import planned
-from ..jobs.windows.tiling import Tiling
-from ..planning import layout as layouts
-from ..planning import tiles
-from ..planning.facts import Facts
-from ..planning.operations import MAX, SUM, Scale, Values, Zeros
-from ..planning.plan import Plan
-from ..planning.regions import RoiSettings, make_roi_plan
-from ..planning.settings import Settings
-from ..planning.tiles import Region, Tile
+from ...base.dtypes import BFLOAT16, is_float
+from ...boxes.model import Boxes
+from ...engine.pooling import Read, pool_tile
+from ...engine.reducers import reducer_for
+from ...engine.roi import check_boxes, pool_boxes
+from ...formats.header import Array
+from ...formats.protocol import Source
+from ...jobs.windows.planning import planned
+from ...jobs.windows.tiling import Tiling
+from ...planning import layout as layouts
+from ...planning import tiles
+from ...planning.facts import Facts
+from ...planning.operations import MAX, SUM, Scale, Values, Zeros
+from ...planning.plan import Plan
+from ...planning.regions import RoiSettings, make_roi_plan
+from ...planning.settings import Settings
+from ...planning.tiles import Region, Tile
+from ..tolerance import Tolerance
 
 _CROP_VALUES_AT_ONCE = 1 << 21
 _HALVES = ("float16", BFLOAT16)

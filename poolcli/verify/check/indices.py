@@ -4,15 +4,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..base.errors import PoolError
-from ..engine.pooling import pool_tile
-from ..engine.reducers import reducer_for
-from ..engine.taps import along, clipped
-from ..formats.header import Array
-from ..formats.protocol import Source
-from ..planning.plan import Plan
-from ..planning.planner import make_plan
-from ..planning.tiles import Tile
+from ...base.errors import PoolError
+from ...engine.pooling import pool_tile
+from ...engine.reducers import reducer_for
+from ...engine.taps import along, clipped
+from ...formats.header import Array
+from ...formats.protocol import Source
+from ...planning.plan import Plan
+from ...planning.planner import make_plan
+from ...planning.tiles import Tile
 from .expectations import WindowExpectation
 from .mismatch import Difference
 

@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..boxes.model import Boxes
-from ..engine.cells import narrowed
-from ..engine.tolerance import PRECISIONS, Tolerance
-from ..formats.protocol import Source
-from ..formats.reading import Transposed, View
-from ..planning import layout as layouts
-from ..planning.regions import RoiSettings
-from ..planning.settings import Settings
+from ...boxes.model import Boxes
+from ...engine.cells import narrowed
+from ...formats.protocol import Source
+from ...formats.reading import Transposed, View
+from ...planning import layout as layouts
+from ...planning.regions import RoiSettings
+from ...planning.settings import Settings
+from ..tolerance import PRECISIONS, Tolerance
 from .expectations import Expectation, RoiExpectation, WindowExpectation
 from .mismatch import Drift, Mismatch, assess, excess
 from .operands import Found, reinterpreted

@@ -5,19 +5,19 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from ..base.errors import PoolError, UsageError, errors_about
-from ..boxes.library import BoxLibrary
-from ..boxes.model import Boxes, BoxOptions
-from ..formats.opening import open_source
-from ..formats.protocol import ReadOptions
-from ..formats.spilling import spilling
-from ..jobs.files.inputs import Input, Selection
-from ..jobs.files.outputs import Output
-from ..jobs.files.safety import require_safe
-from ..jobs.files.staging import scratch_folder
-from ..jobs.files.watching import unchanged
-from ..planning.regions import RoiSettings
-from ..planning.settings import Settings
+from ...base.errors import PoolError, UsageError, errors_about
+from ...boxes.library import BoxLibrary
+from ...boxes.model import Boxes, BoxOptions
+from ...formats.opening import open_source
+from ...formats.protocol import ReadOptions
+from ...formats.spilling import spilling
+from ...jobs.files.inputs import Input, Selection
+from ...jobs.files.outputs import Output
+from ...jobs.files.safety import require_safe
+from ...jobs.files.staging import scratch_folder
+from ...jobs.files.watching import unchanged
+from ...planning.regions import RoiSettings
+from ...planning.settings import Settings
 from .guesses import Case, Guess
 from .operands import Found
 from .verdict import Verdict, judge

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..base.dtypes import INTEGER_RANGES
-from ..formats.header import Array
-from ..planning.layout import channel_axis, roles
-from ..planning.operations import AVG, MAX, MIN
-from ..planning.plan import Plan
-from ..planning.tiles import Region
+from ...base.dtypes import INTEGER_RANGES
+from ...formats.header import Array
+from ...planning.layout import channel_axis, roles
+from ...planning.operations import AVG, MAX, MIN
+from ...planning.plan import Plan
+from ...planning.tiles import Region
 
 _SPATIAL = "ZDHWL"
 

@@ -8,12 +8,12 @@ from functools import cache
 
 import numpy as np
 
-from ..engine.threads import run_all
-from ..engine.tolerance import Tolerance, distance
-from ..formats.header import Array
-from ..formats.protocol import Source
-from ..planning.layout import channel_axis, plane_axes
-from ..planning.tiles import Region
+from ...engine.threads import run_all
+from ...formats.header import Array
+from ...formats.protocol import Source
+from ...planning.layout import channel_axis, plane_axes
+from ...planning.tiles import Region
+from ..tolerance import Tolerance, distance
 from .clues import Clues
 from .expectations import Expectation, Piece
 

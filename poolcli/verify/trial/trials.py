@@ -10,19 +10,19 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from ..base.errors import PoolError, UsageError, listed
-from ..base.serial import Inlining, inline
-from ..formats.arrays.memory import ArraySource
-from ..formats.description import Description
-from ..formats.header import Header
-from ..formats.protocol import UNLIMITED, ReadOptions
-from ..jobs.files.outputs import IfExists
-from ..jobs.files.staging import scratch_folder
+from ...base.errors import PoolError, UsageError, listed
+from ...base.serial import Inlining, inline
+from ...formats.arrays.memory import ArraySource
+from ...formats.description import Description
+from ...formats.header import Header
+from ...formats.protocol import UNLIMITED, ReadOptions
+from ...jobs.files.outputs import IfExists
+from ...jobs.files.staging import scratch_folder
+from ..check.guesses import Case, Guess
+from ..check.operands import Found
+from ..check.verdict import Verdict, judge
 from . import vector_files
-from .guesses import Case, Guess
-from .operands import Found
 from .vectors import Vector
-from .verdict import Verdict, judge
 
 _FIELD = re.compile(r"\{(input|output|[A-Z]{1,2})\}")
 _LAST_WORDS = 400  # Bytes.

@@ -13,13 +13,13 @@ from ...base.notation import show_shape
 from ...base.serial import Inlining, inline
 from ...engine.cells import narrowed
 from ...engine.taps import Array
-from ...engine.tolerance import PRECISIONS, Tolerance
 from ...planning.comparison import differences, function_of, signature
 from ...planning.facts import WindowFacts
 from ...planning.operations import AVG, LP, MAX, MEDIAN, MIN, MODE, SUM, Operation, Zeros
 from ...planning.plan import Plan, Traits
 from ...planning.planner import NO_TRAITS, make_plan, require_axes, require_cells, with_letters
 from ...planning.settings import Settings, WindowSpec
+from ..tolerance import PRECISIONS, Tolerance
 from .candidates import RANGES, Range, axis_candidates, oddness, specs_for
 from .evidence import Evidence, Fit, readings
 from .probes import Family, Sieve

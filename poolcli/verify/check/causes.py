@@ -5,12 +5,12 @@ from collections.abc import Hashable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from ..base.errors import PoolError
-from ..base.notation import show_padding, show_shape
-from ..planning.comparison import differences, function_of
-from ..planning.fields import flag
-from ..planning.regions import RoiSettings
-from ..planning.settings import Settings
+from ...base.errors import PoolError
+from ...base.notation import show_padding, show_shape
+from ...planning.comparison import differences, function_of
+from ...planning.fields import flag
+from ...planning.regions import RoiSettings
+from ...planning.settings import Settings
 from .expectations import Expectation, RoiExpectation, WindowExpectation
 from .guesses import Guess
 from .mismatch import Mismatch

@@ -4,11 +4,11 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ..base.errors import UsageError, counted, some_of
-from ..base.notation import show_shape
-from ..base.serial import Inlining, inline, optional
-from ..engine.tolerance import Tolerance
-from ..planning.facts import Facts
+from ...base.errors import UsageError, counted, some_of
+from ...base.notation import show_shape
+from ...base.serial import Inlining, inline, optional
+from ...planning.facts import Facts
+from ..tolerance import Tolerance
 from .causes import causes
 from .clues import blind_spots
 from .expectations import Expectation, WindowExpectation

@@ -9,20 +9,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..base.dtypes import BFLOAT16, carrier, is_float
-from ..base.errors import PoolError
-from ..base.notation import show_shape
-from ..engine.cells import narrowed
-from ..formats.arrays.raw import WrongSize
-from ..formats.catalog import HEX, Holds
-from ..formats.contiguous import RawSource
-from ..formats.description import Description
-from ..formats.header import Header, require_memory
-from ..formats.opening import detect, open_source
-from ..formats.protocol import ReadOptions, Source
-from ..formats.reading import Decoded, Reshaped, View
-from ..formats.spilling import spilling
-from ..planning.tiles import whole
+from ...base.dtypes import BFLOAT16, carrier, is_float
+from ...base.errors import PoolError
+from ...base.notation import show_shape
+from ...engine.cells import narrowed
+from ...formats.arrays.raw import WrongSize
+from ...formats.catalog import HEX, Holds
+from ...formats.contiguous import RawSource
+from ...formats.description import Description
+from ...formats.header import Header, require_memory
+from ...formats.opening import detect, open_source
+from ...formats.protocol import ReadOptions, Source
+from ...formats.reading import Decoded, Reshaped, View
+from ...formats.spilling import spilling
+from ...planning.tiles import whole
 
 
 def reinterpreted(source: Source, shape: tuple[int, ...], budget: int) -> Source:

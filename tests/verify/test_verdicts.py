@@ -175,7 +175,7 @@ def real_means(x, side):
 @pytest.mark.parametrize("dtype", [np.float32, np.float16, ml_dtypes.bfloat16])
 @pytest.mark.parametrize("side", [2, 3, 7, 16, 56, 224, 512])
 def test_real_outputs_pass_and_do_not_once_scaled(dtype, side, monkeypatch):
-    monkeypatch.setattr("poolcli.checking.verdict.causes", lambda *_: [])  # A search in vain takes seconds.
+    monkeypatch.setattr("poolcli.verify.check.verdict.causes", lambda *_: [])  # A search in vain takes seconds.
     for windows, kind in itertools.product((1, 2), ("positive", "zero-mean", 0.1, 200.7)):
         cells = noise((1, 8, side * windows, side * windows), "float32")
         cells = np.abs(cells) + 1 if kind == "positive" else cells if kind == "zero-mean" else np.full_like(cells, kind)

@@ -1,12 +1,12 @@
 """The settings of a check, which are those of windows or those of boxes."""
 
-from ..base.errors import UsageError
-from ..base.notation import choice
-from ..planning.fields import flag, keywords_of
-from ..planning.operations import ALIASES, OPERATIONS
-from ..planning.planner import check
-from ..planning.regions import RoiSettings
-from ..planning.settings import Settings
+from ...base.errors import UsageError
+from ...base.notation import choice
+from ...planning.fields import flag, keywords_of
+from ...planning.operations import ALIASES, OPERATIONS
+from ...planning.planner import check
+from ...planning.regions import RoiSettings
+from ...planning.settings import Settings
 
 
 def parse_settings(op: object, **given: object) -> Settings | RoiSettings:

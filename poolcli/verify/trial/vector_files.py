@@ -7,17 +7,17 @@ from pathlib import Path
 
 import numpy as np
 
-from ..base.serial import JsonObject
-from ..formats.arrays.buffers import to_stored
-from ..formats.catalog import FORMATS
-from ..formats.description import Description
-from ..formats.header import Array, Header
-from ..formats.protocol import WriteOptions
-from ..formats.writing import sink_for
-from ..jobs.files.outputs import IfExists, Output, Role
-from ..jobs.files.safety import require_safe
-from ..jobs.files.staging import staged
-from ..planning.tiles import whole
+from ...base.serial import JsonObject
+from ...formats.arrays.buffers import to_stored
+from ...formats.catalog import FORMATS
+from ...formats.description import Description
+from ...formats.header import Array, Header
+from ...formats.protocol import WriteOptions
+from ...formats.writing import sink_for
+from ...jobs.files.outputs import IfExists, Output, Role
+from ...jobs.files.safety import require_safe
+from ...jobs.files.staging import staged
+from ...planning.tiles import whole
 from .vectors import Vector
 
 _IN_A_LINE = 12

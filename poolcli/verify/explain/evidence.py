@@ -12,7 +12,6 @@ from ...base import dtypes
 from ...base.errors import PoolError
 from ...engine.pooling import Schedule
 from ...engine.taps import Array
-from ...engine.tolerance import Tolerance, differs, distance
 from ...planning.comparison import signature
 from ...planning.layout import channel_axis, pooled_axes, transposition
 from ...planning.operations import Channels, Operation, Values
@@ -20,6 +19,7 @@ from ...planning.plan import Plan, Traits
 from ...planning.planner import make_plan
 from ...planning.settings import Settings, WindowSpec
 from ...planning.tiles import Region, Tile, whole
+from ..tolerance import Tolerance, differs, distance
 from .probes import Family, Probe
 
 _RANDOM_PROBES = 24

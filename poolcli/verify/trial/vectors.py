@@ -10,20 +10,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..base.dtypes import BFLOAT16, INTEGER_RANGES, carrier, is_float
-from ..base.errors import PoolError, UsageError
-from ..base.notation import show_shape
-from ..engine.cells import narrowed
-from ..engine.pooling import Schedule
-from ..engine.taps import along
-from ..formats.header import Array
-from ..planning import layout as layouts
-from ..planning.operations import Scale
-from ..planning.plan import Plan, Traits
-from ..planning.planner import make_plan
-from ..planning.settings import Settings
-from ..planning.tiles import Tile
-from .expectations import has_coarse_sums
+from ...base.dtypes import BFLOAT16, INTEGER_RANGES, carrier, is_float
+from ...base.errors import PoolError, UsageError
+from ...base.notation import show_shape
+from ...engine.cells import narrowed
+from ...engine.pooling import Schedule
+from ...engine.taps import along
+from ...formats.header import Array
+from ...planning import layout as layouts
+from ...planning.operations import Scale
+from ...planning.plan import Plan, Traits
+from ...planning.planner import make_plan
+from ...planning.settings import Settings
+from ...planning.tiles import Tile
+from ..check.expectations import has_coarse_sums
 
 _AROUND_VECTORS = (2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 32, 33, 63, 64, 65, 129, 257)
 _MOST_CELLS = 1 << 27

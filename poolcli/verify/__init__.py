@@ -1,0 +1,1 @@
+"""Judging the output of another program: `check`, `explain`, `vectors` and `trial`."""
