@@ -37,7 +37,7 @@ from .parsing import settings_in, thread_count, tolerances
 if TYPE_CHECKING:
     from ..jobs.inspecting import Info
     from ..verify.check.verdict import Verdict
-    from ..verify.explain.search import Explanation
+    from ..verify.explain.answer import Explanation
 
 _Record = TypeVar("_Record", Record, "Info")
 _SILENT = Listener()
@@ -201,15 +201,17 @@ def check(
     require_known(keywords, CheckFiles)
     settings = parse_settings(op, kernel=kernel, **settings_in(keywords, Settings, RoiSettings) | {"indices": None})
     if isinstance(settings, RoiSettings):
-        boxes, reading = calls.boxes_of(keywords.get("boxes"), keywords), calls.read_options(keywords)
+        boxes = calls.boxes_of(keywords.get("boxes"), keywords)
+        reading = calls.read_options(keywords)
     elif keywords.get("boxes") is not None or keywords.get("box"):
         raise UsageError("boxes are for --op roi", "leave out --boxes and --box, or give --op roi")
     else:
-        boxes, reading = None, calls.read_options(keywords, settings.op)
+        boxes = None
+        reading = calls.read_options(keywords, settings.op)
     preview = calls.extra_output("--preview", keywords.get("preview"), Role.PREVIEW, (".png",), keywords)
-    given, found = calls.input_words([input, output])
+    input_word, output_word = calls.input_words([input, output])
     indices = next(iter(calls.words_for(keywords.get("indices"))), None)
-    files = Files(given, found, keywords.get("output_key"), boxes, preview, indices)
+    files = Files(input_word, output_word, keywords.get("output_key"), boxes, preview, indices)
     verdict = check_files(files, settings, reading, *tolerances(keywords), thread_count(keywords))
     warn(verdict.warnings)
     return verdict
@@ -221,13 +223,15 @@ def explain(
     input: PathLike, output: PathLike, op: str | None = None, kernel: Kernel = None, **keywords: Unpack[ExplainFiles]
 ) -> "Explanation":
     """Find the pooling that turned the file `input` into the file `output`. Settings say what you expected."""
+    from ..verify.explain.evidence import Question
     from ..verify.explain.files import explain_files
 
     require_known(keywords, ExplainFiles)
     operation = operation_named(op, "--op") if op else None
     expected = Settings.parse(operation or MAX, kernel=kernel, **settings_in(keywords, Settings))
-    (given, found), reading = calls.input_words([input, output]), calls.read_options(keywords, operation)
-    answer = explain_files(given, found, expected, operation, reading, *tolerances(keywords), thread_count(keywords))
+    question = Question(expected, operation, *tolerances(keywords), thread_count(keywords))
+    input_word, output_word = calls.input_words([input, output])
+    answer = explain_files(input_word, output_word, question, calls.read_options(keywords, operation))
     # A match repeats the flags that say how the input is read, so that it can be run as it is.
     flags = {"--key": keywords.get("key"), "--palette": keywords.get("palette"), "--raw": keywords.get("raw")}
     read_as = [word for flag, value in flags.items() if value is not None for word in (flag, str(value))]

@@ -6,15 +6,15 @@ from numpy.typing import ArrayLike
 
 from ..base.errors import PoolError
 from ..boxes.rows import from_array
-from ..formats.protocol import UNLIMITED
 from ..planning.operations import MAX, operation_named
 from ..planning.regions import RoiSettings, box_format_named
 from ..planning.settings import Settings
 from ..verify.check.guesses import Case, Guess
-from ..verify.check.operands import Found
+from ..verify.check.operands import KernelOutput
 from ..verify.check.settings import parse_settings
 from ..verify.check.verdict import Verdict, judge
-from ..verify.explain import search
+from ..verify.explain.answer import Explanation, explain_arrays
+from ..verify.explain.evidence import Question
 from .keywords import Check, Kernel, Pooling, Tolerances
 from .messages import public, require_known
 from .operands import aligned_with, numbers, operand, source_of
@@ -45,10 +45,16 @@ def check(
     if isinstance(settings, Settings) != (boxes is None):
         raise PoolError('op="roi" needs boxes, and no other operation takes them')
     box_format = box_format_named(keywords.get("box_format"))
-    regions = None if boxes is None else from_array(numbers(boxes), box_format)
-    found = Found(source_of(output if settings.out_layout else aligned_with(output, array)))
-    case = Case(source_of(array), found, regions, *tolerances(keywords), UNLIMITED, thread_count(keywords))
-    case = case._replace(indices=None if indices is None else Found(source_of(indices)))
+    rtol, atol = tolerances(keywords)
+    case = Case(
+        boxes=None if boxes is None else from_array(numbers(boxes), box_format),
+        output=KernelOutput(source_of(output if settings.out_layout else aligned_with(output, array))),
+        input=source_of(array),
+        indices=None if indices is None else KernelOutput(source_of(indices)),
+        rtol=rtol,
+        atol=atol,
+        threads=thread_count(keywords),
+    )
     verdict, _ = judge(Guess(case, settings))
     return verdict
 
@@ -56,10 +62,11 @@ def check(
 @public
 def explain(
     array: ArrayLike, output: ArrayLike, op: str | None = None, kernel: Kernel = None, **keywords: Unpack[Explain]
-) -> search.Explanation:
+) -> Explanation:
     """Find the pooling that turned `array` into `output`. Settings are optional, and say what you expected."""
     require_known(keywords, Explain)
-    (values, traits), operation = operand(array), operation_named(op) if op else None
+    cells, traits = operand(array)
+    operation = operation_named(op) if op else None
     expected = Settings.parse(operation or MAX, kernel=kernel, **settings_in(keywords, Settings))
-    found = numbers(aligned_with(output, array))
-    return search.explain(values, found, expected, operation, traits, *tolerances(keywords), thread_count(keywords))
+    question = Question(expected, operation, *tolerances(keywords), thread_count(keywords))
+    return explain_arrays(cells, numbers(aligned_with(output, array)), traits, question)

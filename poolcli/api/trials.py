@@ -21,13 +21,15 @@ from .messages import public, require_known
 from .parsing import settings_in, tolerances
 
 
-def _made(op: str | None, kernel: Kernel, keywords: Mapping[str, Any]) -> list[Vector]:
+def _cases(op: str | None, kernel: Kernel, keywords: Mapping[str, Any]) -> list[Vector]:
     if op is None:
         raise UsageError("the operation is missing", "add --op, as in --op max")
     settings = Settings.parse(operation_named(op, "--op"), kernel=kernel, **settings_in(keywords, Settings))
     planner.check(settings)
-    given = keywords.get("shape") or ()
-    shapes = [given] if isinstance(given, str) or (given and isinstance(given[0], int)) else given
+    shapes = keywords.get("shape") or ()
+    is_one_shape = isinstance(shapes, str) or (shapes and isinstance(shapes[0], int))
+    if is_one_shape:
+        shapes = [shapes]
     seed = notation.integer("--seed", keywords.get("seed") or 0, least=0)
     return making.vectors(settings, [notation.sizes("--shape", shape) for shape in shapes], seed)
 
@@ -39,16 +41,16 @@ def vectors(op: str, kernel: Kernel = None, **keywords: Unpack[Vectors]) -> list
     Here `dtype` is that of the input. Floats may differ by rounding, so compare them with `check`.
     """
     require_known(keywords, Vectors)
-    found = _made(op, kernel, keywords)
-    if not found[0].plan.from_bfloat16:
-        return found
+    cases = _cases(op, kernel, keywords)
+    if not cases[0].plan.from_bfloat16:
+        return cases
     import ml_dtypes
 
     from .operands import delivered
 
     return [
-        replace(own, input=own.input.astype(ml_dtypes.bfloat16), expected=delivered(own.expected, own.plan))
-        for own in found
+        replace(case, input=case.input.astype(ml_dtypes.bfloat16), expected=delivered(case.expected, case.plan))
+        for case in cases
     ]
 
 
@@ -56,12 +58,10 @@ def vectors(op: str, kernel: Kernel = None, **keywords: Unpack[Vectors]) -> list
 def save_vectors(op: str | None, kernel: Kernel = None, **keywords: Unpack[VectorFiles]) -> list[dict[str, Any]]:
     """Write the cases of `vectors` into the folder `output`, and give the lines of its cases.jsonl."""
     require_known(keywords, VectorFiles)
-    suffix, found = (
-        notation.choice("--format", keywords.get("format") or "bin", VECTOR_FORMATS),
-        _made(op, kernel, keywords),
-    )
-    vector_files.save(found, Path(keywords.get("output") or "vectors"), suffix, if_exists(keywords))
-    return [vector_files.listed(own, suffix) for own in found]
+    suffix = notation.choice("--format", keywords.get("format") or "bin", VECTOR_FORMATS)
+    cases = _cases(op, kernel, keywords)
+    vector_files.save(cases, Path(keywords.get("output") or "vectors"), suffix, if_exists(keywords))
+    return [vector_files.listed(case, suffix) for case in cases]
 
 
 @public
@@ -74,8 +74,7 @@ def trial(command: Sequence[str], op: str | None, kernel: Kernel = None, **keywo
             "the command needs the fields {input} and {output}", "write it as in -- ./kernel {input} {output} {H} {W}"
         )
     suffix = notation.choice("--format", keywords.get("format") or "bin", VECTOR_FORMATS[:-1])
-    program = Program(
-        words, suffix, notation.positive("--timeout", keywords.get("timeout") or 10), *tolerances(keywords)
-    )
+    timeout = notation.positive("--timeout", keywords.get("timeout") or 10)
+    program = Program(words, suffix, timeout, *tolerances(keywords))
     keep = keywords.get("output")
-    return try_on(program, _made(op, kernel, keywords), Path(keep) if keep else None, if_exists(keywords))
+    return try_on(program, _cases(op, kernel, keywords), Path(keep) if keep else None, if_exists(keywords))

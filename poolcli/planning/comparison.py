@@ -44,7 +44,7 @@ def _padding_counted(plan: Plan) -> Hashable:
     return counts if any(counts) else None
 
 
-def _is_scaled(plan: Plan) -> Hashable:
+def _departures_from_norm(plan: Plan) -> Hashable:
     """How torch's lp departs from a true norm, if it does."""
     if not plan.scaled_norm or plan.norm == float("inf"):
         return None
@@ -68,13 +68,15 @@ def _finite_void(plan: Plan) -> bool:
 def signature(plan: Plan) -> Hashable:
     """A key that is equal for plans that give the same values on every finite input."""
     quantization = None if plan.op.is_extreme and plan.pad_mode == "ignore" else plan.quantization
-    rules = plan.norm, _is_scaled(plan), _rounding(plan), _finite_void(plan), quantization, plan.joint
+    rules = plan.norm, _departures_from_norm(plan), _rounding(plan), _finite_void(plan), quantization, plan.joint
     return plan.op, cells_read(plan), _padding_counted(plan), rules, *plan.settings.as_given.items()
 
 
 def function_of(plan: Plan) -> Hashable:
     """Like `signature`, but equal also where two operations, or a divisor and a rule for it, compute the same."""
-    op, settings, windows = plan.op, plan.settings, plan.pooled_windows
+    op = plan.op
+    settings = plan.settings
+    windows = plan.pooled_windows
     if plan.quantization or plan.joint or plan.nodata is not None or plan.skip_nan or settings.accumulator:
         return signature(plan)
     ends = [(w, i) for w in windows for i in (0, w.count - 1)]
@@ -97,35 +99,36 @@ def function_of(plan: Plan) -> Hashable:
 
 def differences(plan: Plan, other: Plan) -> list[str]:
     """What `plan` does that `other` does not, for finite input."""
-    found = []
+    phrases = []
     if plan.op is not other.op:
-        found.append(f"the operation is {plan.op}, not {other.op}")
+        phrases.append(f"the operation is {plan.op}, not {other.op}")
     if cells_read(plan) != cells_read(other):
-        found += _window_differences(plan, other)
+        phrases += _window_differences(plan, other)
     if plan.op is other.op:
-        found += _rule_differences(plan, other)
-    return found
+        phrases += _rule_differences(plan, other)
+    return phrases
 
 
 def _window_differences(plan: Plan, other: Plan) -> Iterator[str]:
-    mine, theirs = plan.facts(), other.facts()
+    mine = plan.facts()
+    theirs = other.facts()
     if mine.kernel is None and theirs.kernel is None and plan.splits_cells != other.splits_cells:
         yield "cells are split among the windows" if plan.splits_cells else "the windows overlap, and split no cell"
         return
     if mine.kernel is None or theirs.kernel is None:
         yield "the windows are adaptive" if mine.kernel is None else "the windows slide, and are not adaptive"
         return
-    found = [
+    phrases = [
         f"the {name} is {show_shape(getattr(mine, name))}, not {show_shape(getattr(theirs, name))}"
         for name in ("kernel", "stride", "dilation")
         if getattr(mine, name) != getattr(theirs, name)
     ]
     if mine.padding != theirs.padding:
-        found.append(f"the padding is {show_padding(mine.padding)}, not {show_padding(theirs.padding)}")
-    yield from found
+        phrases.append(f"the padding is {show_padding(mine.padding)}, not {show_padding(theirs.padding)}")
+    yield from phrases
     if mine.ceil != theirs.ceil:
         yield "a partial last window is " + ("kept (ceil mode)" if mine.ceil else "dropped (no ceil mode)")
-    elif not found:
+    elif not phrases:
         yield f"a last window that starts past the input is {'kept' if plan.counts > other.counts else 'dropped'}"
 
 
@@ -143,19 +146,21 @@ def _rule_differences(plan: Plan, other: Plan) -> Iterator[str]:
             yield "padding is counted in the divisor" if plain else _DIVISORS[plan.counted]
     if plan.norm != other.norm:
         yield f"the norm is {plan.norm}, not {other.norm}"
-    elif _is_scaled(plan) != _is_scaled(other):
+    elif _departures_from_norm(plan) != _departures_from_norm(other):
         yield "lp takes no absolute value and scales up a partial window" if plan.scaled_norm else "lp is a true norm"
     if _rounding(plan) and _rounding(other) and _rounding(plan) != _rounding(other):
         yield f"integers round by {plan.rounding}, not by {other.rounding}"
     if divides and plan.quantization != other.quantization:
-        point = plan.quantization and f"quantized, with zero point {plan.quantization.zero_point}"
-        yield f"the input is {point}" if point else "the stored integers are averaged, without a zero point"
+        if plan.quantization:
+            yield f"the input is quantized, with zero point {plan.quantization.zero_point}"
+        else:
+            yield "the stored integers are averaged, without a zero point"
     if _finite_void(plan) != _finite_void(other):
         yield f"a window of only padding gives {'the lowest finite value' if _finite_void(plan) else '-inf'}"
     if plan.settings.activation != other.settings.activation:
         yield f"the fused activation is {plan.settings.activation or 'none'}, not {other.settings.activation or 'none'}"
     if plan.settings.accumulator != other.settings.accumulator:
-        kind = plan.settings.accumulator
-        yield f"the accumulator is {kind}, and overflows" if kind else "the accumulator does not overflow"
+        narrow = plan.settings.accumulator
+        yield f"the accumulator is {narrow}, and overflows" if narrow else "the accumulator does not overflow"
     if plan.joint != other.joint:
         yield "the channels are pooled " + ("together" if plan.joint else "one by one")

@@ -27,84 +27,77 @@ def _coarsest(dtypes: Collection[str]) -> Precision:
     return max(PRECISIONS.get(name, PRECISIONS["float64"]) for name in dtypes if is_float(name))
 
 
-def _usual_size(array: Array) -> float:
-    sizes = np.abs(array.flat[:: array.size // 10007 + 1].astype(np.float64))
-    some = sizes[(sizes > 0) & (sizes < np.inf)]
-    return float(np.median(some)) if some.size else 0
-
-
-def distance(want: Array, got: Array) -> Array:
-    """Infinite where either is NaN."""
-    if want.dtype.kind in "iu" and got.dtype.kind in "iu" and max(want.itemsize, got.itemsize) == 8:
-        # Floats would lose the last digits, so the upper and the lower halves are subtracted apart.
-        (want_high, want_low), (got_high, got_low) = (
-            np.divmod(a, np.full(1, 2**32, f"{a.dtype.kind}8")) for a in (want, got)
-        )
-        errors: Array = np.abs((got_high.astype(float) - want_high) * 2**32 + (got_low.astype(float) - want_low))
-        return errors
-    with np.errstate(all="ignore"):
-        errors = np.abs(got.astype(np.float64) - want)
-    return np.where(errors == errors, errors, np.inf)
-
-
-def differs(want: Array, got: Array) -> Array:
-    found: Array = (want != got) & ((want == want) | (got == got))
-    return found
+def _median_magnitude(array: Array) -> float:
+    sample = array.flat[:: array.size // 10007 + 1]
+    magnitudes = np.abs(sample.astype(np.float64))
+    magnitudes = magnitudes[(magnitudes > 0) & (magnitudes < np.inf)]
+    return float(np.median(magnitudes)) if magnitudes.size else 0
 
 
 class Tolerance(NamedTuple):
-    """A value may be off by `atol + rtol * abs(value) + share * size`, where `size` is that of the cells behind it."""
+    """A value may be off by `atol + rtol * abs(value) + cell_rtol * size`, where `size` is that of its cells."""
 
     rtol: float = 0
     atol: float = 0
-    share: float = 0
+    cell_rtol: float = 0
     unit: float = 0  # The error of one rounding in the coarsest dtype. It is 0 if the user set the tolerance.
 
     @classmethod
-    def of_sum(cls, given: str, results: Collection[str], terms: float, summed_in: str | None = None) -> "Tolerance":
-        """For floats that add up `terms` cells of the dtype `given`, in any order. Without terms, they are picked.
+    def of_sum(
+        cls, input_dtype: str, result_dtypes: Collection[str], terms: float, summed_in: str | None = None
+    ) -> "Tolerance":
+        """The tolerance for floats that add up `terms` cells in any order. Without terms, a cell is only picked.
 
         Each addition is off by at most one rounding of a sum that is no larger than that of all magnitudes. Sums are
         taken to be in float32 or wider, unless `summed_in` says otherwise.
         """
-        unit, atol, _ = _coarsest(results)
+        result = _coarsest(result_dtypes)
         if not terms:
-            return cls(2 * unit, atol, 0, unit)
-        coarsest = _coarsest([given, *results]).unit
-        adding = PRECISIONS[summed_in].unit if summed_in else min(coarsest, PRECISIONS["float32"].unit)
+            return cls(rtol=2 * result.unit, atol=result.smallest, unit=result.unit)
+        coarsest = _coarsest([input_dtype, *result_dtypes])
+        addition = PRECISIONS[summed_in].unit if summed_in else min(coarsest.unit, PRECISIONS["float32"].unit)
+        cell_rtol = (terms + 8) * addition
         # A kernel whose results are narrower than its input may have rounded that first.
-        narrowing = unit if unit > PRECISIONS.get(given, PRECISIONS["float64"]).unit and is_float(given) else 0
-        return cls(2 * coarsest, _coarsest([given, *results]).smallest, (terms + 8) * adding + narrowing, unit)
+        if is_float(input_dtype) and result.unit > _coarsest([input_dtype]).unit:
+            cell_rtol += result.unit
+        return cls(2 * coarsest.unit, coarsest.smallest, cell_rtol, result.unit)
 
     @classmethod
-    def of_unknown_windows(cls, x: Array, y: Array, rtol: float | None, atol: float | None) -> "Tolerance":
-        """For an input and an output whose windows are sought. The data's scale stands for the size of the cells."""
-        if y.dtype.kind != "f":
+    def of_unknown_windows(cls, cells: Array, output: Array, rtol: float | None, atol: float | None) -> "Tolerance":
+        """The tolerance for an output whose windows are sought. The data's scale stands for the size of the cells."""
+        if output.dtype.kind != "f":
             return cls(rtol or 0, atol or 0)
         if rtol is None:
-            rtol = _coarsest((x.dtype.name, y.dtype.name)).loose
-        return cls(rtol, rtol * max(_usual_size(x), _usual_size(y)) / 2 if atol is None else atol)
+            rtol = _coarsest((cells.dtype.name, output.dtype.name)).loose
+        if atol is None:
+            atol = rtol * max(_median_magnitude(cells), _median_magnitude(output)) / 2
+        return cls(rtol, atol)
 
-    def given(self, rtol: float | None, atol: float | None) -> "Tolerance":
-        """With the user's bounds. Given only `rtol`, the `share` that allows for cancelling cells follows from it."""
+    def overridden(self, rtol: float | None, atol: float | None) -> "Tolerance":
+        """This tolerance with the user's bounds. Given only `rtol`, the room for cancelling cells follows from it."""
         if rtol is None:
             return self if atol is None else self._replace(atol=atol, unit=0)
-        return Tolerance(rtol, 0, rtol / 2 if self.unit else 0) if atol is None else Tolerance(rtol, atol)
+        if atol is None:
+            return Tolerance(rtol, cell_rtol=rtol / 2 if self.unit else 0)
+        return Tolerance(rtol, atol)
+
+    @property
+    def is_exact(self) -> bool:
+        return not (self.rtol or self.atol)
 
     @property
     def words(self) -> str:
-        parts = [f"{self.rtol:.2g} of each value"] if self.rtol else []
-        parts += [f"{self.share:.2g} of the magnitude of its cells"] if self.share else []
-        return " + ".join([*parts, f"{self.atol:.2g}"] if self.atol or not parts else parts)
+        parts = []
+        if self.rtol:
+            parts.append(f"{self.rtol:.2g} of each value")
+        if self.cell_rtol:
+            parts.append(f"{self.cell_rtol:.2g} of the magnitude of its cells")
+        if self.atol or not parts:
+            parts.append(f"{self.atol:.2g}")
+        return " + ".join(parts)
 
-    def room(self, want: Array, sizes: Array | float) -> Array:
+    def room(self, expected: Array, cell_sizes: Array | float) -> Array:
+        """The largest error that each value may have."""
         with np.errstate(all="ignore"):
-            room: Array = self.atol + self.rtol * np.abs(want.astype(np.float64)) + self.share * sizes
+            room: Array = self.atol + self.rtol * np.abs(expected.astype(np.float64)) + self.cell_rtol * cell_sizes
         return room
-
-    def rejects(self, want: Array, got: Array, sizes: Array | float = 0) -> Array:
-        wrong = differs(want, got)
-        if self.rtol or self.atol:
-            errors = distance(want, got)
-            wrong &= (errors > self.room(want, sizes)) | np.isinf(errors)
-        return wrong

@@ -13,7 +13,7 @@ from . import terminal
 if TYPE_CHECKING:
     from ...porting.translate.layers import Translation
     from ...porting.translate.models import NodeTranslation
-    from ...verify.explain.search import Departure, Explanation
+    from ...verify.explain.answer import Departure, Explanation
 
 
 def _match_rows(answer: "Explanation") -> list[Row]:

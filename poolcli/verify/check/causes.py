@@ -1,54 +1,71 @@
 """Finding the causes of a wrong output. A cause is named only if it reproduces the whole output."""
 
 import itertools
+import math
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 from ...base.errors import PoolError
 from ...base.notation import show_padding, show_shape
-from ...planning.comparison import differences, function_of
+from ...planning.comparison import differences
 from ...planning.fields import flag
 from ...planning.regions import RoiSettings
 from ...planning.settings import Settings
-from .expectations import Expectation, RoiExpectation, WindowExpectation
+from ..mistakes import Mistake, Symptoms, Topic
+from .expectations import Expectation, WindowExpectation
 from .guesses import Guess
 from .mismatch import Mismatch
-from .suspects import Suspect, of_boxes, of_windows
 
 _MOST_CAUSES = 3
-# These kinds are named only if no other fits, because their loose tolerance would also cover other small faults.
-_LAST_RESORTS = ("precision",)
+# This topic is named only if no other fits, because its loose tolerance would also cover other small faults.
+_LAST_RESORT = Topic.PRECISION
+
+
+def _symptoms(guess: Guess, mismatch: Mismatch | None) -> Symptoms:
+    output = guess.case.output.source
+    symptoms = Symptoms(output_dtype=output.header.stored_dtype if output else None)
+    if mismatch is None:
+        return symptoms
+    return symptoms._replace(
+        differing=mismatch.differing,
+        first=mismatch.first,
+        worst=mismatch.worst,
+        has_infinite_error=mismatch.max_error == math.inf,
+        factor=mismatch.drift.factor,
+    )
 
 
 def _pinned(guess: Guess, expectation: Expectation) -> Guess:
     """The same guess with its layout and stride written out, so that changing another setting leaves them alone."""
-    planned = expectation.plan.settings if isinstance(expectation, WindowExpectation) else guess.settings
-    settings = replace(planned, layout=expectation.facts.layout)
-    if isinstance(settings, Settings) and isinstance(expectation, WindowExpectation) and settings.kernel:
-        settings = replace(settings, stride=tuple(w.stride for w in expectation.plan.pooled_windows))
-    return replace(guess, settings=settings)
+    if isinstance(expectation, WindowExpectation):
+        plan = expectation.plan
+        guess = replace(guess, settings=plan.settings)
+        if plan.settings.kernel:
+            guess = guess.with_settings(stride=tuple(window.stride for window in plan.pooled_windows))
+    return guess.with_settings(layout=expectation.facts.layout)
 
 
-def _changed(guess: Guess, expectation: Expectation, suspects: Sequence[Suspect]) -> Iterator[Guess]:
+def _with_mistakes(guess: Guess, expectation: Expectation, mistakes: Sequence[Mistake]) -> Iterator[Guess]:
     """The guess with these mistakes: first under its framework, then without, in case that has no such option."""
-    changes = {name: value for suspect in suspects for name, value in suspect.settings.items()}
-    guess = replace(guess, **{name: value for suspect in suspects for name, value in suspect.guess.items()})
-    yield replace(guess, settings=replace(guess.settings, **changes))
+    changes: dict[str, Any] = {}
+    for mistake in mistakes:
+        changes.update(mistake.settings)
+        guess = replace(guess, handling=guess.handling.joined(mistake.handling))
+    yield guess.with_settings(**changes)
     if guess.settings.like and "like" not in changes and isinstance(expectation, WindowExpectation):
         plan = expectation.plan
-        rules = {
-            "like": None,
-            "round": plan.rounding if plan.rounds else None,
-            "nan": "ignore" if plan.skip_nan else None,
-        }
-        changes = rules | changes | {"pad_mode": changes.get("pad_mode") or plan.pad_mode}
-        yield replace(guess, settings=replace(guess.settings, **changes))
+        changes.setdefault("round", plan.rounding if plan.rounds else None)
+        changes.setdefault("nan", "ignore" if plan.skip_nan else None)
+        changes["pad_mode"] = changes.get("pad_mode") or plan.pad_mode
+        yield guess.with_settings(like=None, **changes)
 
 
-def _flags(old: Settings | RoiSettings, new: Settings | RoiSettings) -> str:
+def _flags_between(old: Settings | RoiSettings, new: Settings | RoiSettings) -> str:
     """The flags to add and to leave out, in words, that turn the old call into the new one."""
-    added, dropped = [], []
+    added = []
+    dropped = []
     for name, value in vars(new).items():
         if value == getattr(old, name):
             continue
@@ -67,108 +84,80 @@ def _flags(old: Settings | RoiSettings, new: Settings | RoiSettings) -> str:
     return f"{' '.join(added) or 'the call'} without {' and '.join(dropped)}"
 
 
-def _as_typed(given: Guess, first: Guess, guess: Guess, actual: Expectation) -> Settings | RoiSettings:
-    """The settings of a guess. What was only pinned is left as it was given, unless another default then applies."""
-    settings = guess.settings
-    for name, pinned in vars(first.settings).items():
-        if getattr(settings, name) == pinned != getattr(given.settings, name):
-            shorter = replace(guess, settings=replace(settings, **{name: getattr(given.settings, name)}))
-            with suppress(PoolError):
-                if _identity(shorter, shorter.expectation()) == _identity(guess, actual):
-                    settings = shorter.settings
-    return settings
-
-
-def _sentence(
-    given: Guess, first: Guess, expected: Expectation, guess: Guess, actual: Expectation, suspects: Sequence[Suspect]
-) -> str:
-    words = [suspect.words for suspect in suspects if suspect.words]
-    if isinstance(expected, WindowExpectation) and isinstance(actual, WindowExpectation) and len(words) < len(suspects):
-        words = differences(actual.plan, expected.plan) + words
-    text = "; ".join(words) or "it follows other rules"
-    flags = _flags(given.settings, _as_typed(given, first, guess, actual))
-    return f"{text}: {flags} gives this output" if flags else text
-
-
 def _identity(guess: Guess, expectation: Expectation) -> Hashable:
     """A key that is equal for guesses that give the same values."""
-    how = guess.input_order, guess.input_precision, guess.precision, guess.summed_in, guess.as_buffer
-    if isinstance(expectation, WindowExpectation):
-        plan = expectation.plan
-        return (
-            *how,
-            function_of(plan),
-            plan.layout,
-            plan.out_order,
-            plan.out_dtype,
-            plan.skip_nan,
-            plan.floor,
-            plan.bounds,
-            plan.quantization,
-        )
-    assert isinstance(expectation, RoiExpectation)
-    roi, settings = expectation.plan, expectation.plan.settings
-    return (
-        *how,
-        roi.layout,
-        roi.out_order,
-        roi.rule,
-        roi.aligned,
-        settings.sampling_ratio,
-        settings.spatial_scale,
-        settings.round or "even",
-    )
+    return guess.handling, expectation.identity()
 
 
 class _Search:
-    def __init__(self, guess: Guess, expectation: Expectation, mismatch: Mismatch | None) -> None:
-        self._given, self._first, self._expected = guess, _pinned(guess, expectation), expectation
-        self._places = [seen.index for seen in (mismatch.worst, mismatch.first) if seen] if mismatch else []
-        self._tried = {_identity(guess, expectation)}
-        self.plausible: list[Suspect] = []  # Those that change the values and are not refused. Pairs are made of them.
+    def __init__(self, typed: Guess, expectation: Expectation, symptoms: Symptoms) -> None:
+        self._typed = typed
+        self._pinned = _pinned(typed, expectation)
+        self._expectation = expectation
+        self._wrong_places = [difference.index for difference in (symptoms.worst, symptoms.first) if difference]
+        self._tried = {_identity(typed, expectation)}
+        self.plausible: list[Mistake] = []  # Those that change the values and are not refused. Pairs are made of them.
 
-    def confirm(self, *suspects: Suspect) -> str | None:
+    def confirm(self, *mistakes: Mistake) -> str | None:
         """The sentence that names these mistakes, if together they reproduce the output."""
-        for guess in _changed(self._first, self._expected, suspects):
+        for guess in _with_mistakes(self._pinned, self._expectation, mistakes):
             try:
-                expectation = guess.expectation()
+                outcome = guess.expectation()
             except PoolError:
                 continue
-            if (identity := _identity(guess, expectation)) in self._tried:
+            identity = _identity(guess, outcome)
+            if identity in self._tried:
                 return None
             self._tried.add(identity)
-            if len(suspects) == 1:
-                self.plausible += suspects
+            if len(mistakes) == 1:
+                self.plausible += mistakes
             try:
-                is_confirmed = guess.holds(self._places)
+                holds = guess.holds(self._wrong_places)
             except PoolError:  # It has another shape, or a result that its dtype cannot hold.
                 return None
-            return (
-                _sentence(self._given, self._first, self._expected, guess, expectation, suspects)
-                if is_confirmed
-                else None
-            )
+            return self._sentence(guess, outcome, mistakes) if holds else None
         return None
+
+    def _sentence(self, guess: Guess, outcome: Expectation, mistakes: Sequence[Mistake]) -> str:
+        phrases = [mistake.words for mistake in mistakes if mistake.words]
+        if len(phrases) < len(mistakes):
+            assert isinstance(outcome, WindowExpectation) and isinstance(self._expectation, WindowExpectation)
+            phrases = differences(outcome.plan, self._expectation.plan) + phrases
+        text = "; ".join(phrases) or "it follows other rules"
+        flags = _flags_between(self._typed.settings, self._unpinned(guess, outcome).settings)
+        return f"{text}: {flags} gives this output" if flags else text
+
+    def _unpinned(self, guess: Guess, outcome: Expectation) -> Guess:
+        """The guess with each pinned setting as it was typed, unless another default would then apply."""
+        identity = _identity(guess, outcome)
+        for name, pinned in vars(self._pinned.settings).items():
+            typed = getattr(self._typed.settings, name)
+            if pinned == typed or getattr(guess.settings, name) != pinned:
+                continue
+            shorter = guess.with_settings(**{name: typed})
+            with suppress(PoolError):
+                if _identity(shorter, shorter.expectation()) == identity:
+                    guess = shorter
+        return guess
 
 
 def causes(guess: Guess, expectation: Expectation, mismatch: Mismatch | None) -> list[str]:
     """Sentences that each explain the output by themselves. `mismatch` is None if the shapes differ."""
-    search, found = _Search(guess, expectation, mismatch), guess.case.found.source
-    if isinstance(expectation, WindowExpectation):
-        suspects = of_windows(expectation.plan, mismatch, found.header.stored_dtype if found else None)
-    else:
-        assert isinstance(expectation, RoiExpectation)
-        suspects = of_boxes(expectation.plan)
-    by_kind: dict[str, str] = {}
-    for suspect in suspects:
-        is_open = suspect.kind not in by_kind and not (by_kind and suspect.kind in _LAST_RESORTS)
-        if is_open and (sentence := search.confirm(suspect)):
-            by_kind[suspect.kind] = sentence
-    if by_kind:
-        return list(by_kind.values())[:_MOST_CAUSES]
-    pairs = (pair for pair in itertools.combinations(list(search.plausible), 2) if pair[0].kind != pair[1].kind)
-    exact_first = sorted(pairs, key=lambda pair: pair[1].kind in _LAST_RESORTS)
-    for pair in exact_first:
-        if sentence := search.confirm(*pair):
+    symptoms = _symptoms(guess, mismatch)
+    search = _Search(guess, expectation, symptoms)
+    sentences: dict[Topic, str] = {}
+    for mistake in expectation.mistakes(symptoms):
+        if mistake.topic in sentences or (sentences and mistake.topic is _LAST_RESORT):
+            continue
+        sentence = search.confirm(mistake)
+        if sentence:
+            sentences[mistake.topic] = sentence
+    if sentences:
+        return list(sentences.values())[:_MOST_CAUSES]
+    pairs = [(one, other) for one, other in itertools.combinations(search.plausible, 2) if one.topic is not other.topic]
+    pairs.sort(key=lambda pair: pair[1].topic is _LAST_RESORT)
+    for pair in pairs:
+        sentence = search.confirm(*pair)
+        if sentence:
             return [sentence]
     return []

@@ -10,15 +10,17 @@ from .mismatch import Mismatch, map_axes
 from .verdict import Verdict
 
 _SIDE = 400
-_RIGHT, _LEAST, _WORST = (225, 228, 232), (255, 200, 60), (190, 0, 30)
+_RIGHT = (225, 228, 232)
+_LEAST = (255, 200, 60)
+_WORST = (190, 0, 30)
 
 
 def _painted(errors: Array, largest: float) -> Image.Image:
     errors = np.atleast_2d(errors)
     shares = np.sqrt(np.minimum(errors / largest, 1))[..., None]
     colours = np.where(errors[..., None] > 0, (1 - shares) * _LEAST + shares * _WORST, _RIGHT)
-    size = [n * max(_SIDE // n, 1) if n > 1 else 24 for n in errors.shape[::-1]]
-    return Image.fromarray(colours.astype(np.uint8)).resize((size[0], size[1]), Image.Resampling.NEAREST)
+    height, width = (size * max(_SIDE // size, 1) if size > 1 else 24 for size in errors.shape)
+    return Image.fromarray(colours.astype(np.uint8)).resize((width, height), Image.Resampling.NEAREST)
 
 
 def save_error_map(output: Output, verdict: Verdict, mismatch: Mismatch) -> None:

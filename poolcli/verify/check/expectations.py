@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -20,12 +20,14 @@ from ...jobs.windows.planning import planned
 from ...jobs.windows.tiling import Tiling
 from ...planning import layout as layouts
 from ...planning import tiles
+from ...planning.comparison import function_of
 from ...planning.facts import Facts
 from ...planning.operations import MAX, SUM, Scale, Values, Zeros
 from ...planning.plan import Plan
 from ...planning.regions import RoiSettings, make_roi_plan
 from ...planning.settings import Settings
 from ...planning.tiles import Region, Tile
+from ..mistakes import Mistake, Symptoms, mistakes_in_boxes, mistakes_in_windows
 from ..tolerance import Tolerance
 
 _CROP_VALUES_AT_ONCE = 1 << 21
@@ -36,7 +38,7 @@ _LONG_SUM = 10_000
 
 class Piece(NamedTuple):
     values: Array
-    sizes: Callable[[], Array]  # How large the cells behind each value are. Rounding errors grow with that.
+    cell_sizes: Callable[[], Array]  # How large the cells behind each value are. Rounding errors grow with that.
 
 
 class Expectation(ABC):
@@ -59,12 +61,21 @@ class Expectation(ABC):
     @abstractmethod
     def piece(self, region: Region, threads: int) -> Piece: ...
 
-    def tolerance(self, found_dtype: str) -> Tolerance:
-        facts = self.facts
-        given, results = facts.dtype or "", {facts.output_dtype or "", found_dtype}
-        if not is_float(facts.output_dtype or "") or (results == {given} and not self.terms):
+    @abstractmethod
+    def identity(self) -> Hashable:
+        """A key that is equal for expectations that give the same values on one input."""
+
+    @abstractmethod
+    def mistakes(self, symptoms: Symptoms) -> Iterator[Mistake]:
+        """The mistakes that a kernel for these settings may have made."""
+
+    def tolerance(self, output_dtype: str) -> Tolerance:
+        input_dtype = self.facts.dtype or ""
+        expected_dtype = self.facts.output_dtype or ""
+        is_copied = not self.terms and input_dtype == expected_dtype == output_dtype
+        if is_copied or not is_float(expected_dtype):
             return Tolerance()
-        return Tolerance.of_sum(given, results, self.terms, self.summed_in)
+        return Tolerance.of_sum(input_dtype, {expected_dtype, output_dtype}, self.terms, self.summed_in)
 
 
 def _absolute(read: Read, region: Region) -> Array:
@@ -77,8 +88,9 @@ def _nonzero(read: Read, region: Region) -> Array:
 
 
 def _sums_in_dtype(plan: Plan) -> bool:
-    offer, windows = plan.settings.dialect.offers[plan.op], plan.pooled_windows
-    bins_volume = bool(plan.settings.size) and len(windows) == 3 and any(w.count > 1 for w in windows)
+    offer = plan.settings.dialect.offers[plan.op]
+    windows = plan.pooled_windows
+    bins_volume = bool(plan.settings.size) and len(windows) == 3 and any(window.count > 1 for window in windows)
     return offer.sums_in_dtype or (offer.bins_volumes_in_dtype and bins_volume)
 
 
@@ -91,38 +103,74 @@ def narrow_sums(plan: Plan) -> str | None:
 
 
 def has_coarse_sums(plan: Plan) -> bool:
-    """Whether its windows add up so many floats, or such narrow ones, that rounding may hide a fault."""
+    """Whether a plan's windows add up so many floats, or such narrow ones, that rounding may hide a fault."""
     adds = plan.op.mergeable and plan.op.zeros is not Zeros.COMPETE and not plan.op.scale.counts_cells
     return adds and is_float(plan.dtype) and (bool(narrow_sums(plan)) or plan.area > _LONG_SUM)
 
 
+def _terms(plan: Plan) -> float:
+    if plan.op.values is Values.PICKED:
+        return 0
+    terms = plan.area if plan.op.mergeable else 2
+    return terms / min(plan.norm, 1)  # A root below 1 enlarges errors.
+
+
+def _plan_for_magnitudes(plan: Plan) -> Plan:
+    """The plan that turns the magnitudes of the cells into the size by which each value's rounding errors go."""
+    # A spread's errors go by the size of its cells too, and those of a percentile by its two neighbours.
+    is_sum = plan.op.mergeable and plan.op.scale is not Scale.SPREAD
+    settings = replace(plan.settings, dtype="float64") if is_sum else Settings(MAX, dtype="float64")
+    nodata = None if plan.nodata is None else abs(plan.nodata)
+    return replace(plan, settings=settings, out_dtype="float64", bounds=None, nodata=nodata)
+
+
+def _plan_for_counting(plan: Plan) -> Plan:
+    """The plan that adds up float32 ones and zeros under the same windows."""
+    plain_sum = replace(plan, settings=Settings(SUM), nodata=None, mask=None, bounds=None, joint=False)
+    return replace(plain_sum, dtype="float32", from_bfloat16=False, out_dtype="float64")
+
+
 class WindowExpectation(Expectation):
     def __init__(self, settings: Settings, source: Source, budget: int, threads: int) -> None:
-        source, plan = planned(source, settings)
-        self.plan = plan
-        self.source, self._tiling = source, Tiling.choose(plan, source, None, budget, threads)
-        self.facts, self.shape, self.notes = plan.facts(), plan.out_shape, plan.notes
+        self.source, self.plan = planned(source, settings)
+        self._tiling = Tiling.choose(self.plan, self.source, None, budget, threads)
         self.threads = self._tiling.threads
-        self.terms = 0 if plan.op.values is Values.PICKED else plan.area if plan.op.mergeable else 2
-        self.terms /= min(plan.norm, 1)  # A root below 1 enlarges errors.
-        self.summed_in = narrow_sums(plan)
+        self.facts = self.plan.facts()
+        self.shape = self.plan.out_shape
+        self.notes = self.plan.notes
+        self.terms = _terms(self.plan)
+        self.summed_in = narrow_sums(self.plan)
+
+    def identity(self) -> Hashable:
+        plan = self.plan
+        storage = plan.layout, plan.out_order, plan.out_dtype, plan.quantization
+        return function_of(plan), storage, plan.skip_nan, plan.floor, plan.bounds
+
+    def mistakes(self, symptoms: Symptoms) -> Iterator[Mistake]:
+        return mistakes_in_windows(self.plan, symptoms)
 
     def regions(self) -> list[Region]:
-        return list(tiles.cut(tiles.whole(self.shape), [self._tiling.steps[axis] for axis in self.plan.out_order]))
+        steps = [self._tiling.steps[axis] for axis in self.plan.out_order]
+        return list(tiles.cut(tiles.whole(self.shape), steps))
 
     def around(self, place: Sequence[int]) -> Region:
-        sides = (
-            size if axis == self.plan.joint_axis else 2 if axis in self.plan.pooled else 0
-            for axis, size in zip(self.plan.out_order, self.shape, strict=True)
-        )
-        return tuple(
-            slice(max(at - side, 0), min(at + side + 1, size))
-            for at, side, size in zip(place, sides, self.shape, strict=True)
-        )
+        region = []
+        for axis, index, size in zip(self.plan.out_order, place, self.shape, strict=True):
+            if axis == self.plan.joint_axis:
+                region.append(slice(0, size))
+            else:
+                reach = 2 if axis in self.plan.pooled else 0
+                region.append(slice(max(index - reach, 0), min(index + reach + 1, size)))
+        return tuple(region)
+
+    def tile_for(self, region: Region) -> Tile:
+        """The tile, in the layout of the input, that gives a region of the result."""
+        order = self.plan.out_order
+        return Tile.of(self.plan.windows, tuple(region[order.index(axis)] for axis in range(len(order))))
 
     def piece(self, region: Region, threads: int) -> Piece:
-        plan, order = self.plan, self.plan.out_order
-        tile = Tile.of(plan.windows, tuple(region[order.index(axis)] for axis in range(len(order))))
+        plan = self.plan
+        tile = self.tile_for(region)
         parts = self._tiling.parts(plan, tile)
         slab = self.source.read(tile.inputs) if len(parts) == 1 else None  # It may be pooled twice.
 
@@ -130,56 +178,65 @@ class WindowExpectation(Expectation):
             return self.source.read(inputs) if slab is None else slab
 
         def pooled(plan: Plan, read: Read) -> Array:
-            return pool_tile(reducer_for(plan), tile, parts, read, threads).values.transpose(order)
+            return pool_tile(reducer_for(plan), tile, parts, read, threads).values.transpose(plan.out_order)
 
-        def sizes() -> Array:
+        def cell_sizes() -> Array:
             if np.dtype(plan.dtype).kind != "f":  # Sums of integers are exact.
                 return np.abs(values)
-            # A spread's errors go by the size of its cells too, and those of a percentile by its two neighbours.
-            is_sum = plan.op.mergeable and plan.op.scale is not Scale.SPREAD
-            settings = replace(plan.settings, dtype="float64") if is_sum else Settings(MAX, dtype="float64")
-            sized = replace(plan, settings=settings, bounds=None, nodata=plan.nodata and abs(plan.nodata))
-            found: Array = np.abs(pooled(replace(sized, out_dtype="float64"), partial(_absolute, read)))
-            return found * share_of_roundings() if has_coarse_sums(plan) else found
+            sizes: Array = np.abs(pooled(_plan_for_magnitudes(plan), partial(_absolute, read)))
+            return sizes * share_of_roundings() if has_coarse_sums(plan) else sizes
 
         def share_of_roundings() -> Array:
             """Adding a zero is exact, so a window with few other cells has few roundings."""
-            ones = replace(plan, settings=Settings(SUM), out_dtype="float64", nodata=None, mask=None, bounds=None)
-            terms = pooled(replace(ones, dtype="float32", from_bfloat16=False, joint=False), partial(_nonzero, read))
+            terms = pooled(_plan_for_counting(plan), partial(_nonzero, read))
             roundings = np.minimum(terms + 8, 4 * terms - 3) if self.summed_in else terms + 8
             shares: Array = np.clip(roundings / min(plan.norm, 1) / (self.terms + 8), 0, 1)
             return shares
 
         values = pooled(plan, read)
-        return Piece(values, sizes)
+        return Piece(values, cell_sizes)
 
     def cells_under(self, place: Sequence[int], most: int) -> list[float]:
         """The first cells of one result's window."""
-        plan = self.plan
-        taps = [w.real_taps(place[plan.out_order.index(axis)])[:most] for axis, w in enumerate(plan.windows)]
+        order = self.plan.out_order
+        taps = [window.real_taps(place[order.index(axis)])[:most] for axis, window in enumerate(self.plan.windows)]
         if not all(taps):
             return []
-        cells = np.asarray(self.source.read(tuple(slice(own[0], own[-1] + 1) for own in taps)))
-        found: list[float] = cells[tuple(slice(None, None, own.step) for own in taps)].ravel()[:most].tolist()
-        return found
+        span = np.asarray(self.source.read(tuple(slice(axis[0], axis[-1] + 1) for axis in taps)))
+        cells: list[float] = span[tuple(slice(None, None, axis.step) for axis in taps)].ravel()[:most].tolist()
+        return cells
 
 
 class RoiExpectation(Expectation):
     def __init__(self, settings: RoiSettings, boxes: Boxes, source: Source, budget: int, threads: int) -> None:
         header = source.header
-        self.plan = plan = make_roi_plan(settings, header.shape, header.dtype, header.traits)
-        self.source, self._budget, self.threads = source, budget // threads, threads
-        self._rows, notes = boxes.placed(plan, header.meta.spacing)
+        plan = make_roi_plan(settings, header.shape, header.dtype, header.traits)
+        self.plan = plan
+        self.source = source
+        self.threads = threads
+        self._budget = budget // threads
+        self._rows, box_notes = boxes.placed(plan, header.meta.spacing)
         check_boxes(plan, self._rows)
-        self.facts, self.shape, self.notes = plan.facts(len(boxes)), plan.out_shape(len(boxes)), [*plan.notes, *notes]
+        self.facts = plan.facts(len(boxes))
+        self.shape = plan.out_shape(len(boxes))
+        self.notes = [*plan.notes, *box_notes]
         self.terms = 0
         if not plan.picks_cells:
             # A sample's position is rounded too, the more so the larger its coordinates.
             self.terms = 16 + 16 * max(plan.extent)
             if self.facts.dtype in _HALVES:  # Kernels for boxes compute in the dtype of their input.
-                self.terms, self.summed_in = 1 + self.terms * 2**-13, self.facts.dtype
+                self.terms = 1 + self.terms * 2**-13
+                self.summed_in = self.facts.dtype
             else:  # Some keep their positions in float32, whatever the cells are.
                 self.summed_in = "float32"
+
+    def identity(self) -> Hashable:
+        plan = self.plan
+        sampling = plan.rule, plan.aligned, plan.settings.sampling_ratio, plan.settings.spatial_scale
+        return sampling, plan.layout, plan.out_order, plan.settings.round or "even"
+
+    def mistakes(self, symptoms: Symptoms) -> Iterator[Mistake]:
+        return mistakes_in_boxes(self.plan, symptoms)
 
     def regions(self) -> list[Region]:
         boxes = max(_CROP_VALUES_AT_ONCE // math.prod(self.shape[1:]), 1)
@@ -192,10 +249,10 @@ class RoiExpectation(Expectation):
         def pooled(read: Read) -> Array:
             return np.asarray(pool_boxes(self.plan, self._rows[region[0]], read, threads, self._budget))
 
-        def sizes() -> Array:
+        def cell_sizes() -> Array:
             """The largest size in each crop, since a sample whose position is rounded takes in other cells."""
             plane = tuple(layouts.find(self.plan.out_layout, name) for name in "HW")
             largest = np.abs(pooled(partial(_absolute, self.source.read))).max(plane, keepdims=True)
             return np.broadcast_to(largest, tiles.shape_of(region))
 
-        return Piece(pooled(self.source.read), sizes)
+        return Piece(pooled(self.source.read), cell_sizes)

@@ -19,13 +19,13 @@ from ...jobs.files.watching import unchanged
 from ...planning.regions import RoiSettings
 from ...planning.settings import Settings
 from .guesses import Case, Guess
-from .operands import Found
+from .operands import KernelOutput
 from .verdict import Verdict, judge
 
 
 class Files(NamedTuple):
-    given: str
-    found: str
+    input: str
+    output: str
     output_key: str | None
     boxes: tuple[Path | Boxes, BoxOptions] | None
     preview: Output | None
@@ -40,12 +40,25 @@ def _one_input(word: str, scratch: Path, options: ReadOptions) -> Input:
     return selection.inputs[0]
 
 
-def _found(item: Input, key: str | None, options: ReadOptions) -> Found:
-    with errors_about(item.label):
+def _kernel_output(file: Input, key: str | None, options: ReadOptions) -> KernelOutput:
+    with errors_about(file.label):
         if options.key and not key:  # An output that lies alone in its file needs no name.
             with suppress(PoolError):
-                return Found.at(item.path, options._replace(key=None))
-        return Found.at(item.path, options._replace(key=key or options.key))
+                return KernelOutput.at(file.path, options._replace(key=None))
+        return KernelOutput.at(file.path, options._replace(key=key or options.key))
+
+
+def _boxes_for(image: Input, listing: Path | Boxes, options: BoxOptions, budget: int) -> tuple[Boxes, list[Path]]:
+    """The boxes of an image, and the files that were read for them."""
+    path = Path(image.label).absolute()
+    library = BoxLibrary(listing, options, budget, [path])
+    box_files = list(library.files)
+    boxes = library.boxes_for(path, image.relative)
+    if boxes is None:
+        boxes = library.only_image()
+    if boxes is None:
+        raise PoolError(f"no boxes are listed for {image.label}", library.how_boxes_are_matched)
+    return boxes, box_files
 
 
 def check_files(
@@ -54,32 +67,33 @@ def check_files(
     options: ReadOptions,
     rtol: float | None,
     atol: float | None,
-    jobs: int,
+    threads: int,
 ) -> Verdict:
     with scratch_folder() as scratch:
-        given, found = (
-            _one_input(word, scratch / str(i), options) for i, word in enumerate((files.given, files.found))
-        )
-        read, boxes = [given.path, found.path, *given.files, *found.files], None
-        indices = _one_input(files.indices, scratch / "indices", options) if files.indices else None
-        read += [indices.path, *indices.files] if indices else []
+        input_file = _one_input(files.input, scratch / "input", options)
+        output_file = _one_input(files.output, scratch / "output", options)
+        paths_read = [input_file.path, output_file.path, *input_file.files, *output_file.files]
+        index_file = None
+        if files.indices:
+            index_file = _one_input(files.indices, scratch / "indices", options)
+            paths_read += [index_file.path, *index_file.files]
+        boxes = None
         if files.boxes:
-            path = Path(given.label).absolute()
-            library = BoxLibrary(*files.boxes, options.budget, [path])
-            read, boxes = read + library.files, library.boxes_for(path, given.relative)
-            if (boxes := library.only_image() if boxes is None else boxes) is None:
-                raise PoolError(f"no boxes are listed for {given.label}", library.how_boxes_are_matched)
-        require_safe([(files.preview, "the preview")] if files.preview else [], read)
-        with unchanged(read):
-            with errors_about(given.label):
-                source = spilling(open_source(given.path, options))
-            case = Case(source, _found(found, files.output_key, options), boxes, rtol, atol, options.budget, jobs)
-            case = case._replace(indices=indices and _found(indices, None, options))
+            boxes, box_files = _boxes_for(input_file, *files.boxes, options.budget)
+            paths_read += box_files
+        require_safe([(files.preview, "the preview")] if files.preview else [], paths_read)
+        with unchanged(paths_read):
+            with errors_about(input_file.label):
+                source = spilling(open_source(input_file.path, options))
+            output = _kernel_output(output_file, files.output_key, options)
+            indices = _kernel_output(index_file, None, options) if index_file else None
+            case = Case(source, output, boxes, indices, rtol, atol, options.budget, threads)
             verdict, mismatch = judge(Guess(case, settings))
-    if files.preview and mismatch:
-        from .error_map import save_error_map
-
-        save_error_map(files.preview, verdict, mismatch)
-    elif files.preview:
+    if not files.preview:
+        return verdict
+    if not mismatch:
         return replace(verdict, warnings=[*verdict.warnings, "the shapes differ, so there is no map of the errors"])
+    from .error_map import save_error_map
+
+    save_error_map(files.preview, verdict, mismatch)
     return verdict

@@ -1,59 +1,59 @@
 """One guess at how an output was made, and whether it holds on the whole array."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...boxes.model import Boxes
 from ...engine.cells import narrowed
-from ...formats.protocol import Source
+from ...formats.protocol import UNLIMITED, Source
 from ...formats.reading import Transposed, View
 from ...planning import layout as layouts
 from ...planning.regions import RoiSettings
 from ...planning.settings import Settings
+from ..comparison import compare, fits_precision
+from ..mistakes import Handling
 from ..tolerance import PRECISIONS, Tolerance
 from .expectations import Expectation, RoiExpectation, WindowExpectation
-from .mismatch import Drift, Mismatch, assess, excess
-from .operands import Found, reinterpreted
+from .mismatch import assess
+from .operands import KernelOutput, reinterpreted
 
 
 class Case(NamedTuple):
     """All that stays the same from guess to guess."""
 
-    given: Source
-    found: Found
-    boxes: Boxes | None
-    rtol: float | None
-    atol: float | None
-    budget: int
-    threads: int
-    indices: Found | None = None
+    input: Source
+    output: KernelOutput
+    boxes: Boxes | None = None
+    indices: KernelOutput | None = None
+    rtol: float | None = None
+    atol: float | None = None
+    budget: int = UNLIMITED
+    threads: int = 1
 
 
 @dataclass(frozen=True)
 class Guess:
     case: Case
     settings: Settings | RoiSettings
-    input_order: str | None = None  # The kernel took the input's values to be in this order.
-    input_precision: str | None = None  # It rounded the input to this dtype.
-    precision: str | None = None  # It rounded its results to this dtype.
-    summed_in: str | None = None
-    as_buffer: bool = False  # The output is taken as a flat buffer, whatever shape its file states.
+    handling: Handling = field(default_factory=Handling)
+
+    def with_settings(self, **changes: Any) -> "Guess":
+        return replace(self, settings=replace(self.settings, **changes))
 
     def _input(self) -> Source:
-        source, layout = self.case.given, self.settings.layout or ""
-        if self.input_order:
-            order, header = layouts.transposition(layout, self.input_order), source.header
-            source = reinterpreted(source, tuple(header.shape[axis] for axis in order), self.case.budget)
+        source = self.case.input
+        if self.handling.input_order:
+            order = layouts.transposition(self.settings.layout or "", self.handling.input_order)
+            shape = tuple(source.header.shape[axis] for axis in order)
+            source = reinterpreted(source, shape, self.case.budget)
             source = Transposed(source, tuple(np.argsort(order).tolist()))
-        return (
-            View(source, source.header, partial(narrowed, dtype=self.input_precision))
-            if self.input_precision
-            else source
-        )
+        if self.handling.input_precision:
+            source = View(source, source.header, partial(narrowed, dtype=self.handling.input_precision))
+        return source
 
     def expectation(self) -> Expectation:
         case = self.case
@@ -63,38 +63,43 @@ class Guess:
         return RoiExpectation(self.settings, case.boxes, self._input(), case.budget, case.threads)
 
     def output(self, expectation: Expectation) -> Source:
-        return self.case.found.as_result(
-            expectation.shape, expectation.facts.output_dtype or "", self.case.budget, self.as_buffer
-        )
+        dtype = expectation.facts.output_dtype or ""
+        return self.case.output.as_result(expectation.shape, dtype, self.case.budget, self.handling.output_is_buffer)
 
     def tolerance(self, expectation: Expectation, output: Source) -> Tolerance:
-        if not self.precision:
-            return expectation.tolerance(output.header.stored_dtype).given(self.case.rtol, self.case.atol)
-        own, (unit, smallest, _) = expectation.tolerance(output.header.stored_dtype), PRECISIONS[self.precision]
-        if self.summed_in:
-            return Tolerance.of_sum(self.precision, [self.precision], expectation.terms, self.summed_in)
-        return own._replace(rtol=own.rtol + unit, atol=smallest, unit=unit)  # That is one rounding more.
+        usual = expectation.tolerance(output.header.stored_dtype)
+        dtype = self.handling.result_precision
+        if not dtype:
+            return usual.overridden(self.case.rtol, self.case.atol)
+        if self.handling.summed_in:
+            return Tolerance.of_sum(dtype, [dtype], expectation.terms, self.handling.summed_in)
+        precision = PRECISIONS[dtype]  # The results have had one rounding more.
+        return usual._replace(rtol=usual.rtol + precision.unit, atol=precision.smallest, unit=precision.unit)
 
-    def mismatch(self, expectation: Expectation, output: Source) -> tuple[Mismatch, Tolerance]:
-        tolerance = self.tolerance(expectation, output)
-        return assess(expectation, output, tolerance), tolerance
-
-    def holds(self, wrong: Sequence[Sequence[int]]) -> bool:
-        """Whether it gives the whole output. Most guesses fail at the `wrong` places, so those are compared first."""
+    def holds(self, wrong_places: Sequence[Sequence[int]]) -> bool:
+        """Whether the guess gives the whole output. Most fail at the `wrong_places`, so those are compared first."""
         expectation = self.expectation()
         output = self.output(expectation)
         tolerance = self.tolerance(expectation, output)
-        places = [[min(at, size - 1) for at, size in zip(place, expectation.shape, strict=False)] for place in wrong]
-        places = [place for place in places if len(place) == len(expectation.shape)]
-        for region in map(expectation.around, [*places, [size - 1 for size in expectation.shape]]):
+        for place in _places_within(expectation.shape, wrong_places):
+            region = expectation.around(place)
             with np.errstate(all="ignore"):
-                if excess(expectation.piece(region, 1), output.read(region), tolerance, Drift()) is not None:
-                    return False
-        if self.precision:
-            pieces = map(output.read, expectation.regions())
-            if not all(np.array_equal(narrowed(values, self.precision), values, equal_nan=True) for values in pieces):
+                piece = expectation.piece(region, 1)
+            if not compare(piece.values, output.read(region), region, tolerance, piece.cell_sizes).matches:
                 return False
-        found, _ = self.mismatch(expectation, output)
-        if self.summed_in:  # Its tolerance is too wide to be conclusive, so the errors must also look like rounding.
-            return not found.differing and not found.drift.is_one_sided
-        return not found.differing and found.is_conclusive
+        precision = self.handling.result_precision
+        if precision and not all(fits_precision(output.read(region), precision) for region in expectation.regions()):
+            return False
+        mismatch = assess(expectation, output, tolerance)
+        if mismatch.differing:
+            return False
+        if self.handling.summed_in:  # Its tolerance is too wide to be conclusive, so errors must look like rounding.
+            return not mismatch.drift.is_one_sided
+        return mismatch.is_conclusive
+
+
+def _places_within(shape: Sequence[int], places: Sequence[Sequence[int]]) -> list[list[int]]:
+    """The nearest places in an array of this shape, and then its last one."""
+    last = [size - 1 for size in shape]
+    nearest = [list(map(min, place, last)) for place in places if len(place) >= len(shape)]
+    return [*nearest, last]

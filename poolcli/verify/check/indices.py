@@ -13,8 +13,8 @@ from ...formats.protocol import Source
 from ...planning.plan import Plan
 from ...planning.planner import make_plan
 from ...planning.tiles import Tile
+from ..comparison import Difference, differs
 from .expectations import WindowExpectation
-from .mismatch import Difference
 
 
 @dataclass(frozen=True)
@@ -24,41 +24,64 @@ class IndexVerdict:
     first: Difference | None = None  # A wrong one if there is any, and else a tie.
 
 
-def _is_tie(plan: Plan, tile: Tile, slab: Array, want: Array, got: Array, values: Array) -> Array:
+def _names_equal_cell(plan: Plan, tile: Tile, slab: Array, indices: Array, values: Array) -> Array:
+    """Whether each index names a cell that lies in its window and has the window's value."""
     assert plan.index_weights
-    inside, places, rebuilt = np.ones(want.shape, bool), [], 0
-    for axis, ((w, outputs, inputs), weight) in enumerate(zip(tile.axes(), plan.index_weights, strict=True)):
-        own = along(axis, want.ndim, np.arange(outputs.start, outputs.stop))
-        place = got // weight % w.length if weight else np.broadcast_to(own, want.shape)
-        first, count = (along(axis, want.ndim, part) for part in clipped(w, outputs, 0, w.length))
-        inside &= (place >= first) & (place < first + count * w.dilation) & ((place - first) % w.dilation == 0)
-        places.append(np.clip(place, inputs.start, inputs.stop - 1) - inputs.start)
-        rebuilt = rebuilt + place * weight
-    cells = slab[tuple(places)]
-    is_tie: Array = inside & (rebuilt == got) & ((cells == values) | ((cells != cells) & (values != values)))
-    return is_tie
+    rank = indices.ndim
+    is_inside = np.ones(indices.shape, bool)
+    rebuilt = np.zeros(indices.shape, np.int64)
+    places_in_slab = []
+    for axis, (windows, outputs, inputs) in enumerate(tile.axes()):
+        weight = plan.index_weights[axis]
+        if weight:
+            place = indices // weight % windows.length
+        else:  # An index does not count this axis, so the cell lies where its result does.
+            place = np.broadcast_to(along(axis, rank, np.arange(outputs.start, outputs.stop)), indices.shape)
+        first, count = (along(axis, rank, part) for part in clipped(windows, outputs, 0, windows.length))
+        offset = place - first
+        is_inside &= (offset >= 0) & (offset < count * windows.dilation) & (offset % windows.dilation == 0)
+        places_in_slab.append(np.clip(place, inputs.start, inputs.stop - 1) - inputs.start)
+        rebuilt += place * weight
+    is_equal: Array = is_inside & (rebuilt == indices) & ~differs(values, slab[tuple(places_in_slab)])
+    return is_equal
 
 
-def judge_indices(expectation: WindowExpectation, found: Source) -> IndexVerdict:
-    header, order = expectation.source.header, expectation.plan.out_order
-    if np.dtype(found.header.dtype).kind not in "iu":
-        raise PoolError(f"the indices are {found.header.dtype}, and not integers")
+def _plan_for_indices(expectation: WindowExpectation) -> Plan:
+    """The plan that gives the indices, and the cells at them as they are."""
+    header = expectation.source.header
     plan = make_plan(replace(expectation.plan.settings, indices=True), header.shape, header.dtype, header.traits)
-    plan = replace(plan, bounds=None, out_dtype=plan.dtype, settings=replace(plan.settings, out_scale=None, dtype=None))
-    differing, ties, firsts = 0, 0, dict[bool, Difference]()
+    settings = replace(plan.settings, out_scale=None, dtype=None)
+    return replace(plan, settings=settings, bounds=None, out_dtype=plan.dtype)
+
+
+def _judge_tile(plan: Plan, tile: Tile, slab: Array, actual: Array) -> IndexVerdict:
+    values, expected, _ = pool_tile(reducer_for(plan), tile, [tile], lambda _: slab, 1)
+    assert expected is not None
+    is_different = expected != actual
+    if not is_different.any():
+        return IndexVerdict()
+    is_tie = is_different & _names_equal_cell(plan, tile, np.asarray(slab), actual, values)
+    is_wrong = is_different & ~is_tie
+    is_shown = is_wrong if is_wrong.any() else is_tie
+    place = np.unravel_index(is_shown.argmax(), is_shown.shape)
+    index = [int(place[axis]) + tile.outputs[axis].start for axis in plan.out_order]
+    first = Difference(index, int(expected[place]), int(actual[place]))
+    return IndexVerdict(int(is_wrong.sum()), int(is_tie.sum()), first)
+
+
+def judge_indices(expectation: WindowExpectation, indices: Source) -> IndexVerdict:
+    if np.dtype(indices.header.dtype).kind not in "iu":
+        raise PoolError(f"the indices are {indices.header.dtype}, and not integers")
+    plan = _plan_for_indices(expectation)
+    verdicts = []
     for region in expectation.regions():
-        tile = Tile.of(plan.windows, tuple(region[order.index(axis)] for axis in range(len(order))))
-        slab = expectation.source.read(tile.inputs)
-        values, want, _ = pool_tile(reducer_for(plan), tile, [tile], lambda _, slab=slab: slab, 1)  # type: ignore[misc]
-        assert want is not None
-        got = np.asarray(found.read(region)).transpose(np.argsort(order)).astype(np.int64)
-        if not (is_other := want != got).any():
-            continue
-        is_tie = is_other & _is_tie(plan, tile, np.asarray(slab), want, got, values)
-        differing, ties = differing + int((is_other & ~is_tie).sum()), ties + int(is_tie.sum())
-        for is_wrong, marks in ((True, is_other & ~is_tie), (False, is_tie)):
-            if marks.any():
-                at = np.unravel_index(marks.argmax(), marks.shape)
-                index = [int(at[axis]) + tile.outputs[axis].start for axis in order]
-                firsts.setdefault(is_wrong, Difference(index, int(want[at]), int(got[at])))
-    return IndexVerdict(differing, ties, firsts.get(True) or firsts.get(False))
+        tile = expectation.tile_for(region)
+        actual = np.asarray(indices.read(region)).transpose(np.argsort(plan.out_order)).astype(np.int64)
+        verdicts.append(_judge_tile(plan, tile, expectation.source.read(tile.inputs), actual))
+    firsts = [verdict.first for verdict in verdicts if verdict.differing]
+    firsts += [verdict.first for verdict in verdicts if verdict.ties]
+    return IndexVerdict(
+        differing=sum(verdict.differing for verdict in verdicts),
+        ties=sum(verdict.ties for verdict in verdicts),
+        first=firsts[0] if firsts else None,
+    )

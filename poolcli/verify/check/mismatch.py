@@ -1,4 +1,4 @@
-"""Comparing an output with its expectation, and keeping only a summary of where they differ."""
+"""Comparing a whole output tile by tile, and keeping only a summary of where it is wrong."""
 
 import math
 import threading
@@ -13,84 +13,28 @@ from ...formats.header import Array
 from ...formats.protocol import Source
 from ...planning.layout import channel_axis, plane_axes
 from ...planning.tiles import Region
-from ..tolerance import Tolerance, distance
+from ..comparison import Comparison, Difference, Drift, compare
+from ..tolerance import Tolerance
 from .clues import Clues
 from .expectations import Expectation, Piece
 
-_VALUES_AT_ONCE = 1 << 16  # The temporaries then stay in the cache.
-_SAMPLED = 1 << 13  # This many values of each such run are enough to show a common factor.
 _MAP_SIDE = 512
-_SEEN = 0.0125  # With less room than this, a right output that is scaled by 3% must fail.
-
-
-@dataclass(frozen=True)
-class Difference:
-    index: Sequence[int]
-    expected: float
-    found: float
-
-
-@dataclass
-class Drift:
-    """The sums for a least-squares fit of the errors to the expected values, which shows if all are off by a factor."""
-
-    errors: float = 0  # The sum of error * error.
-    both: float = 0  # The sum of error * value.
-    values: float = 0  # The sum of value * value.
-    count: int = 0
-    outward: float = 0  # The sum of the errors, each with the sign that it has seen from 0.
-
-    def add(self, errors: Array, values: Array) -> None:
-        sums = [float(np.einsum("i,i", a, b)) for a, b in ((errors, errors), (errors, values), (values, values))]
-        if np.isfinite(sums).all():
-            self.join(Drift(sums[0], sums[1], sums[2], len(values), float(np.einsum("i,i", errors, np.sign(values)))))
-
-    def join(self, other: "Drift") -> None:
-        self.errors, self.both = self.errors + other.errors, self.both + other.both
-        self.values, self.count = self.values + other.values, self.count + other.count
-        self.outward += other.outward
-
-    @property
-    def is_one_sided(self) -> bool:
-        """Whether the errors lean one way, as those of rounding to the nearest do not."""
-        return self.outward**2 > self.errors * max(self.count / 4, 16)
-
-    @property
-    def factor(self) -> float | None:
-        """The factor on every value that accounts for nearly all of the errors, if one does."""
-        if self.count < 3 or not self.values:
-            return None
-        slope = self.both / self.values
-        return 1 + slope if 9 * (self.errors - slope * self.both) < self.errors else None
-
-
-def excess(piece: Piece, found: Array, tolerance: Tolerance, drift: Drift) -> Array | None:
-    """The error of each value that is out of tolerance, and 0 for the others. None if there is none."""
-    wanted, given = piece.values.reshape(-1), np.asarray(found).reshape(-1)
-    sizes, errors = cache(lambda: piece.sizes().reshape(-1)), None
-    real = np.result_type(wanted, given, np.float32)
-    for part in (slice(start, start + _VALUES_AT_ONCE) for start in range(0, len(wanted), _VALUES_AT_ONCE)):
-        want, got = wanted[part], given[part]
-        if not (want != got).any():
-            continue
-        size = sizes()[part].astype(real, copy=False) if tolerance.share else np.zeros(1, real)
-        if tolerance.rtol and want.dtype.kind == "f":
-            change = got - want.astype(real, copy=False)
-            drift.add(change[:_SAMPLED], want[:_SAMPLED].astype(real, copy=False))
-            if (np.abs(change, out=change) <= tolerance.share * size).all() and change.max() < np.inf:
-                continue  # A shortcut for right kernels.
-        if (wrong := tolerance.rejects(want, got, size)).any():
-            errors = np.zeros(len(wanted)) if errors is None else errors
-            errors[part][wrong] = distance(want[wrong], got[wrong])
-    return None if errors is None else errors.reshape(piece.values.shape)
+_SHARP_ROOM = 0.0125  # With less room than this, a right output that is scaled by 3% must fail.
 
 
 def map_axes(layout: str) -> list[tuple[int, ...]]:
     """The pairs of axes over which errors are drawn: the plane, and the items against the channels."""
     plane = tuple(plane_axes(layout))
-    others = (axis for axis in range(len(layout)) if axis not in plane)
-    rest = tuple(sorted(others, key=lambda axis: (axis == channel_axis(layout), -axis)))[-2:]
-    return [plane, tuple(sorted(rest))] if rest else [plane]
+    others = [axis for axis in range(len(layout)) if axis not in plane]
+    if not others:
+        return [plane]
+    others.sort(key=lambda axis: (axis == channel_axis(layout), -axis))
+    return [plane, tuple(sorted(others[-2:]))]
+
+
+def _largest_on(errors: Array, axes: Sequence[int]) -> Array:
+    other_axes = tuple(axis for axis in range(errors.ndim) if axis not in axes)
+    return np.asarray(errors.max(other_axes))
 
 
 @dataclass
@@ -105,83 +49,98 @@ class Mismatch:
     maps: dict[tuple[int, ...], Array] = field(default_factory=dict)  # For each of `map_axes`, the largest errors.
     drift: Drift = field(default_factory=Drift)
     is_sharp: bool = False  # Whether some value is held so tightly that an error of a few per cent would show.
-    # Until one is, the sums of the squares of the errors and of the expected values.
+    # These two sums are kept only until one is.
     squared_errors: float = 0
     squared_values: float = 0
-    expected: tuple[float, float] = (math.inf, -math.inf)  # The least and the largest value.
+    least_expected: float = math.inf
+    largest_expected: float = -math.inf
     clues: Clues = field(default_factory=Clues)
 
     @property
     def is_conclusive(self) -> bool:
         """However much the tolerance allows, an output that lies close to the expected one has not used that room."""
-        return self.is_sharp or self.squared_errors <= _SEEN**2 * self.squared_values
+        return self.is_sharp or self.squared_errors <= _SHARP_ROOM**2 * self.squared_values
 
-    def add(self, region: Region, errors: Array, want: Array, got: Array) -> None:
-        def at(flat: np.intp) -> Difference:
-            place = np.unravel_index(flat, errors.shape)
-            index = [int(i) + part.start for i, part in zip(place, region, strict=True)]
-            return Difference(index, want[place].item(), got[place].item())
-
-        def largest_on(axes: Sequence[int]) -> Array:
-            return np.asarray(errors.max(tuple(axis for axis in range(errors.ndim) if axis not in axes)))
-
-        self.differing += int(np.count_nonzero(errors))
-        first, worst, error = at((errors > 0).argmax()), at(errors.argmax()), float(errors.max())
+    def add(self, comparison: Comparison) -> None:
+        """Take in the wrong values of one tile. The tiles may come in any order."""
+        excess = comparison.excess
+        if excess is None:
+            return
+        self.differing += comparison.differing
+        first = comparison.first
         if self.first is None or list(first.index) < list(self.first.index):
             self.first = first
+        worst = comparison.at_largest(excess)
+        error = float(excess.max())
         if self.worst is None or (-error, list(worst.index)) < (-self.max_error, list(self.worst.index)):
-            self.worst, self.max_error = worst, error
-        hit = [np.flatnonzero(largest_on([axis])) + part.start for axis, part in enumerate(region)]
-        own = [(int(places[0]), int(places[-1]) + 1) for places in hit]
-        self.extent = [(min(a, c), max(b, d)) for (a, b), (c, d) in zip(own, self.extent or own, strict=True)]
+            self.worst = worst
+            self.max_error = error
+        self._widen_extent(comparison.region, excess)
+        self._draw(comparison.region, excess)
+        self.clues.see(comparison, self.shape, self.layout)
+
+    def _widen_extent(self, region: Region, excess: Array) -> None:
+        extent = []
+        for axis, part in enumerate(region):
+            wrong_places = np.flatnonzero(_largest_on(excess, [axis])) + part.start
+            start = int(wrong_places[0])
+            stop = int(wrong_places[-1]) + 1
+            old_start, old_stop = self.extent[axis] if self.extent else (start, stop)
+            extent.append((min(start, old_start), max(stop, old_stop)))
+        self.extent = extent
+
+    def _draw(self, region: Region, excess: Array) -> None:
         for axes in map_axes(self.layout):
             sides = [min(self.shape[axis], _MAP_SIDE) for axis in axes]
-            bins = (
+            pixels = [
                 np.arange(region[axis].start, region[axis].stop) * side // self.shape[axis]
                 for axis, side in zip(axes, sides, strict=True)
-            )
-            np.maximum.at(self.maps.setdefault(axes, np.zeros(sides)), np.ix_(*bins), largest_on(axes))
+            ]
+            error_map = self.maps.setdefault(axes, np.zeros(sides))
+            np.maximum.at(error_map, np.ix_(*pixels), _largest_on(excess, axes))
 
 
 def _is_sharp(piece: Piece, tolerance: Tolerance) -> bool:
-    """See `Mismatch`. A user's own tolerance only has to catch zeros."""
-    if not (tolerance.rtol or tolerance.atol):
+    """Whether the tolerance holds some value tightly. One that the user set only has to catch zeros."""
+    if tolerance.is_exact:
         return True
-    sizes = piece.sizes() if tolerance.share else np.zeros(1)
-    seen = (_SEEN if tolerance.unit else 1) * np.abs(piece.values.astype(np.float64))
-    return bool((tolerance.room(piece.values, sizes) < seen).any())
+    cell_sizes = piece.cell_sizes() if tolerance.cell_rtol else 0
+    share = _SHARP_ROOM if tolerance.unit else 1
+    visible_errors = share * np.abs(piece.values.astype(np.float64))
+    return bool((tolerance.room(piece.values, cell_sizes) < visible_errors).any())
 
 
-def _squares(want: Array, got: Array) -> tuple[float, float]:
-    """The sums of the squares of the errors and of the values, where those are finite."""
-    is_finite = np.isfinite(want)
-    values = want[is_finite].astype(np.float64)
-    return float(np.square(got[is_finite] - values).sum()), float(np.square(values).sum())
+def _squares(comparison: Comparison) -> tuple[float, float]:
+    """The sums of the squares of the errors and of the expected values, where those are finite."""
+    is_finite = np.isfinite(comparison.expected)
+    values = comparison.expected[is_finite].astype(np.float64)
+    errors = comparison.actual[is_finite] - values
+    return float(np.square(errors).sum()), float(np.square(values).sum())
 
 
-def assess(expectation: Expectation, found: Source, tolerance: Tolerance) -> Mismatch:
+def assess(expectation: Expectation, output: Source, tolerance: Tolerance) -> Mismatch:
     mismatch = Mismatch(expectation.facts.output_layout, expectation.shape)
-    regions, lock = expectation.regions(), threading.Lock()
+    regions = expectation.regions()
+    lock = threading.Lock()
 
-    def compare(region: Region) -> None:
+    def assess_region(region: Region) -> None:
         piece = expectation.piece(region, max(expectation.threads // len(regions), 1))
-        piece, got, drift = piece._replace(sizes=cache(piece.sizes)), found.read(region), Drift()
+        piece = piece._replace(cell_sizes=cache(piece.cell_sizes))
+        drift = Drift()
+        comparison = compare(piece.values, output.read(region), region, tolerance, piece.cell_sizes, drift)
         with np.errstate(all="ignore"):
-            errors = excess(piece, got, tolerance, drift)
             is_sharp = mismatch.is_sharp or _is_sharp(piece, tolerance)
-            squared_errors, squared_values = (0, 0) if is_sharp else _squares(piece.values, np.asarray(got))
-            least, most = (ufunc.reduce(piece.values, None).item() for ufunc in (np.fmin, np.fmax))
+            squared_errors, squared_values = (0, 0) if is_sharp else _squares(comparison)
+            least = np.fmin.reduce(piece.values, None).item()
+            largest = np.fmax.reduce(piece.values, None).item()
         with lock:
             mismatch.drift.join(drift)
             mismatch.is_sharp |= is_sharp
             mismatch.squared_errors += squared_errors
             mismatch.squared_values += squared_values
-            mismatch.expected = min(mismatch.expected[0], least), max(mismatch.expected[1], most)
-            if errors is not None:
-                mismatch.add(region, errors, piece.values, np.asarray(got))
-                mismatch.clues.see(
-                    region, errors > 0, piece.values, np.asarray(got), expectation.shape, mismatch.layout
-                )
+            mismatch.least_expected = min(mismatch.least_expected, least)
+            mismatch.largest_expected = max(mismatch.largest_expected, largest)
+            mismatch.add(comparison)
 
-    run_all(compare, regions, expectation.threads)
+    run_all(assess_region, regions, expectation.threads)
     return mismatch

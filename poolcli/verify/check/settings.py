@@ -14,11 +14,14 @@ def parse_settings(op: object, **given: object) -> Settings | RoiSettings:
         raise UsageError("check needs the operation that the output should be", "add --op, as in --op avg")
     name = choice("--op", op, (*OPERATIONS, "roi"), ALIASES)
     given = {key: value for key, value in given.items() if value is not None}
-    if foreign := given.keys() - keywords_of(Settings if name in OPERATIONS else RoiSettings) - {"global_"}:
+    is_roi = name not in OPERATIONS
+    foreign = given.keys() - keywords_of(RoiSettings if is_roi else Settings) - {"global_"}
+    if foreign:
         raise UsageError(f"{flag(min(foreign))} does not go with --op {name}")
-    if name not in OPERATIONS:
-        size = 1 if given.pop("global_", False) and "size" not in given else given.get("size")
-        return RoiSettings.parse(True, **given | {"size": size})
+    if is_roi:
+        is_global = given.pop("global_", False)
+        given.setdefault("size", 1 if is_global else None)
+        return RoiSettings.parse(True, **given)
     settings = Settings.parse(OPERATIONS[name], **given)
     check(settings)
     return settings

@@ -2,19 +2,20 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ...base.errors import UsageError, counted, some_of
 from ...base.notation import show_shape
 from ...base.serial import Inlining, inline, optional
 from ...planning.facts import Facts
+from ..comparison import Difference
 from ..tolerance import Tolerance
 from .causes import causes
 from .clues import blind_spots
 from .expectations import Expectation, WindowExpectation
 from .guesses import Guess
 from .indices import IndexVerdict, judge_indices
-from .mismatch import Difference, Mismatch
+from .mismatch import Mismatch, assess
 from .operands import WrongShape
 
 _CELLS_SHOWN = 26
@@ -55,16 +56,18 @@ class Verdict(Inlining):
 
     @property
     def headline(self) -> str:
-        if self.wrong_shape or self.differing:
-            return self.wrong_shape or f"{self.differing:,} of {counted(self.values, 'value')} differ"
+        if self.wrong_shape:
+            return self.wrong_shape
+        if self.differing:
+            return f"{self.differing:,} of {counted(self.values, 'value')} differ"
         if not self.conclusive:
             return "no value is out of tolerance, but these are beyond judging"
         if self.indices and not self.ok:
             count = self.indices.differing + self.indices.ties
             return f"the values are right, but not {counted(count, 'index', 'indices')}"
-        return (
-            "the value is as expected" if self.values == 1 else f"all {counted(self.values, 'value')} are as expected"
-        )
+        if self.values == 1:
+            return "the value is as expected"
+        return f"all {counted(self.values, 'value')} are as expected"
 
     @property
     def details(self) -> list[tuple[str, str]]:
@@ -72,14 +75,14 @@ class Verdict(Inlining):
         rows = [("expected", f"{show_shape(facts.output_shape)} {facts.output_dtype} ({facts.output_layout})")]
         if self.rtol is not None:
             rows.append(("tolerance", Tolerance(self.rtol, self.atol or 0, self.cell_rtol or 0).words))
-        for name, seen in (("first", self.first), ("worst", self.worst)):
-            if seen:
-                rows.append((name, f"at {tuple(seen.index)}, found {seen.found:.9g} for {seen.expected:.9g}"))
+        for name, difference in (("first", self.first), ("worst", self.worst)):
+            if difference:
+                values = f"found {difference.found:.9g} for {difference.expected:.9g}"
+                rows.append((name, f"at {tuple(difference.index)}, {values}"))
         if self.extent:
             axes = zip(self.extent.items(), facts.output_shape, strict=True)
-            rows.append(
-                ("extent", ", ".join(f"{name} {low} to {high - 1} of {size}" for (name, (low, high)), size in axes))
-            )
+            ranges = [f"{name} {start} to {stop - 1} of {size}" for (name, (start, stop)), size in axes]
+            rows.append(("extent", ", ".join(ranges)))
         if self.differing or self.wrong_shape:
             rows += [("cause", cause) for cause in self.causes or ["none of the usual causes gives this output"]]
         if self.window:
@@ -87,11 +90,10 @@ class Verdict(Inlining):
             rows.append(("window", f"the first wrong one holds {cells}"))
         rows += [("clue", clue) for clue in self.clues]
         if self.indices:
-            differing, ties, seen = self.indices.differing, self.indices.ties, self.indices.first
-            example = f"; at {tuple(seen.index)}, found {seen.found} for {seen.expected}" if seen else ""
-            rows.append(("indices", f"{differing:,} wrong, {counted(ties, 'tie')} taken another way{example}"))
+            rows.append(("indices", _index_words(self.indices)))
         rows += [("note", spot) for spot in self.blind_spots]
-        rows += [("note", "poolcli trial runs a kernel on inputs that leave no such gap")] if self.blind_spots else []
+        if self.blind_spots:
+            rows.append(("note", "poolcli trial runs a kernel on inputs that leave no such gap"))
         return rows + [("note", note) for note in self.warnings]
 
     def __repr__(self) -> str:
@@ -107,60 +109,91 @@ class Verdict(Inlining):
             raise AssertionError(repr(self))
 
 
-def _indices(guess: Guess, expectation: Expectation) -> IndexVerdict | None:
-    if not (found := guess.case.indices):
+def _index_words(indices: IndexVerdict) -> str:
+    counts = f"{indices.differing:,} wrong, {counted(indices.ties, 'tie')} taken another way"
+    first = indices.first
+    return f"{counts}; at {tuple(first.index)}, found {first.found} for {first.expected}" if first else counts
+
+
+def _index_verdict(guess: Guess, expectation: Expectation) -> IndexVerdict | None:
+    indices = guess.case.indices
+    if not indices:
         return None
     if not (isinstance(expectation, WindowExpectation) and expectation.plan.op.is_extreme):
         raise UsageError("--indices is for max and min")
     try:
-        source = found.as_result(expectation.shape, "int64", guess.case.budget)
+        source = indices.as_result(expectation.shape, "int64", guess.case.budget)
     except WrongShape:
-        source = found.as_result(expectation.shape, "int32", guess.case.budget)
+        source = indices.as_result(expectation.shape, "int32", guess.case.budget)
     return judge_indices(expectation, source)
 
 
+def _with_diagnosis(verdict: Verdict, guess: Guess, expectation: Expectation, mismatch: Mismatch) -> Verdict:
+    """The verdict on wrong values with their causes, or else with what they have in common."""
+    verdict = replace(
+        verdict,
+        extent=dict(zip(mismatch.layout, mismatch.extent, strict=True)),
+        causes=causes(guess, expectation, mismatch),
+    )
+    if verdict.causes:
+        return verdict
+    verdict = replace(verdict, clues=list(mismatch.clues.sentences(mismatch.extent, mismatch.shape, mismatch.layout)))
+    if mismatch.first and isinstance(expectation, WindowExpectation):
+        return replace(verdict, window=expectation.cells_under(mismatch.first.index, _CELLS_SHOWN))
+    return verdict
+
+
 def judge(guess: Guess) -> tuple[Verdict, Mismatch | None]:
+    """The verdict on an output, and where it is wrong. The latter is None if the output has the wrong shape."""
     expectation = guess.expectation()
-    facts, values, notes = expectation.facts, math.prod(expectation.shape), list(expectation.notes)
+    facts = expectation.facts
+    values = math.prod(expectation.shape)
+    warnings = list(expectation.notes)
     try:
         output = guess.output(expectation)
     except WrongShape as error:
-        found = causes(guess, expectation, None) if values else []
-        return Verdict(ok=False, values=values, wrong_shape=str(error), causes=found, warnings=notes, facts=facts), None
+        verdict = Verdict(
+            ok=False,
+            values=values,
+            wrong_shape=str(error),
+            causes=causes(guess, expectation, None) if values else [],
+            warnings=warnings,
+            facts=facts,
+        )
+        return verdict, None
     if output.header.stored_dtype != facts.output_dtype:
-        notes.append(f"the output is {output.header.stored_dtype}, where these settings give {facts.output_dtype}")
-    mismatch, tolerance = guess.mismatch(expectation, output)
-    plan = expectation.plan if isinstance(expectation, WindowExpectation) else None
-    is_right, indices = not mismatch.differing, _indices(guess, expectation)
-    is_open = is_right and not mismatch.is_conclusive
-    if is_open:
-        notes.append(
+        warnings.append(f"the output is {output.header.stored_dtype}, where these settings give {facts.output_dtype}")
+    tolerance = guess.tolerance(expectation, output)
+    mismatch = assess(expectation, output, tolerance)
+    is_in_doubt = not mismatch.differing and not mismatch.is_conclusive
+    if is_in_doubt:
+        warnings.append(
             "rounding could hide a wrong output here, such as zeros or values that are 3% off; "
             "try smaller windows, or cells of one sign"
         )
-    has_wrong_index = indices is not None and (indices.differing or (indices.ties and guess.settings.like))
-    found = causes(guess, expectation, mismatch) if mismatch.differing else []
-    first = None if found else mismatch.first
+    indices = _index_verdict(guess, expectation)
+    has_wrong_index = indices is not None and bool(indices.differing or (indices.ties and guess.settings.like))
     verdict = Verdict(
-        ok=is_right and not has_wrong_index and not is_open,
-        conclusive=bool(has_wrong_index) or not is_open,
+        ok=not (mismatch.differing or has_wrong_index or is_in_doubt),
+        conclusive=has_wrong_index or not is_in_doubt,
         values=values,
         differing=mismatch.differing,
         max_error=mismatch.max_error if math.isfinite(mismatch.max_error) else None,
         first=mismatch.first,
         worst=mismatch.worst,
-        extent=dict(zip(facts.output_layout, mismatch.extent, strict=True)) if mismatch.differing else None,
-        causes=found,
-        clues=list(mismatch.clues.sentences(mismatch.extent, mismatch.shape, mismatch.layout)) if first else [],
-        window=expectation.cells_under(first.index, _CELLS_SHOWN)
-        if first and isinstance(expectation, WindowExpectation)
-        else None,
-        blind_spots=list(blind_spots(plan, *mismatch.expected)) if plan and is_right and values else [],
+        causes=[],
+        clues=[],
+        blind_spots=[],
         indices=indices,
         rtol=tolerance.rtol,
         atol=tolerance.atol,
-        cell_rtol=tolerance.share,
-        warnings=notes,
+        cell_rtol=tolerance.cell_rtol,
+        warnings=warnings,
         facts=facts,
     )
+    if mismatch.differing:
+        verdict = _with_diagnosis(verdict, guess, expectation, mismatch)
+    elif values and isinstance(expectation, WindowExpectation):
+        spots = blind_spots(expectation.plan, mismatch.least_expected, mismatch.largest_expected)
+        verdict = replace(verdict, blind_spots=list(spots))
     return verdict, mismatch

@@ -8,6 +8,8 @@ from ...base.notation import Padding
 from ...planning.settings import WindowSpec
 from ...planning.windows import Windows
 
+_MOST_UNEVEN_PADDINGS = 64
+
 
 class Range(NamedTuple):
     """Part of the search. A `centred` one tries only no padding and half the kernel, at any stride."""
@@ -24,6 +26,12 @@ class Range(NamedTuple):
         sizes = f"kernels up to {self.kernel}, strides up to {self.stride} and dilations up to {self.dilation}"
         return f"{sizes}, with any padding" + (" (max and avg)" if self.only_common else "")
 
+    def lies_within(self, other: "Range") -> bool:
+        """Whether another range, which is searched for every operation, has all of these windows and more."""
+        if self == other or self.centred or other.centred or other.only_common:
+            return False
+        return self.kernel <= other.kernel and self.stride <= other.stride and self.dilation <= other.dilation
+
 
 # In the order of the search, which ends with the first that holds a match.
 RANGES = (
@@ -35,17 +43,17 @@ RANGES = (
 )
 
 
-def oddness(w: Windows) -> float:
+def oddness(window: Windows) -> float:
     """How unusual a window is. The plainest explanation is the likeliest."""
-    centred = w.before in ((w.span - 1) // 2, w.span // 2)
-    padding = 0 if not w.before else 2 if centred else 5
+    centred = window.before in ((window.span - 1) // 2, window.span // 2)
+    padding = 0 if not window.before else 2 if centred else 5
     return (
-        w.kernel / 16
-        + (w.stride != w.kernel) / 2
-        + 2 * (w.stride > w.span)
-        + 3 * (w.dilation - 1)
+        window.kernel / 16
+        + (window.stride != window.kernel) / 2
+        + 2 * (window.stride > window.span)
+        + 3 * (window.dilation - 1)
         + padding
-        + (w.after > w.before)
+        + (window.after > window.before)
     )
 
 
@@ -60,65 +68,77 @@ def _placed(
             yield Windows(length, count, kernel, stride, dilation, before, max(needed, 0))
 
 
+def _centred_candidates(length: int, count: int, largest_kernel: int) -> Iterator[Windows]:
+    ratio = length // count
+    strides = {max(ratio, 1), -(-length // count), max(ratio - 1, 1), length // max(count - 1, 1), 1, 2}
+    for stride in strides - {0}:
+        last_start = (count - 1) * stride
+        tiling_kernels = (stride, stride + 1, 2 * stride - 1, 2 * stride, 2 * stride + 1, max(length - last_start, 1))
+        for kernel in {*range(1, largest_kernel + 1), *tiling_kernels}:
+            if kernel > 2 * length + 1:
+                continue
+            befores = {0, kernel // 2, (kernel - 1) // 2}
+            same_padding = max(last_start + kernel - length, 0)
+            if same_padding < kernel:
+                befores.update((same_padding // 2, same_padding - same_padding // 2))
+            yield from _placed(length, count, kernel, stride, 1, befores)
+
+
+def _padded_candidates(length: int, count: int, scope: Range) -> Iterator[Windows]:
+    choices = (range(1, largest + 1) for largest in (scope.kernel, scope.stride, scope.dilation))
+    for kernel, stride, dilation in itertools.product(*choices):
+        if kernel > 1 or dilation == 1:
+            befores = range(max(dilation * (kernel - 1) // 2, kernel) + 2)
+            yield from _placed(length, count, kernel, stride, dilation, befores)
+
+
 def axis_candidates(length: int, count: int, scope: Range) -> list[Windows]:
     """The windows within a range that turn `length` cells into `count`, the plainest first."""
-    found: list[Windows] = []
     if scope.centred:
-        near = {
-            max(length // count, 1),
-            -(-length // count),
-            max(length // count - 1, 1),
-            length // max(count - 1, 1),
-            1,
-            2,
-        }
-        for s in near - {0}:
-            for k in {
-                *range(1, scope.kernel + 1),
-                s,
-                s + 1,
-                2 * s - 1,
-                2 * s,
-                2 * s + 1,
-                max(length - (count - 1) * s, 1),
-            }:
-                same = max((count - 1) * s + k - length, 0)
-                pads = {0, k // 2, (k - 1) // 2, *([same // 2, same - same // 2] if same < k else [])}
-                found += _placed(length, count, k, s, 1, pads if k <= 2 * length + 1 else ())
-    else:
-        for k, s, d in itertools.product(*(range(1, top + 1) for top in (scope.kernel, scope.stride, scope.dilation))):
-            if k > 1 or d == 1:
-                found += _placed(length, count, k, s, d, range(max(d * (k - 1) // 2, k) + 2))
-    return sorted(found, key=oddness)
+        return sorted(_centred_candidates(length, count, scope.kernel), key=oddness)
+    return sorted(_padded_candidates(length, count, scope), key=oddness)
 
 
 def specs_for(windows: Sequence[Windows]) -> list[WindowSpec]:
     """The settings that place these windows, the plainest first."""
-    kernel, stride, dilation = zip(*((w.kernel, w.stride, w.dilation) for w in windows), strict=True)
+    kernel = tuple(window.kernel for window in windows)
+    stride = tuple(window.stride for window in windows)
+    dilation = tuple(window.dilation for window in windows)
     return [
         WindowSpec(kernel, stride, dilation if max(dilation) > 1 else None, padding, ceil)
         for padding, ceil in _spellings(windows)
     ]
 
 
+def _places(window: Windows, padding: tuple[int, int] | str, ceil: bool) -> bool:
+    """Whether a padding and a ceil mode give these windows, under either rule for the last one."""
+    for keeps_last in (False, True):
+        placed = Windows.sliding(
+            window.length, window.kernel, window.stride, window.dilation, padding, ceil, keeps_last
+        )
+        if (placed.count, placed.before) == (window.count, window.before):
+            return True
+    return False
+
+
+def _uneven_paddings(window: Windows, ceil: bool) -> list[tuple[int, int]]:
+    least_after = max(window.after - window.stride + 1, 0) if ceil else window.after
+    paddings = [(window.before, after) for after in range(least_after, window.after + 1)]
+    return [padding for padding in paddings if _places(window, padding, ceil)]
+
+
 def _spellings(windows: Sequence[Windows]) -> Iterator[tuple[Padding | None, bool]]:
     """Each padding and ceil mode that places these windows in some dialect, the plainest first."""
-
-    def places(w: Windows, padding: tuple[int, int] | str, ceil: bool) -> bool:
-        options = (
-            Windows.sliding(w.length, w.kernel, w.stride, w.dilation, padding, ceil, keep) for keep in (False, True)
-        )
-        return any((option.count, option.before) == (w.count, w.before) for option in options)
-
-    even = tuple((w.before, w.before) for w in windows)
+    even = tuple((window.before, window.before) for window in windows)
     plain: list[tuple[Padding, bool]] = [(even, False), ("same", False), (even, True), ("same-lower", False)]
     for padding, ceil in plain:
-        if all(places(w, padding if isinstance(padding, str) else padding[i], ceil) for i, w in enumerate(windows)):
-            yield padding if isinstance(padding, str) or any(map(any, padding)) else None, ceil
+        if isinstance(padding, str):
+            if all(_places(window, padding, ceil) for window in windows):
+                yield padding, ceil
+        elif all(_places(window, sides, ceil) for window, sides in zip(windows, padding, strict=True)):
+            yield (padding if any(map(any, padding)) else None), ceil
     for ceil in (False, True):
-        afters = [range(max(w.after - w.stride + 1, 0), w.after + 1) if ceil else [w.after] for w in windows]
-        sides = [
-            [(w.before, n) for n in some if places(w, (w.before, n), ceil)]
-            for w, some in zip(windows, afters, strict=True)
-        ]
-        yield from ((pads, ceil) for pads in itertools.islice(itertools.product(*sides), 64) if pads != even)
+        paddings = itertools.product(*(_uneven_paddings(window, ceil) for window in windows))
+        for padding in itertools.islice(paddings, _MOST_UNEVEN_PADDINGS):
+            if padding != even:
+                yield padding, ceil

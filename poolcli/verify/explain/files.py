@@ -1,47 +1,96 @@
 """Explaining an output that lies in a file."""
 
 import math
+from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
+from ...base.dtypes import is_float
 from ...base.errors import errors_about
-from ...formats.header import Array, Header, require_memory
+from ...formats.header import Array, require_memory
 from ...formats.opening import open_source
-from ...formats.protocol import ReadOptions
-from ...planning.operations import Operation
+from ...formats.protocol import ReadOptions, Source
 from ...planning.planner import make_plan
-from ...planning.settings import Settings
 from ...planning.tiles import whole
-from .search import Explanation, explain
+from .answer import Explanation, explain_arrays
+from .evidence import Question
 
 _BYTES_PER_INPUT_VALUE = 2
 _BYTES_PER_OUTPUT_VALUE = 48  # Results are compared as float64.
 
 
-def _load(name: str, options: ReadOptions, per_value: int) -> tuple[Array, Header]:
-    with errors_about(name):
-        source = open_source(Path(name), options)
-        header = source.header
-        require_memory("explain", header.nbytes + math.prod(header.shape) * per_value, options.budget, "give it a crop")
-        if not header.shape:
-            return np.zeros(()), header
-        return np.ascontiguousarray(source.read(whole(header.shape)), header.dtype), header
+class _File(NamedTuple):
+    name: str
+    source: Source
+
+    @classmethod
+    def open(cls, name: str, options: ReadOptions) -> "_File":
+        with errors_about(name):
+            return cls(name, open_source(Path(name), options))
+
+    @property
+    def is_packed(self) -> bool:
+        return not all(scale.is_identity for scale in self.source.header.meta.scales)
+
+    def values(self, budget: int, working_bytes_per_value: int) -> Array:
+        header = self.source.header
+        with errors_about(self.name):
+            needed = header.nbytes + math.prod(header.shape) * working_bytes_per_value
+            require_memory("explain", needed, budget, "give it a crop")
+            if not header.shape:
+                return np.zeros(())
+            return np.ascontiguousarray(self.source.read(whole(header.shape)), header.dtype)
 
 
-def explain_files(
-    given: str,
-    found: str,
-    expected: Settings,
-    op: Operation | None,
-    options: ReadOptions,
-    rtol: float | None,
-    atol: float | None,
-    jobs: int,
-) -> Explanation:
-    x, header = _load(given, options, _BYTES_PER_INPUT_VALUE)
-    if options.raw and expected.window_values:  # An output without a header is read in the expected shape.
-        plan = make_plan(expected, header.shape, header.dtype, header.traits)
+def _explained(input_file: _File, output_file: _File, question: Question, budget: int) -> Explanation:
+    cells = input_file.values(budget, _BYTES_PER_INPUT_VALUE)
+    output = output_file.values(budget, _BYTES_PER_OUTPUT_VALUE)
+    return explain_arrays(cells, output, input_file.source.header.traits, question)
+
+
+def _explained_physically(input_file: _File, output_file: _File, question: Question, budget: int) -> Explanation:
+    """The answer for the values that the stored numbers stand for."""
+    from ...jobs.physical import Unpacked, for_physical
+
+    given_nodata = question.expected.nodata
+    flags = []
+    if input_file.is_packed:
+        header = input_file.source.header
+        nodata = header.traits.nodata if given_nodata is None else given_nodata
+        unpacked = Unpacked(input_file.source, header.axes or "", None if isinstance(nodata, str) else nodata)
+        input_file = input_file._replace(source=unpacked)
+        question = question._replace(expected=for_physical(question.expected))
+        if question.expected.nodata != given_nodata:
+            flags = ["--nodata", str(given_nodata)]
+    if output_file.is_packed:
+        header = output_file.source.header
+        unpacked = Unpacked(output_file.source, header.axes or "", header.traits.nodata, math.nan)
+        output_file = output_file._replace(source=unpacked)
+        if question.atol is None and not is_float(header.dtype):  # Packing rounds to the nearest step.
+            question = question._replace(atol=max(abs(scale.factor) for scale in header.meta.scales) / 2)
+    answer = _explained(input_file, output_file, question, budget)
+    answer = replace(answer, matches=[replace(match, argv=[*match.argv, *flags]) for match in answer.matches])
+    return answer.with_note("the physical values are compared, and not the numbers that they are packed into")
+
+
+def _wrong_values(answer: Explanation) -> float:
+    if answer.matches:
+        return 0
+    return answer.nearest.differing if answer.nearest else math.inf
+
+
+def explain_files(input_name: str, output_name: str, question: Question, options: ReadOptions) -> Explanation:
+    """A kernel pools the stored numbers of a packed file, and a library their physical values, so both are tried."""
+    input_file = _File.open(input_name, options)
+    if options.raw and question.expected.window_values:  # An output without a header is read in the expected shape.
+        header = input_file.source.header
+        plan = make_plan(question.expected, header.shape, header.dtype, header.traits)
         options = options._replace(raw=(plan.out_shape, plan.facts().output_dtype or ""))
-    y, _ = _load(found, options, _BYTES_PER_OUTPUT_VALUE)
-    return explain(x, y, expected, op, header.traits, rtol, atol, jobs)
+    output_file = _File.open(output_name, options)
+    stored = _explained(input_file, output_file, question, options.budget)
+    if stored.matches or not (input_file.is_packed or output_file.is_packed):
+        return stored
+    physical = _explained_physically(input_file, output_file, question, options.budget)
+    return min(stored, physical, key=_wrong_values)

@@ -53,11 +53,22 @@ class _Ranks(NamedTuple):
         return np.asarray((self.above == 0) & ((self.hits > 0) | self.in_padding))
 
 
+class _Reference(NamedTuple):
+    """The first probe of a sum. Every later value must stand in the same ratio to its sum."""
+
+    sums: Array
+    value: float
+    tolerance: float
+
+
 class _Neighbourhood:
     """The cells near a probe, and each candidate's mask over them."""
 
     def __init__(self, probe: Probe, tables: Sequence[Array]) -> None:
-        self.masks, region, self._kernels, self._whole_ends = [], [], [], []
+        self.masks = []
+        self._kernels = []
+        self._whole_ends = []
+        region = []
         for table, index, length in zip(tables, probe.position, probe.plane.shape, strict=True):
             kernel, stride, dilation, before = table.T
             start = index * stride - before
@@ -101,22 +112,23 @@ class _Neighbourhood:
 class Sieve:
     """The combinations of windows that could still be a family's."""
 
-    def __init__(self, family: Family, candidates: Sequence[Sequence[Windows]]) -> None:
+    def __init__(self, family: Family, stored_op: Operation, candidates: Sequence[Sequence[Windows]]) -> None:
         self.family = family
+        self._test = _TESTS[stored_op]
         self._candidates = [list(axis) for axis in candidates]
         self._tables = [np.array([(w.kernel, w.stride, w.dilation, w.before) for w in axis]) for axis in candidates]
         self.alive = np.ones([len(axis) for axis in candidates], bool)
-        self._reference: tuple[Array, float, float] | None = None
+        self._reference: _Reference | None = None
 
     def passes(self, probe: Probe) -> Array:
         near = _Neighbourhood(probe, self._tables)
-        value, tolerance = probe.value - probe.zero, probe.tolerance
+        value = probe.value - probe.zero
         with np.errstate(all="ignore"):
-            passed = _TESTS[self.family.op](self, near, value, tolerance)
-        return np.where(near.real == 0, probe.is_extreme or abs(value) <= tolerance, passed)
+            passed = self._test(self, near, value, probe.tolerance)
+        return np.where(near.real == 0, probe.is_extreme or abs(value) <= probe.tolerance, passed)
 
     def apply(self, probe: Probe) -> bool:
-        """Drop what fails a probe. False once nothing is left."""
+        """Drop the windows that fail a probe, and say whether any are left."""
         self.alive &= self.passes(probe)
         if not self.alive.any():
             return False
@@ -126,14 +138,15 @@ class Sieve:
         self._candidates = [[axis[i] for i in some] for axis, some in zip(self._candidates, kept, strict=True)]
         self._tables = [table[some] for table, some in zip(self._tables, kept, strict=True)]
         if self._reference:
-            self._reference = (self._reference[0][np.ix_(*kept)], *self._reference[1:])
+            self._reference = self._reference._replace(sums=self._reference.sums[np.ix_(*kept)])
         return True
 
     def take_plainest(self, merit: Array | float = 0) -> tuple[Windows, ...] | None:
         """Remove and give the plainest survivor. A higher `merit` counts before plainness."""
         if not self.alive.any():
             return None
-        cost = reduce(np.add.outer, [np.array(list(map(oddness, axis))) for axis in self._candidates]) - 1000.0 * merit
+        oddities = [np.array([oddness(window) for window in axis]) for axis in self._candidates]
+        cost = reduce(np.add.outer, oddities) - 1000.0 * merit
         for column in range(4):  # Most layers are square.
             values = np.ix_(*(table[:, column] for table in self._tables))
             cost = cost + sum(other != values[0] for other in values[1:])
@@ -149,45 +162,49 @@ class Sieve:
 
     def _middle(self, near: _Neighbourhood, value: float, tolerance: float) -> Array:
         above, hits, _ = near.ranks(near.cells, value, tolerance)
-        below, zeros = near.real - above - hits, near.area - near.real
+        below = near.real - above - hits
+        zeros = near.area - near.real
         with_zeros = np.maximum(above + zeros * (value < -tolerance), below + zeros * (value > tolerance))
         return np.asarray((2 * np.maximum(above, below) <= near.real) | (2 * with_zeros <= near.area))
 
     def _commonest(self, near: _Neighbourhood, value: float, tolerance: float) -> Array:
         above, hits, in_padding = near.ranks(near.cells, value, tolerance)
-        result = (hits > 1) | ((hits == 1) & (above + 1 == near.real))
+        passed = (hits > 1) | ((hits == 1) & (above + 1 == near.real))
         rivals, counts = np.unique(near.cells, return_counts=True)
         for rival in rivals[np.argsort(-counts)[: min((counts > 1).sum(), 4)]]:
-            result &= near.total(near.cells == rival) <= hits
-        return np.asarray(result | in_padding)
+            passed &= near.total(near.cells == rival) <= hits
+        return np.asarray(passed | in_padding)
 
     def _average(self, near: _Neighbourhood, value: float, tolerance: float) -> Array:
         sums = near.total(near.cells)
-        by_real, by_area = sums / near.real - value, sums / near.area - value
-        result: Array = (np.abs(by_real) <= tolerance) | (np.abs(by_area) <= tolerance)
+        by_real = sums / near.real - value
+        by_area = sums / near.area - value
+        passed: Array = (np.abs(by_real) <= tolerance) | (np.abs(by_area) <= tolerance)
         # Counting the padding but not the overhang gives a value between the two.
-        result |= (by_real * by_area < 0) & (near.overhangs | ~near.present.all())
-        return result | (near.real < near.area) if self.family.quantized else result
+        passed |= (by_real * by_area < 0) & (near.overhangs | ~near.present.all())
+        return passed | (near.real < near.area) if self.family.quantized else passed
 
     def _multiple(self, near: _Neighbourhood, value: float, tolerance: float) -> Array:
         sums = near.total(near.cells)
-        self._reference = self._reference or (sums, value, tolerance)
-        first_sums, first_value, first_tolerance = self._reference
-        slack = tolerance * np.abs(first_sums) + first_tolerance * np.abs(sums)
-        result: Array = np.abs(sums * first_value - first_sums * value) <= slack
+        self._reference = self._reference or _Reference(sums, value, tolerance)
+        first = self._reference
+        slack = tolerance * np.abs(first.sums) + first.tolerance * np.abs(sums)
+        passed: Array = np.abs(sums * first.value - first.sums * value) <= slack
         # The divisor is a whole number, so the sum is no smaller than the value.
-        return result & (np.abs(sums) >= abs(value) - tolerance)
+        return passed & (np.abs(sums) >= abs(value) - tolerance)
 
     def _norm(self, near: _Neighbourhood, value: float, tolerance: float) -> Array:
-        p, signed = self.family.norm or 2, self.family.signed
-        if p == math.inf:
+        power = self.family.norm or 2
+        if power == math.inf:
             return near.ranks(np.abs(near.cells), value, tolerance).is_top
-        sums = near.total((near.cells if signed else np.abs(near.cells)) ** p)
-        low, high = (np.sign(edge) * np.abs(np.float64(edge)) ** p for edge in (value - tolerance, value + tolerance))
+        sums = near.total((near.cells if self.family.signed else np.abs(near.cells)) ** power)
+        low, high = (
+            np.sign(edge) * np.abs(np.float64(edge)) ** power for edge in (value - tolerance, value + tolerance)
+        )
         # torch scales up a window with overhang.
         scaled = np.where(near.overhangs, sums * near.area / near.real, sums)
-        result: Array = ((sums >= low) | (scaled >= low)) & ((sums <= high) | (scaled <= high))
-        return result
+        passed: Array = ((sums >= low) | (scaled >= low)) & ((sums <= high) | (scaled <= high))
+        return passed
 
 
 # `explain` searches for these operations.

@@ -1,29 +1,20 @@
-"""Finding the pooling that turned one array into another."""
+"""Searching for the windows and the operation that turned one array into another."""
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from ...base.dtypes import BFLOAT16
-from ...base.errors import PoolError
-from ...base.notation import show_shape
-from ...base.serial import Inlining, inline
-from ...engine.cells import narrowed
 from ...engine.taps import Array
-from ...planning.comparison import differences, function_of, signature
-from ...planning.facts import WindowFacts
-from ...planning.operations import AVG, LP, MAX, MEDIAN, MIN, MODE, SUM, Operation, Zeros
-from ...planning.plan import Plan, Traits
-from ...planning.planner import NO_TRAITS, make_plan, require_axes, require_cells, with_letters
+from ...planning.comparison import function_of, signature
+from ...planning.operations import AVG, LP, MAX, MEDIAN, MIN, MODE, SUM, Zeros
+from ...planning.plan import Plan
 from ...planning.settings import Settings, WindowSpec
-from ..tolerance import PRECISIONS, Tolerance
 from .candidates import RANGES, Range, axis_candidates, oddness, specs_for
-from .evidence import Evidence, Fit, readings
+from .evidence import Evidence, Place, Question
 from .probes import Family, Sieve
-from .variants import frameworks, variants
+from .variants import spellings, variants
 
 _COMMON = (Family(MAX), Family(AVG))
 _PLAIN = (*_COMMON, Family(MIN), Family(SUM, any_divisor=True), Family(MEDIAN), Family(MODE), Family(LP))
@@ -34,325 +25,207 @@ _FAMILIES = (
 )
 # How unlikely a layer is to have each operation. That decides between matches that fit equally well.
 _RARITY = {MAX: 0, AVG: 0, MIN: 4, SUM: 4, MEDIAN: 5, MODE: 5, LP: 5}
-_FACTS = ("layout", "axes", "quant_scale", "zero_point", "nodata", "activation")  # Taken as given, never searched.
-_MOST_TRIALS, _TRIALS_FOR_RIVALS = 64, 6  # For each family and range, before and after a first match.
-_MOST_PER_FAMILY, _MOST_MATCHES = 4, 8
+_RARE_SETTINGS = ("like", "round", "nan", "divisor", "norm", "zero_point", "out_layout")
+_RANGES_FOR_NEAREST = (Range(5, 5, 1), Range(16, 0, 1, centred=True))
+_MOST_TRIALS = 64  # For each family and range.
+_TRIALS_FOR_RIVALS = 6  # The same, once there is a match.
+_MOST_PER_FAMILY = 4
+_MOST_MATCHES = 8
 
 
-@dataclass(frozen=True, kw_only=True)
-class Match(Inlining):
-    argv: Sequence[str]
-    frameworks: Sequence[str]
-    max_error: float
-    facts: WindowFacts = inline()
+class Pooling(NamedTuple):
+    """A plan that gives the output, or comes near it."""
 
-
-@dataclass(frozen=True, kw_only=True)
-class Departure:
-    """Where and by how much the result of some settings differs from the output, in the layout of the output."""
-
-    argv: Sequence[str]
-    differing: int
-    values: int
-    only_border: bool
-    max_error: float | None  # None if it is infinite or NaN.
-    at: Sequence[int]
-
-
-@dataclass(frozen=True, kw_only=True)
-class Explanation:
-    matches: Sequence[Match]
-    ambiguous: bool
-    nearest: Departure | None
-    differences: Sequence[str] | None  # From what was expected, if anything was.
-    searched: Sequence[str]
-    rtol: float
-    atol: float
-    notes: Sequence[str]
-
-
-class _Found(NamedTuple):
     evidence: Evidence
     plan: Plan
-    specs: Sequence[WindowSpec]
-    error: float = 0
-
-    @property
-    def settings(self) -> Settings:
-        return self.plan.settings
+    specs: Sequence[WindowSpec] = ()  # The ways to spell its windows.
+    max_error: float = 0
 
     @property
     def oddness(self) -> float:
-        s = self.settings
-        extras = sum(
-            value is not None for value in (s.like, s.round, s.nan, s.divisor, s.norm, s.zero_point, s.out_layout)
-        )
-        windows = self.plan.pooled_windows
-        slides = len({(w.kernel, w.stride, w.dilation) for w in windows})
-        if not s.kernel:
-            shape = 0.0 if s.size == (1,) else 3.0
-        elif isinstance(s.padding, str):
-            shape = sum(oddness(w._replace(before=0, after=0)) + 2 for w in windows) + slides
-        else:
-            shape = sum(map(oddness, windows)) + slides + 2 * len({(w.before, w.after) for w in windows}) - 2
-        rules = bool(s.ceil) + 3 * extras
-        if s.pad_mode:
-            rules += 1 if s.op.zeros is Zeros.DILUTE else 3
-        return shape + rules + _RARITY[s.op]
+        settings = self.plan.settings
+        rare_settings = sum(getattr(settings, name) is not None for name in _RARE_SETTINGS)
+        of_rules = bool(settings.ceil) + 3 * rare_settings
+        if settings.pad_mode:
+            of_rules += 1 if settings.op.zeros is Zeros.DILUTE else 3
+        return _oddness_of_windows(self.plan) + of_rules + _RARITY[settings.op]
+
+    @property
+    def comparable_error(self) -> float:
+        """The largest error that counts as no worse than this pooling's."""
+        return 8 * self.max_error + self.evidence.tolerance.atol / 8
 
 
-def _confirm(
-    evidence: Evidence, family: Family, specs: Sequence[WindowSpec]
-) -> tuple[list[_Found], tuple[int, ...] | None]:
-    """The variants of some windows that give the whole output, and a place where one did not."""
-    found: dict[object, _Found] = {}
-    miss = None
+def _oddness_of_windows(plan: Plan) -> float:
+    settings = plan.settings
+    if not settings.kernel:
+        return 0 if settings.size == (1,) else 3
+    axes = plan.pooled_windows
+    distinct_slides = len({(axis.kernel, axis.stride, axis.dilation) for axis in axes})
+    if isinstance(settings.padding, str):
+        return sum(oddness(axis._replace(before=0, after=0)) + 2 for axis in axes) + distinct_slides
+    distinct_paddings = len({(axis.before, axis.after) for axis in axes})
+    return sum(map(oddness, axes)) + distinct_slides + 2 * distinct_paddings - 2
+
+
+class _Confirmation(NamedTuple):
+    matches: list[Pooling]
+    wrong_place: Place | None  # Where a variant that does not match went wrong.
+
+
+def _is_far_fetched(settings: Settings) -> bool:
+    return bool(settings.like or settings.zero_point is not None or settings.divisor or settings.nan)
+
+
+def _confirm(evidence: Evidence, family: Family, specs: Sequence[WindowSpec]) -> _Confirmation:
+    """Try the variants of some windows on the whole output."""
+    matches: dict[Hashable, Pooling] = {}
+    wrong_place = None
     for settings in variants(evidence, family, specs):
-        if found and (settings.like or settings.zero_point is not None or settings.divisor or settings.nan):
+        if matches and _is_far_fetched(settings):
             break
-        if plan := evidence.plan(settings):
-            verdict = evidence.verdict(plan)
-            if isinstance(verdict, float):
-                found.setdefault(signature(plan), _Found(evidence, plan, specs, verdict))
-            else:
-                miss = miss or verdict
-    return list(found.values()), miss
+        plan = evidence.plan(settings)
+        if plan is None:
+            continue
+        fit = evidence.fit(plan)
+        if fit.matches:
+            matches.setdefault(signature(plan), Pooling(evidence, plan, specs, fit.max_error))
+        elif wrong_place is None:
+            wrong_place = fit.wrong_place
+    return _Confirmation(list(matches.values()), wrong_place)
 
 
 def _sieves(evidence: Evidence, scope: Range, families: Sequence[Family]) -> Iterator[Sieve] | None:
-    """A sieve for each family. None if the range has too many combinations of windows for these sizes."""
-    candidates = [axis_candidates(evidence.x.shape[axis], evidence.y.shape[axis], scope) for axis in evidence.pooled]
+    """A sieve for each family, or None if the range has too many combinations of windows for these sizes."""
+    candidates = [
+        axis_candidates(evidence.cells.shape[axis], evidence.output.shape[axis], scope) for axis in evidence.pooled
+    ]
     if math.prod(map(len, candidates)) > evidence.effort:
         if not scope.centred:
             return None
-        candidates = [axis[: int(evidence.effort ** (1 / len(candidates)))] for axis in candidates]
-    return (Sieve(family, candidates) for family in families if all(candidates))
+        most_on_an_axis = int(evidence.effort ** (1 / len(candidates)))
+        candidates = [axis[:most_on_an_axis] for axis in candidates]
+    return (Sieve(family, evidence.stored_op(family.op), candidates) for family in families if all(candidates))
 
 
-def _search(evidence: Evidence, sieve: Sieve, trials: int) -> list[_Found]:
+def _sift(evidence: Evidence, sieve: Sieve, trials: int) -> list[Pooling]:
+    """The matches among the plainest windows that pass every probe."""
     family = sieve.family
-    if not all(sieve.apply(probe) for place in evidence.places if (probe := evidence.probe(place, family))):
+    if not all(map(sieve.apply, evidence.probes(family))):
         return []
-    found: list[_Found] = []
+    matches: list[Pooling] = []
     for _ in range(trials):
-        if len(found) >= _MOST_PER_FAMILY or (windows := sieve.take_plainest()) is None:
+        windows = sieve.take_plainest()
+        if windows is None:
             break
-        matches, miss = _confirm(evidence, family, specs_for(windows))
-        found += matches
-        # The place that refuted one survivor is likely to refute others.
-        if not matches and miss and (probe := evidence.probe(miss, family)):
-            sieve.apply(probe)
-    return found
-
-
-def _adaptive(evidence: Evidence) -> WindowSpec:
-    return WindowSpec(size=tuple(evidence.y.shape[axis] for axis in evidence.pooled))
-
-
-def _as_expected(evidence: Evidence, op: Operation, expected: Settings, spec: WindowSpec) -> Settings:
-    """These windows, with all that the user gave."""
-    given = {name: getattr(expected, name) for name in expected.given if name not in _FACTS}
-    if expected.ceil is False:
-        given["ceil"] = False
-    return replace(evidence.settings(op, spec), **given)
-
-
-def _matches(group: Sequence[Evidence], families: Sequence[Family], searched: dict[Range, None]) -> list[_Found]:
-    found = [match for e in group for family in families for match in _confirm(e, family, [_adaptive(e)])[0]]
-    for scope in RANGES:
-        for evidence in group:
-            if (sieves := _sieves(evidence, scope, _COMMON if scope.only_common else families)) is not None:
-                searched[scope] = None
-                for sieve in sieves:
-                    found += _search(evidence, sieve, _TRIALS_FOR_RIVALS if found else _MOST_TRIALS)
-        if found:
+        confirmation = _confirm(evidence, family, specs_for(windows))
+        matches += confirmation.matches
+        if len(matches) >= _MOST_PER_FAMILY:
             break
-    return found
+        if confirmation.wrong_place and not confirmation.matches:
+            # The place that refuted one survivor is likely to refute others.
+            probe = evidence.probe(confirmation.wrong_place, family)
+            if probe:
+                sieve.apply(probe)
+    return matches
 
 
-def _nearly_as_good(best: _Found) -> float:
-    """The largest error that counts as no worse than this match's."""
-    return 8 * best.error + best.evidence.tolerance.atol / 8
-
-
-def _distinct(found: Sequence[_Found]) -> list[_Found]:
-    """The plainest first, without those that fit far worse than another. Spellings of one function become one match."""
-    if not found:
+def _distinct(matches: Sequence[Pooling]) -> list[Pooling]:
+    """The plainest matches, without those that fit far worse than another. Spellings of one function become one."""
+    if not matches:
         return []
-    close = _nearly_as_good(min(found, key=lambda match: match.error))
-    merged: dict[object, _Found] = {}
-    for match in sorted((match for match in found if match.error <= close), key=lambda match: match.oddness):
+    best = min(matches, key=lambda match: match.max_error)
+    close = [match for match in matches if match.max_error <= best.comparable_error]
+    merged: dict[Hashable, Pooling] = {}
+    for match in sorted(close, key=lambda match: match.oddness):
         key = match.plan.layout, function_of(match.plan)
-        first = merged.setdefault(key, match)
-        merged[key] = first._replace(specs=[*first.specs, *(spec for spec in match.specs if spec not in first.specs)])
+        plainest = merged.get(key, match)
+        merged[key] = plainest._replace(specs=list(dict.fromkeys([*plainest.specs, *match.specs])))
     return list(merged.values())[:_MOST_MATCHES]
 
 
-def _nearest(group: Sequence[Evidence], expected: Settings) -> _Found | None:
-    """Of the windows that pass the most probes, the one with the fewest wrong values, then the least error."""
-    trials: list[tuple[Evidence, Settings]] = []
-    for evidence in group:
-        for family in _PLAIN:
-            trials.append((evidence, evidence.settings(family.op, _adaptive(evidence))))
-            if expected.kernel:
-                trials.append((evidence, _as_expected(evidence, family.op, expected, WindowSpec())))
-        for scope in (Range(5, 5, 1), Range(16, 0, 1, centred=True)):
-            for sieve in _sieves(evidence, scope, _PLAIN) or ():
-                probes = [probe for place in evidence.places if (probe := evidence.probe(place, sieve.family))]
-                if windows := sieve.take_plainest(sum(sieve.passes(probe).astype(int) for probe in probes)):
-                    trials += [
-                        (evidence, replace(evidence.settings(sieve.family.op, spec), pad_mode=pad_mode))
-                        for spec in specs_for(windows)[:2]
-                        for pad_mode in (None, "zero", "ignore")
-                    ]
-    plans: dict[object, _Found] = {}
-    for evidence, settings in trials:
-        if plan := evidence.plan(settings):
-            plans.setdefault((plan.layout, plan.out_order, signature(plan)), _Found(evidence, plan, ()))
-
-    def distance(trial: _Found) -> tuple[float, float]:
-        fit = trial.evidence.fit(trial.plan, trial.evidence.corner(trial.plan))
-        # A few values that agree by chance count for nothing.
-        return min(fit.wrong.mean(), 0.5), np.nan_to_num(fit.error, posinf=1e30).mean()
-
-    return min(plans.values(), key=distance, default=None)
-
-
-def _departure(fit: Fit, plan: Plan) -> Departure:
-    inner = []
-    for w in plan.windows:
-        full = [i for i in range(min(w.count, w.span + w.before + 1)) if w.adaptive or len(w.real_taps(i)) == w.kernel]
-        last = w.count if w.adaptive else (w.length + w.before - w.span) // w.stride + 1
-        inner.append(slice(full[0], last) if full else slice(0, 0))
-    worst = np.unravel_index(fit.error.argmax(), fit.error.shape)
-    error = float(fit.error.max())
-    return Departure(
-        argv=plan.settings.words(),
-        differing=int(fit.wrong.sum()),
-        values=fit.wrong.size,
-        only_border=not fit.matches and not fit.wrong[tuple(inner)].any(),
-        max_error=error if math.isfinite(error) else None,
-        at=[int(worst[axis]) for axis in plan.out_order],
-    )
-
-
-def _against_expectation(best: _Found, expected: Settings, op: Operation | None) -> list[str]:
-    """How the answer differs from the flags that the user gave."""
-    evidence = best.evidence
-    spec = WindowSpec() if expected.window_values else WindowSpec.of(best.settings)
-    settings = _as_expected(evidence, op or best.settings.op, expected, spec)
-    try:
-        plan = make_plan(settings, evidence.x.shape, evidence.x.dtype.name, evidence.traits)
-    except PoolError as error:
-        return [f"the expected settings are refused: {error.args[0]}"]
-    if plan.counts != evidence.y.shape:
-        return [*differences(best.plan, plan), f"the expected settings would give {show_shape(plan.out_shape)}"]
-    turned = [f"the output is {best.plan.out_layout}, not {plan.layout}"] if evidence.base.out_layout else []
-    fit, found = evidence.fit(plan), differences(best.plan, plan)
-    if fit.matches:
-        loose = float(fit.error.max())
-        if loose <= _nearly_as_good(best) or function_of(plan) == function_of(best.plan):
-            return turned
-        return [*turned, *found, f"the expected settings fit only loosely, to {loose:.3g} against {best.error:.3g}"]
-    found = turned + found
-    if not evidence.is_finite and best.plan.skip_nan != plan.skip_nan:
-        found.append("NaN is skipped" if best.plan.skip_nan else "NaN is not skipped")
-    where = _departure(fit, plan)
-    share = f"{where.differing:,} of {where.values:,} values, by up to {where.max_error or math.inf:.3g}"
-    return [*found, f"only the border differs ({share})" if where.only_border else f"the difference is in {share}"]
-
-
-def _families(x: Array, y: Array, expected: Settings) -> list[Family]:
+def _families(cells: Array, output: Array, expected: Settings) -> list[Family]:
     families = list(_FAMILIES)
     if expected.norm not in (None, 2) and Family(LP, expected.norm) not in families:
         families.append(Family(LP, expected.norm))
-    if x.dtype == y.dtype and x.dtype.name in ("int8", "uint8") and not expected.quantized:
+    if cells.dtype == output.dtype and cells.dtype.name in ("int8", "uint8") and not expected.quantized:
         families.append(Family(AVG, quantized=True))
     return families
 
 
-def _hidden_precision(y: Array) -> str | None:
-    """The half precision that wider floats came from, if they all have one."""
-    if y.dtype.kind != "f" or y.itemsize == 2:
-        return None
-    return next((name for name in (BFLOAT16, "float16") if np.array_equal(narrowed(y, name), y, equal_nan=True)), None)
+def _matches_with_windows(evidence: Evidence, families: Sequence[Family], specs: Sequence[WindowSpec]) -> list[Pooling]:
+    return [match for family in families for match in _confirm(evidence, family, specs).matches]
 
 
-def explain(
-    x: Array,
-    y: Array,
-    expected: Settings,
-    op: Operation | None = None,
-    traits: Traits = NO_TRAITS,
-    rtol: float | None = None,
-    atol: float | None = None,
-    jobs: int = 1,
-) -> Explanation:
-    """`expected` has the flags that the user gave, and `op` the operation that they had in mind, if any."""
-    expected, traits = with_letters(expected, x.shape, traits)
-    answer = _explain(x, y, expected, op, traits, rtol, atol, jobs)
-    if answer.matches or rtol is not None or not (precision := _hidden_precision(y)):
-        return answer
-    answer = _explain(x, y, expected, op, traits, PRECISIONS[precision].loose, atol, jobs)
-    return replace(
-        answer, notes=[*answer.notes, f"every value of the output is a {precision}, so it is compared as one"]
-    )
+class Findings(NamedTuple):
+    matches: list[Pooling]
+    ranges: set[Range]  # Those that were searched.
 
 
-def _explain(
-    x: Array,
-    y: Array,
-    expected: Settings,
-    op: Operation | None,
-    traits: Traits,
-    rtol: float | None,
-    atol: float | None,
-    jobs: int,
-) -> Explanation:
-    for array in (x, y):
-        require_axes(array.shape)
-        require_cells(array.shape, range(array.ndim))
-    known = Settings(MAX, **{name: getattr(expected, name) for name in _FACTS})
-    if known.layout and "_" not in known.layout and len(known.layout) != x.ndim:
-        make_plan(replace(known, kernel=(1,)), x.shape)  # This raises the usual error for such a layout.
-    tolerance = Tolerance.of_unknown_windows(x, y, rtol, atol)
-    groups = list(readings(x, y, known, traits, tolerance, jobs))
-    families = _families(x, y, expected)
-    searched: dict[Range, None] = {}
-    matches = _distinct(next((found for group in groups if (found := _matches(group, families, searched))), []))
-    if not matches and expected.window_values:  # The expected windows may lie outside the ranges of the search.
-        specs = [WindowSpec.of(expected)._replace(ceil=ceil) for ceil in (False, True)]
-        matches = _distinct(
-            [m for group in groups for e in group for family in families for m in _confirm(e, family, specs)[0]]
-        )
-    best = matches[0] if matches else _nearest(groups[0] if groups else [], expected)
-    widest = [scope for scope in RANGES if scope in searched and (scope != RANGES[0] or RANGES[2] not in searched)]
-    notes = []
-    if best and y.ndim != x.ndim:
-        notes.append(f"the output lacks the pooled axes; poolcli keeps them, as {show_shape(best.plan.out_shape)}")
-    if matches and matches[0].error and not matches[0].plan.op.makes_new_values:
-        notes.append(f"{matches[0].plan.op} only picks cells, so something else changed these values; check fails them")
+def _search_group(group: Sequence[Evidence], families: Sequence[Family]) -> Findings:
+    matches: list[Pooling] = []
+    ranges = set()
+    for evidence in group:
+        matches += _matches_with_windows(evidence, families, [evidence.adaptive_windows])
+    for scope in RANGES:
+        for evidence in group:
+            sieves = _sieves(evidence, scope, _COMMON if scope.only_common else families)
+            if sieves is None:
+                continue
+            ranges.add(scope)
+            for sieve in sieves:
+                matches += _sift(evidence, sieve, _TRIALS_FOR_RIVALS if matches else _MOST_TRIALS)
+        if matches:
+            break
+    return Findings(matches, ranges)
+
+
+def search(groups: Sequence[Sequence[Evidence]], expected: Settings) -> Findings:
+    """The poolings that give the output, in the first group of layouts that has any."""
     if not groups:
-        notes.append(f"no usual layout turns {show_shape(x.shape)} into {show_shape(y.shape)}; try --layout and --axes")
-    if not matches and y.size >= x.size:
-        notes.append("the first file should be the layer's input, and the second its output")
-    has_expectation = op or set(expected.given) - set(_FACTS)
-    scopes = ["max, avg, min, sum, median, mode and lp under every rule, and adaptive windows", *map(str, widest)]
-    return Explanation(
-        matches=[
-            Match(
-                argv=match.settings.words(),
-                frameworks=frameworks(match.evidence, match.settings, match.specs),
-                max_error=match.error,
-                facts=match.plan.facts(),
-            )
-            for match in matches
-        ],
-        ambiguous=len(matches) > 1,
-        nearest=_departure(best.evidence.fit(best.plan), best.plan) if best and not matches else None,
-        differences=_against_expectation(matches[0], expected, op) if matches and has_expectation else None,
-        searched=scopes if groups else [],
-        rtol=tolerance.rtol,
-        atol=tolerance.atol,
-        notes=notes,
-    )
+        return Findings([], set())
+    families = _families(groups[0][0].cells, groups[0][0].output, expected)
+    ranges: set[Range] = set()
+    for group in groups:
+        findings = _search_group(group, families)
+        ranges |= findings.ranges
+        if findings.matches:
+            return Findings(_distinct(findings.matches), ranges)
+    matches: list[Pooling] = []
+    if expected.window_values:  # The expected windows may lie outside the ranges.
+        specs = [WindowSpec.of(expected)._replace(ceil=ceil) for ceil in (False, True)]
+        for group in groups:
+            for evidence in group:
+                matches += _matches_with_windows(evidence, families, specs)
+    return Findings(_distinct(matches), ranges)
+
+
+def _promising_settings(evidence: Evidence, question: Question) -> Iterator[Settings]:
+    """For each plain family, the adaptive windows, the expected ones, and those that pass the most probes."""
+    for family in _PLAIN:
+        yield evidence.settings(family.op, evidence.adaptive_windows)
+        if question.expected.kernel:
+            yield evidence.expected_settings(question, family.op, WindowSpec())
+    for scope in _RANGES_FOR_NEAREST:
+        for sieve in _sieves(evidence, scope, _PLAIN) or ():
+            probes_passed = sum(sieve.passes(probe).astype(int) for probe in evidence.probes(sieve.family))
+            windows = sieve.take_plainest(probes_passed)
+            for spec in specs_for(windows)[:2] if windows else ():
+                yield from spellings(evidence, evidence.settings(sieve.family.op, spec))
+
+
+def _remoteness(pooling: Pooling) -> tuple[float, float]:
+    comparison = pooling.evidence.compared(pooling.plan, pooling.evidence.corner(pooling.plan))
+    wrong_share = min(comparison.is_wrong.mean(), 0.5)  # A few values that agree by chance count for nothing.
+    return wrong_share, np.nan_to_num(comparison.errors, posinf=1e30).mean()
+
+
+def nearest(group: Sequence[Evidence], question: Question) -> Pooling | None:
+    """Of the promising poolings, the one with the fewest wrong values, and then with the least error."""
+    poolings: dict[Hashable, Pooling] = {}
+    for evidence in group:
+        for settings in _promising_settings(evidence, question):
+            plan = evidence.plan(settings)
+            if plan:
+                poolings.setdefault((plan.layout, plan.out_order, signature(plan)), Pooling(evidence, plan))
+    return min(poolings.values(), key=_remoteness, default=None)

@@ -1,8 +1,9 @@
-"""The settings that share one set of windows: every rule for padding, rounding and NaN."""
+"""The settings that share one set of windows: the plain ones, and those with the mistakes that programs make."""
 
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,95 +11,139 @@ from ...base.dtypes import holds
 from ...base.errors import PoolError
 from ...engine.taps import Array
 from ...planning.frameworks.dialects import DIALECTS
-from ...planning.operations import AVG, LP, MAX, SUM, Channels
-from ...planning.settings import ROUNDINGS, Settings, WindowSpec
+from ...planning.operations import AVG, SUM
+from ...planning.plan import Plan
+from ...planning.settings import PAD_MODES, Settings, WindowSpec
+from ..mistakes import RULES, InExplain, Mistake, roundings
 from .evidence import Evidence
 from .probes import Family
 
-# These dialects are tried too: no flag gives their rules for the last window, the divisor, empty windows and lp.
-_OWN_RULES = {MAX: ("modular", "aitemplate"), AVG: ("modular",), LP: ("torch",)}
+_NO_CHANGE: dict[str, Any] = {}
+
+
+class _Variant(NamedTuple):
+    rarity: tuple[int, ...]  # For each rule from the last, which of its mistakes this has. 0 is none.
+    plain: Settings
+    changes: dict[str, Any]
+
+
+def _plan_to_vary(evidence: Evidence, plain: Settings) -> Plan | None:
+    """The plan from which mistakes depart. A window of only padding may be refused unless that holds zeros."""
+    return evidence.plan_of_any_shape(plain) or evidence.plan_of_any_shape(replace(plain, pad_mode="zero"))
+
+
+def _choices(mistakes: Iterator[Mistake]) -> list[dict[str, Any]]:
+    return [_NO_CHANGE, *(dict(mistake.settings) for mistake in mistakes)]
+
+
+def _spelling_choices(evidence: Evidence, plan: Plan) -> list[dict[str, Any]]:
+    rules = (rule for rule in RULES if rule.in_explain is InExplain.SPELLED)
+    return _choices(mistake for rule in rules for mistake in rule.mistakes(plan, evidence.symptoms))
+
+
+def spellings(evidence: Evidence, plain: Settings) -> list[Settings]:
+    """The plain settings, and then those that treat the edges of the same windows in another way."""
+    plan = _plan_to_vary(evidence, plain)
+    return [replace(plain, **changes) for changes in _spelling_choices(evidence, plan)] if plan else []
+
+
+def _combinations(evidence: Evidence, plain: Settings) -> Iterator[_Variant]:
+    plan = _plan_to_vary(evidence, plain)
+    if plan is None:
+        return
+    rules = [rule for rule in reversed(RULES) if rule.in_explain is InExplain.COMBINED]
+    numbered_choices = [enumerate(_choices(rule.mistakes(plan, evidence.symptoms))) for rule in rules]
+    spelling_choices = _spelling_choices(evidence, plan)
+    for combination in itertools.product(*numbered_choices):
+        rarity = tuple(number for number, _ in combination)
+        changes = {name: value for _, choice in combination for name, value in choice.items()}
+        for spelling in spelling_choices:
+            yield _Variant(rarity, plain, changes | spelling)
 
 
 def variants(evidence: Evidence, family: Family, specs: Sequence[WindowSpec]) -> Iterator[Settings]:
     """Settings of one family for one set of windows, the plainest first."""
-    op = family.op
     if family.quantized:
-        yield from _with_zero_point(evidence, specs)
+        yield from _with_fitted_zero_point(evidence, specs)
         return
-    likes = ("torch",) if family.signed else (None, *_OWN_RULES.get(op, ()))
-    for like, nan, alpha, rounding in itertools.product(
-        likes,
-        (None,) if evidence.is_finite else (None, "ignore"),
-        (None, "channel") if evidence.traits.alpha and op.channels is Channels.BY_ALPHA else (None,),
-        (None, *ROUNDINGS[1:]) if evidence.rounds(op) else (None,),
-    ):
-        for spec in specs:
-            at_edge = spec.padding or spec.ceil
-            if like and not family.signed and ((evidence.is_finite and not at_edge) or (rounding and op.is_extreme)):
-                continue
-            plain = evidence.settings(op, spec)
-            for pad_mode in (None, "zero", "ignore") if at_edge else (None,):
-                yield replace(
-                    plain, like=like, nan=nan, alpha=alpha, round=rounding, pad_mode=pad_mode, norm=family.norm
-                )
-            if spec.size and evidence.traits.is_measurement and "split_cells" in op.own_flags and not like:
-                yield replace(plain, nan=nan, alpha=alpha, round=rounding, split_cells=False)
-    if evidence.base.quantized and family == Family(AVG):
-        yield from (replace(evidence.settings(op, spec), like="tflite") for spec in specs)
+    combinations: list[_Variant] = []
+    for spec in specs:
+        plain = replace(evidence.settings(family.op, spec), norm=family.norm, like="torch" if family.signed else None)
+        combinations += _combinations(evidence, plain)
+    for variant in sorted(combinations, key=lambda variant: variant.rarity):
+        yield replace(variant.plain, **variant.changes) if variant.changes else variant.plain
     if family.any_divisor:
-        yield from _with_divisor(evidence, specs)
+        yield from _with_fitted_divisor(evidence, specs)
 
 
-def _unrounded(evidence: Evidence, settings: Settings, x: Array | None = None) -> Array | None:
+def _unrounded(evidence: Evidence, settings: Settings, cells: Array | None = None) -> Array | None:
     plan = evidence.plan(replace(settings, dtype="float64", quant_scale=None))
+    if plan is None:
+        return None
     try:
-        return None if plan is None else evidence.run(plan, x=x)
+        return evidence.run(plan, cells=cells)
     except PoolError:
         return None
 
 
-def _slope(a: Array, b: Array) -> float:
-    """The factor that best turns a into b, or NaN."""
-    fine = np.isfinite(a) & np.isfinite(b)
+def _slope(given: Array, wanted: Array) -> float:
+    """The factor that best turns one array into another, or NaN."""
+    is_finite = np.isfinite(given) & np.isfinite(wanted)
     with np.errstate(all="ignore"):
-        return float((a[fine] * b[fine]).sum() / (a[fine] ** 2).sum())
+        return float((given[is_finite] * wanted[is_finite]).sum() / (given[is_finite] ** 2).sum())
 
 
-def _with_divisor(evidence: Evidence, specs: Sequence[WindowSpec]) -> Iterator[Settings]:
+def _integers_near(estimate: float, reach: int) -> list[int]:
+    """The integers around an estimate, the nearest first."""
+    steps = sorted(range(-reach, reach + 1), key=abs)
+    return [round(estimate) + step for step in steps]
+
+
+def _with_fitted_divisor(evidence: Evidence, specs: Sequence[WindowSpec]) -> Iterator[Settings]:
     for spec in specs:
-        if (sums := _unrounded(evidence, evidence.settings(SUM, spec))) is None:
-            continue
-        guess = _slope(evidence.y.astype(np.float64) - (evidence.base.zero_point or 0), sums)
-        whole = evidence.y.dtype.kind != "f"
-        for step, rounding in itertools.product((0, -1, 1, -2, 2), (None, *ROUNDINGS[1:])) if whole else [(0, None)]:
-            if abs(guess) < 2**31 and (divisor := round(guess) + step):
-                yield replace(evidence.settings(AVG, spec), divisor=divisor, round=rounding)
+        sums = _unrounded(evidence, evidence.settings(SUM, spec))
+        if sums is not None:
+            break
+    else:
         return
+    estimate = _slope(evidence.output.astype(np.float64) - (evidence.known.zero_point or 0), sums)
+    if not abs(estimate) < 2**31:
+        return
+    reach = 2 if evidence.has_integer_output else 0  # Rounding blurs the estimate.
+    for divisor in filter(None, _integers_near(estimate, reach)):
+        settings = replace(evidence.settings(AVG, spec), divisor=divisor)
+        plan = evidence.plan(settings)
+        if plan:
+            for changes in _choices(roundings(plan, evidence.symptoms)):
+                yield replace(settings, **changes)
 
 
-def _with_zero_point(evidence: Evidence, specs: Sequence[WindowSpec]) -> Iterator[Settings]:
+def _with_fitted_zero_point(evidence: Evidence, specs: Sequence[WindowSpec]) -> Iterator[Settings]:
     """A quantized average pads with its zero point, and whether that is odd decides ties."""
     for spec, pad_mode in itertools.product(specs, ("zero", "ignore")):
         settings = replace(evidence.settings(AVG, spec), pad_mode=pad_mode)
-        plain, ones = _unrounded(evidence, settings), _unrounded(evidence, settings, np.ones_like(evidence.x))
-        if plain is None or ones is None:
+        means = _unrounded(evidence, settings)
+        real_shares = _unrounded(evidence, settings, np.ones_like(evidence.cells))
+        if means is None or real_shares is None:
             continue
-        guess = _slope(1 - ones, evidence.y - plain)
-        points = [round(guess) + step for step in (0, -1, 1, -2, 2, -3, 3, -4, 4)] if np.isfinite(guess) else [0, 1]
-        yield from (replace(settings, zero_point=point) for point in points if holds(evidence.x.dtype.name, point))
+        estimate = _slope(1 - real_shares, evidence.output - means)
+        zero_points = _integers_near(estimate, 4) if np.isfinite(estimate) else [0, 1]
+        for zero_point in zero_points:
+            if holds(evidence.cells.dtype.name, zero_point):
+                yield replace(settings, zero_point=zero_point)
 
 
 def frameworks(evidence: Evidence, settings: Settings, specs: Sequence[WindowSpec]) -> list[str]:
     """The frameworks that can give the output in one call."""
-    own = {name: getattr(settings, name) for name in (*settings.op.own_flags, "zero_point")}
+    arithmetic = {name: getattr(settings, name) for name in (*settings.op.own_flags, "zero_point")}
     # A framework without a divisor of its own may reach the same one by counting the padding.
-    spellings = [own, own | {"divisor": None}] if settings.divisor else [own]
+    arithmetics = [arithmetic, arithmetic | {"divisor": None}] if settings.divisor else [arithmetic]
 
-    def can(name: str) -> bool:
-        for spec, pad_mode, rules in itertools.product(specs, (None, "zero", "ignore"), spellings):
-            plan = evidence.plan(replace(evidence.settings(settings.op, spec), like=name, pad_mode=pad_mode, **rules))
-            if plan and isinstance(evidence.verdict(plan), float):
+    def can_give_output(name: str) -> bool:
+        for spec, pad_mode, changes in itertools.product(specs, (None, *PAD_MODES), arithmetics):
+            plan = evidence.plan(replace(evidence.settings(settings.op, spec), like=name, pad_mode=pad_mode, **changes))
+            if plan and evidence.fit(plan).matches:
                 return True
         return False
 
-    return [name for name, dialect in DIALECTS.items() if settings.op in dialect.offers and can(name)]
+    return [name for name, dialect in DIALECTS.items() if settings.op in dialect.offers and can_give_output(name)]

@@ -15,11 +15,11 @@ from ...base.serial import Inlining, inline
 from ...formats.arrays.memory import ArraySource
 from ...formats.description import Description
 from ...formats.header import Header
-from ...formats.protocol import UNLIMITED, ReadOptions
+from ...formats.protocol import ReadOptions
 from ...jobs.files.outputs import IfExists
 from ...jobs.files.staging import scratch_folder
 from ..check.guesses import Case, Guess
-from ..check.operands import Found
+from ..check.operands import KernelOutput
 from ..check.verdict import Verdict, judge
 from . import vector_files
 from .vectors import Vector
@@ -36,6 +36,9 @@ class Program(NamedTuple):
     rtol: float | None
     atol: float | None
 
+    def output_in(self, folder: Path) -> Path:
+        return folder / f"output.{self.suffix}"
+
 
 @dataclass(frozen=True, kw_only=True)
 class Failure(Inlining):
@@ -49,7 +52,7 @@ class Failure(Inlining):
     verdict: Verdict | None = inline()
 
     @property
-    def is_open(self) -> bool:
+    def is_inconclusive(self) -> bool:
         """Whether the output is not shown to be wrong, but rounding could hide it if it were."""
         return self.verdict is not None and not self.verdict.conclusive
 
@@ -66,19 +69,31 @@ class Trial:
         return self.ok
 
 
-def _filled(words: Sequence[str], vector: Vector, given: Path, made: Path) -> list[str]:
+def _filled(words: Sequence[str], vector: Vector, input_path: Path, output_path: Path) -> list[str]:
+    """The command with its fields filled in for one case."""
     plan = vector.plan
-    fields = {"input": str(given), "output": str(made), **dict(zip(plan.layout, map(str, plan.shape), strict=True))}
+    fields = {"input": str(input_path), "output": str(output_path)}
+    fields |= {letter: str(size) for letter, size in zip(plan.layout, plan.shape, strict=True)}
     fields |= {f"O{letter}": str(size) for letter, size in zip(plan.out_layout, plan.out_shape, strict=True)}
-    if unknown := [name for word in words for name in _FIELD.findall(word) if name not in fields]:
-        raise UsageError(
-            f"the command has no field {{{unknown[0]}}}", f"use {listed(f'{{{name}}}' for name in fields)}"
-        )
-    return [_FIELD.sub(lambda found: fields[found[1]], word) for word in words]
+    unknown = [name for word in words for name in _FIELD.findall(word) if name not in fields]
+    if unknown:
+        choices = listed(f"{{{name}}}" for name in fields)
+        raise UsageError(f"the command has no field {{{unknown[0]}}}", f"use {choices}")
+    return [_FIELD.sub(lambda match: fields[match[1]], word) for word in words]
+
+
+def _stop(process: "subprocess.Popen[bytes]") -> None:
+    """End a program and, where the system can, its children."""
+    with suppress(OSError):
+        if hasattr(os, "killpg"):
+            os.killpg(process.pid, signal.SIGKILL)
+        else:
+            process.kill()
+    process.wait()
 
 
 def _run(words: Sequence[str], timeout: float, log: Path) -> str | None:
-    """What went wrong, if anything did. The program gets a session of its own, so that its children can be stopped."""
+    """Run a program, and say what went wrong, if anything. It gets a session, so that its children can be stopped."""
     with log.open("wb") as file:
         try:
             process = subprocess.Popen(
@@ -93,77 +108,81 @@ def _run(words: Sequence[str], timeout: float, log: Path) -> str | None:
     except subprocess.TimeoutExpired:
         return f"the program took longer than the --timeout of {timeout:g} s"
     finally:
-        with suppress(OSError):
-            os.killpg(process.pid, signal.SIGKILL) if hasattr(os, "killpg") else process.kill()
-        process.wait()
+        _stop(process)
     if status < 0:
         return f"the program crashed: {signal.strsignal(-status)}"
     return f"the program ended with status {status}" if status else None
 
 
+def _last_words(log: Path) -> str | None:
+    with log.open("rb") as file:
+        file.seek(max(log.stat().st_size - _LAST_WORDS, 0))
+        return file.read().decode(errors="replace").strip() or None
+
+
+def _verdict(program: Program, vector: Vector, output_path: Path) -> Verdict:
+    meta = Description(is_bfloat16=vector.plan.from_bfloat16)
+    source = ArraySource(Header(vector.input.shape, vector.input.dtype.name, meta=meta), vector.input)
+    case = Case(source, KernelOutput.at(output_path, ReadOptions()), rtol=program.rtol, atol=program.atol)
+    verdict, _ = judge(Guess(case, vector.plan.settings))
+    return verdict
+
+
 def _failure(program: Program, vector: Vector, folder: Path) -> Failure | None:
-    given, made, log = folder / f"input.{program.suffix}", folder / f"output.{program.suffix}", folder / "log"
-    made.unlink(missing_ok=True)
-    vector_files.write(given, program.suffix, vector, "input")
-    error = _run(_filled(program.words, vector, given, made), program.timeout, log)
+    """Run the program on one case. The answer is None if it passes."""
+    input_path = folder / f"input.{program.suffix}"
+    output_path = program.output_in(folder)
+    log = folder / "log"
+    output_path.unlink(missing_ok=True)
+    vector_files.write(input_path, program.suffix, vector, vector_files.Part.INPUT)
+    error = _run(_filled(program.words, vector, input_path, output_path), program.timeout, log)
     failure = Failure(name=vector.name, purpose=vector.purpose, input_shape=vector.input.shape)
-    if error or not made.is_file():
-        with log.open("rb") as file:
-            file.seek(max(log.stat().st_size - _LAST_WORDS, 0))
-            said = file.read().decode(errors="replace").strip()
-        return replace(failure, error=error or "the program wrote no output", said=said or None)
-    header = Header(
-        vector.input.shape, vector.input.dtype.name, meta=Description(is_bfloat16=vector.plan.from_bfloat16)
-    )
+    if error or not output_path.is_file():
+        return replace(failure, error=error or "the program wrote no output", said=_last_words(log))
     try:
-        case = Case(
-            ArraySource(header, vector.input),
-            Found.at(made, ReadOptions()),
-            None,
-            program.rtol,
-            program.atol,
-            UNLIMITED,
-            1,
-        )
-        verdict, _ = judge(Guess(case, vector.plan.settings))
+        verdict = _verdict(program, vector, output_path)
     except PoolError as damage:
         return replace(failure, error=f"the output cannot be read: {damage.lines[0]}")
     return None if verdict.ok else replace(failure, verdict=verdict)
 
 
-def _explained(failure: Failure, program: Program, later: Sequence[Vector], folder: Path) -> Failure:
+def _with_sure_causes(failure: Failure, program: Program, later: Sequence[Vector], folder: Path) -> Failure:
     """A tiny case keeps only those causes that a larger one confirms, or else takes over the larger one's."""
     if failure.verdict is None or failure.verdict.values >= _TELLING:
         return failure
-    for vector in (vector for vector in later if vector.expected.size >= _TELLING):
+    for vector in later:
+        if vector.expected.size < _TELLING:
+            continue
         larger = _failure(program, vector, folder)
-        if larger and not larger.is_open:
-            if larger.verdict is None:
-                break
-            own, telling = failure.verdict.causes, larger.verdict.causes
-            causes = [cause for cause in own if cause in telling] or [f"in {vector.name}, {cause}" for cause in telling]
-            return replace(failure, verdict=replace(failure.verdict, causes=causes))
+        if larger is None or larger.is_inconclusive:
+            continue
+        if larger.verdict is None:
+            break
+        confirmed = [cause for cause in failure.verdict.causes if cause in larger.verdict.causes]
+        causes = confirmed or [f"in {vector.name}, {cause}" for cause in larger.verdict.causes]
+        return replace(failure, verdict=replace(failure.verdict, causes=causes))
     return failure
 
 
 def try_on(program: Program, vectors: Sequence[Vector], keep: Path | None, if_exists: IfExists) -> Trial:
     """A program passes if it fails no case, and has a sharp verdict for each shape."""
-    proven: set[tuple[int, ...]] = set()
-    doubted: dict[tuple[int, ...], None] = {}
+    proven_shapes = set()
+    doubted_shapes = []
     with scratch_folder() as scratch:
         for count, vector in enumerate(vectors, 1):
             failure = _failure(program, vector, scratch)
-            if not failure:
+            if failure is None:
                 if vector.expected.any():  # Zeros prove nothing.
-                    proven.add(vector.input.shape)
-            elif not failure.is_open:
-                if keep:
-                    made = scratch / f"output.{program.suffix}"
-                    output = made.read_bytes() if made.is_file() else None
-                    vector_files.save([vector], keep, program.suffix, if_exists, output)
-                failure = _explained(failure, program, vectors[count:], scratch)
-                return Trial(ok=False, cases=count, failed=replace(failure, kept=str(keep) if keep else None))
+                    proven_shapes.add(vector.input.shape)
+            elif failure.is_inconclusive:
+                doubted_shapes.append(vector.input.shape)
             else:
-                doubted[vector.input.shape] = None
-    open_shapes = [shape for shape in doubted if shape not in proven]
+                if keep:
+                    output_path = program.output_in(scratch)
+                    output = output_path.read_bytes() if output_path.is_file() else None
+                    vector_files.save([vector], keep, program.suffix, if_exists, output)
+                    failure = replace(failure, kept=str(keep))
+                failure = _with_sure_causes(failure, program, vectors[count:], scratch)
+                return Trial(ok=False, cases=count, failed=failure)
+    open_shapes = [shape for shape in dict.fromkeys(doubted_shapes) if shape not in proven_shapes]
     return Trial(ok=not open_shapes, conclusive=not open_shapes, cases=len(vectors), open_shapes=open_shapes)
