@@ -54,6 +54,12 @@ def test_windows_that_are_also_adaptive_name_every_framework():
     assert {"torch", "onnx"} <= set(explained(X, y)["matches"][0]["frameworks"])
 
 
+def test_a_sum_names_the_framework_whose_lp_is_one():
+    y = poolcli.pool(X, "lp", 2, stride=3, norm=1, like="torch")
+    match = explained(X, y)["matches"][0]
+    assert (match["op"], match["frameworks"]) == ("sum", ["torch"])
+
+
 def test_an_input_that_cannot_tell_settings_apart():
     assert explained(np.ones_like(X), np.ones((1, 4, 7, 7), np.float32))["ambiguous"]
     assert not explained(X, poolcli.max_pool(X, 2, layout="NCHW"))["ambiguous"]

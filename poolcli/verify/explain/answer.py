@@ -63,7 +63,7 @@ def _match(pooling: Pooling) -> Match:
     settings = pooling.plan.settings
     return Match(
         argv=settings.words(),
-        frameworks=frameworks(pooling.evidence, settings, pooling.specs),
+        frameworks=frameworks(pooling.evidence, [settings, *pooling.synonyms], pooling.specs),
         max_error=pooling.max_error,
         facts=pooling.plan.facts(),
     )

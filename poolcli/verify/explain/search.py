@@ -40,6 +40,7 @@ class Pooling(NamedTuple):
     plan: Plan
     specs: Sequence[WindowSpec] = ()  # The ways to spell its windows.
     max_error: float = 0
+    synonyms: Sequence[Settings] = ()  # Settings of other operations that compute the same function.
 
     @property
     def oddness(self) -> float:
@@ -49,6 +50,13 @@ class Pooling(NamedTuple):
         if settings.pad_mode:
             of_rules += 1 if settings.op.zeros is Zeros.DILUTE else 3
         return _oddness_of_windows(self.plan) + of_rules + _RARITY[settings.op]
+
+    def joined(self, other: "Pooling") -> "Pooling":
+        """This pooling with the spellings of another that computes the same function."""
+        synonyms = list(self.synonyms)
+        if all(settings.op is not other.plan.settings.op for settings in (self.plan.settings, *synonyms)):
+            synonyms.append(other.plan.settings)
+        return self._replace(specs=list(dict.fromkeys([*self.specs, *other.specs])), synonyms=synonyms)
 
     @property
     def comparable_error(self) -> float:
@@ -139,8 +147,7 @@ def _distinct(matches: Sequence[Pooling]) -> list[Pooling]:
     merged: dict[Hashable, Pooling] = {}
     for match in sorted(close, key=lambda match: match.oddness):
         key = match.plan.layout, function_of(match.plan)
-        plainest = merged.get(key, match)
-        merged[key] = plainest._replace(specs=list(dict.fromkeys([*plainest.specs, *match.specs])))
+        merged[key] = merged[key].joined(match) if key in merged else match
     return list(merged.values())[:_MOST_MATCHES]
 
 

@@ -133,17 +133,22 @@ def _with_fitted_zero_point(evidence: Evidence, specs: Sequence[WindowSpec]) -> 
                 yield replace(settings, zero_point=zero_point)
 
 
-def frameworks(evidence: Evidence, settings: Settings, specs: Sequence[WindowSpec]) -> list[str]:
-    """The frameworks that can give the output in one call."""
+def _can_give_output(evidence: Evidence, framework: str, settings: Settings, specs: Sequence[WindowSpec]) -> bool:
+    if settings.op not in DIALECTS[framework].offers:
+        return False
     arithmetic = {name: getattr(settings, name) for name in (*settings.op.own_flags, "zero_point")}
     # A framework without a divisor of its own may reach the same one by counting the padding.
     arithmetics = [arithmetic, arithmetic | {"divisor": None}] if settings.divisor else [arithmetic]
+    for spec, pad_mode, changes in itertools.product(specs, (None, *PAD_MODES), arithmetics):
+        call = replace(evidence.settings(settings.op, spec), like=framework, pad_mode=pad_mode, **changes)
+        plan = evidence.plan(call)
+        if plan and evidence.fit(plan).matches:
+            return True
+    return False
 
-    def can_give_output(name: str) -> bool:
-        for spec, pad_mode, changes in itertools.product(specs, (None, *PAD_MODES), arithmetics):
-            plan = evidence.plan(replace(evidence.settings(settings.op, spec), like=name, pad_mode=pad_mode, **changes))
-            if plan and evidence.fit(plan).matches:
-                return True
-        return False
 
-    return [name for name, dialect in DIALECTS.items() if settings.op in dialect.offers and can_give_output(name)]
+def frameworks(evidence: Evidence, synonyms: Sequence[Settings], specs: Sequence[WindowSpec]) -> list[str]:
+    """The frameworks that can give the output in one call, with the arithmetic of any of these settings."""
+    return [
+        name for name in DIALECTS if any(_can_give_output(evidence, name, settings, specs) for settings in synonyms)
+    ]
