@@ -66,7 +66,8 @@ def translate(
     from ..porting.translate.targets import target_named
 
     require_known(keywords, Pooling)
-    target, dimensions = target_named(to), None if shape is None else notation.dimensions(shape)
+    target = target_named(to)
+    dimensions = None if shape is None else notation.dimensions(shape)
     if not isinstance(op, str) or op.lower().endswith(MODEL_SUFFIXES):
         from ..porting.translate.models import translate_model
 
@@ -128,11 +129,12 @@ class ShapeQuestions:
     def chain(self, layers: Sequence[str]) -> "ChainAnswer":
         from ..porting.shape.chain import trace
 
-        settings, (shape, _, traits) = self._settings, self._subject
-        if extra := [name for name in settings.given if name not in ("like", "layout")]:
+        settings = self._settings
+        extra = [name for name in settings.given if name not in ("like", "layout")]
+        if extra:
             word = "--global" if settings.size == (1,) else flag(extra[0])
             raise UsageError(f"{word} does not go with --layer", "put it in a layer, as in --layer 'max k=3 s=2'")
-        return trace(layers, shape, settings.like, settings.layout, traits)
+        return trace(layers, self._subject.shape, settings.like, settings.layout, self._subject.traits)
 
     def settings_for(self, size: str) -> "SettingsAnswer":
         from ..porting.shape.questions import settings_for

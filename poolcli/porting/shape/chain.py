@@ -19,20 +19,38 @@ from ...planning.planner import NO_TRAITS, make_plan
 from ...planning.settings import Settings
 from ...planning.windows import Windows
 from . import layer_code
-from .layer_code import CodedLayer
+from .layer_code import CONV, CodedLayer
 
 _KEYS = {"k": "kernel", "s": "stride", "p": "padding", "d": "dilation", "c": "channels", "pad": "padding"}
 _KEYS |= {"kernel_size": "kernel", "strides": "stride", "ceil_mode": "ceil", "filters": "channels"}
 _FIELDS = ("kernel", "stride", "padding", "dilation", "channels", "size", "ceil", "global", "pad_mode")
+_WORD = re.compile(r"(?:\([^)]*\)|[^\s(])+")  # A space within brackets does not end it.
 
 
-def _settings(kind: str, like: str | None, given: dict[str, object]) -> Settings:
-    if kind == "conv":
+def _settings(op_name: str, like: str | None, given: dict[str, object]) -> Settings:
+    if op_name == CONV:
         # A convolution has the windows of a pooling, but a framework's limits for pooling do not hold for it.
-        given, like = given | {"stride": given.get("stride") or 1}, None
-    settings = Settings.parse(OPERATIONS.get(kind, MAX), global_=bool(given.pop("global", False)), like=like, **given)
+        like = None
+        given = given | {"stride": given.get("stride") or 1}
+    is_global = bool(given.pop("global", False))
+    settings = Settings.parse(OPERATIONS.get(op_name, MAX), global_=is_global, like=like, **given)
     settings.require_whole_call()
     return settings
+
+
+def _short_form(text: str) -> tuple[str, dict[str, object]]:
+    """The name of the operation and the settings in a layer such as `max k=3 s=2 ceil`."""
+    first_word, *words = _WORD.findall(re.sub(r"\s*=\s*", "=", text)) or [""]
+    op_name = choice("a layer", re.sub(r"_?(pool)?([123]d)?$", "", first_word.lower()), (CONV, *OPERATIONS), ALIASES)
+    given: dict[str, object] = {}
+    for word in words:
+        key, _, value = word.rstrip(",").partition("=")
+        key = _KEYS.get(key.lower(), key.lower().replace("-", "_"))
+        if key not in _FIELDS:
+            raise UsageError(f"a layer has no setting {word!r}", suggestion(key, (*"kspdc", *_FIELDS[5:])))
+        is_switch = key in ("ceil", "global")
+        given[key] = value.lower() not in ("0", "false", "no") if is_switch else value
+    return op_name, given
 
 
 class Layer(NamedTuple):
@@ -47,39 +65,33 @@ class Layer(NamedTuple):
         """Read `conv k=7 s=2 p=3 c=64`, `max k=3 s=2 ceil` or `avg global`, or a framework's code."""
         if layer_code.is_code(text):
             code = layer_code.parse(text)
-            settings = _settings(code.kind, code.framework, code.given)
-            return cls(" ".join(text.split()), settings, code.kind == "conv", code.channels, code)
-        kind, *words = re.findall(r"(?:\([^)]*\)|[^\s(])+", re.sub(r"\s*=\s*", "=", text)) or [""]
-        kind = choice("a layer", re.sub(r"_?(pool)?([123]d)?$", "", kind.lower()), ("conv", *OPERATIONS), ALIASES)
-        given: dict[str, object] = {}
-        for word in words:
-            key, _, value = word.rstrip(",").partition("=")
-            key = _KEYS.get(key.lower(), key.lower().replace("-", "_"))
-            if key not in _FIELDS:
-                raise UsageError(f"a layer has no setting {word!r}", suggestion(key, (*"kspdc", *_FIELDS[5:])))
-            given[key] = value.lower() not in ("0", "false", "no") if key in ("ceil", "global") else value
+            settings = _settings(code.op_name, code.framework, code.given)
+            return cls(" ".join(text.split()), settings, code.op_name == CONV, code.channels, code)
+        op_name, given = _short_form(text)
         channels = given.pop("channels", None)
-        if kind != "conv" and channels is not None:
+        if op_name != CONV and channels is not None:
             raise UsageError("only conv changes the number of channels")
-        settings = _settings(kind, like, given)
-        return cls(
-            text.strip(), settings, kind == "conv", None if channels is None else integer("c", channels, least=1)
-        )
+        settings = _settings(op_name, like, given)
+        channel_count = None if channels is None else integer("c", channels, least=1)
+        return cls(text.strip(), settings, op_name == CONV, channel_count)
 
     def fewest_cells(self, plan: Plan, axis: int, outputs: int) -> int:
         """The shortest input on one axis that gives so many outputs."""
-        settings, w = self.settings, plan.windows[axis]
+        settings = self.settings
+        window = plan.windows[axis]
         if axis not in plan.pooled:
             return outputs
         if settings.size:
             return 1
-        padding = settings.padding if isinstance(settings.padding, str) else (w.before, w.after)
+        padding = settings.padding if isinstance(settings.padding, str) else (window.before, window.after)
 
         def count(length: int) -> int:
             keeps = settings.dialect.keeps_last_window
-            return Windows.sliding(length, w.kernel, w.stride, w.dilation, padding, bool(settings.ceil), keeps).count
+            return Windows.sliding(
+                length, window.kernel, window.stride, window.dilation, padding, bool(settings.ceil), keeps
+            ).count
 
-        return bisect_left(range(max(w.length, LARGEST_SIZE)), outputs, lo=1, key=count)
+        return bisect_left(range(max(window.length, LARGEST_SIZE)), outputs, lo=1, key=count)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -114,16 +126,17 @@ class _Step(NamedTuple):
 def _layout_for(code: CodedLayer, shape: Shape) -> str:
     """The axes that a framework's layer takes its input to have. The batch axis may be left out."""
     spatial = SPACES[code.rank - 1]
-    layout = f"NC{spatial}" if code.side == "first" else f"N{spatial}C"
+    layout = f"NC{spatial}" if code.channels_first else f"N{spatial}C"
     if len(layout) - len(shape) not in (0, 1):
         raise PoolError(f"it takes {layout}, but its input is {show_shape(shape)}")
     return layout[-len(shape) :]
 
 
 def _require_fit(code: CodedLayer, shape: Shape, layout: str, is_layout_given: bool) -> None:
-    own, channel = _layout_for(code, shape), channel_axis(layout)
-    if not is_layout_given and roles(own) != roles(layout):
-        raise PoolError(f"it takes {own}, but the layers before it give {layout}", "name the axes with --layout")
+    needed = _layout_for(code, shape)
+    channel = channel_axis(layout)
+    if not is_layout_given and roles(needed) != roles(layout):
+        raise PoolError(f"it takes {needed}, but the layers before it give {layout}", "name the axes with --layout")
     if code.in_channels and channel is not None and shape[channel] not in (None, code.in_channels):
         raise PoolError(f"it takes {code.in_channels} channels, but its input is {show_shape(shape)} ({layout})")
 
@@ -132,14 +145,16 @@ def _step(layer: Layer, shape: Shape, layout: str) -> _Step:
     plan = make_plan(replace(layer.settings, layout=layout), shape)
     facts = plan.facts_for(shape)
     if layer.is_convolution:
-        facts = replace(facts, op="conv")
+        facts = replace(facts, op=CONV)
     if layer.channels:
-        if (channel := channel_axis(layout)) is None:
+        channel = channel_axis(layout)
+        if channel is None:
             raise PoolError(f"c={layer.channels} needs a channel axis, and the layout {layout} has none")
         result = list(facts.output_shape)
         result[channel] = layer.channels
         facts = replace(facts, output_shape=result)
-    if code := layer.code:
+    code = layer.code
+    if code:
         kept = [axis for axis in range(len(layout)) if not (code.drops_axes and axis in plan.pooled)]
         factors = [code.multiplier if axis == channel_axis(layout) else 1 for axis in kept]
         counts = [facts.output_shape[axis] for axis in kept]
@@ -151,7 +166,7 @@ def _step(layer: Layer, shape: Shape, layout: str) -> _Step:
     return _Step(layer, plan, facts)
 
 
-def _probe(layer: Layer, shape: Shape, like: str | None, layout: str | None, traits: Traits) -> Plan:
+def _layout_plan(layer: Layer, shape: Shape, like: str | None, layout: str | None, traits: Traits) -> Plan:
     """A plan that pools nothing, and serves only to settle the layout of the chain's input."""
     code = layer.code
     if code and not (layout or traits.axes):
@@ -163,19 +178,19 @@ def _probe(layer: Layer, shape: Shape, like: str | None, layout: str | None, tra
 
 def _answers(steps: Sequence[_Step], axes: Sequence[int]) -> list[LayerAnswer]:
     answers = []
-    field, jump = [Fraction(1)] * len(axes), [Fraction(1)] * len(axes)
+    fields = [Fraction(1)] * len(axes)
+    strides = [Fraction(1)] * len(axes)
     for layer, plan, facts in steps:
-        windows = [plan.windows[axis] for axis in axes]
-        field = [f + (w.span - 1) * j for f, j, w in zip(field, jump, windows, strict=True)]
-        jump = [
-            j * (Fraction(w.length, w.count) if w.adaptive else w.stride) for j, w in zip(jump, windows, strict=True)
-        ]
+        for position, axis in enumerate(axes):
+            window = plan.windows[axis]
+            fields[position] += (window.span - 1) * strides[position]
+            strides[position] *= Fraction(window.length, window.count) if window.adaptive else window.stride
         answers.append(
             LayerAnswer(
                 layer=layer.text,
                 facts=facts,
-                cumulative_stride=[int(j) if j.denominator == 1 else float(j) for j in jump],
-                receptive_field=[math.ceil(f) for f in field],
+                cumulative_stride=[int(stride) if stride.denominator == 1 else float(stride) for stride in strides],
+                receptive_field=[math.ceil(field) for field in fields],
             )
         )
     return answers
@@ -193,13 +208,15 @@ def trace(
         try:
             layer = Layer.parse(text, like)
             if not steps:  # The framework tells the layout even if a convolution comes first.
-                first = _probe(layer, shape, like, layout, traits)
-                sizes, names = shape, first.layout
+                first = _layout_plan(layer, shape, like, layout, traits)
+                input_shape = shape
+                input_layout = first.layout
             else:
-                sizes, names = steps[-1].facts.output_shape, steps[-1].facts.output_layout
+                input_shape = steps[-1].facts.output_shape
+                input_layout = steps[-1].facts.output_layout
             if layer.code:
-                _require_fit(layer.code, sizes, names, bool(layout or traits.axes))
-            steps.append(_step(layer, sizes, names))
+                _require_fit(layer.code, input_shape, input_layout, bool(layout or traits.axes))
+            steps.append(_step(layer, input_shape, input_layout))
         except PoolError as error:
             raise error.about(f"layer {number} ({text.strip()})") from None
 

@@ -8,7 +8,10 @@ from typing import Any, NamedTuple
 from ...base.errors import UsageError, suggestion
 from ...base.notation import choice, integer, sizes
 
-_NAME = re.compile(r"(?P<kind>[A-Za-z]+?)(?:ing)?(?P<rank>[123])(?P<framework>[dD])")
+CONV = "conv"  # It stands where a pooling layer has the name of its operation.
+
+# The name of a layer's class, whose stem is such as MaxPool. Keras ends it in D, and torch in d.
+_NAME = re.compile(r"(?P<stem>[A-Za-z]+?)(?:ing)?(?P<rank>[123])(?P<framework>[dD])")
 _CALL = re.compile(r"(?:^|[\s.(=])[A-Z]\w*\(|\.\w+\(")
 _PRINTED_NAME = re.compile(r"^\s*\(\w+\):", re.MULTILINE)
 _HARMLESS_FUNCTION = re.compile(
@@ -26,7 +29,8 @@ _CELL_BY_CELL = re.compile(
 )
 
 # The arguments of each layer, in the order in which they can be given without their names.
-_KERAS_POOL, _KERAS_GLOBAL = "pool_size strides padding data_format name", "data_format keepdims"
+_KERAS_POOL = "pool_size strides padding data_format name"
+_KERAS_GLOBAL = "data_format keepdims"
 _TORCH = {
     "MaxPool": "kernel_size stride padding dilation return_indices ceil_mode",
     "AvgPool": "kernel_size stride padding ceil_mode count_include_pad divisor_override",
@@ -48,10 +52,10 @@ _KERAS_WITHOUT_EFFECT = re.compile(
 
 
 class CodedLayer(NamedTuple):
-    kind: str  # "conv", or the name of an operation.
+    op_name: str  # CONV, or the name of an operation.
     framework: str
     rank: int
-    side: str  # Where its channels are: "first" or "last".
+    channels_first: bool
     given: dict[str, object]  # As `Settings.parse` takes them.
     in_channels: int | None = None
     channels: int | None = None
@@ -63,8 +67,10 @@ class _Arguments:
     def __init__(self, layer: str, call: ast.Call, names: Sequence[str], is_keras: bool) -> None:
         if len(call.args) > len(names):
             raise UsageError(f"{layer} is given more than {len(names)} arguments without names", "name the rest")
-        self._layer, self._nodes = layer, dict(zip(names, call.args, strict=False))
-        if starred := [node for node in call.args if isinstance(node, ast.Starred)]:
+        self._layer = layer
+        self._nodes = dict(zip(names, call.args, strict=False))
+        starred = [node for node in call.args if isinstance(node, ast.Starred)]
+        if starred:
             raise UsageError(f"the arguments in {ast.unparse(starred[0])} are not known", "write them out")
         for keyword in call.keywords:
             name = keyword.arg or ast.unparse(keyword)
@@ -87,7 +93,8 @@ class _Arguments:
         return default if value is None else value
 
     def needed(self, name: str) -> Any:
-        if (value := self.get(name)) is None:
+        value = self.get(name)
+        if value is None:
             raise UsageError(f"{self._layer} needs {name}")
         return value
 
@@ -124,22 +131,23 @@ def _called(call: ast.Call) -> str:
 
 
 def _require_plain(tree: ast.AST) -> None:
-    if other := next(
-        (node for node in _around_layers(tree) if not isinstance(node, _PLAIN_CODE + _PLAIN_VALUES)), None
-    ):
-        raise UsageError(
-            f"the effect of {ast.unparse(other)[:60]} is not known", "write each layer out, in a --layer of its own"
-        )
+    for node in _around_layers(tree):
+        if not isinstance(node, _PLAIN_CODE + _PLAIN_VALUES):
+            raise UsageError(
+                f"the effect of {ast.unparse(node)[:60]} is not known", "write each layer out, in a --layer of its own"
+            )
 
 
 def _calls(tree: ast.AST) -> list[tuple[str, ast.Call]]:
     """Each call with the name of what it calls, the outermost first."""
-    return [(name, node) for node in _around_layers(tree) if isinstance(node, ast.Call) and (name := _called(node))]
+    calls = [node for node in _around_layers(tree) if isinstance(node, ast.Call)]
+    return [(_called(call), call) for call in calls if _called(call)]
 
 
 def _layer_call(text: str) -> tuple[str, ast.Call]:
     """The one layer in a line such as `x = layers.MaxPooling2D(2)(x)` or `(pool): MaxPool2d(2)`."""
-    calls = _calls(tree := _parsed(text))
+    tree = _parsed(text)
+    calls = _calls(tree)
     classes = [(name, node) for name, node in calls if name[0].isupper() and not _CELL_BY_CELL.fullmatch(name)]
     functions = [
         name for name, _ in calls if not classes or not (name[0].isupper() or _HARMLESS_FUNCTION.fullmatch(name))
@@ -153,16 +161,22 @@ def _layer_call(text: str) -> tuple[str, ast.Call]:
     return layers[0]
 
 
+def _printed_layers(text: str) -> list[str]:
+    """The lines of a printed Sequential that each hold a layer."""
+    lines = [_PRINTED_NAME.sub("", line).strip() for line in text.splitlines()]
+    for line in lines:
+        if line.endswith("(") and line != "Sequential(":
+            raise UsageError(
+                f"a {line[:-1]} need not run its layers in the order in which they are printed",
+                "paste the layers that it runs, in their order",
+            )
+    return [line for line in lines if line not in ("", "Sequential(", ")")]
+
+
 def layers_in(text: str) -> list[str]:
     """The layers that matter in a Sequential, as it is printed or written. Any other text is one layer."""
     if _PRINTED_NAME.search(text) and len(text.strip().splitlines()) > 1:
-        lines = [_PRINTED_NAME.sub("", line).strip() for line in text.splitlines()]
-        if other := next((line for line in lines if line.endswith("(") and line != "Sequential("), None):
-            raise UsageError(
-                f"a {other[:-1]} need not run its layers in the order in which they are printed",
-                "paste the layers that it runs, in their order",
-            )
-        return [layer for line in lines if line not in ("", "Sequential(", ")") for layer in layers_in(line)]
+        return [layer for line in _printed_layers(text) for layer in layers_in(line)]
     tree = _parsed(text)
     calls = [(name, node) for name, node in _calls(tree) if name != "add"]  # As in Keras's model.add(layer).
     classes = [(name, node) for name, node in calls if name[0].isupper()]
@@ -183,7 +197,8 @@ def _ordered(call: ast.Call) -> list[ast.expr]:
     """The layers of an OrderedDict, or the call itself if it is not written out."""
     pairs = call.args[0].elts if call.args and isinstance(call.args[0], ast.List) else call.args
     if all(isinstance(pair, ast.Tuple) and len(pair.elts) == 2 for pair in pairs):
-        return [*(pair.elts[1] for pair in pairs if isinstance(pair, ast.Tuple)), *(own.value for own in call.keywords)]
+        layers = [pair.elts[1] for pair in pairs if isinstance(pair, ast.Tuple)]
+        return layers + [keyword.value for keyword in call.keywords]
     return [call]
 
 
@@ -192,18 +207,20 @@ def parse(text: str) -> CodedLayer:
     parts = _NAME.fullmatch(name)
     is_keras = bool(parts and parts["framework"] == "D")
     known = _KERAS if is_keras else _TORCH
-    if not parts or parts["kind"] not in known:
+    if not parts or parts["stem"] not in known:
         raise UsageError(
             f"{name} is not a pooling or convolution layer that poolcli knows",
             "leave it out if it keeps the shape; if not, end the chain before it and start a new one after it",
         )
-    kind, rank = parts["kind"], int(parts["rank"])
-    arguments = _Arguments(name, call, known[kind].split(), is_keras)
-    return _from_keras(kind, rank, arguments) if is_keras else _from_torch(kind, rank, arguments)
+    stem = parts["stem"]
+    rank = int(parts["rank"])
+    arguments = _Arguments(name, call, known[stem].split(), is_keras)
+    return _from_keras(stem, rank, arguments) if is_keras else _from_torch(stem, rank, arguments)
 
 
-def _operation(kind: str) -> str:
-    return next(name for word, name in (("Conv", "conv"), ("Max", "max"), ("LP", "lp"), ("Av", "avg")) if word in kind)
+def _operation(stem: str) -> str:
+    names = {"Conv": CONV, "Max": "max", "LP": "lp", "Av": "avg"}
+    return next(name for word, name in names.items() if word in stem)
 
 
 def _per_axis(name: str, value: Any, rank: int) -> tuple[int, ...]:
@@ -218,9 +235,9 @@ def _require_unit_stride(stride: Any, why: str) -> None:
         raise UsageError(f"{why} needs a stride of 1")
 
 
-def _from_torch(kind: str, rank: int, arguments: _Arguments) -> CodedLayer:
-    layer = CodedLayer(_operation(kind), "torch", rank, "first", {})
-    if kind.startswith("Adaptive"):
+def _from_torch(stem: str, rank: int, arguments: _Arguments) -> CodedLayer:
+    layer = CodedLayer(_operation(stem), "torch", rank, channels_first=True, given={})
+    if stem.startswith("Adaptive"):
         size = arguments.needed("output_size")
         if isinstance(size, tuple | list) and None in size and len(size) == rank:  # None keeps an axis as it is.
             axes = "".join(axis for axis, n in zip("DHW"[-rank:], size, strict=True) if n is not None)
@@ -233,23 +250,25 @@ def _from_torch(kind: str, rank: int, arguments: _Arguments) -> CodedLayer:
         "dilation": arguments.get("dilation"),
         "ceil": arguments.get("ceil_mode"),
     }
-    if kind != "Conv":
+    if stem != "Conv":
         given["pad_mode"] = None if arguments.get("count_include_pad", True) else "ignore"
         return layer._replace(given=given)
     if given["padding"] == "same":
         _require_unit_stride(given["stride"] or 1, "in torch, padding='same'")
-    counts = [integer(name, arguments.needed(name), least=1) for name in ("in_channels", "out_channels")]
-    return layer._replace(given=given, in_channels=counts[0], channels=counts[1])
+    in_channels = integer("in_channels", arguments.needed("in_channels"), least=1)
+    out_channels = integer("out_channels", arguments.needed("out_channels"), least=1)
+    return layer._replace(given=given, in_channels=in_channels, channels=out_channels)
 
 
-def _from_keras(kind: str, rank: int, arguments: _Arguments) -> CodedLayer:
+def _from_keras(stem: str, rank: int, arguments: _Arguments) -> CodedLayer:
     order = choice("data_format", arguments.get("data_format", "channels_last"), ("channels-last", "channels-first"))
-    layer = CodedLayer(_operation(kind), "keras", rank, order.removeprefix("channels-"), {})
-    if kind.startswith("Global"):
+    layer = CodedLayer(_operation(stem), "keras", rank, channels_first=order == "channels-first", given={})
+    if stem.startswith("Global"):
         return layer._replace(given={"size": (1,) * rank}, drops_axes=not arguments.get("keepdims"))
-    is_convolution = "Conv" in kind
+    is_convolution = "Conv" in stem
     paddings = ("valid", "same", "causal") if is_convolution and rank == 1 else ("valid", "same")
-    padding, stride = choice("padding", arguments.get("padding", "valid"), paddings), arguments.get("strides")
+    padding = choice("padding", arguments.get("padding", "valid"), paddings)
+    stride = arguments.get("strides")
     if not is_convolution:
         kernel = _per_axis("pool_size", arguments.get("pool_size", 2), rank)
         return layer._replace(given={"kernel": kernel, "stride": stride, "padding": padding})
@@ -259,6 +278,6 @@ def _from_keras(kind: str, rank: int, arguments: _Arguments) -> CodedLayer:
         _require_unit_stride(stride or 1, "in Keras, a dilation_rate above 1")
     pads = [(dilation[0] * (kernel[0] - 1), 0)] if padding == "causal" else padding
     layer = layer._replace(given={"kernel": kernel, "stride": stride, "padding": pads, "dilation": dilation})
-    if kind == "DepthwiseConv":
+    if stem == "DepthwiseConv":
         return layer._replace(multiplier=integer("depth_multiplier", arguments.get("depth_multiplier", 1), least=1))
     return layer._replace(channels=integer("filters", arguments.needed("filters"), least=1))

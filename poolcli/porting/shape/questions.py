@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from ...base.errors import PoolError, listed
 from ...base.notation import Padding, Pads, Shape, Sizes, show_shape
@@ -14,6 +15,7 @@ from ...planning.operations import MAX
 from ...planning.plan import Plan, Traits
 from ...planning.planner import make_plan
 from ...planning.settings import Settings
+from ...planning.windows import Windows
 
 _MOST_ANSWERS = 8
 
@@ -65,7 +67,7 @@ def across_frameworks(settings: Settings, shape: Shape, dtype: str | None, trait
         alike.setdefault(signature(plan), []).append(plan)
     plans = list(alike.values())
     skipping = [plan.settings.like for group in plans for plan in group if plan.skip_nan]
-    mixed = 0 < len(skipping) < sum(map(len, plans))
+    disagree_on_nan = 0 < len(skipping) < sum(map(len, plans))
     return FrameworksAnswer(
         op=settings.op.name,
         layout=reading.layout,
@@ -80,7 +82,7 @@ def across_frameworks(settings: Settings, shape: Shape, dtype: str | None, trait
             )
             for group in plans
         ],
-        notes=[f"NaN is skipped by {listed(skipping, 'and')}, and wins in the others"] if mixed else [],
+        notes=[f"NaN is skipped by {listed(skipping, 'and')}, and wins in the others"] if disagree_on_nan else [],
     )
 
 
@@ -106,38 +108,62 @@ class SettingsAnswer:
     settings: Sequence[Proposal]
 
 
-def _guesses(given: Settings, lengths: Sequence[int], counts: Sequence[int]) -> Iterator[Settings]:
-    """Settings that might turn `lengths` into `counts`. Whatever the user gave is kept."""
-    pairs = list(zip(lengths, counts, strict=True))
-    fixed_kernel, fixed_stride = (
-        value and value * (len(pairs) // len(value)) for value in (given.kernel, given.stride)
-    )
-    strides: list[Sizes] = [
-        tuple(max(n // m, 1) for n, m in pairs),
-        tuple(-(-n // m) for n, m in pairs),
-        (1,) * len(pairs),
-    ]
-    if fixed_kernel:
-        strides.append(tuple(max((n - k) // max(m - 1, 1), 1) for (n, m), k in zip(pairs, fixed_kernel, strict=False)))
-    for stride in strides if fixed_stride is None else [fixed_stride]:
-        exact = tuple(max(n - (m - 1) * s, 1) for (n, m), s in zip(pairs, stride, strict=False))
-        kernels = [stride, exact, tuple(s + 1 for s in stride), tuple(k + 2 for k in exact)]
-        for kernel in kernels if fixed_kernel is None else [fixed_kernel]:
-            spare = (
-                max(-(((m - 1) * s + k - n) // -2), 0) for (n, m), s, k in zip(pairs, stride, kernel, strict=False)
-            )
-            paddings: list[Padding | None] = [None, tuple(((k - 1) // 2,) * 2 for k in kernel), "same"]
-            paddings.append(tuple((min(pad, k // 2),) * 2 for pad, k in zip(spare, kernel, strict=False)))
-            for padding, ceil in itertools.product(paddings, (given.ceil, True)):
+def _for_each_axis(values: Sizes, axes: Sequence[Windows]) -> Sizes:
+    return values * (len(axes) // len(values))
+
+
+def _strides(given: Settings, axes: Sequence[Windows]) -> list[Sizes]:
+    if given.stride:
+        return [_for_each_axis(given.stride, axes)]
+    rounded_down = tuple(max(axis.length // axis.count, 1) for axis in axes)
+    rounded_up = tuple(-(-axis.length // axis.count) for axis in axes)
+    strides = [rounded_down, rounded_up, (1,) * len(axes)]
+    kernel = _for_each_axis(given.kernel, axes) if given.kernel else ()
+    if kernel:  # These strides spread the windows from one end to the other.
+        pairs = zip(axes, kernel, strict=False)
+        strides.append(tuple(max((axis.length - side) // max(axis.count - 1, 1), 1) for axis, side in pairs))
+    return strides
+
+
+def _cells_for_last_window(axes: Sequence[Windows], stride: Sizes) -> list[int]:
+    return [axis.length - (axis.count - 1) * step for axis, step in zip(axes, stride, strict=False)]
+
+
+def _kernels(given: Settings, axes: Sequence[Windows], stride: Sizes) -> list[Sizes]:
+    if given.kernel:
+        return [_for_each_axis(given.kernel, axes)]
+    exact = tuple(max(cells, 1) for cells in _cells_for_last_window(axes, stride))
+    return [stride, exact, tuple(step + 1 for step in stride), tuple(side + 2 for side in exact)]
+
+
+def _paddings(axes: Sequence[Windows], stride: Sizes, kernel: Sizes) -> list[Padding | None]:
+    centring = [(side - 1) // 2 for side in kernel]
+    needed = []
+    for cells, side in zip(_cells_for_last_window(axes, stride), kernel, strict=False):
+        missing = max(side - cells, 0)
+        needed.append(min((missing + 1) // 2, side // 2))
+    return [None, tuple((pad, pad) for pad in centring), "same", tuple((pad, pad) for pad in needed)]
+
+
+def _guesses(given: Settings, axes: Sequence[Windows]) -> Iterator[Settings]:
+    """Settings that might give each axis its count of windows. Whatever the user gave is kept."""
+    for stride in _strides(given, axes):
+        for kernel in _kernels(given, axes, stride):
+            for padding, ceil in itertools.product(_paddings(axes, stride, kernel), (given.ceil, True)):
                 yield replace(given, kernel=kernel, stride=stride, padding=given.padding or padding, ceil=ceil)
+
+
+class _Solution(NamedTuple):
+    settings: Settings  # Without the layout, unless the user gave it.
+    plan: Plan
 
 
 def _oddness(plan: Plan) -> tuple[int, ...]:
     windows = plan.pooled_windows
-    padded = any(w.is_padded for w in windows)
-    unread = any(w.dropped or (w.stride > w.span and w.count > 1) for w in windows)
-    overlapping = any(w.kernel > 2 * w.stride + 1 for w in windows)
-    return 2 * padded + bool(plan.settings.ceil) + 3 * unread + 4 * overlapping, plan.area
+    is_padded = any(window.is_padded for window in windows)
+    skips_cells = any(window.dropped or (window.stride > window.span and window.count > 1) for window in windows)
+    overlapping = any(window.kernel > 2 * window.stride + 1 for window in windows)
+    return 2 * is_padded + bool(plan.settings.ceil) + 3 * skips_cells + 4 * overlapping, plan.area
 
 
 def _proposal(settings: Settings, plan: Plan, adaptive: Plan) -> Proposal:
@@ -164,21 +190,20 @@ def settings_for(wanted: Sizes, given: Settings, shape: Shape, traits: Traits) -
     adaptive = make_plan(asked, shape, None, traits)
     if adaptive.layout_source == "--layout" and not given.layout:
         adaptive = replace(adaptive, layout_source="--like")
-    windows = adaptive.pooled_windows
-    found: dict[Hashable, tuple[Settings, Plan]] = {}
-    for settings in _guesses(given, [w.length for w in windows], [w.count for w in windows]):
+    plainest: dict[Hashable, _Solution] = {}
+    for settings in _guesses(given, adaptive.pooled_windows):
         try:
             plan = make_plan(replace(settings, layout=adaptive.layout), shape, None, traits)
         except PoolError:
             continue
         key = cells_read(plan)
-        if plan.counts == adaptive.counts and (key not in found or _oddness(plan) < _oddness(found[key][1])):
-            found[key] = settings, plan
-    answers = sorted(found.values(), key=lambda answer: _oddness(answer[1]))[:_MOST_ANSWERS]
-    free = not (given.kernel or given.stride or given.padding or given.dilation)
-    if free and given.dialect.has(given.op, "adaptive"):
-        answers.append((replace(given, size=wanted, ceil=None), adaptive))
-    if not answers:
+        if plan.counts == adaptive.counts and (key not in plainest or _oddness(plan) < _oddness(plainest[key].plan)):
+            plainest[key] = _Solution(settings, plan)
+    solutions = sorted(plainest.values(), key=lambda solution: _oddness(solution.plan))[:_MOST_ANSWERS]
+    is_window_open = not (given.kernel or given.stride or given.padding or given.dilation)
+    if is_window_open and given.dialect.has(given.op, "adaptive"):
+        solutions.append(_Solution(replace(given, size=wanted, ceil=None), adaptive))
+    if not solutions:
         raise PoolError(
             f"no settings of this kind turn {show_shape(shape)} into {show_shape(wanted)}",
             "check the layout, and leave out any -k, -s, -p or -d",
@@ -189,5 +214,5 @@ def settings_for(wanted: Sizes, given: Settings, shape: Shape, traits: Traits) -
         layout_source=adaptive.layout_source,
         input_shape=shape,
         output_shape=adaptive.facts_for(shape).output_shape,
-        settings=[_proposal(settings, plan, adaptive) for settings, plan in answers],
+        settings=[_proposal(settings, plan, adaptive) for settings, plan in solutions],
     )

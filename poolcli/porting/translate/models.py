@@ -37,43 +37,45 @@ class NodeTranslation(Translation):
 
 def _is_global(node: Node) -> bool:
     rank = len(node.input_shape or ())
-    if node.kind not in _REDUCING or rank < 4:
-        return node.kind in _GLOBAL
+    if node.operator not in _REDUCING or rank < 4:
+        return node.operator in _GLOBAL
     return sorted(axis % rank for axis in node.attributes.get("axes") or ()) == list(range(2, rank))
 
 
 def _settings(node: Node) -> Settings:
-    attrs, op = node.attributes, (_SLIDING | _GLOBAL | _REDUCING)[node.kind]
-    rank = len(attrs.get("kernel_shape", ())) or len(node.input_shape or "NCHW") - 2
+    attributes = node.attributes
+    op = (_SLIDING | _GLOBAL | _REDUCING)[node.operator]
+    rank = len(attributes.get("kernel_shape", ())) or len(node.input_shape or "NCHW") - 2
     if not 1 <= rank <= len(SPACES):
         raise PoolError(f"no framework pools {rank} axes at once")
-    common = {"like": "onnx", "layout": f"NC{SPACES[rank - 1]}", "norm": attrs.get("p")}
+    common = {"like": "onnx", "layout": f"NC{SPACES[rank - 1]}", "norm": attributes.get("p")}
     if _is_global(node):
         return Settings.parse(op, global_=True, **common)
-    pads = attrs.get("pads", ())
-    padding = _AUTOMATIC.get(attrs.get("auto_pad", b"")) or (
-        list(zip(pads, pads[rank:], strict=False)) if any(pads) else None
-    )
+    pads = attributes.get("pads", ())
+    explicit = list(zip(pads, pads[rank:], strict=False)) if any(pads) else None
+    padding = _AUTOMATIC.get(attributes.get("auto_pad", b""), explicit)
     return Settings.parse(
         op,
-        kernel=attrs.get("kernel_shape"),
-        stride=attrs.get("strides", 1),
-        dilation=attrs["dilations"] if max(attrs.get("dilations", [1])) > 1 else None,
+        kernel=attributes.get("kernel_shape"),
+        stride=attributes.get("strides", 1),
+        dilation=attributes["dilations"] if max(attributes.get("dilations", [1])) > 1 else None,
         padding=padding,
-        ceil=attrs.get("ceil_mode"),
-        pad_mode="zero" if attrs.get("count_include_pad") and padding else None,
+        ceil=attributes.get("ceil_mode"),
+        pad_mode="zero" if attributes.get("count_include_pad") and padding else None,
         **common,
     )
 
 
 def _usual_call(plan: Plan, target: str) -> Settings:
     """What people write: the same kernel and stride, the nearest padding, and the defaults for the rest."""
-    given, windows = plan.settings, plan.pooled_windows
+    given = plan.settings
     padding: Padding | None = None
     if given.padding and target in _WITH_WORDS:
         padding = "same"
     elif given.padding:
-        padding = tuple(((w.span - 1) // 2 if isinstance(given.padding, str) else w.before,) * 2 for w in windows)
+        is_word = isinstance(given.padding, str)
+        widths = [(window.span - 1) // 2 if is_word else window.before for window in plan.pooled_windows]
+        padding = tuple((width, width) for width in widths)
     return replace(given, like=target, padding=padding, pad_mode=None, ceil=given.ceil and target not in _WITH_WORDS)
 
 
@@ -89,18 +91,21 @@ def _risk(plans: Sequence[Plan], target: str) -> str | None:
                 continue  # The largest size came first and was accepted, so this one is merely too small.
             return str(error.args[0])
         if signature(usual) != signature(plan):
-            found = differences(usual, plan)
+            phrases = differences(usual, plan)
             if usual.counts != plan.counts:
-                found.append(f"the result is {show_shape(usual.counts[2:])}, not {show_shape(plan.counts[2:])}")
-            return f"on {show_shape(plan.shape[2:])} cells, " + "; ".join(found)
+                phrases.append(f"the result is {show_shape(usual.counts[2:])}, not {show_shape(plan.counts[2:])}")
+            return f"on {show_shape(plan.shape[2:])} cells, " + "; ".join(phrases)
     return None
 
 
 def _translated(node: Node, target: str) -> NodeTranslation:
-    answer = NodeTranslation(False, None, [f"{node.kind} is not translated"], node.name, node.input_shape, None, None)
-    if not (node.is_standard and (node.kind in _SLIDING or _is_global(node))):
+    answer = NodeTranslation(
+        False, None, [f"{node.operator} is not translated"], node.name, node.input_shape, None, None
+    )
+    if not (node.is_standard and (node.operator in _SLIDING or _is_global(node))):
         return answer
-    if unknown := node.attributes.keys() - _KNOWN_ATTRIBUTES:
+    unknown = node.attributes.keys() - _KNOWN_ATTRIBUTES
+    if unknown:
         return replace(answer, notes=[f"the attribute {min(unknown)} is not known"])
     if node.attributes.get("auto_pad", b"NOTSET") not in (b"NOTSET", b"VALID", *_AUTOMATIC):
         return replace(answer, notes=["the value of auto_pad is not known"])
@@ -110,29 +115,36 @@ def _translated(node: Node, target: str) -> NodeTranslation:
         shape = node.input_shape if node.input_shape and None not in node.input_shape[2:] else None
         plans = [make_plan(settings, shape)] if shape else sample_plans(settings, len(settings.layout or "") - 2)[::-1]
         answer = replace(answer, risk=_risk(plans, target))
-        own = translate(settings, target, shape)
+        translation = translate(settings, target, shape)
     except PoolError as error:
         return replace(answer, notes=["; ".join(error.args)])
     except (TypeError, AttributeError):
         return replace(answer, notes=["the node's attributes are damaged"])
-    notes = list(own.notes)
+    notes = list(translation.notes)
     if node.is_quantized:
         notes.append("the model quantizes around this node, and the code is only for the floats in between")
     if node.outputs > 1:
         notes.append("the node also gives indices, which the code does not")
     if not node.attributes.get("keepdims", 1):
         notes.append("the node drops the pooled axes, which the code keeps with size 1")
-    return replace(answer, exact=own.exact and not node.is_quantized, code=own.code, notes=notes)
+    return replace(answer, exact=translation.exact and not node.is_quantized, code=translation.code, notes=notes)
+
+
+def _is_pooling(node: Node) -> bool:
+    return bool(re.search("Pool$|RoiAlign", node.operator)) or _is_global(node)
 
 
 def _may_pool(node: Node) -> bool:
     """Whether a node that is not listed could be pooling in another guise."""
-    if not node.kind.startswith("Reduce"):
-        return not node.is_standard and "pool" in node.kind.lower()
-    axes, shape = node.attributes.get("axes", ()), node.input_shape
-    return node.kind in _REDUCING and (
-        axes is None or len(axes) > 1 or (not shape and axes != [-1]) or (len(shape or ()) > 2 and axes != [-1])
-    )
+    if not node.operator.startswith("Reduce"):
+        return not node.is_standard and "pool" in node.operator.lower()
+    if node.operator not in _REDUCING:
+        return False
+    axes = node.attributes.get("axes", ())
+    if axes is None or len(axes) > 1:
+        return True
+    may_be_spatial = not node.input_shape or len(node.input_shape) > 2
+    return may_be_spatial and axes != [-1]
 
 
 def translate_model(
@@ -141,9 +153,6 @@ def translate_model(
     """An answer for each pooling node, and warnings."""
     with errors_about(path):
         nodes = nodes_of(path, input_shape)
-    is_listed = [bool(re.search("Pool$|RoiAlign", node.kind)) or _is_global(node) for node in nodes]
-    others = [
-        f"{node.name} ({node.kind})" for node, own in zip(nodes, is_listed, strict=True) if not own and _may_pool(node)
-    ]
+    others = [f"{node.name} ({node.operator})" for node in nodes if not _is_pooling(node) and _may_pool(node)]
     warnings = [f"these nodes may pool too, and are not translated: {some_of(others, 8)}"] if others else []
-    return [_translated(node, target) for node, own in zip(nodes, is_listed, strict=True) if own], warnings
+    return [_translated(node, target) for node in nodes if _is_pooling(node)], warnings

@@ -15,7 +15,7 @@ _LARGEST_NEEDED = 1024  # A larger tensor is weights, and no shape depends on it
 
 class Node(NamedTuple):
     name: str
-    kind: str
+    operator: str
     attributes: Mapping[str, Any]  # With the `axes` of a reduction, however the model gives them.
     input_shape: Shape | None
     outputs: int
@@ -30,7 +30,8 @@ def _library() -> Any:
 
 def _set_weights_aside(model: Any, folder: Path) -> None:
     """Weights become inputs of their shape. Only small tensors are read from the files beside the model."""
-    onnx, graph = _library(), model.graph
+    onnx = _library()
+    graph = model.graph
     inputs = {value.name for value in graph.input}
     for index in reversed(range(len(graph.initializer))):
         tensor = graph.initializer[index]
@@ -46,9 +47,8 @@ def _set_weights_aside(model: Any, folder: Path) -> None:
 
 def _set_input_shape(graph: Any, shape: Shape) -> None:
     weights = {tensor.name for tensor in graph.initializer}  # Old models list them among the inputs.
-    dimensions = next(
-        (value for value in graph.input if value.name not in weights), graph.input[0]
-    ).type.tensor_type.shape.dim
+    first_input = next((value for value in graph.input if value.name not in weights), graph.input[0])
+    dimensions = first_input.type.tensor_type.shape.dim
     if len(dimensions) != len(shape):
         raise PoolError(f"--shape is {show_shape(shape)}, but the model's first input has {len(dimensions)} axes")
     for dimension, size in zip(dimensions, shape, strict=True):
@@ -73,47 +73,63 @@ def _all_nodes(owner: Any) -> Iterator[Any]:
 
 def _prepare_functions(model: Any) -> None:
     """onnx's inliner passes over default attributes, and over functions that import another opset than the model."""
-    functions = {(own.domain, own.name): own for own in model.functions}
+    functions = {(function.domain, function.name): function for function in model.functions}
     versions = {opset.domain: opset.version for opset in model.opset_import}
     for owner in (model.graph, *model.functions):
         for node in _all_nodes(owner):
-            if called := functions.get((node.domain, node.op_type)):
+            called = functions.get((node.domain, node.op_type))
+            if called:
                 given = {attribute.name for attribute in node.attribute}
-                node.attribute.extend(own for own in called.attribute_proto if own.name not in given)
-    for opset in (opset for own in model.functions for opset in own.opset_import):
-        opset.version = versions.get(opset.domain, opset.version)
+                node.attribute.extend(default for default in called.attribute_proto if default.name not in given)
+    for function in model.functions:
+        for opset in function.opset_import:
+            opset.version = versions.get(opset.domain, opset.version)
 
 
 def _attributes(node: Any) -> dict[str, Any]:
     return {attribute.name: _library().helper.get_attribute_value(attribute) for attribute in node.attribute}
 
 
-def _as_padding(own: dict[str, Any]) -> dict[str, Any]:
+def _as_padding(attributes: dict[str, Any]) -> dict[str, Any]:
     """The attributes that give as many windows without ceil mode."""
-    if own.get("auto_pad", b"").startswith(b"SAME"):
-        return own | {"ceil_mode": 0}
-    rank = len(own["kernel_shape"])
-    pads, ones = own.get("pads", [0] * 2 * rank), [1] * rank
-    axes = zip(pads[rank:], own.get("strides", ones), own.get("dilations", ones), own["kernel_shape"], strict=True)
+    if attributes.get("auto_pad", b"").startswith(b"SAME"):
+        return attributes | {"ceil_mode": 0}
+    rank = len(attributes["kernel_shape"])
+    pads = attributes.get("pads", [0] * 2 * rank)
+    ones = [1] * rank
+    axes = zip(
+        pads[rank:],
+        attributes.get("strides", ones),
+        attributes.get("dilations", ones),
+        attributes["kernel_shape"],
+        strict=True,
+    )
     after = [min(pad + stride - 1, dilation * (kernel - 1)) for pad, stride, dilation, kernel in axes]
-    return own | {"ceil_mode": 0, "auto_pad": "NOTSET", "pads": [*pads[:rank], *after]}
+    return attributes | {"ceil_mode": 0, "auto_pad": "NOTSET", "pads": [*pads[:rank], *after]}
 
 
 def _without_ceil_mode(model: Any) -> dict[str, dict[str, Any]]:
-    """Give these nodes the padding that has the same size. It gives their own attributes, by their results.
+    """Replace ceil mode by padding that gives the same size, and return the old attributes by each node's result.
 
     Runtimes drop a last window that starts in the padding, but before opset 22 onnx's inference keeps it.
     """
     originals = {}
     for node in _all_nodes(model.graph):
-        own = _attributes(node) if node.op_type.endswith("Pool") else {}
-        if own.get("ceil_mode") and own.get("kernel_shape"):
-            originals[node.output[0]] = own
+        attributes = _attributes(node) if node.op_type.endswith("Pool") else {}
+        if attributes.get("ceil_mode") and attributes.get("kernel_shape"):
+            originals[node.output[0]] = attributes
             del node.attribute[:]
-            node.attribute.extend(_library().helper.make_attribute(*pair) for pair in _as_padding(own).items())
+            node.attribute.extend(_library().helper.make_attribute(*pair) for pair in _as_padding(attributes).items())
     if originals:
         _forget_shapes(model.graph)
     return originals
+
+
+def _as_list(constant: Any) -> Any:
+    """The numbers of a constant, which is a tensor or a list, or None if it is not known."""
+    if constant is None or isinstance(constant, list):
+        return constant
+    return _library().numpy_helper.to_array(constant).ravel().tolist()
 
 
 def _walk(
@@ -127,23 +143,23 @@ def _walk(
     on_a_grid = {node.output[0] for node in graph.node if node.op_type == "DequantizeLinear"}
     on_a_grid |= {node.input[0] for node in graph.node if node.op_type == "QuantizeLinear"}
     for node in (node for node in graph.node if node.output):
-        attrs = originals.get(node.output[0]) or _attributes(node)
+        attributes = originals.get(node.output[0]) or _attributes(node)
         if node.op_type == "Constant":
-            constants[node.output[0]] = attrs.get("value", attrs.get("value_ints"))
+            constants[node.output[0]] = attributes.get("value", attributes.get("value_ints"))
         elif node.op_type in ("Reshape", "Identity", "Cast", "Squeeze", "Unsqueeze"):  # They keep a list of axes.
             constants[node.output[0]] = constants.get(node.input[0])
-        if node.op_type.startswith("Reduce") and (name := "".join(node.input[1:])):
-            axes = constants.get(name)
-            attrs["axes"] = (
-                axes if axes is None or isinstance(axes, list) else onnx.numpy_helper.to_array(axes).ravel().tolist()
-            )
-        for inner in (value for value in attrs.values() if isinstance(value, onnx.GraphProto)):
+        axes_input = "".join(node.input[1:])
+        if node.op_type.startswith("Reduce") and axes_input:
+            attributes["axes"] = _as_list(constants.get(axes_input))
+        for inner in (value for value in attributes.values() if isinstance(value, onnx.GraphProto)):
             yield from _walk(inner, dict(shapes), dict(constants), originals)
         if node.input:
-            found = Node(
-                node.name or node.output[0], node.op_type, attrs, shapes.get(node.input[0]), sum(map(bool, node.output))
-            )
-            yield found._replace(
+            yield Node(
+                name=node.name or node.output[0],
+                operator=node.op_type,
+                attributes=attributes,
+                input_shape=shapes.get(node.input[0]),
+                outputs=sum(map(bool, node.output)),
                 is_standard=node.domain in ("", "ai.onnx"),
                 is_quantized=bool({node.input[0], node.output[0]} & on_a_grid),
             )

@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from enum import Enum, auto
 from typing import Any, ClassVar
 
 from ...base.errors import UsageError, listed
@@ -12,6 +13,15 @@ from ...planning.operations import AVG, LP, MAX, SUM, Operation, Zeros
 from ...planning.settings import Settings
 
 _LOWEST = "-3.4028234663852886e38"
+_AUTO_PADS = {"same": '"SAME_UPPER"', "same-lower": '"SAME_LOWER"'}
+
+
+class Fill(Enum):
+    """What a step of padding puts around an array."""
+
+    ZERO = auto()
+    ONE = auto()
+    LOWEST = auto()  # A value that never wins a max.
 
 
 def _values(values: Sequence[int]) -> str:
@@ -24,7 +34,7 @@ def _divides_with(settings: Settings, pad_mode: str) -> bool:
 
 
 def _skips_cells(settings: Settings) -> bool:
-    return any(s > k for s, k in zip(settings.stride or (), settings.kernel or (), strict=True))
+    return any(step > side for step, side in zip(settings.stride or (), settings.kernel or (), strict=True))
 
 
 def _norm(settings: Settings) -> float | None:
@@ -32,10 +42,7 @@ def _norm(settings: Settings) -> float | None:
 
 
 class Target(ABC):
-    """Each step takes the name of a value, adds its code, and gives the name of its result.
-
-    A padding `value` is "0", "1" or "lowest", which stands for what never wins a max.
-    """
+    """Each step takes the name of a value, adds its code, and gives the name of its result."""
 
     imports: ClassVar[str]
     channels_first: ClassVar[bool] = True
@@ -49,7 +56,7 @@ class Target(ABC):
         self.lines: list[str] = []
 
     def trusts(self, settings: Settings) -> bool:
-        """False for a call that the framework has but gets wrong."""
+        """Whether the framework gets a call right that it has."""
         return True
 
     @abstractmethod
@@ -57,7 +64,7 @@ class Target(ABC):
         """The framework's own pooling. Without padding or ceil mode, any max and avg must work."""
 
     @abstractmethod
-    def pad(self, x: str, pads: Pads, value: str, to: str) -> str: ...
+    def pad(self, x: str, pads: Pads, fill: Fill, to: str) -> str: ...
 
     @abstractmethod
     def apply(self, step: str, x: str, other: Any = None, to: str = "y") -> str:
@@ -69,7 +76,7 @@ class Target(ABC):
 
     @abstractmethod
     def reduce(self, op: Operation, x: str, axis: int | None = None, bins: Sequence[tuple[int, int]] = ()) -> str:
-        """max, avg or sum over all pooled axes, or over each bin of one."""
+        """The max, mean or sum over all pooled axes, or over each bin of one."""
 
     def code(self) -> str:
         return "\n".join([self.imports, "", *self.lines, ""])
@@ -109,10 +116,12 @@ class Torch(_Python):
         name = f"{settings.op}_pool{self.rank}d"
         if settings.size:
             return self.assign(to, f"F.adaptive_{name}({x}, {_values(settings.size)})")
-        kernel, stride, dilation = settings.kernel or (), settings.stride or (), settings.dilation or (1,)
+        kernel = settings.kernel or ()
+        stride = settings.stride or ()
+        dilation = settings.dilation or (1,)
         if max(dilation) > 1 and not DIALECTS["torch"].has(settings.op, "dilation"):  # An average.
-            for axis, k, s, d in zip(self.axes, kernel, stride, dilation, strict=True):
-                x = self.assign(to, f"{x}.unfold({axis}, {d * (k - 1) + 1}, {s})[..., ::{d}].mean(-1)")
+            for axis, side, step, gap in zip(self.axes, kernel, stride, dilation, strict=True):
+                x = self.assign(to, f"{x}.unfold({axis}, {gap * (side - 1) + 1}, {step})[..., ::{gap}].mean(-1)")
             return x
         options = {
             "norm_type": _norm(settings),
@@ -124,14 +133,13 @@ class Torch(_Python):
             "count_include_pad": _divides_with(settings, "ignore") and "False",
             "divisor_override": settings.divisor,
         }
-        return self.assign(
-            to, f"F.{name}({x}, {', '.join(f'{key}={value}' for key, value in options.items() if value)})"
-        )
+        arguments = ", ".join(f"{key}={value}" for key, value in options.items() if value)
+        return self.assign(to, f"F.{name}({x}, {arguments})")
 
-    def pad(self, x: str, pads: Pads, value: str, to: str) -> str:
+    def pad(self, x: str, pads: Pads, fill: Fill, to: str) -> str:
         sides = tuple(side for pair in reversed(pads) for side in pair)
-        fill = {"0": "", "1": ", value=1.0", "lowest": ', value=float("-inf")'}[value]
-        return self.assign(to, f"F.pad({x}, {sides}{fill})")
+        arguments = {Fill.ZERO: "", Fill.ONE: ", value=1.0", Fill.LOWEST: ', value=float("-inf")'}
+        return self.assign(to, f"F.pad({x}, {sides}{arguments[fill]})")
 
     def reduce(self, op: Operation, x: str, axis: int | None = None, bins: Sequence[tuple[int, int]] = ()) -> str:
         method = {MAX: "amax", AVG: "mean", SUM: "sum"}[op]
@@ -158,9 +166,9 @@ class TensorFlow(_Python):
         return not settings.size and not (self.rank == 3 and settings.padding == "same" and _skips_cells(settings))
 
     def call(self, x: str, settings: Settings, to: str) -> str:
-        kernel, stride, dilation = (
-            list(values or ()) for values in (settings.kernel, settings.stride, settings.dilation)
-        )
+        kernel = list(settings.kernel or ())
+        stride = list(settings.stride or ())
+        dilation = list(settings.dilation or ())
         if max(dilation, default=1) > 1:  # It dilates only at stride 1.
             picks = "".join(f", ::{s}" for s in stride)
             pooled = f'tf.nn.pool({x}, {kernel}, "{settings.op.name.upper()}", padding="VALID", dilations={dilation})'
@@ -169,9 +177,13 @@ class TensorFlow(_Python):
         spelled = f'"{padding.upper()}"' if isinstance(padding, str) else [[0, 0], *map(list, padding), [0, 0]]
         return self.assign(to, f"tf.nn.{settings.op}_pool({x}, ksize={kernel}, strides={stride}, padding={spelled})")
 
-    def pad(self, x: str, pads: Pads, value: str, to: str) -> str:
-        fill = {"0": "", "1": ", constant_values=1", "lowest": f", constant_values=tf.as_dtype({x}.dtype).min"}[value]
-        return self.assign(to, f"tf.pad({x}, {[[0, 0], *map(list, pads), [0, 0]]}{fill})")
+    def pad(self, x: str, pads: Pads, fill: Fill, to: str) -> str:
+        arguments = {
+            Fill.ZERO: "",
+            Fill.ONE: ", constant_values=1",
+            Fill.LOWEST: f", constant_values=tf.as_dtype({x}.dtype).min",
+        }
+        return self.assign(to, f"tf.pad({x}, {[[0, 0], *map(list, pads), [0, 0]]}{arguments[fill]})")
 
     def reduce(self, op: Operation, x: str, axis: int | None = None, bins: Sequence[tuple[int, int]] = ()) -> str:
         function = {MAX: "tf.reduce_max", AVG: "tf.reduce_mean", SUM: "tf.reduce_sum"}[op]
@@ -203,8 +215,9 @@ class TFLite(TensorFlow):
 def _by_slices(target: _Python, x: str, settings: Settings, to: str, template: str) -> str:
     """Windows that the framework lacks, as shifted slices of a channels-last array, one axis at a time."""
     axes = zip(target.axes, settings.kernel or (), settings.stride or (), settings.dilation or (), strict=True)
-    for axis, k, s, d in axes:
-        taps = f"{x}[{':, ' * axis}tap : tap - {d * (k - 1)} or None : {s}] for tap in range(0, {d * k}, {d})"
+    for axis, side, step, gap in axes:
+        shifted = f"{x}[{':, ' * axis}tap : tap - {gap * (side - 1)} or None : {step}]"
+        taps = f"{shifted} for tap in range(0, {gap * side}, {gap})"
         x = target.assign(to, template.format({MAX: "max", AVG: "mean"}[settings.op], taps))
     return x
 
@@ -230,13 +243,14 @@ class Keras(_Python):
     def call(self, x: str, settings: Settings, to: str) -> str:
         if max(settings.dilation or (1,)) > 1:
             return _by_slices(self, x, settings, to, "keras.ops.{}(keras.ops.stack([{}]), 0)")
-        layer, padding = {MAX: "Max", AVG: "Average"}[settings.op] + f"Pooling{self.rank}D", settings.padding or "valid"
+        layer = {MAX: "Max", AVG: "Average"}[settings.op] + f"Pooling{self.rank}D"
+        padding = settings.padding or "valid"
         options = f'{_values(settings.kernel or ())}, strides={_values(settings.stride or ())}, padding="{padding}"'
         return self.assign(to, f"keras.layers.{layer}({options})({x})")
 
-    def pad(self, x: str, pads: Pads, value: str, to: str) -> str:
-        fill = {"0": "", "1": ", constant_values=1", "lowest": ', constant_values=float("-inf")'}[value]
-        return self.assign(to, f"keras.ops.pad({x}, {[[0, 0], *map(list, pads), [0, 0]]}{fill})")
+    def pad(self, x: str, pads: Pads, fill: Fill, to: str) -> str:
+        arguments = {Fill.ZERO: "", Fill.ONE: ", constant_values=1", Fill.LOWEST: ', constant_values=float("-inf")'}
+        return self.assign(to, f"keras.ops.pad({x}, {[[0, 0], *map(list, pads), [0, 0]]}{arguments[fill]})")
 
     def reduce(self, op: Operation, x: str, axis: int | None = None, bins: Sequence[tuple[int, int]] = ()) -> str:
         function = {MAX: "keras.ops.max", AVG: "keras.ops.mean", SUM: "keras.ops.sum"}[op]
@@ -256,11 +270,11 @@ class Onnx(Target):
         super().__init__(rank)
         self._last = "x"
 
-    def node(self, kind: str, *inputs: str, **attributes: Any) -> str:
-        self._last = f"{kind.lower()}{len(self.lines)}"
+    def node(self, operator: str, *inputs: str, **attributes: Any) -> str:
+        self._last = f"{operator.lower()}{len(self.lines)}"
         options = "".join(f", {key}={value}" for key, value in attributes.items() if value is not None)
         self.lines.append(
-            f'    helper.make_node("{kind}", {list(inputs)}, ["{self._last}"]{options}),'.replace("'", '"')
+            f'    helper.make_node("{operator}", {list(inputs)}, ["{self._last}"]{options}),'.replace("'", '"')
         )
         return self._last
 
@@ -276,32 +290,30 @@ class Onnx(Target):
         return not (isinstance(settings.padding, str) and (is_dilated or _skips_cells(settings)))
 
     def call(self, x: str, settings: Settings, to: str) -> str:
-        kind = {MAX: "MaxPool", AVG: "AveragePool", LP: "LpPool"}[settings.op]
-        norm = int(p) if (p := _norm(settings)) else None
+        operator = {MAX: "MaxPool", AVG: "AveragePool", LP: "LpPool"}[settings.op]
+        norm = _norm(settings)
+        power = int(norm) if norm else None
         if settings.size:
-            return self.node(f"Global{kind}", x, p=norm)
+            return self.node(f"Global{operator}", x, p=power)
         padding = settings.padding
         return self.node(
-            kind,
+            operator,
             x,
             kernel_shape=list(settings.kernel or ()),
             strides=list(settings.stride or ()),
             dilations=list(settings.dilation) if settings.dilation and max(settings.dilation) > 1 else None,
             pads=[pair[side] for side in (0, 1) for pair in padding] if isinstance(padding, tuple) else None,
-            auto_pad={"same": '"SAME_UPPER"', "same-lower": '"SAME_LOWER"'}[padding]
-            if isinstance(padding, str)
-            else None,
+            auto_pad=_AUTO_PADS[padding] if isinstance(padding, str) else None,
             ceil_mode=1 if settings.ceil else None,
             count_include_pad=1 if _divides_with(settings, "zero") else None,
-            p=norm,
+            p=power,
         )
 
-    def pad(self, x: str, pads: Pads, value: str, to: str) -> str:
+    def pad(self, x: str, pads: Pads, fill: Fill, to: str) -> str:
         sides = self.integers([n for side in (0, 1) for n in (0, 0, *(pair[side] for pair in pads))])
         # ONNX Runtime folds a Pad of zeros into the pooling after it, which changes a max.
-        return self.node(
-            "Pad", x, sides, self.number(_LOWEST if value == "lowest" else "-0.0" if value == "0" else value)
-        )
+        values = {Fill.ZERO: "-0.0", Fill.ONE: "1", Fill.LOWEST: _LOWEST}
+        return self.node("Pad", x, sides, self.number(values[fill]))
 
     def apply(self, step: str, x: str, other: Any = None, to: str = "y") -> str:
         if step == "ones":
@@ -320,12 +332,13 @@ class Onnx(Target):
         return self.node(step.title(), x, *operands)
 
     def reduce(self, op: Operation, x: str, axis: int | None = None, bins: Sequence[tuple[int, int]] = ()) -> str:
-        kind = {MAX: "ReduceMax", AVG: "ReduceMean", SUM: "ReduceSum"}[op]
+        operator = {MAX: "ReduceMax", AVG: "ReduceMean", SUM: "ReduceSum"}[op]
         axes = self.integers(self.axes if axis is None else [axis])
         if axis is None:
-            return self.node(kind, x, axes)
+            return self.node(operator, x, axes)
         parts = [
-            self.node(kind, self.node("Slice", x, self.integers([a]), self.integers([b]), axes), axes) for a, b in bins
+            self.node(operator, self.node("Slice", x, self.integers([a]), self.integers([b]), axes), axes)
+            for a, b in bins
         ]
         return self.node("Concat", *parts, axis=axis)
 
