@@ -60,7 +60,7 @@ def test_imports_point_one_way(folder):
     own = {name.split(".")[1] for name in names if name.startswith("poolcli.")}
     assert folder in own
     assert own <= {folder, *MAY_IMPORT[folder].split()}
-    outside = {name.split(".")[0] for name in names}
+    outside = {name.split(".")[0] for name in names - {"numpy.typing"}}  # Only type checkers import that.
     assert "numpy" not in outside or folder not in ("base", "planning")
     if folder != "cli":
         assert not outside & {"rich", "typer"}

@@ -214,7 +214,11 @@ def zonal(array: ArrayLike, labels: ArrayLike, stats: Stats = None, **keywords: 
 
 def _settings(op: str, kernel: Any, indices: bool, keywords: Mapping[str, Any]) -> Settings:
     require_known(keywords, Resampling)
-    return Settings.parse(any_operation_named(op), kernel=kernel, indices=indices, **settings_in(keywords, Settings))
+    settings = Settings.parse(
+        any_operation_named(op), kernel=kernel, indices=indices, **settings_in(keywords, Settings)
+    )
+    settings.require_no_idle_flag()
+    return settings
 
 
 def _by_description(array: ArrayLike, settings: Settings, keywords: Resampling) -> tuple[Array, Schedule]:

@@ -16,7 +16,7 @@ from ..jobs.run import Call
 from ..jobs.tasks import Resources
 from ..planning import layout as layouts
 from ..planning.operations import Operation
-from ..planning.settings import dtype_name
+from ..planning.options import dtype_name
 from .file_keywords import PALETTE_RULES, STACK_AXES, BoxReading, PathLike, Running
 from .parsing import thread_count
 

@@ -4,9 +4,10 @@ import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated, TypedDict
 
+from ..base.flags import AXES, BATCH, BOXES, FILES, REPORT, VALUES, Flag
 from ..formats.catalog import COMPRESSIONS, FORMATS
+from ..planning import options
 from . import keywords as k
-from .flags import AXES, BATCH, BOXES, FILES, REPORT, VALUES, Flag
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -138,8 +139,8 @@ class PoolFiles(k.Coarsening, Writing, Lossy, total=False):
 
 
 class RoiFiles(k.Roi, k.RoiMethod, BoxReading, Writing, Lossy, total=False):
-    min_score: Annotated[k.Number | None, Flag("F", "Leave out the boxes with a lower score.", BOXES)]
-    min_size: Annotated[k.Number | None, Flag("N", "Leave out the boxes with a side of fewer pixels.", BOXES)]
+    min_score: Annotated[options.Number | None, Flag("F", "Leave out the boxes with a lower score.", BOXES)]
+    min_size: Annotated[options.Number | None, Flag("N", "Leave out the boxes with a side of fewer pixels.", BOXES)]
 
 
 class ZonalFiles(k.Zonal, Running, total=False):
@@ -160,11 +161,13 @@ class CheckFiles(k.Check, BoxReading, Reading, Machine, Replacing, total=False):
     preview: Annotated[PathLike | None, Flag("FILE.png", "Draw a map of the errors.", REPORT)]
 
 
-class ExplainFiles(k.Layer, k.PooledAxes, k.Rounding, k.NanRule, k.Tolerances, Reading, Machine, total=False):
+class ExplainFiles(
+    k.Layer, k.PooledAxes, options.Rounding, options.NanRule, k.Tolerances, Reading, Machine, total=False
+):
     pass
 
 
-class Shape(k.Windows, k.Framework, k.Layouts, k.PooledAxes, k.Activation, Reading, total=False):
+class Shape(k.Windows, k.Framework, k.Layouts, k.PooledAxes, options.Activation, Reading, total=False):
     pass
 
 
@@ -177,4 +180,4 @@ class VectorFiles(k.Vectors, Replacing, total=False):
 
 
 class TrialFiles(VectorFiles, k.Tolerances, total=False):
-    timeout: Annotated[k.Number | None, Flag("SECONDS", "How long one case may take. Default: 10.")]
+    timeout: Annotated[options.Number | None, Flag("SECONDS", "How long one case may take. Default: 10.")]

@@ -3,30 +3,25 @@
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Annotated, TypedDict
 
-from ..base import dtypes
+from ..base.flags import AXES, BATCH, BOXES, SAMPLING, VALUES, WINDOWS, Flag
 from ..base.notation import PADDING_WORDS
 from ..planning import layout
 from ..planning.frameworks.dialects import DIALECTS
-from ..planning.operations import ACCUMULATORS
-from ..planning.settings import (
-    ACTIVATIONS,
-    ALPHA_RULES,
-    BOX_FORMATS,
-    FITS,
-    METHODS,
-    NAN_RULES,
-    PAD_MODES,
-    REDUCTIONS,
-    ROUNDINGS,
+from ..planning.options import (
+    LayerArithmetic,
+    MissingCells,
+    NanRule,
+    Nodata,
+    Number,
+    Results,
+    ValueKeywords,
+    Weights,
 )
-from .flags import AXES, BATCH, BOXES, SAMPLING, VALUES, WINDOWS, Flag
+from ..planning.settings import BOX_FORMATS, FITS, METHODS, PAD_MODES, REDUCTIONS
 
 if TYPE_CHECKING:
-    import os
+    pass
 
-    from numpy.typing import ArrayLike, DTypeLike
-
-Number = float | str
 Sizes = int | str | Sequence[int] | Mapping[str, int]  # A mapping goes by the names of the axes.
 
 Kernel = Annotated[
@@ -39,15 +34,6 @@ Kernel = Annotated[
 ]
 Spacing = Annotated[
     str | Mapping[str, Number] | None, Flag("STEPS", "The size of the input's cells: Z=2um,Y=0.5um,X=0.5um.", AXES)
-]
-Weights = Annotated[
-    "str | os.PathLike[str] | ArrayLike | None",
-    Flag(
-        "PATH|area",
-        "A weight for each cell: a file, area for the cells' areas, or none.",
-        VALUES,
-        values=("area", "none"),
-    ),
 ]
 
 
@@ -99,83 +85,12 @@ class PooledAxes(TypedDict, total=False):
     ]
 
 
-class Nodata(TypedDict, total=False):
-    nodata: Annotated[
-        Number | None,
-        Flag("V", "Leave cells of value V out. Default: the file's nodata. 'none' ignores that and any mask.", VALUES),
-    ]
-
-
-class Rounding(Nodata, total=False):
-    round: Annotated[str | None, Flag("RULE", "even (default), away, up, floor or trunc.", VALUES, values=ROUNDINGS)]
-
-
-class Results(Rounding, total=False):
-    dtype: Annotated[
-        "DTypeLike | None",
-        Flag(
-            "TYPE", "The result's type; float32 gives unrounded means.", VALUES, values=(*dtypes.NAMES, dtypes.BFLOAT16)
-        ),
-    ]
-    alpha: Annotated[
-        str | None,
-        Flag(
-            "RULE",
-            "weight (default for avg) weights colours by alpha; channel pools alpha like the others.",
-            VALUES,
-            values=ALPHA_RULES,
-        ),
-    ]
-
-
-class NanRule(TypedDict, total=False):
-    nan: Annotated[str | None, Flag("RULE", "propagate (default) or ignore.", VALUES, values=NAN_RULES)]
-
-
-class MissingCells(NanRule, total=False):
-    min_valid: Annotated[
-        Number | None,
-        Flag("F", "Mark a window as missing if less than this share of its cells is valid, such as 0.5.", VALUES),
-    ]
-
-
-class Activation(TypedDict, total=False):
-    activation: Annotated[
-        str | None, Flag("NAME", "Clamp the results: relu, relu6 or relu_n1_to_1.", VALUES, values=tuple(ACTIVATIONS))
-    ]
-
-
-class LayerArithmetic(Activation, total=False):
-    """What a framework's layer can say about its values."""
-
-    divisor: Annotated[int | str | None, Flag("N", "Divide each sum by N, not by the count.", VALUES)]
-    norm: Annotated[Number | None, Flag("P", "The p of the norm; inf is allowed. Default: 2.", VALUES)]
-    quant_scale: Annotated[Number | None, Flag("S", "The scale of quantized integers.", VALUES)]
-    zero_point: Annotated[int | str | None, Flag("Z", "The zero point of quantized integers.", VALUES)]
-
-
 class Threads(TypedDict, total=False):
     jobs: Annotated[int | str | None, Flag("N", "Threads. Default: the usable cores.", BATCH, "-j")]
 
 
-class Pooling(Windows, Framework, Layouts, PooledAxes, Results, MissingCells, LayerArithmetic, Threads, total=False):
+class Pooling(Windows, Framework, Layouts, PooledAxes, Results, ValueKeywords, Threads, total=False):
     """All that a pooling with windows takes beside its kernel."""
-
-    percent: Annotated[Number | None, Flag("P", "The percentile, from 0 to 100.", VALUES)]
-    out_scale: Annotated[Number | None, Flag("S", "The scale of the result, if it has a grid of its own.", VALUES)]
-    out_zero_point: Annotated[int | str | None, Flag("Z", "The zero point of that grid.", VALUES)]
-    clamp: Annotated[
-        str | Sequence[float | None] | None, Flag("LOW:HIGH", "Bounds on the stored results, such as -128:100.", VALUES)
-    ]
-    accumulator: Annotated[
-        str | None,
-        Flag(
-            "TYPE",
-            "Let sums overflow as they would in int16, saturating-int16, float16...",
-            VALUES,
-            values=ACCUMULATORS,
-        ),
-    ]
 
 
 class Resampling(Pooling, total=False):

@@ -51,8 +51,7 @@ def coarsen(data: Any, op: str, kernel: Kernel = None, **keywords: Unpack[Coarse
         variables.require_known(overrules, [])
         return arrays.pool(data, op, kernel, **cast(Resampling, keywords))
     settings = Settings.parse(any_operation_named(op), kernel=kernel, **settings_in(keywords, Settings))
-    settings.require_whole_call()
-    settings.require_values()
+    variables.require_usable(settings, overrules)
     if is_dataset(data) and settings.op.has_classes:
         raise PoolError(f"{settings.op} takes one variable of a Dataset", "pass data[name]")
     threads = thread_count(keywords)

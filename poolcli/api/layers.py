@@ -84,8 +84,12 @@ class _Subject(NamedTuple):
     traits: Traits = NO_TRAITS
 
 
+def _is_file(text: str) -> bool:
+    return os.path.exists(text) and not re.fullmatch(r"[\dx]+", text)
+
+
 def _subject(text: str, op: Operation, keywords: Shape) -> _Subject:
-    if not os.path.exists(text) or re.fullmatch(r"[\dx]+", text):
+    if not _is_file(text):
         try:
             return _Subject(notation.dimensions(text))
         except UsageError as error:
@@ -98,6 +102,34 @@ def _subject(text: str, op: Operation, keywords: Shape) -> _Subject:
     with errors_about(text):
         header = open_source(Path(text), read_options(keywords, op)).header
     return _Subject(header.shape, header.dtype, header.traits)
+
+
+class MemberShape(NamedTuple):
+    key: str
+    facts: WindowFacts
+    notes: Sequence[str]
+
+
+def member_shapes(subject: str, op: str | None, kernel: Kernel, **keywords: Unpack[Shape]) -> list[MemberShape]:
+    """What pooling would do to each array of a file that has several. For any other subject the list is empty."""
+    if not _is_file(subject) or keywords.get("key") is not None:
+        return []
+    from ..formats.protocol import Member
+    from ..jobs.applying import plan_fields
+    from ..jobs.tree import Form, open_container
+    from ..jobs.values import Target
+    from ..jobs.windows.planning import WindowRegions
+    from .calls import read_options
+
+    settings = _settings(op, kernel, keywords, "--op")
+    with errors_about(subject):
+        tree = open_container(Member(Path(subject), subject), read_options(keywords, settings.op), set(Form))
+        if tree is None:
+            return []
+        settings.require_whole_call()
+        regions = WindowRegions(tree, settings, {}, ignores_labels=True)
+        poolings, _ = plan_fields(tree, regions, lambda field: Target(holds_scale=True))
+    return [MemberShape(pooling.field.key, pooling.facts, pooling.plan.notes) for pooling in poolings]
 
 
 class ShapeQuestions:

@@ -8,8 +8,8 @@ from functools import cache, wraps
 from typing import ParamSpec, TypeVar
 
 from ..base.errors import PoolError, PoolWarning, suggestion
+from ..base.flags import Flag, flag_of, flags_of
 from ..planning.fields import flag
-from .flags import Flag, flag_of, flags_of
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")

@@ -8,9 +8,9 @@ from typing import Annotated, Any, is_typeddict
 import typer
 from typer.core import TyperCommand, TyperGroup
 
-from ..api.flags import PANELS, Flag, flag_of, flags_of
 from ..api.messages import our_way
 from ..base.errors import UsageError
+from ..base.flags import PANELS, Flag, flag_of, flags_of
 from ..planning import fields
 from . import short_help, typer_patch
 from .commands import Command

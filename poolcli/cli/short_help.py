@@ -4,7 +4,7 @@ import re
 import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 
-from ..api.flags import Flag
+from ..base.flags import Flag
 from ..planning import fields
 from ..planning.operations import OPERATIONS
 from .commands import Command

@@ -66,5 +66,5 @@ def narrowed(values: Array, dtype: str) -> Array:
     with np.errstate(over="ignore"):
         rounded = values.astype(carrier(dtype))
     if dtype == BFLOAT16:
-        round_to_bfloat16(rounded)
+        round_to_bfloat16(np.asarray(rounded))
     return rounded.astype(values.dtype, copy=False)

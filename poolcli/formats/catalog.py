@@ -49,6 +49,7 @@ class Format(NamedTuple):
     datasets: str | None = None  # The module that reads and writes all variables of a file together.
     has_chunks: bool = False  # It takes --chunks.
     marks_missing: bool = False  # It can say which value stands for a missing cell.
+    holds_mask: bool = False  # It can mark missing cells apart from their values.
     holds_scale: bool = False  # Its readers apply a scale and offset to the stored numbers.
     archives: bool = False  # It holds several arrays that need share nothing.
     substitutes: Mapping[str, str] = {}  # What it stores in place of the dtypes that it lacks.
@@ -94,6 +95,7 @@ TIFF = Format(
     pyramids="tiff.pyramids",
     has_chunks=True,
     marks_missing=True,
+    holds_mask=True,
     holds_scale=True,
     drivers=("GTiff",),
 )

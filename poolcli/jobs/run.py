@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from ..base.errors import PoolError, UsageError
 from ..formats import catalog
 from ..formats.catalog import NPY, Format
+from ..formats.protocol import WriteOptions
 from .batch import Batch, plan_tasks, run_task
 from .files.inputs import Selection
 from .files.outputs import DEFAULT_FOLDER, Destination, IfExists, Output, Pipe, Role
@@ -89,11 +90,19 @@ def _preview_kept_result(preview: Output, tasks: Sequence[Task], resources: Reso
             save_preview(preview, kept[0], record, resources.read)
 
 
+def _require_lossy(destinations: Sequence[Destination], options: WriteOptions) -> None:
+    """A folder whose results keep the formats of their inputs may have a use for --quality."""
+    kind = destinations[0].kind if destinations else None
+    if options.quality and kind and not (kind.lossy or kind.name == "webp" or options.compress in ("jpeg", "webp")):
+        raise UsageError(f"--quality is for lossy results, and this {kind.title} is exact", "leave --quality out")
+
+
 def run(call: Call, resources: Resources, job_for: Callable[[Destination], Job], listener: Listener) -> list[Record]:
     """Run the job that writes to the call's destination. An input that fails does not stop the others."""
     with ExitStack() as stack:
         scratch = stack.enter_context(scratch_folder())
         job = job_for(_destination(call, scratch, listener))
+        _require_lossy(job.destinations, resources.write)
         folders = [place.label for place in job.destinations if place.is_folder]
         selection = Selection(call.recursive, call.include, folders).gather(call.inputs, scratch, resources.read)
         selection.require_some(call.inputs)

@@ -6,7 +6,7 @@ from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from ..base.errors import PoolError, errors_about, some_of
-from ..formats.catalog import FITS, ZARR, Format
+from ..formats.catalog import FITS, ZARR
 from ..formats.header import Header, require_memory
 from ..formats.opening import contents, detect, open_variables, survey
 from ..formats.protocol import Member, ReadOptions, Source, codec_of
@@ -84,12 +84,8 @@ def open_tree(members: Sequence[Member], options: ReadOptions, forms: Collection
     main = members[0]
     if main.stack == "N" and Form.BATCH in forms:
         return _batch(main, options)
-    if not main.stack:
-        kind = detect(main.path, options)
-        if main.key is not None and not codec_of(kind).has_members:
-            raise PoolError(f"--key picks one of several arrays, and {kind.title} holds only one", "leave --key out")
-        if main.key is None and (tree := _container(main, kind, options, forms)):
-            return tree
+    if not main.stack and (tree := open_container(main, options, forms)):
+        return tree
     if Form.IMAGE in forms and any(member.is_labels for member in members):
         return _images(Form.IMAGE, {"": members}, options)
     return Tree(Form.ARRAY, [_field("", main, options)])
@@ -107,7 +103,13 @@ def _find(member: Member, options: ReadOptions, name: str) -> Source | None:
     return MemberSource(member._replace(key=key), options) if key else None
 
 
-def _container(main: Member, kind: Format, options: ReadOptions, forms: Collection[Form]) -> Tree | None:
+def open_container(main: Member, options: ReadOptions, forms: Collection[Form]) -> Tree | None:
+    """The tree of a file that has several arrays in one of these forms, unless the call picks one."""
+    kind = detect(main.path, options)
+    if main.key is not None:
+        if not codec_of(kind).has_members:
+            raise PoolError(f"--key picks one of several arrays, and {kind.title} holds only one", "leave --key out")
+        return None
     if kind.is_store and Form.PLATE in forms:
         from ..formats.zarr import plates
 
@@ -127,7 +129,11 @@ def _container(main: Member, kind: Format, options: ReadOptions, forms: Collecti
             keys = [key for key, shape in shapes.items() if shape]
             numbers = [key for key, shape in shapes.items() if not shape]
             notes = [f"the result does not keep the single values ({some_of(numbers, 8)})"] if numbers else []
-            return Tree(Form.ARCHIVE, [_field(key, main._replace(key=key), options) for key in keys], notes=notes)
+            try:
+                fields = [_field(key, main._replace(key=key), options) for key in keys]
+            except PoolError as error:
+                raise PoolError(*error.args, "choose one array with --key") from None
+            return Tree(Form.ARCHIVE, fields, notes=notes)
     return None
 
 

@@ -29,7 +29,7 @@ class Converted(Source):
         return self.convert(self.stored.read(region), region)
 
 
-def _holds_any(numbers: Array, markers: Sequence[float]) -> Array:
+def holds_any(numbers: Array, markers: Sequence[float]) -> Array:
     with np.errstate(over="ignore"):
         matches = [np.isnan(numbers) if math.isnan(marker) else numbers == marker for marker in markers]
     return np.asarray(np.logical_or.reduce(matches)) if len(matches) != 1 else matches[0]
@@ -44,7 +44,7 @@ class _Marking:
 
     def __call__(self, stored: Array, region: Region) -> Array:
         numbers = np.asarray(stored)
-        is_missing = _holds_any(numbers, self.others)
+        is_missing = holds_any(numbers, self.others)
         if self.takes_mask:
             is_missing = is_missing | np.ma.getmaskarray(stored)
         elif not is_missing.any():
@@ -101,7 +101,7 @@ class _Unpacking:
                 noise = np.minimum(0.51 * np.abs(factors) + 1e-6 * np.abs(whole), _MOST_LABEL_NOISE)
                 values = np.where(np.abs(values - whole) <= noise, whole, values)
         if self.markers:
-            values[_holds_any(numbers, self.markers)] = math.nan
+            values[holds_any(numbers, self.markers)] = math.nan
         if self.takes_mask:
             values[np.ma.getmaskarray(stored)] = math.nan
         elif np.ma.isMaskedArray(stored):

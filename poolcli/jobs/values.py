@@ -16,6 +16,7 @@ from ..formats.catalog import Format, Holds
 from ..formats.description import Description
 from ..formats.header import Header
 from ..formats.protocol import Source
+from ..formats.reading import described
 from ..planning.operations import Scale
 from ..planning.plan import Plan
 from ..planning.regions import RoiPlan
@@ -33,6 +34,7 @@ class Target(NamedTuple):
     kind: Format | None = None
     holds_scale: bool = False
     marks_missing: bool = False  # Whether it can say which value stands for a missing cell.
+    holds_mask: bool = True
     markers_taken: int = 0  # How many markers valid results have equalled, in earlier tries.
     is_lazy: bool = False  # Its values are made later, so there can be no second try.
 
@@ -40,7 +42,7 @@ class Target(NamedTuple):
     def of(cls, kind: Format | None, meta: Description) -> "Target":
         if kind is None:
             return cls()
-        return cls(kind, _readers_apply_scale(kind, meta), kind.marks_missing)
+        return cls(kind, _readers_apply_scale(kind, meta), kind.marks_missing, kind.holds_mask)
 
 
 def _readers_apply_scale(kind: Format, meta: Description) -> bool:
@@ -83,6 +85,8 @@ def _cells(source: Source, plan: Plan | RoiPlan, target: Target) -> Source:
         if is_nan_missing:
             markers.append(math.nan)
 
+    if plan.mask == "mask" and not target.holds_mask and (target.marks_missing or meta.is_packed):
+        source = described(source, replace(meta, is_mask_per_band=True))  # That turns the mask into a marker.
     if meta.is_packed and not _may_stay_packed(header, plan, target):
         return unpacked(source, plan.layout, markers, are_labels=plan.op.has_classes or meta.labels is not None)
     return with_markers(source, markers) if heeds_file else source
@@ -95,6 +99,8 @@ def _may_stay_packed(header: Header, plan: Plan | RoiPlan, target: Target) -> bo
     if not target.holds_scale or op.scale is not Scale.KEPT or plan.has_own_bounds:
         return False
     if settings.dtype not in (None, header.dtype) or settings.round or (settings.like and op.makes_new_values):
+        return False
+    if (plan.nodata is not None or plan.mask) and not target.marks_missing:  # Only NaN could show missing cells.
         return False
     if plan.adds_zeros and any(scale.offset for scale in scales):
         return False

@@ -15,13 +15,17 @@ def flag(name: str) -> str:
     return "--" + name.removesuffix("_").replace("_", "-")
 
 
-def setting(parser: Parser, default: object = None, *, as_given: bool = False, if_absent: str = "") -> Any:
+def setting(
+    parser: Parser, default: object = None, *, as_given: bool = False, only_for: Sequence[str] = (), if_absent: str = ""
+) -> Any:
     """A field that mirrors a flag.
 
     With `as_given`, reducers use the value as it is. It then goes into the record, and plans that differ in it
-    count as different. `if_absent` makes the setting required by its operations, and is the hint on how to give it.
+    count as different. `only_for` names the operations that take it, if not all do. `if_absent` makes it required by
+    those, and is the hint on how to give it.
     """
-    return field(default=default, metadata={"parser": parser, "as_given": as_given, "if_absent": if_absent})
+    metadata = {"parser": parser, "as_given": as_given, "only_for": only_for, "if_absent": if_absent}
+    return field(default=default, metadata=metadata)
 
 
 def keywords_of(owner: type) -> set[str]:

@@ -5,52 +5,12 @@ so a new operation must answer every question. What an answer means is also said
 kind of answer changes no other file.
 """
 
-from collections.abc import Iterable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from enum import Enum, auto
-from functools import partial
-from typing import Any
 
 from ..base.dtypes import INTEGER_RANGES, is_float, itemsize, narrowest
-from ..base.errors import UsageError
-from ..base.notation import choice, integer, positive
-from .fields import one_of, setting, share_of, switch
-
-_NARROW_INTEGERS = ("int8", "uint8", "int16", "uint16", "int32", "uint32")
-ACCUMULATORS = (*_NARROW_INTEGERS, *(f"saturating-{name}" for name in _NARROW_INTEGERS), "float16")
-
-
-def _classes(what: str, value: Any) -> tuple[int, ...]:
-    words = value.split(",") if isinstance(value, str) else value if isinstance(value, Iterable) else [value]
-    return tuple(sorted({integer(what, word) for word in words}))
-
-
-def _divisor(what: str, value: Any) -> int:
-    divisor = integer(what, value)
-    if not divisor:
-        raise UsageError(f"{what} cannot be 0")
-    return divisor
-
-
-def weights_name(_: str, name: str) -> str | None:
-    """With `none`, all cells count alike."""
-    return None if name == "none" else name
-
-
-@dataclass(frozen=True, kw_only=True)
-class OwnSettings:
-    """The settings that only some operations take. Each row names its own."""
-
-    divisor: int | None = setting(_divisor, as_given=True)
-    norm: float | None = setting(partial(positive, finite=False))
-    indices: bool = setting(switch, False)
-    accumulator: str | None = setting(one_of(ACCUMULATORS), as_given=True)
-    weights: str | None = setting(weights_name, as_given=True)  # Only their name. The plan gets the values.
-    split_cells: bool | None = setting(switch)
-    classes: tuple[int, ...] | None = setting(_classes)
-    percent: float | None = setting(
-        share_of(100), as_given=True, if_absent="give a number from 0 to 100, as in --percent 95"
-    )
+from ..base.notation import choice
+from .options import OWN_FLAGS
 
 
 class Values(Enum):
@@ -112,7 +72,6 @@ class Operation:
     name: str
     summary: str
     examples: tuple[str, ...]
-    own_flags: tuple[str, ...]  # Fields of OwnSettings.
     mergeable: bool  # Whether a window can be folded part by part.
     values: Values
     scale: Scale
@@ -129,6 +88,11 @@ class Operation:
     def __reduce__(self) -> tuple[object, ...]:
         """A cluster's worker gets its own row of this name, since rows are told apart by identity."""
         return any_operation_named, (self.name,)
+
+    @property
+    def own_flags(self) -> list[str]:
+        """The settings that it takes, and some other operations do not."""
+        return [name for name, owners in OWN_FLAGS.items() if self.name in owners]
 
     @property
     def has_classes(self) -> bool:
@@ -182,7 +146,6 @@ MAX = Operation(
         "x.npy -k 3 -s 2 -p 1 --like torch -o y.npy",
         "stack.tif --global --axes Z -o projection.tif",
     ),
-    own_flags=("indices",),
     mergeable=True,
     values=Values.PICKED,
     scale=Scale.KEPT,
@@ -201,7 +164,6 @@ AVG = Operation(
         "stacks/ -k 2x4x4 -o binned/",
         "x.npy -k 3 -s 2 -p same --like tensorflow -o y.npy",
     ),
-    own_flags=("divisor", "accumulator", "weights", "split_cells"),
     mergeable=True,
     values=Values.FRACTIONS,
     scale=Scale.KEPT,
@@ -216,7 +178,6 @@ MIN = Operation(
     name="min",
     summary="Keep the smallest value of each window.",
     examples=("photo.png -k 3 -s 1 -p same -o eroded.png", "x.npy -k 2 --indices where.npy -o y.npy"),
-    own_flags=("indices",),
     mergeable=True,
     values=Values.PICKED,
     scale=Scale.KEPT,
@@ -231,7 +192,6 @@ SUM = Operation(
     name="sum",
     summary="Add up each window, in a type that holds the total.",
     examples=("counts.tif -k 2 -o binned.tif", "stacks/ -k 2x2x2 -o binned/"),
-    own_flags=("accumulator", "weights", "split_cells"),
     mergeable=True,
     values=Values.WHOLE,
     scale=Scale.SUMMED,
@@ -246,7 +206,6 @@ MEDIAN = Operation(
     name="median",
     summary="Keep the middle value of each window.",
     examples=("photo.png -k 3 -s 1 -p same -o smooth.png", "stack.tif --global --axes Z -o background.tif"),
-    own_flags=(),
     mergeable=False,
     values=Values.FRACTIONS,
     scale=Scale.KEPT,
@@ -261,7 +220,6 @@ MODE = Operation(
     name="mode",
     summary="Keep the most frequent value of each window, for label masks.",
     examples=("masks/ -k 2 -o binned-masks/", "mask.png -k 4 --nodata 0 -o small.png"),
-    own_flags=(),
     mergeable=False,
     values=Values.PICKED,
     scale=Scale.KEPT,
@@ -276,7 +234,6 @@ LP = Operation(
     name="lp",
     summary="Take the p-norm of each window.",
     examples=("x.npy -k 2 -o y.npy", "x.npy -k 3 -s 2 --norm 1 --like onnx -o y.npy"),
-    own_flags=("norm",),
     mergeable=True,
     values=Values.FRACTIONS,
     scale=Scale.MAGNITUDE,
@@ -291,7 +248,6 @@ STD = Operation(
     name="std",
     summary="Take the standard deviation of each window.",
     examples=("terrain.tif -k 3 -s 1 -p same -o roughness.tif", "movie.tif --global --axes T -o activity.tif"),
-    own_flags=(),
     mergeable=True,
     values=Values.FRACTIONS,
     scale=Scale.SPREAD,
@@ -306,7 +262,6 @@ COUNT = Operation(
     name="count",
     summary="Count the valid cells of each window.",
     examples=("terrain.tif -k 8 -o coverage.tif", "mask.png -k 16 --nodata 0 -o area.csv"),
-    own_flags=(),
     mergeable=True,
     values=Values.WHOLE,
     scale=Scale.COUNTED,
@@ -321,7 +276,6 @@ PERCENTILE = Operation(
     name="percentile",
     summary="Take a percentile of each window.",
     examples=("terrain.tif -k 8 --percent 95 -o high.tif", "movie.tif --global --axes T --percent 10 -o baseline.tif"),
-    own_flags=("percent",),
     mergeable=False,
     values=Values.FRACTIONS,
     scale=Scale.KEPT,
@@ -336,7 +290,6 @@ SHARES = Operation(
     name="shares",
     summary="Give each class a channel that holds its share of each window.",
     examples=("cover.tif -k 10 -o shares.tif", "cover.tif --resolution 1km --classes 1,2,5 -o shares.tif"),
-    own_flags=("classes", "weights", "split_cells"),
     mergeable=True,
     values=Values.FRACTIONS,
     scale=Scale.COUNTED,
@@ -353,7 +306,6 @@ OPERATIONS = {op.name: op for op in (MAX, AVG, MIN, SUM, MEDIAN, MODE, LP, STD, 
 ALL_OPERATIONS = OPERATIONS | {SHARES.name: SHARES}
 # The operations whose results can stand in for the input when a viewer zooms out.
 PYRAMID_OPERATIONS = tuple(op.name for op in (AVG, MODE, MAX, MIN, SUM, MEDIAN))
-OWN_FLAGS = tuple(own.name for own in fields(OwnSettings))
 ALIASES = {"mean": AVG.name, "average": AVG.name}
 
 

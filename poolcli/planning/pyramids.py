@@ -33,6 +33,7 @@ class PyramidSettings:
         operation = AVG if op is None else OPERATIONS[choice("--op", op, PYRAMID_OPERATIONS, ALIASES)]
         pooling = Settings.parse(operation, ceil=True, **given)
         check(replace(pooling, kernel=(1,)))
+        pooling.require_no_idle_flag()
         if pooling.kernel and max(pooling.kernel) == 1:
             raise UsageError("with a step of 1, no level is smaller than the one before", "try -k 2")
         count = None if levels is None else integer("--levels", levels, least=1)

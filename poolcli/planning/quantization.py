@@ -7,8 +7,9 @@ from ..base import dtypes
 from ..base.errors import PoolError
 from . import layout as layouts
 from .operations import Zeros
+from .options import ACTIVATIONS, clamp_bounds
 from .plan import Plan, Quantization
-from .settings import ACTIVATIONS, Settings, clamp_bounds
+from .settings import Settings
 
 
 def quantization_for(plan: Plan) -> Quantization | None:

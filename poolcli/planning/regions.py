@@ -63,6 +63,7 @@ class RoiSettings(SharedSettings):
     def parse(cls, needs_size: bool = True, /, **given: object) -> "RoiSettings":
         """Read values as they were typed or passed in Python."""
         settings = cls(**parse_fields(cls, given), is_scale_given=given.get("spatial_scale") is not None)
+        settings.require_no_idle_flag()
         if not (settings.size or needs_size):
             resamples = settings.like or settings.sampling_ratio or settings.aligned is False or settings.fit == "pad"
             if not (resamples or given.get("method") or given.get("reduce")):
@@ -78,6 +79,8 @@ class RoiSettings(SharedSettings):
                 )
         elif settings.reduce not in (None, AVG):
             needs = [f"align-{settings.reduce}"]
+        if settings.alpha == "weight" and (settings.method == "pool" or settings.reduce not in (None, AVG)):
+            raise UsageError("--alpha weight is for --reduce avg")
         if settings.nodata not in (None, "none"):
             needs.append("nodata")
         support.require_roi_features(settings.dialect, needs)

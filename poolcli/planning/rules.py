@@ -46,8 +46,11 @@ def with_rules(plan: Plan, traits: Traits) -> Plan:
     skip_nan = dtypes.is_float(plan.dtype) and (
         settings.nan == "ignore" or (offer.skips_nan and not settings.nan) or is_nan_the_marker
     )
-    if nodata is None and not (skip_nan or traits.mask):
-        notes += settings.notes_without_missing_cells()
+    if settings.min_valid and nodata is None and not (skip_nan or traits.mask):
+        idle = "no cell is marked as missing, so --min-valid changes nothing", "give --nodata or --nan ignore"
+        if not (traits.is_measurement or traits.names):  # Of other files, the next in a folder may have a marker.
+            raise PoolError(*idle)
+        notes += ("; ".join(idle),)
     return replace(
         plan,
         pad_mode=pad_mode,

@@ -1,6 +1,5 @@
 """What the user asked for, checked as far as is possible without an input."""
 
-import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
@@ -8,30 +7,22 @@ from typing import Any, NamedTuple
 
 from ..base import dtypes, notation
 from ..base.errors import UsageError, listed, suggestion
-from ..base.notation import Padding, Sizes, choice, integer, number, positive, sizes
+from ..base.notation import Padding, Sizes, choice, sizes
 from ..base.units import Length
 from . import layout as layouts
 from . import named_axes
-from .fields import flag, one_of, parse_fields, setting, share_of, switch
+from .fields import flag, one_of, parse_fields, setting, switch
 from .frameworks import dialects
 from .frameworks.dialects import DIALECTS, MAP, MEASUREMENT, TENSOR, Dialect
-from .operations import ALL_OPERATIONS, AVG, MAX, MODE, OPERATIONS, OWN_FLAGS, Channels, Operation, OwnSettings
+from .operations import ALL_OPERATIONS, AVG, MAX, MODE, OPERATIONS, Channels, Operation
+from .options import OWN_FLAGS, ResultSettings, ValueSettings
 from .windows import Horizontal
 
 PAD_MODES = ("ignore", "zero")
-NAN_RULES = ("propagate", "ignore")
-ROUNDINGS = ("even", "away", "up", "floor", "trunc")
-ALPHA_RULES = ("weight", "channel")
 METHODS = ("align", "pool")
 FITS = ("stretch", "square", "pad")
 REDUCTIONS = (AVG.name, MAX.name, MODE.name)
 BOX_FORMATS = ("xyxy", "xywh", "cxcywh", "yolo", "yolo-polygon")
-
-ACTIVATIONS = {"relu": (0, math.inf), "relu6": (0, 6), "relu_n1_to_1": (-1, 1)}  # What each clamps to.
-
-
-def dtype_name(what: str, value: Any) -> str:
-    return choice(what, value, (*dtypes.NAMES, dtypes.BFLOAT16), {"bf16": dtypes.BFLOAT16})
 
 
 def _framework(what: str, value: Any) -> str:
@@ -43,46 +34,23 @@ def _framework(what: str, value: Any) -> str:
         raise UsageError(f"{what} cannot be {value!r}, which is an unknown framework", way_out) from None
 
 
-def _activation(what: str, value: Any) -> str | None:
-    word = choice(what, value, ("none", *(name.replace("_", "-") for name in ACTIVATIONS)))
-    return None if word == "none" else word.replace("-", "_")
-
-
-def clamp_bounds(text: str) -> tuple[float, float]:
-    low, colon, high = (part.strip() for part in text.partition(":"))
-    bounds = number("--clamp", low or "-inf"), number("--clamp", high or "inf")
-    if not (colon and bounds[0] <= bounds[1]):
-        raise UsageError(f"--clamp cannot be {text!r}", "give the lower and the upper bound, as in -128:100")
-    return bounds
-
-
-def _clamp(_: str, value: Any) -> str:
-    text = (
-        ":".join("" if bound is None else str(bound) for bound in value) if isinstance(value, tuple | list) else value
-    )
-    return "{}:{}".format(*clamp_bounds(str(text)))
-
-
 def _lengths(what: str, value: Any) -> tuple[Length, ...]:
     words = re.split("[x,]", value) if isinstance(value, str) else value if isinstance(value, Sequence) else [value]
     return tuple(Length.parse(what, word) for word in words)
 
 
-def nodata_value(what: str, value: Any) -> float | str:
-    return "none" if str(value).lower() == "none" else number(what, value)
-
-
 @dataclass(frozen=True, kw_only=True)
-class SharedSettings:
+class SharedSettings(ResultSettings):
     """What windows and boxes both take. None leaves a choice to the dialect or the file."""
 
-    nodata: float | str | None = setting(nodata_value)  # "none" ignores the nodata that a file declares.
-    dtype: str | None = setting(dtype_name)
-    round: str | None = setting(one_of(ROUNDINGS))
-    alpha: str | None = setting(one_of(ALPHA_RULES))
     like: str | None = setting(_framework)
     layout: str | None = setting(layouts.parse)
     out_layout: str | None = setting(layouts.parse)
+
+    def require_no_idle_flag(self) -> None:
+        """Refuse a flag that would change nothing for any input, unless it restates a default."""
+        if self.round not in (None, "even") and self.dtype and dtypes.is_float(dtypes.carrier(self.dtype)):
+            raise UsageError(f"--round is for integers, and the result is {self.dtype}", "leave --round out")
 
     @property
     def dialect(self) -> Dialect:
@@ -97,7 +65,7 @@ class SharedSettings:
 
 
 @dataclass(frozen=True)
-class Settings(OwnSettings, SharedSettings):
+class Settings(ValueSettings, SharedSettings):
     """One pooling with windows."""
 
     op: Operation
@@ -109,15 +77,7 @@ class Settings(OwnSettings, SharedSettings):
     pad_mode: str | None = setting(one_of(PAD_MODES))
     size: Sizes | None = setting(sizes)  # (1,) is global pooling.
     resolution: tuple[Length, ...] | None = setting(_lengths)
-    nan: str | None = setting(one_of(NAN_RULES))
-    quant_scale: float | None = setting(positive)
-    zero_point: int | None = setting(integer)
-    out_scale: float | None = setting(positive, as_given=True)
-    out_zero_point: int | None = setting(integer, as_given=True)
-    clamp: str | None = setting(_clamp, as_given=True)
-    activation: str | None = setting(_activation, as_given=True)
     axes: str | None = setting(layouts.parse_axes)
-    min_valid: float | None = setting(share_of(1), as_given=True)
     # The pooled axes by name, in the order of the values per axis. The planner turns them into `axes`.
     names: tuple[str, ...] | None = setting(lambda _, names: names)
     # In a dataset, the axes of any variable's map. They get the same windows in the variables that are no maps.
@@ -149,7 +109,7 @@ class Settings(OwnSettings, SharedSettings):
             for name, value in vars(self).items()
             if name not in ("op", "names", "horizontal") and value is not None and value is not False
         ]
-        return sorted(names, key=lambda name: (name in _SHARED, name in OWN_FLAGS))
+        return sorted(names, key=lambda name: (name in _SHARED, name in OWN_FLAGS, name in _OF_VALUES))
 
     @property
     def as_given(self) -> dict[str, float | str]:
@@ -189,6 +149,11 @@ class Settings(OwnSettings, SharedSettings):
             owners = [op for op in OPERATIONS.values() if op.channels is Channels.BY_ALPHA]
             raise UsageError(f"--alpha weight is for {listed(owners, 'and')}, not for {self.op}")
 
+    def require_no_idle_flag(self) -> None:
+        super().require_no_idle_flag()
+        if self.pad_mode == "zero" and self.padding is None and not self.like:
+            raise UsageError("--pad-mode says what padding holds, and there is none", "add --padding, or leave it out")
+
     def _require_plain_arithmetic(self) -> None:
         """No framework's layer weights its cells."""
         ours = [name for name in ("weights", "split_cells", "resolution") if getattr(self, name)]
@@ -198,14 +163,9 @@ class Settings(OwnSettings, SharedSettings):
 
     def require_values(self) -> None:
         """Refuse a call that lacks a setting which only the values need, and not the shape, such as --percent."""
-        for own in fields(OwnSettings):
+        for own in fields(ValueSettings):
             if own.name in self.op.own_flags and own.metadata["if_absent"] and getattr(self, own.name) is None:
                 raise UsageError(f"{self.op} needs {flag(own.name)}", own.metadata["if_absent"])
-
-    def notes_without_missing_cells(self) -> tuple[str, ...]:
-        if self.min_valid:
-            return ("no cell is marked as missing, so --min-valid changes nothing; give --nodata or --nan ignore",)
-        return ()
 
     def words(self) -> list[str]:
         """The command-line words that ask for these settings."""
@@ -233,6 +193,7 @@ class Settings(OwnSettings, SharedSettings):
 
 _OF_A_LAYER = ("like", "divisor", "accumulator", "quant_scale", "zero_point")
 _SHARED = frozenset(declared.name for declared in fields(SharedSettings))
+_OF_VALUES = frozenset(declared.name for declared in fields(ValueSettings))
 _AS_GIVEN = [declared.name for declared in fields(Settings) if declared.metadata.get("as_given")]
 
 

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 from ..base.errors import PoolError, UsageError, listed, some_of
 from . import layout as layouts
 from . import named_axes, planner
-from .operations import MODE, OWN_FLAGS, SUM, Operation, operation_named
+from .operations import MODE, SUM, Operation, operation_named
+from .options import OWN_FLAGS
 from .settings import Settings
 from .windows import Horizontal
 
@@ -110,6 +111,7 @@ def require_usable(settings: Settings, overrules: Mapping[str, Operation]) -> No
     """Refuse what no input could make right. A flag may be for the operation of a single variable."""
     for_others = {name for op in overrules.values() for name in op.own_flags} - set(settings.op.own_flags)
     planner.check(replace(settings, **{name: getattr(Settings(settings.op), name) for name in for_others}))
+    settings.require_no_idle_flag()
     for op in (settings.op, *overrules.values()):
         for_operation(settings, op)
 

@@ -8,8 +8,8 @@ from ..base.errors import UsageError
 from ..base.notation import integer, positive
 from . import layout as layouts
 from .fields import one_of, parse_fields, setting, share_of
-from .operations import AVG, COUNT, MAX, MIN, PERCENTILE, STD, Operation, operation_named, weights_name
-from .settings import NAN_RULES, nodata_value
+from .operations import AVG, COUNT, LP, MAX, MIN, PERCENTILE, STD, Operation, operation_named
+from .options import NAN_RULES, nodata_value, weights_name
 
 
 class Statistic(NamedTuple):
@@ -57,6 +57,10 @@ class ZonalSettings:
             raise UsageError("percentile needs --percent", "or write the number into --stats, as in p95")
         if settings.weights and not any("weights" in own.op.own_flags for own in settings.stats):
             raise UsageError("--weights is for avg and sum", "add one of them to --stats")
+        if settings.percent is not None and not any(s.op is PERCENTILE and s.percent is None for s in settings.stats):
+            raise UsageError("--percent is for percentile", "add it to --stats")
+        if settings.norm != cls.norm and not settings.has(LP):
+            raise UsageError("--norm is for lp", "add it to --stats")
         return settings
 
     def has(self, op: Operation) -> bool:

@@ -14,9 +14,10 @@ from ..base.dtypes import BFLOAT16, is_float, itemsize
 from ..base.notation import Padding
 from ..planning import layout as layouts
 from ..planning.frameworks.dialects import DIALECTS
-from ..planning.operations import ACCUMULATORS, AVG, LP, MAX, MIN, SUM, Channels
+from ..planning.operations import AVG, LP, MAX, MIN, SUM, Channels
+from ..planning.options import ACCUMULATORS, ACTIVATIONS, ROUNDINGS
 from ..planning.plan import Plan
-from ..planning.settings import ACTIVATIONS, PAD_MODES, ROUNDINGS
+from ..planning.settings import PAD_MODES
 from .comparison import Difference
 
 if TYPE_CHECKING:

@@ -34,7 +34,6 @@ def test_every_way_in_gives_the_reference(monkeypatch, random):
     keywords = dict(case.options)
     kernel = keywords.pop("kernel", None)
     labelled = xarray.DataArray(case.x)
-    labelled.encoding["_FillValue"] = None  # As in a .npy, NaN is then a value.
 
     def through_files():
         poolcli.files.pool("x.npy", case.op, kernel, output="files.npy", overwrite=True, **keywords)
@@ -42,6 +41,9 @@ def test_every_way_in_gives_the_reference(monkeypatch, random):
 
     def as_a_measurement():
         rules = {"pad_mode": done.records[0]["pad_mode"] if done.out else None, "split_cells": False}
+        rules["nodata"] = "none"  # As in a .npy, NaN is then a value.
+        if keywords.get("nodata") is not None and case.op != "count":
+            rules["nan"] = "propagate"
         return poolcli.coarsen(labelled, case.op, kernel, **rules | keywords).values
 
     ways = [

@@ -27,7 +27,7 @@ each_function = pytest.mark.parametrize("function", FUNCTIONS.values(), ids=FUNC
 def test_a_data_array_goes_by_its_dimensions(function):
     got = function(xarray.DataArray(X, dims=("time", "y", "x")))
     assert type(got) is np.ndarray
-    assert_same(got, function(X, layout="TYX"))
+    assert_same(got, function(X, layout="TYX", nodata=np.nan))
 
 
 def test_check_and_explain_go_by_dimensions_too():
@@ -47,9 +47,15 @@ def test_bfloat16_stays_bfloat16(function):
 @each_function
 @pytest.mark.parametrize("wrap", [lambda x: x, lambda x: x.view(type("Readings", (np.ma.MaskedArray,), {})), list])
 def test_a_mask_is_never_dropped(function, wrap):
-    with pytest.raises(poolcli.PoolError, match="mask"):
-        function(wrap(np.ma.masked_greater(X, 1)))
-    assert_same(function(wrap(np.ma.masked_greater(X, 99))), function(X))
+    masked = wrap(np.ma.masked_greater(X, 1))
+    if isinstance(masked, list):
+        with pytest.raises(poolcli.PoolError, match="mask"):
+            function(masked)
+        return
+    expected = function(np.where(X > 1, np.nan, X), nodata=np.nan)
+    got = function(masked)
+    assert_same(np.ma.getmaskarray(got), np.isnan(expected))
+    np.testing.assert_allclose(got.filled(np.nan), expected, 1e-5)
 
 
 @pytest.mark.parametrize("function", [*FUNCTIONS.values(), lambda x: poolcli.coarsen(x, "max", 2)])

@@ -64,7 +64,8 @@ def test_coordinates_that_cannot_follow_are_named(rain):
 def test_a_fill_value_that_was_not_decoded_still_holds(chunks):
     data = xarray.DataArray(np.int16([[1, -9, -9, -9], [3, -9, -9, -9]]), dims=("y", "x"), attrs={"_FillValue": -9})
     got = poolcli.coarsen(data.chunk(chunks) if chunks else data, "avg", 2)
-    assert (got.values.tolist(), got.attrs) == ([[2, -9]], {"_FillValue": -9, "cell_methods": "y: x: mean"})
+    marker = -(2**31) if chunks else -9  # A lazy mean cannot know that no result will be -9.
+    assert (got.values.tolist(), got.attrs) == ([[2, marker]], {"_FillValue": marker, "cell_methods": "y: x: mean"})
 
 
 def test_a_dask_array_is_not_computed_and_has_even_chunks():

@@ -237,7 +237,7 @@ def test_arrays():
     np.savez("two.npz", other=np.array([None]), depth=x)
     for name in ("fortran.npy", "big.npy", "v3.npy", "one.npz", "two.npz --key depth"):
         assert_same(pooled(f"max {name} -k 2"), blocks(x).max((1, 3)))
-    refuse("max two.npz -k 2", "--key", "depth")
+    refuse("max two.npz -k 2", "other", "--key")
 
 
 def test_content_decides_and_not_the_name():

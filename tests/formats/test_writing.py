@@ -220,7 +220,9 @@ def test_nodata_stays_true():
     tifffile.imwrite(
         "a.tif", np.array([[100, 100, 1, 255], [50, 5, 1, 1]], np.uint8), extratags=[(42113, "s", 0, "255")]
     )
-    assert "will look missing" in succeed("sum a.tif -k 2 -o out.tif").err
+    assert not succeed("sum a.tif -k 2 -o out.tif").err
+    with tifffile.TiffFile("out.tif") as tiff:
+        assert (tiff.asarray().tolist(), tiff.pages[0].nodata) == ([[255, 3]], 65535)
     assert not succeed("avg a.tif -k 2 --dtype int8 -o out.tif").err
     with tifffile.TiffFile("out.tif") as tiff:
         assert 42113 not in tiff.pages[0].tags

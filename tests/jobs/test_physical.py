@@ -139,6 +139,8 @@ def test_a_missing_cell_stays_missing_in_another_dtype(values, flags, want):
             assert raster.read(1, masked=True).tolist() == [want]
 
 
-def test_a_cell_of_level_0_that_rounds_to_nodata_is_pointed_out():
-    save_raster("x.tif", np.float32([[0.3, 5], [5, 5]]), nodata=0)
-    assert "will look missing" in succeed("pyramid x.tif --dtype uint8 --levels 2 -o y.tif").err
+def test_a_cell_of_level_0_that_rounds_to_nodata_stays_valid():
+    save_raster("x.tif", np.float32([[0.3, 5], [5, 0]]), nodata=0)
+    succeed("pyramid x.tif --dtype uint8 --levels 2 -o y.tif")
+    with rasterio.open("y.tif") as raster:
+        assert raster.read(1, masked=True).tolist() == [[0, 5], [5, None]]

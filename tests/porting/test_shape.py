@@ -205,7 +205,7 @@ def test_python_functions():
     assert firsts == pytest.approx([14 / 9, 3.5, 6])
     assert_same(poolcli.avg_pool([[1, 2]], (1, 2), dtype=np.float32), np.array([[1.5]], np.float32))
     assert issubclass(poolcli.PoolError, ValueError)
-    for bad in ([[1], [1, 2]], ["a"], np.ma.masked_array([1, 2], [0, 1]), 3):
+    for bad in ([[1], [1, 2]], ["a"], [np.ma.masked_array([1, 2], [0, 1])], 3):
         with pytest.raises(poolcli.PoolError):
             poolcli.max_pool(bad, 1)
     with pytest.raises(TypeError, match="strides"):

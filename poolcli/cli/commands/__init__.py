@@ -7,7 +7,7 @@ import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import Annotated, Any, NamedTuple, TypedDict
 
-from ...api.flags import REPORT, Flag
+from ...base.flags import REPORT, Flag
 
 
 class Command(NamedTuple):

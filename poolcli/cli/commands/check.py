@@ -5,8 +5,8 @@ from typing import Annotated
 import typer
 
 from ...api.file_keywords import CheckFiles
-from ...api.flags import BOXES, Flag
 from ...api.keywords import Kernel
+from ...base.flags import BOXES, Flag
 from ...planning.operations import OPERATIONS
 from . import Command, Display
 

@@ -5,8 +5,8 @@ from typing import Annotated
 import typer
 
 from ...api.file_keywords import ExplainFiles
-from ...api.flags import Flag
 from ...api.keywords import Kernel
+from ...base.flags import Flag
 from ...planning.operations import OPERATIONS
 from . import AsJson, Command
 

@@ -3,7 +3,7 @@
 from typing import Annotated
 
 from ...api.file_keywords import Inputs, PyramidFiles
-from ...api.flags import Flag
+from ...base.flags import Flag
 from ...planning.operations import PYRAMID_OPERATIONS
 from . import Command, Display
 

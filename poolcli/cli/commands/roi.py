@@ -3,7 +3,7 @@
 from typing import Annotated
 
 from ...api.file_keywords import Boxes, Inputs, RoiFiles
-from ...api.flags import Flag
+from ...base.flags import Flag
 from . import Command, Display
 
 _Size = Annotated[

@@ -3,9 +3,9 @@
 from typing import Annotated, TypedDict
 
 from ...api.file_keywords import Shape
-from ...api.flags import QUESTIONS, Flag
 from ...api.keywords import Kernel
 from ...base.errors import UsageError, listed
+from ...base.flags import QUESTIONS, Flag
 from ...planning.frameworks.dialects import DIALECTS
 from ...planning.layout import AmbiguousLayout
 from ...planning.operations import OPERATIONS
@@ -38,7 +38,7 @@ class _Question(TypedDict, total=False):
 
 def shape(dims: _Dims, kernel: Kernel, op: _Op, question: _Question, keywords: Shape, json: AsJson) -> None:
     """Work out the shape of a result, without any data."""
-    from ...api.layers import ShapeQuestions
+    from ...api.layers import ShapeQuestions, member_shapes
     from ..show import shapes
 
     asked = [f"--{name}" for name, value in question.items() if value]
@@ -50,6 +50,9 @@ def shape(dims: _Dims, kernel: Kernel, op: _Op, question: _Question, keywords: S
     as_json = bool(json)
 
     def answer(keywords: Shape) -> None:
+        if not asked and (members := member_shapes(" ".join(dims), op, kernel, **keywords)):
+            shapes.show_members(members, as_json)
+            return
         questions = ShapeQuestions(" ".join(dims), op, kernel, **keywords)
         if "--layer" in asked:
             shapes.show_chain(questions.chain(question["layer"]), as_json)

@@ -6,9 +6,9 @@ from typing import Annotated
 
 import typer
 
-from ...api.flags import Flag
 from ...api.keywords import Kernel, Layer
 from ...base.errors import PoolWarning, UsageError
+from ...base.flags import Flag
 from ...planning.fields import flag
 from ...planning.frameworks.dialects import ALIASES, DIALECTS
 from . import AsJson, Command

@@ -5,9 +5,9 @@ from typing import Annotated
 import typer
 
 from ...api.file_keywords import TrialFiles, VectorFiles
-from ...api.flags import Flag
 from ...api.keywords import Kernel
 from ...base.errors import counted
+from ...base.flags import Flag
 from ...planning.operations import OPERATIONS
 from . import Command, Display
 

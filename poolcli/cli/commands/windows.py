@@ -4,7 +4,8 @@ from functools import partial
 
 from ...api.file_keywords import Inputs, PoolFiles
 from ...api.keywords import Kernel
-from ...planning.operations import ALL_OPERATIONS, OWN_FLAGS, Operation
+from ...planning.operations import ALL_OPERATIONS, Operation
+from ...planning.options import OWN_FLAGS
 from . import Command, Display
 
 

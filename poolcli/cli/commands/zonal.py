@@ -3,8 +3,8 @@
 from typing import Annotated
 
 from ...api.file_keywords import Inputs, ZonalFiles
-from ...api.flags import Flag
 from ...api.keywords import Stats
+from ...base.flags import Flag
 from . import Command, Display
 
 _Labels = Annotated[str | None, Flag("PATH", "A label image, or a folder with one for each input.")]

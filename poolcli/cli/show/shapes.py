@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
+from ...api.layers import MemberShape
 from ...base.errors import PoolError
 from ...base.notation import show_padding, show_shape, show_sizes
 from ...base.serial import to_json
@@ -32,6 +33,18 @@ def show_plan(facts: WindowFacts, notes: Sequence[str], as_json: bool) -> None:
     terminal.line(show_shape(facts.input_shape), (" -> ", "dim"), (show_shape(facts.output_shape), "bold"))
     arrays = array_rows(facts) if facts.dtype else []
     terminal.fields([*arrays, *setting_rows(facts), *(("note", note) for note in notes)])
+
+
+def show_members(members: Sequence[MemberShape], as_json: bool) -> None:
+    if as_json:
+        rows = [{"key": key, **to_json(facts), "warnings": list(notes)} for key, facts, notes in members]
+        terminal.print_json({"members": rows})
+        return
+    for number, (key, facts, notes) in enumerate(members):
+        if number:
+            terminal.line()
+        terminal.line((key, "bold"))
+        show_plan(facts, notes, as_json=False)
 
 
 def show_readings(doubt: AmbiguousLayout, show: Callable[[str], None]) -> None:

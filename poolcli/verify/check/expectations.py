@@ -14,8 +14,11 @@ from ...boxes.model import Boxes
 from ...engine.pooling import Read, pool_tile
 from ...engine.reducers import reducer_for
 from ...engine.roi import check_boxes, pool_boxes
-from ...formats.header import Array
+from ...formats.header import Array, Header
 from ...formats.protocol import Source
+from ...jobs.unpacking import holds_any
+from ...jobs.values import Target
+from ...jobs.values import planned as planned_values
 from ...jobs.windows.planning import planned
 from ...jobs.windows.tiling import Tiling
 from ...planning import layout as layouts
@@ -24,7 +27,7 @@ from ...planning.comparison import function_of
 from ...planning.facts import Facts
 from ...planning.operations import MAX, SUM, Scale, Values, Zeros
 from ...planning.plan import Plan
-from ...planning.regions import RoiSettings, make_roi_plan
+from ...planning.regions import RoiPlan, RoiSettings, make_roi_plan
 from ...planning.settings import Settings
 from ...planning.tiles import Region, Tile
 from ..mistakes import Mistake, Symptoms, mistakes_in_boxes, mistakes_in_windows
@@ -44,6 +47,8 @@ class Piece(NamedTuple):
 class Expectation(ABC):
     """The output that some settings give. Its regions and pieces are in the layout of the result."""
 
+    source: Source
+    plan: Plan | RoiPlan
     facts: Facts
     shape: tuple[int, ...]
     terms: float  # How many roundings a kernel may make for one value. 0 if it only picks a cell.
@@ -68,6 +73,19 @@ class Expectation(ABC):
     @abstractmethod
     def mistakes(self, symptoms: Symptoms) -> Iterator[Mistake]:
         """The mistakes that a kernel for these settings may have made."""
+
+    def read(self, output: Source, region: Region, expected: Array) -> Array:
+        """Part of the output. Where a result should be missing, it may say so in its own way or the input's."""
+        found, plan = output.read(region), self.plan
+        marker = plan.out_nodata
+        if marker is None and plan.mask:
+            marker = math.nan if is_float(plan.out_dtype) else 0
+        if marker is None:
+            return found
+        input_marker = plan.packed.nodata if plan.packed else plan.nodata
+        others = [other for other in (output.header.meta.nodata, input_marker) if other is not None]
+        is_marked = np.ma.getmaskarray(found) | holds_any(np.asarray(found), others)
+        return np.where(is_marked & holds_any(expected, [marker]), expected, found) if is_marked.any() else found
 
     def tolerance(self, output_dtype: str) -> Tolerance:
         input_dtype = self.facts.dtype or ""
@@ -131,6 +149,8 @@ def _plan_for_counting(plan: Plan) -> Plan:
 
 
 class WindowExpectation(Expectation):
+    plan: Plan
+
     def __init__(self, settings: Settings, source: Source, budget: int, threads: int) -> None:
         self.source, self.plan = planned(source, settings)
         self._tiling = Tiling.choose(self.plan, self.source, None, budget, threads)
@@ -207,10 +227,16 @@ class WindowExpectation(Expectation):
         return cells
 
 
+def _roi_plan(header: Header, settings: RoiSettings) -> RoiPlan:
+    return make_roi_plan(settings, header.shape, header.dtype, header.traits)
+
+
 class RoiExpectation(Expectation):
+    plan: RoiPlan
+
     def __init__(self, settings: RoiSettings, boxes: Boxes, source: Source, budget: int, threads: int) -> None:
+        source, plan = planned_values(source, settings, _roi_plan, Target())
         header = source.header
-        plan = make_roi_plan(settings, header.shape, header.dtype, header.traits)
         self.plan = plan
         self.source = source
         self.threads = threads

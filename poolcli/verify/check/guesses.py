@@ -7,10 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...base.dtypes import is_float
 from ...boxes.model import Boxes
 from ...engine.cells import narrowed
 from ...formats.protocol import UNLIMITED, Source
 from ...formats.reading import Transposed, View
+from ...jobs.unpacking import unpacked
 from ...planning import layout as layouts
 from ...planning.regions import RoiSettings
 from ...planning.settings import Settings
@@ -20,6 +22,8 @@ from ..tolerance import PRECISIONS, Tolerance
 from .expectations import Expectation, RoiExpectation, WindowExpectation
 from .mismatch import assess
 from .operands import KernelOutput, reinterpreted
+
+_HALF = 0.5001
 
 
 class Case(NamedTuple):
@@ -52,6 +56,7 @@ class Guess:
             source = reinterpreted(source, shape, self.case.budget)
             source = Transposed(source, tuple(np.argsort(order).tolist()))
         if self.handling.input_precision:
+            source = unpacked(source)
             source = View(source, source.header, partial(narrowed, dtype=self.handling.input_precision))
         return source
 
@@ -64,10 +69,15 @@ class Guess:
 
     def output(self, expectation: Expectation) -> Source:
         dtype = expectation.facts.output_dtype or ""
-        return self.case.output.as_result(expectation.shape, dtype, self.case.budget, self.handling.output_is_buffer)
+        output = self.case.output.as_result(expectation.shape, dtype, self.case.budget, self.handling.output_is_buffer)
+        return output if expectation.source.header.meta.is_packed else unpacked(output)
 
     def tolerance(self, expectation: Expectation, output: Source) -> Tolerance:
         usual = expectation.tolerance(output.header.stored_dtype)
+        stated = self.case.output.source
+        if stated and output.header.meta.packed and not is_float(stated.header.dtype):  # Packing rounds to a step.
+            step = max(abs(scale.factor) for scale in stated.header.meta.scales)
+            usual = usual._replace(atol=usual.atol + _HALF * step)
         dtype = self.handling.result_precision
         if not dtype:
             return usual.overridden(self.case.rtol, self.case.atol)
@@ -85,7 +95,8 @@ class Guess:
             region = expectation.around(place)
             with np.errstate(all="ignore"):
                 piece = expectation.piece(region, 1)
-            if not compare(piece.values, output.read(region), region, tolerance, piece.cell_sizes).matches:
+            found = expectation.read(output, region, piece.values)
+            if not compare(piece.values, found, region, tolerance, piece.cell_sizes).matches:
                 return False
         precision = self.handling.result_precision
         if precision and not all(fits_precision(output.read(region), precision) for region in expectation.regions()):

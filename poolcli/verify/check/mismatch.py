@@ -127,7 +127,9 @@ def assess(expectation: Expectation, output: Source, tolerance: Tolerance) -> Mi
         piece = expectation.piece(region, max(expectation.threads // len(regions), 1))
         piece = piece._replace(cell_sizes=cache(piece.cell_sizes))
         drift = Drift()
-        comparison = compare(piece.values, output.read(region), region, tolerance, piece.cell_sizes, drift)
+        comparison = compare(
+            piece.values, expectation.read(output, region, piece.values), region, tolerance, piece.cell_sizes, drift
+        )
         with np.errstate(all="ignore"):
             is_sharp = mismatch.is_sharp or _is_sharp(piece, tolerance)
             squared_errors, squared_values = (0, 0) if is_sharp else _squares(comparison)

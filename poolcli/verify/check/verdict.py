@@ -161,7 +161,7 @@ def judge(guess: Guess) -> tuple[Verdict, Mismatch | None]:
             facts=facts,
         )
         return verdict, None
-    if output.header.stored_dtype != facts.output_dtype:
+    if output.header.stored_dtype != facts.output_dtype and not output.header.meta.packed:
         warnings.append(f"the output is {output.header.stored_dtype}, where these settings give {facts.output_dtype}")
     tolerance = guess.tolerance(expectation, output)
     mismatch = assess(expectation, output, tolerance)

@@ -12,6 +12,7 @@ from ...base.errors import errors_about
 from ...formats.header import Array, require_memory
 from ...formats.opening import open_source
 from ...formats.protocol import ReadOptions, Source
+from ...jobs.unpacking import unpacked
 from ...planning.planner import make_plan
 from ...planning.tiles import whole
 from .answer import Explanation, explain_arrays
@@ -32,7 +33,7 @@ class _File(NamedTuple):
 
     @property
     def is_packed(self) -> bool:
-        return not all(scale.is_identity for scale in self.source.header.meta.scales)
+        return self.source.header.meta.is_packed
 
     def values(self, budget: int, working_bytes_per_value: int) -> Array:
         header = self.source.header
@@ -52,22 +53,19 @@ def _explained(input_file: _File, output_file: _File, question: Question, budget
 
 def _explained_physically(input_file: _File, output_file: _File, question: Question, budget: int) -> Explanation:
     """The answer for the values that the stored numbers stand for."""
-    from ...jobs.physical import Unpacked, for_physical
-
     given_nodata = question.expected.nodata
     flags = []
     if input_file.is_packed:
-        header = input_file.source.header
-        nodata = header.traits.nodata if given_nodata is None else given_nodata
-        unpacked = Unpacked(input_file.source, header.axes or "", None if isinstance(nodata, str) else nodata)
-        input_file = input_file._replace(source=unpacked)
-        question = question._replace(expected=for_physical(question.expected))
-        if question.expected.nodata != given_nodata:
+        declared = input_file.source.header.meta.nodata
+        markers = [marker for marker in (declared, given_nodata) if isinstance(marker, int | float)]
+        cells = unpacked(input_file.source, markers=[] if given_nodata == "none" else markers)
+        input_file = input_file._replace(source=cells)
+        if given_nodata not in (None, "none"):
+            question = question._replace(expected=replace(question.expected, nodata=None))
             flags = ["--nodata", str(given_nodata)]
     if output_file.is_packed:
         header = output_file.source.header
-        unpacked = Unpacked(output_file.source, header.axes or "", header.traits.nodata, math.nan)
-        output_file = output_file._replace(source=unpacked)
+        output_file = output_file._replace(source=unpacked(output_file.source))
         if question.atol is None and not is_float(header.dtype):  # Packing rounds to the nearest step.
             question = question._replace(atol=max(abs(scale.factor) for scale in header.meta.scales) / 2)
     answer = _explained(input_file, output_file, question, budget)

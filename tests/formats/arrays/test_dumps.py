@@ -102,7 +102,12 @@ def test_safetensors_in_and_out(dtype):
     assert answer("info y.safetensors")["dtype"] == x.dtype.name
     for output in ("y.safetensors", "dump.safetensors --output-key layer.out"):
         assert answer(f"check dump.safetensors {output} --key layer.in --op max -k 2 --layout NHWC")["ok"]
-    refuse("max dump.safetensors -k 2", "--key: layer.in, layer.out")
+    refuse("max dump.safetensors -k 2 -o y.npy", "--key: layer.in, layer.out")
+    succeed("max dump.safetensors -k 1x3 --layout NHWC -o all.safetensors")
+    assert {key: values.shape[2] for key, values in load_file("all.safetensors").items()} == {
+        "layer.in": 2,
+        "layer.out": 1,
+    }
 
 
 def test_a_cut_safetensors_file_is_refused():

@@ -147,7 +147,7 @@ def test_label_images_are_named_and_their_mean_is_refused():
     save_ome_zarr("0.4")
     zarr.create_group("x.zarr/labels", zarr_format=2, attributes={"labels": ["nuclei"]})
     save_ome_zarr("0.4", "x.zarr/labels/nuclei")
-    assert "label images (nuclei)" in succeed("avg x.zarr -k 2 -o y.zarr").err
+    assert "label images (nuclei)" in succeed("avg x.zarr -k 2 -o y.tif").err
     refuse("avg x.zarr/labels/nuclei -k 2 -o z.zarr", "use mode")
     succeed("mode x.zarr --key labels/nuclei -k 2 -o z.zarr")
     assert "image-label" in zarr.open_group("z.zarr", mode="r").attrs
@@ -209,7 +209,8 @@ def test_a_calibration_of_values_stays_true_or_is_named():
     succeed("avg x.tif -k 2 -o y.tif")
     with tifffile.TiffFile("y.tif") as tiff:
         assert (tiff.asarray().item(), said.items() <= tiff.imagej_metadata.items()) == (30, True)
-    assert "scale and offset" in succeed("avg x.tif -k 2 --dtype float32 -o y.tif").err
+    succeed("avg x.tif -k 2 --dtype float32 -o y.tif")
+    assert tifffile.imread("y.tif").item() == -985
 
 
 def test_a_makers_calibration_is_named():

@@ -139,8 +139,8 @@ def test_what_a_result_cannot_keep_is_named_in_one_warning():
     with rasterio.open("x.tif", "r+") as raster:
         raster.scales = [0.5, 2]
     (warning,) = answer("max x.tif -k 2 -o y.npy")["warnings"]
-    assert all(words in warning for words in ("georeference", "nodata", "scale"))
-    assert "it has the physical values" in succeed("avg x.tif --global --axes C -o y.tif").err
+    assert "georeference" in warning
+    assert "scale" not in warning  # It has the physical values.
     assert "GDAL shows only the first" in succeed("avg x.tif -k 2 --out-layout CHW -o y.tif").err
 
 
@@ -238,7 +238,7 @@ def test_a_scale_among_the_tags_of_a_band_stays_true():
     Path("y.tfw").write_text("1\n0\n0\n-1\n0\n0\n")
     assert "y.tfw is left from another file" in succeed("sum x.tif -k 2 -o y.tif").err
     with rasterio.open("y.tif") as raster:
-        assert (raster.scales, raster.offsets, raster.tags(1)) == ((0.5,), (20,), {})
+        assert (raster.read().item(), raster.scales, raster.offsets, raster.tags(1)) == (22, (1,), (0,), {})
 
 
 def test_zero_padding_beside_missing_cells_of_a_bare_array_is_pointed_out():

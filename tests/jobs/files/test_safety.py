@@ -222,11 +222,11 @@ def test_an_input_that_changes_midway_gives_no_result(monkeypatch, name, change)
 def test_a_file_that_appears_midway_is_not_replaced(monkeypatch):
     np.save("x.npy", X)
 
-    def with_a_rival(work, *arguments, run_all=tiling.TileWork.run_all):
+    def with_a_rival(work, *arguments, run=tiling.TileWork.run):
         Path("pooled/x.npy").write_text("mine")
-        return run_all(work, *arguments)
+        return run(work, *arguments)
 
-    monkeypatch.setattr(tiling.TileWork, "run_all", with_a_rival)
+    monkeypatch.setattr(tiling.TileWork, "run", with_a_rival)
     assert "made by something else" in run("max x.npy -k 2").err
     assert Path("pooled/x.npy").read_text() == "mine"
 

@@ -117,7 +117,7 @@ def test_the_budget_bounds_a_parallel_batch(monkeypatch):
         Image.fromarray(noise((600, 600))).save(f"in/{number}.png")
     running, most, pair = set(), [], threading.Barrier(2)
 
-    def watched(work, *arguments, run_all=tiling.TileWork.run_all):
+    def watched(work, *arguments, run=tiling.TileWork.run):
         running.add(id(work))
         most.append(len(running))
         try:
@@ -125,9 +125,9 @@ def test_the_budget_bounds_a_parallel_batch(monkeypatch):
         except threading.BrokenBarrierError:
             pair.reset()
         running.remove(id(work))
-        return run_all(work, *arguments)
+        return run(work, *arguments)
 
-    monkeypatch.setattr(tiling.TileWork, "run_all", watched)
+    monkeypatch.setattr(tiling.TileWork, "run", watched)
     succeed("max in -k 2 -j 4 --max-memory 1MB -o tight")
     assert max(most) == 1
     succeed("max in -k 2 -j 4 -o roomy")
