@@ -129,15 +129,17 @@ def random_case(random, ops=OPS):
         options["percent"] = random.choice([0, 10, 25, 33.3, 50, 90, 99.99, 100])
     if op == "std" and options.get("dtype") == "int32":
         del options["dtype"]
-    if op != "count" and random.random() < 0.3:
+    has_missing_cells = "nodata" in options or ("nan" in options and x.dtype.kind == "f")
+    if op != "count" and has_missing_cells and random.random() < 0.6:
         options["min_valid"] = random.choice([0.1, 0.5, 0.75, 1])
     if op == "avg" and random.random() < 0.2:
         options["divisor"] = random.choice([1, 3, 4, -2])
-    options["round"] = random.choice([None, None, None, "away", "up", "floor", "trunc"])
+    if options.get("dtype") not in ("float32", "float64"):
+        options["round"] = random.choice([None, None, None, "away", "up", "floor", "trunc"])
     rules = {name: options.get(name) for name in ("nodata", "divisor", "dtype", "percent")}
     rules["min_valid"] = options.get("min_valid", 0)
     rules |= {"zero": options["pad_mode"] == "zero", "skip_nan": "nan" in options}
-    rules |= {"norm": options.get("norm", 2), "rule": options["round"] or "even"}
+    rules |= {"norm": options.get("norm", 2), "rule": options.get("round") or "even"}
     return Case(x, op, options, lambda: dict(zip(pooled, windows(), strict=True)), rules)
 
 

@@ -149,7 +149,7 @@ def _with_marker(plan: AnyPlan, target: Target, is_given: bool) -> AnyPlan:
     if nodata != _extreme(dtype):
         choices.append((dtype, _extreme(dtype)))
     if itemsize(dtype) < 8 and not plan.settings.dtype:
-        wider = np.dtype(f"{np.dtype(dtype).kind}{2 * itemsize(dtype)}").name
+        wider = "uint8" if dtype == "bool" else np.dtype(f"{np.dtype(dtype).kind}{2 * itemsize(dtype)}").name
         choices.append((wider, _extreme(wider)))
     tried = min(markers_taken, len(choices) - 1)
     dtype, marker = choices[tried]

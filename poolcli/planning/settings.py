@@ -149,11 +149,6 @@ class Settings(ValueSettings, SharedSettings):
             owners = [op for op in OPERATIONS.values() if op.channels is Channels.BY_ALPHA]
             raise UsageError(f"--alpha weight is for {listed(owners, 'and')}, not for {self.op}")
 
-    def require_no_idle_flag(self) -> None:
-        super().require_no_idle_flag()
-        if self.pad_mode == "zero" and self.padding is None and not self.like:
-            raise UsageError("--pad-mode says what padding holds, and there is none", "add --padding, or leave it out")
-
     def _require_plain_arithmetic(self) -> None:
         """No framework's layer weights its cells."""
         ours = [name for name in ("weights", "split_cells", "resolution") if getattr(self, name)]

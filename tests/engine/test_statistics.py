@@ -11,7 +11,7 @@ from PIL import Image
 import poolcli
 
 from strategies import randoms
-from support import ROOT, answer, assert_same, blocks, noise, pooled, program, refuse, succeed
+from support import ROOT, assert_same, blocks, noise, pooled, program, refuse, succeed
 
 TERRAIN = ROOT / "samples/terrain.tif"
 
@@ -64,7 +64,10 @@ def test_a_count_has_no_nodata_and_a_deviation_no_offset():
     valid = tifffile.imread(TERRAIN) != band(TERRAIN)["noDataValue"]
     assert_same(tifffile.imread("count.tif"), blocks(valid, 4).sum((1, 3), np.uint8))
     assert not band("count.tif").keys() & {"noDataValue", "scale"}
-    assert (band("std.tif")["scale"], band("std.tif")["offset"]) == (0.5, 0)
+    physical = np.ma.masked_array(tifffile.imread(TERRAIN) * -0.5 + 100, ~valid)
+    want = blocks(physical, 4).std((1, 3))
+    assert not band("std.tif").keys() & {"scale", "offset"}
+    np.testing.assert_allclose(tifffile.imread("std.tif")[~want.mask], want.compressed(), rtol=1e-5)
 
 
 def test_min_valid_in_a_pyramid_counts_the_cells_of_level_0():
@@ -100,7 +103,7 @@ def test_flags_that_cannot_apply():
     refuse("max x.npy -k 2 --percent 0", "is for percentile", status=2)
     refuse("avg x.npy -k 2 --min-valid 50", "from 0 to 1", status=2)
     refuse("count x.npy -k 2 --min-valid 0.5", "every window", status=2)
-    assert "changes nothing" in answer("avg x.npy -k 2 --min-valid 0.5")["warnings"][0]
+    refuse("avg x.npy -k 2 --min-valid 0.5", "changes nothing")
 
 
 def test_the_std_of_an_alpha_is_no_alpha():

@@ -63,7 +63,7 @@ FAULTS = {
     "any divisor": (LAYER, lambda x: plain(x, divisor=23), "--divisor 23"),
     "ceil": (LAYER, lambda x: plain(x, ceil=True), "--ceil"),
     "activation": (LAYER, lambda x: plain(x).clip(0, 6), "--activation relu6"),
-    "two faults": (LAYER, lambda x: plain(x, zero=False).clip(0), "--pad-mode ignore --activation relu "),
+    "two faults": (LAYER, lambda x: plain(x, zero=False).clip(0), "--activation relu --pad-mode ignore "),
     "transposed": (LAYER, lambda x: plain(x).transpose(0, 2, 3, 1), "--out-layout NHWC"),
     "output buffer": (LAYER, lambda x: plain(x).transpose(0, 2, 3, 1).reshape(plain(x).shape), "buffer is NHWC"),
     "input buffer": (LAYER, lambda x: plain(as_nhwc(x)), "read as NHWC"),

@@ -75,6 +75,8 @@ def test_every_level_equals_the_reference_whatever_the_tiles(monkeypatch, random
         random.choice(["2x2x2", "1x2x2", "2x1x3"]),
     )
     x, nodata = noise(shape, dtype, random.randrange(99)), random.choice([None, 7])
+    if nodata and op == "median" and x.dtype.kind != "f":  # The reference would take a median of 7 for missing.
+        nodata = int(np.iinfo(dtype).max)
     if nodata:
         x[noise(shape, seed=1) > random.choice([30, 200])] = nodata
     chunks = [random.randint(1, size) for size in shape]
@@ -84,7 +86,11 @@ def test_every_level_equals_the_reference_whatever_the_tiles(monkeypatch, random
     factors = [[int(k) ** level for k in step.split("x")] for level in range(count)]
     want = plain_levels(x, op, factors, nodata=nodata)
     assert record["levels"] == [{"shape": list(y.shape), "factors": f} for y, f in zip(want, factors, strict=True)]
-    assert_levels(stored_levels("y.zarr", count), want)
+    stored = stored_levels("y.zarr", count)
+    if nodata and x.dtype.kind != "f":  # If a valid result is 7, the file gets another marker.
+        marker = zarr.open_array("y.zarr/0", mode="r").fill_value
+        stored = [np.where(level == marker, nodata, level) for level in stored]
+    assert_levels(stored, want)
     assert_levels(poolcli.pyramid(x, op, step, levels=count, nodata=nodata), want)
 
 
