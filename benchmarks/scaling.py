@@ -39,7 +39,7 @@ def _box_rows(factor: int) -> float:
         np.save(folder / "x.npy", noise((1, 8, 100, 136)))
         np.savetxt(folder / "boxes.csv", random_boxes(20_000 * factor), "%.2f", ",")
         return min(
-            launch(f"{POOLCLI} roi x.npy --layout NCHW --boxes boxes.csv --size 7 -o y.npy", folder)[0]
+            launch(f"{POOLCLI} roi x.npy --layout NCHW --boxes boxes.csv --size 7 -f -o y.npy", folder)[0]
             for _ in range(3)
         )
 

@@ -151,6 +151,7 @@ def _compare(job: Job, folder: Path) -> None:
     times = {peer: median(seconds for seconds, _ in found) for peer, found in runs.items()}
     own, peers = times.pop("poolcli"), sorted(times, key=times.get)
     job.make(folder, 10)
+    ours.unlink()
     seconds, peak = launch(lines["poolcli"], folder)
     others = ", ".join(f"{times[peer]:.2f} {peer}" for peer in peers)
     peaks = f"{runs['poolcli'][0][1]:.0f}, {runs[peers[0]][0][1]:.0f}"

@@ -46,9 +46,10 @@ class Target(NamedTuple):
 
 
 def _readers_apply_scale(kind: Format, meta: Description) -> bool:
-    """Zarr and HDF5 take any attribute, but only the readers of a dataset know a scale among them."""
+    """Zarr and HDF5 take any attribute, but only the readers of CF's variables know a scale among them."""
     if kind.holds is Holds.ARRAYS and kind.marks_missing and not kind.holds_scale:
-        return meta.group_attributes is not None and not (kind.is_ome or meta.spacing)
+        is_zarr_array = meta.storage is not None  # Its scale can only have come from CF's attributes.
+        return (meta.group_attributes is not None or is_zarr_array) and not (kind.is_ome or meta.spacing)
     return kind.holds_scale
 
 
@@ -98,8 +99,10 @@ def _may_stay_packed(header: Header, plan: Plan | RoiPlan, target: Target) -> bo
         return True
     if not target.holds_scale or op.scale is not Scale.KEPT or plan.has_own_bounds:
         return False
-    if settings.dtype not in (None, header.dtype) or settings.round or (settings.like and op.makes_new_values):
+    if settings.round or (settings.like and op.makes_new_values):
         return False
+    if settings.dtype not in (None, header.dtype) and not (header.meta.georeference and is_float(plan.out_dtype)):
+        return False  # Only GDAL's rasters commonly have a scale on floats.
     if (plan.nodata is not None or plan.mask) and not target.marks_missing:  # Only NaN could show missing cells.
         return False
     if plan.adds_zeros and any(scale.offset for scale in scales):
