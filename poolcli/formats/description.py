@@ -83,6 +83,22 @@ class Spacing(NamedTuple):
     is_placed: bool = False  # Whether the origin is a real position, and not only relative to the first input cell.
 
 
+class AxisChange(NamedTuple):
+    """Where the cells of a result lie along one axis of its input."""
+
+    role: str
+    size: float  # That of a new cell, in old ones.
+    edge: float  # Where the first begins, in old cells.
+    length: int  # The number of old cells.
+    new_length: int  # The number of new ones.
+    position: int = 0  # That of the axis in the result.
+    spacing: Spacing | None = None  # That of the old coordinate, if it is even.
+
+    @property
+    def is_identity(self) -> bool:
+        return (self.size, self.edge, self.length) == (1, 0, self.new_length)
+
+
 class Bounds(NamedTuple):
     """The edges or corners of a coordinate's cells, on one more axis."""
 
@@ -198,6 +214,7 @@ class Description:
     coordinates: Sequence[Coordinate] = ()
     georeference: Georeference | None = None
     world: World | None = None
+    changes: Sequence[AxisChange] = ()  # Of a result that has attributes, for each axis of its input.
     columns: Sequence[str] = ()  # The header of a table.
     items: Sequence[str] = ()  # The files that the first axis counts.
     is_bare: bool = False  # It is a batch of bare arrays, whose axes were named only to stack them.
@@ -205,6 +222,7 @@ class Description:
     # Which cells are missing.
     nodata: float | None = None
     is_nodata_given: bool = False  # The file does not state it, so dropping it needs no warning.
+    other_markers: Attributes = field(default_factory=dict)  # The attributes beside `_FillValue` that state it.
     mask: str | None = None  # "mask" or "alpha". The source then reads masked arrays.
     is_mask_per_band: bool = False
     # What the values stand for.

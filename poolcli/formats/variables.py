@@ -1,7 +1,7 @@
 """A dataset as a whole, in a file or in memory: which variables can be pooled, and how the results are put together."""
 
 import posixpath
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from ..base.errors import listed, some_of
@@ -14,6 +14,7 @@ from .datasets.sources import carried_encoding
 from .datasets.tree import VariableTree
 from .datasets.xarrays import dimensions_of, is_poolable
 from .header import Array, Header
+from .meaning.cf_staleness import Sifted, moved_of_groups
 from .protocol import WriteOptions
 
 if TYPE_CHECKING:
@@ -22,6 +23,11 @@ if TYPE_CHECKING:
 
 def _outlines(tree: VariableTree, headers: Mapping[str, Header]) -> dict[str, Outline]:
     return {key: outline(tree.variables[key], header, tree.is_area(key)) for key, header in headers.items()}
+
+
+def _moved_groups(tree: VariableTree, results: Mapping[str, Header]) -> dict[str, Sifted]:
+    groups = {group: tree.attributes_of(group).kept for group in tree.groups}
+    return moved_of_groups(groups, {str(key): header.meta.changes for key, header in results.items()})
 
 
 def _unpoolable(keys: list[str]) -> list[str]:
@@ -81,7 +87,8 @@ class FileVariables:
         tree = self._tree
         codec = dataset_codec(kind)
         fitted = {key: codec.fit(header) for key, header in results.items()}
-        groups = {group: tree.attributes_of(group).kept for group in tree.groups}
+        moved = _moved_groups(tree, results)
+        groups = {group: attributes.kept for group, attributes in moved.items()}
         result = DatasetResult.of({key: each.header for key, each in fitted.items()}, groups)
         coordinates = result.copied
         for key in coordinates.keys() & tree.variables.keys():
@@ -90,7 +97,7 @@ class FileVariables:
         result = result._replace(copied={**coordinates, **copied})
 
         sink = codec.sink_for(result, options)
-        lost = self._lost(fitted, result, copied)
+        lost = self._lost(fitted, result, copied, moved.values())
         if lost:
             sink.notes += (f"the result does not keep {listed(lost)}",)
         return sink
@@ -98,10 +105,12 @@ class FileVariables:
     def _describing(self, keys: Collection[str]) -> set[str]:
         return {other for key in keys for other in self._tree.needed_for(key)}
 
-    def _lost(self, fitted: Mapping[str, Fitted], result: DatasetResult, copied: Collection[str]) -> list[str]:
+    def _lost(
+        self, fitted: Mapping[str, Fitted], result: DatasetResult, copied: Collection[str], groups: Iterable[Sifted]
+    ) -> list[str]:
         """In words, what the file has and the result will not."""
         tree = self._tree
-        lost = [words for group in tree.groups for words in tree.attributes_of(group).lost]
+        lost = [words for attributes in groups for words in attributes.lost]
         for key, each in fitted.items():
             lost += _parts_not_kept(key, each)
         if not self.share_dimensions:
@@ -178,7 +187,7 @@ class MemoryVariables:
             made |= {key: result.variable, **result.coords.variables, **data_array.moved_bounds(header, self._bounds)}
 
         data = self._data
-        attributes = self._tree.attributes_of("")
+        attributes = _moved_groups(self._tree, {key: header for key, (header, _) in results.items()})[""]
         kept = {
             name: made.get(name, variable)
             for name, variable in data.variables.items()

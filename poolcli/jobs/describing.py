@@ -82,6 +82,16 @@ def resampled(meta: Description, axes: str, grid: Grid) -> Description:
     return result if same_channels else _without_channels(result)
 
 
+def with_moved_attributes(
+    meta: Description, axes: str, grid: Grid, shapes: tuple[Sequence[int], Sequence[int]], order: Sequence[int]
+) -> Description:
+    if not meta.attributes and meta.group_attributes is None:
+        return meta
+    from .attributes import on_new_grid
+
+    return on_new_grid(meta, axes, grid, shapes, order)
+
+
 def _with_coordinates(meta: Description, windows: Sequence[Windows], horizontal: Sequence[Horizontal]) -> Description:
     if not meta.coordinates:
         return meta
@@ -136,10 +146,12 @@ def _on_another_scale(meta: Description, op: Operation) -> Description:
         lost += (Part.SCALE.value,)
     else:  # A spread or a total of dates is a length of time.
         scales = [ValueScale(unit=scale.unit and scale.unit.partition(" since ")[0]) for scale in meta.scales]
-    attributes = {key: value for key, value in meta.attributes.items() if key != "calendar"}
+    scaling = cf.other_scaling(meta.attributes)
+    if scaling and not op.scale.counts_cells:
+        lost += (f"the scale in {' and '.join(scaling)}, which was not applied to the stored numbers",)
     return replace(
         meta,
-        attributes=cf.without_range(attributes),
+        attributes=cf.without(meta.attributes, "calendar", *scaling, *cf.RANGE, *cf.SUMMARIES),
         scales=scales,
         channels=[channel._replace(contrast=None) for channel in meta.channels],
         palette=None,
@@ -167,7 +179,10 @@ def result_header(header: Header, plan: Plan, as_grid: bool = False) -> Header:
         from ..formats.meaning import grids
 
         header = grids.as_grid(header)
-    meta = resampled(header.meta, header.axes or plan.layout, [w.grid for w in plan.windows])
+    grid = [w.grid for w in plan.windows]
+    shapes = header.shape, [w.count for w in plan.windows]
+    meta = with_moved_attributes(header.meta, header.axes or plan.layout, grid, shapes, plan.out_order)
+    meta = resampled(meta, header.axes or plan.layout, grid)
     meta = _with_coordinates(meta, plan.windows, horizontal)
     if plan.op.makes_new_values:
         meta = with_new_values(meta)

@@ -19,6 +19,7 @@ from ..description import Part, Spacing
 from ..header import Header
 from ..libraries import optional
 from ..meaning import cf, grids
+from ..meaning.cf_staleness import moved_of_groups
 from ..protocol import Codec, Contents, ReadOptions, Sink, Source, Survey, WriteOptions
 from ..reading import View, decoding
 from . import elsewhere, xarrays
@@ -294,7 +295,9 @@ def sink_for(file_format: Format, header: Header, options: WriteOptions) -> Sink
         header = with_axis_names(header)
     header, as_coordinates = grids.as_coordinates(header)
     if "key" in meta.encoding:
-        result = DatasetResult.of({meta.encoding["key"]: header}, meta.encoding["groups"])
+        key = meta.encoding["key"]
+        groups = moved_of_groups(meta.encoding["groups"], {key: meta.changes})
+        result = DatasetResult.of({key: header}, {group: attributes.kept for group, attributes in groups.items()})
     else:
         result = DatasetResult.lone(header)
     sink = OneVariableSink(header, dataset_sink(result, options))

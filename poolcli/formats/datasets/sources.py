@@ -2,9 +2,9 @@
 
 import math
 import posixpath
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -19,6 +19,9 @@ from ..reading import View, decoding, with_unread
 from . import xarrays
 from .describing import Named, as_coordinate, describe
 from .tree import VariableTree, groups_above
+
+if TYPE_CHECKING:
+    from xarray import Variable
 
 # What a result takes over from the way in which its input is stored.
 _CARRIED = ("compression", "complevel", "shuffle", "fletcher32", "unlimited_dims")
@@ -86,6 +89,16 @@ def _passed_over(tree: VariableTree, path: str) -> list[str]:
     return [f"the other variables ({some_of(others, 8)})"] if others else []
 
 
+def _with_markers_of(group_attributes: Mapping[str, Any], variable: "Variable") -> "Variable":
+    """The radar files of WDSS-II state their markers once for all variables."""
+    markers = [marker for key in ("MissingData", "RangeFolded") for marker in cf.numbers_in(group_attributes.get(key))]
+    if not markers or cf.FILL in variable.attrs:
+        return variable
+    marked = variable.copy(deep=False)
+    marked.attrs = {cf.MISSING: markers, **variable.attrs}
+    return marked
+
+
 def open_variable(tree: VariableTree, path: str, is_whole_file: bool, keeps_groups: bool = False) -> Source:
     """A variable as a source. One without names for its dimensions gets its groups' attributes if it `keeps_groups`."""
     variable = tree.variables[path]
@@ -113,5 +126,5 @@ def open_variable(tree: VariableTree, path: str, is_whole_file: bool, keeps_grou
     if not is_in_dataset:
         meta = with_unread(meta, group_attributes, "group's attribute")
     stored = Header(variable.shape, variable.dtype.name, meta=meta)
-    header, decode = describe(stored, variable, coordinates)
+    header, decode = describe(stored, _with_markers_of(group_attributes, variable), coordinates)
     return View(StoredSource(stored, tree.title, partial(xarrays.read, variable)), header, decode)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,11 @@ OFFSET = "add_offset"
 UNIT = "units"
 METHODS = "cell_methods"
 RANGE = ("valid_range", "valid_min", "valid_max")
+# They sum up the values. No reader needs them, so they are dropped without a word once those change.
+SUMMARIES = ("actual_range", "unpacked_valid_range", "least_significant_digit", "IMAGE_MINMAXRANGE")
+# They scale the values in other conventions, which disagree on whether to multiply or to divide.
+_OTHER_FACTORS = ("SCALING_FACTOR", "scaling_factor", "ScaleFactor", "Scale", "scale", "Slope", "slope", "gain")
+_OTHER_OFFSETS = ("OFFSET", "Offset", "offset", "Intercept", "intercept")
 FLAGS = ("flag_values", "flag_masks", "flag_meanings")
 BOUNDS = ("bounds", "climatology")
 
@@ -36,10 +42,28 @@ def plain(value: Any) -> Any:
     return value.decode(errors="replace") if isinstance(value, bytes) else value
 
 
+def _number_in(text: str) -> float | None:
+    """Some files have a number as text, even with the letter by which C and Fortran give its type."""
+    with suppress(ValueError):
+        return int(text)
+    with suppress(ValueError):
+        return float(re.sub(r"(?<=[\d.])[fFdDlLsSbB]$", "", text.strip()))
+    return None
+
+
 def numbers_in(value: Any) -> list[float]:
     """The numbers of an attribute, which may be absent or have several. Integers stay integers."""
-    items = [] if value is None else np.ravel(value).tolist()
-    return [item if isinstance(item, int) else float(item) for item in items]
+    items = plain(np.ravel(np.array(plain(value), object)))
+    numbers = (_number_in(item) if isinstance(item, str) else item for item in items)
+    return [number for number in numbers if isinstance(number, int | float)]
+
+
+def is_marker(value: Any, marker: float) -> bool:
+    """Whether an attribute states this marker of missing cells and no other, to float32's precision."""
+    numbers = numbers_in(value)
+    if isinstance(marker, int):
+        return set(numbers) == {marker}
+    return bool(numbers) and bool(np.isclose(np.array(numbers, float), marker, 1e-7, 0, equal_nan=True).all())
 
 
 def named_by(attributes: Mapping[str, Any], *keys: str) -> list[str]:
@@ -58,6 +82,13 @@ def direction(attributes: Mapping[str, Any]) -> str | None:
 
 def is_geographic(attributes: Mapping[str, Any]) -> bool:
     return any(re.fullmatch(_GEOGRAPHIC, str(attributes.get(key)).lower()) for key in ("standard_name", UNIT))
+
+
+def other_scaling(attributes: Mapping[str, Any]) -> list[str]:
+    """The attributes that scale the values by an unknown rule. They hold for a mean or a rank, but not for a sum."""
+    neutral = dict.fromkeys(_OTHER_FACTORS, 1) | dict.fromkeys(_OTHER_OFFSETS, 0)
+    stated = {key: numbers_in(attributes.get(key)) for key in neutral}
+    return [key for key, numbers in stated.items() if len(numbers) == 1 and numbers[0] != neutral[key]]
 
 
 def has_flags(attributes: Mapping[str, Any]) -> bool:

@@ -1,7 +1,4 @@
-"""What the stored numbers of a CF variable stand for.
-
-xarray decides how they are packed and marked. This adds what xarray leaves out: valid ranges and flags.
-"""
+"""What the stored numbers of a CF variable stand for: their sign, their scale, their flags, and which are missing."""
 
 import math
 import re
@@ -11,16 +8,23 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...base.dtypes import holds
+from ...base.errors import PoolError
 from ..description import Labels, ValueScale
 from ..header import Array, Header
 from ..libraries import optional, quietly
-from ..reading import with_unread
 from . import cf
 from .cf_staleness import sift
 
 _MARKERS = (cf.FILL, cf.MISSING)
-_ENCODING = (*_MARKERS, cf.FACTOR, cf.OFFSET, "_Unsigned")
-_OF_THE_VALUES = re.compile(r"(?i)no_?data|fill|missing|scale|offset|slope|intercept|gain")  # In other conventions.
+_UNSIGNED = "_Unsigned"
+# The marker of missing cells in other conventions. It counts only where CF's is not stated.
+_OTHER_MARKERS = (
+    *("FillValue", "Fill_Value", "fillvalue", "fill_value", "_Fillvalue", "_fillvalue", "FILLVAL", "FILL_VALUE"),
+    *("MissingValue", "missingValue", "Missing_Value", "MISSING_VALUE", "CodeMissingValue", "MissingData"),
+    *("nodata", "NoData", "NODATA", "no_data", "nodata_value", "NODATA_value", "NoDataValue", "nodatavals"),
+)
+_LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
 
 
 class Limits(NamedTuple):
@@ -52,46 +56,61 @@ class Decoding:
         return np.where(np.logical_or.reduce(missing), self.dtype.type(self.markers[0]), values)
 
 
-def _decoded_by_xarray(samples: Array, attributes: Mapping[str, Any]) -> Any:
+def _meant_dtype(stored: np.dtype[Any], attributes: Mapping[str, Any]) -> np.dtype[Any]:
+    """Stored integers may stand for unsigned ones or for truth values, since NetCDF once had neither."""
+    of_the_type = {key: attributes[key] for key in attributes.keys() & {_UNSIGNED, "dtype"}}
+    if not of_the_type:
+        low, high = valid_range(attributes)
+        is_packed = not attributes.keys().isdisjoint((cf.FACTOR, cf.OFFSET))
+        counts_stored_numbers = isinstance(high, int) or not is_packed
+        is_unsigned = stored == np.int8 and counts_stored_numbers and 127 < high <= 255 and not -math.inf < low < 0
+        return np.dtype(np.uint8) if is_unsigned else stored
     xarray = optional("xarray", "a variable with CF's attributes")
     with quietly():
-        stored = xarray.Variable("cell", samples, attributes, fastpath=True)
-        return xarray.conventions.decode_cf_variable("values", stored, decode_times=False, decode_timedelta=False)
+        sample = xarray.Variable("cell", np.zeros(1, stored), of_the_type, fastpath=True)
+        dtype: np.dtype[Any] = xarray.conventions.decode_cf_variable("values", sample).dtype
+    return dtype
+
+
+def _at_either_precision(marker: float, stored: np.dtype[Any]) -> list[float]:
+    """A marker of floats, and what it is if either it or the cells were once rounded to float32."""
+    if math.isclose(abs(marker), _LARGEST_FLOAT32, rel_tol=1e-6):  # It is often written with seven digits.
+        return [math.copysign(_LARGEST_FLOAT32, marker), marker]
+    if stored.itemsize < 8 or not 1e-30 < abs(marker) < _LARGEST_FLOAT32:
+        return [marker]
+    rounded = np.float32(marker)
+    return [marker, float(rounded), float(str(rounded))]
+
+
+def _one_number(attributes: Mapping[str, Any], key: str, default: float) -> float:
+    numbers = set(cf.numbers_in(attributes.get(key, default)))
+    if len(numbers) != 1:
+        raise PoolError(
+            f"the {key} is {cf.plain(attributes[key])!r}, so what the values stand for is not known",
+            "give the variable one number for it",
+        )
+    return float(numbers.pop())
 
 
 def _packing(stored: np.dtype[Any], attributes: Mapping[str, Any]) -> _Packing:
-    """Let xarray decode a few numbers, to learn the dtype that they mean, those that are missing, and their scale."""
-    stated = attributes.keys() & {*_ENCODING, "dtype"}
-    if not stated:
-        return _Packing(stored, [], ValueScale())
-    candidates = [value for key in _MARKERS for value in cf.numbers_in(attributes.get(key))]
-    if stored.kind != "f":
-        candidates = [value for value in candidates if math.isfinite(value) and abs(value) < 2**64]
-    with np.errstate(all="ignore"):
-        samples = np.array([np.array(value).astype(stored) for value in candidates], stored)
-    if stated == {cf.FILL} and stored.kind == "f":  # A bare Zarr array is spared the import in this usual case.
-        return _Packing(stored, samples.tolist(), ValueScale())
-
-    of_the_type = {key: attributes[key] for key in stated & {"_Unsigned", "dtype"}}
-    dtype = _decoded_by_xarray(np.zeros(1, stored), of_the_type).dtype
-    encoding = {key: attributes[key] for key in stated - {"dtype"}}
-    if stored.kind == "f":  # Files often give the marker of float32 cells as a float64.
-        for key in stated.intersection(_MARKERS):
-            encoding[key] = np.array(cf.numbers_in(encoding[key])).astype(stored)
-    decoded = _decoded_by_xarray(samples, encoding)
-    with quietly():
-        is_missing = np.isnan(decoded.values)
-    factor = cf.numbers_in(decoded.encoding.get(cf.FACTOR, 1.0))[0]
-    offset = cf.numbers_in(decoded.encoding.get(cf.OFFSET, 0.0))[0]
-    return _Packing(dtype, samples[is_missing].astype(dtype).tolist(), ValueScale(factor, offset))
+    scale = ValueScale(_one_number(attributes, cf.FACTOR, 1), _one_number(attributes, cf.OFFSET, 0))
+    markers = [marker for key in _MARKERS for marker in cf.numbers_in(attributes.get(key))]
+    if stored.kind == "f":
+        twins = [twin for marker in markers for twin in _at_either_precision(marker, stored)]
+        with np.errstate(all="ignore"):
+            return _Packing(stored, np.array(twins, np.float64).astype(stored).tolist(), scale)
+    dtype = _meant_dtype(stored, attributes)
+    # A marker may be given with the sign that it is stored with, or with the one that it means.
+    possible = [marker for marker in markers if holds(stored.name, marker) or holds(dtype.name, marker)]
+    return _Packing(dtype, [np.array(int(marker)).astype(dtype).item() for marker in possible], scale)
 
 
 def valid_range(attributes: Mapping[str, Any]) -> Limits:
     both = cf.numbers_in(attributes.get("valid_range"))
     low, high = both if len(both) == 2 else (-math.inf, math.inf)
-    return Limits(
-        cf.numbers_in(attributes.get("valid_min", low))[0], cf.numbers_in(attributes.get("valid_max", high))[0]
-    )
+    lows = cf.numbers_in(attributes.get("valid_min")) or [low]
+    highs = cf.numbers_in(attributes.get("valid_max")) or [high]
+    return Limits(lows[0], highs[0])
 
 
 def _stored_range(attributes: Mapping[str, Any], stored: np.dtype[Any], packing: _Packing) -> Limits:
@@ -99,7 +118,8 @@ def _stored_range(attributes: Mapping[str, Any], stored: np.dtype[Any], packing:
     limits = valid_range(attributes)
     scale = packing.scale
     if packing.dtype.kind == "f":
-        return limits
+        with np.errstate(all="ignore"):  # A cell may equal a limit that was given at a finer precision.
+            return Limits(*np.array(limits, np.float64).astype(stored).tolist())
     if not scale.is_identity and any(isinstance(limit, float) and math.isfinite(limit) for limit in limits):
         low, high = sorted((limit - scale.offset) / scale.factor for limit in limits)
         return Limits(low - 0.5, high + 0.5)
@@ -139,27 +159,44 @@ def _labels(attributes: Mapping[str, Any]) -> Labels | None:
     return Labels(dict(zip(codes, cf.named_by(attributes, "flag_meanings"), strict=False)))
 
 
+def _stated_markers(attributes: Mapping[str, Any]) -> dict[str, Any]:
+    """The attributes that mark missing cells. Another spelling counts beside CF's if it has the same number."""
+    stated = {key: attributes[key] for key in _MARKERS if cf.numbers_in(attributes.get(key))}
+    others = {key: attributes[key] for key in _OTHER_MARKERS if len(set(cf.numbers_in(attributes.get(key)))) == 1}
+    if not stated:
+        return others
+    first = cf.numbers_in(next(iter(stated.values())))[0]
+    return stated | {key: value for key, value in others.items() if cf.is_marker(value, first)}
+
+
+def _with_range_as(dtype: np.dtype[Any], attributes: Mapping[str, Any]) -> dict[str, Any]:
+    """A range in integers takes the sign that the values mean."""
+    limits = {key: np.asarray(attributes[key]) for key in attributes.keys() & set(cf.RANGE)}
+    return {**attributes, **{key: old.astype(dtype)[()] for key, old in limits.items() if old.dtype.kind in "iu"}}
+
+
 def with_meaning(header: Header, attributes: Mapping[str, Any], marks_nan: bool = False) -> tuple[Header, Decoding]:
     """A header with what the attributes say of its values, and the function that the stored ones must pass through."""
     stored = np.dtype(header.dtype)
-    packing = _packing(stored, attributes)
+    markers = _stated_markers(attributes)
+    in_cf_terms = dict(attributes)
+    if markers.keys().isdisjoint(_MARKERS):
+        in_cf_terms[cf.MISSING] = [cf.numbers_in(value)[0] for value in markers.values()]
+    packing = _packing(stored, in_cf_terms)
     decoding = _decoding(stored, attributes, packing, marks_nan)
     unit = attributes.get(cf.UNIT)
     scale = packing.scale._replace(unit=str(unit) if unit else None)
 
-    understood = [*_ENCODING, cf.UNIT, "coordinates", *cf.BOUNDS]
+    understood = [*markers, cf.FILL, cf.FACTOR, cf.OFFSET, _UNSIGNED, cf.UNIT, "coordinates", *cf.BOUNDS]
     if packing.dtype.kind == "b":
-        understood.append("dtype")
-    if packing.dtype != stored:
-        understood += cf.RANGE
-    others = sift(cf.without(attributes, *understood))
-    unread = [key for key, value in others.kept.items() if _OF_THE_VALUES.search(key) and re.search(r"\d", str(value))]
+        understood += ["dtype", *cf.RANGE]
+    others = sift(cf.without(attributes, *understood)).kept
     meta = replace(
         header.meta,
         nodata=decoding.markers[0] if decoding.markers else None,
         scales=[scale] if scale != ValueScale() else (),
         labels=header.meta.labels or _labels(attributes),
-        attributes=cf.without(others.kept, *unread),
-        lost=header.meta.lost + others.lost,
+        attributes=others if packing.dtype == stored else _with_range_as(packing.dtype, others),
+        other_markers=cf.without(markers, cf.FILL),
     )
-    return replace(header, dtype=packing.dtype.name, meta=with_unread(meta, unread, "attribute")), decoding
+    return replace(header, dtype=packing.dtype.name, meta=meta), decoding

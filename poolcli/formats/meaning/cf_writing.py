@@ -1,14 +1,30 @@
 """The attributes by which CF says what a description holds."""
 
+import math
 from typing import Any
 
 from ..description import Description
 from . import cf
 
 
+def _other_markers(meta: Description) -> dict[str, Any]:
+    """The input's other names for the marker of missing cells, with the number that the result has."""
+    marker = meta.nodata
+    if marker is None:
+        return {}
+    stated = {}
+    for key, value in meta.other_markers.items():
+        # xarray wants the very number of `_FillValue` in `missing_value`.
+        if cf.is_marker(value, marker) and (key != cf.MISSING or cf.plain(value) == marker or math.isnan(marker)):
+            stated[key] = value
+        elif not math.isnan(marker):
+            stated[key] = marker
+    return stated
+
+
 def attributes_of(meta: Description) -> dict[str, Any]:
-    """The attributes that every place holds alike. The marker of missing cells is not among them."""
-    attributes: dict[str, Any] = dict(meta.attributes)
+    """The attributes that every place holds alike. `_FillValue` is not among them."""
+    attributes: dict[str, Any] = {**meta.attributes, **_other_markers(meta)}
     if len(meta.scales) == 1:
         scale = meta.scales[0]
         if not scale.is_identity:

@@ -140,6 +140,9 @@ def _header_of_one(meta: Description, axes: str, plan: RoiPlan, box: Sequence[in
         elif not plan.aligned:  # Coordinates then count from the centre of the first pixel.
             start, end = start + 0.5, end + 0.5
         grid[axis] = max(end - start, 1e-6 if plan.aligned else 1) / bins, start
+    bins_by_axis = dict(zip(plan.plane, plan.bins, strict=True))
+    shapes = plan.shape, [bins_by_axis.get(axis, length) for axis, length in enumerate(plan.shape)]
+    meta = describing.with_moved_attributes(meta, axes, grid, shapes, range(len(grid)))
     meta = describing.resampled(meta, axes, grid)
     if meta.group_attributes is None or "N" in plan.layout:
         meta = _without_coordinates(meta)

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import netCDF4
 import numpy as np
 import pytest
 import xarray
@@ -153,3 +154,56 @@ def test_a_store_that_xarray_refuses_is_still_read():
     Path("x.zarr/broken/zarr.json").write_text("{")
     assert "(broken)" in succeed("avg x.zarr -k 2 -o y.zarr").err
     assert xarray.open_zarr("y.zarr").v.values.item() == 3
+
+
+def stored_as(values, dataset=(), **attributes):
+    with netCDF4.Dataset("x.nc", "w") as file:
+        file.setncatts(dict(dataset))
+        file.createDimension("x", len(values))
+        variable = file.createVariable("v", values.dtype, ["x"], fill_value=attributes.pop("_FillValue", None))
+        variable[:] = values
+        variable.setncatts(attributes)
+
+
+@pytest.mark.filterwarnings("ignore:WARNING")
+@pytest.mark.parametrize(
+    ("values", "attributes", "mean"),
+    [
+        (np.uint8([100, 200, 220, 240]).view("i1"), {"valid_range": np.int16([0, 255])}, 190),
+        (np.uint8([100, 200, 251, 255]).view("i1"), {"valid_max": np.int16(250), "_FillValue": -1}, 150),
+        (np.int8([-100, 20, 20, 20]), {"valid_range": np.int16([-128, 255])}, -10),
+        (np.float32([1, -9999, 3, 5]), {"FillValue": np.float32(-9999)}, 3),
+        (np.int16([1, -9, 3, 5]), {"nodata": "-9"}, 3),
+        (np.int16([0, -9, 4, 5]), {"nodata": 0, "_FillValue": -9}, 3),
+        (np.float32([1, -1e34, 3, 5]), {"missing_value": "-1.e+34f"}, 3),
+        (np.float32([1, 3, 3, 5]), {"missing_value": "none", "valid_min": "n/a"}, 3),
+        (np.float64([1, 1e20, 3, 5]), {"missing_value": np.float32(1e20)}, 3),
+        (np.float64([1, np.float32(-999.9), 3, 5]), {"_FillValue": -999.9}, 3),
+        (np.float32([1, np.finfo("f4").min, 3, 5]), {"missing_value": -3.402823e38}, 3),
+        (np.uint8([241, 1, 1, 1]), {"missing_value": np.int16(-9999)}, 61),
+        (np.float32([1, -99900, -99901, 5]), {"dataset": {"MissingData": -99900.0, "RangeFolded": -99901.0}}, 3),
+    ],
+)
+def test_markers_and_signs_in_every_spelling(values, attributes, mean):
+    stored_as(values, **attributes)
+    assert pooled("avg x.nc -k 4 --dtype float64").item() == mean
+    assert not succeed("avg x.nc -k 4 --dtype float64 -o y.nc").err
+    assert xarray.load_dataset("y.nc").v.item() == mean
+
+
+def test_every_name_of_the_marker_follows_it():
+    stored_as(np.int16([-1, 1, 0, 0]), missing_value=np.int16(0), FillValue=np.int16(0))
+    for op, marker in (("max", 0), ("avg", -32768)):
+        succeed(f"{op} x.nc -k 2 -o y.nc")
+        with netCDF4.Dataset("y.nc") as file:
+            assert file["v"][:].mask.tolist() == [False, True]
+            assert (file["v"].missing_value, file["v"].FillValue) == (marker, marker)
+
+
+def test_a_scale_that_is_not_understood():
+    stored_as(np.int16([1, 3]), SCALING_FACTOR=100.0)
+    assert not succeed("avg x.nc -k 2 -o y.nc").err
+    assert xarray.load_dataset("y.nc").v.attrs["SCALING_FACTOR"] == 100
+    assert "SCALING_FACTOR" in succeed("std x.nc -k 2 -o y.nc").err
+    stored_as(np.int16([1, 3]), scale_factor=[0.5, 2])
+    refuse("avg x.nc -k 2 -o y.npy", "scale_factor")
