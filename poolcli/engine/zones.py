@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..planning.operations import AVG, COUNT, LP, MAX, MEDIAN, MIN, MODE, STD, SUM
+from ..planning.operations import AVG, COUNT, LP, MAX, MEDIAN, MIN, MODE, STD, SUM, Angles, Operation
 from ..planning.zones import Statistic, ZonalSettings
 from . import backend, formulas
 from .arithmetic import gap
@@ -71,6 +71,10 @@ class Cells(NamedTuple):
     alphas: Array | None  # They weight a mean, and no sum.
 
 
+def _arrow_keys(op: Operation) -> list[str]:
+    return [f"{op} {part}" for part in (*formulas.Arrows._fields, "weights")]
+
+
 def _terms(settings: ZonalSettings, cells: Cells) -> dict[str, Array]:
     """What is added up for each label, beside the values."""
     values, weights, alphas = cells.values, cells.weights, cells.alphas
@@ -78,7 +82,13 @@ def _terms(settings: ZonalSettings, cells: Cells) -> dict[str, Array]:
     if weights is not None and settings.has(SUM):
         terms["weighted"] = np.where(weights > 0, weights * values, 0)
     shares = weights if alphas is None else alphas * (1.0 if weights is None else weights)
-    if shares is not None and settings.has(AVG):
+    if settings.turn:
+        for op, counted in ((AVG, shares), (STD, None)):  # No weights enter a spread.
+            if settings.has(op):
+                counted = np.ones(len(values)) if counted is None else counted
+                parts = *formulas.arrows(values, counted, settings.turn), counted
+                terms |= dict(zip(_arrow_keys(op), parts, strict=True))
+    elif shares is not None and settings.has(AVG):
         terms["shares"] = shares
         terms["shared"] = np.where(shares > 0, shares * values, 0)
     if settings.has(LP) and not math.isinf(settings.norm):
@@ -183,6 +193,12 @@ def columns(settings: ZonalSettings, tally: Tally) -> dict[str, Array]:
             made[statistic.name] = counts - tally.totals.get("nans", np.zeros(1)).astype(np.int64)
             continue
         is_empty = counts == 0
+        if settings.turn and statistic.op.angles is Angles.AS_ARROWS:
+            *totals, weights = (tally.totals[key] for key in _arrow_keys(statistic.op))
+            formula = formulas.circular_deviation if statistic.op is STD else formulas.mean_direction
+            angles, is_undefined = formula(formulas.Arrows(*totals), weights, settings.turn)
+            made[statistic.name] = np.ma.MaskedArray(angles, is_empty | is_undefined)
+            continue
         if statistic.op is AVG and "shares" in tally.totals:
             is_empty |= tally.totals["shares"] == 0
         made[statistic.name] = np.ma.MaskedArray(_column(settings, statistic, tally), is_empty)

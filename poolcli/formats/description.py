@@ -6,7 +6,7 @@ Every reader fills in a `Description`, and every writer writes from one.
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from enum import Enum
+from enum import Enum, auto
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -109,6 +109,14 @@ class Bounds(NamedTuple):
     key: str  # The attribute by which the coordinate names them.
 
 
+class Role(Enum):
+    """What a coordinate says of its cells."""
+
+    PLACE = auto()
+    TERM = auto()  # A factor in the formula that places them.
+    MEASURE = auto()  # Their area or volume.
+
+
 class Coordinate(NamedTuple):
     """A value for each cell along some axes, or with no axis, one for the whole array."""
 
@@ -118,6 +126,7 @@ class Coordinate(NamedTuple):
     attributes: Attributes
     bounds: Bounds | None = None
     is_listed: bool = False  # The variable names it among its coordinates, and not only as a dimension or mapping.
+    role: Role = Role.PLACE
 
 
 class ValueScale(NamedTuple):

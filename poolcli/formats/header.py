@@ -13,6 +13,7 @@ from ..planning.plan import Traits
 from .description import Array as Array
 from .description import Description
 from .maps import horizontal_axes
+from .meaning.directions import full_turn_of
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,7 @@ class Header:
             horizontal=horizontal_axes(meta, self.axes, self.shape),
             is_untyped=meta.is_untyped,
             is_labels=meta.labels is not None,
+            turn=full_turn_of(meta),
         )
 
     @property

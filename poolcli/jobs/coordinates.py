@@ -1,25 +1,40 @@
 """Where the cells of a result lie, by the coordinates of its input."""
 
 import itertools
+import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from ..formats.description import Bounds, Coordinate
+from ..formats.description import Bounds, Coordinate, Role
 from ..formats.header import Array
+from ..formats.meaning import cf
+from ..formats.meaning.directions import full_turn
 from ..formats.meaning.grids import even
 from ..planning.windows import Horizontal, Windows
 
 _LONGITUDES = ("lon", "longitude", "nav_lon", "xlong")
+_MOST_COMPARED = 64  # The cells on each axis whose corners are compared with their neighbours'.
+
+Side = tuple[int, ...]  # For each axis, 1 if a corner lies towards the last cell.
+_CF_SIDES: dict[int, list[Side]] = {1: [(0,), (1,)], 2: [(0, 0), (0, 1), (1, 1), (1, 0)]}
 
 
-def _period(own: Coordinate) -> float | None:
-    """A full turn in stored numbers, for a longitude."""
-    said = own.attributes
-    is_east = str(said.get("units", "")).lower().replace("_", "").startswith(("degreee", "degreese"))
-    if not (is_east or own.name.lower() in _LONGITUDES or "longitude" in str(said.get("standard_name"))):
+def _period(coordinate: Coordinate) -> float | None:
+    """A full turn in stored numbers, for a longitude or a direction."""
+    attributes, name = coordinate.attributes, coordinate.name.lower()
+    unit, standard_name = (str(attributes.get(key, "")) for key in (cf.UNIT, "standard_name"))
+    is_east = unit.lower().replace("_", "").startswith(("degreee", "degreese"))
+    is_longitude = is_east or name in _LONGITUDES or standard_name in ("longitude", "grid_longitude")
+    turn = 360 if is_longitude or name == "azimuth" else full_turn(standard_name, unit)
+    if not turn:
         return None
-    return 360 / abs(float(np.ravel(said.get("scale_factor", 1))[0]))  # type: ignore[arg-type]
+    if is_longitude and unit in ("rad", "radian", "radians"):
+        turn = math.tau
+    period = turn / abs(cf.numbers_in(attributes.get(cf.FACTOR, 1))[0])
+    if coordinate.values.shape == (2,) and 0.5 <= abs(np.ptp(coordinate.values.astype(float))) / period < 0.75:
+        return None  # Two cells that lie far apart, and not on both sides of the date line.
+    return period
 
 
 def _shortest(steps: Array, period: float | None) -> Array:
@@ -69,19 +84,38 @@ def _at_centres(values: Array, axis: int, w: Windows, period: float | None, stay
     return moved
 
 
-def _sides(corners: Array, period: float | None) -> list[tuple[int, ...]]:
-    """For each corner of a cell, whether it lies towards the last cell on each axis. Files order them in any way."""
+def _gaps(corners: Array, axis: int, period: float | None) -> Array:
+    """How far each corner of a cell typically lies from each corner of the next cell on an axis."""
+    lengths = [length - (other == axis) for other, length in enumerate(corners.shape[:-1])]
+    cells = [np.unique(np.linspace(0, length - 1, min(length, _MOST_COMPARED)).astype(int)) for length in lengths]
+    following = [indices + (other == axis) for other, indices in enumerate(cells)]
+    here, there = (corners[np.ix_(*each)].reshape(-1, corners.shape[-1]).astype(float) for each in (cells, following))
+    gaps = np.abs(_shortest(there[:, None, :] - here[:, :, None], period))
+    widest = gaps.max(axis=(1, 2), keepdims=True, initial=0)
+    # Each pair of cells has the same say, so those at a pole or with a fill value cannot outweigh the others.
+    with np.errstate(invalid="ignore"):
+        return np.asarray(np.nansum(gaps / widest, axis=0))
+
+
+def _sides(corners: Array, period: float | None) -> Sequence[Side]:
+    """The side of each corner. Files order them in any way, so it is the order in which neighbours meet best.
+
+    Where several orders fit alike, as on a straight grid, they give the same bounds.
+    """
     rank = corners.ndim - 1
-    middle = corners[tuple(slice(max(n // 2 - 4, 0), n // 2 + 4) for n in corners.shape[:-1])].astype(np.float64)
-    middle = _shortest(middle - middle.flat[0], period)
-    centres = middle.mean(axis=-1)
-    steps = np.array([np.diff(centres, axis=a).mean() if centres.shape[a] > 1 else 0 for a in range(rank)])
-    outward = (middle - centres[..., None]).reshape(-1, corners.shape[-1]).mean(axis=0)
-    choices = list(itertools.product((0, 1), repeat=rank))
-    return [min(choices, key=lambda side: abs((np.array(side) - 0.5) @ steps - way)) for way in outward]
+    gaps = [_gaps(corners, axis, period) for axis in range(rank)]
+
+    def misfit(sides: Sequence[Side]) -> float:
+        total = 0.0
+        for axis, (corner, side) in itertools.product(range(rank), enumerate(sides)):
+            if side[axis]:
+                total += gaps[axis][corner, sides.index((*side[:axis], 0, *side[axis + 1 :]))]
+        return round(total, 6)
+
+    return min(itertools.permutations(_CF_SIDES[rank]), key=misfit)
 
 
-def _split(bounds: Bounds, w: Windows, sides: Sequence[tuple[int, ...]], period: float | None) -> Bounds:
+def _split(bounds: Bounds, w: Windows, sides: Sequence[Side], period: float | None) -> Bounds:
     edges, low = _split_edges(w), int(sides[0] != (0,))
     cells = np.minimum(edges.astype(int), w.length - 1)
     starts, ends = (bounds.values[cells, side].astype(np.float64) for side in (low, 1 - low))
@@ -90,7 +124,7 @@ def _split(bounds: Bounds, w: Windows, sides: Sequence[tuple[int, ...]], period:
 
 
 def _outer(bounds: Bounds, windows: Sequence[Windows], period: float | None) -> Bounds | None:
-    if bounds.values.shape[-1] != 2 ** len(windows) or bounds.values.dtype.kind not in "iuf":
+    if bounds.values.shape[-1] != len(_CF_SIDES.get(len(windows), ())) or bounds.values.dtype.kind not in "iuf":
         return None
     if len(windows) == 1 and windows[0].adaptive:
         return _split(bounds, windows[0], _sides(bounds.values, period), period)
@@ -108,29 +142,68 @@ def _outer(bounds: Bounds, windows: Sequence[Windows], period: float | None) -> 
     return bounds._replace(values=np.stack(corners, axis=-1))
 
 
+def _totals(values: Array, windows: Sequence[Windows]) -> Array:
+    """The sum of each window's values, without NaN."""
+    for axis, w in enumerate(windows):
+        if not w.is_identity:
+            values = np.stack([np.nansum(values.take(w.real_taps(i), axis), axis) for i in range(w.count)], axis)
+    return values
+
+
+def _of_known_cells(values: Array, windows: Sequence[Windows], period: float | None) -> Array:
+    """The middle of those cells of each window that have a place. At the rim of the earth's disc, only some do."""
+    known = _totals(~np.isnan(values), windows)
+    if period:
+        arrows = _totals(np.exp(1j * math.tau / period * values.astype(float)), windows)
+        return np.where(known, np.angle(arrows) * period / math.tau, np.nan)
+    return np.where(known, _totals(values.astype(float), windows) / np.maximum(known, 1), np.nan)
+
+
+def _within_turn(values: Array, old: Array, period: float) -> Array:
+    """Angles that count from 0, or both ways from it, if the old ones did."""
+    least, most = np.fmin.reduce(old, None), np.fmax.reduce(old, None)
+    low = -period / 2 if least < 0 else 0
+    if not low <= least <= most <= low + period:
+        return values
+    return np.where((values < low) | (values > low + period), (values - low) % period + low, values)
+
+
+def _has_values_between(coordinate: Coordinate, period: float | None) -> bool:
+    """Numbers that neither rise nor fall are taken for codes, unless they are angles or floats with a unit."""
+    values = coordinate.values
+    is_measured = values.dtype.kind == "f" and str(coordinate.attributes.get(cf.UNIT, "")) not in ("", "1")
+    if values.ndim > 1 or period or is_measured or coordinate.role is Role.TERM:
+        return True
+    steps = np.diff(values.astype(np.float64))
+    return bool((steps >= 0).all() or (steps <= 0).all())
+
+
 def moved(old: Coordinate, windows: Sequence[Windows], horizontal: Sequence[Horizontal]) -> Coordinate | None:
-    """The coordinate at the centres of the windows. None if nothing lies between its values, as with names or codes."""
-    own, values, period = [windows[axis] for axis in old.axes], old.values, _period(old)
-    if all(w.is_identity for w in own):
+    """The coordinate at the centres of the windows. None if nothing lies between its values."""
+    along = [windows[axis] for axis in old.axes]
+    if all(w.is_identity for w in along):
         return old
-    if values.dtype.kind not in "iuf" or not values.size:
+    if old.values.dtype.kind not in "iuf" or not old.values.size:
         return None
-    if values.ndim == 1 and not str(old.attributes.get("units", "")).startswith("degree"):
-        steps = _shortest(np.diff(values.astype(np.float64)), period)
-        if not ((steps >= 0).all() or (steps <= 0).all()):
-            return None
+    splits_cells = any(w.cell for w in along)
+    if old.role is Role.MEASURE:
+        return None if splits_cells else old._replace(values=_totals(old.values, along))
+    period = _period(old)
+    if not _has_values_between(old, period):
+        return None
     # GDAL places only an even axis, so that of a map stays even through a partial window.
-    stays_even = any(old.axes == (side.axis,) and side.holds(own[0]) for side in horizontal) and bool(even(old))
-    for axis, w in enumerate(own):
-        values = values if w.is_identity else _at_centres(values, axis, w, period, stays_even)
-    if (
-        period and not stays_even and np.nanmax(old.values) - float(np.nanmin(old.values)) <= period
-    ):  # Stay within the input's turn.
-        low = -period / 2 if np.nanmin(old.values) < 0 else 0
-        if np.nanmin(old.values) >= low and np.nanmax(old.values) <= low + period:
-            values = np.where((values < low) | (values > low + period), (values - low) % period + low, values)
-    values = _tidied(values) if any(w.cell for w in own) else values
-    return old._replace(values=values, bounds=old.bounds and _outer(old.bounds, own, period))
+    stays_even = any(old.axes == (side.axis,) and side.holds(along[0]) for side in horizontal) and bool(even(old))
+    values = old.values
+    for axis, w in enumerate(along):
+        if not w.is_identity:
+            values = _at_centres(values, axis, w, period, stays_even)
+    if np.isnan(values).any():
+        values = np.where(np.isnan(values), _of_known_cells(old.values, along, period), values)
+    if period and not stays_even:
+        values = _within_turn(values, old.values, period)
+    if splits_cells:
+        values = _tidied(values)
+    return old._replace(values=values, bounds=old.bounds and _outer(old.bounds, along, period))
 
 
 def within_box(old: Coordinate, spans: Mapping[int, tuple[float, float, int]]) -> Coordinate | None:

@@ -199,7 +199,7 @@ def result_header(header: Header, plan: Plan, as_grid: bool = False) -> Header:
     if plan.settings.weights and plan.op.scale is Scale.SUMMED and Part.UNIT in meta.parts:
         scales = [scale._replace(unit=None) for scale in meta.scales]
         meta = replace(meta, scales=scales, lost=(*meta.lost, "the unit, which the weights change"))
-    if plan.out_dtype != plan.dtype or plan.pad_mode == "zero":
+    if plan.out_dtype != plan.dtype or plan.pad_mode == "zero" or plan.turn:
         meta = replace(meta, attributes=cf.without_range(meta.attributes))
     if meta.group_attributes is not None and meta.axis_names:
         pooled = [name for name, w in zip(meta.axis_names, plan.windows, strict=True) if w.kernel > 1]

@@ -25,6 +25,8 @@ def _shared_cell_bytes(plan: Plan) -> int:
     size = 3 if plan.mask else 0  # As it is read, and its share of the result's.
     if plan.weights:
         size += 16  # As read, and as float64.
+    if plan.turn:
+        size += 64  # Its weight, its angle and the parts of its arrow, as float64.
     if not plan.op.mergeable:
         size += itemsize(plan.dtype) + 10  # Its sorted copy, and its place in that.
     return size
@@ -33,7 +35,7 @@ def _shared_cell_bytes(plan: Plan) -> int:
 def window_cell_bytes(plan: Plan, is_in_parts: bool) -> int:
     """For one cell of the input: as read, as copied, and its share of the results. A part has as many of those."""
     is_spread = plan.op.scale is Scale.SPREAD
-    state = (_SPREAD_STATE if is_spread else _STATE) * (_STATES_OF_PARTS if is_in_parts else 1)
+    state = (_SPREAD_STATE if is_spread or plan.turn else _STATE) * (_STATES_OF_PARTS if is_in_parts else 1)
     result = 2 * itemsize(plan.out_dtype) + (16 if plan.index_weights else 0) + state
     share = 1 if is_in_parts else min(math.prod(plan.counts) / max(math.prod(plan.shape), 1), 1)
     return 2 * itemsize(plan.dtype) + (16 if is_spread else 0) + _shared_cell_bytes(plan) + math.ceil(share * result)

@@ -2,7 +2,8 @@
 
 from ..base.errors import PoolError, some_of
 from ..formats.description import Description
-from ..planning.operations import Operation
+from ..formats.meaning.directions import full_turn_of
+from ..planning.operations import Angles, Operation
 from ..planning.plan import Plan
 
 
@@ -17,6 +18,12 @@ def require_amounts(meta: Description, op: Operation, mode_flag: str | None = No
         f"the values are labels, and {op} would make classes that are not there",
         f"{choose_mode} to keep the most frequent one; {overrule} takes them as plain numbers",
     )
+
+
+def require_order(meta: Description, op: Operation, way_out: str) -> None:
+    """Refuse to look for the middle of directions as if they were plain numbers."""
+    if op.angles is Angles.REFUSED and full_turn_of(meta):
+        raise PoolError(f"the values are directions, and their {op} would be wrong where they pass 0", way_out)
 
 
 def require_like_columns(meta: Description, plan: Plan) -> None:

@@ -95,6 +95,8 @@ def _cells(source: Source, plan: Plan | RoiPlan, target: Target) -> Source:
 
 def _may_stay_packed(header: Header, plan: Plan | RoiPlan, target: Target) -> bool:
     op, settings, scales = plan.op, plan.settings, header.meta.scales
+    if isinstance(plan, Plan) and plan.turn:
+        return False
     if plan.takes_stored_numbers or (op.scale.counts_cells and not op.has_classes):
         return True
     if not target.holds_scale or op.scale is not Scale.KEPT or plan.has_own_bounds:

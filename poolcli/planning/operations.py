@@ -67,6 +67,14 @@ class Channels(Enum):
     AS_COLOUR = auto()  # A pixel is one value.
 
 
+class Angles(Enum):
+    """What an operation does with directions, of which 359 degrees lie beside 0."""
+
+    AS_NUMBERS = auto()
+    AS_ARROWS = auto()
+    REFUSED = auto()  # It looks for a middle in the order of the values, and a circle has no order.
+
+
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
 class Operation:
     name: str
@@ -78,6 +86,7 @@ class Operation:
     widening: Widening
     zeros: Zeros
     channels: Channels
+    angles: Angles
     for_labels: bool
     mirror: str | None  # The operation that picks the same cell when the order of the values is reversed.
     cf_method: str  # Its word in CF's cell_methods.
@@ -152,6 +161,7 @@ MAX = Operation(
     widening=Widening.NONE,
     zeros=Zeros.COMPETE,
     channels=Channels.APART,
+    angles=Angles.AS_NUMBERS,
     for_labels=False,
     mirror="min",
     cf_method="maximum",
@@ -170,6 +180,7 @@ AVG = Operation(
     widening=Widening.BOOL_TO_FLOAT,
     zeros=Zeros.DILUTE,
     channels=Channels.BY_ALPHA,
+    angles=Angles.AS_ARROWS,
     for_labels=False,
     mirror=None,
     cf_method="mean",
@@ -184,6 +195,7 @@ MIN = Operation(
     widening=Widening.NONE,
     zeros=Zeros.COMPETE,
     channels=Channels.APART,
+    angles=Angles.AS_NUMBERS,
     for_labels=False,
     mirror="max",
     cf_method="minimum",
@@ -198,6 +210,7 @@ SUM = Operation(
     widening=Widening.TO_64_BITS,
     zeros=Zeros.VANISH,
     channels=Channels.APART,
+    angles=Angles.AS_NUMBERS,
     for_labels=False,
     mirror=None,
     cf_method="sum",
@@ -212,6 +225,7 @@ MEDIAN = Operation(
     widening=Widening.NONE,
     zeros=Zeros.COMPETE,
     channels=Channels.APART,
+    angles=Angles.REFUSED,
     for_labels=False,
     mirror=None,
     cf_method="median",
@@ -226,6 +240,7 @@ MODE = Operation(
     widening=Widening.NONE,
     zeros=Zeros.COMPETE,
     channels=Channels.AS_COLOUR,
+    angles=Angles.AS_NUMBERS,
     for_labels=True,
     mirror=None,
     cf_method="mode",
@@ -240,6 +255,7 @@ LP = Operation(
     widening=Widening.BOOL_TO_FLOAT,
     zeros=Zeros.VANISH,
     channels=Channels.APART,
+    angles=Angles.AS_NUMBERS,
     for_labels=False,
     mirror=None,
     cf_method="norm",
@@ -254,6 +270,7 @@ STD = Operation(
     widening=Widening.TO_FLOAT,
     zeros=Zeros.COMPETE,
     channels=Channels.APART,
+    angles=Angles.AS_ARROWS,
     for_labels=False,
     mirror=None,
     cf_method="standard_deviation",
@@ -268,6 +285,7 @@ COUNT = Operation(
     widening=Widening.TO_COUNT,
     zeros=Zeros.VANISH,
     channels=Channels.APART,
+    angles=Angles.AS_NUMBERS,
     for_labels=False,
     mirror=None,
     cf_method="count",
@@ -282,6 +300,7 @@ PERCENTILE = Operation(
     widening=Widening.NONE,
     zeros=Zeros.COMPETE,
     channels=Channels.APART,
+    angles=Angles.REFUSED,
     for_labels=False,
     mirror="percentile",
     cf_method="percentile",
@@ -296,6 +315,7 @@ SHARES = Operation(
     widening=Widening.TO_SHARE,
     zeros=Zeros.VANISH,
     channels=Channels.APART,
+    angles=Angles.AS_NUMBERS,
     for_labels=False,
     mirror=None,
     cf_method="mean",

@@ -43,6 +43,7 @@ class Traits(NamedTuple):
     horizontal: tuple[Horizontal, ...] = ()
     is_untyped: bool = False  # Its numbers come from text.
     is_labels: bool = False
+    turn: float | None = None  # A full circle, if the values are directions.
 
     @property
     def hints(self) -> Hints:
@@ -96,6 +97,7 @@ class Plan:
     other_marker: float | None = None  # What marks missing results, if not the input's nodata.
     guards_marker: bool = False  # Whether a valid result that equals the marker stops the work, so another is tried.
     weights: Weights | None = None
+    turn: float | None = None  # A full circle, if the cells are added up as directions.
     notes: tuple[str, ...] = ()
 
     @property
@@ -245,6 +247,8 @@ class Plan:
             rules["nan"] = "ignore" if self.skip_nan else "propagate"
         if self.nodata is not None:
             rules["nodata"] = self.packed.nodata or 0 if self.packed else self.nodata
+        if self.turn:
+            rules["circular"] = True
         if self.mask:
             rules["mask"] = self.mask
         if self.joint and self.op.channels is Channels.BY_ALPHA:

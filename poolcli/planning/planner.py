@@ -12,7 +12,7 @@ from . import layout as layouts
 from . import named_axes
 from .frameworks import support
 from .frameworks.dialects import Dialect
-from .operations import Scale, Values
+from .operations import Angles, Scale, Values
 from .plan import Plan, Traits
 from .rules import with_rules
 from .settings import Settings
@@ -62,13 +62,22 @@ def make_plan(settings: Settings, shape: Shape, dtype: str | None = None, traits
         dtypes.carrier(settings.dtype or _result_dtype(settings, dtype, along, traits)),
         layouts.transposition(layout, settings.out_layout),
         defaults,
+        turn=_turn(settings, traits),
     )
     return with_rules(geometry, traits)
+
+
+def _turn(settings: Settings, traits: Traits) -> float | None:
+    """A call that asks for the arithmetic of a layer takes directions as plain numbers."""
+    is_layer = settings.like or settings.quantized or settings.accumulator or settings.divisor
+    return traits.turn if settings.op.angles is Angles.AS_ARROWS and not is_layer else None
 
 
 def _result_dtype(settings: Settings, dtype: str, windows: Sequence[Windows], traits: Traits) -> str:
     if traits.is_untyped and settings.op.values is Values.FRACTIONS and not (settings.round or settings.accumulator):
         dtype = "float64"
+    if _turn(settings, traits) and not dtypes.is_float(dtype):  # Directions that cancel out give NaN.
+        dtype = "float32"
     has_fractions = settings.weights or settings.split_cells or any(w.cell for w in windows)
     if has_fractions and settings.op.scale is Scale.SUMMED:
         return "float32" if dtype in ("float16", "float32") else "float64"

@@ -47,6 +47,7 @@ class ZonalSettings:
     layout: str | None = setting(layouts.parse)
     axes: str | None = setting(lambda flag, value: str(value))  # Those that are merged, as `Settings` takes them.
     weights: str | None = setting(weights_name)
+    turn: float | None = None  # A full circle, for a field of directions.
 
     @classmethod
     def parse(cls, **given: object) -> "ZonalSettings":

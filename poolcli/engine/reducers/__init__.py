@@ -10,6 +10,10 @@ REDUCERS = extremes.REDUCERS | sums.REDUCERS | averages.REDUCERS | norms.REDUCER
 
 def reducer_for(plan: Plan) -> Reducer:
     plan.settings.require_values()
+    if plan.turn:
+        from .circular import Circular
+
+        return Circular(plan, plan.turn)
     if plan.op.has_classes or plan.weights or plan.splits_cells:
         from .weighted import Shares, Weighted
 

@@ -21,7 +21,7 @@ from ...planning.settings import Settings
 from .. import values
 from ..describing import meaning_notes, result_header
 from ..footprint import Room
-from ..refusals import require_amounts
+from ..refusals import require_amounts, require_order
 from ..tree import Field
 from ..unpacking import unpacked
 from ..values import Target
@@ -90,6 +90,7 @@ class LevelRegions:
             settings = settings.by(MODE)
         if not self.options.ignores_labels:
             require_amounts(header.meta, settings.pooling.op, "--op")
+            require_order(header.meta, settings.pooling.op, "--op avg gives their circular mean")
         settings = settings.for_input(header.shape, header.traits)
         base = base_plan(settings, header.shape, header.dtype, header.traits)
         roles = spacing_roles(base.layout)

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ...base.errors import counted
+from ...base.errors import PoolError, counted
 from ...boxes.model import Boxes
 from ...engine.roi import check_boxes, letterboxed
 from ...formats.description import Coordinate, Description, Part
@@ -87,6 +87,11 @@ class BoxRegions:
         cells, plan = values.planned(field.source, settings, self._plan, target)
         if not (plan.picks_cells or settings.like or self.options.ignores_labels):
             require_amounts(meta, AVG, "--reduce")
+            if field.header.traits.turn:
+                raise PoolError(
+                    "the values are directions, which roi would mix wrongly where they pass 0",
+                    "crop them without --size, and then give avg the --size; --reduce mode picks one for each bin",
+                )
         rows, notes = boxes.placed(plan, meta.spacing)
         check_boxes(plan, rows, lambda box: boxes.entries[box].name)
         warnings = [*plan.notes, *notes, *_warnings(plan, boxes, rows)]

@@ -21,7 +21,7 @@ from ...planning.settings import Settings
 from .. import values
 from ..describing import meaning_notes, result_header
 from ..footprint import Room
-from ..refusals import require_amounts, require_like_columns
+from ..refusals import require_amounts, require_like_columns, require_order
 from ..tree import Field, Form, Tree
 from ..unpacking import unpacked
 from ..values import Target
@@ -158,6 +158,7 @@ class WindowRegions:
         meta = field.header.meta
         if not (self._name(field) in self._overrules or settings.like or self._ignores_labels):
             require_amounts(meta, settings.op)
+            require_order(meta, settings.op, _ways_round(self._name(field), settings.op))
         weighing = None
         if settings.weights:
             from ..weights import Weighing
@@ -170,6 +171,12 @@ class WindowRegions:
         # A marker that only the call gave goes into no format that would have to be told of it.
         is_given = settings.nodata is not None and meta.nodata is None
         return WindowPooling(field, cells, plan, target, marks_missing=target.marks_missing or not is_given)
+
+
+def _ways_round(name: str, op: Operation) -> str:
+    if not name:
+        return "avg gives their circular mean"
+    return f"--op-for {name}=avg gives their circular mean, and --op-for {name}={op} takes them as plain numbers"
 
 
 def _for_one_file(settings: Settings, rank: int) -> Settings:

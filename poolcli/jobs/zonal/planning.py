@@ -15,7 +15,7 @@ from ...planning.settings import Settings
 from ...planning.zones import ZonalSettings
 from ..companions import Aligned, places_of, require_same_grid
 from ..footprint import Room
-from ..refusals import require_amounts
+from ..refusals import require_amounts, require_order
 from ..tree import Field
 from ..unpacking import unpacked
 from ..values import Target
@@ -51,6 +51,7 @@ class ZoneRegions:
         settings, header = self.settings, field.header
         for statistic in () if self.ignores_labels else settings.stats:
             require_amounts(header.meta, statistic.op, "--stats")
+            require_order(header.meta, statistic.op, "--stats avg,std gives their circular mean and spread")
         labels = unpacked(self.labels_for(field), are_labels=True)
         require_axes(header.shape)
         require_axes(labels.header.shape)
@@ -75,7 +76,8 @@ class ZoneRegions:
         notes = list(plan.notes)
         if header.meta.curve:
             notes.append("the calibration curve is not applied, so these are the stored numbers")
-        rules = {name: rule for name, rule in plan.facts().rules.items() if name in ("nodata", "nan", "weights")}
+        of_values = ("nodata", "nan", "weights", "circular")
+        rules = {name: rule for name, rule in plan.facts().rules.items() if name in of_values}
         facts = ZonalFacts(
             op="zonal",
             like=None,
@@ -89,7 +91,7 @@ class ZoneRegions:
             stats=[statistic.name for statistic in settings.stats],
             rules={"background": settings.background, **rules},
         )
-        zones = Zones(settings, cells, Aligned(labels, header.shape, places), apart, plan)
+        zones = Zones(replace(settings, turn=plan.turn), cells, Aligned(labels, header.shape, places), apart, plan)
         return ZonePooling(field, zones, facts, notes)
 
 
