@@ -5,16 +5,17 @@ would import Dask, and the second could not write a result in pieces without it.
 """
 
 import posixpath
-import threading
+import re
 import weakref
 from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ...base.errors import PoolError
+from ...base.errors import PoolError, some_of
 from ..catalog import Format
 from ..containers import ContainerSink
 from ..header import Header
@@ -24,6 +25,7 @@ from ..protocol import Codec, Contents, ReadOptions, Sink, Source, Survey, Write
 from ..reading import damaged, described
 from . import classic, elsewhere, xarrays
 from .gathering import DefaultFill, GatheringSink, storable
+from .netcdf_lock import library_lock
 from .results import DatasetCodec, DatasetResult, OneVariableSink, with_axis_names
 from .sources import open_variable
 from .tree import Groups, VariableTree, read_once
@@ -31,21 +33,31 @@ from .tree import Groups, VariableTree, read_once
 if TYPE_CHECKING:
     from xarray import Variable
 
-# The library releases the GIL, and is not safe for threads. xarray's own lock covers values, but not headers.
-_LOCK = threading.RLock()
 _FILTERS = ("compression", "complevel", "shuffle", "fletcher32")
 _COMPRESSIONS = {"zlib": "zlib", "zstd": "zstd", "bzip2": "bzip2", "szip": "zlib", "blosc": "zlib"}  # Read: written.
+# The library keeps these attributes for itself.
+_RESERVED = (
+    *("CLASS", "NAME", "DIMENSION_LIST", "REFERENCE_LIST", "_ARRAY_DIMENSIONS", "_Codecs", "_Format", "_IsNetcdf4"),
+    *("_NCProperties", "_Netcdf4Coordinates", "_Netcdf4Dimid", "_SuperblockVersion", "_nc3_strict"),
+)
+_NOT_IN_A_NAME = re.compile(r"^[^\w\x80-\U0010ffff]|[/\x00-\x1f\x7f\ud800-\udfff]| $")
+_LONGEST_NAME = 255  # In bytes.
 
 
 def _library() -> Any:
     return optional("netCDF4", "NetCDF")
 
 
-def _files(path: Path) -> list[Path]:
-    """The files that hold the values. NetCDF-4 is HDF5, so they can lie in others too."""
+def _is_classic(path: Path) -> bool:
     with path.open("rb") as file:
-        if file.read(3) == b"CDF":
-            return []
+        return file.read(len(classic.SIGNATURE)) == classic.SIGNATURE
+
+
+def _files(path: Path) -> list[Path]:
+    """The files that hold the values, which must be whole. NetCDF-4 is HDF5, so they can lie in others too."""
+    if _is_classic(path):
+        classic.require_whole(path)
+        return []
     trail = elsewhere.Trail()
     with elsewhere.open_file(path) as root:
         trail.follow_all(root)
@@ -56,13 +68,8 @@ def survey(path: Path, options: ReadOptions) -> Survey:
     return Survey([path, *_files(path)])
 
 
-def _close(root: Any) -> None:
-    with _LOCK:
-        root.close()
-
-
 def _store(manager: Any, group: str) -> Any:
-    return xarrays.library().backends.NetCDF4DataStore(manager, group=group, lock=_LOCK)
+    return xarrays.library().backends.NetCDF4DataStore(manager, group=group, lock=library_lock())
 
 
 def _groups(group: Any) -> Iterator[Any]:
@@ -102,14 +109,15 @@ def _read(path: Path) -> VariableTree:
     variables = {}
     groups = {}
     unread = []
-    with _LOCK:
+    with library_lock():
         try:
             root = library.Dataset(path)
         except OSError as error:
             raise damaged("NetCDF", error.strerror) from None
         manager = backends.DummyFileManager(root)
-        weakref.finalize(manager, _close, root)  # The file is closed as soon as no variable needs it.
-        classic.require_whole(root, path.stat().st_size)
+        weakref.finalize(
+            manager, library_lock().close_soon, root
+        )  # The file is closed as soon as no variable needs it.
         for group in _groups(root):
             folder = group.path.strip("/")
             lazy_variables, attributes = _store(manager, folder).load()
@@ -144,6 +152,35 @@ def contents(path: Path, options: ReadOptions) -> Contents:
     return Contents(open_tree(path, options).shapes)
 
 
+def _allowed_name(name: str) -> str:
+    allowed = _NOT_IN_A_NAME.sub("_", name).encode()[:_LONGEST_NAME].decode(errors="ignore").rstrip(" ")
+    return f"{allowed}_" if allowed in _RESERVED or not allowed else allowed
+
+
+def _storable(attributes: Mapping[str, Any]) -> dict[str, Any]:
+    """Attributes under names that NetCDF allows. It has only lists of numbers, so other arrays become JSON text."""
+    renamed = {}
+    for name, value in attributes.items():
+        allowed = _allowed_name(name)
+        while allowed != name and (allowed in attributes or allowed in renamed):
+            allowed = f"_{allowed}"
+        is_array = isinstance(value, np.ndarray | np.generic) and value.dtype.kind != "S"
+        is_plain = not is_array or (value.ndim < 2 and value.dtype.kind in "iuf" and value.dtype != np.float16)
+        renamed[allowed] = value if is_plain else cf.plain(value)
+    return storable(renamed)
+
+
+def _renaming_notes(result: DatasetResult) -> tuple[str, ...]:
+    owners = [
+        *(header.meta.attributes for header in result.pooled.values()),
+        *(variable.attrs for variable in result.copied.values()),
+        *result.groups.values(),
+    ]
+    refused = dict.fromkeys(name for attributes in owners for name in attributes if _allowed_name(name) != name)
+    changes = [f"{name[:40]!r} as {_allowed_name(name)[:40]!r}" for name in refused]
+    return (f"NetCDF refuses the names of some attributes, so it has {some_of(changes, 4)}",) if changes else ()
+
+
 def _template(variable: "Variable") -> "Variable":
     """A variable in the types that NetCDF has, without its values."""
     attributes = dict(variable.attrs)
@@ -164,32 +201,46 @@ def _template(variable: "Variable") -> "Variable":
     if dtype.kind == "f":
         dtype = np.promote_types(dtype, "float32")
     values = xarrays.blank(variable.shape, dtype)
-    return xarrays.new_variable(xarrays.dimensions_of(variable), values, storable(attributes), encoding)
+    return xarrays.new_variable(xarrays.dimensions_of(variable), values, _storable(attributes), encoding)
 
 
 def _write_variable(store: Any, name: str, variable: "Variable", unlimited: Collection[str]) -> None:
-    for dimension, size in variable.sizes.items():
-        if dimension not in store.ds.dimensions:
-            store.set_dimension(dimension, size, is_unlimited=dimension in unlimited)
-    target, _ = store.prepare_variable(name, _template(variable), unlimited_dims=unlimited)
-    created = target.get_array()
-    chunks = created.chunking() if isinstance(created.chunking(), list) else None
-    if chunks:
-        created.set_var_chunk_cache(0)
-    for region, values in xarrays.slabs(variable, chunks):
+    with library_lock():
+        for dimension, size in variable.sizes.items():
+            if dimension not in store.ds.dimensions:
+                store.set_dimension(dimension, size, is_unlimited=dimension in unlimited)
+        target, _ = store.prepare_variable(name, _template(variable), unlimited_dims=unlimited)
+        created = target.get_array()
+        chunks = created.chunking() if isinstance(created.chunking(), list) else None
+        if chunks:
+            created.set_var_chunk_cache(0)
+    for region, values in xarrays.slabs(variable, chunks):  # The store takes the lock for each.
         target[region or ...] = xarrays.as_strings(values) if xarrays.is_text(variable) else values
+
+
+@contextmanager
+def _created(path: Path) -> Iterator[Any]:
+    library = _library()
+    with library_lock():
+        root = library.Dataset(path, "w")
+    try:
+        yield root
+    finally:
+        with library_lock():
+            root.close()
 
 
 def _write(path: Path, variables: Mapping[str, "Variable"], groups: Groups) -> None:
     unlimited = {name for variable in variables.values() for name in variable.encoding.get("unlimited_dims", ())}
-    with _LOCK, quietly(), _library().Dataset(path, "w") as root:
+    with quietly(), _created(path) as root:
         manager = xarrays.library().backends.DummyFileManager(root)
         stores = {}
         for folder in dict.fromkeys([*groups, *map(posixpath.dirname, variables)]):
-            if folder:
-                root.createGroup(folder)
-            stores[folder] = _store(manager, folder)
-            stores[folder].set_attributes(storable(groups.get(folder, {})))
+            with library_lock():
+                if folder:
+                    root.createGroup(folder)
+                stores[folder] = _store(manager, folder)
+                stores[folder].set_attributes(_storable(groups.get(folder, {})))
         for key, variable in variables.items():
             folder, name = posixpath.split(key)
             _write_variable(stores[folder], name, variable, unlimited)
@@ -212,12 +263,16 @@ def dataset_sink(result: DatasetResult, options: WriteOptions) -> ContainerSink:
     _library()
     _require_dimensions(result)
     result.require_numbers_or_text("NetCDF")
-    return GatheringSink(result, options, _write)
+    sink = GatheringSink(result, options, _write)
+    sink.notes += _renaming_notes(result)
+    return sink
 
 
 def sink_for(file_format: Format, header: Header, options: WriteOptions) -> Sink:
     header, converted = grids.as_coordinates(with_axis_names(header))
-    sink = OneVariableSink(header, dataset_sink(DatasetResult.lone(header), options))
+    container = dataset_sink(DatasetResult.lone(header), options)
+    sink = OneVariableSink(header, container)
+    sink.notes = container.notes
     sink.keeps |= converted
     return sink
 
