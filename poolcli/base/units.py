@@ -61,10 +61,11 @@ DEGREES = "deg"
 
 
 class Length(NamedTuple):
-    """Or an angle, or a time."""
+    """A length, an angle or a time."""
 
     size: float
     unit: str | None = None
+    metres: float | None = None  # The size of a unit that only a coordinate system knows, such as a survey foot.
 
     def __str__(self) -> str:
         return f"{self.size:.12g}{self.unit or ''}"
@@ -89,7 +90,11 @@ class Length(NamedTuple):
         """How many of the other make this one. Without a unit, this has the other's. None if they do not compare."""
         if self.unit in (None, other.unit):
             return self.size / other.size
+        if self.unit == "ft" and "foot" in (other.unit or ""):  # On a map, a foot is the map's own.
+            return self.size / other.size
+        if other.metres and (unit := find(self.unit, is_time=False)):
+            return self.size * unit.size / (other.size * other.metres)
         for is_time in (False, True):
-            if (own := find(self.unit, is_time)) and (theirs := find(other.unit, is_time)):
-                return self.size * own.size / (other.size * theirs.size)
+            if (unit := find(self.unit, is_time)) and (other_unit := find(other.unit, is_time)):
+                return self.size * unit.size / (other.size * other_unit.size)
         return None

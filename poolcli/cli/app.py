@@ -122,11 +122,24 @@ def _run(words: list[str]) -> int:
     return 0
 
 
+def _keep_libraries_off_standard_output() -> None:
+    """C code, such as GDAL's decoder of GRIB, prints its remarks there. A pipe or file must get only our output."""
+    stream = sys.stdout
+    if not isinstance(stream, io.TextIOWrapper) or stream is not sys.__stdout__ or stream.isatty():
+        return
+    ours = io.BufferedWriter(io.FileIO(os.dup(stream.fileno()), "w"))
+    sys.stdout = io.TextIOWrapper(ours, stream.encoding, stream.errors, newline="\n")
+    with open(os.devnull, "wb") as nowhere:
+        os.dup2(nowhere.fileno(), stream.fileno())
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command line and give its exit status. Given `arguments`, it can be called many times in one process."""
     if arguments is None and sys.platform == "win32" and isinstance(sys.stdout, io.TextIOWrapper):
         # A table in a pipe gets the bytes that it gets in a file, and not those of the local code page.
         sys.stdout.reconfigure(encoding="utf-8", newline="\n")
+    if arguments is None:
+        _keep_libraries_off_standard_output()
     with _process_settings():
         status = _run(list(sys.argv[1:] if arguments is None else arguments))
     if arguments is None:

@@ -7,7 +7,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +16,9 @@ from ..base.errors import some_of
 from ..base.serial import Json
 from ..planning.plan import Packed
 from .georeference import Georeference
+
+if TYPE_CHECKING:
+    from .meaning.attribute_tables import AttributeTable
 
 Array = NDArray[Any]
 Colour = tuple[int, int, int]
@@ -154,6 +157,7 @@ class Labels(NamedTuple):
     names: Mapping[int, str] = _NONE
     colours: Mapping[int, tuple[int, ...]] = _NONE
     properties: Mapping[int, Attributes] = _NONE
+    table: "AttributeTable | None" = None  # GDAL's, which only a TIFF can hold whole.
     is_mask: bool = False  # They are the 0 and 1 of a raster of one bit, so their sum counts cells.
 
 

@@ -77,6 +77,10 @@ class Georeference(NamedTuple):
         name = self.system.units_factor[0] if self.wkt else None
         return _SHORT_UNITS.get(name or "", name)
 
+    @property
+    def metres_per_unit(self) -> float | None:
+        return float(self.system.units_factor[1]) if self.wkt and not self.is_geographic else None
+
     def resampled(self, down: tuple[float, float], across: tuple[float, float]) -> "Georeference":
         """The georeference of a new grid. Each axis gives its cell size and its first edge, both in old pixels."""
         (width, left), (height, top) = across, down

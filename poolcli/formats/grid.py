@@ -44,6 +44,8 @@ class Grid(NamedTuple):
                 even[role] = Spacing(size, meta.georeference.unit)
         even |= spacing_of(meta)
         steps = {role: Length.of(abs(spacing.step), spacing.unit) for role, spacing in even.items()}
+        if meta.georeference and (metres := meta.georeference.metres_per_unit):
+            steps |= {role: steps[role]._replace(metres=metres) for role in "HW" if role in steps}
         header = grids.as_grid(header)
         stated = header.meta.spacing
         return cls(
@@ -117,7 +119,7 @@ def _is_placeholder(spacing: Spacing) -> bool:
 def _other_step(mine: Spacing, theirs: Spacing) -> str | None:
     size, wanted = Length.of(mine.step, mine.unit), Length.of(theirs.step, theirs.unit)
     ratio = size.over(wanted) if wanted.unit else size.size / wanted.size
-    if wanted == (1, None) or (ratio and math.isclose(ratio, 1, rel_tol=_SLACK / 10)):
+    if wanted == Length(1) or (ratio and math.isclose(ratio, 1, rel_tol=_SLACK / 10)):
         return None
     return f"{size}, and not {wanted}"
 

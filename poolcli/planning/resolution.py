@@ -9,8 +9,19 @@ from .settings import Settings
 from .windows import Windows
 
 _SIMPLE, _FINEST = 10**3, 10**6  # Denominators.
-_NOISE = 1e-6  # Files round their spacing by up to this share.
+_NOISE = 1e-5  # Files round their spacing by up to this share.
+_UNSEEN_DRIFT = 1e-3  # In cells, over the whole axis.
 _MOST_WINDOWS = 2**31
+
+
+def _width(ratio: float, length: int) -> Fraction:
+    """The width of the windows in cells. It is whole, or else a simple fraction, if it is so but for rounding."""
+    if math.isclose(round(ratio), ratio, rel_tol=max(_NOISE, _UNSEEN_DRIFT / length)):
+        return Fraction(round(ratio))
+    simple = Fraction(ratio).limit_denominator(_SIMPLE)
+    if math.isclose(simple, ratio, rel_tol=min(_NOISE / 10, _UNSEEN_DRIFT / length)):
+        return simple
+    return Fraction(ratio).limit_denominator(_FINEST)
 
 
 def windows_at(settings: Settings, name: str, length: int, step: Length | None, wanted: Length) -> Windows:
@@ -26,9 +37,7 @@ def windows_at(settings: Settings, name: str, length: int, step: Length | None, 
         )
     if not length / _MOST_WINDOWS < ratio < _MOST_WINDOWS or ratio < 1 / _SIMPLE:
         raise PoolError(f"--resolution {wanted} is out of all proportion to the input's cells of {step}")
-    cell = Fraction(ratio).limit_denominator(_SIMPLE)
-    if not math.isclose(cell, ratio, rel_tol=_NOISE):
-        cell = Fraction(ratio).limit_denominator(_FINEST)
+    cell = _width(ratio, length)
     if cell.denominator > 1 and settings.split_cells is False:
         raise PoolError(f"--resolution {wanted} is {ratio:.6g} cells of {step}", "leave --no-split-cells out")
     if cell.denominator > 1 and "split_cells" not in settings.op.own_flags:
@@ -36,4 +45,5 @@ def windows_at(settings: Settings, name: str, length: int, step: Length | None, 
             f"--resolution {wanted} is {ratio:.6g} cells of {step}, and {settings.op} cannot split a cell",
             "give a whole multiple of that, or use avg, sum or shares",
         )
-    return Windows.split(length, cell)
+    windows = Windows.split(length, cell)
+    return windows if math.isclose(cell, ratio, rel_tol=1e-15) else windows._replace(stated_size=ratio)

@@ -31,6 +31,7 @@ class Windows(NamedTuple):
     after: int = 0
     adaptive: bool = False
     cell: "Fraction | None" = None  # The exact width of adaptive windows that split cells.
+    stated_size: float | None = None  # What --resolution asks for, in cells. The windows have it but for rounding.
 
     @classmethod
     def sliding(
@@ -147,6 +148,8 @@ class Windows(NamedTuple):
     @property
     def grid(self) -> tuple[float, float]:
         """Where the result lies, in input cells: the size of its cells and the edge of the first."""
+        if self.stated_size:
+            return self.stated_size, 0.0
         if self.adaptive:
             return float(self.cell or self.length / self.count), 0.0
         return self.stride, (self.span - self.stride) / 2 - self.before

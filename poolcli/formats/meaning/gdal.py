@@ -3,7 +3,7 @@
 import math
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -15,20 +15,25 @@ import rasterio.shutil
 from rasterio.enums import MaskFlags
 
 from ...base.errors import PoolError
+from ...base.serial import Json
 from ...planning.tiles import Region, shape_of
 from .. import markup, masks, neighbours
-from ..description import Channel, Description, Labels, ValueScale
+from ..description import Attributes, Channel, Description, Labels, ValueScale
 from ..georeference import ControlPoint, Georeference, Transform
 from ..header import Array, Header
 from ..protocol import Source
 from ..reading import View, decoding, described, with_unread
 from ..text.table import is_number
 from . import offline
+from .attribute_tables import AttributeTable
 
 _WHOLE_COLOUR, _FACTOR, _OFFSET = "NODATA_VALUES", "scale_factor", "add_offset"
 # Items that are held elsewhere in a description, or that are true only of the stored values.
-_NOT_CARRIED = (_WHOLE_COLOUR, _FACTOR, _OFFSET, "AREA_OR_POINT", "STATISTICS_", "TIFFTAG_", "EXIF_", "OVR_RESAMPLING")
+_NOT_CARRIED = (_WHOLE_COLOUR, _FACTOR, _OFFSET, "AREA_OR_POINT", "OVR_RESAMPLING_ALG")
+_FAMILIES_NOT_CARRIED = ("STATISTICS_", "TIFFTAG_", "EXIF_")
+# Domains that are held elsewhere in a description, or that only say how the input was stored.
 _KNOWN_DOMAINS = {
+    *("GRIB", "LocationInfo", "rio_creation_kwds"),
     *("", "RPC", "IMAGE_STRUCTURE", "SUBDATASETS", "DERIVED_SUBDATASETS", "COLOR_PROFILE", "EXIF", "ENVI", "JPEG2000"),
     *("xml:XMP", "xml:VRT", "xml:gml.root-instance", "xml:ESRI", "Esri", "rio_overview", "TILING_SCHEME"),
 }
@@ -37,7 +42,10 @@ _KNOWN_IN_SIDECAR = {
     *"colorinterp categorynames colortable histograms".split(),
 }
 _PLAIN_ROLES = ("undefined", "gray", "palette", "alpha")
-_NEAR_EXTREME = 1 - 1e-5  # Nodata is often the most negative float, printed with six digits.
+# How Erdas and Esri say that the values are classes, or that they are not.
+THEMATIC_ITEMS = {"LAYER_TYPE": ("thematic", "athematic"), "RepresentationType": ("THEMATIC", "ATHEMATIC")}
+_SIX_DIGITS = 1e-5  # Nodata is often the most negative float, printed with so few.
+_FLOAT32_PRECISION = 2.0**-22
 
 
 class Band(NamedTuple):
@@ -61,8 +69,22 @@ class _Mask(Source):
         return np.moveaxis(found, 0, -1).reshape(shape_of(region))
 
 
-def _carried(items: Mapping[str, str]) -> dict[str, str]:
-    return {name: value for name, value in items.items() if not name.startswith(_NOT_CARRIED)}
+def _is_carried(domain: str) -> bool:
+    """XML may describe the old grid in any way, and GEOLOCATION names arrays that lie on it."""
+    return domain not in (*_KNOWN_DOMAINS, "GEOLOCATION") and not domain.startswith(("xml:", "json:"))
+
+
+def _carried(dataset: Any, band: int = 0) -> dict[str, Json]:
+    """The items of a band, or of the whole raster. Those of another domain lie under its name."""
+    items: dict[str, Json] = {
+        name: value
+        for name, value in dataset.tags(band).items()
+        if name not in _NOT_CARRIED and not name.startswith(_FAMILIES_NOT_CARRIED)
+    }
+    for domain in filter(_is_carried, dataset.tag_namespaces(band)):
+        if domain_items := dataset.tags(band, ns=domain):
+            items[domain] = domain_items
+    return items
 
 
 def _number(text: str) -> float:
@@ -78,7 +100,8 @@ def _bands(dataset: Any, listed: Element) -> Iterator[Band]:
         among_items = items.get(_FACTOR, "1"), items.get(_OFFSET, "0")
         if (factor, offset) == (1, 0) and all(map(is_number, among_items)):  # So it is in some bands from netCDF.
             factor, offset = map(float, among_items)
-        channel = Channel(name, role=None if role.name in _PLAIN_ROLES else role.name, attributes=_carried(items))
+        role_name = None if role.name in _PLAIN_ROLES else role.name
+        channel = Channel(name, role=role_name, attributes=_carried(dataset, index))
         yield Band(_number(nodata) if nodata else None, ValueScale(factor, offset, unit or None), channel)
 
 
@@ -108,16 +131,31 @@ def _unread(dataset: Any, geo: Georeference, path: Path, beside: Sequence[str]) 
             tags = {element.tag for element in (*root, *root.iterfind("pamrasterband/*"))} - _KNOWN_IN_SIDECAR
             yield from (f"<{tag}> in {name}" for tag in sorted(tags - {"gdalrasterattributetable"}))
     domains = {domain for band in (0, *dataset.indexes) for domain in dataset.tag_namespaces(band)}
-    yield from (f"GDAL's {domain} metadata" for domain in sorted(domains - _KNOWN_DOMAINS))
+    yield from (f"GDAL's {domain} metadata" for domain in sorted(domains - _KNOWN_DOMAINS) if not _is_carried(domain))
+
+
+def _is_marked_thematic(dataset: Any) -> bool:
+    items = dataset.tags(1)
+    return any(items.get(name, "").lower() == "thematic" for name in THEMATIC_ITEMS)
+
+
+def _labels(dataset: Any, listed: Element, table: AttributeTable | None) -> Labels | None:
+    categories = enumerate(listed.findall("vrtrasterband[1]/categorynames/category"))
+    names = {code: category.text for code, category in categories if category.text}
+    if table and table.declares_classes and dataset.tags(1).get("LAYER_TYPE") != "athematic":
+        return Labels(table.class_names | names, table=table)
+    is_one_band_of_codes = dataset.count == 1 and np.dtype(dataset.dtypes[0]).kind in "iu"
+    return Labels(names) if names or (is_one_band_of_codes and _is_marked_thematic(dataset)) else None
 
 
 @dataclass(frozen=True)
 class Raster:
     shape: tuple[int, int]
     bands: Sequence[Band]
-    items: Mapping[str, str]
+    attributes: Attributes
+    nodata_colour: Sequence[float]
     georeference: Georeference | None
-    classes: Mapping[int, str]
+    labels: Labels | None
     palette: Array | None
     is_one_bit: bool
     has_alpha: bool
@@ -132,20 +170,22 @@ class Raster:
             listed = markup.parse(copy.read().decode(errors="replace"))
         geo, flags = _georeference(dataset, listed), dataset.mask_flag_enums
         unread = list(_unread(dataset, geo or Georeference(), path, beside))
-        if listed.find("vrtrasterband/gdalrasterattributetable") is not None:
+        tables = [AttributeTable.read(table) for table in listed.findall("vrtrasterband/gdalrasterattributetable")]
+        labels = _labels(dataset, listed, tables[0] if tables and dataset.count == 1 else None)
+        if not (labels and labels.table) and any(table.says_more_than_counts for table in tables):
             unread.append("the attribute table")
         palette, mask = None, None
         with suppress(ValueError):
             palette = np.array(list(dataset.colormap(1).values()), np.uint8)[:, :3]
         if not all(flags) or flags[0] == [MaskFlags.per_dataset]:
             mask = _Mask(dataset, 1 if all(flags) else dataset.count)
-        categories = enumerate(listed.findall("vrtrasterband[1]/categorynames/category"))
         return cls(
             dataset.shape,
             list(_bands(dataset, listed)),
-            dataset.tags(),
+            _carried(dataset),
+            list(map(_number, dataset.tags().get(_WHOLE_COLOUR, "").split())),
             geo,
-            {code: category.text for code, category in categories if category.text},
+            labels,
             palette,
             dataset.tags(1, ns="IMAGE_STRUCTURE").get("NBITS") == "1",
             dataset.count > 1 and dataset.colorinterp[-1].name == "alpha",
@@ -172,8 +212,8 @@ class Raster:
         elif header.channels != len(nodata):  # A palette was expanded, or a colour became transparent.
             if has_nodata and not header.meta.alpha:
                 source = masks.by_other(source, self.blanks)
-        elif len(colour := self.items.get(_WHOLE_COLOUR, "").split()) == len(nodata):
-            source = masks.by_colour(source, list(map(_number, colour)))
+        elif len(self.nodata_colour) == len(nodata):
+            source = masks.by_colour(source, self.nodata_colour)
         elif len(set(map(str, nodata))) > 1:  # As text, NaN equals NaN.
             source = masks.by_band(source, nodata)
         elif nodata[0] is not None:
@@ -182,11 +222,11 @@ class Raster:
 
     def _described(self, header: Header) -> Description:
         meta = replace(header.meta, georeference=self.georeference)
-        meta = replace(meta, attributes={**meta.attributes, **_carried(self.items)})
+        meta = replace(meta, attributes={**meta.attributes, **self.attributes})
         meta = with_unread(meta, self.unread)
         has_palette = meta.is_expanded or meta.palette is not None
-        if self.classes or (self.georeference and has_palette):
-            meta = replace(meta, labels=Labels(self.classes, is_mask=self.is_one_bit))
+        if self.labels or (self.georeference and has_palette):
+            meta = replace(meta, labels=(self.labels or Labels())._replace(is_mask=self.is_one_bit))
         elif self.palette is not None and not (has_palette or meta.channels or self.is_one_bit):
             meta = with_unread(replace(meta, labels=Labels()), ["the colour table"])
         if meta.is_expanded:
@@ -211,19 +251,25 @@ class Raster:
 
 
 def _with_nodata(source: Source, nodata: float) -> Source:
+    """In floats, the marker and the cells that hold it may have been rounded differently."""
     header = source.header
-    if np.dtype(header.dtype).kind == "f":
-        nodata, extreme = float(nodata), float(np.finfo(header.dtype).max)
-        if _NEAR_EXTREME < abs(nodata) / extreme < 1 / _NEAR_EXTREME and abs(nodata) != extreme:
-            printed, nodata = nodata, math.copysign(extreme, nodata)
+    if np.dtype(header.dtype).kind != "f":
+        return described(source, replace(header.meta, nodata=nodata))
+    nodata, tolerance = float(nodata), 0.0
+    if header.dtype == "float64" and math.isfinite(nodata) and not (nodata.is_integer() and abs(nodata) < 2**24):
+        tolerance = _FLOAT32_PRECISION
+    for dtype in {header.dtype, "float32"}:
+        extreme = math.copysign(float(np.finfo(dtype).max), nodata)
+        if nodata != extreme and math.isclose(nodata, extreme, rel_tol=_SIX_DIGITS):
+            tolerance = _SIX_DIGITS
+            if dtype == header.dtype:
+                nodata = extreme
 
-            def unified(values: Array) -> Array:
-                """Cells hold the extreme itself, or the number as it was printed."""
-                with np.errstate(over="ignore"):
-                    return np.where(values == np.array(printed).astype(values.dtype), nodata, values)
+    def unified(values: Array) -> Array:
+        with np.errstate(over="ignore", invalid="ignore"):
+            return np.where(np.abs(values - nodata) <= tolerance * abs(nodata), nodata, values)
 
-            source = View(source, header, unified)
-    return described(source, replace(header.meta, nodata=nodata))
+    return View(source, replace(header, meta=replace(header.meta, nodata=nodata)), unified if tolerance else None)
 
 
 def write_stand_in(path: Path, bands: int, dtype: Any = "uint8", tags: Sequence[Any] = ()) -> None:

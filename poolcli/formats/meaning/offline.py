@@ -19,6 +19,7 @@ _OPTIONS = {
     "GTIFF_REPORT_COMPD_CS": "YES",  # Otherwise the system of the heights is left out.
     "AAIGRID_DATATYPE": "Float64",
     "GRIB_NORMALIZE_UNITS": "NO",  # Otherwise kelvins are read as degrees Celsius.
+    "GRIB_ADJUST_LONGITUDE_RANGE": "NO",  # Otherwise a global grid is turned, and may end up out of its place.
     "GDAL_ERROR_ON_LIBJPEG_WARNING": "YES",  # Otherwise a JPEG in a mosaic may be cut short.
     # The checks below refuse by name. These settings stop what they might miss.
     "GDAL_VRT_ENABLE_PYTHON": "NO",

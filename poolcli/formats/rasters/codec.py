@@ -16,7 +16,7 @@ from ..header import Array, Header, require_numbers
 from ..meaning import gdal, offline
 from ..protocol import Codec, ReadOptions, Sink, Source, Survey, WriteOptions
 from ..reading import decoding
-from . import vrt
+from . import grib, vrt
 
 _COLOURS = {("red", "green", "blue"): "rgb", ("gray",): "gray"}
 
@@ -54,6 +54,8 @@ def survey(kind: Format, path: Path, options: ReadOptions) -> Survey:
 
 
 def open_source(kind: Format, path: Path, options: ReadOptions) -> Source:
+    if kind.name == "grib":
+        grib.require_one_grid(path)
     survey(kind, path, options)
     beside = neighbours.of(path, options.neighbours)
     with offline.opened(path, kind.drivers, beside) as dataset:

@@ -11,10 +11,13 @@ import numpy as np
 
 from ...base.errors import PoolError, errors_about
 from .. import markup, raw_files
-from ..catalog import DRIVERS
+from ..catalog import DRIVERS, Holds
 from ..meaning import offline
 from ..neighbours import Listings
+from ..opening import detect
+from ..protocol import ReadOptions
 from ..reading import damaged
+from . import grib
 
 _KINDS = ("", "vrtwarpeddataset", "vrtpansharpeneddataset")
 _PATHS = ("sourcefilename", "sourcedataset", "dempath")
@@ -109,6 +112,18 @@ def _sources(root: Element, folder: Path) -> Iterator[_Named]:
                 yield _Named(folder / text if _is_relative(parent, name) else Path(text).absolute(), parent)
 
 
+def _require_read_by_gdal(source: Path) -> None:
+    """GDAL is kept from the other formats, since their files can name yet others."""
+    file_format = detect(source, ReadOptions())
+    if file_format.name == "grib":
+        grib.require_one_grid(source)
+    elif not file_format.drivers and file_format.holds in (Holds.ARRAYS, Holds.VOLUMES):
+        raise PoolError(
+            f"the VRT has a source in {file_format.title}, which poolcli reads only by itself",
+            "pool that file directly, or save the VRT as a GeoTIFF with gdal_translate",
+        )
+
+
 def files_of(path: Path) -> list[Path]:
     """The VRT and all that it reads. Refuses one that would go online, run code, or miss any of its cells."""
     files: dict[Path, None] = {path: None}
@@ -119,6 +134,7 @@ def files_of(path: Path) -> list[Path]:
         if depth > _DEEPEST:
             raise PoolError("the VRT refers to itself, or is nested too deeply")
         if b"<VRTDataset" not in offline.start_of(path).partition(b"\0")[0]:
+            _require_read_by_gdal(path)
             with offline.opened(path, DRIVERS, listings.neighbours(path)) as dataset:
                 require_whole(dataset)
                 files.update(dict.fromkeys(map(Path, dataset.files)))

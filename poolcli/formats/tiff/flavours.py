@@ -239,8 +239,10 @@ class TiffImage:
             kept.add(Part.ATTRIBUTES)
         if self.has_mask:
             kept.add(Part.MASK)
-        if meta.labels and geotiff.can_list(meta.labels) and not self.options.is_piped:
-            kept.add(Part.CLASS_NAMES)
+        if meta.labels and (meta.labels.table or geotiff.can_list(meta.labels)) and not self.options.is_piped:
+            kept |= {Part.CLASS_NAMES, Part.LABELS}
+        if meta.georeference and self.samples == 1:
+            kept.add(Part.LABELS)
         if self.pixel.colormap is not None or self.pixel.photometric == "miniswhite":
             kept |= {Part.PALETTE, Part.CHANNEL_COLOURS, Part.LOOKUP_TABLE}
         return frozenset(kept)

@@ -2,6 +2,7 @@
 
 import json
 import tempfile
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 from xml.etree.ElementTree import Element
@@ -28,6 +29,33 @@ def _texts(attributes: Attributes) -> dict[str, str]:
     }
 
 
+def _set_items(dataset: Any, band: int, attributes: Attributes) -> None:
+    """An attribute that is itself a table of texts is one of GDAL's domains."""
+    for name, value in attributes.items():
+        if isinstance(value, Mapping) and all(isinstance(text, str) for text in value.values()):
+            dataset.update_tags(band, ns=name, **_texts(value))
+        else:
+            dataset.update_tags(band, **_texts({name: value}))
+
+
+def _mark_classes(dataset: Any, meta: Description) -> None:
+    """Say whether the values are classes, where nothing else does or where the input said so."""
+    from ..meaning.gdal import THEMATIC_ITEMS
+
+    if meta.labels is None:
+        items = dataset.tags(1)
+        dataset.update_tags(1, **{name: no for name, (yes, no) in THEMATIC_ITEMS.items() if items.get(name) == yes})
+    elif _needs_mark(meta):
+        dataset.update_tags(1, LAYER_TYPE="thematic")
+
+
+def _needs_mark(meta: Description) -> bool:
+    labels = meta.labels
+    if labels is None or not meta.georeference:
+        return False
+    return meta.palette is None and not (labels.table or labels.is_mask or can_list(labels))
+
+
 def _describe(dataset: Any, meta: Description, roles: list[str]) -> None:
     from rasterio import Affine
     from rasterio.control import GroundControlPoint
@@ -45,16 +73,18 @@ def _describe(dataset: Any, meta: Description, roles: list[str]) -> None:
         dataset.update_tags(ns="RPC", **geo.camera)
     if geo.is_of_points:
         dataset.update_tags(AREA_OR_POINT="Point")
-    dataset.update_tags(**_texts(meta.attributes))
+    _set_items(dataset, 0, meta.attributes)
     if len(meta.scales) in (1, count):
         factors, offsets, units = zip(*list(meta.scales) * (count // len(meta.scales)), strict=True)
         dataset.scales, dataset.offsets, dataset.units = factors, offsets, [unit or "" for unit in units]
     if len(meta.channels) == count:
         dataset.descriptions = [channel.name or "" for channel in meta.channels]
         for band, channel in enumerate(meta.channels, 1):
-            dataset.update_tags(band, **_texts(channel.attributes))
+            _set_items(dataset, band, channel.attributes)
         if any(channel.role for channel in meta.channels):
             dataset.colorinterp = [ColorInterp[c.role or usual] for c, usual in zip(meta.channels, roles, strict=True)]
+    if count == 1:
+        _mark_classes(dataset, meta)
 
 
 def wording(meta: Description, roles: list[str]) -> Wording:
@@ -79,15 +109,23 @@ def nodata_tags(meta: Description) -> list[Tag]:
     return [] if meta.nodata is None else [Tag.text(GDAL_NODATA, str(meta.nodata), first_page_only=False)]
 
 
+def _add_classes(band: Element, labels: Labels) -> None:
+    if labels.table:
+        labels.table.add_to(band)
+    is_in_table = labels.table and labels.table.class_names == labels.names
+    if can_list(labels) and not is_in_table:
+        categories = markup.child(band, "CategoryNames")
+        for code in range(max(labels.names) + 1):
+            markup.child(categories, "Category", labels.names.get(code, ""))
+
+
 def write_sidecar(path: Path, system: str | None, labels: Labels | None) -> None:
     """Write an .aux.xml beside a raster, if there is anything that only such a file holds."""
     root = Element("PAMDataset")
     if system:
         markup.child(root, "SRS", system)
-    if labels and can_list(labels):
-        categories = markup.child(markup.child(root, "PAMRasterBand", band=1), "CategoryNames")
-        for code in range(max(labels.names) + 1):
-            markup.child(categories, "Category", labels.names.get(code, ""))
+    if labels and (labels.table or can_list(labels)):
+        _add_classes(markup.child(root, "PAMRasterBand", band=1), labels)
     if len(root):
         path.with_name(f"{path.name}.aux.xml").write_text(markup.to_text(root) + "\n")
 
