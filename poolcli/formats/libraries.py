@@ -41,7 +41,7 @@ def _set(undo: ExitStack, owner: object, name: str, value: object) -> None:
 
 def _ignore_warnings(undo: ExitStack) -> None:
     undo.enter_context(warnings.catch_warnings())
-    warnings.filterwarnings("ignore", module=r"(PIL|zarr|rasterio|xarray|astropy|mrcfile|nibabel)\b")
+    warnings.filterwarnings("ignore", module=r"(PIL|zarr|rasterio|pyproj|xarray|astropy|mrcfile|nibabel)\b")
     # These libraries attribute some of their warnings to the caller.
     warnings.filterwarnings("ignore", r"variable 'values' has|Dataset has no geotransform|The given matrix is equal to")
 

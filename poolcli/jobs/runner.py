@@ -11,6 +11,7 @@ from ..formats.header import Array, Header
 from ..formats.protocol import Canvas, Source
 from ..planning.tiles import Region
 from .buffering import BlockBuffer
+from .findings import Findings
 from .footprint import CODEC_COPIES, Claim, Room
 from .memory import keep_freed_memory
 from .tasks import Scheduler
@@ -24,6 +25,7 @@ class Outcome(NamedTuple):
 
     warnings: Sequence[str] = ()
     table: dict[str, Array] | None = None
+    findings: Findings | None = None  # What the warnings were made of.
 
 
 class Collector(Protocol):
@@ -61,6 +63,10 @@ class Work(ABC):
     def owns_blocks(self, result: int) -> bool:
         """Whether each block of one of its results is written whole, by one piece."""
         return True
+
+    def in_stages(self, assignment: "Assignment", run_stage: Callable[["Assignment", float], Outcome]) -> Outcome:
+        """Work that must read some of its results again runs several stages, each with its share of the progress."""
+        return run_stage(assignment, 1)
 
 
 class Place(NamedTuple):
@@ -116,6 +122,10 @@ def _run_pieces(work: Work, canvases: Sequence[Canvas], scheduler: Scheduler, th
 
 
 def _run_field(assignment: Assignment, scheduler: Scheduler, threads: int) -> Outcome:
+    return assignment.work.in_stages(assignment, lambda stage, share: _run_stage(stage, scheduler.part(share), threads))
+
+
+def _run_stage(assignment: Assignment, scheduler: Scheduler, threads: int) -> Outcome:
     key, source, work, places, scratch = assignment
     buffers = {
         number: BlockBuffer.to(

@@ -15,6 +15,7 @@ from .plan import Plan, Traits
 from .planner import check, make_plan, per_axis, with_letters
 from .settings import Settings
 from .tiles import Region
+from .windows import Windows
 
 _SMALL_ENOUGH = 256
 _MOST_LEVELS = 32
@@ -49,6 +50,21 @@ class PyramidSettings:
 
     def by(self, op: Operation) -> "PyramidSettings":
         return replace(self, pooling=replace(self.pooling, op=op))
+
+
+def nested_levels(shape: Sequence[int], factors: Sequence[Sizes]) -> int:
+    """How many levels cover exactly the extent of level 0, with windows of whole cells."""
+    for level, by_axis in enumerate(factors):
+        if any(length % factor and length > factor for length, factor in zip(shape, by_axis, strict=True)):
+            return level
+    return len(factors)
+
+
+def _reading_a_level(step: Plan) -> Plan:
+    """The step for cells that have the dtype and the marker of its own results."""
+    nodata = step.out_nodata
+    skip_nan = is_float(step.out_dtype) and (step.skip_nan or (nodata is not None and math.isnan(nodata)))
+    return replace(step, dtype=step.out_dtype, nodata=nodata, skip_nan=skip_nan, other_marker=None)
 
 
 @dataclass(frozen=True)
@@ -94,14 +110,20 @@ class PyramidPlan:
             ]
             for plans in (self.levels, self.steps)
         )
-        if not self.base.op.mergeable:  # These steps read the level before, as the file has it.
-            nodata = last.out_nodata
-            skip_nan = is_float(last.out_dtype) and (last.skip_nan or (nodata is not None and math.isnan(nodata)))
-            steps[2:] = [
-                replace(plan, dtype=last.out_dtype, nodata=nodata, skip_nan=skip_nan, other_marker=None)
-                for plan in steps[2:]
-            ]
+        if not self.base.op.mergeable:
+            steps[2:] = map(_reading_a_level, steps[2:])
         return PyramidPlan(tuple(levels), tuple(steps))
+
+    def stretched_step(self, level: int) -> Plan:
+        """The plan that pools the level before into windows that end where it does."""
+        from fractions import Fraction
+
+        step = self.steps[level]
+        if "split_cells" in step.op.own_flags:
+            windows = [Windows.split(w.length, Fraction(w.length, w.count)) for w in step.windows]
+        else:
+            windows = [Windows.fitted(w.length, w.count) for w in step.windows]
+        return _reading_a_level(replace(step, windows=tuple(windows)))
 
     def region(self, level: int, area: Region) -> Region:
         """The cells of a level that cover this area of level 0."""

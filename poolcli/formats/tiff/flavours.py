@@ -21,7 +21,8 @@ from .tags import COLOUR_MAP, CREDITS, Tag
 
 LARGEST_CLASSIC = 2**32 - 2**27  # A larger result needs BigTIFF. The margin leaves room for the tags.
 NO_PREDICTOR, INTEGER_PREDICTOR, FLOAT_PREDICTOR = 1, 2, 3
-_TILE = 256
+_TILE, _LEAST_TILE, _TILE_BYTES = 256, 16, 4 << 20
+_MOST_SAMPLES = 2**16 - 1
 _GROWTH = {"none": 1, "lzw": 1.51, "jpeg": 2}  # LZW may spend 12 bits on each byte.
 _LOSSY = {"jpeg": (1, 3), "webp": (3, 4)}  # The samples that a pixel can have.
 _USUAL_QUALITY = 85
@@ -36,6 +37,14 @@ class Pixel(NamedTuple):
     photometric: str
     extrasamples: tuple[str, ...] = ()
     colormap: Array | None = None
+
+
+def tile_side(pixel_bytes: int, usual: int) -> int:
+    """A tile holds all bands of its pixels, so its side shrinks if there are many bands."""
+    side = usual
+    while side > _LEAST_TILE and side * side * pixel_bytes > _TILE_BYTES:
+        side //= 2
+    return side
 
 
 def _colour_map(table: Array, entries: int) -> Array:
@@ -62,6 +71,8 @@ class TiffImage:
             raise PoolError(
                 "TIFF's georeference and spacing need height before width", "leave --out-layout out, or use .npy"
             )
+        if self.samples > _MOST_SAMPLES:
+            raise PoolError(f"TIFF cannot hold {self.samples:,} bands", "use .nc, .zarr or .npy")
         chunks = self.options.chunks or ()
         if len(chunks) > 2 or any(size % 16 or size > 2**15 for size in chunks):
             raise PoolError(
@@ -123,7 +134,10 @@ class TiffImage:
         if chunks := self.options.chunks:
             return chunks[0], chunks[-1]
         largest = min(_LARGEST_PAGE, max(self.options.budget // 3, _SMALL_PAGE))
-        return (_TILE, _TILE) if self.is_lossy or self.header.nbytes // self.pages > largest else None
+        if not (self.is_lossy or self.header.nbytes // self.pages > largest):
+            return None
+        side = tile_side(self.samples * np.dtype(self.dtype).itemsize, _TILE)
+        return side, side
 
     @property
     def compression(self) -> str:
@@ -219,7 +233,7 @@ class TiffImage:
         if self.header.meta.georeference and self.pages > 1:
             notes.append(
                 f"the result has {self.pages} pages and not bands, so GDAL shows only the first; "
-                "--out-layout channels_last keeps bands"
+                + ("--out-layout channels_last keeps bands" if self.axes == "CYX" else ".nc shows it all")
             )
         if self.options.is_piped and self._for_gdal.system:
             notes.append("the result does not keep the coordinate system, which needs an .aux.xml")

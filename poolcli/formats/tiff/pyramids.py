@@ -20,11 +20,11 @@ from ..meaning.ome import Arrangement
 from ..protocol import Canvas, WriteOptions
 from ..writing import CheckedFile
 from . import geotiff, writing
-from .flavours import TiffImage
+from .flavours import TiffImage, tile_side
 from .tiles import EncodedTiles, blocks_of
 from .writing import MASK, REDUCED
 
-_TILE_SIDES, _TILE_BYTES = (512, 256, 128, 64), 4 << 20
+_TILE = 512
 
 
 def arrangement(kind: Format, header: Header) -> Arrangement:
@@ -51,10 +51,8 @@ def sink_for(kind: Format, images: Sequence[MemberResult], options: WriteOptions
     if not kind.is_ome:
         levels = [replace(level, meta=replace(level.meta, flavour=None, spacing={})) for level in levels]
     longest = max(size for size, letter in zip(levels[0].shape, levels[0].axes or "", strict=True) if letter in "YX")
-    # A tile holds all bands of its pixels, so its side shrinks if there are many bands.
     pixel = levels[0].shape[-1] * itemsize(levels[0].dtype) if "S" in (levels[0].axes or "") else 1
-    side = next((side for side in _TILE_SIDES if side * side * pixel <= _TILE_BYTES), _TILE_SIDES[-1])
-    tile = (min(-(-longest // 16) * 16, side),)
+    tile = (min(-(-longest // 16) * 16, tile_side(pixel, _TILE)),)
     options = options._replace(compress=options.compress or "deflate", chunks=options.chunks or tile)
     return _File([TiffImage(level, options) for level in levels], kind.is_ome)
 

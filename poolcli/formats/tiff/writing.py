@@ -11,11 +11,12 @@ import tifffile
 from ...base.errors import PoolError
 from ...planning.tiles import cut, whole
 from ..catalog import Format
+from ..description import Part
 from ..header import Array, Header
 from ..meaning.ome import Arranged, Arrangement
 from ..protocol import Readable, Sink, WriteOptions
 from ..writing import BufferedSink, CheckedFile
-from . import ome_xml
+from . import bands, ome_xml
 from .flavours import LARGEST_CLASSIC, TiffImage
 
 _COMPRESSIONS = {"none": None, "deflate": "zlib", "lzw": "lzw", "zstd": "zstd", "jpeg": "jpeg", "webp": "webp"}
@@ -25,9 +26,21 @@ REDUCED, MASK = 1, 4  # The bits of a subfile type.
 
 
 def sink_for(kind: Format, header: Header, options: WriteOptions) -> Sink:
-    if not kind.is_ome:
+    if kind.is_ome:
+        return Arranged(header, ome_arrangement(header), partial(_sink, options))
+    if not bands.needs_bands(header):
         return _sink(options, header)
-    return Arranged(header, ome_arrangement(header), partial(_sink, options))
+    image = TiffImage(bands.as_bands(header), options)
+
+    def write(path: Path, values: Readable) -> None:
+        _write(image, path, bands.Interleaved(values, header))
+
+    keeps = image.keeps | {Part.GROUP_ATTRIBUTES}
+    if not image.header.meta.coordinates:
+        keeps |= {Part.COORDINATES}
+    sink = BufferedSink(header, write, keeps, image.notes, _waits_on_disk(header, options))
+    sink.stored = image.header
+    return sink
 
 
 def ome_arrangement(header: Header) -> Arrangement:
@@ -38,10 +51,13 @@ def ome_arrangement(header: Header) -> Arrangement:
     return Arrangement.of(header, None, keeps_samples)
 
 
+def _waits_on_disk(header: Header, options: WriteOptions) -> bool:
+    return header.nbytes > min(_LARGEST_HELD, options.budget // 4)
+
+
 def _sink(options: WriteOptions, header: Header) -> Sink:
     image = TiffImage(header, options)
-    on_disk = header.nbytes > min(_LARGEST_HELD, options.budget // 4)
-    return BufferedSink(header, partial(_write, image), image.keeps, image.notes, on_disk)
+    return BufferedSink(header, partial(_write, image), image.keeps, image.notes, _waits_on_disk(header, options))
 
 
 def _at_once(image: TiffImage) -> int:

@@ -19,7 +19,7 @@ from ..records import Record, Status
 from ..saving import Saving, images_sink
 from ..tasks import Context, EarlyOutcome
 from ..tree import Form, Tree, open_tree
-from .planning import LevelPooling, LevelRegions
+from .planning import LevelPooling, LevelRegions, is_for_gdal
 
 
 @dataclass(frozen=True)
@@ -100,7 +100,7 @@ class PyramidTask(TreeTask):
 
     def savings(self, tree: Tree, poolings: Sequence[LevelPooling], context: Context) -> list[Saving]:
         output, image, kind = self.outputs[0], poolings[0], self.kind
-        if not (kind.is_store or image.header.meta.georeference):
+        if not (kind.is_store or is_for_gdal(kind, image.header)):
             kind = kind._replace(is_ome=True)
         results = [(pooling.field, pooling.results) for pooling in poolings]
         sink = images_sink(kind, tree.plate, results, context.options_for(output))

@@ -112,4 +112,4 @@ class _Groups:
                 self._findings.join(rest.findings)
 
     def finish(self) -> Outcome:
-        return Outcome(self._findings.warnings(self._work.plan.base, names_levels=True))
+        return Outcome(self._findings.warnings(self._work.plan.base, names_levels=True), findings=self._findings)

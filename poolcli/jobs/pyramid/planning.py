@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from ...base.dtypes import is_float
 from ...base.errors import PoolError, listed
 from ...base.notation import Sizes
 from ...formats.catalog import Format
@@ -13,10 +14,10 @@ from ...formats.meaning import grids, spacing
 from ...formats.meaning.ome import spacing_of
 from ...formats.protocol import ReadOptions, Source
 from ...planning.facts import PyramidFacts
-from ...planning.layout import spacing_roles
-from ...planning.operations import MODE
+from ...planning.layout import find, spacing_roles
+from ...planning.operations import MODE, Scale
 from ...planning.plan import Plan
-from ...planning.pyramids import PyramidPlan, PyramidSettings, base_plan, factors_for
+from ...planning.pyramids import PyramidPlan, PyramidSettings, base_plan, factors_for, nested_levels
 from ...planning.settings import Settings
 from .. import values
 from ..describing import meaning_notes, result_header
@@ -53,6 +54,7 @@ class LevelPooling:
     header: Header  # With the axes and the spacing that its levels start from.
     plan: PyramidPlan
     notes: Sequence[str]
+    is_stretched: bool = False
 
     @property
     def facts(self) -> PyramidFacts:
@@ -63,7 +65,27 @@ class LevelPooling:
         return [result_header(self.header, level) for level in self.plan.levels]
 
     def work(self, blocks: Sequence[Sequence[int]], room: Room) -> LevelWork:
-        return LevelWork.fitting(self.plan, self.cells, [tuple(shape) for shape in blocks], room)
+        shapes = [tuple(shape) for shape in blocks]
+        if self.is_stretched:
+            from .stretching import StretchedWork
+
+            return StretchedWork.of(self.plan, self.cells, shapes, room)
+        return LevelWork.fitting(self.plan, self.cells, shapes, room)
+
+
+def is_for_gdal(kind: Format, header: Header) -> bool:
+    """Whether the pyramid is a Cloud Optimized GeoTIFF. Any other is OME."""
+    return header.meta.georeference is not None and not (kind.is_store or kind.is_ome)
+
+
+def _as_gdal_expects(cells: Source, header: Header) -> tuple[Source, Header]:
+    from ...formats.tiff import bands
+
+    if not bands.needs_bands(header):
+        return cells, header
+    if bands.runs_north(header):
+        cells, header = bands.UpsideDown(cells, find(header.axes or "", "H")), bands.north_up(header)
+    return cells, bands.with_named_bands(header)
 
 
 def _on_grid(header: Header) -> Header:
@@ -108,13 +130,18 @@ class LevelRegions:
         if len(factors) == 1 and not settings.levels:
             notes.append("the input is so small that it gets no smaller level; --levels N asks for some")
 
+        is_stretched = is_for_gdal(self.kind, header) and nested_levels(header.shape, factors) < len(factors)
+        if is_stretched and settings.pooling.op.scale is Scale.SUMMED and not is_float(header.dtype):
+            settings = replace(settings, pooling=replace(settings.pooling, dtype=settings.pooling.dtype or "float64"))
         cells, plan = planned(field.source, settings, factors, target)
         header = _on_grid(cells.header)
         notes += [*plan.base.notes, *meaning_notes(header.meta, plan.base)]
+        if is_for_gdal(self.kind, header):
+            cells, header = _as_gdal_expects(cells, replace(header, axes=base.layout))
         if self.kind.is_store:  # OME-Zarr relates the levels by their spacing, so every axis needs one.
             steps = {role: Spacing(1.0) for role in roles if role in "TZHW"} | steps
         header = replace(header, axes=base.layout, meta=replace(header.meta, spacing=steps))
-        return LevelPooling(field, cells, header, plan, notes)
+        return LevelPooling(field, cells, header, plan, notes, is_stretched)
 
 
 def _following(image: LevelPooling, labels: Field, target: Target) -> LevelPooling:

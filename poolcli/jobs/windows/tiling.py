@@ -116,4 +116,4 @@ class _AllFindings:
             self._findings.join(made)
 
     def finish(self) -> Outcome:
-        return Outcome(self._findings.warnings(self._plan))
+        return Outcome(self._findings.warnings(self._plan), findings=self._findings)

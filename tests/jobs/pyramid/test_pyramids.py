@@ -43,6 +43,20 @@ def plain_levels(x, op, factors, **rules):
     return levels
 
 
+def stretched(before, op, shape):
+    """A level that covers the same ground as the one before, in which -1 is missing."""
+    sizes = list(zip(before.shape, shape, strict=True))
+    if op not in ("avg", "sum"):
+        windows = {axis: reference.adaptive(n, m) for axis, (n, m) in enumerate(sizes)}
+        return reference.pool(before.astype("int16"), op, windows, nodata=-1)[0]
+    # With each cell cut into as many parts as there are windows, a window holds whole parts.
+    parts = np.kron(np.ma.masked_equal(before, -1), np.ones(shape))
+    parts = parts.reshape(shape[0], before.shape[0], shape[1], before.shape[1])
+    if op == "sum":
+        return (parts.sum((1, 3)) / np.prod(shape)).filled(-1)
+    return np.rint(parts.mean((1, 3))).filled(-1)
+
+
 def stored_levels(path, count, key=""):
     if path.endswith(".zarr"):
         return [zarr.open_array(f"{path}/{key}/{level}", mode="r")[...] for level in range(count)]
@@ -106,9 +120,28 @@ def test_every_overview_leaves_out_masked_cells(monkeypatch, random):
     save_raster("x.tif", x, valid, blockysize=random.randint(1, 9), compress="lzw")
     succeed(f"pyramid x.tif --op {op} --levels 3 --chunks 16 -o y.tif")
     cells = np.where(valid, x.astype("int16"), -1)
+    before = cells
     for level, want in enumerate(plain_levels(cells, op, [(1, 1), (2, 2), (4, 4)], nodata=-1)):
+        if any(size % 2**level for size in shape):
+            want = stretched(before, op, want.shape)
         with rasterio.open("y.tif", **{"overview_level": level - 1} if level else {}) as raster:
-            assert raster.read(1, masked=True).astype(int).filled(-1).tolist() == want.tolist()
+            before = raster.read(1, masked=True).astype(float).filled(-1)
+        np.testing.assert_allclose(before, want, atol=1e-9)
+
+
+@pytest.mark.parametrize("shape", [(129, 75), (100, 36), (7, 255)])
+def test_overviews_of_odd_sizes_are_those_of_gdal(shape):
+    save_raster("x.tif", noise(shape, "float32"))
+    succeed("pyramid x.tif --levels 3 -o y.tif")
+    for level in range(2):
+        with rasterio.open("y.tif", **{"overview_level": level - 1} if level else {}) as before:
+            size = [-(-length // 2) for length in before.shape]
+            save_raster("before.tif", before.read(1))
+            ground = before.bounds
+        program(f"gdalwarp -q -overwrite -r average -ts {size[1]} {size[0]} before.tif want.tif")
+        with rasterio.open("y.tif", overview_level=level) as got, rasterio.open("want.tif") as want:
+            np.testing.assert_allclose(got.bounds, ground)
+            np.testing.assert_allclose(got.read(), want.read(), atol=1e-5)
 
 
 def test_colours_are_weighted_by_alpha_at_every_level():
