@@ -110,5 +110,5 @@ def require_one_grid(path: Path) -> None:
         shapes = some_of([show_shape(grid.shape) for grid in grids], 4)
         raise PoolError(
             f"the grid of this GRIB file is ambiguous: its messages lie on {len(grids)} grids ({shapes})",
-            "make a file for each with cdo splitgrid",
+            "make a file for each, as with cdo splitgrid or ecCodes' grib_copy",
         )

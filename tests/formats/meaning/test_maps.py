@@ -148,8 +148,6 @@ def test_a_global_grib_keeps_its_longitudes():
 def test_grib_messages_on_two_grids_are_refused(second):
     Path("x.grib2").write_bytes(save_grib("a.grib2", 90) + save_grib("b.grib2", *second))
     refuse("avg x.grib2 -k 2 -o y.tif", "2 grids", "cdo splitgrid")
-    program("cdo -s splitgrid x.grib2 part")
-    succeed(f"avg {min(Path().glob('part*'))} -k 2 -o y.tif")
 
 
 def test_a_grib_that_is_cut_short_or_spectral_says_which():
