@@ -7,6 +7,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -56,6 +57,7 @@ class Part(Enum):
     ATTRIBUTES = "the attributes"
     GROUP_ATTRIBUTES = "the dataset's attributes"
     WORLD = "the world coordinates"
+    BESIDE = "the files beside it"
 
 
 class Resolution(NamedTuple):
@@ -195,14 +197,26 @@ def is_gray_ramp(palette: Array) -> bool:
     return bool((palette == (np.arange(len(palette)) * 256 // len(palette))[:, None]).all())
 
 
+class Extension(NamedTuple):
+    """Where an image lies in a file that holds more than that image."""
+
+    path: Path
+    number: int
+    is_picked: bool  # The call named it, and so does not ask for the rest of the file.
+
+
 class World(NamedTuple):
     """The header of a volume, which only its own format can hold whole, and where the cells now lie in that volume."""
 
     format: str
     header: bytes
+    sizes: Mapping[str, int]  # Of that volume, by the role of each axis.
     grid: Mapping[str, tuple[float, float]]  # By the role of each axis: the size of a cell, and the edge of the first.
     extras: tuple[str, ...]  # In words, what it says beyond the rest of the description.
     affine: tuple[float, ...] = ()  # Its rows, if it has one.
+    mixed: str = ""  # The roles of the axes along which a cell now comes from several.
+    keeps_scale: bool = True  # Whether the values are still on the scale of the volume's.
+    extension: Extension | None = None
 
 
 class Storage(NamedTuple):
@@ -268,6 +282,7 @@ class Description:
     credits: Mapping[str, str] = field(default_factory=dict)  # The artist, the copyright and the date.
     attributes: Attributes = field(default_factory=dict)
     group_attributes: Attributes | None = None  # Those of its dataset, if it is a CF variable.
+    beside: tuple[Path, ...] = ()  # The files of its name that a scan needs, such as its gradients.
     flavour: str | None = None  # "imagej" or "ome".
     compressed: bool = False
     storage: Storage | None = None
@@ -321,6 +336,7 @@ class Description:
             Part.ATTRIBUTES: self.attributes.keys() - {"cell_methods"},
             Part.GROUP_ATTRIBUTES: self.group_attributes,
             Part.WORLD: self.world and self.world.extras,
+            Part.BESIDE: self.beside,
         }
         return [part for part, value in held.items() if value]
 
@@ -344,6 +360,8 @@ class Description:
             return f"the nodata value {self.nodata}, which missing cells still hold"
         if part is Part.WORLD and self.world:
             return ", ".join(self.world.extras)
+        if part is Part.BESIDE:
+            return f"{part.value} ({', '.join(path.name for path in self.beside)})"
         if part is Part.LABEL_IMAGES:
             return f"{part.value} ({', '.join(self.label_images)})"
         if part in (Part.ATTRIBUTES, Part.GROUP_ATTRIBUTES):

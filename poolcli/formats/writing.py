@@ -22,6 +22,7 @@ BEST_COMPRESSION = 100  # The ratio that is assumed when estimating the least ro
 _BEYOND_TIFF = {
     Part.GROUP_ATTRIBUTES,
     Part.WORLD,
+    Part.BESIDE,
     Part.BFLOAT16,
     Part.COORDINATES,
     Part.LABEL_IMAGES,

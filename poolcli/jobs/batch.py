@@ -11,7 +11,7 @@ from ..base.errors import MarkerTaken, PoolError, UsageError, counted, explain_f
 from ..engine.threads import run_all
 from ..formats.protocol import Opened
 from .files.inputs import Input
-from .files.outputs import IfExists, Output
+from .files.outputs import IfExists, Output, Role
 from .files.safety import require_safe
 from .files.staging import staged, sweep
 from .files.watching import unchanged
@@ -55,12 +55,17 @@ def _with_early_outcome(task: Task) -> Task:
     return replace(task, early_outcome=EarlyOutcome(Status.FAILED, f"no such file or folder\n{way_out}"))
 
 
+def _is_kept(output: Output) -> bool:
+    return output.if_exists is IfExists.KEEP and output.exists
+
+
 def _kept(task: Task) -> list[Output]:
-    return [output for output in task.outputs if output.if_exists is IfExists.KEEP and output.exists]
+    return [output for output in task.outputs if _is_kept(output)]
 
 
 def _is_done(task: Task) -> bool:
-    return not task.early_outcome and 0 < len(_kept(task)) == len(task.outputs)
+    results = [output for output in task.outputs if output.role is not Role.SIDECAR]
+    return not task.early_outcome and bool(results) and all(map(_is_kept, results))
 
 
 def _run_until_it_fits(resources: Resources, task: Task, scheduler: Scheduler, record: Record) -> None:

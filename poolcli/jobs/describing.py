@@ -172,6 +172,15 @@ def _by_class(meta: Description, labels: Labels | None, classes: Sequence[int], 
     return replace(meta, channels=channels if meta.georeference else (), coordinates=[*others, listed])
 
 
+def _with_pooled_world(meta: Description, axes: str, plan: Plan) -> Description:
+    """Tell a volume's header what the windows have done to its values."""
+    if not meta.world:
+        return meta
+    mixed = "".join(role for role, w in zip(spacing_roles(axes), plan.windows, strict=True) if w.kernel > 1)
+    keeps_scale = plan.op.scale is Scale.KEPT and not (plan.has_own_bounds or plan.adds_zeros)
+    return replace(meta, world=meta.world._replace(mixed=mixed, keeps_scale=keeps_scale))
+
+
 def result_header(header: Header, plan: Plan, as_grid: bool = False) -> Header:
     """With `as_grid`, evenly spaced coordinates become a spacing or a georeference."""
     horizontal = plan.settings.horizontal or header.traits.horizontal
@@ -184,6 +193,7 @@ def result_header(header: Header, plan: Plan, as_grid: bool = False) -> Header:
     meta = with_moved_attributes(header.meta, header.axes or plan.layout, grid, shapes, plan.out_order)
     meta = resampled(meta, header.axes or plan.layout, grid)
     meta = _with_coordinates(meta, plan.windows, horizontal)
+    meta = _with_pooled_world(meta, header.axes or plan.layout, plan)
     if plan.op.makes_new_values:
         meta = with_new_values(meta)
     is_dequantized = plan.quantization is not None and (is_float(plan.out_dtype) or plan.settings.out_scale)

@@ -1,19 +1,21 @@
 """Reading and writing the values that follow a volume's header."""
 
+import gzip
 import io
 import tempfile
 import threading
 from abc import abstractmethod
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...base import units
-from ...base.errors import PoolError
+from ...base.errors import PoolError, listed
 from ...planning.layout import spacing_roles
 from ...planning.tiles import Region
 from ..catalog import GZIP, Format
@@ -31,6 +33,11 @@ _BEST_RATIO = 1032  # Of Deflate.
 def is_gzipped(path: Path) -> bool:
     with path.open("rb") as file:
         return file.read(2) == GZIP
+
+
+def opened(path: Path) -> io.BufferedIOBase:
+    """A file as it is when it is unpacked."""
+    return gzip.open(path) if is_gzipped(path) else path.open("rb")
 
 
 class _Copy:
@@ -78,18 +85,62 @@ def source_of(header: Header, kind: str, path: Path, offset: int, dtype: np.dtyp
     return RawSource(header, kind, (_Gzipped if is_gzipped(path) else RawArray)(path, offset, header.shape, dtype))
 
 
-def world_of(kind: Format, header: bytes, axes: str, extras: list[str]) -> World:
-    return World(kind.title, header, dict.fromkeys(spacing_roles(axes), (1.0, 0.0)), tuple(extras))
+def read_start(path: Path, count: int) -> bytes:
+    """The first bytes of a file, or as many as it has. A damaged header may ask for any number."""
+    blocks = []
+    with opened(path) as file:
+        while count > 0 and (block := file.read(min(count, BLOCK_BYTES))):
+            blocks.append(block)
+            count -= len(block)
+    return b"".join(blocks)
+
+
+def world_of(kind: Format, stored: bytes, axes: str, shape: Sequence[int], extras: Sequence[str]) -> World:
+    sizes = dict(zip(spacing_roles(axes), shape, strict=True))
+    return World(kind.title, stored, sizes, dict.fromkeys(sizes, (1.0, 0.0)), tuple(extras))
 
 
 def own_world(meta: Description, kind: Format) -> World | None:
     return meta.world if meta.world and meta.world.format == kind.title else None
 
 
-def first_centre(world: World, role: str) -> float:
-    """Where the first cell's centre lies, in cells of the volume that the header describes."""
-    size, edge = world.grid.get(role, (1.0, 0.0))
-    return edge + (size - 1) / 2
+class Move(NamedTuple):
+    """How one axis of a result lies in the volume that its header describes. Lengths are in that volume's cells."""
+
+    size: float = 1.0
+    edge: float = 0.0  # Of the first cell.
+    length_before: int = 1
+    length: int = 1
+    is_mixed: bool = False
+
+    @property
+    def first_centre(self) -> float:
+        return self.edge + (self.size - 1) / 2
+
+    @property
+    def is_cut(self) -> bool:
+        """Whether the cells are a run of the volume's own."""
+        is_within = 0 <= self.edge <= self.length_before - self.length
+        return self.size == 1 and self.edge % 1 == 0 and is_within and not self.is_mixed
+
+    @property
+    def is_unchanged(self) -> bool:
+        return self.is_cut and self.length == self.length_before
+
+    def position(self, old: float) -> float:
+        """A pixel coordinate in the result. The first pixel's centre is at 1, as in FITS."""
+        return (old - 0.5 - self.edge) / self.size + 0.5
+
+
+def moves_of(header: Header) -> defaultdict[str, Move]:
+    """By the role of each axis."""
+    world, counts = header.meta.world, dict(zip(spacing_roles(header.axes or ""), header.shape, strict=True))
+    assert world
+    moves = defaultdict[str, Move](Move)
+    for role in {**world.sizes, **counts}:
+        size, edge = world.grid.get(role, (1.0, 0.0))
+        moves[role] = Move(size, edge, world.sizes.get(role, 1), counts.get(role, 1), role in world.mixed)
+    return moves
 
 
 def in_unit(axis: Spacing | None, size: float, is_time: bool = False) -> Spacing | None:
@@ -125,6 +176,11 @@ class VolumeSink(Sink):
     def open(self, path: Path, shared: bool = False) -> Canvas:
         self.array = RawArray.create(path, self.header, self.start(), self.dtype)
         return _Converting(self.array, self.convert)
+
+
+def not_kept(words: Sequence[str]) -> tuple[str, ...]:
+    """The warning for the parts of a header that no longer hold."""
+    return (f"the result does not keep {listed(words)}",) if words else ()
 
 
 def arranged(kind: Format, header: Header, order: str, make: Callable[[Header], Sink], keeps_rgb: bool = False) -> Sink:

@@ -98,7 +98,7 @@ def _spacing(cards: Any, axes: str) -> dict[str, Spacing]:
     return found
 
 
-def _describe(cards: Any, axes: str) -> Description:
+def _describe(cards: Any, axes: str, shape: tuple[int, ...]) -> Description:
     if any(str(cards[key]).endswith("-TAB") for key in cards if key.startswith("CTYPE")):
         raise PoolError(
             "the image's coordinates lie in a table, which is not read", "remove the -TAB cards from its header"
@@ -111,7 +111,9 @@ def _describe(cards: Any, axes: str) -> Description:
     others = (key for key in cards if not re.match(r"$|COMMENT|HISTORY|EXTNAME|C(TYPE|UNIT|RPIX|RVAL|DELT)", key))
     extras += ["the cards of the FITS header"] if any(others) else []
     meta = Description(
-        axis_names=tuple(axes.lower()), spacing=spacing, world=world_of(FITS, cards.tostring().encode(), axes, extras)
+        axis_names=tuple(axes.lower()),
+        spacing=spacing,
+        world=world_of(FITS, cards.tostring().encode(), axes, shape, extras),
     )
     return replace(meta, lost=(f"the cards of the old grid ({', '.join(stale[:8])})",)) if stale else meta
 
@@ -134,7 +136,7 @@ def open_source(path: Path, options: ReadOptions) -> Source:
     dtype, axes = np.dtype(_DTYPES[said["BITPIX"]]), _AXES[-len(unit.shape) :]
     scale = ValueScale(said.get("BSCALE", 1), said.get("BZERO", 0), said.get("BUNIT") or None)
     nodata = math.nan if dtype.kind == "f" else said.get("BLANK")
-    meta = with_unread(_describe(cards, axes), tables if key is None else [], "table")
+    meta = with_unread(_describe(cards, axes, unit.shape), tables if key is None else [], "table")
     header = Header(unit.shape, dtype.name, axes, meta=meta)
     source = _Tiled(header, path, place) if start is None else source_of(header, "FITS", path, start, dtype)
     other, offset = _other_sign(dtype)

@@ -1,147 +1,95 @@
 """MRC and CCP4 maps, through mrcfile."""
 
-import math
-from functools import partial
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ...base.errors import PoolError
-from ...base.notation import show_shape
-from ...planning.tiles import cut, whole
-from ..catalog import MRC, Format
-from ..description import Description, Part, Spacing
-from ..header import Header, require_numbers
-from ..libraries import optional
-from ..protocol import Codec, ReadOptions, Sink, Source, WriteOptions
-from ..reading import damaged, with_unread
-from .common import BLOCK_BYTES, VolumeSink, arranged, in_unit, own_world, source_of, world_of
+from ...planning.layout import spacing_roles
+from ..catalog import MRC, split_name
+from ..description import Description, Spacing
+from ..header import Header, require_memory, require_numbers
+from ..protocol import Codec, ReadOptions, Source, Survey
+from ..reading import View, damaged
+from . import mrc_header
+from .beside import files_beside
+from .common import read_start, source_of, world_of
+from .mrc_header import FIRST_VERSION, HEADER_BYTES, SIGNED_BYTES, STACK_OF_VOLUMES
+from .mrc_writing import sink_for
 
-_ANGSTROM = 1e-10
-_IMOD, _IMOD_AT = 1146047817, 152  # Its stamp. Flags follow, of which the first says that bytes are signed.
-_STACK_OF_VOLUMES = 401
-
-
-def _library() -> Any:
-    return optional("mrcfile", "MRC")
+_STACK_SUFFIXES = (".mrcs", ".st", ".ali")
+_VOLUME_SUFFIXES = (".map", ".map.gz", ".ccp4", ".rec")
 
 
-def _world_axes(said: Any) -> dict[str, str]:
-    """The axis of space along the columns, rows and sections."""
-    order = [int(said.mapc), int(said.mapr), int(said.maps)]
-    return dict(
-        zip("WHZ", ("xyz"[axis - 1] for axis in (order if sorted(order) == [1, 2, 3] else (1, 2, 3))), strict=True)
-    )
+def survey(path: Path, options: ReadOptions) -> Survey:
+    return Survey([path, *files_beside(path, MRC)])
 
 
-def _describe(said: Any, axes: str) -> Description:
-    along, starts = (
-        _world_axes(said),
-        dict(zip("WHZ", map(int, (said.nxstart, said.nystart, said.nzstart)), strict=True)),
-    )
-    has_origin, spacing = any(said.origin.item()), {}
-    for role, name in along.items():
-        step = float(said.cella[name]) / max(int(said[f"m{name}"]), 1)
-        if 0 < step < math.inf:
-            origin = float(said.origin[name]) if has_origin else starts[role] * step
-            spacing[role] = Spacing(step, "angstrom", origin, bool(origin))
-    extras = ["the order of the map's axes"] if "".join(along.values()) != "xyz" else []
-    lost = ["the start indices, since the origin overrules them"] if has_origin and any(starts.values()) else []
-    lost += ["the crystal's cell and symmetry"] if said.ispg % 400 > 1 else []
-    meta = Description(
-        axis_names=tuple(axes.lower()),
-        spacing=spacing,
-        world=world_of(MRC, said.tobytes(), axes, extras),
-        lost=tuple(lost),
-    )
-    return with_unread(meta, ["the extended header"] if said.nsymbt else [])
+def _is_stack(fields: Any, path: Path) -> bool:
+    """Whether the sections are images, such as tilts or frames. Older volumes often have no space group either."""
+    suffix = split_name(path)[1].lower()
+    if suffix in _STACK_SUFFIXES or fields.ispg != 0:
+        return suffix in _STACK_SUFFIXES
+    is_cube = fields.nx == fields.ny == fields.nz
+    return not (fields.mz == fields.nz and (is_cube or suffix in _VOLUME_SUFFIXES))
+
+
+def _has_unsigned_bytes(fields: Any) -> bool:
+    if (flags := mrc_header.imod_flags(fields)) is not None:
+        return not flags[0] & SIGNED_BYTES
+    return bool(fields.nversion < FIRST_VERSION and fields.dmin >= 0 and 127 < fields.dmax <= 255)
+
+
+def _describe(fields: Any, stored: bytes, axes: str, shape: tuple[int, ...]) -> Description:
+    map_axes, origin, spacing = mrc_header.map_axes(fields), mrc_header.first_voxel(fields), {}
+    for role, axis in zip("WHZ", map_axes, strict=True):
+        step = mrc_header.step_along(fields, axis)
+        if step > 0 and role in spacing_roles(axes):
+            spacing[role] = Spacing(step, "angstrom", origin[axis.edge], bool(origin[axis.edge]))
+    extras = {
+        "the order of the map's axes": [axis.edge for axis in map_axes] != list("xyz"),
+        "the angles of the cell": mrc_header.is_skewed(fields),
+        "the crystal's symmetry": mrc_header.has_symmetry(fields),
+        "the extended header": any(stored[HEADER_BYTES:]) and not mrc_header.has_symmetry(fields),
+    }
+    world = world_of(MRC, stored, axes, shape, [words for words, is_held in extras.items() if is_held])
+    return Description(axis_names=tuple(axes.lower()), spacing=spacing, world=world)
+
+
+def _shape(fields: Any) -> tuple[int, ...]:
+    columns, rows, sections, depth = (int(fields[name]) for name in ("nx", "ny", "nz", "mz"))
+    if not all(0 < size < 2**24 for size in (columns, rows, sections)) or fields.nsymbt < 0:
+        if not bytes(fields.map).startswith(b"MAP"):
+            raise PoolError("unsupported format: the file is not MRC, or is damaged at its start")
+        raise damaged("MRC", "its header gives no possible size")
+    if fields.ispg // STACK_OF_VOLUMES == 1 and fields.ispg != STACK_OF_VOLUMES:
+        if depth < 1 or sections % depth:
+            raise damaged("MRC", f"its {sections} sections are no whole number of volumes of {depth}")
+        return sections // depth, depth, rows, columns
+    return (rows, columns) if fields.ispg == 0 and sections == 1 else (sections, rows, columns)
 
 
 def open_source(path: Path, options: ReadOptions) -> Source:
-    library = _library()
-    with library.open(path, header_only=True, permissive=True) as file:
-        said = file.header.copy()
-    if not all(0 < int(size) < 2**24 for size in (said.nx, said.ny, said.nz)):
-        raise damaged("MRC", "its header gives no possible size")
-    if any(angle and abs(angle - 90) > 0.01 for angle in said.cellb.item()):
-        raise PoolError("the map's cell is not rectangular", "resample it to a rectangular grid first")
+    start = read_start(path, HEADER_BYTES)
+    if len(start) < HEADER_BYTES:
+        raise damaged("MRC", "it ends within its header")
+    fields = mrc_header.parsed(start)
+    shape = _shape(fields)
     try:
-        dtype, shape = library.utils.data_dtype_from_header(said), library.utils.data_shape_from_header(said)
+        dtype = mrc_header.library().utils.data_dtype_from_header(fields)
     except ValueError:
-        raise PoolError(f"MRC's mode {said.mode} is not read", "convert the file to mode 2") from None
-    stamp, flags = np.frombuffer(said.tobytes(), said.mode.dtype, 2, _IMOD_AT)
-    if dtype == np.int8 and stamp == _IMOD and not flags & 1:
+        raise PoolError(f"MRC's mode {fields.mode} is not read", "convert the file to mode 2") from None
+    if dtype == np.int8 and _has_unsigned_bytes(fields):
         dtype = np.dtype("uint8")
     require_numbers(dtype)
-    axes = "TZYX"[-len(shape) :]
-    header = Header(tuple(map(int, shape)), dtype.name, axes, meta=_describe(said, axes))
-    return source_of(header, "MRC", path, said.nbytes + int(said.nsymbt), dtype)
+    axes = "TYX" if len(shape) == 3 and _is_stack(fields, path) else "TZYX"[-len(shape) :]
+    header, offset = Header(shape, dtype.name, axes), HEADER_BYTES + int(fields.nsymbt)
+    source = source_of(header, "MRC", path, offset, dtype)
+    require_memory("the header of this file", offset, options.budget)
+    meta = _describe(fields, read_start(path, offset), axes, shape)
+    return View(source, replace(header, meta=replace(meta, beside=files_beside(path, MRC))))
 
 
-class _Sink(VolumeSink):
-    def __init__(self, kind: Format, header: Header) -> None:
-        super().__init__(kind, header)
-        if not 2 <= len(header.shape) <= 4:
-            raise PoolError(
-                f"MRC has two to four axes, but the result is {show_shape(header.shape)}", "write .zarr or .npy"
-            )
-        self._spacing = {role: found for role in "WHZ" if (found := in_unit(header.meta.spacing.get(role), _ANGSTROM))}
-        is_kept = self._spacing.keys() == header.meta.spacing.keys() and all(
-            axis.step > 0 for axis in self._spacing.values()
-        )
-        self.keeps = frozenset({Part.WORLD, Part.SPACING, Part.ORIGIN} if is_kept else {Part.WORLD})
-
-    def start(self) -> bytes:
-        return bytes(1024)  # The header needs the statistics of the values.
-
-    def _statistics(self) -> tuple[float, ...]:
-        """The least and largest value, the mean and the deviation."""
-        shape, rows = self.header.shape, []
-        for region in cut(whole(shape), [*[1] * (len(shape) - 2), max(BLOCK_BYTES // shape[-1], 1), shape[-1]]):
-            cells = self.array.read(region).astype(np.float64)
-            rows.append((cells.min(), cells.max(), cells.mean(), cells.var(), cells.size))
-        least, most, means, variances, counts = np.array(rows).T
-        mean = np.average(means, weights=counts)
-        return least.min(), most.max(), mean, np.sqrt(np.average(variances + (means - mean) ** 2, weights=counts))
-
-    def finish(self) -> None:
-        library, shape, world = _library(), self.header.shape, own_world(self.header.meta, MRC)
-        blank = library.mrcobject.MrcObject()
-        blank._create_default_attributes()
-        blank.set_data(np.zeros([1] * len(shape), self.dtype))
-        said, is_volume = blank.header, "Z" in (self.header.axes or "")
-        labels = []
-        if world:
-            layout = library.dtypes.HEADER_DTYPE
-            readings = (np.frombuffer(world.header, layout.newbyteorder(order)).view(np.recarray)[0] for order in "<>")
-            old = min(readings, key=lambda own: abs(int(own.mode)) + abs(int(own.mapc)))  # In its own byte order.
-            is_volume = is_volume and old.ispg != 0
-            said.mapc, said.mapr, said.maps = (1 + "xyz".index(name) for name in _world_axes(old).values())
-            labels = [label for label in old.label if label.strip()]
-        said.label, said.nlabl = [*labels, *[b""] * (10 - len(labels))], len(labels)
-        said.nx, said.ny, said.nz = shape[-1], shape[-2], math.prod(shape[:-2])
-        said.ispg = _STACK_OF_VOLUMES if len(shape) > 3 else int(is_volume)
-        counts = {"W": shape[-1], "H": shape[-2], "Z": shape[-3] if said.ispg else 1}
-        for role, name in _world_axes(said).items():
-            axis = self._spacing.get(role, Spacing(0.0))
-            said[f"m{name}"], said.cella[name], said.origin[name] = (
-                counts[role],
-                abs(axis.step) * counts[role],
-                axis.origin,
-            )
-        with np.errstate(all="ignore"):
-            found = self._statistics()
-        blank.reset_header_stats()
-        if np.isfinite(found).all():
-            said.dmin, said.dmax, said.dmean, said.rms = found
-        with self.array.path.open("r+b") as file:
-            file.write(said.tobytes())
-
-
-def sink_for(kind: Format, header: Header, options: WriteOptions) -> Sink:
-    _library()
-    return arranged(kind, header, "TCZ", partial(_Sink, kind))
-
-
-CODEC = Codec(open_source, sink_for)
+CODEC = Codec(open_source, sink_for, survey)

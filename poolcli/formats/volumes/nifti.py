@@ -1,8 +1,7 @@
 """NIfTI, through nibabel. Its first voxel axis is the fastest, so the array is read with its axes reversed."""
 
-import gzip
-import io
 import shutil
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -14,17 +13,36 @@ from ...base import units
 from ...base.errors import PoolError
 from ...planning.layout import spacing_roles
 from ..catalog import NIFTI, Format
-from ..description import Channel, Description, Labels, Part, Spacing, ValueScale
-from ..header import Header, require_numbers
+from ..description import Channel, Description, Labels, Part, Spacing, ValueScale, World
+from ..header import Array, Header, require_memory, require_numbers
 from ..libraries import optional, quietly
 from ..protocol import Codec, ReadOptions, Sink, Source, Survey, WriteOptions
-from ..reading import with_unread
+from ..reading import View, damaged
 from ..writing import CheckedFile
-from .common import BLOCK_BYTES, VolumeSink, arranged, first_centre, in_unit, is_gzipped, own_world, source_of, world_of
+from . import nifti_extensions
+from .beside import files_beside
+from .common import (
+    BLOCK_BYTES,
+    Move,
+    VolumeSink,
+    arranged,
+    in_unit,
+    is_gzipped,
+    moves_of,
+    not_kept,
+    own_world,
+    read_start,
+    source_of,
+    world_of,
+)
+from .nifti_extensions import NiftiExtension
 
 _AXES = "XYZTCIQ"
-_UNITS = {"meter": "m", "mm": "mm", "micron": "um", "sec": "s", "msec": "ms", "usec": "us"}
-_LABELS, _VECTORS = 1002, (1005, 1006, 1007)  # Codes of intent.
+_SPACE_UNITS, _TIME_UNITS = {1: "m", 2: "mm", 3: "um"}, {8: "s", 16: "ms", 24: "us"}
+# Codes of intent.
+_LABELS, _NEURONAMES, _VECTOR = 1002, 1003, 1007
+_STATISTICS = range(2, 25)
+_LONGEST_HEADER = 544  # That of version 2, with the four bytes that announce extensions.
 _SLICE_TIMING = ("slice_code", "slice_start", "slice_end", "slice_duration")
 _LONGEST_SIDE = 2**15 - 1  # In version 1.
 
@@ -44,19 +62,48 @@ def _files(path: Path) -> tuple[Path, Path]:
 
 
 def survey(path: Path, options: ReadOptions) -> Survey:
-    return Survey(_files(path), "nii.gz" if is_gzipped(path) else "nii", image=_files(path)[1])
+    files = _files(path)
+    return Survey([*files, *files_beside(path, NIFTI)], "nii.gz" if is_gzipped(path) else "nii", image=files[1])
 
 
-def _parsed(file: Any) -> Any:
-    is_second = file.read(8)[4:6] in (b"n+", b"ni")
-    file.seek(0)
-    return (_library().Nifti2Header if is_second else _library().Nifti1Header).from_fileobj(file, check=False)
+def _parsed(stored: bytes) -> Any:
+    """The fixed part of a header."""
+    version = _library().Nifti2Header if stored[4:6] in (b"n+", b"ni") else _library().Nifti1Header
+    fields = version(stored[: version.sizeof_hdr], check=False)
+    if fields["pixdim"][0] not in (1, -1):  # Many writers leave the sign of the third axis out.
+        fields["pixdim"][0] = -1 if fields["pixdim"][0] < 0 else 1
+    return fields
 
 
-def _describe(said: Any, axes: str) -> Description:
-    space, time = map(_UNITS.get, said.get_xyzt_units())
-    affine, roles = said.get_best_affine(), spacing_roles(axes)
-    is_placed = bool(said["sform_code"] or said["qform_code"])
+def _extensions(fields: Any, stored: bytes) -> list[NiftiExtension]:
+    return nifti_extensions.unpacked(stored[fields.sizeof_hdr :], fields.endianness)
+
+
+def _voxel_size(fields: Any) -> Array:
+    """As readers take it, where a writer gave 0 or a sign."""
+    steps = np.abs(fields["pixdim"][1:4])
+    return np.where(steps > 0, steps, 1)
+
+
+def _qform(fields: Any) -> Array:
+    sound = fields.copy()
+    sound["pixdim"][1:4] = _voxel_size(fields)
+    return np.asarray(sound.get_qform())
+
+
+def _affine(fields: Any) -> Array:
+    if fields["sform_code"]:
+        return np.asarray(fields.get_sform())
+    return _qform(fields) if fields["qform_code"] else np.diag([*np.abs(fields["pixdim"][1:4]), 1.0])
+
+
+def _describe(fields: Any, stored: bytes, axes: str, shape: tuple[int, ...]) -> Description:
+    unit_codes, intent = int(fields["xyzt_units"]), int(fields["intent_code"])
+    space, time = _SPACE_UNITS.get(unit_codes & 0o7), _TIME_UNITS.get(unit_codes & 0o70)
+    affine, roles = _affine(fields), spacing_roles(axes)
+    if not np.isfinite(affine).all():
+        raise damaged("NIfTI", "its orientation is not finite")
+    is_placed = bool(fields["sform_code"] or fields["qform_code"])
     steps = np.linalg.norm(affine[:3, :3], axis=0)
     is_upright = is_placed and np.allclose(affine[:3, :3], np.diag(steps), atol=1e-6 * steps.max())
     spacing = {
@@ -64,69 +111,74 @@ def _describe(said: Any, axes: str) -> Description:
         for role, step, origin in zip("WHZ", steps.tolist(), affine[:, 3].tolist(), strict=False)
         if role in roles and step > 0
     }
-    if "T" in roles and time and said["pixdim"][4] > 0:
-        spacing["T"] = Spacing(float(said["pixdim"][4]), time, float(said["toffset"]), bool(said["toffset"]))
+    if "T" in roles and time and fields["pixdim"][4] > 0:
+        spacing["T"] = Spacing(float(fields["pixdim"][4]), time, float(fields["toffset"]), bool(fields["toffset"]))
     extras = ["the orientation and position"] if is_placed and not is_upright else []
-    extras += ["the intent"] if said["intent_code"] not in (0, _LABELS) else []
-    slope, offset = said.get_slope_inter()
-    scale, contrast = ValueScale(slope or 1.0, offset or 0.0), (float(said["cal_min"]), float(said["cal_max"]))
-    meta = Description(
+    extras += ["the intent"] if intent not in (0, _LABELS, _NEURONAMES) else []
+    extras += ["the NIfTI extensions"] if _extensions(fields, stored) else []
+    slope, offset = fields.get_slope_inter()
+    scale, contrast = ValueScale(slope or 1.0, offset or 0.0), (float(fields["cal_min"]), float(fields["cal_max"]))
+    return Description(
         axis_names=tuple(axes.lower()),
         spacing=spacing,
-        world=world_of(NIFTI, said.binaryblock, axes, extras)._replace(affine=tuple(affine.flat) if is_placed else ()),
+        world=world_of(NIFTI, stored, axes, shape, extras)._replace(affine=tuple(affine.flat) if is_placed else ()),
         scales=() if scale.is_identity else [scale],
-        labels=Labels() if said["intent_code"] == _LABELS else None,
+        labels=Labels() if intent in (_LABELS, _NEURONAMES) else None,
         channels=[Channel(contrast=contrast)] if contrast[0] < contrast[1] and scale.is_identity else (),
     )
-    return with_unread(meta, [own.get_code() for own in said.extensions], "NIfTI extension")
 
 
 def open_source(path: Path, options: ReadOptions) -> Source:
-    first, values = _files(path)
-    with (gzip.open if is_gzipped(first) else open)(first, "rb") as file:
-        said = _parsed(file)
-    shape, dtype = said.get_data_shape()[::-1], said.get_data_dtype()
+    header_file, values_file = _files(path)
+    stored = read_start(header_file, _LONGEST_HEADER)
+    fields, is_single = _parsed(stored), header_file == values_file
+    offset = max(fields.get_data_offset(), fields.single_vox_offset if is_single else 0)
+    shape, dtype = fields.get_data_shape()[::-1], fields.get_data_dtype()
+    if not 0 < fields["dim"][0] <= len(_AXES):
+        raise damaged("NIfTI", f"its header gives {fields['dim'][0]} axes")
     axes = _AXES[: len(shape)][::-1]
-    header = Header(shape, dtype.name, axes, meta=_describe(said, axes))
-    if dtype.names in (tuple("RGB"), tuple("RGBA")):
-        meta = replace(
-            header.meta,
-            colour="rgb",
-            alpha="straight" if len(dtype) > 3 else None,
-            axis_names=(*axes.lower(), "s"),
-            scales=(),
-        )
-        header, dtype = Header((*shape, len(dtype)), "uint8", axes + "S", len(shape), meta), np.dtype("uint8")
-    require_numbers(dtype)
-    if "C" in axes and said["intent_code"] in _VECTORS:
+    is_colour = dtype.names in (tuple("RGB"), tuple("RGBA"))
+    if is_colour:
+        header, dtype = Header((*shape, len(dtype)), "uint8", axes + "S", len(shape)), np.dtype("uint8")
+    else:
+        require_numbers(dtype)
+        header = Header(shape, dtype.name, axes)
+    source = source_of(header, "NIfTI", values_file, offset, dtype)
+
+    has_extensions = any(stored[fields.sizeof_hdr :][:1])
+    length = (offset if is_single else header_file.stat().st_size) if has_extensions else fields.sizeof_hdr
+    require_memory("the header of this file", length, options.budget)
+    meta = _describe(fields, read_start(header_file, length), axes, shape)
+    meta = replace(meta, beside=files_beside(path, NIFTI))
+    if is_colour:
+        alpha = "straight" if header.channels > 3 else None
+        meta = replace(meta, colour="rgb", alpha=alpha, axis_names=(*axes.lower(), "s"), scales=())
+    if "C" in axes and fields["intent_code"] == _VECTOR:
         header = replace(header, notes=("the vectors are pooled as they are, and not scaled to the new voxels",))
-    least = said.single_vox_offset if first == values else 0
-    return source_of(header, "NIfTI", values, max(said.get_data_offset(), least), dtype)
+    return View(source, replace(header, meta=meta))
 
 
-def _moved(said: Any, header: Header) -> None:
-    """Give a header of the input the grid of the result."""
-    world = header.meta.world
-    assert world is not None
-    sizes = [world.grid.get(role, (1.0, 0.0))[0] for role in "WHZT"]
-    move = np.diag([*sizes[:3], 1.0])
-    move[:3, 3] = [first_centre(world, role) for role in "WHZ"]
-    (sform, s_code), (qform, q_code) = said.get_sform(coded=True), said.get_qform(coded=True)
-    if not (s_code or q_code):
-        sform, s_code = said.get_best_affine(), "aligned"
-    said["toffset"] += said["pixdim"][4] * first_centre(world, "T")
-    said["pixdim"][1:5] *= sizes
-    if s_code:
-        said.set_sform(sform @ move, s_code)
-    if q_code:
-        said.set_qform(qform @ move, q_code)
-    slices = said.get_dim_info()[2]
-    if sizes[3] != 1 or world.grid.get("WHZ"[2 if slices is None else slices]) != (1, 0):
+def _move(fields: Any, moves: Mapping[str, Move]) -> None:
+    """Give a header of the input the grid of the result. The rotation of its qform stays as it is."""
+    move = np.diag([*(moves[role].size for role in "WHZ"), 1.0])
+    move[:3, 3] = [moves[role].first_centre for role in "WHZ"]
+    if fields["sform_code"]:
+        fields["srow_x"], fields["srow_y"], fields["srow_z"] = (fields.get_sform() @ move)[:3]
+    if fields["qform_code"]:
+        fields["qoffset_x"], fields["qoffset_y"], fields["qoffset_z"] = (_qform(fields) @ move)[:3, 3]
+    for axis, (role, step) in enumerate(zip("WHZ", _voxel_size(fields), strict=True), 1):
+        if moves[role].size != 1:
+            fields["pixdim"][axis] = step * moves[role].size
+    if not moves["T"].is_unchanged:
+        fields["toffset"] += fields["pixdim"][4] * moves["T"].first_centre
+        fields["pixdim"][4] *= moves["T"].size
+    slice_axis = fields.get_dim_info()[2]
+    if moves["T"].size != 1 or not moves["WHZ"[2 if slice_axis is None else slice_axis]].is_unchanged:
         for name in _SLICE_TIMING:
-            said[name] = 0
+            fields[name] = 0
 
 
-def _placed(said: Any, header: Header) -> None:
+def _place(fields: Any, header: Header) -> None:
     """Give a new header the spacing of another format."""
     spacing = header.meta.spacing
     found = [unit for role in "WHZ" if role in spacing and (unit := units.find(spacing[role].unit, False))]
@@ -134,12 +186,12 @@ def _placed(said: Any, header: Header) -> None:
     axes = [in_unit(spacing.get(role), size) or spacing.get(role, Spacing(1.0)) for role in "WHZ"]
     affine = np.diag([*(axis.step for axis in axes), 1.0])
     affine[:3, 3] = [axis.origin for axis in axes]
-    said.set_qform(affine, "aligned")
-    said.set_sform(affine, "aligned")
+    fields.set_qform(affine, "aligned")
+    fields.set_sform(affine, "aligned")
     time = in_unit(spacing.get("T"), 1, is_time=True)
-    said.set_xyzt_units(name if found else None, time and "sec")
+    fields.set_xyzt_units(name if found else None, time and "sec")
     if time := time or spacing.get("T"):
-        said["pixdim"][4], said["toffset"] = time.step, time.origin
+        fields["pixdim"][4], fields["toffset"] = time.step, time.origin
 
 
 class _Sink(VolumeSink):
@@ -149,28 +201,57 @@ class _Sink(VolumeSink):
         kept = {Part.SPACING, Part.ORIGIN, Part.WORLD, Part.LABELS}
         kept |= {Part.SCALE} if len(header.meta.scales) == 1 else set()
         self.keeps = frozenset(kept | ({Part.CONTRAST} if len(header.meta.channels) == 1 else set()))
+        self._world, self._extensions = own_world(header.meta, NIFTI), list[NiftiExtension]()
+        if self._world:
+            self.notes = not_kept(self._sort_out(self._world))
+
+    def _sort_out(self, world: World) -> list[str]:
+        """Take the extensions that still hold, and name all that does not."""
+        fields, moves, lost = _parsed(world.header), moves_of(self.header), []
+        for extension in _extensions(fields, world.header):
+            if name := nifti_extensions.name_if_stale(extension, moves):
+                lost.append(f"the {name} extension, which describes the old voxels")
+            else:
+                self._extensions.append(extension)
+        if not world.affine and any(abs(moves[role].edge) >= moves[role].size for role in "WHZ"):
+            lost.append("the place of its first voxel, since the input has no orientation")
+        if fields["intent_code"] in _STATISTICS and not world.keeps_scale:
+            lost.append("the intent, since the values are no longer that statistic")
+        return list(dict.fromkeys(lost))
 
     def start(self) -> bytes:
         header, meta, library = self.header, self.header.meta, _library()
         sizes = dict(zip(header.axes or "", header.shape, strict=True))
         shape = [sizes.get(letter, 1) for letter in _AXES[: 1 + max(_AXES.find(letter) for letter in sizes)]]
-        if world := own_world(meta, NIFTI):
-            said = _parsed(io.BytesIO(world.header + bytes(4))).as_byteswapped("<")
-        else:
-            said = library.Nifti1Header(endianness="<")
-        if max(shape) > _LONGEST_SIDE:
-            said = library.Nifti2Header.from_header(said)
-        with quietly():
-            (_moved if world else _placed)(said, header)
-            steps = said["pixdim"].copy()
-            said.set_data_shape(shape)
-        said["pixdim"], said["magic"], said["vox_offset"] = steps, said.single_magic, said.single_vox_offset
-        said.set_data_dtype({3: "RGB", 4: "RGBA"}.get(sizes.get("S", 1), self.dtype))
-        said.set_slope_inter(*(meta.scales[0][:2] if len(meta.scales) == 1 else (1, 0)))
-        said["cal_min"], said["cal_max"] = (len(meta.channels) == 1 and meta.channels[0].contrast) or (0, 0)
-        if meta.labels is not None or said["intent_code"] == _LABELS:
-            said["intent_code"] = _LABELS if meta.labels is not None else 0
-        return bytes(said.binaryblock + bytes(4))
+        fields = (
+            _parsed(self._world.header).as_byteswapped("<") if self._world else library.Nifti1Header(endianness="<")
+        )
+        if max(shape) > _LONGEST_SIDE and fields.sizeof_hdr == library.Nifti1Header.sizeof_hdr:
+            fields = library.Nifti2Header.from_header(fields, check=False)
+            fields["sizeof_hdr"] = fields.sizeof_hdr
+        with quietly(), np.errstate(all="ignore"):
+            if self._world:
+                _move(fields, moves_of(header))
+            else:
+                _place(fields, header)
+            steps = fields["pixdim"].copy()
+            fields.set_data_shape(shape)
+        extensions = nifti_extensions.packed(self._extensions)
+        fields["pixdim"], fields["magic"] = steps, fields.single_magic
+        fields["vox_offset"] = fields.sizeof_hdr + len(extensions)
+        fields.set_data_dtype({3: "RGB", 4: "RGBA"}.get(sizes.get("S", 1), self.dtype))
+        fields.set_slope_inter(*(meta.scales[0][:2] if len(meta.scales) == 1 else (1, 0)))
+        if len(meta.channels) == 1 or not (self._world and self._world.keeps_scale):
+            fields["cal_min"], fields["cal_max"] = (len(meta.channels) == 1 and meta.channels[0].contrast) or (0, 0)
+        self._set_intent(fields)
+        return bytes(fields.binaryblock + extensions)
+
+    def _set_intent(self, fields: Any) -> None:
+        says_labels = fields["intent_code"] in (_LABELS, _NEURONAMES)
+        if says_labels != (self.header.meta.labels is not None):
+            fields["intent_code"] = 0 if says_labels else _LABELS
+        elif fields["intent_code"] in _STATISTICS and self._world and not self._world.keeps_scale:
+            fields.set_intent("none")
 
     def finish(self) -> None:
         if not self._is_packed:
@@ -188,8 +269,12 @@ class _Sink(VolumeSink):
 
 def sink_for(kind: Format, header: Header, options: WriteOptions) -> Sink:
     _library()
-    if {"I", "Q"} & set(header.axes or "") and header.meta.world:
-        raise PoolError("poolcli writes NIfTI of at most five axes", "write .zarr or .npy")
+    if "I" in (header.axes or "") and own_world(header.meta, NIFTI):  # Only NIfTI has a name for a sixth axis.
+        if header.axes != _AXES[: len(header.shape)][::-1]:
+            raise PoolError("NIfTI of over five axes is written only in its own order", "write .zarr or .npy")
+        sink = _Sink(kind, header)
+        sink.keeps |= {Part.AXES}
+        return sink
     is_rgb = header.meta.colour == "rgb" and header.dtype == "uint8" and header.channels in (3, 4)
     return arranged(kind, header, "CTZ", partial(_Sink, kind), is_rgb)
 

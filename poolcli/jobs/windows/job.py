@@ -14,8 +14,9 @@ from ...planning.facts import WindowFacts
 from ...planning.operations import Operation
 from ...planning.settings import Settings
 from ..applying import TreeTask
+from ..copies import CopySink, copies_for, without_copied
 from ..files.inputs import Input, with_weights
-from ..files.outputs import Destination
+from ..files.outputs import Destination, Output, Pipe
 from ..records import MemberRecord, Record
 from ..saving import Archive, Batch, OneArray, Saving, forms_held, images_sink
 from ..tasks import Context
@@ -40,23 +41,27 @@ class WindowJob:
         return [self.values, self.indices] if self.indices else [self.values]
 
     def tasks(self, inputs: Sequence[Input]) -> list["WindowTask"]:
-        return [
-            WindowTask(
-                input=item,
-                outputs=[place.output_for(item) for place in self.destinations],
-                settings=self.settings,
-                overrules=self.overrules,
-            )
-            for item in with_weights(inputs, self.settings.weights)
-        ]
+        return [self._task(item) for item in with_weights(inputs, self.settings.weights)]
+
+    def _task(self, item: Input) -> "WindowTask":
+        outputs = [place.output_for(item) for place in self.destinations]
+        copies = {} if isinstance(self.values, Pipe) else copies_for(item, outputs[0])
+        return WindowTask(
+            input=item,
+            outputs=[*outputs, *copies.values()],
+            copies=copies,
+            settings=self.settings,
+            overrules=self.overrules,
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
 class WindowTask(TreeTask):
-    """Its outputs are the values, then the indices if they are wanted."""
+    """Its outputs are the values, then the indices if they are wanted, and then the copies."""
 
     settings: Settings
     overrules: Mapping[str, Operation]  # The operations of single variables.
+    copies: Mapping[Path, Output]  # Of the files that lie beside the input.
     can_spread_by_tiles = True
     reports_when_skipped = False
 
@@ -97,9 +102,11 @@ class WindowTask(TreeTask):
             if len(poolings) > 1 and tree.form is not Form.BATCH:
                 raise PoolError("--indices is for one array", "choose one with --key")
             record.indices = str(self.outputs[1].label)
-        sinks = [self._sink(tree, poolings, number, context) for number in range(len(self.outputs))]
+        arrays = self.outputs[: len(self.outputs) - len(self.copies)]
+        sinks = [self._sink(tree, poolings, number, context) for number in range(len(arrays))]
         if record.facts and (stored := sinks[0].stored):
             record.facts = replace(record.facts, output_layout=stored.axes or "", output_shape=stored.shape)
+        sinks += [CopySink(path, poolings[0].results[0]) for path in self.copies]
         return [Saving.to(output, sink, context) for output, sink in zip(self.outputs, sinks, strict=True)]
 
     def _sink(self, tree: Tree, poolings: Sequence[WindowPooling], number: int, context: Context) -> ContainerSink:
@@ -115,7 +122,7 @@ class WindowTask(TreeTask):
             return Archive(kind, results, options)
         if tree.form is Form.DATASET:
             return _dataset_sink(kind, tree, poolings, options, context.record)
-        return OneArray(sink_for(kind, results[""], options))
+        return OneArray(sink_for(kind, without_copied(results[""], self.copies), options))
 
 
 def _dataset_sink(

@@ -35,7 +35,7 @@ def save(name, values, random):
     if ".nii" in name:
         kind = random.choice([nibabel.Nifti1Image, nibabel.Nifti2Image])
         image = kind(values.T, affine := nibabel.affines.from_matvec(turn * steps, origin))
-        codes = random.choice([(1, 0), (0, 2), (1, 4), (0, 0)])
+        codes = random.choice([(1, 0), (0, 2), (1, 4)])
         image.set_qform(affine, codes[0]), image.set_sform(affine, codes[1])
         kind(values.T, None, image.header).to_filename(name)
     elif name.endswith(".mrc"):
@@ -79,7 +79,9 @@ def world(name, cells):
         assert mrcfile.validate(name, io.StringIO())
         with mrcfile.open(name) as file:
             order = np.argsort([file.header.mapc, file.header.mapr, file.header.maps])
-            return (cells + file.nstart.item())[:, order] * file.voxel_size.item() + file.header.origin.item()
+            origin = file.header.origin.item()
+            starts = 0 if any(origin) else file.nstart.item()
+            return (cells + starts)[:, order] * file.voxel_size.item() + origin
     if name.endswith("h5"):
         with h5py.File(name) as file:
             axes = [axis[0][...] for axis in file["v"].dims][::-1]
