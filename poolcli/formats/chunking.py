@@ -8,6 +8,9 @@ from ..planning.layout import spacing_roles
 from .header import Header
 
 _CHUNK_CELLS, _CHUNK_SIDE = 1 << 20, 1024
+_TINY_CELLS = 128 * 128  # A file of fewer cells costs more to open than to read.
+_SHARED_CELLS = 512 * 512
+_FEW_FILES = 32
 
 
 def default_chunks(shape: tuple[int, ...]) -> tuple[int, ...]:
@@ -16,6 +19,21 @@ def default_chunks(shape: tuple[int, ...]) -> tuple[int, ...]:
         room = _CHUNK_CELLS // math.prod(chunks)
         chunks.insert(0, max(min(size, room, _CHUNK_SIDE if len(shape) > 1 else room), 1))
     return tuple(chunks)
+
+
+def with_tiny_planes_shared(header: Header, blocks: tuple[int, ...]) -> tuple[int, ...]:
+    """Larger blocks for the files of a store, if these would give a file to each of many tiny planes."""
+    shape, names = header.shape, spacing_roles(header.axes or "")
+    plane = [axis for axis, role in enumerate(names) if role in "HW"] or range(len(shape))[-2:]
+    sizes = [max(min(pair), 1) for pair in zip(blocks, shape, strict=True)]
+    if math.prod(sizes) >= _TINY_CELLS or any(sizes[axis] < shape[axis] for axis in plane):
+        return blocks
+    # Viewers load channels one by one, so those are joined last.
+    for axis in sorted(range(len(shape)), key=lambda axis: (names[axis : axis + 1] == "C", -axis)):
+        files = math.prod(-(-length // size) for length, size in zip(shape, sizes, strict=True))
+        if files > _FEW_FILES:
+            sizes[axis] = min(sizes[axis] * (_SHARED_CELLS // math.prod(sizes)), shape[axis])
+    return tuple(sizes)
 
 
 def asked_shape(flag: str, header: Header, sizes: tuple[int, ...]) -> tuple[int, ...]:

@@ -8,7 +8,7 @@ import numpy as np
 from ...base.errors import PoolError
 from ...base.notation import show_shape
 from ...base.serial import JsonObject
-from ..chunking import asked_shape, default_chunks
+from ..chunking import asked_shape, default_chunks, with_tiny_planes_shared
 from ..description import Storage
 from ..header import Header
 from ..libraries import optional
@@ -36,6 +36,10 @@ def storage_for(header: Header, usual: Storage | None, options: WriteOptions) ->
                 f"a shard of {show_shape(shards)} does not hold whole chunks of {show_shape(chunks)}",
                 "make --shards a multiple of --chunks",
             )
+    elif shards:
+        shards = with_tiny_planes_shared(header, shards)
+    elif not options.chunks:
+        chunks = with_tiny_planes_shared(header, chunks)
     chunks = tuple(max(min(pair), 1) for pair in zip(chunks, header.shape, strict=True))
     if math.prod(chunks) * np.dtype(header.dtype).itemsize > _LARGEST_CHUNK:
         raise PoolError(f"a chunk of {show_shape(chunks)} is over 2 GB", "give smaller --chunks")

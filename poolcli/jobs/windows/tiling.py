@@ -23,6 +23,7 @@ TILE_BYTES = 8 << 20  # A tile should still be in the cache when it is pooled.
 CLUSTER_TILE_BYTES = 32 << 20  # A task costs milliseconds to schedule.
 _SMALLEST_TILE = 1 << 12
 _SHORTEST_RUN = 64
+_MOST_SWELLING = 4
 _FEW_RESULTS = 64  # With more cells than this for each result, their states take next to no memory.
 
 
@@ -52,7 +53,9 @@ class Tiling(NamedTuple):
             held = tiles.held(plan, steps, target, source.chunks)
             if held == tiles.load(plan.held_windows, steps) or _FEW_RESULTS * math.prod(steps) < held:
                 break
-        if held > limit and blocks:
+        # A small result is better gathered on the disk than made by huge tiles that each own a block of it.
+        is_swollen = held > max(_MOST_SWELLING * target, _FEW_RESULTS * math.prod(steps))
+        if blocks and (held > limit or is_swollen):
             require_block(math.prod(blocks) * np.dtype(plan.out_dtype).itemsize, budget)
             return cls.choose(plan, source, None, budget, threads, remote)
         if held > limit:
