@@ -15,6 +15,10 @@ from .header import Array, Header
 from .libraries import quietly
 from .protocol import Source
 
+# The most bytes that one stored byte can unpack to.
+DEFLATE_RATIO = 1032
+LZW_RATIO = 4096
+_HARMLESS_BYTES = 16 << 20  # A smaller claim costs little, so the decoder may judge it.
 _SIGNATURE = re.compile(
     r"(?i)$|creator:|lavc|apple ?mark|screenshot$|default$|.{0,20}(digital camera|dsc)$"
     r"|(file )?(created|written|generated|made|optimi[sz]ed|compressed|processed) (with|by)"
@@ -110,6 +114,12 @@ class SeveralMembers(PoolError):
 
 def damaged(kind: str, detail: object) -> PoolError:
     return PoolError(f"the {kind} file is truncated or damaged: {detail}", "copy, download or export it again")
+
+
+def require_plausible(kind: str, claimed: int, stored: int, best_ratio: int) -> None:
+    """Refuse a size that the stored bytes cannot unpack to, before any memory is set aside for it."""
+    if claimed > max(stored * best_ratio, _HARMLESS_BYTES):
+        raise damaged(kind, f"its header states {claimed:,} bytes of values, which {stored:,} bytes cannot hold")
 
 
 @contextmanager

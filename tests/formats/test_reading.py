@@ -299,8 +299,10 @@ def test_a_bomb_is_refused_from_its_header():
 
     header = chunk(b"IHDR", struct.pack(">IIBBBBB", 900_000, 900_000, 8, 2, 0, 0, 0))
     Path("a.png").write_bytes(b"\x89PNG\r\n\x1a\n" + header + chunk(b"IDAT", b"") + chunk(b"IEND", b""))
-    refuse("max a.png -k 2", "2.43 TB", "--max-memory")
-    assert answer("shape a.png -k 2")["output_shape"] == [450_000, 450_000, 3]
+    refuse("max a.png -k 2", "57 bytes cannot hold")
+    Image.new("1", (8000, 8000)).save("a.png")
+    refuse("max a.png -k 2 --max-memory 32M", "64 MB", "--max-memory")
+    assert answer("shape a.png -k 2")["output_shape"] == [4000, 4000]
 
 
 def test_ome_entities_are_never_expanded():

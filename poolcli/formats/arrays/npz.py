@@ -1,5 +1,6 @@
 """NumPy's .npz."""
 
+import math
 import re
 import shutil
 import zipfile
@@ -15,9 +16,11 @@ from ..catalog import Format
 from ..description import Description
 from ..header import Array, Header
 from ..protocol import Codec, Contents, Readable, ReadOptions, Sink, Source, WriteOptions
-from ..reading import Decoded, choose_member
+from ..reading import DEFLATE_RATIO, Decoded, choose_member, require_plausible
 from ..writing import BufferedSink
 from .npy import read_header
+
+_BEST_RATIOS = {zipfile.ZIP_STORED: 1, zipfile.ZIP_DEFLATED: DEFLATE_RATIO}
 
 
 def _names(archive: zipfile.ZipFile) -> list[str]:
@@ -43,9 +46,13 @@ def open_source(path: Path, options: ReadOptions) -> Source:
                 "save a tensor with numpy.save, and a spreadsheet as CSV",
             )
         name = choose_member(".npz file", names, options.key)
-        compressed = archive.getinfo(f"{name}.npy").compress_type != zipfile.ZIP_STORED
-        with archive.open(f"{name}.npy") as member:
+        entry = archive.getinfo(f"{name}.npy")
+        with archive.open(entry) as member:
             shape, _, dtype = read_header(member)
+    compressed = entry.compress_type != zipfile.ZIP_STORED
+    require_plausible("NPZ", math.prod(shape) * dtype.itemsize, entry.file_size, best_ratio=1)
+    if entry.compress_type in _BEST_RATIOS:
+        require_plausible("NPZ", entry.file_size, path.stat().st_size, _BEST_RATIOS[entry.compress_type])
 
     def decode() -> Array:
         with zipfile.ZipFile(path) as archive, archive.open(f"{name}.npy") as member:

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..header import Array
 from ..libraries import open_picture
-from ..reading import damaged
+from ..reading import LZW_RATIO, damaged, require_plausible
 from .animation import Disposal, Patch, composited
 
 _DISPOSALS = {2: Disposal.CLEAR, 3: Disposal.RESTORE}
@@ -53,6 +53,16 @@ def frames_of(data: bytes) -> list[Frame]:
     except IndexError:
         raise damaged("GIF", "it ends early") from None
     return frames
+
+
+def require_plausible_sizes(data: bytes) -> None:
+    """Pillow enlarges the screen for a frame that reaches beyond it."""
+    width, height = struct.unpack("<HH", data[6:10])
+    for frame in frames_of(data):
+        left, top, frame_width, frame_height = struct.unpack("<4H", frame.image[1:9])
+        width = max(width, left + frame_width)
+        height = max(height, top + frame_height)
+    require_plausible("GIF", width * height, len(data), LZW_RATIO)
 
 
 def unknown_extensions(data: bytes) -> list[str]:

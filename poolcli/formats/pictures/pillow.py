@@ -109,7 +109,10 @@ def _plays(image: Image.Image) -> int | None:
 
 def open_source(path: Path, options: ReadOptions) -> Source:
     with open_picture(path) as image:
-        kind, frames = image.format or "", _frame_count(image)
+        kind = image.format or ""
+        if kind == "GIF":
+            gif.require_plausible_sizes(path.read_bytes())
+        frames = _frame_count(image)
         # The frames of a GIF can each have a palette of their own.
         indexed = options.indices and image.mode == "P" and frames == 1
         base = 1 if image.mode in ("1", "L", "LA") else 4 if image.mode == "CMYK" else 3

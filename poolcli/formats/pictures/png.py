@@ -14,7 +14,7 @@ from ..catalog import Format
 from ..description import Description, Part, Resolution, is_gray_ramp
 from ..header import Array, Header
 from ..protocol import Codec, ReadOptions, Sink, Source, WriteOptions
-from ..reading import Decoded, damaged, is_signature, with_unread
+from ..reading import DEFLATE_RATIO, Decoded, damaged, is_signature, require_plausible, with_unread
 from .animation import Disposal, Patch, composited
 from .common import palette_for, picture_header, picture_sink
 from .png_chunks import SIGNATURE, Chunk, chunks_of, deflated, stored
@@ -95,8 +95,11 @@ def _patches(path: Path, chunks: dict[bytes, bytes]) -> Iterator[Patch]:
         elif frames and kind in (b"IDAT", b"fdAT"):
             frames[-1][1].append(data if kind == b"IDAT" else data[4:])
     colours = [(name, chunks[name]) for name in (b"PLTE", b"tRNS") if name in chunks]
+    whole_width, whole_height = struct.unpack(">II", chunks[b"IHDR"][:8])
     for control, pieces in frames:
-        left, top, _, _, disposal, blends = struct.unpack(">2I2H2B", control[8:])
+        width, height, left, top, _, _, disposal, blends = struct.unpack(">4I2H2B", control)
+        if left + width > whole_width or top + height > whole_height:
+            raise damaged("PNG", "a frame lies outside the picture")
         still = stored([(b"IHDR", control[:8] + chunks[b"IHDR"][8:]), *colours, (b"IDAT", b"".join(pieces))])
         pixels = np.atleast_3d(imagecodecs.png_decode(b"".join(still)))
         yield Patch(pixels, left, top, _DISPOSALS[disposal], bool(blends) and pixels.shape[-1] in (2, 4))
@@ -106,6 +109,10 @@ def open_source(path: Path, options: ReadOptions) -> Source:
     chunks, durations, unread = _read_chunks(path)
     width, height, depth, kind = struct.unpack(">IIBB", chunks[b"IHDR"][:10])
     frames, loop = struct.unpack(">II", chunks[b"acTL"]) if b"acTL" in chunks else (1, None)
+    samples = 1 if kind == _PALETTE else _CHANNELS[kind]
+    require_plausible("PNG", width * height * samples * depth // 8, path.stat().st_size, DEFLATE_RATIO)
+    if b"acTL" in chunks and frames != len(durations):
+        raise damaged("PNG", f"it has {len(durations)} of its {frames:,} frames")
     is_gray = kind == _PALETTE and not options.expand and frames == 1 and is_gray_ramp(_palette(chunks))
     indexed = kind == _PALETTE and (options.indices or is_gray)
     channels = 1 if indexed else _CHANNELS[kind] + (b"tRNS" in chunks and kind in (_GRAY, _RGB, _PALETTE))

@@ -12,7 +12,7 @@ from ..contiguous import RawArray, RawSource
 from ..description import Description, Part
 from ..header import Array, Header
 from ..protocol import Codec, ReadOptions, Sink, Source, WriteOptions
-from ..reading import Decoded, damaged, is_signature, with_unread
+from ..reading import Decoded, damaged, is_signature, require_plausible, with_unread
 from .common import picture_header, picture_sink
 
 _NUMBER = rb"(?:\s|#[^\r\n]*+)++(\d{1,10})"
@@ -43,6 +43,7 @@ def open_source(path: Path, options: ReadOptions) -> Source:
     if match.string[start - 1 : start + 1] == b"\r\n" and path.stat().st_size > start + sample_bytes:
         start += 1
     if kind not in _RAW_SAMPLES:
+        require_plausible("PGM/PPM", sample_bytes, path.stat().st_size, best_ratio=dtype.itemsize)
         return Decoded(header, "PGM/PPM", lambda: _decode(path.read_bytes()[start:], kind, header))
     array = RawArray(path, start, header.shape, dtype)
     source = RawSource(header, "PGM/PPM", array)

@@ -78,8 +78,10 @@ def _channels(entries: Mapping[str, Any], own: list[Channel], count: int) -> lis
     return channels
 
 
-def describe(meta: Description, entries: Mapping[str, Any], resolution: Resolution | None) -> Description:
-    count = 1 if meta.colour == "rgb" else int(entries.get("channels", 1))
+def describe(meta: Description, entries: Mapping[str, Any], resolution: Resolution | None, planes: int) -> Description:
+    count = int(entries.get("channels", 1))
+    if meta.colour == "rgb" or count > planes:  # A plane that was taken out of a stack may keep the stack's text.
+        count = 1
     unit = _unescaped(entries.get("vunit"))
     scale, curve = ValueScale(unit=None if unit == _NO_VALUE_UNIT else unit), None
     coefficients = tuple(float(entries[name]) for name in (f"c{i}" for i in range(10)) if name in entries)

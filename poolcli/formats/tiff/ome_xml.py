@@ -62,6 +62,18 @@ class Document(NamedTuple):
         pointers = (image.iterfind("pixels/tiffdata/uuid[@FileName]") for image in self.root.findall("image"))
         return [list(dict.fromkeys(pointer.attrib["FileName"] for pointer in found)) for found in pointers]
 
+    def most_pages(self, page_cells: int) -> float:
+        """The largest number of pages that any image, run of planes or further axis states."""
+        counts = [0.0]
+        for pixels in self.root.iterfind("image/pixels[tiffdata]"):
+            counts.append(math.prod(abs(float(pixels.get(f"Size{letter}", 1))) for letter in "XYZCT") / page_cells)
+            counts += (
+                float(run.get(name, 0)) for run in pixels.iter("tiffdata") for name in ("PlaneCount", "NumPlanes")
+            )
+        for axis in self.root.iterfind(".//modulo/*[@Start][@End]"):
+            counts.append((float(axis.attrib["End"]) - float(axis.attrib["Start"])) / float(axis.get("Step", 1)))
+        return max(counts)
+
     def own_image(self, name: str) -> int | None:
         """The one image that the file of this name has planes of."""
         found = [index for index, names in enumerate(self.files_by_image) if name in names]

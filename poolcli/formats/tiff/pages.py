@@ -15,12 +15,20 @@ from ...base.errors import PoolError
 from ...planning.tiles import overlap, shape_of, within
 from ..contiguous import RawArray
 from ..header import Array, require_numbers
-from ..reading import damaged, decoding
+from ..reading import DEFLATE_RATIO, LZW_RATIO, damaged, decoding, require_plausible
 
 _GRAY = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE)
 _JPEG = (COMPRESSION.JPEG, COMPRESSION.OJPEG)
 _JPEG_2000_YCBCR = (33003, 33004)
 _AS_STORED = (*_GRAY, PHOTOMETRIC.RGB, PHOTOMETRIC.PALETTE, PHOTOMETRIC.SEPARATED, PHOTOMETRIC.CFA, PHOTOMETRIC.MASK)
+_BEST_RATIOS = {
+    COMPRESSION.NONE: 1,
+    COMPRESSION.PACKBITS: 64,
+    COMPRESSION.DEFLATE: DEFLATE_RATIO,
+    COMPRESSION.ADOBE_DEFLATE: DEFLATE_RATIO,
+    COMPRESSION.LZW: LZW_RATIO,
+    COMPRESSION.ZSTD: 1 << 15,  # Four bytes can stand for a block of 128 kB.
+}
 
 
 class Samples(Enum):
@@ -66,6 +74,7 @@ class Page:
         ends = map(sum, zip(self._offsets, self._sizes, strict=False))
         if max(ends) > handle.size or min(len(self._offsets), len(self._sizes)) < self._planes * np.prod(self._grid):
             raise damaged("TIFF", "it ends before its pixels do")
+        self._require_plausible_segments()
         self._raw = None
         if (
             key.is_final
@@ -86,6 +95,17 @@ class Page:
         self.channels = self._planes * self._samples + 2 * (self._palette is not None)
         self.dtype = "uint8" if self._palette is not None or key.dtype == np.bool_ else key.dtype.name
         self.is_plain = self._palette is None and not self._inverted and self._top > 15 and self._planes == 1
+
+    def _require_plausible_segments(self) -> None:
+        """Even the last strip, which may be short, must fit into the largest one that is stored."""
+        key, largest = self._key, max(self._sizes)
+        if not largest or key.compression not in _BEST_RATIOS:  # A sparse file may store nothing.
+            return
+        rows, columns = self.chunk
+        if not key.is_tiled:
+            rows = self._height % rows or rows
+        bits = rows * columns * self._samples * int(np.min(key.bitspersample))
+        require_plausible("TIFF", bits // 8, largest, _BEST_RATIOS[key.compression])
 
     @property
     def is_raw(self) -> bool:

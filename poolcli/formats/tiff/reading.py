@@ -87,7 +87,8 @@ def _describe(file: series.Opened, page: Any, image: int, reading: Samples) -> D
     if file.document:
         meta = ome_xml.describe(meta, file.document, image)
     elif file.tiff.is_imagej:
-        meta = imagej.describe(meta, file.tiff.imagej_metadata, tags.resolution_of(page))
+        planes = sum(each.size for each in file.tiff.series) // (page.imagelength * page.imagewidth)
+        meta = imagej.describe(meta, file.tiff.imagej_metadata, tags.resolution_of(page), planes)
     return tags.with_unknown(meta, page)
 
 
@@ -222,6 +223,7 @@ def open_source(path: Path, options: ReadOptions) -> Source:
         if is_raster and key.photometric == PHOTOMETRIC.MINISBLACK and tags.has_whole_colour_map(key):
             key.photometric = PHOTOMETRIC.PALETTE  # GDAL leaves it gray if the palette is added after the pixels.
         reading = _reading(tiff, key, options, is_raster)
+        series.require_all_planes(chosen)
         meta = _describe(file, key, image, reading)
 
         if (leading := _leading_axes(chosen)) is None:

@@ -14,10 +14,23 @@ from ..protocol import ReadOptions, Survey
 from ..reading import choose_member, damaged
 from .ome_xml import Document
 
+_HARMLESS_PAGES = 1 << 20
+
 
 class Opened(NamedTuple):
     tiff: Any
     document: Document | None
+
+
+def _require_plausible_counts(tiff: Any, document: Document) -> None:
+    """tifffile makes a list of all the pages that the XML states, before it looks for them."""
+    claimed = document.most_pages(max(tiff.pages.first.size, 1))
+    if claimed <= _HARMLESS_PAGES:
+        return
+    folder = Path(tiff.filehandle.path).parent
+    others = {folder / name for names in document.files_by_image for name in names}
+    if claimed > tiff.filehandle.size + sum(path.stat().st_size for path in others if path.is_file()):
+        raise damaged("TIFF", f"its OME-XML states {claimed:,.0f} planes, which is more than its files have bytes")
 
 
 @contextmanager
@@ -28,6 +41,8 @@ def opened(path: Path) -> Iterator[Opened]:
         for text in (tiff.pages.first.description, tiff.pages.first.description1):
             markup.require_no_entities(text)
         document = Document.read(tiff.ome_metadata, Path(tiff.filehandle.path).parent) if tiff.ome_metadata else None
+        if document:
+            _require_plausible_counts(tiff, document)
         options: dict[str, Any] = {}
         if document and document.text != tiff.ome_metadata:
             options["omexml"] = document.text
@@ -119,3 +134,11 @@ def require_all_files(file: Opened, chosen: list[Any], image: int) -> None:
     folder, listed = Path(file.tiff.filehandle.path).parent, file.document.files_by_image[image : image + 1]
     if absent := [name for names in listed for name in names if not (folder / name).exists()]:
         raise PoolError(f"the image lies in several files, and {absent[0]} is missing", "put it beside this one")
+
+
+def require_all_planes(chosen: list[Any]) -> None:
+    """A description may state any number of planes. Only uncompressed ones can lack a directory of their own."""
+    for series in chosen:
+        key = series.keyframe
+        if series.size > len(series) * key.size and not (key.is_final and series.nbytes <= key.parent.filehandle.size):
+            raise damaged("TIFF", f"some of its {series.size // key.size:,} planes are missing")
