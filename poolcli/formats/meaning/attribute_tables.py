@@ -7,7 +7,7 @@ from xml.etree.ElementTree import Element
 from .. import markup
 
 # GDAL's numbers for what a column is used for, and for the type of text.
-_PIXEL_COUNT, _NAME, _LEAST_VALUE, _VALUE = "1", "2", "3", "5"
+_PIXEL_COUNT, _NAME, _LEAST_VALUE, _GREATEST_VALUE, _VALUE = "12345"
 _TEXT = "2"
 _NAMES_OF_VALUES = ("value",)
 _NAMES_OF_COUNTS = ("count", "histogram")
@@ -54,8 +54,9 @@ class AttributeTable(NamedTuple):
 
     @property
     def declares_classes(self) -> bool:
-        """GDAL calls any table thematic that does not say otherwise, even a mere histogram."""
-        return self.settings.get("tableType") != "athematic" and self.says_more_than_counts
+        """GDAL calls any table thematic that does not say otherwise, even a histogram or one of ranges of values."""
+        has_ranges = any(column.usage == _GREATEST_VALUE for column in self.columns)
+        return self.settings.get("tableType") != "athematic" and self.says_more_than_counts and not has_ranges
 
     @property
     def class_names(self) -> dict[int, str]:

@@ -86,14 +86,16 @@ def _messages(path: Path) -> Iterator[_Message]:
 class _Grid(NamedTuple):
     shape: tuple[int, int]
     transform: tuple[float, ...]
-    system: str
+    projection: str
 
 
 def _grid_of(path: Path, message: _Message) -> _Grid:
     name = f"/vsisubfile/{message.start}_{message.length},{path.absolute()}"
     try:
         with offline.environment(), rasterio.io.DatasetReader(name, driver=["GRIB"]) as dataset:
-            return _Grid(dataset.shape, tuple(dataset.transform), str(dataset.crs))
+            if dataset.width > 0:  # The two editions take the earth for spheres of different sizes.
+                projection = str(dataset.crs) if dataset.crs and dataset.crs.is_projected else ""
+                return _Grid(dataset.shape, tuple(dataset.transform), projection)
     except rasterio.RasterioIOError as error:
         if not any(words in str(error) for words in _NO_RASTER):
             raise

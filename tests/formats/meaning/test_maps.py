@@ -150,6 +150,13 @@ def test_grib_messages_on_two_grids_are_refused(second):
     refuse("avg x.grib2 -k 2 -o y.tif", "2 grids", "cdo splitgrid")
 
 
+def test_grib_editions_on_one_grid_are_bands():
+    second = save_grib("a.grib2", 90)
+    program("cdo -s -f grb copy a.grib2 a.grib")
+    Path("x.grib").write_bytes(Path("a.grib").read_bytes() + second)
+    assert pooled("max x.grib -k 1").shape == (4, 90, 2)
+
+
 def test_a_grib_that_is_cut_short_or_spectral_says_which():
     Path("x.grib2").write_bytes((save_grib("a.grib2", 90) * 2)[:-9])
     refuse("avg x.grib2 -k 2 -o y.tif", "truncated")
@@ -202,6 +209,11 @@ def test_a_thematic_table_declares_classes_and_is_kept_without_its_counts():
 def test_a_histogram_declares_none():
     save_with_table([("Value", 0, 5), ("Count", 0, 1)], [(11, 12), (90, 4)])
     assert answer("avg x.tif -k 2 -o y.tif")["warnings"] == []
+
+
+def test_a_table_of_ranges_declares_none():
+    save_with_table([("From", 1, 3), ("To", 1, 4), ("Class", 2, 2)], [(0, 50, "low"), (50, 100, "high")])
+    assert pooled("avg x.tif -k 4") == 31
 
 
 def test_a_thematic_erdas_layer_stays_thematic_only_under_mode():
