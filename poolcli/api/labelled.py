@@ -15,7 +15,7 @@ from ..jobs.tasks import Scheduler
 from ..jobs.tree import Field, Form, Tree
 from ..jobs.values import Target, conversions_of
 from ..jobs.windows.lazy import converted_lazily, pooled_lazily
-from ..jobs.windows.planning import WindowPooling, WindowRegions, pooled_dimensions
+from ..jobs.windows.planning import WindowPooling, WindowRegions, grid_of
 from ..planning import variables
 from ..planning.operations import any_operation_named
 from ..planning.settings import Settings
@@ -84,7 +84,7 @@ def coarsen(data: Any, op: str, kernel: Kernel = None, **keywords: Unpack[Coarse
             if key in lazy:
                 values[key] = _lazily(lazy[key], decoders[key], pooling, lazy_threads)
             results[pooling.field.name] = pooling.results[0], values[key]
-        result, lost = held.rebuilt(results, pooled_dimensions(poolings))
+        result, lost = held.rebuilt(results, grid_of(poolings, held))
         losses = [f"the result does not keep {listed(lost)}"] if lost else []
         return result, [*warnings_of(poolings), *losses, *warnings]
 
@@ -126,6 +126,8 @@ def _lazily(stored: Any, decode: Callable[[Array], Array] | None, pooling: Windo
     require_plain(stored)
     plan, header = pooling.plan, pooling.field.header
     lazy = stored.astype(header.dtype) if header.meta.is_bfloat16 else stored
+    for axis, indices in pooling.faces:
+        lazy = lazy[(slice(None),) * axis + (indices,)]
     if decode:
         lazy = lazy.map_blocks(decode, dtype=header.dtype)
     if lazy.ndim < len(plan.shape):  # The axis of classes.

@@ -122,7 +122,7 @@ def source_of(array: Any) -> Source:
         from ..formats.arrays import data_array
 
         require_plain(array.data if array.chunks else None)
-        return variable_source(array, *data_array.describe(array, {}))
+        return variable_source(array, *data_array.describe(array))
     if is_masked(array):
         header = header_for(array.shape, array.dtype)
         return ArraySource(replace(header, meta=replace(header.meta, mask="mask")), array)

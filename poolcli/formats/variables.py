@@ -2,31 +2,40 @@
 
 import posixpath
 from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from ..base.errors import listed, some_of
-from ..planning.variables import Outline
+from ..planning.variables import Outline, Relations
 from .catalog import HDF5, Format
 from .containers import ContainerSink
+from .datasets.assembling import (
+    NewGrid,
+    coordinate_variables,
+    in_order_of_change,
+    unclaimed_coordinates,
+    with_attributes,
+    with_links,
+    without_broken_links,
+)
 from .datasets.describing import outline
+from .datasets.relations import relations_of
 from .datasets.results import OF_A_DATASET, DatasetResult, Fitted, dataset_codec, keeps
-from .datasets.sources import carried_encoding
 from .datasets.tree import VariableTree
 from .datasets.xarrays import dimensions_of, is_poolable
+from .description import Coordinate, Role
 from .header import Array, Header
-from .meaning.cf_staleness import Sifted, moved_of_groups
+from .meaning import cf
+from .meaning.cf_staleness import Sifted, moved_of_groups, sift
 from .protocol import WriteOptions
 
 if TYPE_CHECKING:
     from xarray import Variable
 
 
-def _outlines(tree: VariableTree, headers: Mapping[str, Header]) -> dict[str, Outline]:
-    return {key: outline(tree.variables[key], header, tree.is_area(key)) for key, header in headers.items()}
-
-
 def _moved_groups(tree: VariableTree, results: Mapping[str, Header]) -> dict[str, Sifted]:
-    groups = {group: tree.attributes_of(group).kept for group in tree.groups}
+    groups = {group: sift(attributes).kept for group, attributes in tree.groups.items()}
     return moved_of_groups(groups, {str(key): header.meta.changes for key, header in results.items()})
 
 
@@ -50,15 +59,32 @@ def _parts_not_kept(key: str, result: Fitted) -> list[str]:
     return [*meta.lost, *(f"{meta.words_for(part)} of {key}" for part in meta.parts if part not in kept)]
 
 
-class FileVariables:
-    """Each key is opened like any array of a file, by `open_source`."""
+class Variables:
+    """What the planning needs to know of a dataset."""
+
+    share_dimensions = True  # Where its arrays do not, each is planned by itself.
 
     def __init__(self, tree: VariableTree) -> None:
         self._tree = tree
+
+    def outlines(self, headers: Mapping[str, Header]) -> dict[str, Outline]:
+        tree = self._tree
+        return {key: outline(tree.variables[key], header, tree.quantity(key)) for key, header in headers.items()}
+
+    @cached_property
+    def relations(self) -> Relations:
+        return relations_of(self._tree) if self.share_dimensions else Relations()
+
+
+class FileVariables(Variables):
+    """Each key is opened like any array of a file, by `open_source`. The tree may be a part of the `whole` file's."""
+
+    def __init__(self, tree: VariableTree, whole: VariableTree | None = None) -> None:
+        super().__init__(tree)
+        self._whole = whole or tree
         self.shapes = tree.shapes  # Of all data variables, in their order.
         self.keys = [key for key in tree.members if is_poolable(tree.variables[key])]
         is_plain_hdf5 = tree.title == HDF5.title
-        # Where they do not, each array is planned by itself.
         self.share_dimensions = not is_plain_hdf5 or _have_common_dimensions(tree.variables.values())
         has_groups = len(tree.groups) > 1 and not is_plain_hdf5  # There, one array keeps the groups above it anyway.
         self.is_one_array = len(tree.members) + len(tree.unread) <= 1 and not has_groups
@@ -66,41 +92,67 @@ class FileVariables:
     def find(self, name: str, near: str) -> str | None:
         return self._tree.find(name, near)
 
-    def outlines(self, headers: Mapping[str, Header]) -> dict[str, Outline]:
-        return _outlines(self._tree, headers)
+    def picked(self, key: str | None) -> "tuple[str, FileVariables] | None":
+        """The path of the variable that a call means, and the part of the dataset that goes with it.
 
-    def copied(self, results: Collection[str], pooled: Collection[str]) -> list[str]:
-        """The variables that a result gets unchanged, since they have none of the `pooled` dimensions.
+        None for one that is written by itself: a coordinate, or a variable that can leave its group.
+        """
+        tree = self._tree
+        path = tree.choose(key)
+        if path not in self.keys or ("/" in path and not tree.companions(path)):
+            return None
+        if key is None and self.is_one_array:
+            return path, self
+        part = FileVariables(tree.around(path), tree)
+        return (path, part) if path in part.keys else None
+
+    def copied(self, results: Collection[str], grid: NewGrid) -> dict[str, "Variable"]:
+        """The variables that a result gets without pooling, since they have no pooled dimension.
 
         Where arrays do not share dimensions, these are all that have no result and describe none.
         """
         others = {key: variable for key, variable in self._tree.variables.items() if key not in results}
         if self.share_dimensions:
-            return [key for key, variable in others.items() if set(pooled).isdisjoint(dimensions_of(variable))]
+            return {key: copy for key, variable in others.items() if (copy := grid.copy_of(variable)) is not None}
         describing = self._describing(results)
-        return [key for key, variable in others.items() if key not in describing or not variable.ndim]
+        return {key: variable for key, variable in others.items() if key not in describing or not variable.ndim}
 
-    def sink(
-        self, kind: Format, results: Mapping[str, Header], pooled: Collection[str], options: WriteOptions
-    ) -> ContainerSink:
+    def sink(self, kind: Format, results: Mapping[str, Header], grid: NewGrid, options: WriteOptions) -> ContainerSink:
         """Stores the results in their order, with all that is copied. Its notes name what is lost."""
         tree = self._tree
         codec = dataset_codec(kind)
         fitted = {key: codec.fit(header) for key, header in results.items()}
-        moved = _moved_groups(tree, results)
-        groups = {group: attributes.kept for group, attributes in moved.items()}
-        result = DatasetResult.of({key: each.header for key, each in fitted.items()}, groups)
-        coordinates = result.copied
-        for key in coordinates.keys() & tree.variables.keys():
-            coordinates[key].encoding = carried_encoding(tree, key)
-        copied = {key: tree.variables[key] for key in self.copied(results, pooled) if key not in coordinates}
-        result = result._replace(copied={**coordinates, **copied})
-
-        sink = codec.sink_for(result, options)
-        lost = self._lost(fitted, result, copied, moved.values())
+        groups = _moved_groups(tree, results)
+        copied = self.copied(results, grid)
+        result = DatasetResult(
+            pooled={key: with_links(each.header, tree.variables[key]) for key, each in fitted.items()},
+            copied={**copied, **coordinate_variables(tree, results, grid)},
+            groups={group: attributes.kept for group, attributes in groups.items()},
+            structure=tree.structure,
+            order=list(tree.variables),
+        )
+        sink = codec.sink_for(self._without_broken_links(result), options)
+        lost = self._lost(fitted, result, copied, groups.values())
         if lost:
             sink.notes += (f"the result does not keep {listed(lost)}",)
         return sink
+
+    def _without_broken_links(self, result: DatasetResult) -> DatasetResult:
+        gone = self._whole.variables.keys() - result.pooled.keys() - result.copied.keys()
+        if not gone:
+            return result
+
+        def mended(attributes: Mapping[str, Any], path: str) -> Mapping[str, Any]:
+            return without_broken_links(attributes, lambda name: self._whole.find(name, path) in gone)
+
+        pooled = {}
+        for key, header in result.pooled.items():
+            pooled[key] = replace(header, meta=replace(header.meta, attributes=mended(header.meta.attributes, key)))
+        return result._replace(
+            pooled=pooled,
+            copied={key: with_attributes(copy, mended(copy.attrs, key)) for key, copy in result.copied.items()},
+            groups={group: mended(attributes, f"{group}/") for group, attributes in result.groups.items()},
+        )
 
     def _describing(self, keys: Collection[str]) -> set[str]:
         return {other for key in keys for other in self._tree.needed_for(key)}
@@ -115,9 +167,12 @@ class FileVariables:
             lost += _parts_not_kept(key, each)
         if not self.share_dimensions:
             lost += self._coordinates_of_another_size(result)
-        stored = {*result.pooled, *result.copied, *self._describing(result.pooled)}
-        lost += _unpoolable([*(key for key in tree.variables if key not in stored), *tree.unread])
-        kept_whole = {f"the coordinate {posixpath.basename(key)}" for key in copied}
+        absent = [key for key in tree.variables if key not in result.pooled and key not in result.copied]
+        # The results have named the coordinates and bounds that they lost.
+        named = {other for key in result.pooled for other in tree.describing(key)}
+        named |= set(filter(None, map(tree.bounds_of, named)))
+        lost += _unpoolable([*(key for key in absent if key not in named), *tree.unread])
+        kept_whole = {f"the {part} {posixpath.basename(key)}" for key in copied for part in ("coordinate", "bounds")}
         return [words for words in dict.fromkeys(lost) if words not in kept_whole]
 
     def _coordinates_of_another_size(self, result: DatasetResult) -> list[str]:
@@ -126,34 +181,32 @@ class FileVariables:
         lost = []
         for key in filter(shapes.__contains__, self._tree.members):
             for name, size in zip(dimensions_of(self._tree.variables[key]), shapes[key], strict=False):
-                had_one = name and self._tree.find(name, key) not in (None, key)
-                if had_one and shapes.get(posixpath.join(posixpath.dirname(key), str(name)), (size,)) != (size,):
+                coordinate = name and self._tree.find(name, key)
+                if coordinate and coordinate != key and shapes.get(coordinate, (size,)) != (size,):
                     lost.append(f"the coordinate {name} of {key}")
         return lost
 
 
-class MemoryVariables:
+class MemoryVariables(Variables):
     """The variables of an xarray Dataset, or a DataArray as the only one."""
 
     def __init__(self, data: Any) -> None:
         from .arrays import data_array
 
         self._data = data
-        self._bounds: dict[str, Any] = {}
         self.is_one_array = not hasattr(data, "data_vars")
         if self.is_one_array:
             self.keys = [str(data.name)]
             self._arrays = {self.keys[0]: data}
-            self._tree = data_array.tree_of({self.keys[0]: data.variable}, {}, ())
+            super().__init__(data_array.tree_around(data))
             return
-        tree = self._tree = data_array.tree_of(data.variables, data.attrs, data.coords)
-        self.keys = [key for key in tree.members if key in data.data_vars and is_poolable(tree.variables[key])]
-        placed = data.set_coords([other for key in self.keys for other in tree.describing(key)])
+        tree = data_array.tree_of(data.variables, data.attrs, data.coords)
+        super().__init__(tree)
+        measures = [key for key in data.coords if tree.role(key) is Role.MEASURE and key not in data.dims]
+        fields = {*data.data_vars, *measures}
+        self.keys = [key for key in tree.members if key in fields and is_poolable(tree.variables[key])]
+        placed = data.reset_coords(measures).set_coords([other for key in self.keys for other in tree.describing(key)])
         self._arrays = {key: placed[key] for key in self.keys}
-        for name in placed.coords:
-            bounds = tree.bounds_of(name)
-            if bounds:
-                self._bounds[name] = data[bounds]
 
     def array(self, key: str) -> Any:
         """A DataArray, with the coordinates that describe it."""
@@ -163,37 +216,40 @@ class MemoryVariables:
         """A variable's header, and the function that its values must pass through."""
         from .arrays import data_array
 
-        return data_array.describe(self._arrays[key], self._bounds)
+        return data_array.describe(self._arrays[key], self._tree)
 
     def find(self, name: str) -> Any:
         """Another variable or a coordinate as a DataArray, or None."""
         known = self._data.coords if self.is_one_array else self._data.variables
         return self._data[name] if name in known else None
 
-    def outlines(self, headers: Mapping[str, Header]) -> dict[str, Outline]:
-        return _outlines(self._tree, headers)
-
-    def rebuilt(self, results: Mapping[str, tuple[Header, Any]], pooled: Collection[str]) -> tuple[Any, list[str]]:
+    def rebuilt(self, results: Mapping[str, tuple[Header, Any]], grid: NewGrid) -> tuple[Any, list[str]]:
         """The same kind of xarray object, made of each result's header and values, and in words what it lacks."""
         from .arrays import data_array
 
+        data, tree = self._data, self._tree
+        headers = {key: header for key, (header, _) in results.items()}
+        lost = [words for header in headers.values() for words in header.meta.lost]
         made: dict[str, Any] = {}
-        lost: list[str] = []
-        for key, (header, values) in results.items():
-            result = data_array.rebuilt(self._arrays[key], header, values, pooled)
-            lost += header.meta.lost
+        coordinates: dict[str, Coordinate] = {}
+        for key in in_order_of_change(headers):
+            result = data_array.rebuilt(self._arrays[key], *results[key], grid.changed)
             if self.is_one_array:
                 return result, lost
-            made |= {key: result.variable, **result.coords.variables, **data_array.moved_bounds(header, self._bounds)}
+            made |= {key: result.variable, **result.coords.variables}
+            coordinates |= {coordinate.name: coordinate for coordinate in headers[key].meta.coordinates}
+        for name in unclaimed_coordinates(tree, results, grid):
+            moved = grid.move(data_array.coordinate(name, data.variables[name], tree), data.variables[name].dims)
+            if moved:
+                made[name] = data_array.decoded(moved, data.variables[name])
+                coordinates[name] = moved
+        for bounds in (coordinate.bounds for coordinate in coordinates.values() if coordinate.bounds):
+            made[bounds.name] = data_array.decoded(bounds, data.variables[bounds.name])
 
-        data = self._data
-        attributes = _moved_groups(self._tree, {key: header for key, (header, _) in results.items()})[""]
-        kept = {
-            name: made.get(name, variable)
-            for name, variable in data.variables.items()
-            if name in made or set(pooled).isdisjoint(variable.dims)
-        }
+        attributes = _moved_groups(tree, headers)[""]
+        variables = {name: made.get(name, grid.copy_of(variable)) for name, variable in data.variables.items()}
+        kept = {name: variable for name, variable in variables.items() if variable is not None}
         lost += attributes.lost
         lost += _unpoolable([name for name in data.variables if name not in kept])
-        coordinates = {name: kept.pop(name) for name in data.coords if name in kept}
-        return type(data)(kept, coordinates, attributes.kept), list(dict.fromkeys(lost))
+        of_coordinates = {name: kept.pop(name) for name in data.coords if name in kept}
+        return type(data)(kept, of_coordinates, cf.without(attributes.kept, "coordinates")), list(dict.fromkeys(lost))

@@ -165,7 +165,7 @@ class TreeTask(Task, ABC):
         tree, poolings = self.plan(context)
         savings = self.savings(tree, poolings, context)
         is_packed = any(result.meta.is_packed for pooling in poolings for result in pooling.results)
-        may_lose_scale = is_packed and savings and tree.form is not Form.DATASET and not context.refit.unpacks
+        may_lose_scale = is_packed and savings and not tree.variables and not context.refit.unpacks
         if may_lose_scale and Part.SCALE not in savings[0].sink.keeps:
             raise ScaleNotHeld
         for saving in savings:
@@ -189,5 +189,10 @@ def _note_members(tree: Tree, poolings: Sequence[Pooling], record: Record) -> No
         record.label_images = [pooling.field.name for pooling in poolings[1:]] or None
     elif tree.form in (Form.DATASET, Form.ARCHIVE, Form.PLATE):
         record.members = [MemberRecord.of(pooling.field.key, pooling.facts) for pooling in poolings]
-    elif tree.form is Form.ARRAY and meta.group_attributes is not None and meta.name and record.key is None:
+    elif (
+        tree.form in (Form.ARRAY, Form.VARIABLE)
+        and meta.group_attributes is not None
+        and meta.name
+        and record.key is None
+    ):
         record.members = [MemberRecord.of(meta.name, main.facts)]

@@ -206,6 +206,15 @@ def moved(old: Coordinate, windows: Sequence[Windows], horizontal: Sequence[Hori
     return old._replace(values=values, bounds=old.bounds and _outer(old.bounds, along, period))
 
 
+def picked(old: Coordinate, axis: int, indices: Sequence[int]) -> Coordinate:
+    """The coordinate at some indices of an axis of its array. The old bounds still say where those cells lie."""
+    if axis not in old.axes:
+        return old
+    place = old.axes.index(axis)
+    bounds = old.bounds and old.bounds._replace(values=old.bounds.values.take(indices, place))
+    return old._replace(values=old.values.take(indices, place), bounds=bounds)
+
+
 def within_box(old: Coordinate, spans: Mapping[int, tuple[float, float, int]]) -> Coordinate | None:
     """The coordinate of a crop. For each axis of the box, `spans` has the size of a bin, the edge and the bins."""
     values, bounds = old.values, old.bounds

@@ -40,7 +40,7 @@ def forms_held(kind: Format, source: Format) -> set[Form]:
     if kind.is_store:
         forms |= {Form.IMAGE, Form.PLATE}
     if kind.datasets and not kind.is_ome:
-        forms.add(Form.DATASET)
+        forms |= {Form.DATASET, Form.VARIABLE}
     if kind.archives and (kind is not FITS or source is FITS):
         forms.add(Form.ARCHIVE)
     return forms

@@ -6,7 +6,7 @@ from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from ..base.errors import PoolError, errors_about, some_of
-from ..formats.catalog import FITS, ZARR
+from ..formats.catalog import FITS, HDF5, ZARR
 from ..formats.header import Header, require_memory
 from ..formats.opening import contents, detect, open_variables, survey
 from ..formats.protocol import Member, ReadOptions, Source, codec_of
@@ -15,7 +15,7 @@ from .files.inputs import Input
 from .opening import MemberSource
 
 if TYPE_CHECKING:
-    from ..formats.variables import FileVariables, MemoryVariables
+    from ..formats.variables import Variables
     from ..formats.zarr.plates import Plate
 
 # A mean of such an extension is not the mask or the uncertainty of the image's mean.
@@ -29,6 +29,7 @@ class Form(Enum):
     IMAGE = auto()  # An image and its label images.
     PLATE = auto()  # Images, each with its label images.
     DATASET = auto()  # Variables, which may share dimensions.
+    VARIABLE = auto()  # One variable of a dataset, and those that it names.
     ARCHIVE = auto()  # Arrays that only lie in one file.
     BATCH = auto()  # The files of --stack N.
 
@@ -36,8 +37,8 @@ class Form(Enum):
 class Field(NamedTuple):
     key: str  # Its path in the tree. The one array that an input is about has an empty one.
     source: Source
-    name: str = ""  # What a result calls it, if it is a label image or a file of a batch.
-    image: str | None = None  # For a label image, the key of the image that it segments.
+    name: str = ""  # What a result calls it, if it is a label image, a variable or a file of a batch.
+    image: str | None = None  # For a label image or a companion, the key of the field that it follows.
     is_optional: bool = False  # The call did not name it, so it may be left out with a warning.
     find: Callable[[str], Source | None] = lambda name: None  # Another variable of its dataset.
 
@@ -49,7 +50,7 @@ class Field(NamedTuple):
 class Tree(NamedTuple):
     form: Form
     fields: Sequence[Field]  # An image comes before its label images.
-    variables: "FileVariables | MemoryVariables | None" = None
+    variables: "Variables | None" = None
     plate: "Plate | None" = None
     notes: Sequence[str] = ()
 
@@ -88,7 +89,26 @@ def open_tree(members: Sequence[Member], options: ReadOptions, forms: Collection
         return tree
     if Form.IMAGE in forms and any(member.is_labels for member in members):
         return _images(Form.IMAGE, {"": members}, options)
-    return Tree(Form.ARRAY, [_field("", main, options)])
+    field = _field("", main, options)
+    meta = field.header.meta
+    if Form.VARIABLE in forms and meta.is_variable and not (main.stack or meta.spacing or meta.georeference):
+        return _with_companions(field, main, options)
+    return Tree(Form.ARRAY, [field])
+
+
+def _with_companions(field: Field, main: Member, options: ReadOptions) -> Tree:
+    """A variable with what it needs of its dataset, such as the areas of its cells."""
+    dataset = None if detect(main.path, options) is HDF5 else open_variables(main.path, options)
+    picked = dataset and dataset.picked(main.key)
+    if not picked:
+        return Tree(Form.ARRAY, [field])
+    path, variables = picked
+    companions = [
+        _field(key, main._replace(key=key), options)._replace(name=key, image="", is_optional=True)
+        for key in variables.keys
+        if key != path
+    ]
+    return Tree(Form.VARIABLE, [field._replace(name=path), *companions], variables)
 
 
 def _field(key: str, member: Member, options: ReadOptions) -> Field:

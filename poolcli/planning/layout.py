@@ -14,12 +14,12 @@ COMMON = ("NCHW", "NHWC", "CHW", "HWC", "HW", "NHW", "DHW", "NCL", "NLC", "NCDHW
 SPACES = ("L", "HW", "DHW")  # The usual spatial axes in one, two and three dimensions.
 _SPATIAL = "ZDLHW"
 _USUAL_NAMES = {
-    "X": ("x", "w", "width", "col", "column", "lon", "longitude", "rlon", "easting", "west_east", "grid_xt"),
-    "Y": ("y", "h", "height", "row", "lat", "latitude", "rlat", "northing", "south_north", "grid_yt"),
-    "Z": ("z", "d", "depth", "level", "slice", "lev", "plev", "pressure_level", "altitude", "bottom_top"),
-    "C": ("c", "s", "channel", "channels", "band", "bands", "class"),
-    "T": ("t", "time", "frame", "valid_time"),
-    "N": ("n", "batch"),
+    "X": "x w width col column lon longitude rlon easting west_east west_east_stag grid_xt xi_rho",
+    "Y": "y h height row lat latitude rlat northing south_north south_north_stag grid_yt eta_rho",
+    "Z": "z d depth level slice lev plev pressure_level altitude bottom_top bottom_top_stag",
+    "C": "c s channel channels band bands class",
+    "T": "t time frame valid_time",
+    "N": "n batch",
 }
 
 
@@ -57,8 +57,9 @@ def parse_axes(flag: str, value: Any) -> str:
 def letters_for(names: Sequence[str | None], needs_plane: bool = True) -> str | None:
     """The layout that these dimension names mean. `height` is Y only if no other name is, since it may be altitude."""
     lowered, letters = [str(name).lower() for name in names], dict[int, str]()
-    for letter, words in _USUAL_NAMES.items():
-        found = [lowered.index(word) for word in sorted(words, key=lambda word: word == "height") if word in lowered]
+    for letter, usual in _USUAL_NAMES.items():
+        words = sorted(usual.split(), key=lambda word: word == "height")
+        found = [lowered.index(word) for word in words if word in lowered]
         if found:
             letters[found[0]] = letter
     if needs_plane and not {"X", "Y"} <= set(letters.values()):

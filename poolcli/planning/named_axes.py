@@ -63,3 +63,14 @@ def position(name: str, layout: str, own: Sequence[str | None]) -> int:
             return axis
     axes = listed([own_name or letter for own_name, letter in zip(own or layout, layout, strict=True)], "and")
     raise PoolError(f"the input has no axis {name}", f"its axes are {axes}")
+
+
+def worth_pooling(sizes: Mapping[str, int]) -> list[str]:
+    """Of some axes that make no map, the time, or else the last two. A short one is most often a list of corners."""
+    names = [name for name, size in sizes.items() if size > 4] or [name for name, size in sizes.items() if size > 1]
+    letters = layouts.letters_for(names, needs_plane=False) or ""
+    return [names[letters.index("T")]] if "T" in letters else names[-2:]
+
+
+def example(names: Sequence[str]) -> str:
+    return "-k " + ",".join(f"{name}=2" for name in names)

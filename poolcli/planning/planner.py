@@ -41,7 +41,7 @@ def make_plan(settings: Settings, shape: Shape, dtype: str | None = None, traits
     require_cells(shape, pooled)
     _require_array_order(settings, layout, pooled)
     if source != "--layout" and not (traits.axes or settings.axes):
-        _require_spatial(traits.names or (), pooled)
+        _require_spatial(traits.names or (), shape, pooled)
     traits = traits._replace(horizontal=settings.horizontal or traits.horizontal)
     defaults = settings.defaults_for(traits.is_measurement, bool(traits.horizontal))
     along = _pooled_windows(settings, defaults, shape, layout, pooled, traits)
@@ -143,14 +143,19 @@ def per_axis(flag: str, values: Sequence[T], names: str) -> Sequence[T]:
     return list(values) * (len(names) // len(values))
 
 
-def _require_spatial(names: Sequence[str | None], pooled: Sequence[int]) -> None:
+def unnamed_plane(names: Sequence[str | None], shape: Shape) -> PoolError:
+    sizes = {str(name): size or 1 for name, size in zip(names, shape, strict=True)}
+    return PoolError(
+        f"the input does not say which of its axes ({listed(names, 'and')}) are horizontal",
+        f"name the axes to pool, as in {named_axes.example(named_axes.worth_pooling(sizes) or list(sizes)[-1:])}",
+    )
+
+
+def _require_spatial(names: Sequence[str | None], shape: Shape, pooled: Sequence[int]) -> None:
     """A guessed layout must not take time or channels for space, where the names tell better."""
     letters = layouts.letters_for(names, needs_plane=False) or ""
     if len(names) > 1 and any(letters[axis] in "TNC" for axis in pooled):
-        raise PoolError(
-            f"the input does not say which of its axes ({listed(names, 'and')}) are horizontal",
-            f"name the axes to pool, as in -k {names[-1]}=2 or --axes {names[-1]}",
-        )
+        raise unnamed_plane(names, shape)
 
 
 def _require_array_order(settings: Settings, layout: str, pooled: Sequence[int]) -> None:

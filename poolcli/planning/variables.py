@@ -1,31 +1,76 @@
 """What one call asks of each variable of a dataset."""
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from enum import Enum, auto
 from typing import Any, NamedTuple
 
 from ..base.errors import PoolError, UsageError, listed, some_of
 from . import layout as layouts
 from . import named_axes, planner
-from .operations import MODE, SUM, Operation, operation_named
+from .operations import AVG, MAX, MODE, SUM, Operation, operation_named
 from .options import OWN_FLAGS
 from .settings import Settings
-from .windows import Horizontal
+from .windows import Horizontal, Windows
+
+
+class Quantity(Enum):
+    """What a variable's values are, as far as that chooses its operation."""
+
+    AMOUNT = auto()
+    LABEL = auto()
+    COUNT = auto()  # The number of observations behind each cell.
+    AREA = auto()
+    VOLUME = auto()
+    TERM = auto()  # An amount that also places the levels of other variables, as the surface pressure does.
+
+
+# The axes along which cells lie side by side without adding up.
+_NOT_ADDED_ALONG = {Quantity.COUNT: "", Quantity.AREA: "TZ", Quantity.VOLUME: "T"}
 
 
 class Outline(NamedTuple):
     """What a variable's plan depends on."""
 
     dimensions: tuple[str, ...]
+    shape: tuple[int, ...]
     layout: str | None  # None unless it has two horizontal axes.
-    is_flags: bool = False
-    is_area: bool = False
+    quantity: Quantity = Quantity.AMOUNT
     horizontal: tuple[Horizontal, ...] = ()
 
     @property
     def letters(self) -> str:
         return self.layout or layouts.letters_for(self.dimensions, needs_plane=False) or ""
+
+    @property
+    def adds_up(self) -> bool:
+        return self.quantity in _NOT_ADDED_ALONG
+
+
+class Stagger(NamedTuple):
+    """A dimension whose values lie on the edges of another's cells."""
+
+    cells: str
+    size: int
+    first: int | None  # 0 if it begins before the first cell, and 1 if after. None if it only repeats the cells.
+
+    def faces(self, windows: Windows) -> list[int] | None:
+        """Its indices at the edges of the cells' windows. None unless those are blocks, which share their edges."""
+        is_blocks = windows.stride == windows.span and not (windows.adaptive or windows.is_padded)
+        if self.first is None or not is_blocks:
+            return None
+        has_last = self.first + self.size > windows.length
+        edges = range(self.first, windows.count + has_last)
+        return [min(edge * windows.stride, windows.length) - self.first for edge in edges] or None
+
+
+class Relations(NamedTuple):
+    """How the dimensions of a dataset depend on each other."""
+
+    staggered: Mapping[str, Stagger] = {}
+    indexed: Mapping[str, str] = {}  # For each dimension whose cells are given by their numbers, a variable that does.
 
 
 def parse_overrules(given: Any) -> dict[str, Operation]:
@@ -64,24 +109,35 @@ def _named(settings: Settings, variables: Mapping[str, Outline]) -> dict[str, in
     return found
 
 
-def pooled_dimensions(settings: Settings, variables: Mapping[str, Outline]) -> dict[str, int]:
+def advice(variables: Collection[Outline], relations: Relations) -> str:
+    """How to name the axes, with those of the largest variable that can well be pooled."""
+    for variable in sorted(variables, key=lambda variable: -math.prod(variable.shape)):
+        sizes = dict(zip(variable.dimensions, variable.shape, strict=True))
+        names = named_axes.worth_pooling({name: size for name, size in sizes.items() if name not in relations.indexed})
+        if names:
+            return f"name the axes to pool, as in {named_axes.example(names)}"
+    return "none of its axes has cells that lie side by side"
+
+
+def pooled_dimensions(settings: Settings, variables: Mapping[str, Outline], relations: Relations) -> dict[str, int]:
     """The dimensions that a call pools, each with its place among the values per axis."""
     if settings.names or settings.axes:
         return _named(settings, variables)
-    maps = sorted((own for own in variables.values() if own.layout), key=lambda own: -len(own.dimensions))
+    maps = sorted((each for each in variables.values() if each.layout), key=lambda each: -len(each.dimensions))
     if not maps:
-        known = list(dict.fromkeys(name for own in variables.values() for name in own.dimensions))
+        known = list(dict.fromkeys(name for each in variables.values() for name in each.dimensions))
         raise PoolError(
             f"the dataset does not say which of its axes ({some_of(known, 8)}) are horizontal",
-            f"name the axes to pool, as in -k {known[-1] if known else 'x'}=2",
+            advice(variables.values(), relations),
         )
     if settings.window_values > 2:  # Variables at the surface must not have their time pooled in place of a depth.
-        maps = [own for own in maps if "Z" in own.letters] or [own for own in maps if own.letters == maps[0].letters]
-    found: dict[str, int] = {}
-    for own in maps:
-        for place, axis in enumerate(layouts.pooled_axes(own.letters, settings.window_values)):
-            found.setdefault(own.dimensions[axis], place)
-    return found
+        with_depth = [each for each in maps if "Z" in each.letters]
+        maps = with_depth or [each for each in maps if each.letters == maps[0].letters]
+    places: dict[str, int] = {}
+    for variable in maps:
+        for place, axis in enumerate(layouts.pooled_axes(variable.letters, settings.window_values)):
+            places.setdefault(variable.dimensions[axis], place)
+    return places
 
 
 def along(settings: Settings, places: Mapping[str, int]) -> Settings:
@@ -136,33 +192,58 @@ def require_plain(settings: Settings, whole: str) -> None:
             raise PoolError(f"--{key} has {len(values)} values, but {most} axes are pooled")
 
 
-def _operation_for(variable: Outline, op: Operation, pooled: Sequence[Outline]) -> Operation:
-    """Beside variables that take the call's operation, labels go by mode and cell areas by sum."""
-    if all(other.is_flags or other.is_area for other in pooled) and (variable.is_flags or len(pooled) == 1):
-        return op
-    return MODE if variable.is_flags else SUM if variable.is_area else op
+def _implied_operation(key: str, variable: Outline, settings: Settings, pooled: Collection[str]) -> Operation:
+    """The operation that keeps a variable true to the others, which take the call's."""
+    if variable.quantity is Quantity.LABEL:
+        return MODE
+    if not variable.adds_up:
+        return settings.op
+    if settings.kernel and max(settings.kernel) == 1:  # A sum would only widen the dtype.
+        return MAX
+    letters = (letter for name, letter in zip(variable.dimensions, variable.letters, strict=True) if name in pooled)
+    are_added = {letter not in _NOT_ADDED_ALONG[variable.quantity] for letter in letters}
+    if len(are_added) > 1:
+        raise PoolError(
+            f"{key} has the sizes of the cells, which add up along only some of the pooled axes",
+            f"pool the horizontal axes in a call of their own, or choose with --op-for {key}=sum",
+        )
+    return SUM if are_added == {True} else AVG
+
+
+def _poles(variables: Collection[Outline], relations: Relations) -> dict[str, float]:
+    """The horizontal dimensions. Those of one staggered grid must get the same windows."""
+
+    def of_cells(name: str) -> str:
+        return relations.staggered[name].cells if name in relations.staggered else name
+
+    poles: dict[str, float] = {}
+    for variable in variables:
+        for axis, pole in variable.horizontal:
+            name = of_cells(variable.dimensions[axis])
+            poles[name] = min(pole, poles.get(name, pole))
+    return poles | {name: poles[of_cells(name)] for name in relations.staggered if of_cells(name) in poles}
 
 
 def settings_by_variable(
-    settings: Settings, overrules: Mapping[str, Operation], variables: Mapping[str, Outline], pooled: Mapping[str, int]
+    settings: Settings,
+    overrules: Mapping[str, Operation],
+    variables: Mapping[str, Outline],
+    pooled: Mapping[str, int],
+    relations: Relations,
 ) -> dict[str, Settings]:
     """The settings of each variable that has a pooled axis."""
-    require_known(overrules, list(variables))
     changed = {key: variable for key, variable in variables.items() if pooled.keys() & set(variable.dimensions)}
-    poles: dict[str, float] = {}
-    for variable in changed.values():
-        for axis, pole in variable.horizontal:
-            name = variable.dimensions[axis]
-            poles[name] = min(pole, poles.get(name, pole))
+    poles = _poles(changed.values(), relations)
+    has_amounts = any(variable.quantity in (Quantity.AMOUNT, Quantity.TERM) for variable in changed.values())
     by_variable = {}
     for key, variable in changed.items():
-        op = overrules.get(key) or _operation_for(variable, settings.op, list(changed.values()))
-        own = for_operation(settings, op)
-        if variable.is_area and len(changed) > 1:
-            own = replace(own, weights=None)
+        is_meant = not has_amounts and (variable.quantity is Quantity.LABEL or len(changed) == 1)
+        op = overrules.get(key) or (settings.op if is_meant else _implied_operation(key, variable, settings, pooled))
         horizontal = tuple(
             Horizontal(axis, poles[name]) for axis, name in enumerate(variable.dimensions) if name in poles
         )
-        places = {name: pooled[name] for name in variable.dimensions if name in pooled}
-        by_variable[key] = along(replace(own, horizontal=horizontal), places)
+        of_variable = replace(for_operation(settings, op), horizontal=horizontal)
+        if variable.adds_up and len(changed) > 1:
+            of_variable = replace(of_variable, weights=None)
+        by_variable[key] = along(of_variable, {name: pooled[name] for name in variable.dimensions if name in pooled})
     return by_variable

@@ -8,6 +8,7 @@ from typing import Any
 import xarray
 
 from ..datasets import describing
+from ..datasets.assembling import with_attributes
 from ..datasets.describing import Named
 from ..datasets.tree import VariableTree
 from ..description import Bounds, Coordinate
@@ -17,26 +18,27 @@ from ..meaning.cf_values import valid_range
 from ..meaning.cf_writing import attributes_of
 from .memory import header_for
 
-_LINKS = (*cf.BOUNDS, "grid_mapping", "cell_measures")
+_LINKS = (*cf.BOUNDS, "grid_mapping", cf.MEASURES, cf.FORMULA)
 
 
-def _with_attributes(variable: Any, attributes: Mapping[str, Any]) -> Any:
-    """The same values with other attributes. The caller's variable stays as it is."""
-    twin = variable.copy(deep=False)
-    twin.attrs = attributes
-    return twin
+def _encoded_links(variable: Any) -> dict[str, Any]:
+    """xarray may have moved the attributes that name other variables into the encoding."""
+    return {key: variable.encoding[key] for key in _LINKS if key in variable.encoding}
 
 
 def _with_links(variable: Any) -> Any:
-    """xarray may have moved the attributes that name other variables into the encoding."""
-    links = {key: variable.encoding[key] for key in _LINKS if key in variable.encoding}
-    return _with_attributes(variable, links | variable.attrs)
+    return with_attributes(variable, _encoded_links(variable) | variable.attrs)
 
 
 def tree_of(variables: Mapping[str, Any], attributes: Mapping[str, Any], coordinates: Iterable[Any]) -> VariableTree:
     """The variables of a Dataset, as far as it takes to tell which describe the others."""
     root = {**attributes, "coordinates": " ".join(map(str, coordinates))}
     return VariableTree("xarray", {name: _with_links(variable) for name, variable in variables.items()}, {"": root})
+
+
+def tree_around(data: Any) -> VariableTree:
+    """A DataArray and its coordinates."""
+    return tree_of({**data.coords.variables, str(data.name): data.variable}, {}, data.coords)
 
 
 def _with_dates_as_numbers(name: str, variable: Any) -> Named:
@@ -57,36 +59,39 @@ def _with_physical_range(variable: Any) -> Any:
     if (factor, offset) == (1, 0) or not any(isinstance(limit, int) for limit in limits):
         return variable
     physical = sorted(float(limit * factor + offset) for limit in (limits.low - 0.5, limits.high + 0.5))
-    return _with_attributes(variable, {**cf.without_range(variable.attrs), "valid_range": physical})
+    return with_attributes(variable, {**cf.without_range(variable.attrs), "valid_range": physical})
 
 
-def coordinates_of(data: Any, bounds: Mapping[str, Any]) -> list[Coordinate]:
-    coordinates = []
-    for name, variable in data.coords.variables.items():
-        edges = _with_dates_as_numbers(bounds[name].name, bounds[name].variable) if name in bounds else None
-        coordinate = describing.as_coordinate(_with_dates_as_numbers(name, variable), edges)
-        coordinates.append(coordinate._replace(axes=data.get_axis_num(variable.dims)))
-    return coordinates
+def coordinate(name: str, variable: Any, tree: VariableTree) -> Coordinate:
+    """A variable as a coordinate, which still has to be given its axes."""
+    bounds = tree.bounds_of(name) if isinstance(name, str) else None
+    edges = _with_dates_as_numbers(bounds, tree.variables[bounds]) if bounds else None
+    return describing.as_coordinate(_with_dates_as_numbers(name, variable), edges, tree.role(name))
 
 
-def describe(data: Any, bounds: Mapping[str, Any]) -> tuple[Header, Callable[[Array], Array]]:
-    """The header, and the function that the stored values must pass through. Bounds go by their coordinates' names."""
+def describe(data: Any, dataset: VariableTree | None = None) -> tuple[Header, Callable[[Array], Array]]:
+    """The header, and the function that the stored values must pass through."""
+    tree = dataset or tree_around(data)
     stored = header_for(data.shape, data.dtype)
     stored = replace(stored, meta=replace(stored.meta, group_attributes={}))
+    coordinates = [
+        coordinate(name, variable, tree)._replace(axes=data.get_axis_num(variable.dims))
+        for name, variable in data.coords.variables.items()
+    ]
     # xarray takes NaN for missing, unless it is told to save no fill value.
     marks_nan = data.encoding.get(cf.FILL, math.nan) is not None
-    return describing.describe(stored, _with_physical_range(data.variable), coordinates_of(data, bounds), marks_nan)
+    return describing.describe(stored, _with_physical_range(data.variable), coordinates, marks_nan)
 
 
-def _decoded(new: Coordinate | Bounds, old: Any) -> Any:
-    """A moved coordinate as a variable, with dates if the old one had them."""
-    variable = xarray.Variable(old.dims, new.values, new.attributes)
-    if isinstance(new, Coordinate) and new.bounds:
-        variable.attrs[new.bounds.key] = new.bounds.name
+def decoded(new: Coordinate | Bounds, old: Any) -> Any:
+    """A moved coordinate as a variable, with the links of the old one, and with dates if that had them."""
+    links = {key: old.attrs[key] for key in cf.BOUNDS if key in old.attrs and getattr(new, "bounds", None)}
+    variable = xarray.Variable(old.dims, new.values, {**cf.without(new.attributes, *_encoded_links(old)), **links})
     if old.dtype.kind == "m":
-        return xarray.coders.CFTimedeltaCoder().decode(variable).load()
-    if old.dtype.kind in "MO":
-        return xarray.coders.CFDatetimeCoder(use_cftime=old.dtype.kind == "O").decode(variable).load()
+        variable = xarray.coders.CFTimedeltaCoder().decode(variable).load()
+    elif old.dtype.kind in "MO":
+        variable = xarray.coders.CFDatetimeCoder(use_cftime=old.dtype.kind == "O").decode(variable).load()
+    variable.encoding |= _encoded_links(old)
     return variable
 
 
@@ -101,16 +106,9 @@ def rebuilt(data: Any, header: Header, values: Any, pooled: Collection[str]) -> 
         attributes[cf.FILL] = meta.nodata
     result = xarray.DataArray(values, data.drop_vars(changed).coords, dimensions, data.name, attributes)
     result.name = data.name  # Otherwise it would take that of a Dask array.
-    coordinates = {name: _decoded(moved[name], old) for name, old in changed.items() if name in moved}
+    result.encoding = _encoded_links(data)
+    coordinates = {name: decoded(moved[name], old) for name, old in changed.items() if name in moved}
     for name in dimensions:
         if name in moved and name not in data.coords:
             coordinates[name] = moved[name].values  # The classes of `shares`.
     return result.assign_coords(coordinates)
-
-
-def moved_bounds(header: Header, bounds: Mapping[str, Any]) -> dict[str, Any]:
-    return {
-        coordinate.bounds.name: _decoded(coordinate.bounds, bounds[coordinate.name])
-        for coordinate in header.meta.coordinates
-        if coordinate.bounds
-    }

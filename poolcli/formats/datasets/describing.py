@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from ...planning.layout import letters_for
-from ...planning.variables import Outline
-from ..description import Bounds, Coordinate
+from ...planning.variables import Outline, Quantity
+from ..description import Bounds, Coordinate, Role
 from ..header import Array, Header
 from ..meaning import cf
 from ..meaning.cf_staleness import sift
@@ -17,6 +17,8 @@ from .xarrays import Dimensions, dimensions_of, read
 
 if TYPE_CHECKING:
     from xarray import Variable
+
+_DEFAULT_FILL = 15.0 * 2**119  # NetCDF's, for floats that were never written.
 
 
 class Named(NamedTuple):
@@ -30,6 +32,8 @@ def _with_nan_for_markers(values: Array, attributes: Mapping[str, Any]) -> Array
     if values.dtype.kind not in "iuf":
         return values
     markers = np.array([value for key in (cf.FILL, cf.MISSING) for value in cf.numbers_in(attributes.get(key))])
+    if values.dtype.kind == "f" and values.itemsize > 2:
+        markers = np.append(markers, _DEFAULT_FILL)
     missing = np.isin(values, markers.astype(values.dtype) if values.dtype.kind == "f" else markers)
     return np.where(missing, np.nan, values) if missing.any() else values
 
@@ -44,12 +48,12 @@ def _bounds(edges: Named, coordinate: "Variable") -> Bounds | None:
     return Bounds(edges.name, str(dimensions[-1]), read(edges.variable), attributes, key)
 
 
-def as_coordinate(centres: Named, edges: Named | None) -> Coordinate:
+def as_coordinate(centres: Named, edges: Named | None, role: Role) -> Coordinate:
     """A variable as a coordinate, which still has to be given its axes."""
     variable = centres.variable
     values = _with_nan_for_markers(read(variable), variable.attrs)
     attributes = cf.without(sift(variable.attrs).kept, cf.FILL, cf.MISSING, *cf.BOUNDS, "coordinates")
-    return Coordinate(centres.name, (), values, attributes, _bounds(edges, variable) if edges else None)
+    return Coordinate(centres.name, (), values, attributes, _bounds(edges, variable) if edges else None, role=role)
 
 
 def _layout(dimensions: Dimensions, coordinates: Sequence[Coordinate]) -> str | None:
@@ -59,9 +63,9 @@ def _layout(dimensions: Dimensions, coordinates: Sequence[Coordinate]) -> str | 
         if len(coordinate.axes) == 1 and coordinate.name == dimensions[coordinate.axes[0]]:
             words[coordinate.axes[0]] = cf.direction(coordinate.attributes) or coordinate.name
     curved_planes = [
-        coordinate.axes
+        coordinate.axes[-2:]
         for coordinate in coordinates
-        if len(coordinate.axes) == 2 and cf.direction(coordinate.attributes) in ("x", "y")
+        if len(coordinate.axes) >= 2 and cf.direction(coordinate.attributes) in ("x", "y")
     ]
     if curved_planes and not letters_for(words):
         down, across = curved_planes[0]
@@ -83,11 +87,11 @@ def describe(
     return with_meaning(header, variable.attrs, marks_nan)
 
 
-def outline(variable: "Variable", header: Header, is_area: bool) -> Outline:
+def outline(variable: "Variable", header: Header, quantity: Quantity) -> Outline:
     return Outline(
         dimensions=tuple(name or f"dim_{axis}" for axis, name in enumerate(dimensions_of(variable))),
+        shape=header.shape,
         layout=header.axes,
-        is_flags=cf.has_flags(variable.attrs),
-        is_area=is_area,
+        quantity=quantity,
         horizontal=header.traits.horizontal,
     )

@@ -57,8 +57,10 @@ class GatheringSink(ContainerSink):
             key: _variable(header, self._buffers[key], self._encodings[key])
             for key, header in self._result.pooled.items()
         }
+        variables = {**self._result.copied, **pooled}
+        ordered = {key: variables[key] for key in (*self._result.order, *variables) if key in variables}
         try:
-            self._write(self._path, {**self._result.copied, **pooled}, self._result.groups)
+            self._write(self._path, ordered, self._result.groups)
         except RuntimeError as error:  # So the libraries report a full disk.
             raise OSError(str(error)) from error
         self._buffers.clear()

@@ -7,9 +7,10 @@ would import Dask, and the second could not write a result in pieces without it.
 import posixpath
 import re
 import weakref
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -26,9 +27,10 @@ from ..reading import damaged, described
 from . import classic, elsewhere, xarrays
 from .gathering import DefaultFill, GatheringSink, storable
 from .netcdf_lock import library_lock
+from .netcdf_structure import dimensions_for, structure_of, version_for
 from .results import DatasetCodec, DatasetResult, OneVariableSink, with_axis_names
 from .sources import open_variable
-from .tree import Groups, VariableTree, read_once
+from .tree import Groups, Structure, VariableTree, read_once
 
 if TYPE_CHECKING:
     from xarray import Variable
@@ -118,6 +120,7 @@ def _read(path: Path) -> VariableTree:
         weakref.finalize(
             manager, library_lock().close_soon, root
         )  # The file is closed as soon as no variable needs it.
+        structure = structure_of(_groups(root))
         for group in _groups(root):
             folder = group.path.strip("/")
             lazy_variables, attributes = _store(manager, folder).load()
@@ -127,7 +130,7 @@ def _read(path: Path) -> VariableTree:
                     variables[posixpath.join(folder, name)] = _completed(lazy_variables[name], stored)
                 else:
                     unread.append(posixpath.join(folder, name))
-    return VariableTree("NetCDF", variables, groups, unread)
+    return VariableTree("NetCDF", variables, groups, unread, structure)
 
 
 def open_tree(path: Path, options: ReadOptions) -> VariableTree:
@@ -204,12 +207,8 @@ def _template(variable: "Variable") -> "Variable":
     return xarrays.new_variable(xarrays.dimensions_of(variable), values, _storable(attributes), encoding)
 
 
-def _write_variable(store: Any, name: str, variable: "Variable", unlimited: Collection[str]) -> None:
+def _write_values(target: Any, variable: "Variable") -> None:
     with library_lock():
-        for dimension, size in variable.sizes.items():
-            if dimension not in store.ds.dimensions:
-                store.set_dimension(dimension, size, is_unlimited=dimension in unlimited)
-        target, _ = store.prepare_variable(name, _template(variable), unlimited_dims=unlimited)
         created = target.get_array()
         chunks = created.chunking() if isinstance(created.chunking(), list) else None
         if chunks:
@@ -219,10 +218,10 @@ def _write_variable(store: Any, name: str, variable: "Variable", unlimited: Coll
 
 
 @contextmanager
-def _created(path: Path) -> Iterator[Any]:
+def _created(path: Path, version: str) -> Iterator[Any]:
     library = _library()
     with library_lock():
-        root = library.Dataset(path, "w")
+        root = library.Dataset(path, "w", format=version)
     try:
         yield root
     finally:
@@ -230,20 +229,40 @@ def _created(path: Path) -> Iterator[Any]:
             root.close()
 
 
-def _write(path: Path, variables: Mapping[str, "Variable"], groups: Groups) -> None:
-    unlimited = {name for variable in variables.values() for name in variable.encoding.get("unlimited_dims", ())}
-    with quietly(), _created(path) as root:
+def _reserve_header(root: Any, templates: Mapping[str, "Variable"], groups: Groups) -> None:
+    """A classic file moves all its values whenever its header grows, but it never gives room back."""
+    root.set_fill_off()  # Every cell is written.
+    owners = [*(template.attrs for template in templates.values()), *groups.values()]
+    size = sum(len(name) + np.asarray(value).nbytes + 24 for owner in owners for name, value in owner.items())
+    root.setncattr("room", np.zeros(size + sum(len(key) + 96 for key in templates), np.int8))
+    root.delncattr("room")
+
+
+def _write(structure: Structure, path: Path, variables: Mapping[str, "Variable"], groups: Groups) -> None:
+    dimensions = dimensions_for(variables, structure)
+    templates = {key: _template(variable) for key, variable in variables.items()}
+    version = version_for(templates, dimensions, structure.version)
+    unlimited = {posixpath.basename(key) for key, dimension in dimensions.items() if dimension.is_unlimited}
+    with quietly(), _created(path, version) as root:
         manager = xarrays.library().backends.DummyFileManager(root)
-        stores = {}
-        for folder in dict.fromkeys([*groups, *map(posixpath.dirname, variables)]):
-            with library_lock():
-                if folder:
-                    root.createGroup(folder)
-                stores[folder] = _store(manager, folder)
-                stores[folder].set_attributes(_storable(groups.get(folder, {})))
+        folders = dict.fromkeys([*groups, *map(posixpath.dirname, variables)])
+        targets = {}
+        with library_lock():
+            for folder in filter(None, folders):
+                root.createGroup(folder)
+            stores = {folder: _store(manager, folder) for folder in {"", *folders, *map(posixpath.dirname, dimensions)}}
+            for key, dimension in dimensions.items():
+                folder, name = posixpath.split(key)
+                stores[folder].set_dimension(name, dimension.size, dimension.is_unlimited)
+            if version.startswith("NETCDF3"):
+                _reserve_header(root, templates, groups)
+            for folder, attributes in groups.items():
+                stores[folder].ds.setncatts(_storable(attributes))
+            for key, template in templates.items():
+                folder, name = posixpath.split(key)
+                targets[key], _ = stores[folder].prepare_variable(name, template, unlimited_dims=unlimited)
         for key, variable in variables.items():
-            folder, name = posixpath.split(key)
-            _write_variable(stores[folder], name, variable, unlimited)
+            _write_values(targets[key], variable)
 
 
 def _require_dimensions(result: DatasetResult) -> None:
@@ -263,7 +282,7 @@ def dataset_sink(result: DatasetResult, options: WriteOptions) -> ContainerSink:
     _library()
     _require_dimensions(result)
     result.require_numbers_or_text("NetCDF")
-    sink = GatheringSink(result, options, _write)
+    sink = GatheringSink(result, options, partial(_write, result.structure))
     sink.notes += _renaming_notes(result)
     return sink
 

@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
@@ -16,7 +16,7 @@ from ..description import Description, Part
 from ..header import Header
 from ..meaning import cf
 from ..protocol import Canvas, ReadOptions, Sink, WriteOptions
-from .tree import Groups, VariableTree
+from .tree import Groups, Structure, VariableTree
 from .xarrays import new_variable
 
 if TYPE_CHECKING:
@@ -57,6 +57,8 @@ class DatasetResult(NamedTuple):
     pooled: Mapping[str, Header]
     copied: Mapping[str, "Variable"]  # The new coordinates are among them.
     groups: Groups
+    structure: Structure = Structure()
+    order: Sequence[str] = ()  # That of the input's variables.
 
     @classmethod
     def of(cls, pooled: Mapping[str, Header], groups: Groups) -> "DatasetResult":

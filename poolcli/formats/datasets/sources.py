@@ -53,11 +53,18 @@ def _named(tree: VariableTree, path: str) -> Named:
     return Named(posixpath.basename(path), tree.variables[path])
 
 
-def _coordinate(tree: VariableTree, path: str) -> Coordinate:
+def read_coordinate(tree: VariableTree, path: str) -> Coordinate:
+    """A variable as a coordinate, which still has to be given its axes."""
     if path not in tree.coordinates:
         bounds = tree.bounds_of(path)
-        tree.coordinates[path] = as_coordinate(_named(tree, path), _named(tree, bounds) if bounds else None)
+        edges = _named(tree, bounds) if bounds else None
+        tree.coordinates[path] = as_coordinate(_named(tree, path), edges, tree.role(path))
     return tree.coordinates[path]
+
+
+def _without_axes(coordinate: Coordinate) -> Coordinate:
+    bounds = coordinate.bounds and coordinate.bounds._replace(values=coordinate.bounds.values.ravel())
+    return coordinate._replace(values=coordinate.values.reshape(()), bounds=bounds)
 
 
 def _coordinates_of(tree: VariableTree, path: str) -> tuple[list[Coordinate], list[str]]:
@@ -71,15 +78,19 @@ def _coordinates_of(tree: VariableTree, path: str) -> tuple[list[Coordinate], li
     for other in tree.describing(path):
         name = posixpath.basename(other)
         spanned = xarrays.dimensions_of(tree.variables[other])
-        if not all(dimension and dimension in dimensions for dimension in spanned):
+        if all(dimension and dimension in dimensions for dimension in spanned):
+            coordinate = read_coordinate(tree, other)
+            axes = tuple(map(dimensions.index, spanned))
+        elif tree.variables[other].size == 1 and set(spanned).isdisjoint(dimensions):  # It holds for every cell.
+            coordinate = _without_axes(read_coordinate(tree, other))
+            axes = ()
+        else:
             lost.append(f"the coordinate {name}")
             continue
-        coordinate = _coordinate(tree, other)
-        axes = tuple(map(dimensions.index, spanned))
         coordinates.append(coordinate._replace(axes=axes, is_listed=name in listed or name not in implied))
         bounds = tree.bounds_of(other)
         if bounds and not coordinate.bounds:
-            lost.append(f"the bounds {bounds}")
+            lost.append(f"the bounds {posixpath.basename(bounds)}")
     return coordinates, lost
 
 

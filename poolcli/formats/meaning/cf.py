@@ -23,6 +23,9 @@ _OTHER_FACTORS = ("SCALING_FACTOR", "scaling_factor", "ScaleFactor", "Scale", "s
 _OTHER_OFFSETS = ("OFFSET", "Offset", "offset", "Intercept", "intercept")
 FLAGS = ("flag_values", "flag_masks", "flag_meanings")
 BOUNDS = ("bounds", "climatology")
+FORMULA = "formula_terms"
+MEASURES = "cell_measures"
+ANCILLARY = "ancillary_variables"
 
 _GEOGRAPHIC = r"degrees?_?[ne](orth|ast)?|latitude|longitude"
 _DIRECTIONS = {
@@ -69,6 +72,15 @@ def is_marker(value: Any, marker: float) -> bool:
 def named_by(attributes: Mapping[str, Any], *keys: str) -> list[str]:
     """The variables that these attributes name. A grid mapping may be followed by a colon and its coordinates."""
     return [word.removesuffix(":") for key in keys for word in str(attributes.get(key, "")).split()]
+
+
+def terms_in(attributes: Mapping[str, Any], key: str) -> dict[str, str]:
+    """The variables that an attribute names for its terms, as in `area: areacella`."""
+    return dict(re.findall(r"(\w+)\s*:\s*(\S+)", str(attributes.get(key, ""))))
+
+
+def is_mapping(attributes: Mapping[str, Any]) -> bool:
+    return not attributes.keys().isdisjoint(("grid_mapping_name", "crs_wkt", "spatial_ref"))
 
 
 def direction(attributes: Mapping[str, Any]) -> str | None:

@@ -21,7 +21,7 @@ from ..records import MemberRecord, Record
 from ..saving import Archive, Batch, OneArray, Saving, forms_held, images_sink
 from ..tasks import Context
 from ..tree import Form, Tree, open_tree, weights_of
-from .planning import WindowPooling, WindowRegions, pooled_dimensions
+from .planning import WindowPooling, WindowRegions, grid_of
 
 
 @dataclass(frozen=True)
@@ -85,9 +85,9 @@ class WindowTask(TreeTask):
         if settings.op.has_classes or settings.indices or settings.layout or settings.out_layout:
             forms -= {Form.IMAGE}  # Its label images could not follow.
         if settings.op.has_classes:
-            forms -= {Form.DATASET}
+            forms -= {Form.DATASET, Form.VARIABLE}
         if settings.indices:
-            forms -= {Form.ARCHIVE}
+            forms -= {Form.ARCHIVE, Form.VARIABLE}
         return open_tree(self.input.members, options, forms)
 
     def regions(self, tree: Tree, context: Context) -> WindowRegions:
@@ -120,7 +120,7 @@ class WindowTask(TreeTask):
             return images_sink(kind, tree.plate, [(pooling.field, pooling.results) for pooling in poolings], options)
         if tree.form is Form.ARCHIVE:
             return Archive(kind, results, options)
-        if tree.form is Form.DATASET:
+        if tree.form in (Form.DATASET, Form.VARIABLE):
             return _dataset_sink(kind, tree, poolings, options, context.record)
         return OneArray(sink_for(kind, without_copied(results[""], self.copies), options))
 
@@ -134,13 +134,14 @@ def _dataset_sink(
     variables = tree.variables
     assert isinstance(variables, FileVariables)
     require_offered(kind, options)
-    results = {pooling.field.key: pooling.results[0] for pooling in poolings}
-    dimensions = pooled_dimensions(poolings)
-    members = {member.key: member for member in record.members or ()}
-    for key in set(variables.copied(results, dimensions)) & variables.shapes.keys():
-        members[key] = MemberRecord(key, None, variables.shapes[key], variables.shapes[key])
-    record.members = [members[key] for key in variables.shapes if key in members]
-    return variables.sink(kind, results, dimensions, options)
+    results = {pooling.field.key or pooling.field.name: pooling.results[0] for pooling in poolings}
+    grid = grid_of(poolings, variables)
+    if tree.form is Form.DATASET or len(variables.shapes) > 1:
+        members = {key: MemberRecord.of(key, pooling.facts) for key, pooling in zip(results, poolings, strict=True)}
+        for key, copy in variables.copied(results, grid).items():
+            members[key] = MemberRecord(key, None, variables.shapes.get(key, ()), copy.shape)
+        record.members = [members[key] for key in variables.shapes if key in members]
+    return variables.sink(kind, results, grid, options)
 
 
 def _header_of_batch(poolings: Sequence[WindowPooling], number: int) -> Header:

@@ -14,10 +14,11 @@ from ...planning import layout as layouts
 from ...planning import variables
 from ...planning.facts import WindowFacts
 from ...planning.named_axes import PER_AXIS
-from ...planning.operations import MODE, Operation
+from ...planning.operations import AVG, MODE, Operation
 from ...planning.plan import Plan
-from ...planning.planner import make_plan, with_letters
+from ...planning.planner import make_plan, unnamed_plane, with_letters
 from ...planning.settings import Settings
+from ...planning.variables import Quantity
 from .. import values
 from ..describing import meaning_notes, result_header
 from ..footprint import Room
@@ -28,7 +29,10 @@ from ..values import Target
 from .tiling import TileWork, Tiling
 
 if TYPE_CHECKING:
+    from ...formats.datasets.assembling import NewGrid
+    from ...formats.variables import Variables
     from ..weights import Weighing
+    from .datasets import SharedWindows
 
 _IN_MEMORY = Target()
 _WHOLES = {Form.DATASET: "a dataset", Form.PLATE: "a plate", Form.IMAGE: "an image with label images"}
@@ -44,7 +48,12 @@ def _plan(header: Header, settings: Settings) -> Plan:
         from ...formats.grid import Grid
 
         traits = traits._replace(steps=tuple(Grid.of(header, _layout_named(header, settings)).steps.items()))
-    return make_plan(settings, header.shape, header.dtype, traits)
+    try:
+        return make_plan(settings, header.shape, header.dtype, traits)
+    except layouts.AmbiguousLayout:
+        if header.meta.is_variable and all(traits.names or ()):  # Its names say more than a network's layout could.
+            raise unnamed_plane(traits.names or (), header.shape) from None
+        raise
 
 
 def _by_class(source: Source, settings: Settings) -> tuple[Source, Settings]:
@@ -82,10 +91,12 @@ class WindowPooling:
     plan: Plan
     target: Target
     marks_missing: bool = True  # Whether the result says what its marker is.
+    faces: Sequence[tuple[int, Sequence[int]]] = ()  # The staggered axes, with the indices of the field that stay.
 
     @property
     def facts(self) -> WindowFacts:
-        return self.plan.facts()
+        facts = self.plan.facts()
+        return replace(facts, input_shape=self.field.header.shape) if self.faces else facts
 
     @property
     def notes(self) -> list[str]:
@@ -120,41 +131,82 @@ class WindowRegions:
         weights: Source | None = None,
         ignores_labels: bool = False,
     ) -> None:
-        self._form, self._settings, self._overrules = tree.form, settings, overrules
-        self._weights, self._ignores_labels = weights, ignores_labels
-        self._is_in_memory = tree.form is Form.ARRAY and tree.variables is not None
-        self._outlines: Mapping[str, variables.Outline] = {}
-        shares_dimensions = tree.variables is not None and getattr(tree.variables, "share_dimensions", True)
-        if tree.form in (Form.PLATE, Form.IMAGE) or (tree.form is Form.DATASET and shares_dimensions):
+        self._tree = tree
+        self._settings = settings
+        self._overrules = overrules
+        self._weights = weights
+        self._ignores_labels = ignores_labels
+        self._shared: SharedWindows | None = None
+        is_dataset = tree.form is Form.DATASET and tree.variables is not None and tree.variables.share_dimensions
+        if is_dataset or tree.form in (Form.PLATE, Form.IMAGE):
             variables.require_plain(settings, _WHOLES[tree.form])
-        if tree.form is Form.DATASET and tree.variables and shares_dimensions:
-            self._outlines = tree.variables.outlines({field.key: field.header for field in tree.fields})
-            dimensions = variables.pooled_dimensions(settings, self._outlines)
-            self._by_variable = variables.settings_by_variable(settings, overrules, self._outlines, dimensions)
-        else:
-            variables.require_known(overrules, [name for field in tree.fields if (name := self._name(field))])
+        variables.require_known(overrules, [name for field in tree.fields if (name := self._name(field))])
+        if is_dataset:
+            self._shared = self._share(None)
 
     def _name(self, field: Field) -> str:
         """What --op-for calls a field."""
-        if self._form in (Form.DATASET, Form.ARCHIVE):
+        if self._tree.form in (Form.DATASET, Form.ARCHIVE):
             return field.key
-        if self._is_in_memory:
+        if self._tree.variables:
             return field.name
         meta = field.header.meta
         return meta.name if meta.name and meta.group_attributes is not None else ""
 
-    def _settings_for(self, field: Field) -> Settings | None:
-        if self._outlines:
-            return self._by_variable.get(field.key)
-        settings = variables.for_operation(self._settings, self._overrules.get(self._name(field), self._settings.op))
-        return _for_one_file(settings, len(field.header.shape)) if self._form is Form.BATCH else settings
+    def _share(self, picked: WindowPooling | None) -> "SharedWindows":
+        """The windows of all variables. If the call has `picked` one, its companions get the windows of that."""
+        from .datasets import SharedWindows
+
+        assert self._tree.variables
+        headers = {self._name(field): field.header for field in self._tree.fields}
+        outlines = self._tree.variables.outlines(headers)
+        relations = self._tree.variables.relations
+        settings, overrules = self._settings, self._overrules
+        if picked:
+            name = self._name(picked.field)
+            pooled = {outlines[name].dimensions[axis]: place for place, axis in enumerate(picked.plan.pooled)}
+            windows = {key: getattr(picked.plan.settings, key) for key in PER_AXIS}
+            settings = replace(settings, names=tuple(pooled), layout=None, out_layout=None, **windows)
+            outlines[name] = outlines[name]._replace(quantity=Quantity.AMOUNT)
+            terms = {key: AVG for key, outline in outlines.items() if outline.quantity is Quantity.TERM}
+            overrules = {**terms, **overrules}
+        else:
+            pooled = variables.pooled_dimensions(settings, outlines, relations)
+        return SharedWindows(
+            settings, overrules, outlines, relations, pooled, lambda key, of_key: _plan(headers[key], of_key)
+        )
 
     def plan(self, field: Field, target: Target, image: WindowPooling | None) -> WindowPooling | None:
-        if image:
+        if image and self._tree.form is not Form.VARIABLE:
             return _following(image, field, target)
-        settings = self._settings_for(field)
+        if image and not self._shared:
+            self._shared = self._share(image)
+        if self._shared:
+            return self._variable(field, target, self._shared)
+        settings = variables.for_operation(self._settings, self._overrules.get(self._name(field), self._settings.op))
+        if self._tree.form is Form.BATCH:
+            settings = _for_one_file(settings, len(field.header.shape))
+        return self._pooling(field, field.source, settings, target)
+
+    def _variable(self, field: Field, target: Target, shared: "SharedWindows") -> WindowPooling | None:
+        from .datasets import on_faces
+
+        settings = shared.settings.get(field.key)
         if settings is None:
             return None
+        outline = shared.outlines[field.key]
+        if settings.weights:
+            from ..weights import Weighing
+
+            if not Weighing(self._weights).applies_to(outline):
+                settings = replace(settings, weights=None)
+        faces = shared.faces_of(field.key)
+        pooling = self._pooling(field, on_faces(field.source, faces), settings, target)
+        if outline.adds_up and settings.op is not self._settings.op:  # Its sums need not keep a total.
+            pooling = replace(pooling, plan=replace(pooling.plan, notes=()))
+        return replace(pooling, faces=list(faces.items()))
+
+    def _pooling(self, field: Field, source: Source, settings: Settings, target: Target) -> WindowPooling:
         meta = field.header.meta
         if not (self._name(field) in self._overrules or settings.like or self._ignores_labels):
             require_amounts(meta, settings.op)
@@ -164,9 +216,7 @@ class WindowRegions:
             from ..weights import Weighing
 
             weighing = Weighing(self._weights, field.find)
-            if self._outlines and not weighing.applies_to(self._outlines[field.key]):
-                settings = replace(settings, weights=None)
-        cells, plan = planned(field.source, settings, target, weighing)
+        cells, plan = planned(source, settings, target, weighing)
         require_like_columns(meta, plan)
         # A marker that only the call gave goes into no format that would have to be told of it.
         is_given = settings.nodata is not None and meta.nodata is None
@@ -205,7 +255,7 @@ def _following(image: WindowPooling, labels: Field, target: Target) -> WindowPoo
     return WindowPooling(labels, cells, plan, target, marks_missing=settings.nodata is None)
 
 
-def pooled_dimensions(poolings: Sequence[WindowPooling]) -> set[str]:
-    """The names of the axes that any of these poolings pools."""
-    names = ((pooling.cells.header.meta.axis_names, pooling.plan.pooled) for pooling in poolings)
-    return {name for axis_names, pooled in names if axis_names for axis in pooled if (name := axis_names[axis])}
+def grid_of(poolings: Sequence[WindowPooling], dataset: "Variables") -> "NewGrid":
+    from .datasets import new_grid
+
+    return new_grid([(pooling.cells.header, pooling.plan) for pooling in poolings], dataset)

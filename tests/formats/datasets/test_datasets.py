@@ -145,7 +145,7 @@ def test_a_curved_grid_across_the_date_line_in_a_group():
     assert not succeed("sum x.nc -k 1x4 -o y.nc").err
     with netCDF4.Dataset("y.nc") as file:
         assert file.title == "swath" and file["sea/sst"][:, 0].tolist() == [0, 4, 8, 12]
-        np.testing.assert_allclose((file["sea/b"][:, 0] - 180 + 1e-9) % 360, [0, 0.1, 0.2, 0.3], atol=1e-6)
+        np.testing.assert_allclose((file["b"][:, 0] - 180 + 1e-9) % 360, [0, 0.1, 0.2, 0.3], atol=1e-6)
         assert file["sea/unwritten"][:, 0].tolist() == [28, None, None, None]
 
 
