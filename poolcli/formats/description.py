@@ -37,6 +37,7 @@ class Part(Enum):
     ORIGIN = "the position"
     PIXEL_SIZE = "the pixel size"
     COORDINATES = "the coordinates"
+    ATTENDANTS = "the arrays that describe it"
     GEOREFERENCE = "the georeference"
     NODATA = "the nodata value"
     MASK = "the mask of missing cells"
@@ -239,6 +240,7 @@ class Description:
     spacing: Mapping[str, Spacing] = field(default_factory=dict)  # By the role of the axis.
     resolution: Resolution | None = None
     coordinates: Sequence[Coordinate] = ()
+    attendants: Sequence[str] = ()  # Arrays of its HDF5 file that go with it, such as NeXus's axes.
     georeference: Georeference | None = None
     world: World | None = None
     changes: Sequence[AxisChange] = ()  # Of a result that has attributes, for each axis of its input.
@@ -316,6 +318,7 @@ class Description:
             Part.ORIGIN: any(axis.is_placed for axis in self.spacing.values()),
             Part.PIXEL_SIZE: self.has_fine_resolution and not self.spacing,
             Part.COORDINATES: self.coordinates,
+            Part.ATTENDANTS: self.attendants,
             Part.GEOREFERENCE: self.georeference,
             Part.NODATA: self.nodata is not None and not (math.isnan(self.nodata) or self.is_nodata_given),
             Part.MASK: self.mask == "mask",
@@ -362,6 +365,8 @@ class Description:
             return ", ".join(self.world.extras)
         if part is Part.BESIDE:
             return f"{part.value} ({', '.join(path.name for path in self.beside)})"
+        if part is Part.ATTENDANTS:
+            return f"{part.value} ({some_of(self.attendants, 4)})"
         if part is Part.LABEL_IMAGES:
             return f"{part.value} ({', '.join(self.label_images)})"
         if part in (Part.ATTRIBUTES, Part.GROUP_ATTRIBUTES):

@@ -20,11 +20,13 @@ from .datasets.assembling import (
     without_broken_links,
 )
 from .datasets.describing import outline
+from .datasets.followers import FOLLOWS, followed
+from .datasets.hdf5_tree import Hdf5Tree
 from .datasets.relations import relations_of
 from .datasets.results import OF_A_DATASET, DatasetResult, Fitted, dataset_codec, keeps
 from .datasets.tree import VariableTree
 from .datasets.xarrays import dimensions_of, is_poolable
-from .description import Coordinate, Role
+from .description import Coordinate, Part, Role
 from .header import Array, Header
 from .meaning import cf
 from .meaning.cf_staleness import Sifted, moved_of_groups, sift
@@ -55,7 +57,7 @@ def _have_common_dimensions(variables: Collection["Variable"]) -> bool:
 
 def _parts_not_kept(key: str, result: Fitted) -> list[str]:
     meta = result.header.meta
-    kept = keeps(result.header) | OF_A_DATASET | result.converted
+    kept = keeps(result.header) | OF_A_DATASET | result.converted | {Part.ATTENDANTS}
     return [*meta.lost, *(f"{meta.words_for(part)} of {key}" for part in meta.parts if part not in kept)]
 
 
@@ -84,8 +86,11 @@ class FileVariables(Variables):
         self._whole = whole or tree
         self.shapes = tree.shapes  # Of all data variables, in their order.
         self.keys = [key for key in tree.members if is_poolable(tree.variables[key])]
-        is_plain_hdf5 = tree.title == HDF5.title
-        self.share_dimensions = not is_plain_hdf5 or _have_common_dimensions(tree.variables.values())
+        is_plain_hdf5 = isinstance(tree, Hdf5Tree)
+        if isinstance(tree, Hdf5Tree):
+            self.keys = [key for key in self.keys if key in tree.pooled] or self.keys
+            arrays = [tree.variables[key] for key in self.keys]
+            self.share_dimensions = len(arrays) > 1 and _have_common_dimensions(arrays)
         has_groups = len(tree.groups) > 1 and not is_plain_hdf5  # There, one array keeps the groups above it anyway.
         self.is_one_array = len(tree.members) + len(tree.unread) <= 1 and not has_groups
 
@@ -95,11 +100,12 @@ class FileVariables(Variables):
     def picked(self, key: str | None) -> "tuple[str, FileVariables] | None":
         """The path of the variable that a call means, and the part of the dataset that goes with it.
 
-        None for one that is written by itself: a coordinate, or a variable that can leave its group.
+        None for one that is written by itself: a coordinate, an array of HDF5, or one that can leave its group.
         """
         tree = self._tree
         path = tree.choose(key)
-        if path not in self.keys or ("/" in path and not tree.companions(path)):
+        is_apart = "/" in path or isinstance(tree, Hdf5Tree)
+        if path not in self.keys or (is_apart and not tree.companions(path)):
             return None
         if key is None and self.is_one_array:
             return path, self
@@ -113,7 +119,8 @@ class FileVariables(Variables):
         """
         others = {key: variable for key, variable in self._tree.variables.items() if key not in results}
         if self.share_dimensions:
-            return {key: copy for key, variable in others.items() if (copy := grid.copy_of(variable)) is not None}
+            copies = {key: each if FOLLOWS in each.encoding else grid.copy_of(each) for key, each in others.items()}
+            return {key: copy for key, copy in copies.items() if copy is not None}
         describing = self._describing(results)
         return {key: variable for key, variable in others.items() if key not in describing or not variable.ndim}
 
@@ -123,7 +130,9 @@ class FileVariables(Variables):
         codec = dataset_codec(kind)
         fitted = {key: codec.fit(header) for key, header in results.items()}
         groups = _moved_groups(tree, results)
-        copied = self.copied(results, grid)
+        changes = {key: header.meta.changes for key, header in results.items()}
+        others = {key: followed(variable, changes) for key, variable in self.copied(results, grid).items()}
+        copied = {key: variable for key, variable in others.items() if variable is not None}
         result = DatasetResult(
             pooled={key: with_links(each.header, tree.variables[key]) for key, each in fitted.items()},
             copied={**copied, **coordinate_variables(tree, results, grid)},
@@ -132,7 +141,8 @@ class FileVariables(Variables):
             order=list(tree.variables),
         )
         sink = codec.sink_for(self._without_broken_links(result), options)
-        lost = self._lost(fitted, result, copied, groups.values())
+        links = tree.links if isinstance(tree, Hdf5Tree) and kind.name == HDF5.name else ()
+        lost = self._lost(fitted, result, {*copied, *links}, groups.values())
         if lost:
             sink.notes += (f"the result does not keep {listed(lost)}",)
         return sink
@@ -171,7 +181,9 @@ class FileVariables(Variables):
         # The results have named the coordinates and bounds that they lost.
         named = {other for key in result.pooled for other in tree.describing(key)}
         named |= set(filter(None, map(tree.bounds_of, named)))
-        lost += _unpoolable([*(key for key in absent if key not in named), *tree.unread])
+        lost += _unpoolable(
+            [*(key for key in absent if key not in named), *(key for key in tree.unread if key not in copied)]
+        )
         kept_whole = {f"the {part} {posixpath.basename(key)}" for key in copied for part in ("coordinate", "bounds")}
         return [words for words in dict.fromkeys(lost) if words not in kept_whole]
 

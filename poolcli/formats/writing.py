@@ -23,6 +23,7 @@ _BEYOND_TIFF = {
     Part.GROUP_ATTRIBUTES,
     Part.WORLD,
     Part.BESIDE,
+    Part.ATTENDANTS,
     Part.BFLOAT16,
     Part.COORDINATES,
     Part.LABEL_IMAGES,

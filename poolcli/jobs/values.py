@@ -49,7 +49,8 @@ def _readers_apply_scale(kind: Format, meta: Description) -> bool:
     """Zarr and HDF5 take any attribute, but only the readers of CF's variables know a scale among them."""
     if kind.holds is Holds.ARRAYS and kind.marks_missing and not kind.holds_scale:
         is_zarr_array = meta.storage is not None  # Its scale can only have come from CF's attributes.
-        return (meta.group_attributes is not None or is_zarr_array) and not (kind.is_ome or meta.spacing)
+        is_image = kind.is_ome or (meta.spacing and (kind.is_store or meta.group_attributes is None))
+        return (meta.group_attributes is not None or is_zarr_array) and not is_image
     return kind.holds_scale
 
 

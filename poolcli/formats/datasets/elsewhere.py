@@ -187,15 +187,3 @@ class Trail:
             if not file:
                 raise _missing(file_name, owner)
             yield self._node(file, key, depth)
-
-
-def names_in(file: Any) -> list[str]:
-    """The paths of all groups and arrays, and of the links to other files."""
-    names: list[str] = []
-
-    def visit(name: str, link: object) -> None:
-        if not isinstance(link, _library().SoftLink):
-            names.append(name)
-
-    file.visititems_links(visit)
-    return names

@@ -21,6 +21,12 @@ SUMMARIES = ("actual_range", "unpacked_valid_range", "least_significant_digit", 
 # They scale the values in other conventions, which disagree on whether to multiply or to divide.
 _OTHER_FACTORS = ("SCALING_FACTOR", "scaling_factor", "ScaleFactor", "Scale", "scale", "Slope", "slope", "gain")
 _OTHER_OFFSETS = ("OFFSET", "Offset", "offset", "Intercept", "intercept")
+# The marker of missing cells in other conventions. It counts only where CF's is not stated.
+OTHER_MARKERS = (
+    *("FillValue", "Fill_Value", "fillvalue", "fill_value", "_Fillvalue", "_fillvalue", "FILLVAL", "FILL_VALUE"),
+    *("MissingValue", "missingValue", "Missing_Value", "MISSING_VALUE", "CodeMissingValue", "MissingData"),
+    *("nodata", "NoData", "NODATA", "no_data", "nodata_value", "NODATA_value", "NoDataValue", "nodatavals"),
+)
 FLAGS = ("flag_values", "flag_masks", "flag_meanings")
 BOUNDS = ("bounds", "climatology")
 FORMULA = "formula_terms"

@@ -286,6 +286,11 @@ _OF_A_HYPERSPY_AXIS = _named(
 )
 
 
+def _without(attributes: Mapping[str, Any], stale: Sequence[str]) -> Sifted:
+    lost = (f"the attributes of the old grid ({some_of(stale, 8)})",) if stale else ()
+    return Sifted(cf.without(attributes, *stale), lost)
+
+
 def _applied(rules: Mapping[str, Rule], attributes: Mapping[str, Any], changes: Changes) -> Sifted:
     kept = dict(attributes)
     stale = []
@@ -297,11 +302,10 @@ def _applied(rules: Mapping[str, Rule], attributes: Mapping[str, Any], changes: 
             numbers = rules[key](stated)
         except _CannotMove:
             stale.append(key)
-            del kept[key]
             continue
         if numbers != stated.numbers:
             kept[key] = _restated(stated.value, numbers)
-    return Sifted(kept, (f"the attributes of the old grid ({some_of(stale, 8)})",) if stale else ())
+    return _without(kept, stale)
 
 
 def _has_changed(changes: Changes) -> bool:
@@ -360,3 +364,9 @@ def moved_of_groups(
 def sift(attributes: Mapping[str, Any]) -> Sifted:
     """The attributes without a data server's note of the input's chunks."""
     return Sifted(cf.without(attributes, "_ChunkSizes"))
+
+
+def without_grid(attributes: Mapping[str, Any]) -> Sifted:
+    """The attributes of a result that has no one grid, such as the crops of several boxes."""
+    stale = [key for key, value in attributes.items() if key in _OF_AN_ARRAY and _numbers(value)]
+    return _without(_without_summaries(attributes), stale)

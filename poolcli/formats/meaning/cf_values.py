@@ -18,12 +18,6 @@ from .cf_staleness import sift
 
 _MARKERS = (cf.FILL, cf.MISSING)
 _UNSIGNED = "_Unsigned"
-# The marker of missing cells in other conventions. It counts only where CF's is not stated.
-_OTHER_MARKERS = (
-    *("FillValue", "Fill_Value", "fillvalue", "fill_value", "_Fillvalue", "_fillvalue", "FILLVAL", "FILL_VALUE"),
-    *("MissingValue", "missingValue", "Missing_Value", "MISSING_VALUE", "CodeMissingValue", "MissingData"),
-    *("nodata", "NoData", "NODATA", "no_data", "nodata_value", "NODATA_value", "NoDataValue", "nodatavals"),
-)
 _LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
 
 
@@ -162,7 +156,7 @@ def _labels(attributes: Mapping[str, Any]) -> Labels | None:
 def _stated_markers(attributes: Mapping[str, Any]) -> dict[str, Any]:
     """The attributes that mark missing cells. Another spelling counts beside CF's if it has the same number."""
     stated = {key: attributes[key] for key in _MARKERS if cf.numbers_in(attributes.get(key))}
-    others = {key: attributes[key] for key in _OTHER_MARKERS if len(set(cf.numbers_in(attributes.get(key)))) == 1}
+    others = {key: attributes[key] for key in cf.OTHER_MARKERS if len(set(cf.numbers_in(attributes.get(key)))) == 1}
     if not stated:
         return others
     first = cf.numbers_in(next(iter(stated.values())))[0]

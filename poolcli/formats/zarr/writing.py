@@ -4,6 +4,7 @@ from pathlib import Path
 
 from ..catalog import Format
 from ..containers import MemberResult
+from ..datasets.hdf5_tree import STORED_AS
 from ..datasets.results import DatasetResult, OneVariableSink, keeps, with_axis_names
 from ..header import Header
 from ..meaning.ome import Arranged
@@ -20,7 +21,7 @@ def sink_for(file_format: Format, header: Header, options: WriteOptions) -> Sink
         return _image(header, options)
     meta = header.meta
     is_variable = meta.group_attributes is not None and meta.name
-    is_plain_hdf5 = "key" in meta.encoding and not meta.coordinates
+    is_plain_hdf5 = STORED_AS in meta.encoding and not meta.coordinates
     if is_variable and not is_plain_hdf5:
         return OneVariableSink(header, datasets.Store(DatasetResult.lone(header), options))
     return _Array(header, options)

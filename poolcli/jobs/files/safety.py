@@ -127,10 +127,15 @@ def require_replaceable(output: Output) -> None:
         raise UsageError(f"{output.label} is a file and not a store, so it is not replaced", "choose another name")
     elif not path.is_file():
         raise UsageError(f"{output.label} is not a regular file", "use -o - to write down a pipe")
-    elif output.kind and output.kind.name == HDF5.name and output.if_exists is not IfExists.KEEP:
-        from ...formats.datasets.hdf5 import other_array
 
-        if other := other_array(path):  # People expect an array to be added to such a file.
+
+def require_no_lost_array(output: Output, staged: Path) -> None:
+    """People expect an array to be added to an HDF5 file. So one with several gives way only to one with them all."""
+    if output.kind and output.kind.name == HDF5.name:
+        from ...formats.datasets.hdf5 import array_lost_by_replacing
+
+        other = array_lost_by_replacing(output.path, staged)
+        if other:
             raise UsageError(
                 f"{output.label} holds other data, such as {other}, so it is not replaced", "choose another name"
             )

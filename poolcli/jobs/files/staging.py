@@ -16,7 +16,7 @@ from typing import NamedTuple
 from ...base.errors import PoolError
 from .outputs import IfExists, Output
 from .replacing import prepare_to_replace
-from .safety import require_replaceable
+from .safety import require_no_lost_array, require_replaceable
 
 _LOCK = "lock"
 _MOST_TRIES = 100
@@ -192,6 +192,7 @@ def _may_write(staged: Path, output: Output) -> bool:
             return False
         raise PoolError(f"{output.label} was made by something else during this run", "remove it, or write elsewhere")
     require_replaceable(output)
+    require_no_lost_array(output, staged)
     return True
 
 

@@ -12,6 +12,7 @@ from ...boxes.model import Boxes
 from ...engine.roi import check_boxes, letterboxed
 from ...formats.description import Coordinate, Description, Part
 from ...formats.header import Array, Header
+from ...formats.meaning import cf_staleness
 from ...formats.protocol import ReadOptions, Source
 from ...planning.facts import RoiFacts
 from ...planning.layout import channel_axis
@@ -128,7 +129,10 @@ def _without_coordinates(meta: Description) -> Description:
 def _header_of_all(meta: Description, plan: RoiPlan, count: int) -> Header:
     """Each box has a place and a size of its own, so one file cannot say where they all lie."""
     meta = _without_coordinates(meta)
+    of_array, of_dataset = map(cf_staleness.without_grid, (meta.attributes, meta.group_attributes or {}))
+    meta = replace(meta, attributes=of_array.kept, group_attributes=meta.group_attributes and of_dataset.kept)
     lost = [part.value for part in meta.parts if part in (Part.SPACING, Part.GEOREFERENCE)]
+    lost += [*of_array.lost, *of_dataset.lost]
     meta = replace(meta, spacing={}, georeference=None, resolution=None, lost=(*meta.lost, *lost)).without_world()
     return Header(plan.out_shape(count), plan.out_dtype, plan.out_layout, channel_axis(plan.out_layout), meta)
 

@@ -143,6 +143,10 @@ class WindowRegions:
         variables.require_known(overrules, [name for field in tree.fields if (name := self._name(field))])
         if is_dataset:
             self._shared = self._share(None)
+        elif tree.form is Form.DATASET:
+            labels = [field.key for field in tree.fields if field.header.meta.labels is not None]
+            if len(labels) < len(tree.fields):
+                self._overrules = {**dict.fromkeys(labels, MODE), **overrules}
 
     def _name(self, field: Field) -> str:
         """What --op-for calls a field."""

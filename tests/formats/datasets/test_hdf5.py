@@ -31,12 +31,12 @@ def test_an_array_keeps_its_path_attributes_and_compression(dtype):
         assert not succeed("max x.h5 --key /scan/raw -k 2x2x2 -o y.h5").err
     with h5py.File("y.h5") as file:
         own = file["scan/raw"]
-        assert_same(own[...], PEAKS)
-        assert (own.compression, own.attrs["dye"], file["scan"].attrs["operator"]) == ("gzip", "DAPI", "B")
+        assert_same(own[...], PEAKS.astype(dtype))
+        assert (own.compression, own.attrs["dye"], file["scan"].attrs["operator"]) == ("gzip", b"DAPI", "B")
         assert own.attrs["element_size_um"].tolist() == [4, 1, 1]
     succeed("max x.h5 --key scan/raw -k 2 -o y.ome.zarr")
     assert valid_ome_zarr("y.ome.zarr").images[0].scale == {"z": 2, "y": 1, "x": 1}
-    refuse("max y.h5 -k 1 -o x.h5", "holds other data", status=2)
+    refuse("max y.h5 -k 1 -o x.h5 -f", "holds other data")
 
 
 def test_values_in_other_files_are_inputs_and_must_exist():
@@ -82,7 +82,10 @@ def test_all_arrays_are_pooled_into_one_file():
         assert file["scan/raw"].attrs["element_size_um"].tolist() == [2, 1, 1]
         assert (file["scan/raw"].compression, file["plane"].compression) == ("gzip", None)
         assert (file["scan"].attrs["operator"], file["notes"].attrs["day"]) == ("B", 3)
-    refuse("max x.h5 --key plane -k 2 -o y.h5", "holds other data", status=2)
+    refuse("max x.h5 --key plane -k 2 -o y.h5 -f", "holds other data, such as scan/raw")
+    succeed("max x.h5 -k 4 -o y.h5 -f")
+    with h5py.File("y.h5") as file:
+        assert file["plane"].shape == (1, 2)
 
 
 def test_the_other_arrays_are_copied_whatever_they_hold():
@@ -99,9 +102,9 @@ def test_the_other_arrays_are_copied_whatever_they_hold():
     with h5py.File("x.h5", "w") as file:
         file.update({"raw": VOLUME, **others})
         file.create_dataset("log", data=[1, 2], maxshape=(None,), chunks=(64,), compression="gzip")
-        file["shortcut"] = h5py.SoftLink("/raw")
-        file["pointers"] = np.array([file["raw"].ref], h5py.ref_dtype)
-    assert "(pointers, shortcut)" in pool_whole(["raw"])
+        file["parts"] = np.array([file["raw"].regionref[:2]], h5py.regionref_dtype)
+        file.attrs["part"] = file["raw"].regionref[:2]
+    assert "(parts, @part)" in pool_whole(["raw"])
     with h5py.File("x.h5") as given, h5py.File("y.h5") as made:
         assert_same(made["raw"][...], VOLUME[..., :2])
         for key in [*others, "log"]:

@@ -1,5 +1,7 @@
 """Attributes are carried, and those that describe the grid move with it."""
 
+from pathlib import Path
+
 import h5py
 import netCDF4
 import numpy as np
@@ -101,3 +103,14 @@ def test_a_voxel_size_and_its_offset_move():
     with h5py.File("y.h5") as file:
         stated = {key: value.tolist() for key, value in file["raw"].attrs.items()}
     assert stated == {"voxel_size": [40, 8, 8], "offset": [0, 104, 200]}
+
+
+def test_a_crop_moves_them_and_a_batch_of_crops_has_none():
+    with h5py.File("x.h5", "w") as file:
+        file.create_dataset("raw", data=np.ones((8, 8), "u1")).attrs.update(voxel_size=[4, 4], offset=[100, 200])
+    succeed("roi x.h5 --box 2,4,6,8 --size 2 --aligned -o crop{index}.h5")
+    with h5py.File(next(Path().glob("crop*.h5"))) as file:
+        assert [file["raw"].attrs[key].tolist() for key in ("voxel_size", "offset")] == [[8, 8], [116, 208]]
+    assert "voxel_size" in succeed("roi x.h5 --box 2,4,6,8 --box 0,0,2,2 --size 2 -o y.h5").err
+    with h5py.File("y.h5") as file:
+        assert not file["raw"].attrs
