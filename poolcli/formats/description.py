@@ -25,6 +25,7 @@ Array = NDArray[Any]
 Colour = tuple[int, int, int]
 Attributes = Mapping[str, Json]
 
+COMMENT = "Comment"  # The keyword of a text, for formats that have only one.
 _FINEST_PRINT_DPI = 1200
 _NONE: Mapping[Any, Any] = {}
 
@@ -58,6 +59,8 @@ class Part(Enum):
     ATTRIBUTES = "the attributes"
     GROUP_ATTRIBUTES = "the dataset's attributes"
     WORLD = "the world coordinates"
+    TEXTS = "the text"
+    EXTRAS = "the other metadata"
     BESIDE = "the files beside it"
 
 
@@ -220,6 +223,16 @@ class World(NamedTuple):
     extension: Extension | None = None
 
 
+class Extras(NamedTuple):
+    """Metadata that only the input's own format can hold. No other code looks into its content."""
+
+    format: str
+    content: Any
+    names: tuple[str, ...] = ()  # What of it a user may miss.
+    of_planes: Any = None  # What it says of each plane.
+    names_of_planes: tuple[str, ...] = ()
+
+
 class Storage(NamedTuple):
     """How an array is cut into chunks, and the version of Zarr for it."""
 
@@ -281,6 +294,8 @@ class Description:
     # How the input was stored. The result is stored in the same way where its format allows.
     name: str | None = None
     remarks: str | None = None
+    texts: Mapping[str, str] = field(default_factory=dict)  # Free texts, such as a comment, by their keywords.
+    extras: Extras | None = None
     credits: Mapping[str, str] = field(default_factory=dict)  # The artist, the copyright and the date.
     attributes: Attributes = field(default_factory=dict)
     group_attributes: Attributes | None = None  # Those of its dataset, if it is a CF variable.
@@ -339,6 +354,8 @@ class Description:
             Part.ATTRIBUTES: self.attributes.keys() - {"cell_methods"},
             Part.GROUP_ATTRIBUTES: self.group_attributes,
             Part.WORLD: self.world and self.world.extras,
+            Part.TEXTS: self.texts,
+            Part.EXTRAS: self.extras and (self.extras.names or self.extras.names_of_planes),
             Part.BESIDE: self.beside,
         }
         return [part for part, value in held.items() if value]
@@ -356,6 +373,17 @@ class Description:
     def without_world(self) -> "Description":
         return replace(self, world=None, lost=(*self.lost, *(self.world.extras if self.world else ())))
 
+    def with_new_planes(self) -> "Description":
+        """The description without all that it says of single planes or frames."""
+        meta = replace(self, durations=(), plane_names=())
+        if not self.extras:
+            return meta
+        extras = self.extras._replace(of_planes=None, names_of_planes=())
+        return replace(meta, extras=extras, lost=(*self.lost, *self.extras.names_of_planes))
+
+    def extras_of(self, file_format: str) -> Extras | None:
+        return self.extras if self.extras and self.extras.format == file_format else None
+
     def words_for(self, part: Part) -> str:
         if part is Part.WHITE and self.white:
             return f"the {self.white.bit_length()}-bit range, in which {self.white} is white"
@@ -367,6 +395,10 @@ class Description:
             return f"{part.value} ({', '.join(path.name for path in self.beside)})"
         if part is Part.ATTENDANTS:
             return f"{part.value} ({some_of(self.attendants, 4)})"
+        if part is Part.TEXTS:
+            return f"{part.value} ({some_of([f'{key[:40]} {text[:20]!r}' for key, text in self.texts.items()], 4)})"
+        if part is Part.EXTRAS and self.extras:
+            return ", ".join((*self.extras.names, *self.extras.names_of_planes))
         if part is Part.LABEL_IMAGES:
             return f"{part.value} ({', '.join(self.label_images)})"
         if part in (Part.ATTRIBUTES, Part.GROUP_ATTRIBUTES):

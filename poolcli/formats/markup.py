@@ -1,6 +1,7 @@
 """XML that comes from users' files, and XML that holds their text."""
 
 import re
+from collections.abc import Callable
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
@@ -11,7 +12,10 @@ _ILLEGAL = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
 
 
 class _GuardedBuilder(ElementTree.TreeBuilder):
-    depth = 0
+    def __init__(self, rename: Callable[[str], str]) -> None:
+        super().__init__()
+        self._rename = rename
+        self.depth = 0
 
     def doctype(self, *_: object) -> None:
         raise _has_doctype()
@@ -20,11 +24,11 @@ class _GuardedBuilder(ElementTree.TreeBuilder):
         self.depth += 1
         if self.depth > DEEPEST:
             raise PoolError(f"the XML is nested more than {DEEPEST} deep")
-        return super().start(tag.rpartition("}")[2].lower(), attributes)
+        return super().start(self._rename(tag), attributes)
 
     def end(self, tag: str) -> Element:
         self.depth -= 1
-        return super().end(tag.rpartition("}")[2].lower())
+        return super().end(self._rename(tag))
 
 
 def _has_doctype() -> PoolError:
@@ -36,13 +40,17 @@ def require_no_entities(text: str) -> None:
         raise _has_doctype()
 
 
-def parse(source: str | bytes) -> Element:
-    """The root. Tags are in lower case and have no namespace. Bytes are read in the encoding that they declare."""
+def _plain(tag: str) -> str:
+    return tag.rpartition("}")[2].lower()
+
+
+def parse(source: str | bytes, rename: Callable[[str], str] = _plain) -> Element:
+    """The root. By default, tags are in lower case and have no namespace. Bytes declare their own encoding."""
     if isinstance(source, str):
         require_no_entities(source)
         source = re.sub(r"^\s*<\?xml[^>]*>", "", _ILLEGAL.sub("", source))
     try:
-        return ElementTree.fromstring(source, ElementTree.XMLParser(target=_GuardedBuilder()))
+        return ElementTree.fromstring(source, ElementTree.XMLParser(target=_GuardedBuilder(rename)))
     except PoolError:
         raise
     except (ElementTree.ParseError, LookupError, ValueError) as error:

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..base.errors import PoolError, some_of
 from ..planning.tiles import Region, shape_of
-from .description import Description
+from .description import COMMENT, Description
 from .header import Array, Header
 from .libraries import quietly
 from .protocol import Source
@@ -94,12 +94,30 @@ def described(source: Source, meta: Description) -> Source:
     return View(source, replace(source.header, meta=meta))
 
 
+def named(names: Iterable[object], kind: str = "") -> tuple[str, ...]:
+    """Some names as one phrase for a warning. Without names there is no phrase."""
+    if not (distinct := list(dict.fromkeys(str(name)[:60] for name in names))):
+        return ()
+    what = f"the {kind}{'s' * (len(distinct) > 1)} " if kind else ""
+    return (f"{what}{some_of(distinct, 8)}",)
+
+
 def with_unread(meta: Description, names: Iterable[object], kind: str = "") -> Description:
     """Name what a reader met, and neither understands nor knows to be harmless."""
-    if not (found := list(dict.fromkeys(str(name)[:60] for name in names))):
-        return meta
-    what = f"the {kind}{'s' * (len(found) > 1)} " if kind else ""
-    return replace(meta, lost=(*meta.lost, f"{what}{some_of(found, 8)} (not read)"))
+    unread = [f"{phrase} (not read)" for phrase in named(names, kind)]
+    return replace(meta, lost=(*meta.lost, *unread)) if unread else meta
+
+
+def as_comment(comment: str | bytes) -> dict[str, str]:
+    """A file's only free text, unless that just says what wrote the file."""
+    if is_signature(comment):
+        return {}
+    if isinstance(comment, str):
+        return {COMMENT: comment}
+    try:
+        return {COMMENT: comment.decode().rstrip("\0")}
+    except UnicodeDecodeError:
+        return {COMMENT: comment.decode("latin-1").rstrip("\0")}
 
 
 def is_signature(comment: str | bytes) -> bool:

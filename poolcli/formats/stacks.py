@@ -126,7 +126,7 @@ def stacked_header(
         scales = scales if len(set(scales)) > 1 else list(first.meta.scales)
         metas = [replace(meta, channels=channels, scales=scales, colour=None) for meta in metas]
     coordinates, lost = _coordinates(metas)
-    common = _in_common([replace(meta, coordinates=(), storage=None, plane_names=(), durations=()) for meta in metas])
+    common = _in_common([replace(meta.with_new_planes(), coordinates=(), storage=None) for meta in metas])
 
     if letter == "C" and first.samples is not None and "S" not in axes:
         axes = axes.replace("C", "S")

@@ -22,6 +22,8 @@ BEST_COMPRESSION = 100  # The ratio that is assumed when estimating the least ro
 _BEYOND_TIFF = {
     Part.GROUP_ATTRIBUTES,
     Part.WORLD,
+    Part.TEXTS,
+    Part.EXTRAS,
     Part.BESIDE,
     Part.ATTENDANTS,
     Part.BFLOAT16,

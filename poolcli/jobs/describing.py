@@ -73,11 +73,11 @@ def resampled(meta: Description, axes: str, grid: Grid) -> Description:
             grid={role: _composed(old, by_role.get(role, UNCHANGED)) for role, old in meta.world.grid.items()}
         ),
         georeference=meta.georeference and meta.georeference.resampled(down, across),
-        durations=meta.durations if same_planes else (),
-        plane_names=meta.plane_names if same_planes else (),
         items=meta.items if grid[0] == UNCHANGED else (),
         storage=meta.storage and _rechunked(meta.storage, grid),
     )
+    if not same_planes:
+        result = result.with_new_planes()
     same_channels = all(by_role.get(role, UNCHANGED) == UNCHANGED for role in "CS")
     return result if same_channels else _without_channels(result)
 

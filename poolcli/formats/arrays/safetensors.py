@@ -18,10 +18,10 @@ from ...base.errors import PoolError
 from ...planning.tiles import whole
 from ..catalog import Format
 from ..contiguous import RawArray, RawSource
-from ..description import Description, Part
+from ..description import Description, Extras, Part
 from ..header import Header
 from ..protocol import Codec, Contents, Readable, ReadOptions, Sink, Source, WriteOptions
-from ..reading import View, choose_member, damaged, with_unread
+from ..reading import View, choose_member, damaged, named
 from ..writing import BufferedSink
 from .buffers import from_stored, stored_dtype, to_stored
 
@@ -29,16 +29,17 @@ _DTYPES = {"BOOL": "bool", "BF16": dtypes.BFLOAT16} | {
     f"{name[0].upper()}{8 * dtypes.itemsize(name)}": name for name in dtypes.NAMES if name != "bool"
 }
 _CODES = {name: code for code, name in _DTYPES.items()}
+_FORMAT = "safetensors"
 _LARGEST_INDEX = 100_000_000  # The format's own limit.
 
 
-def _index(path: Path) -> tuple[dict[str, Any], int, list[str]]:
-    """The entry of each tensor, where their bytes start, and the keys of the metadata."""
+def _index(path: Path) -> tuple[dict[str, Any], int, dict[str, str]]:
+    """The entry of each tensor, where their bytes start, and the metadata."""
     with path.open("rb") as file:
         length = int.from_bytes(file.read(8), "little")
         index = json.loads(file.read(min(length, _LARGEST_INDEX)))
     metadata = index.pop("__metadata__", None) or {}
-    return dict(sorted(index.items())), 8 + length, [key for key in metadata if key != "format"]
+    return dict(sorted(index.items())), 8 + length, metadata
 
 
 def contents(path: Path, options: ReadOptions) -> Contents:
@@ -52,7 +53,8 @@ def open_source(path: Path, options: ReadOptions) -> Source:
     shape, dtype, (start, end) = tuple(entry["shape"]), _DTYPES.get(entry["dtype"]), entry["data_offsets"]
     if not dtype:
         raise PoolError(f"unsupported dtype: the tensor {name} is {entry['dtype']}", "save it as float32")
-    meta = with_unread(Description(name=name, is_bfloat16=dtype == dtypes.BFLOAT16), metadata, "metadata field")
+    extras = Extras(_FORMAT, metadata, named((key for key in metadata if key != "format"), "metadata field"))
+    meta = Description(name=name, is_bfloat16=dtype == dtypes.BFLOAT16, extras=extras)
     header = Header(shape, dtypes.carrier(dtype), meta=meta)
     stored = stored_dtype(header)
     if any(number < 0 for number in (start, *shape)) or end - start != math.prod(shape) * stored.itemsize:
@@ -62,11 +64,12 @@ def open_source(path: Path, options: ReadOptions) -> Source:
 
 
 def sink_for(kind: Format, header: Header, options: WriteOptions) -> Sink:
-    return BufferedSink(header, partial(_write, header), frozenset([Part.BFLOAT16]))
+    keeps = {Part.BFLOAT16, Part.EXTRAS} if header.meta.extras_of(_FORMAT) else {Part.BFLOAT16}
+    return BufferedSink(header, partial(_write, header), frozenset(keeps))
 
 
-def _encoded(entries: Mapping[str, Any]) -> bytes:
-    index = json.dumps(entries).encode()
+def _encoded(entries: Mapping[str, Any], metadata: Mapping[str, str]) -> bytes:
+    index = json.dumps({"__metadata__": metadata, **entries} if metadata else entries).encode()
     index += b" " * (-len(index) % 8)  # Readers map the arrays, so they must be aligned.
     return len(index).to_bytes(8, "little") + index
 
@@ -75,14 +78,18 @@ def _write(header: Header, path: Path, values: Readable) -> None:
     meta, array = header.meta, to_stored(values.read(whole(header.shape)), header)
     name = meta.name if meta.name and not meta.flavour else "output"
     entry = {"dtype": _CODES[header.stored_dtype], "shape": header.shape, "data_offsets": [0, array.nbytes]}
+    extras = meta.extras_of(_FORMAT)
     with path.open("wb") as file:
-        file.writelines([_encoded({name: entry}), array.reshape(-1).view(np.uint8).data])
+        file.writelines(
+            [_encoded({name: entry}, extras.content if extras else {}), array.reshape(-1).view(np.uint8).data]
+        )
 
 
 def join(parts: Mapping[str, Path], path: Path) -> None:
     entries, starts = {}, {}
+    metadata: dict[str, str] = {}
     for name, part in parts.items():
-        index, starts[name], _ = _index(part)
+        index, starts[name], metadata = _index(part)
         (entries[name],) = index.values()
     # The widest go first, so that each array is aligned.
     names = sorted(parts, key=lambda name: -dtypes.itemsize(_DTYPES[entries[name]["dtype"]]))
@@ -91,7 +98,7 @@ def join(parts: Mapping[str, Path], path: Path) -> None:
         start, end = end, end + entries[name]["data_offsets"][1]
         entries[name]["data_offsets"] = [start, end]
     with path.open("wb") as file:
-        file.write(_encoded(entries))
+        file.write(_encoded(entries, metadata))
         for name in names:
             with parts[name].open("rb") as single:
                 single.seek(starts[name])

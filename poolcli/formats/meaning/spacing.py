@@ -46,6 +46,8 @@ def applied(header: Header, given: Mapping[str, Spacing], layout: str) -> Header
     meta, sets_plane = header.meta.without_world(), bool(given.keys() & {"H", "W"})
     if sets_plane and meta.georeference:
         raise PoolError("the spacing of a raster is part of its georeference", "leave --spacing out, and use gdal_edit")
+    if meta.extras and given.keys() & {"Z", "T"}:  # The depths and times of its planes are overruled.
+        meta = replace(meta, extras=meta.extras._replace(of_planes=None, names_of_planes=()))
     spacing = dict(meta.spacing)
     for role, new in given.items():
         old = spacing.get(role)

@@ -15,11 +15,13 @@ from ...planning.layout import channel_axis, find, roles
 from ...planning.tiles import Region, whole
 from .. import neighbours
 from ..catalog import Format
-from ..description import Description, Part
+from ..description import COMMENT, Description, Part
 from ..header import Array, Header
 from ..protocol import Readable, ReadOptions, Sink, Source
 from ..reading import described
 from ..writing import BufferedSink
+
+_LONGEST_COMMENT = 60_000  # It must fit into a segment of a JPEG.
 
 
 class _Turn(NamedTuple):
@@ -177,3 +179,9 @@ def palette_for(frames: Array, meta: Description) -> Array | None:
     palette = meta.palette[:256]
     padded: Array = np.pad(palette, ((0, max(int(frames.max()) + 1 - len(palette), 0)), (0, 0)))
     return padded
+
+
+def comment_of(meta: Description) -> bytes:
+    """The text for a format that holds one comment. It is empty if that would not be all of the texts."""
+    comment = meta.texts[COMMENT].encode(errors="replace") if meta.texts.keys() == {COMMENT} else b""
+    return comment if len(comment) <= _LONGEST_COMMENT else b""

@@ -14,6 +14,7 @@ from ..reading import LZW_RATIO, damaged, require_plausible
 from .animation import Disposal, Patch, composited
 
 _DISPOSALS = {2: Disposal.CLEAR, 3: Disposal.RESTORE}
+_KNOWN_APPLICATIONS = (b"NETSCAPE", b"ANIMEXTS", b"XMP", b"xmp", b"ImageMagick")
 _CONTROL = b"!\xf9"
 
 
@@ -68,7 +69,7 @@ def require_plausible_sizes(data: bytes) -> None:
 def unknown_extensions(data: bytes) -> list[str]:
     """The applications that have left data in a file, apart from those for loops, XMP and gamma."""
     names = re.findall(rb"!\xff\x0b([ -~]{11})", data)
-    return [name.decode() for name in names if not name.startswith((b"NETSCAPE", b"ANIMEXTS", b"XMP", b"ImageMagick"))]
+    return [name.decode() for name in names if not name.startswith(_KNOWN_APPLICATIONS)]
 
 
 def _patch(data: bytes, frame: Frame) -> Patch:

@@ -15,20 +15,20 @@ from ..description import Description, Part, Resolution
 from ..header import Array, Header, require_memory
 from ..libraries import open_picture
 from ..protocol import Codec, ReadOptions, Sink, Source, Survey, WriteOptions
-from ..reading import Decoded, is_signature, with_unread
+from ..reading import Decoded, as_comment, with_unread
 from ..writing import CheckedFile
 from . import gif
-from .common import palette_for, picture_header, picture_sink
+from .common import comment_of, palette_for, picture_header, picture_sink
 
 _MAKE, _ORIENTATION, _X_RESOLUTION = 271, 274, 282  # EXIF tags.
 _KNOWN_SEGMENTS = tuple(b"JFIF JFXX Exif http://ns.adobe ICC_PROFILE MPF Adobe Photoshop Ducky".split())
 _KNOWN_CHUNKS = (b"VP8 ", b"VP8L", b"VP8X", b"ALPH", b"ANIM", b"ANMF", b"ICCP", b"EXIF", b"XMP ")
 _WEBP_ALPHA_FLAGS = {b"VP8X": 0, b"VP8L": 4}  # The byte of each chunk that has the flag.
 _KEEPS = {
-    "jpg": {Part.PROFILE, Part.PIXEL_SIZE},
+    "jpg": {Part.PROFILE, Part.PIXEL_SIZE, Part.TEXTS},
     "webp": {Part.PROFILE},
     "avif": {Part.PROFILE},
-    "gif": {Part.PALETTE},
+    "gif": {Part.PALETTE, Part.TEXTS},
     "bmp": {Part.PALETTE, Part.PIXEL_SIZE},
 }
 _MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
@@ -81,14 +81,17 @@ def _gif_channels(path: Path, image: Image.Image, budget: int) -> int:
     return (1 if is_gray else 3) + is_clear
 
 
+def _is_from_camera(image: Image.Image) -> bool:
+    """Each maker adds segments and comments of its own to plain photos, which are dropped with the EXIF fields."""
+    return hasattr(image, "applist") and _MAKE in image.getexif()
+
+
 def _unread(path: Path, image: Image.Image) -> Iterator[str]:
     segments = [(name, data) for name, data in getattr(image, "applist", ()) if name != "COM"]
-    is_from_camera = segments and _MAKE in image.getexif()  # Each maker adds segments of its own to plain photos.
+    is_from_camera = _is_from_camera(image)
     for name, data in segments:
         if data.startswith(b"FLIR") or not (is_from_camera or data.startswith(_KNOWN_SEGMENTS)):
             yield f"the segment {name}"
-    if not (is_from_camera or is_signature(image.info.get("comment", ""))):
-        yield "the comment"
     if image.format == "WEBP":
         yield from (
             f"the chunk {kind.decode('latin-1')}"
@@ -130,6 +133,7 @@ def open_source(path: Path, options: ReadOptions) -> Source:
             is_expanded=image.mode == "P" and not indexed,
             white=2**bits - 1 if bits > 8 else None,
             resolution=Resolution.of(dpi[0], dpi[1], "inch") if dpi else None,
+            texts={} if _is_from_camera(image) else as_comment(image.info.get("comment", "")),
             durations=_durations(path, image, frames),
             loop=_plays(image),
         )
@@ -234,9 +238,8 @@ def sink_for(kind: Format, header: Header, options: WriteOptions) -> Sink:
         notes.append("WebP stores gray values and palette indices as RGB")
     if kind.name == "gif" and header.samples is not None and header.shape[header.samples] in (2, 4):
         notes.append("GIF stores alpha as one transparent colour, and only if a pixel has it")
-    return picture_sink(
-        kind, header, partial(_write, kind, header.meta, options.quality), _KEEPS[kind.name], tuple(notes)
-    )
+    keeps = _KEEPS[kind.name] if comment_of(header.meta) else _KEEPS[kind.name] - {Part.TEXTS}
+    return picture_sink(kind, header, partial(_write, kind, header.meta, options.quality), keeps, tuple(notes))
 
 
 def _exact_palette(frames: Array) -> tuple[Array, Array]:
@@ -290,6 +293,8 @@ def _write(kind: Format, meta: Description, quality: int | None, path: Path, fra
     if palette is not None:
         for image in images:
             image.putpalette(palette[:, :3].tobytes())
+    if Part.TEXTS in _KEEPS[name] and comment_of(meta):
+        options["comment"] = comment_of(meta)
     if meta.icc:
         options["icc_profile"] = meta.icc
     if meta.resolution and meta.resolution.dpi:

@@ -6,6 +6,7 @@ import zlib
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import imagecodecs
 import numpy as np
@@ -17,43 +18,59 @@ from ..protocol import Codec, ReadOptions, Sink, Source, WriteOptions
 from ..reading import DEFLATE_RATIO, Decoded, damaged, is_signature, require_plausible, with_unread
 from .animation import Disposal, Patch, composited
 from .common import palette_for, picture_header, picture_sink
-from .png_chunks import SIGNATURE, Chunk, chunks_of, deflated, stored
+from .png_chunks import LONGEST_TEXT, SIGNATURE, Chunk, chunks_of, deflated, is_keyword, stored, text_chunk, text_of
 
 _GRAY, _RGB, _PALETTE, _GRAY_ALPHA, _RGBA = 0, 2, 3, 4, 6  # The colour types.
 _CHANNELS = {_GRAY: 1, _RGB: 3, _PALETTE: 3, _GRAY_ALPHA: 2, _RGBA: 4}
 _DISPOSALS = (Disposal.KEEP, Disposal.CLEAR, Disposal.RESTORE)
-_COLOUR_CHUNKS = (b"gAMA", b"cHRM", b"sRGB", b"cICP")
+_COLOUR_CHUNKS = (b"gAMA", b"cHRM", b"sRGB", b"cICP", b"mDCV", b"cLLI")
 _KEPT = (b"IHDR", b"PLTE", b"tRNS", b"iCCP", b"pHYs", b"eXIf", b"acTL", *_COLOUR_CHUNKS)
-_HARMLESS = b"IDAT fdAT bKGD tIME hIST sPLT sBIT iDOT vpAg caNv orNT caBX mDCV cLLI".split()
+_HARMLESS = b"IDAT fdAT bKGD tIME hIST sPLT sBIT iDOT vpAg caNv orNT caBX".split()
+# These are dropped: they say what wrote the file, or hold EXIF and XMP fields such as where a photo was taken.
 _HARMLESS_KEYS = re.compile(rb"(?i)software|creation time|(date|exif|png|icc|tiff|jpeg|xml|xmp):|raw profile type")
 _LARGEST_PROFILE = 1 << 26
 
 
-def _read_chunks(path: Path) -> tuple[dict[bytes, bytes], list[float], list[str]]:
-    """The chunks that describe the picture, the duration of each frame, and the names of what is not read."""
-    unread: list[str] = []
-    chunks: dict[bytes, bytes] = {}
-    durations: list[float] = []
+class _Described(NamedTuple):
+    """What the chunks beside the pixels say."""
+
+    chunks: dict[bytes, bytes]
+    durations: list[float]
+    texts: dict[str, str]
+    unread: list[str]
+
+    def add_text(self, kind: bytes, data: bytes, is_whole: bool) -> None:
+        keyword = data.partition(b"\0")[0]
+        if keyword == b"Raw profile type exif":
+            self.chunks[b"exif in text"] = b""
+        if _HARMLESS_KEYS.match(keyword):
+            return
+        entry = text_of(kind, data) if is_whole else None
+        if entry is None or not is_keyword(entry[0]) or sum(map(len, self.texts.values())) > _LARGEST_PROFILE:
+            self.unread.append(keyword.decode("latin-1"))
+        elif not is_signature(entry[1]):
+            name, text = entry
+            self.texts[name] = f"{self.texts[name]}\n{text}" if name in self.texts else text
+
+
+def _read_chunks(path: Path) -> _Described:
+    described = _Described({}, [], {}, [])
     with path.open("rb") as file:
         file.seek(len(SIGNATURE))
         while len(start := file.read(8)) == 8:
             length, kind = struct.unpack(">I4s", start)
             end = file.tell() + length + 4
             if kind == b"IEND":
-                return chunks, durations, unread
+                return described
             if kind in _KEPT and length < _LARGEST_PROFILE:
-                chunks[kind] = file.read(length)
+                described.chunks[kind] = file.read(length)
             elif kind == b"fcTL":
                 ticks, per_second = struct.unpack(">HH", file.read(24)[20:])
-                durations.append(1000 * ticks / (per_second or 100))
+                described.durations.append(1000 * ticks / (per_second or 100))
             elif kind in (b"tEXt", b"zTXt", b"iTXt"):
-                key, _, text = file.read(min(length, 200)).partition(b"\0")
-                if key == b"Raw profile type exif":
-                    chunks[b"exif in text"] = b""
-                if not (_HARMLESS_KEYS.match(key) or is_signature(text)):
-                    unread.append(key.decode("latin-1"))
+                described.add_text(kind, file.read(min(length, LONGEST_TEXT)), is_whole=length <= LONGEST_TEXT)
             elif kind not in _HARMLESS:
-                unread.append(kind.decode("latin-1"))
+                described.unread.append(kind.decode("latin-1"))
             file.seek(end)
     raise damaged("PNG", "it ends early")
 
@@ -106,7 +123,7 @@ def _patches(path: Path, chunks: dict[bytes, bytes]) -> Iterator[Patch]:
 
 
 def open_source(path: Path, options: ReadOptions) -> Source:
-    chunks, durations, unread = _read_chunks(path)
+    chunks, durations, texts, unread = _read_chunks(path)
     width, height, depth, kind = struct.unpack(">IIBB", chunks[b"IHDR"][:10])
     frames, loop = struct.unpack(">II", chunks[b"acTL"]) if b"acTL" in chunks else (1, None)
     samples = 1 if kind == _PALETTE else _CHANNELS[kind]
@@ -124,6 +141,7 @@ def open_source(path: Path, options: ReadOptions) -> Source:
         resolution=_resolution(chunks[b"pHYs"]) if b"pHYs" in chunks else None,
         durations=tuple(durations),
         loop=loop,
+        texts=texts,
         orientation=_orientation(path, chunks),
     )
     meta = with_unread(meta, unread, "PNG chunk")
@@ -145,9 +163,10 @@ def open_source(path: Path, options: ReadOptions) -> Source:
 
 
 def sink_for(kind: Format, header: Header, options: WriteOptions) -> Sink:
-    return picture_sink(
-        kind, header, partial(_write, header.meta, options.threads), {Part.PALETTE, Part.PROFILE, Part.PIXEL_SIZE}
-    )
+    keeps = {Part.PALETTE, Part.PROFILE, Part.PIXEL_SIZE}
+    if all(map(is_keyword, header.meta.texts)):
+        keeps.add(Part.TEXTS)
+    return picture_sink(kind, header, partial(_write, header.meta, options.threads), keeps)
 
 
 def _describe(frames: Array, meta: Description) -> Iterator[Chunk]:
@@ -167,6 +186,7 @@ def _describe(frames: Array, meta: Description) -> Iterator[Chunk]:
         per_unit = [value / 0.0254 for value in dpi] if dpi else [1e4 * meta.resolution.x / meta.resolution.y, 1e4]
         if all(1 <= value < 2**31 for value in per_unit):
             yield b"pHYs", struct.pack(">IIB", *map(round, per_unit), bool(dpi))
+    yield from (text_chunk(keyword, text) for keyword, text in meta.texts.items() if is_keyword(keyword))
     if count > 1:
         yield b"acTL", struct.pack(">II", count, meta.loop or 0)
 

@@ -1,6 +1,8 @@
 """The chunks of a PNG, and the Deflate stream in them."""
 
+import re
 import struct
+import zlib
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
@@ -11,6 +13,7 @@ from isal import isal_zlib
 from ..header import Array
 
 SIGNATURE = b"\x89PNG\r\n\x1a\n"
+LONGEST_TEXT = 1 << 20  # Pillow refuses a file with a longer one that is compressed.
 _STRIP_BYTES = 1 << 20
 _ZLIB_HEADER = b"\x78\x01"
 
@@ -68,3 +71,33 @@ def _filtered(strip: Array) -> Array:
     filtered[:, 1 : 1 + pixel] = rows[:, :pixel]
     np.subtract(rows[:, pixel:], rows[:, :-pixel], out=filtered[:, 1 + pixel :])
     return filtered
+
+
+def text_of(kind: bytes, data: bytes) -> tuple[str, str] | None:
+    """The keyword and text of a chunk of text. None if it is damaged, or unpacks to more than is carried."""
+    keyword, _, text = data.partition(b"\0")
+    is_deflated = kind == b"zTXt" or (kind == b"iTXt" and text.startswith(b"\1"))
+    if kind == b"zTXt":
+        text = text[1:]
+    elif kind == b"iTXt":  # A language and a translated keyword come first.
+        text = text[2:].split(b"\0", 2)[-1]
+    try:
+        if is_deflated:
+            stream = zlib.decompressobj()
+            text = stream.decompress(text, LONGEST_TEXT)
+            if not stream.eof:
+                return None
+        return keyword.decode("latin-1"), text.decode("utf-8" if kind == b"iTXt" else "latin-1")
+    except (zlib.error, UnicodeDecodeError):
+        return None
+
+
+def is_keyword(text: str) -> bool:
+    return re.fullmatch("[ -~\xa1-\xff]{1,79}", text) is not None
+
+
+def text_chunk(keyword: str, text: str) -> Chunk:
+    start = keyword.encode("latin-1") + b"\0"
+    if text.isascii():
+        return b"tEXt", start + text.encode()
+    return b"iTXt", start + b"\0" * 4 + text.encode(errors="replace")

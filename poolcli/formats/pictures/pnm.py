@@ -12,8 +12,8 @@ from ..contiguous import RawArray, RawSource
 from ..description import Description, Part
 from ..header import Array, Header
 from ..protocol import Codec, ReadOptions, Sink, Source, WriteOptions
-from ..reading import Decoded, damaged, is_signature, require_plausible, with_unread
-from .common import picture_header, picture_sink
+from ..reading import Decoded, as_comment, damaged, is_signature, require_plausible
+from .common import comment_of, picture_header, picture_sink
 
 _NUMBER = rb"(?:\s|#[^\r\n]*+)++(\d{1,10})"
 _HEADER = re.compile(rb"P([14])%s%s\s|P([2356])%s%s%s\s" % ((_NUMBER,) * 5))
@@ -33,9 +33,8 @@ def open_source(path: Path, options: ReadOptions) -> Source:
     if not 0 < maxval < 65536:
         raise damaged("PGM/PPM", f"its maxval is {maxval}")
     dtype = np.dtype("u1" if maxval < 256 else ">u2")
-    meta = Description(white=None if maxval in (255, 65535) else maxval)
-    if not all(map(is_signature, re.findall(rb"#[^\r\n]*", match[0]))):
-        meta = with_unread(meta, ["the comment"])
+    lines = [line for line in re.findall(rb"# ?([^\r\n]*)", match[0]) if not is_signature(line)]
+    meta = Description(white=None if maxval in (255, 65535) else maxval, texts=as_comment(b"\n".join(lines)))
     header = picture_header(1, height, width, 3 if kind in _COLOURED else 1, dtype.name, meta)
     start = match.end()
     sample_bytes = height * -(-width // 8) if kind == _PACKED_BITMAP else header.nbytes
@@ -70,8 +69,14 @@ def _decode(data: bytes, kind: int, header: Header) -> Array:
     return ((1 - values) * 255 if is_bitmap else values).astype(header.dtype)
 
 
+def _comment_lines(meta: Description) -> bytes:
+    lines = b"".join(b"# " + line + b"\n" for line in comment_of(meta).splitlines())
+    return lines if len(lines) < _LONGEST_HEADER // 2 else b""
+
+
 def sink_for(kind: Format, header: Header, options: WriteOptions) -> Sink:
-    return picture_sink(kind, header, partial(_write, header), {Part.WHITE})
+    keeps = {Part.WHITE, Part.TEXTS} if _comment_lines(header.meta) else {Part.WHITE}
+    return picture_sink(kind, header, partial(_write, header), keeps)
 
 
 def _write(header: Header, path: Path, frames: Array) -> None:
@@ -81,7 +86,9 @@ def _write(header: Header, path: Path, frames: Array) -> None:
     if picture.max() > maxval or (maxval > 255) != (picture.itemsize > 1) or not maxval:
         maxval = np.iinfo(picture.dtype).max
     with path.open("wb") as file:
-        file.write(f"P{5 if channels == 1 else 6}\n{width} {height}\n{maxval}\n".encode())
+        file.write(b"P5\n" if channels == 1 else b"P6\n")
+        file.write(_comment_lines(header.meta))
+        file.write(f"{width} {height}\n{maxval}\n".encode())
         file.write(np.ascontiguousarray(picture, picture.dtype.newbyteorder(">")).data)
 
 

@@ -13,11 +13,11 @@ from ...base.dtypes import NAMES
 from ...base.errors import PoolError, listed
 from ...base.notation import show_shape
 from ...planning.layout import roles
-from ..description import INVERTED_GRAY, Part
+from ..description import COMMENT, INVERTED_GRAY, Part
 from ..header import Array, Header
 from ..protocol import WriteOptions
 from . import geotiff, imagej, ome_xml
-from .tags import COLOUR_MAP, CREDITS, Tag
+from .tags import COLOUR_MAP, CREDITS, FIELDS, Tag, is_free_text
 
 LARGEST_CLASSIC = 2**32 - 2**27  # A larger result needs BigTIFF. The margin leaves room for the tags.
 NO_PREDICTOR, INTEGER_PREDICTOR, FLOAT_PREDICTOR = 1, 2, 3
@@ -251,6 +251,10 @@ class TiffImage:
             kept.add(Part.CHANNEL_NAMES)
         if self._speaks_to_gdal:
             kept.add(Part.ATTRIBUTES)
+        if self._comment:
+            kept.add(Part.TEXTS)
+        if meta.extras_of(FIELDS) and self._states_shape:
+            kept.add(Part.EXTRAS)
         if self.has_mask:
             kept.add(Part.MASK)
         if meta.labels and (meta.labels.table or geotiff.can_list(meta.labels)) and not self.options.is_piped:
@@ -304,17 +308,35 @@ class TiffImage:
         is_turned = self.header.meta.axis_names and names.index("W") < names.index("H")
         return self.axes.replace("YX", "XY") if is_turned else self.axes
 
+    @property
+    def _comment(self) -> str | None:
+        """The free text that a plain file has as its description."""
+        texts = self.header.meta.texts
+        fits = texts.keys() == {COMMENT} and is_free_text(texts[COMMENT]) and not self.flavour
+        return texts[COMMENT] if fits else None
+
+    @property
+    def _states_shape(self) -> bool:
+        """Whether the file has tifffile's description. It would take a mask or overview for a part of the array."""
+        meta = self.header.meta
+        if self.flavour or self.has_mask or (meta.georeference and self.tile and self.pages == 1):
+            return False
+        pages_say_all = self.axes[: self.lead] in ("", "Z") and not (meta.axis_names or meta.extras)
+        return not (self._comment and pages_say_all)
+
     def description_and_tags(self) -> tuple[str | None, list[Tag]]:
         """The description is made here, because tifffile would lay out the pages differently for a last axis of 1."""
         meta = self.header.meta
         tags = list[Tag]()
-        text: str | None = json.dumps({"shape": self.shape, "axes": self._declared_axes})
+        text = self._comment
         if self.flavour == "imagej":
             text, tags = imagej.description(meta, self.shape, self.axes)
         elif self.flavour == "ome":
             text = ome_xml.description(meta, self.shape, self.axes, self.dtype)
-        elif self.has_mask or (meta.georeference and self.tile and self.pages == 1):
-            text = None  # tifffile would take a mask or an overview for a part of the array.
+        elif self._states_shape:
+            extras = meta.extras_of(FIELDS)
+            fields = {"shape": self.shape, "axes": self._declared_axes, **(extras.content if extras else {})}
+            text = json.dumps(fields | {COMMENT: text} if text else fields)
         tags += [Tag.text(CREDITS[name], words) for name, words in meta.credits.items()]
         if (table := self._lookup_table) is not None and self.pixel.photometric == "minisblack":
             tags.append(Tag.of(COLOUR_MAP, "H", _colour_map(table, 256).ravel().tolist()))

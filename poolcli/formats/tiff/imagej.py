@@ -9,17 +9,20 @@ from typing import Any
 import numpy as np
 import tifffile
 
-from ..description import Channel, Curve, Description, Part, Resolution, Spacing, ValueScale
+from ..description import Channel, Curve, Description, Extras, Part, Resolution, Spacing, ValueScale
 from ..header import Header
-from ..reading import with_unread
+from ..reading import named, with_unread
 from .tags import Tag
 
 _STRAIGHT_LINE = 0
 _ORIGINS = {"W": "xorigin", "H": "yorigin", "Z": "zorigin"}
 _UNITS = {"H": "yunit", "Z": "zunit", "T": "tunit"}
 _NO_VALUE_UNIT = "Gray Value"
+_FORMAT = "imagej"
+_PLAYBACK = ("fps", "loop")
+_OF_THE_GRID = ("axes", "lengths", "scales", "units", "bitsPerPixel")  # SCIFIO writes these.
 _KNOWN = {
-    *"ImageJ SCIFIO images channels slices frames hyperstack order mode fps loop min max Info Labels".split(),
+    *"ImageJ SCIFIO images channels slices frames hyperstack order mode min max Info Labels".split(),
     *"LUTs Ranges unit spacing finterval vunit cf".split(),
     *(f"c{i}" for i in range(10)),
     *_ORIGINS.values(),
@@ -89,9 +92,15 @@ def describe(meta: Description, entries: Mapping[str, Any], resolution: Resoluti
         scale = scale._replace(offset=coefficients[0], factor=coefficients[1])
     elif "cf" in entries:
         curve = Curve(int(entries["cf"]), coefficients)
+    others = {key: value for key, value in entries.items() if key not in _KNOWN}
+    # The entries that are no plain values are ROIs, overlays and plots.
+    carried = {
+        key: value for key, value in others.items() if isinstance(value, str | int | float) and key not in _OF_THE_GRID
+    }
     return replace(
-        with_unread(meta, (key for key in entries if key not in _KNOWN), "ImageJ field"),
+        with_unread(meta, (key for key in others if key not in carried), "ImageJ field"),
         flavour="imagej",
+        extras=Extras(_FORMAT, carried, named((key for key in carried if key not in _PLAYBACK), "ImageJ field")),
         spacing=_spacing(entries, resolution),
         channels=_channels(entries, list(meta.channels), count),
         scales=[scale] if scale != ValueScale() else (),
@@ -111,6 +120,8 @@ def can_hold(header: Header, axes: str) -> bool:
 
 def keeps(header: Header, channels: int) -> set[Part]:
     kept = {Part.SPACING, Part.ORIGIN, Part.UNIT}
+    if header.meta.extras_of(_FORMAT):
+        kept.add(Part.EXTRAS)
     if header.dtype != "float32" and len(header.meta.scales) < 2:  # ImageJ calibrates only integers.
         kept |= {Part.SCALE, Part.CURVE}
     if len(header.meta.channels) == channels:
@@ -129,7 +140,7 @@ def _calibration(meta: Description) -> dict[str, object]:
         if role in _UNITS and spacing.unit not in (None, "s" if role == "T" else unit):
             entries[_UNITS[role]] = _escaped(spacing.unit or "")
         if role in _ORIGINS and spacing.is_placed:
-            entries[_ORIGINS[role]] = -spacing.origin / spacing.step
+            entries[_ORIGINS[role]] = round(-spacing.origin / spacing.step, 10)
     scale = meta.scales[0] if len(meta.scales) == 1 else ValueScale()
     curve = meta.curve if scale.is_identity else Curve(_STRAIGHT_LINE, (scale.offset, scale.factor))
     if curve:
@@ -163,5 +174,9 @@ def description(meta: Description, shape: tuple[int, ...], axes: str) -> tuple[s
     if meta.remarks:
         binary["Info"] = meta.remarks
     text = tifffile.imagej_description(shape, axes=axes, **entries)
+    if extras := meta.extras_of(_FORMAT):
+        text = text.replace("loop=false\n", "") if "loop" in extras.content else text
+        for key, value in extras.content.items():
+            text += _escaped(f"{key}={str(value).lower() if isinstance(value, bool) else value}") + "\n"
     tags: Sequence[Any] = tifffile.imagej_metadata_tag(binary, "<")
     return text, [Tag(*tag) for tag in tags]

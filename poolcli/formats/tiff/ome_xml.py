@@ -3,7 +3,6 @@
 import itertools
 import math
 import re
-from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -18,6 +17,7 @@ from .. import markup
 from ..description import Channel, Colour, Description, Part, Spacing
 from ..header import Header
 from ..reading import with_unread
+from . import ome_extras
 
 _SCHEMA = "http://www.openmicroscopy.org/Schemas/OME/2016-06"
 _LETTERS = {"W": "X", "H": "Y", "Z": "Z"}
@@ -25,11 +25,9 @@ _STEPS = {**{role: f"PhysicalSize{letter}" for role, letter in _LETTERS.items()}
 _OPTICS = ("Fluor", "ExcitationWavelength", "ExcitationWavelengthUnit", "EmissionWavelength", "EmissionWavelengthUnit")
 _TYPES = {"float32": "float", "float64": "double", "bool": "bit"}
 DTYPES = ("uint8", "int8", "uint16", "int16", "uint32", "int32", "float32", "float64")
-# Elements and attributes that are read, that say how the planes are stored, or that only link the parts of the XML.
-_KNOWN = re.compile(
-    r"image|pixels|channel|plane|tiffdata|uuid|metadataonly|acquisitiondate|\w+ref|ID|Name|Color|Type|DimensionOrder"
-    r"|Size[XYZCT]|(PhysicalSize[XYZ]|TimeIncrement|Position[XYZ])(Unit)?|(The|First)[ZCT]|IFD|PlaneCount|FileName"
-    r"|BigEndian|Interleaved|SignificantBits|SamplesPerPixel|\w+Unit|" + "|".join(_OPTICS)
+# The attributes that are read, or that say how the planes are stored.
+_OF_PIXELS = re.compile(
+    r"ID|Type|DimensionOrder|Size[XYZCT]|(PhysicalSize[XYZ]|TimeIncrement)(Unit)?|BigEndian|Interleaved|SignificantBits"
 )
 
 
@@ -113,17 +111,6 @@ def _is_regular(positions: list[float], step: float) -> bool:
     return np.allclose(positions, positions[0] + step * np.arange(len(positions)), 0, abs(step) / 2)
 
 
-def _unknown(root: Element, image: Element) -> Iterator[str]:
-    def within(element: Element) -> Iterator[str]:
-        if _KNOWN.fullmatch(element.tag):
-            yield from (name for name in element.attrib if not _KNOWN.fullmatch(name))
-            yield from (name for child in element for name in within(child))
-        elif len(element) or element.attrib or (element.text or "").strip():
-            yield element.tag
-
-    return (name for element in root if element is image or element.tag != "image" for name in within(element))
-
-
 def describe(meta: Description, document: Document, index: int) -> Description:
     images = document.root.findall("image")
     pixels = images[index].find("pixels") if index < len(images) else None
@@ -140,14 +127,16 @@ def describe(meta: Description, document: Document, index: int) -> Description:
     if len(channels) == len(meta.channels) == 1 and not channels[0].colour:
         channels = [channels[0]._replace(colour=meta.channels[0].colour, table=meta.channels[0].table)]
     spacing = {role: found for role in _STEPS if (found := _spacing(pixels, role))}
-    meta = with_unread(meta, _unknown(document.root, images[index]), "OME field")
+    extras, uncarried = ome_extras.read(document.text, index, spacing)
+    unknown = [name for name in pixels.attrib if not _OF_PIXELS.fullmatch(name)]
+    meta = with_unread(meta, uncarried + unknown, "OME field")
     depth = spacing.get("Z")
     depths = _positions(pixels, "Z", depth and depth.unit)
     if len(set(depths)) > 1 and not (depth and _is_regular(depths, depth.step)):
-        meta = replace(meta, lost=(*meta.lost, "the positions of the planes, which do not follow PhysicalSizeZ"))
-    return replace(
-        meta, flavour="ome", spacing=spacing, channels=channels or meta.channels, name=images[index].get("Name")
-    )
+        irregular = "the positions of the planes, which do not follow PhysicalSizeZ"
+        extras = extras._replace(names_of_planes=(*extras.names_of_planes, irregular))
+    name = images[index].get("Name")
+    return replace(meta, flavour="ome", spacing=spacing, channels=channels or meta.channels, name=name, extras=extras)
 
 
 def _symbol(role: str, spacing: Spacing) -> str | None:
@@ -158,6 +147,8 @@ def _symbol(role: str, spacing: Spacing) -> str | None:
 
 def keeps(header: Header, channels: int) -> set[Part]:
     kept = {Part.CHANNEL_NAMES, Part.CHANNEL_COLOURS} if len(header.meta.channels) == channels else set()
+    if header.meta.extras_of(ome_extras.FORMAT):
+        kept.add(Part.EXTRAS)
     spacings = {role: axis for role, axis in header.meta.spacing.items() if role in _STEPS}
     if all(_symbol(role, axis) or axis.step == 1 for role, axis in spacings.items()):
         kept |= {Part.SPACING, Part.ORIGIN}
@@ -165,6 +156,9 @@ def keeps(header: Header, channels: int) -> set[Part]:
 
 
 def _add_planes(pixels: Element, meta: Description, sizes: dict[str, int], lead: str) -> None:
+    if carried := ome_extras.planes(meta, pixels):
+        pixels.extend([Element("Plane", attributes) for attributes in carried])
+        return
     placed = {
         role: axis for role, axis in meta.spacing.items() if role in _LETTERS and axis.is_placed and _symbol(role, axis)
     }
@@ -178,12 +172,37 @@ def _add_planes(pixels: Element, meta: Description, sizes: dict[str, int], lead:
             plane.set(f"Position{_LETTERS[role]}Unit", _symbol(role, axis) or "")
 
 
+def _set(element: Element, **attributes: object) -> None:
+    """Attributes that are None are removed."""
+    merged = element.attrib | attributes
+    element.attrib = {name: str(value) for name, value in merged.items() if value is not None}
+
+
+def _describe_channels(pixels: Element, meta: Description, sizes: dict[str, int]) -> None:
+    is_described = len(meta.channels) == sizes["C"]
+    if not is_described or len(pixels) != sizes["C"]:
+        pixels[:] = [Element("Channel") for _ in range(sizes["C"])]
+    for index, element in enumerate(pixels):
+        channel = meta.channels[index] if is_described else Channel()
+        packed = channel.colour and int(np.frombuffer(bytes([*channel.colour, 255]), ">i4")[0])
+        _set(
+            element,
+            ID=f"Channel:0:{index}",
+            Name=channel.name,
+            SamplesPerPixel=sizes["S"],
+            Color=packed,
+            **channel.optics,
+        )
+
+
 def description(meta: Description, shape: tuple[int, ...], axes: str, dtype: str) -> str:
     sizes, lead = dict.fromkeys("TZCS", 1) | dict(zip(axes, shape, strict=True)), axes[: axes.index("Y")]
-    root = Element("OME", xmlns=_SCHEMA, Creator="poolcli")
-    pixels = markup.child(
-        markup.child(root, "Image", ID="Image:0", Name=meta.name),
-        "Pixels",
+    root, image, pixels = ome_extras.document(meta)
+    _set(root, xmlns=_SCHEMA, Creator="poolcli")
+    _set(image, ID="Image:0", Name=meta.name)
+    pixels.attrib = ome_extras.without_stale_steps(pixels.attrib, sizes)
+    _set(
+        pixels,
         ID="Pixels:0",
         DimensionOrder="XY" + "".join(dict.fromkeys(lead[::-1] + "CZT")),
         Type=_TYPES.get(dtype, dtype),
@@ -195,17 +214,7 @@ def description(meta: Description, shape: tuple[int, ...], axes: str, dtype: str
         if role in _STEPS and (symbol := _symbol(role, axis)):
             pixels.set(_STEPS[role], str(abs(float(axis.step))))
             pixels.set(f"{_STEPS[role]}Unit", symbol)
-    for index, channel in enumerate(meta.channels if len(meta.channels) == sizes["C"] else [Channel()] * sizes["C"]):
-        packed = channel.colour and int(np.frombuffer(bytes([*channel.colour, 255]), ">i4")[0])
-        markup.child(
-            pixels,
-            "Channel",
-            ID=f"Channel:0:{index}",
-            Name=channel.name,
-            SamplesPerPixel=sizes["S"],
-            Color=packed,
-            **channel.optics,
-        )
+    _describe_channels(pixels, meta, sizes)
     markup.child(pixels, "TiffData", IFD=0, PlaneCount=math.prod(sizes[letter] for letter in "TZC"))
     _add_planes(pixels, meta, sizes, lead)
     return f'<?xml version="1.0" encoding="UTF-8"?>{markup.to_text(root)}'

@@ -23,7 +23,7 @@ from ..header import Array, Header
 from ..pictures.common import upright
 from ..protocol import Contents, ReadOptions, Source
 from ..reading import Decoded, Reshaped, SeveralMembers, Transposed, damaged
-from . import imagej, ome_xml, series, tags
+from . import imagej, makers, ome_xml, series, tags
 from .pages import Page, Samples, palette_of
 
 if TYPE_CHECKING:
@@ -89,7 +89,7 @@ def _describe(file: series.Opened, page: Any, image: int, reading: Samples) -> D
     elif file.tiff.is_imagej:
         planes = sum(each.size for each in file.tiff.series) // (page.imagelength * page.imagewidth)
         meta = imagej.describe(meta, file.tiff.imagej_metadata, tags.resolution_of(page), planes)
-    return tags.with_unknown(meta, page)
+    return tags.with_the_rest(makers.describe(meta, file.tiff, page), page)
 
 
 def _paged(tiff: Any, chosen: list[Any], header: Header, reading: Samples, fill: float) -> Source:

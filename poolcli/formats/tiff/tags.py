@@ -3,15 +3,14 @@
 import json
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from tifffile import COMPRESSION, DATATYPE, EXTRASAMPLE, PHOTOMETRIC, RESUNIT
 
-from ..description import INVERTED_GRAY, Channel, Description, Resolution, Spacing
-from ..reading import is_signature, with_unread
+from ..description import COMMENT, INVERTED_GRAY, Channel, Description, Extras, Resolution, Spacing
+from ..reading import as_comment, is_signature, named, with_unread
 from .pages import Samples, palette_of
 
 COLOUR_MAP = 320
@@ -55,11 +54,20 @@ GDAL_TAGS = (33550, 33922, 34264, 34735, 34736, 34737, 42112, 50844)  # GeoTIFF'
 _KNOWN = {
     *range(254, 286), *range(288, 348), *range(512, 533), *range(32995, 32999), 434, 50674,  # How pixels are stored.
     *(700, 33432, 33723, 34377, 34665, 34675, 34853, 37724, 50341, 59932),  # XMP, EXIF and the like, as in any photo.
+    *range(34016, 34031),  # Defaults for the printing press.
     *(18246, 18249, *range(40091, 40096)),  # Windows' ratings and keywords.
     *(50838, 50839, GDAL_NODATA, *GDAL_TAGS),  # ImageJ's and GDAL's.
 }  # fmt: skip
 _POSITION = (286, 287)
-CREDITS = {"artist": 315, "copyright": 33432, "date": 306}
+CREDITS = {"artist": 315, "copyright": 33432, "date": 306, "document": 269, "page": 285}
+FIELDS = "tifffile"  # The format of the extras that lie beside the shape.
+# Readers take a description that starts like this for one of the pages.
+_STRUCTURED_STARTS = ("<", "{", "ImageJ=", "SCIFIO=", "shape=", "Aperio ", "state.", "scanimage.", "SIMPLE ", "[Appl")
+# The names under which callers of tifffile save a grid. They mostly follow ImageJ or OME.
+_FIELDS_OF_THE_GRID = {
+    *"spacing resolution scale origin offset pixel_size pixelsize voxel_size finterval TimeIncrement Plane".split(),
+    *(f"{name}{letter}" for name in ("PhysicalSize", "Size") for letter in "XYZ"),
+}
 
 
 class Tag(NamedTuple):
@@ -119,28 +127,40 @@ def has_whole_colour_map(page: Any) -> bool:
     return is_indexed and bool(page.colormap.size == 3 * 2**page.bitspersample)
 
 
-def with_unknown(meta: Description, page: Any) -> Description:
-    """Name the tags and descriptions that no reader here knows."""
-    if found := makers(page):
-        return replace(
-            meta,
-            lost=(
-                *meta.lost,
-                *(f"the {'metadata' if meta.spacing else 'calibration'} in {name}'s tags" for name in found),
-            ),
-        )
+def is_free_text(description: str) -> bool:
+    return not description.lstrip().startswith(_STRUCTURED_STARTS)
+
+
+def _with_fields(meta: Description, text: str) -> Description:
+    """tifffile saves a caller's own fields beside the shape."""
+    try:
+        fields = {key: value for key, value in json.loads(text).items() if key not in ("shape", "axes", "truncated")}
+    except ValueError:
+        return meta
+    if isinstance(fields.get(COMMENT), str) and not meta.texts:
+        meta = replace(meta, texts={COMMENT: fields.pop(COMMENT)})
+    carried = {} if meta.extras else {key: value for key, value in fields.items() if key not in _FIELDS_OF_THE_GRID}
+    meta = with_unread(meta, sorted(fields.keys() - carried.keys()), "field")
+    return replace(meta, extras=Extras(FIELDS, carried, named(carried, "field"))) if carried else meta
+
+
+def with_the_rest(meta: Description, page: Any) -> Description:
+    """Carry free descriptions, and name the tags that no reader here knows."""
+    if makers(page):  # Their names stand for all of that.
+        return meta
     codes = (
         tag.code for tag in page.tags if tag.code not in _KNOWN and not (tag.code in _POSITION and not tag.value[0])
     )
     meta = with_unread(meta, codes, "TIFF tag")
     for text in (page.description, page.description1):
         if text.startswith("{") and '"shape"' in text:
-            with suppress(ValueError):
-                meta = with_unread(meta, sorted(json.loads(text).keys() - {"shape", "axes", "truncated"}), "field")
-        elif not (
-            is_signature(text) or text.startswith(("ImageJ=", "SCIFIO=", "shape=")) or text.rstrip().endswith("OME>")
-        ):
+            meta = _with_fields(meta, text)
+        elif is_signature(text) or text.startswith(("ImageJ=", "SCIFIO=", "shape=")) or text.rstrip().endswith("OME>"):
+            continue
+        elif meta.texts or not is_free_text(text):
             meta = with_unread(meta, [repr(text[:40])], "description")
+        else:
+            meta = replace(meta, texts=as_comment(text))
     return meta
 
 

@@ -15,18 +15,13 @@ from ..catalog import is_store
 from ..description import Channel, Description, Labels, Part, Spacing
 from ..header import Header
 from ..reading import with_unread
-from . import nodes
+from . import nodes, ome_extras
 from .contrast import channel_count
-from .ownership import OWN_NAMES
+from .ownership import OWN_ATTRIBUTES
 
 _KINDS = {"T": "time", "C": "channel", "S": "channel"}
 _ESTIMATED = "poolcli_estimated"  # It marks contrast limits that nobody chose, so that a later result gets new ones.
 _VERSIONS = ("0.1", "0.2", "0.3", "0.4", "0.5", "0.6")
-_KNOWN = {
-    *("ome", "version", "multiscales", "omero", "image-label", "_creator", *OWN_NAMES),  # In the group.
-    *("name", "axes", "datasets", "coordinateSystems", "coordinateTransformations", "type", "@type", "metadata"),
-    *("path", "unit", "discrete", "longName"),  # In a level or an axis.
-}
 
 
 class Level(NamedTuple):
@@ -85,12 +80,12 @@ class Level(NamedTuple):
         found = [f"the transformation {kind}" for kind in kinds]
         return found if ".".join(re.findall(r"\d+", version)[:2]) in _VERSIONS else [f"OME-Zarr version {version}"]
 
-    def unknown_keys(self, rank: int) -> list[str]:
-        said = (nodes.node(self.group).attrs, self.attributes, self.multiscale, self.dataset, *self.axes(rank))
-        found = [key for keys in said for key in keys if key not in _KNOWN]
+    @property
+    def unknown_keys(self) -> list[str]:
+        keys = list(ome_extras.unknown(self.dataset))
         if "coordinateSystems" in self.multiscale and self.multiscale.get("coordinateTransformations"):
-            found.append("coordinateTransformations")  # They lead to other systems.
-        return found
+            keys.append("coordinateTransformations")  # They lead to other systems.
+        return keys
 
     @property
     def label_images(self) -> list[Path]:
@@ -135,15 +130,22 @@ def _labels(attrs: Mapping[str, Any]) -> Labels:
     )
 
 
-def describe(meta: Description, level: Level, letters: str | None, dtype: str, rank: int) -> Description:
+def describe(meta: Description, level: Level, letters: str | None, dtype: str, shape: Sequence[int]) -> Description:
     attrs = level.attributes
     is_label_image = "image-label" in attrs or level.group.parent.name == "labels"
-    meta = with_unread(meta, level.unknown_keys(rank), "attribute")
+    lengths = dict(zip(letters or "", shape, strict=False))
+    extras, uncarried = ome_extras.read(
+        dict(nodes.node(level.group).attrs), level.multiscale, level.axes(len(shape)), lengths
+    )
+    if is_label_image:  # It is described anew on its image's grid.
+        meta = replace(meta, lost=(*meta.lost, *extras.names))
+    meta = with_unread(meta, uncarried + level.unknown_keys, "attribute")
     if obstacles := level.obstacles:
         meta = with_unread(meta, [f"the spacing and position in {words}" for words in obstacles])
     return replace(
         meta,
         flavour="ome",
+        extras=None if is_label_image else extras,
         name=level.multiscale.get("name"),
         spacing=_spacing(level, letters) if letters and not obstacles else {},
         channels=[_channel(channel, dtype) for channel in (attrs.get("omero") or {}).get("channels", ())],
@@ -158,6 +160,8 @@ def keeps(header: Header) -> set[Part]:
         kept.add(Part.SPACING)
     if len(meta.channels) == channel_count(header):
         kept |= {Part.CHANNEL_NAMES, Part.CHANNEL_COLOURS, Part.CONTRAST}
+    if meta.extras_of(ome_extras.FORMAT):
+        kept.add(Part.EXTRAS)
     if meta.labels:
         kept.add(Part.PALETTE)
     return kept
@@ -178,7 +182,7 @@ def _axis(name: str | None, role: str, spacing: Spacing) -> JsonObject:
 
 def _omero(header: Header, estimated: Mapping[int, tuple[float, float]]) -> JsonObject:
     (low, high), own, count = _whole_range(header.dtype), header.meta.channels, channel_count(header)
-    channels: list[Json] = []
+    channels = []
     for index, channel in enumerate(own if len(own) == count else [Channel()] * count):
         start, end = channel.contrast or estimated.get(index, (low, high))
         attrs: JsonObject = {
@@ -189,7 +193,7 @@ def _omero(header: Header, estimated: Mapping[int, tuple[float, float]]) -> Json
         if index in estimated and not channel.contrast:
             attrs[_ESTIMATED] = True
         channels.append(attrs | {"label": channel.name} if channel.name else attrs)
-    return {"channels": channels}
+    return ome_extras.rendering(header, channels)
 
 
 def _image_label(meta: Description, labels: Labels) -> JsonObject:
@@ -227,11 +231,17 @@ def attributes_of(levels: Sequence[Header], version: int, limits: Mapping[int, t
         }
         for index, level in enumerate(levels)
     ]
-    axes: list[Json] = list(map(_axis, meta.axis_names or (), names, spacings(first)))
-    attrs: JsonObject = {"multiscales": [old | {"name": meta.name or "image", "axes": axes, "datasets": datasets}]}
+    carried = ome_extras.of(first)
+    axes: list[Json] = [
+        {**carried.axes.get(name or "", {}), **_axis(name, role, spacing)}
+        for name, role, spacing in zip(meta.axis_names or (), names, spacings(first), strict=False)
+    ]
+    multiscale: JsonObject = {**carried.multiscale, "name": meta.name or "image", "axes": axes, "datasets": datasets}
+    attrs: JsonObject = {"multiscales": [old | multiscale]}
     is_described = any(channel.name or channel.colour or channel.contrast for channel in meta.channels)
     if limits or (len(meta.channels) == channel_count(first) and is_described):
         attrs["omero"] = _omero(first, limits)
     if meta.labels is not None:
         attrs["image-label"] = old | _image_label(meta, meta.labels)
-    return versioned(attrs, version)
+    listed: JsonObject = {OWN_ATTRIBUTES: list(carried.group)} if carried.group else {}
+    return {**carried.group, **listed, **versioned(attrs, version)}

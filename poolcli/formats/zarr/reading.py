@@ -51,7 +51,7 @@ def _open_array(folder: Path, level: ome_image.Level | None, options: ReadOption
     storage = Storage(array.metadata.zarr_format, array.chunks, array.shards)
     meta = Description(axis_names=names, compressed=True, storage=storage)
     if level:
-        meta = ome_image.describe(meta, level, letters, array.dtype.name, array.ndim)
+        meta = ome_image.describe(meta, level, letters, array.dtype.name, array.shape)
     stored = Header(array.shape, array.dtype.name, letters, meta=meta)
     header, decode = with_meaning(stored, nodes.attributes_of(array, in_group=False))
     return View(StoredSource(stored, "Zarr", array.__getitem__), header, decode)

@@ -213,7 +213,7 @@ def test_a_calibration_of_values_stays_true_or_is_named():
     assert tifffile.imread("y.tif").item() == -985
 
 
-def test_a_makers_calibration_is_named():
+def test_a_makers_calibration_that_is_not_understood_is_named():
     tifffile.imwrite("x.tif", noise((8, 10)), extratags=[(34682, "s", 0, "[Scan]\r\nPixelWidth=1e-9\r\n", True)])
     assert "calibration in FEI's tags" in succeed("avg x.tif -k 2 -o y.tif").err
 
