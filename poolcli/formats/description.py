@@ -209,6 +209,14 @@ class Extension(NamedTuple):
     is_picked: bool  # The call named it, and so does not ask for the rest of the file.
 
 
+class Blocks(Enum):
+    """What a result holds of its window, if the windows lie side by side and each of their valid cells counts once."""
+
+    MEAN = auto()
+    SUM = auto()
+    OTHER = auto()
+
+
 class World(NamedTuple):
     """The header of a volume, which only its own format can hold whole, and where the cells now lie in that volume."""
 
@@ -220,6 +228,7 @@ class World(NamedTuple):
     affine: tuple[float, ...] = ()  # Its rows, if it has one.
     mixed: str = ""  # The roles of the axes along which a cell now comes from several.
     keeps_scale: bool = True  # Whether the values are still on the scale of the volume's.
+    blocks: Blocks | None = None
     extension: Extension | None = None
 
 
@@ -284,6 +293,7 @@ class Description:
 
     # How they are shown.
     orientation: object = None  # EXIF's, while the picture still lies as it is stored.
+    is_bottom_up: bool = False  # The first row is the lowest, as in FITS.
     icc: bytes | None = None
     colour_chunks: tuple[tuple[bytes, bytes], ...] = ()  # Gamma and primaries, as PNG has them.
     channel_mode: str | None = None  # Whether channels are shown together ("composite") or apart.

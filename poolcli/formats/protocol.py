@@ -45,6 +45,7 @@ class WriteOptions(NamedTuple):
     shards: tuple[int, ...] | None = None
     zarr_format: int | None = None
     threads: int = 1
+    is_part: bool = False  # The file will be joined with those of other arrays.
 
 
 class Member(NamedTuple):
@@ -144,13 +145,20 @@ def _nothing_else(path: Path, options: ReadOptions) -> Contents:
     return Contents()
 
 
+class Written(NamedTuple):
+    """A file with one array."""
+
+    path: Path
+    header: Header
+
+
 class Codec(NamedTuple):
     open_source: Callable[[Path, ReadOptions], Source]  # Reads the header. Values are read when they are asked for.
     sink_for: Callable[[Format, Header, WriteOptions], Sink]  # Refuses a result that the format cannot hold.
     survey: Callable[[Path, ReadOptions], Survey] = _one_file
     contents: Callable[[Path, ReadOptions], Contents] = _nothing_else
     # Makes one file of several that each hold one array, which are given by their names.
-    join: Callable[[Mapping[str, Path], Path], None] | None = None
+    join: Callable[[Mapping[str, Written], Path], None] | None = None
 
     @property
     def has_members(self) -> bool:

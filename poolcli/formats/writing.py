@@ -3,6 +3,7 @@
 import io
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,6 +17,7 @@ from .contiguous import RawArray
 from .description import Part
 from .header import Array, Header, require_memory
 from .protocol import Canvas, Readable, Sink, WriteOptions, codec_of
+from .rows import FlippedSink, flipped_axis
 
 BEST_COMPRESSION = 100  # The ratio that is assumed when estimating the least room that a result needs.
 # TIFF may drop these too, so their loss is no reason to recommend it.
@@ -46,6 +48,8 @@ def sink_for(kind: Format, header: Header, options: WriteOptions) -> Sink:
     sink = codec_of(kind).sink_for(kind, header, options)
     require_memory(f"the result as .{kind.name}", sink.held_bytes, options.budget, "write .npy, .tif or .zarr")
     sink.notes += losses(kind, header, sink.keeps, options.is_piped)
+    if (axis := flipped_axis(header, kind)) is not None:
+        return FlippedSink(sink, header, axis, partial(buffer_for, header, has_mask=bool(header.meta.mask)))
     return sink
 
 

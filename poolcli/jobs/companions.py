@@ -9,6 +9,7 @@ from ..base.notation import show_shape
 from ..formats.grid import Grid
 from ..formats.header import Array, Header
 from ..formats.protocol import Source
+from ..formats.rows import in_order_of
 from ..planning.layout import spacing_roles
 from ..planning.tiles import Region, shape_of
 
@@ -46,8 +47,8 @@ def require_same_grid(what: str, own: Header, image: Header, layout: str, places
 class Aligned(Source):
     """A companion as if it had the input's shape. It is read once for all the axes that it lacks."""
 
-    def __init__(self, stored: Source, shape: tuple[int, ...], places: Sequence[int | None]) -> None:
-        self._stored, self._places = stored, places
+    def __init__(self, stored: Source, image: Header, places: Sequence[int | None]) -> None:
+        self._stored, self._places, shape = in_order_of(image, stored), places, image.shape
         grain = dict(zip(places, stored.chunks or [1] * len(places), strict=True))
         header = Header(shape, stored.header.dtype, meta=stored.header.meta)
         super().__init__(header, tuple(grain.get(axis, 1) for axis in range(len(shape))), stored.least_bytes)

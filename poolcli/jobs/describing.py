@@ -25,6 +25,7 @@ from ..planning.layout import channel_axis, roles, spacing_roles
 from ..planning.operations import AVG, Operation, Scale
 from ..planning.plan import Plan
 from ..planning.windows import Horizontal, Windows
+from .worlds import with_pooled_world
 
 # For each axis of a result: the size of its cells and the edge of the first, in cells of the input.
 Grid = Sequence[tuple[float, float]]
@@ -172,15 +173,6 @@ def _by_class(meta: Description, labels: Labels | None, classes: Sequence[int], 
     return replace(meta, channels=channels if meta.georeference else (), coordinates=[*others, listed])
 
 
-def _with_pooled_world(meta: Description, axes: str, plan: Plan) -> Description:
-    """Tell a volume's header what the windows have done to its values."""
-    if not meta.world:
-        return meta
-    mixed = "".join(role for role, w in zip(spacing_roles(axes), plan.windows, strict=True) if w.kernel > 1)
-    keeps_scale = plan.op.scale is Scale.KEPT and not (plan.has_own_bounds or plan.adds_zeros)
-    return replace(meta, world=meta.world._replace(mixed=mixed, keeps_scale=keeps_scale))
-
-
 def result_header(header: Header, plan: Plan, as_grid: bool = False) -> Header:
     """With `as_grid`, evenly spaced coordinates become a spacing or a georeference."""
     horizontal = plan.settings.horizontal or header.traits.horizontal
@@ -193,7 +185,6 @@ def result_header(header: Header, plan: Plan, as_grid: bool = False) -> Header:
     meta = with_moved_attributes(header.meta, header.axes or plan.layout, grid, shapes, plan.out_order)
     meta = resampled(meta, header.axes or plan.layout, grid)
     meta = _with_coordinates(meta, plan.windows, horizontal)
-    meta = _with_pooled_world(meta, header.axes or plan.layout, plan)
     if plan.op.makes_new_values:
         meta = with_new_values(meta)
     is_dequantized = plan.quantization is not None and (is_float(plan.out_dtype) or plan.settings.out_scale)
@@ -209,6 +200,7 @@ def result_header(header: Header, plan: Plan, as_grid: bool = False) -> Header:
     if plan.settings.weights and plan.op.scale is Scale.SUMMED and Part.UNIT in meta.parts:
         scales = [scale._replace(unit=None) for scale in meta.scales]
         meta = replace(meta, scales=scales, lost=(*meta.lost, "the unit, which the weights change"))
+    meta = with_pooled_world(meta, header.axes or plan.layout, plan)
     if plan.out_dtype != plan.dtype or plan.pad_mode == "zero" or plan.turn:
         meta = replace(meta, attributes=cf.without_range(meta.attributes))
     if meta.group_attributes is not None and meta.axis_names:

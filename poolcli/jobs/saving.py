@@ -10,7 +10,7 @@ from ..formats.catalog import FITS, ZARR, Format
 from ..formats.containers import ArrangedPyramid, ContainerSink, MemberResult
 from ..formats.description import Part
 from ..formats.header import Array, Header
-from ..formats.protocol import Canvas, Sink, WriteOptions, codec_of
+from ..formats.protocol import Canvas, Sink, WriteOptions, Written, codec_of
 from ..formats.writing import buffer_for, sink_for
 from ..planning.tiles import Region, whole
 from .buffering import BlockBuffer
@@ -136,8 +136,10 @@ class Archive(_Several):
     """Each array is written as a file of its own, and the format then joins those."""
 
     def __init__(self, kind: Format, results: Mapping[str, Header], options: WriteOptions) -> None:
-        super().__init__({key: OneArray(sink_for(kind, header, options)) for key, header in results.items()})
-        self._kind = kind
+        options = options._replace(is_part=True)
+        sinks = {key: sink_for(kind, header, options) for key, header in results.items()}
+        super().__init__({key: OneArray(sink) for key, sink in sinks.items()})
+        self._kind, self._headers = kind, {key: sink.stored or results[key] for key, sink in sinks.items()}
         self.disk_bytes *= 2
 
     def open(self, path: Path, shared: bool) -> list[Sequence[Canvas]]:
@@ -149,7 +151,7 @@ class Archive(_Several):
         super().finish()
         join = codec_of(self._kind).join
         assert join
-        join(self._parts, self._path)
+        join({key: Written(part, self._headers[key]) for key, part in self._parts.items()}, self._path)
 
 
 class _Plate(_Several):

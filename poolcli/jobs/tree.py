@@ -6,7 +6,7 @@ from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from ..base.errors import PoolError, errors_about, some_of
-from ..formats.catalog import FITS, HDF5, ZARR
+from ..formats.catalog import HDF5, ZARR
 from ..formats.header import Header, require_memory
 from ..formats.opening import contents, detect, open_variables, survey
 from ..formats.protocol import Member, ReadOptions, Source, codec_of
@@ -17,9 +17,6 @@ from .opening import MemberSource
 if TYPE_CHECKING:
     from ..formats.variables import Variables
     from ..formats.zarr.plates import Plate
-
-# A mean of such an extension is not the mask or the uncertainty of the image's mean.
-_FITS_COMPANIONS = {"MASK", "DQ", "FLAG", "FLAGS", "ERR", "ERROR", "UNCERT", "UNCERTAINTY", "VAR", "VARIANCE", "IVAR"}
 
 
 class Form(Enum):
@@ -144,8 +141,7 @@ def open_container(main: Member, options: ReadOptions, forms: Collection[Form]) 
             return Tree(Form.DATASET, fields, variables)
     if kind.archives and Form.ARCHIVE in forms:
         shapes = contents(main.path, options).members
-        has_companions = kind is FITS and not _FITS_COMPANIONS.isdisjoint(shapes)
-        if len(shapes) > 1 and not has_companions:
+        if len(shapes) > 1:
             keys = [key for key, shape in shapes.items() if shape]
             numbers = [key for key, shape in shapes.items() if not shape]
             notes = [f"the result does not keep the single values ({some_of(numbers, 8)})"] if numbers else []

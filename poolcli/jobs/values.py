@@ -16,11 +16,12 @@ from ..formats.catalog import Format, Holds
 from ..formats.description import Description
 from ..formats.header import Header
 from ..formats.protocol import Source
-from ..formats.reading import described
+from ..formats.reading import View, described
 from ..planning.operations import Scale
 from ..planning.plan import Plan
 from ..planning.regions import RoiPlan
 from ..planning.settings import SharedSettings
+from ..planning.windows import Windows
 from .unpacking import Converted, unpacked, with_markers
 
 AnySettings = TypeVar("AnySettings", bound=SharedSettings)
@@ -87,11 +88,24 @@ def _cells(source: Source, plan: Plan | RoiPlan, target: Target) -> Source:
         if is_nan_missing:
             markers.append(math.nan)
 
-    if plan.mask == "mask" and not target.holds_mask and (target.marks_missing or meta.is_packed):
+    if _keeps_masked_values(meta, plan, target):
+        meta = replace(meta, mask=None, is_mask_per_band=False)
+        source = View(source, replace(header, meta=meta), np.asarray)
+    elif plan.mask == "mask" and not target.holds_mask and (target.marks_missing or meta.is_packed):
         source = described(source, replace(meta, is_mask_per_band=True))  # That turns the mask into a marker.
     if meta.is_packed and not _may_stay_packed(header, plan, target):
         return unpacked(source, plan.layout, markers, are_labels=plan.op.has_classes or meta.labels is not None)
     return with_markers(source, markers) if heeds_file else source
+
+
+def _keeps_masked_values(meta: Description, plan: Plan | RoiPlan, target: Target) -> bool:
+    """Whether cells are only copied, to a file that gets a copy of their mask as well."""
+    if not (meta.mask and meta.world and target.kind and target.kind.title == meta.world.format):
+        return False
+    if isinstance(plan, RoiPlan):
+        return not plan.settings.size
+    is_copy = all(w == Windows(w.length, w.length) for w in plan.windows)
+    return is_copy and plan.op.scale is Scale.KEPT and not plan.has_own_bounds
 
 
 def _may_stay_packed(header: Header, plan: Plan | RoiPlan, target: Target) -> bool:

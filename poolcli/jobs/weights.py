@@ -103,5 +103,5 @@ def weights_for(
     choices += [[axis for axis in every if roles[axis] in space] for space in ("ZHW", "HW")]
     places = places_of("weights", source.header, header, layout, choices)
     require_same_grid("weights", source.header, header, layout, places)
-    stored = _Stored(Aligned(unpacked(source), header.shape, places), has_gaps=not weighing.given)
+    stored = _Stored(Aligned(unpacked(source), header, places), has_gaps=not weighing.given)
     return stored.loaded(whole(header.shape)) if math.prod(source.header.shape) <= _LARGEST_HELD else stored, ()

@@ -15,7 +15,7 @@ from ...planning.tiles import whole
 from ..catalog import Format
 from ..description import Description
 from ..header import Array, Header
-from ..protocol import Codec, Contents, Readable, ReadOptions, Sink, Source, WriteOptions
+from ..protocol import Codec, Contents, Readable, ReadOptions, Sink, Source, WriteOptions, Written
 from ..reading import DEFLATE_RATIO, Decoded, choose_member, require_plausible
 from ..writing import BufferedSink
 from .npy import read_header
@@ -71,12 +71,12 @@ def _member_name(name: str) -> str:
     return "/".join(part for part in re.split(r"[/\\]", f"{name}.npy") if part not in ("", ".."))
 
 
-def join(parts: Mapping[str, Path], path: Path) -> None:
+def join(parts: Mapping[str, Written], path: Path) -> None:
     if len(set(map(_member_name, parts))) < len(parts):
         raise PoolError("two arrays would have one name in the result", "pool them one by one with --key")
     with zipfile.ZipFile(path, "w", compresslevel=1) as archive:
         for name, part in parts.items():
-            with zipfile.ZipFile(part) as single:
+            with zipfile.ZipFile(part.path) as single:
                 (entry,) = single.infolist()
                 archive.compression = entry.compress_type
                 with single.open(entry) as values, archive.open(_member_name(name), "w", force_zip64=True) as member:

@@ -20,7 +20,7 @@ from ..catalog import Format
 from ..contiguous import RawArray, RawSource
 from ..description import Description, Extras, Part
 from ..header import Header
-from ..protocol import Codec, Contents, Readable, ReadOptions, Sink, Source, WriteOptions
+from ..protocol import Codec, Contents, Readable, ReadOptions, Sink, Source, WriteOptions, Written
 from ..reading import View, choose_member, damaged, named
 from ..writing import BufferedSink
 from .buffers import from_stored, stored_dtype, to_stored
@@ -85,11 +85,11 @@ def _write(header: Header, path: Path, values: Readable) -> None:
         )
 
 
-def join(parts: Mapping[str, Path], path: Path) -> None:
+def join(parts: Mapping[str, Written], path: Path) -> None:
     entries, starts = {}, {}
     metadata: dict[str, str] = {}
     for name, part in parts.items():
-        index, starts[name], metadata = _index(part)
+        index, starts[name], metadata = _index(part.path)
         (entries[name],) = index.values()
     # The widest go first, so that each array is aligned.
     names = sorted(parts, key=lambda name: -dtypes.itemsize(_DTYPES[entries[name]["dtype"]]))
@@ -100,7 +100,7 @@ def join(parts: Mapping[str, Path], path: Path) -> None:
     with path.open("wb") as file:
         file.write(_encoded(entries, metadata))
         for name in names:
-            with parts[name].open("rb") as single:
+            with parts[name].path.open("rb") as single:
                 single.seek(starts[name])
                 shutil.copyfileobj(single, file)
 

@@ -40,7 +40,7 @@ from .nifti_extensions import NiftiExtension
 _AXES = "XYZTCIQ"
 _SPACE_UNITS, _TIME_UNITS = {1: "m", 2: "mm", 3: "um"}, {8: "s", 16: "ms", 24: "us"}
 # Codes of intent.
-_LABELS, _NEURONAMES, _VECTOR = 1002, 1003, 1007
+_LABELS, _NEURONAMES = 1002, 1003
 _STATISTICS = range(2, 25)
 _LONGEST_HEADER = 544  # That of version 2, with the four bytes that announce extensions.
 _SLICE_TIMING = ("slice_code", "slice_start", "slice_end", "slice_duration")
@@ -153,8 +153,6 @@ def open_source(path: Path, options: ReadOptions) -> Source:
     if is_colour:
         alpha = "straight" if header.channels > 3 else None
         meta = replace(meta, colour="rgb", alpha=alpha, axis_names=(*axes.lower(), "s"), scales=())
-    if "C" in axes and fields["intent_code"] == _VECTOR:
-        header = replace(header, notes=("the vectors are pooled as they are, and not scaled to the new voxels",))
     return View(source, replace(header, meta=meta))
 
 
@@ -235,7 +233,8 @@ class _Sink(VolumeSink):
             else:
                 _place(fields, header)
             steps = fields["pixdim"].copy()
-            fields.set_data_shape(shape)
+            if fields.get_data_shape() != tuple(shape):
+                fields.set_data_shape(shape)
         extensions = nifti_extensions.packed(self._extensions)
         fields["pixdim"], fields["magic"] = steps, fields.single_magic
         fields["vox_offset"] = fields.sizeof_hdr + len(extensions)

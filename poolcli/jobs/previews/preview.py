@@ -15,6 +15,7 @@ from ...formats.description import Description
 from ...formats.opening import open_source
 from ...formats.protocol import ReadOptions, WriteOptions
 from ...formats.reading import described
+from ...formats.rows import in_order_of
 from ...planning.facts import Facts, PyramidFacts, RoiFacts, WindowFacts
 from ...planning.operations import Scale, any_operation_named
 from ...planning.summary import dropped_words, input_words, output_words, padding_words, window_words
@@ -41,10 +42,15 @@ class _Panels(NamedTuple):
     notes: list[str]
 
 
-def _result_sample(path: Path, layout: str, facts: Facts, options: ReadOptions, side: int, item: int = 0) -> Sample:
+def _result_sample(
+    path: Path, layout: str, facts: Facts, options: ReadOptions, side: int, item: int = 0, before: Sample | None = None
+) -> Sample:
+    """Its rows are in the order of those of `before`."""
     kind, shape = by_suffix(path), tuple(size or 1 for size in facts.output_shape[-len(layout) :])
     raw = (shape, facts.output_dtype or "") if kind and kind.is_headerless else None  # The call's is the input's.
     source = open_source(path, options._replace(raw=raw))
+    if before:
+        source = in_order_of(before.source.header, source)
     # A picture or a matrix has dropped the axes of size 1.
     same = source.header.shape == facts.output_shape[-len(layout) :] or (
         (options.level or None in facts.output_shape) and len(source.header.shape) == len(layout)
@@ -58,9 +64,13 @@ def _with_regions(task: Task, facts: RoiFacts, boxes: Sequence[BoxRecord], optio
     regions = [region for region in boxes if region.batch_index == item][:_MOST_CROPS]
     before = take_sample(open_member(task.input.main, options), facts.layout, _SIDE, item)
     if isinstance(task, RoiTask) and task.file_per_box:
-        crops = [_result_sample(task.outputs[box.index].path, layout[1:], facts, options, side) for box in regions]
+        crops = [
+            _result_sample(task.outputs[box.index].path, layout[1:], facts, options, side, 0, before) for box in regions
+        ]
     else:
-        crops = [_result_sample(task.outputs[0].path, layout, facts, options, side, box.index) for box in regions]
+        crops = [
+            _result_sample(task.outputs[0].path, layout, facts, options, side, box.index, before) for box in regions
+        ]
     notes = [f"{len(regions)} of {len(boxes)} boxes"] if len(regions) < len(boxes) else []
     if not Painter([before], False).is_photo and before.channels > 1:
         before, *crops = (sample._replace(values=sample.values[:1], channels=1) for sample in (before, *crops))
@@ -93,7 +103,7 @@ def _with_windows(task: Task, facts: WindowFacts, options: ReadOptions) -> _Pane
         source = open_member(task.input.main, options)
         layout = facts.layout if len(facts.layout) == len(source.header.shape) else facts.layout.replace("C", "")
         before = take_sample(source, layout, _SIDE)
-    after = _result_sample(task.outputs[0].path, facts.output_layout, facts, options, _SIDE)
+    after = _result_sample(task.outputs[0].path, facts.output_layout, facts, options, _SIDE, 0, before)
     if op.scale is Scale.KEPT:
         own = painter = Painter([before, after], op.for_labels)
     else:

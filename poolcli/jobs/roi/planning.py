@@ -12,7 +12,7 @@ from ...boxes.model import Boxes
 from ...engine.roi import check_boxes, letterboxed
 from ...formats.description import Coordinate, Description, Part
 from ...formats.header import Array, Header
-from ...formats.meaning import cf_staleness
+from ...formats.meaning import brightness, cf_staleness
 from ...formats.protocol import ReadOptions, Source
 from ...planning.facts import RoiFacts
 from ...planning.layout import channel_axis
@@ -152,7 +152,7 @@ def _header_of_one(meta: Description, axes: str, plan: RoiPlan, box: Sequence[in
     bins_by_axis = dict(zip(plan.plane, plan.bins, strict=True))
     shapes = plan.shape, [bins_by_axis.get(axis, length) for axis, length in enumerate(plan.shape)]
     meta = describing.with_moved_attributes(meta, axes, grid, shapes, range(len(grid)))
-    meta = describing.resampled(meta, axes, grid)
+    meta = brightness.on_new_pixels(describing.resampled(meta, axes, grid))
     if meta.group_attributes is None or "N" in plan.layout:
         meta = _without_coordinates(meta)
     else:

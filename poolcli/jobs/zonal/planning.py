@@ -91,7 +91,7 @@ class ZoneRegions:
             stats=[statistic.name for statistic in settings.stats],
             rules={"background": settings.background, **rules},
         )
-        zones = Zones(replace(settings, turn=plan.turn), cells, Aligned(labels, header.shape, places), apart, plan)
+        zones = Zones(replace(settings, turn=plan.turn), cells, Aligned(labels, header, places), apart, plan)
         return ZonePooling(field, zones, facts, notes)
 
 

@@ -10,6 +10,7 @@ from ...boxes.library import BoxLibrary
 from ...boxes.model import Boxes, BoxOptions
 from ...formats.opening import open_source
 from ...formats.protocol import ReadOptions
+from ...formats.rows import in_order_of
 from ...formats.spilling import spilling
 from ...jobs.files.inputs import Input, Selection
 from ...jobs.files.outputs import Output
@@ -86,6 +87,8 @@ def check_files(
             with errors_about(input_file.label):
                 source = spilling(open_source(input_file.path, options))
             output = _kernel_output(output_file, files.output_key, options)
+            if output.source:
+                output = output._replace(source=in_order_of(source.header, output.source))
             indices = _kernel_output(index_file, None, options) if index_file else None
             case = Case(source, output, boxes, indices, rtol, atol, options.budget, threads)
             verdict, mismatch = judge(Guess(case, settings))

@@ -178,7 +178,7 @@ def test_fits_extensions_with_blanks_and_a_scale(kind, name):
     unit = kind(np.int16([[1, 3, -9, -9], [-9, 8, -9, -9]]), name="SCI")
     unit.header.update(BLANK=-9, BSCALE=0.5, BZERO=100)
     fits.HDUList([fits.PrimaryHDU(header=fits.Header({"TELESCOP": "T"})), unit, kind(VOLUME, name="DQ")]).writeto(name)
-    refuse(f"avg {name} -k 2 -o y.fits", "SCI, DQ")
+    refuse(f"avg {name} -k 2 -o y.fits", "DQ", "labels")
     for key in ("sci", 1):
         succeed(f"avg {name} --key {key} -k 2 -o y.fits")
         np.testing.assert_array_equal(fits.getdata("y.fits"), [[102, np.nan]])
@@ -198,7 +198,8 @@ def test_sip_follows_unequal_factors_and_a_crop():
     }
     fits.writeto("x.fits", noise((24, 24), "int16"), fits.Header(cards))
     cells = np.array([[0, 0], [3, 2]])
-    assert "DATASEC" in succeed("avg x.fits -k 2x3 -o y.fits").err
+    assert not succeed("avg x.fits -k 2x3 -o y.fits").err
+    assert fits.getval("y.fits", "DATASEC") == "[1:3,1:4]"
     np.testing.assert_allclose(world("y.fits", cells), world("x.fits", cells * [3, 2] + [1, 0.5]))
     succeed("roi x.fits --box 4,6,12,14 --size 4 --aligned -o crop.fits")
     np.testing.assert_allclose(world("crop.fits", cells), world("x.fits", cells * 2 + [4.5, 6.5]))

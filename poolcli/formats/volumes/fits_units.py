@@ -1,0 +1,282 @@
+"""The units of a FITS file, each a header with its data, and what they are to each other."""
+
+import math
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
+from enum import Enum, auto
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...planning.tiles import Region
+from ..description import Description, ValueScale
+from ..header import Array, Header
+from ..libraries import optional
+from ..protocol import Source
+from ..reading import View, damaged, decoding
+from .common import opened, source_of
+
+RECORD_BYTES = 2880
+DISTORTION_TABLES = ("WCSDVARR", "D2IMARR")
+_DTYPES = {8: "uint8", 16: ">i2", 32: ">i4", 64: ">i8", -32: ">f4", -64: ">f8"}
+_MOST_AXES = 999
+_ALL_BITS = -1
+
+
+class Purpose(Enum):
+    """What a unit is to the image that it belongs to."""
+
+    MASK = auto()  # Flags, of which some or all mark missing cells.
+    FLAGS = auto()
+    DEVIATION = auto()
+    VARIANCE = auto()
+    INVERSE_VARIANCE = auto()
+    WEIGHT = auto()  # Programs differ in what they mean by it.
+    AXIS = auto()  # It has an entry for each cell along one axis.
+
+
+_BY_NAME = {
+    **dict.fromkeys(("MASK", "BPM", "DQ"), Purpose.MASK),
+    **dict.fromkeys(("FLAG", "FLAGS", "CON", "CTX"), Purpose.FLAGS),
+    **dict.fromkeys(("ERR", "ERROR", "UNCERT", "UNCERTAINTY", "SIGMA"), Purpose.DEVIATION),
+    **dict.fromkeys(("VAR", "VARIANCE", "STAT", "VAR_POISSON", "VAR_RNOISE", "VAR_FLAT"), Purpose.VARIANCE),
+    **dict.fromkeys(("IVAR", "INVVAR"), Purpose.INVERSE_VARIANCE),
+    **dict.fromkeys(("WHT", "WEIGHT"), Purpose.WEIGHT),
+}
+# As astropy's card UTYPE and ESO's ERRTYPE have them.
+_DECLARED = {
+    **dict.fromkeys(("StdDevUncertainty", "RMSE"), Purpose.DEVIATION),
+    **dict.fromkeys(("VarianceUncertainty", "MSE"), Purpose.VARIANCE),
+    **dict.fromkeys(("InverseVariance", "INVMSE"), Purpose.INVERSE_VARIANCE),
+    **dict.fromkeys(("UnknownUncertainty", "INVRMSE"), Purpose.WEIGHT),
+}
+
+
+def library() -> Any:
+    return optional("astropy.io.fits", "FITS")
+
+
+def value_of(cards: Any, key: str, default: Any = None) -> Any:
+    """A card that cannot be parsed, or has no value, counts as absent."""
+    try:
+        value = cards.get(key)
+    except library().VerifyError:
+        return default
+    return default if value is None else value
+
+
+def number_of(cards: Any, key: str, default: Any = None) -> Any:
+    value = value_of(cards, key)
+    return value if type(value) in (int, float) and math.isfinite(value) else default
+
+
+class Unit(NamedTuple):
+    number: int
+    name: str
+    cards: Any  # They are shared, so only a copy may be changed. For a compressed image, they are the image's.
+    start: int
+    data_start: int
+    data_bytes: int
+    shape: tuple[int, ...] = ()  # It is empty unless the unit holds an image.
+    is_compressed: bool = False
+
+    @property
+    def version(self) -> object:
+        return value_of(self.cards, "EXTVER", 1)
+
+    @property
+    def label(self) -> str:
+        return self.name or str(self.number)
+
+    @property
+    def purpose(self) -> Purpose | None:
+        """The one that its name or its shape suggests."""
+        if named := _BY_NAME.get(self.name.upper()):
+            return _DECLARED.get(value_of(self.cards, "UTYPE") or value_of(self.cards, "ERRTYPE"), named)
+        return Purpose.AXIS if len(self.shape) == 1 else None
+
+
+def _count(cards: Any, key: str, default: int | None = None, most: int = 2**62) -> int:
+    count = value_of(cards, key, default)
+    if type(count) is not int or not 0 <= count <= most:
+        raise damaged("FITS", f"its card {key} is {'missing' if count is None else count}")
+    return count
+
+
+def _sizes(cards: Any, prefix: str = "") -> tuple[int, ...]:
+    rank = _count(cards, f"{prefix}NAXIS", most=_MOST_AXES)
+    bits = value_of(cards, f"{prefix}BITPIX", "missing")
+    if bits not in _DTYPES:
+        raise damaged("FITS", f"its card {prefix}BITPIX is {bits}")
+    return tuple(_count(cards, f"{prefix}NAXIS{axis}") for axis in range(rank, 0, -1))
+
+
+def _name(number: int, cards: Any) -> str:
+    return str(value_of(cards, "EXTNAME", "" if number else "PRIMARY")).strip()
+
+
+def _compressed_shape(cards: Any, table_shape: tuple[int, ...]) -> tuple[int, ...]:
+    """Each tile of the image is a row of the table."""
+    shape = _sizes(cards, "Z")
+    _count(cards, "TFIELDS", most=_MOST_AXES)
+    tile = [_count(cards, f"ZTILE{axis}", size if axis == 1 else 1) for axis, size in enumerate(shape[::-1], 1)]
+    if not (shape and all(shape)):
+        return ()
+    tiles = math.prod(-(-size // max(step, 1)) for size, step in zip(shape[::-1], tile, strict=True))
+    if not all(tile) or table_shape[:1] != (tiles,):
+        raise damaged("FITS", "the tiles of its compressed image do not make up its size")
+    return shape
+
+
+def _unit(number: int, cards: Any, start: int, data_start: int) -> Unit:
+    """Astropy trusts the sizes, and a negative one makes it read the same header for ever."""
+    sizes, is_grouped = _sizes(cards), not number and value_of(cards, "GROUPS") is True
+    cells = math.prod(sizes[:-1] if is_grouped else sizes) if sizes else 0
+    if number or is_grouped:
+        cells = _count(cards, "GCOUNT", 1) * (_count(cards, "PCOUNT", 0) + cells)
+    unit = Unit(number, _name(number, cards), cards, start, data_start, cells * abs(int(cards["BITPIX"])) // 8)
+    if number and value_of(cards, "ZIMAGE") is True:
+        shape = _compressed_shape(cards, sizes)
+        return unit._replace(shape=shape, is_compressed=bool(shape))
+    is_image = value_of(cards, "XTENSION") in ("IMAGE", "IUEIMAGE") if number else not is_grouped
+    return unit._replace(shape=sizes) if is_image and all(sizes) else unit
+
+
+def _by_astropy(path: Path) -> Any:
+    return library().open(path, memmap=False, do_not_scale_image_data=True)
+
+
+@lru_cache(maxsize=4)
+def _units(path: Path, state: tuple[int, ...]) -> tuple[Unit, ...]:
+    units, start, is_extension = list[Unit](), 0, True
+    with opened(path) as file:
+        while is_extension:
+            file.seek(start)
+            cards = library().Header.fromfile(file)
+            unit = _unit(len(units), cards, start, file.tell())
+            units.append(unit)
+            start, is_extension = unit.data_start + unit.data_bytes + -unit.data_bytes % RECORD_BYTES, False
+            # Anything else after the last unit is ignored. A file that ends early shows when its values are read.
+            with suppress(OSError, OverflowError, ValueError, EOFError):
+                file.seek(start)
+                is_extension = file.read(8) == b"XTENSION"
+    if any(unit.is_compressed for unit in units):
+        with _by_astropy(path) as file:
+            for unit in [unit for unit in units if unit.is_compressed]:
+                units[unit.number] = unit._replace(cards=file[unit.number].header)
+    return tuple(units)
+
+
+def units_of(path: Path) -> tuple[Unit, ...]:
+    """They are remembered, since each image of a file is opened by itself."""
+    status = path.stat()
+    with decoding("FITS"):
+        return _units(path, (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+
+
+def _fits(unit: Unit, image: Unit) -> bool:
+    if unit.purpose is Purpose.AXIS:  # One that runs along the rows is pooled like them.
+        return unit.shape[0] in image.shape[:-1] and unit.shape[0] != image.shape[-1]
+    if unit.purpose is Purpose.FLAGS:  # Drizzle's context has planes of further bits.
+        return unit.shape[-len(image.shape) :] == image.shape
+    return unit.shape == image.shape
+
+
+def _owners(units: Sequence[Unit]) -> dict[int, int]:
+    """The number of the image that each mask, uncertainty or the like is for. Of several, it is the nearest before."""
+    arrays = [unit for unit in units if unit.shape and unit.name not in DISTORTION_TABLES]
+    images, owners = [unit for unit in arrays if unit.purpose in (None, Purpose.AXIS)], {}
+    for unit in (unit for unit in arrays if unit.purpose):
+        ranks = [
+            (image.version == unit.version, image.number < unit.number, -abs(image.number - unit.number), image.number)
+            for image in images
+            if _fits(unit, image)
+        ]
+        if ranks:
+            owners[unit.number] = max(ranks)[-1]
+    return owners
+
+
+def companions_of(image: Unit, units: Sequence[Unit]) -> list[Unit]:
+    return [units[number] for number, owner in _owners(units).items() if owner == image.number]
+
+
+def images_among(units: Sequence[Unit]) -> list[Unit]:
+    """Those that are pooled. Beside an image, a list of another length is as little one as a table is."""
+    owned = _owners(units)
+    images = [unit for unit in units if unit.shape and unit.name not in DISTORTION_TABLES and unit.number not in owned]
+    widths = {image.shape[-1] for image in images if len(image.shape) > 1}
+    return [image for image in images if len(image.shape) > 1 or not widths or image.shape[0] in widths]
+
+
+def other_sign(dtype: np.dtype[Any]) -> tuple[np.dtype[Any], int]:
+    """FITS lacks half the integer types. It stores those with the other sign, and this offset."""
+    half = 2 ** (8 * dtype.itemsize - 1)
+    return (np.dtype(f"u{dtype.itemsize}"), half) if dtype.kind == "i" else (np.dtype(f"i{dtype.itemsize}"), -half)
+
+
+def resigned(values: Array) -> Array:
+    native, unsigned = values.astype(values.dtype.newbyteorder("="), copy=False), f"u{values.itemsize}"
+    flipped: Array = native.view(unsigned) ^ np.array(2 ** (8 * values.itemsize - 1), unsigned)
+    return flipped.view(other_sign(values.dtype)[0])
+
+
+class _Tiled(Source):
+    """An image that fpack or its like has compressed."""
+
+    def __init__(self, header: Header, path: Path, number: int) -> None:
+        self._lock, self._file = threading.Lock(), _by_astropy(path)
+        self._unit = self._file[number]
+        tile = tuple(map(min, map(int, self._unit.tile_shape), header.shape))
+        super().__init__(header, tile, math.prod(tile) * np.dtype(header.dtype).itemsize)
+
+    def __del__(self) -> None:
+        self._file.close()
+
+    def read(self, region: Region) -> Array:
+        with self._lock, decoding("FITS"):
+            return np.asarray(self._unit.section[region], self.header.dtype)
+
+
+def stored_dtype(unit: Unit) -> np.dtype[Any]:
+    return np.dtype(_DTYPES[unit.cards["BITPIX"]])
+
+
+def stored_numbers(path: Path, unit: Unit) -> Source:
+    dtype = stored_dtype(unit)
+    header = Header(unit.shape, dtype.name)
+    if unit.is_compressed:
+        return _Tiled(header, path, unit.number)
+    return source_of(header, "FITS", path, unit.data_start, dtype)
+
+
+def values_of(path: Path, unit: Unit) -> Source:
+    """An image's numbers in the dtype that is meant, with their scale and their marker."""
+    cards, dtype, source = unit.cards, stored_dtype(unit), stored_numbers(path, unit)
+    for key in ("BSCALE", "BZERO"):
+        if key in cards and number_of(cards, key) is None:
+            raise damaged("FITS", f"its card {key} is no number")
+    name = value_of(cards, "BUNIT")
+    scale = ValueScale(cards.get("BSCALE", 1), cards.get("BZERO", 0), str(name) if name else None)
+    nodata = math.nan if dtype.kind == "f" else number_of(cards, "BLANK")
+    other, offset = other_sign(dtype)
+    is_resigned = dtype.kind != "f" and scale[:2] == (1, offset)
+    if is_resigned:
+        dtype, scale, nodata = other, ValueScale(unit=scale.unit), None if nodata is None else nodata + offset
+    meta = Description(nodata=nodata, scales=[scale] if scale != ValueScale() else ())
+    return View(source, Header(unit.shape, dtype.name, meta=meta), resigned if is_resigned else None)
+
+
+def missing_bits(mask: Unit, primary: Unit) -> int:
+    """The flags that make a cell missing. Two pipelines also flag sound cells, and say which flags are the bad ones."""
+    planes = [number_of(mask.cards, f"MP_{name}") for name in ("BAD", "SAT", "NO_DATA")]  # Those of LSST and HSC.
+    if bits := {1 << int(plane) for plane in planes if plane in range(63)}:
+        return sum(bits)
+    return 1 if value_of(primary.cards, "TELESCOP") == "JWST" else _ALL_BITS
+
+
+def is_sound(bits: int, flags: Array) -> Array:
+    return np.asarray(flags == 0 if bits == _ALL_BITS else flags.astype(np.int64) & bits == 0)
