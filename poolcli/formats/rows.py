@@ -71,17 +71,12 @@ class FlippedSink(Sink):
         self._sink.finish()
 
 
-class _FlippedSource(Source):
-    def __init__(self, stored: Source, axis: int) -> None:
-        super().__init__(stored.header, stored.chunks, stored.least_bytes)
-        self._stored, self._axis = stored, axis
-
-    def read(self, region: Region) -> Array:
-        return np.flip(self._stored.read(_mirrored(region, self._axis, self.header.shape[self._axis])), self._axis)
-
-
 def in_order_of(image: Header, other: Source) -> Source:
     """An image's result, labels or weights, with their rows in the order of that image."""
     axis, metas = roles(other.header.axes or "").find("H"), (image.meta, other.header.meta)
     are_opposite = any(meta.is_bottom_up for meta in metas) and any(map(_is_top_down, metas))
-    return _FlippedSource(other, axis) if are_opposite and axis >= 0 else other
+    if axis < 0 or not are_opposite:
+        return other
+    from .tiff.bands import UpsideDown
+
+    return UpsideDown(other, axis)

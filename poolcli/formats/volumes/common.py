@@ -24,10 +24,9 @@ from ..description import Description, Part, Spacing, World
 from ..header import Array, Header
 from ..meaning.ome import Arranged, Arrangement
 from ..protocol import Canvas, Sink, Source
-from ..reading import damaged, decoding
+from ..reading import DEFLATE_RATIO, damaged, decoding
 
 BLOCK_BYTES = 1 << 20
-_BEST_RATIO = 1032  # Of Deflate.
 
 
 def is_gzipped(path: Path) -> bool:
@@ -59,7 +58,7 @@ class _Gzipped(RawArray):
     _copy: _Copy = field(default_factory=_Copy)
 
     def require_whole(self, kind: str) -> None:
-        if self.path.stat().st_size * _BEST_RATIO < self.end:
+        if self.path.stat().st_size * DEFLATE_RATIO < self.end:
             raise damaged(kind, f"it is too short to hold {self.end:,} bytes")
 
     @contextmanager
