@@ -115,6 +115,8 @@ def _move_sizes(cards: Any, across: Move, down: Move) -> list[str]:
         pair = re.fullmatch(r" *(\d+)( +|[x,])(\d+)", str(value_of(cards, key)))
         if pair and key in _SIZES_IN_TEXT:
             cards[key] = f"{int(pair[1]) * across.size:g}{pair[2]}{int(pair[3]) * down.size:g}"
+        elif key not in _SQUARE_SIZES:  # STEREO has a number of another meaning under this name.
+            continue
         elif across.size == down.size and number_of(cards, key) is not None:
             wcs.scale(cards, key, across.size)
         else:
