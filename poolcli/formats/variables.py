@@ -14,7 +14,7 @@ from .datasets.assembling import (
     NewGrid,
     coordinate_variables,
     in_order_of_change,
-    unclaimed_coordinates,
+    other_coordinates,
     with_attributes,
     with_links,
     without_broken_links,
@@ -142,7 +142,7 @@ class FileVariables(Variables):
         )
         sink = codec.sink_for(self._without_broken_links(result), options)
         links = tree.links if isinstance(tree, Hdf5Tree) and kind.name == HDF5.name else ()
-        lost = self._lost(fitted, result, {*copied, *links}, groups.values())
+        lost = self._lost(fitted, result, links, groups.values())
         if lost:
             sink.notes += (f"the result does not keep {listed(lost)}",)
         return sink
@@ -168,7 +168,7 @@ class FileVariables(Variables):
         return {other for key in keys for other in self._tree.needed_for(key)}
 
     def _lost(
-        self, fitted: Mapping[str, Fitted], result: DatasetResult, copied: Collection[str], groups: Iterable[Sifted]
+        self, fitted: Mapping[str, Fitted], result: DatasetResult, links: Collection[str], groups: Iterable[Sifted]
     ) -> list[str]:
         """In words, what the file has and the result will not."""
         tree = self._tree
@@ -181,11 +181,11 @@ class FileVariables(Variables):
         # The results have named the coordinates and bounds that they lost.
         named = {other for key in result.pooled for other in tree.describing(key)}
         named |= set(filter(None, map(tree.bounds_of, named)))
-        lost += _unpoolable(
-            [*(key for key in absent if key not in named), *(key for key in tree.unread if key not in copied)]
-        )
-        kept_whole = {f"the {part} {posixpath.basename(key)}" for key in copied for part in ("coordinate", "bounds")}
-        return [words for words in dict.fromkeys(lost) if words not in kept_whole]
+        unread = [key for key in tree.unread if key not in links]
+        lost += _unpoolable([*(key for key in absent if key not in named), *unread])
+        # The file may hold one that does not fit a result.
+        kept = {f"the {part} {posixpath.basename(key)}" for key in result.copied for part in ("coordinate", "bounds")}
+        return [words for words in dict.fromkeys(lost) if words not in kept]
 
     def _coordinates_of_another_size(self, result: DatasetResult) -> list[str]:
         """Arrays that are planned apart may have had one coordinate, which then fits only some of them."""
@@ -250,7 +250,7 @@ class MemoryVariables(Variables):
                 return result, lost
             made |= {key: result.variable, **result.coords.variables}
             coordinates |= {coordinate.name: coordinate for coordinate in headers[key].meta.coordinates}
-        for name in unclaimed_coordinates(tree, results, grid):
+        for name in other_coordinates(tree, coordinates, grid):
             moved = grid.move(data_array.coordinate(name, data.variables[name], tree), data.variables[name].dims)
             if moved:
                 made[name] = data_array.decoded(moved, data.variables[name])

@@ -13,7 +13,7 @@ from ..formats.meaning.directions import full_turn
 from ..formats.meaning.grids import even
 from ..planning.windows import Horizontal, Windows
 
-_LONGITUDES = ("lon", "longitude", "nav_lon", "xlong")
+_ROUND_THE_CIRCLE = "lon longitude nav_lon lon_rho lon_u lon_v lon_psi xlong xlong_m xlong_u xlong_v azimuth".split()
 _MOST_COMPARED = 64  # The cells on each axis whose corners are compared with their neighbours'.
 
 Side = tuple[int, ...]  # For each axis, 1 if a corner lies towards the last cell.
@@ -22,18 +22,15 @@ _CF_SIDES: dict[int, list[Side]] = {1: [(0,), (1,)], 2: [(0, 0), (0, 1), (1, 1),
 
 def _period(coordinate: Coordinate) -> float | None:
     """A full turn in stored numbers, for a longitude or a direction."""
-    attributes, name = coordinate.attributes, coordinate.name.lower()
-    unit, standard_name = (str(attributes.get(key, "")) for key in (cf.UNIT, "standard_name"))
-    is_east = unit.lower().replace("_", "").startswith(("degreee", "degreese"))
-    is_longitude = is_east or name in _LONGITUDES or standard_name in ("longitude", "grid_longitude")
-    turn = 360 if is_longitude or name == "azimuth" else full_turn(standard_name, unit)
+    attributes = coordinate.attributes
+    is_called_so = coordinate.name.lower() in _ROUND_THE_CIRCLE
+    turn = full_turn("longitude" if is_called_so else attributes.get("standard_name"), attributes.get(cf.UNIT))
     if not turn:
         return None
-    if is_longitude and unit in ("rad", "radian", "radians"):
-        turn = math.tau
     period = turn / abs(cf.numbers_in(attributes.get(cf.FACTOR, 1))[0])
-    if coordinate.values.shape == (2,) and 0.5 <= abs(np.ptp(coordinate.values.astype(float))) / period < 0.75:
-        return None  # Two cells that lie far apart, and not on both sides of the date line.
+    is_pair = coordinate.bounds and coordinate.values.shape == (2,)
+    if is_pair and 0.5 <= np.ptp(coordinate.values.astype(float)) / period < 0.75:
+        return None  # The cells lie far apart, and their middle must lie within their outer bounds.
     return period
 
 
@@ -115,31 +112,36 @@ def _sides(corners: Array, period: float | None) -> Sequence[Side]:
     return min(itertools.permutations(_CF_SIDES[rank]), key=misfit)
 
 
-def _split(bounds: Bounds, w: Windows, sides: Sequence[Side], period: float | None) -> Bounds:
-    edges, low = _split_edges(w), int(sides[0] != (0,))
-    cells = np.minimum(edges.astype(int), w.length - 1)
-    starts, ends = (bounds.values[cells, side].astype(np.float64) for side in (low, 1 - low))
-    places = _tidied(starts + _shortest(ends - starts, period) * (edges - cells))
-    return bounds._replace(values=np.column_stack([places[:-1], places[1:]])[:, [low, 1 - low]])
+def _ends(w: Windows, is_last: int) -> tuple[Array, Array]:
+    """The cell in which each window begins or ends, and how far through that cell it does so."""
+    if w.adaptive:
+        edges = _split_edges(w)[is_last : w.count + is_last]
+        cells = np.clip(np.ceil(edges) - 1 if is_last else np.floor(edges), 0, w.length - 1)
+        return cells.astype(int), edges - cells
+    reads = (w.reads(slice(index, index + 1)) for index in range(w.count))
+    cells = np.clip([part.stop - 1 if is_last else part.start for part in reads], 0, w.length - 1)
+    return cells, np.full(w.count, is_last)
+
+
+def _corner(old: Mapping[Side, Array], side: Side, windows: Sequence[Windows], period: float | None) -> Array:
+    """One corner of each window. Where that lies within a cell, it lies between the corners of that cell."""
+    cells, shares = zip(*map(_ends, windows, side), strict=True)
+    nearest: Array = old[side][np.ix_(*cells)]
+    if not any(w.adaptive for w in windows):
+        return nearest
+    corner = nearest.astype(np.float64)
+    for other, values in old.items():
+        nearness = (share if is_last else 1 - share for share, is_last in zip(shares, other, strict=True))
+        corner += math.prod(np.ix_(*nearness)) * _shortest(values[np.ix_(*cells)] - nearest.astype(np.float64), period)
+    return _tidied(corner)
 
 
 def _outer(bounds: Bounds, windows: Sequence[Windows], period: float | None) -> Bounds | None:
+    """The bounds of the windows. None unless the old ones are the ends of intervals or the corners of a grid."""
     if bounds.values.shape[-1] != len(_CF_SIDES.get(len(windows), ())) or bounds.values.dtype.kind not in "iuf":
         return None
-    if len(windows) == 1 and windows[0].adaptive:
-        return _split(bounds, windows[0], _sides(bounds.values, period), period)
-    if any(w.cell for w in windows):
-        return None
-    reads = [[w.reads(slice(i, i + 1)) for i in range(w.count)] for w in windows]
-    ends = [
-        np.clip([(part.start, part.stop - 1) for part in parts], 0, w.length - 1)
-        for w, parts in zip(windows, reads, strict=True)
-    ]
-    corners = [
-        bounds.values[(*np.ix_(*(own[:, last] for own, last in zip(ends, side, strict=True))), corner)]
-        for corner, side in enumerate(_sides(bounds.values, period))
-    ]
-    return bounds._replace(values=np.stack(corners, axis=-1))
+    old = dict(zip(_sides(bounds.values, period), np.moveaxis(bounds.values, -1, 0), strict=True))
+    return bounds._replace(values=np.stack([_corner(old, side, windows, period) for side in old], axis=-1))
 
 
 def _totals(values: Array, windows: Sequence[Windows]) -> Array:

@@ -24,11 +24,12 @@ class Quantity(Enum):
     COUNT = auto()  # The number of observations behind each cell.
     AREA = auto()
     VOLUME = auto()
+    THICKNESS = auto()
     TERM = auto()  # An amount that also places the levels of other variables, as the surface pressure does.
 
 
 # The axes along which cells lie side by side without adding up.
-_NOT_ADDED_ALONG = {Quantity.COUNT: "", Quantity.AREA: "TZ", Quantity.VOLUME: "T"}
+_NOT_ADDED_ALONG = {Quantity.COUNT: "", Quantity.AREA: "TZ", Quantity.VOLUME: "T", Quantity.THICKNESS: "TYX"}
 
 
 class Outline(NamedTuple):

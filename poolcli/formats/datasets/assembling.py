@@ -44,14 +44,13 @@ def in_order_of_change(results: Mapping[str, Header]) -> list[str]:
     return sorted(results, key=lambda key: sum(not change.is_identity for change in results[key].meta.changes))
 
 
-def unclaimed_coordinates(tree: VariableTree, results: Collection[str], grid: NewGrid) -> list[str]:
-    """The coordinates on the changed grid that describe no result, such as those of a model's other points."""
-    claimed = {other for key in results for other in tree.needed_for(key)}
-    claimed |= {*tree.members, *filter(None, map(tree.bounds_of, tree.variables))}
+def other_coordinates(tree: VariableTree, carried: Collection[str], grid: NewGrid) -> list[str]:
+    """The coordinates on the changed grid that no result has carried, such as those of a model's other points."""
+    passed_over = {*carried, *tree.members, *filter(None, map(tree.bounds_of, tree.variables))}
     return [
         path
         for path, variable in tree.variables.items()
-        if path not in claimed and is_poolable(variable) and not grid.keeps(variable)
+        if path not in passed_over and is_poolable(variable) and not grid.keeps(variable)
     ]
 
 
@@ -97,7 +96,7 @@ def coordinate_variables(tree: VariableTree, results: Mapping[str, Header], grid
     for key in in_order_of_change(results):
         paths = {posixpath.basename(path): path for path in reversed(tree.describing(key))}
         coordinates |= {paths[coordinate.name]: coordinate for coordinate in results[key].meta.coordinates}
-    for path in unclaimed_coordinates(tree, results, grid):
+    for path in other_coordinates(tree, coordinates, grid):
         moved = grid.move(read_coordinate(tree, path), list(map(str, tree.variables[path].dims)))
         if moved:
             coordinates[path] = moved._replace(attributes=cf.without(moved.attributes, *cf.SUMMARIES))

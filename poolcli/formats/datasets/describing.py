@@ -18,7 +18,7 @@ from .xarrays import Dimensions, dimensions_of, read
 if TYPE_CHECKING:
     from xarray import Variable
 
-_DEFAULT_FILL = 15.0 * 2**119  # NetCDF's, for floats that were never written.
+_NO_ANGLE = 999  # Files often leave the marker of a missing latitude or longitude unstated.
 
 
 class Named(NamedTuple):
@@ -32,9 +32,9 @@ def _with_nan_for_markers(values: Array, attributes: Mapping[str, Any]) -> Array
     if values.dtype.kind not in "iuf":
         return values
     markers = np.array([value for key in (cf.FILL, cf.MISSING) for value in cf.numbers_in(attributes.get(key))])
-    if values.dtype.kind == "f" and values.itemsize > 2:
-        markers = np.append(markers, _DEFAULT_FILL)
     missing = np.isin(values, markers.astype(values.dtype) if values.dtype.kind == "f" else markers)
+    if values.dtype.kind == "f" and cf.is_geographic(attributes) and cf.FACTOR not in attributes:
+        missing |= np.abs(values) >= _NO_ANGLE
     return np.where(missing, np.nan, values) if missing.any() else values
 
 

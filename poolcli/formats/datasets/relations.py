@@ -17,7 +17,7 @@ _STAGGERED = {
     "ilev": "lev",  # CAM
 }
 _SGRID = re.compile(r"(\S+)\s*:\s*(\S+)\s*\(padding\s*:\s*(\w+)\)")
-_UGRID = ("node_coordinates", "face_node_connectivity", "edge_node_connectivity", "volume_node_connectivity")
+_UGRID = ("node_coordinates", *(f"{part}_node_connectivity" for part in ("edge", "face", "volume", "boundary")))
 
 
 def _sizes(tree: VariableTree) -> dict[str, int]:

@@ -23,7 +23,11 @@ Groups = Mapping[str, Mapping[str, Any]]  # The attributes of each group, by its
 
 _PLACES = {"lat", "latitude", "nav_lat", "lon", "longitude", "nav_lon"}  # Many files give these no unit.
 _PLACES |= {f"{name}_{point}" for name in ("lat", "lon") for point in ("rho", "u", "v", "psi")}
-_COUNTS = ("number_of_observations", "number_of_missing_observations")
+_ADDING_UP = {
+    "number_of_observations": Quantity.COUNT,
+    "number_of_missing_observations": Quantity.COUNT,
+    "cell_thickness": Quantity.THICKNESS,
+}
 _FLAGS = ("status_flag", "quality_flag")
 
 
@@ -198,8 +202,8 @@ class VariableTree:
         *_, modifier = ["", *cf.named_by(attributes, "standard_name")]
         if cf.has_flags(attributes) or modifier in _FLAGS:
             return Quantity.LABEL
-        if modifier in _COUNTS:
-            return Quantity.COUNT
+        if modifier in _ADDING_UP:
+            return _ADDING_UP[modifier]
         return self._measures.get(path, Quantity.TERM if path in self._formula_terms else Quantity.AMOUNT)
 
     def role(self, coordinate: str) -> Role:

@@ -4,6 +4,7 @@ import math
 
 from ..description import Description
 
+_EAST = ("degrees_east", "degree_east", "degrees_e", "degree_e", "degreese", "degreee")
 _OF_WAVES = """
     primary_swell_wave_from_direction secondary_swell_wave_from_direction tertiary_swell_wave_from_direction
     swell_wave_from_direction wind_wave_from_direction wave_from_direction
@@ -12,7 +13,7 @@ _DIRECTIONS = {
     *(f"sea_surface_{name}" for name in _OF_WAVES),
     *(f"sea_surface_{name}_at_variance_spectral_density_maximum" for name in _OF_WAVES),
     *"""
-    wind_from_direction wind_to_direction wind_gust_from_direction
+    longitude grid_longitude wind_from_direction wind_to_direction wind_gust_from_direction
     to_direction_of_air_velocity_relative_to_sea_water to_direction_of_surface_downward_stress
     sea_surface_wave_to_direction sea_surface_swell_wave_to_direction sea_surface_wind_wave_to_direction
     sea_surface_wave_mean_from_direction sea_surface_wave_principal_from_direction
@@ -33,8 +34,8 @@ _DIRECTIONS = {
 
 
 def full_turn(standard_name: object, unit: object) -> float | None:
-    """The size of the circle in this unit, if the name is that of a direction."""
-    if str(standard_name).strip() not in _DIRECTIONS:
+    """The size of the circle in this unit, if the name is that of a direction or a longitude."""
+    if str(standard_name).strip() not in _DIRECTIONS and str(unit).strip().lower() not in _EAST:
         return None
     return math.tau if str(unit).lower() in ("rad", "radian", "radians") else 360.0
 

@@ -111,9 +111,10 @@ def new_grid(plans: Sequence[tuple[Header, Plan]], variables: Variables) -> NewG
         windows |= {name: w for name, w in zip(names, plan.windows, strict=True) if name and not w.is_identity}
         poles |= {str(names[axis]): pole for axis, pole in plan.settings.horizontal}
     relations = variables.relations
-    for name in windows.keys() & relations.indexed.keys():
+    name = next(filter(relations.indexed.__contains__, windows), None)
+    if name:
         raise PoolError(
-            f"{relations.indexed[name]} gives the cells of {name} by their numbers, which pooling would change",
+            f"the variable {relations.indexed[name]} gives cells by their numbers, which pooling {name} would change",
             "pool other axes, or with --key a variable that can do without it",
         )
     changed = set(windows)

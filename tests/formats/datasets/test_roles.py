@@ -58,10 +58,28 @@ def test_wide_longitudes_keep_their_outer_edges(count, way, sides):
     np.testing.assert_array_equal(result.lon, edges[1::2])
 
 
+def test_corners_of_split_cells_lie_within_those_cells():
+    def corners(rows, columns):
+        nodes = np.add.outer(2 * rows, columns / 4)
+        return np.stack([nodes[:-1, :-1], nodes[:-1, 1:], nodes[1:, 1:], nodes[1:, :-1]], -1)
+
+    old = corners(np.arange(6), np.arange(8))
+    lat = YX, old.mean(-1), {**NORTH, "bounds": "corners"}
+    data = xarray.Dataset({"v": (YX, np.ones((5, 7))), "corners": ((*YX, "nv"), old)}, {"lat": lat})
+    want = corners(np.linspace(0, 5, 3), np.linspace(0, 7, 4))
+    np.testing.assert_allclose(pooled(data, "avg", None, size=(2, 3)).corners, want)
+
+
+def test_a_file_of_places_alone_crosses_the_date_line():
+    data = xarray.Dataset({"a": (YX, [[179.0, -177.0]], EAST), "b": (YX, [[1.0, 2.0]], NORTH)})
+    assert pooled(data, "avg", (1, 2)).a.item() == pytest.approx(-179)
+
+
 def test_a_cell_at_the_rim_of_a_disc_lies_where_its_known_cells_do():
     lon = np.array([[np.nan, 179, np.nan, np.nan], [np.nan, -177, np.nan, np.nan]])
     data = xarray.Dataset({"v": (YX, np.ones((2, 4)))}, {"lon": (YX, lon, EAST), "lat": (YX, lon / 10, NORTH)})
-    data.lat.encoding["_FillValue"] = -999
+    data.lat.encoding["_FillValue"] = -99
+    data.lon.values = np.nan_to_num(lon, nan=1e30)
     result = pooled(data, "max", 2)
     np.testing.assert_allclose([result.lon[0], result.lat[0]], [[-179, np.nan], [0.1, np.nan]])
 
@@ -147,6 +165,13 @@ def test_volumes_do_not_add_up_over_time():
     refuse("max x.nc -k time=2,x=2 -o z.nc", "--op-for size=sum")
 
 
+def test_thicknesses_add_up_only_in_depth():
+    cells = ("depth", *YX), noise((4, 2, 2), "float64")
+    data = xarray.Dataset({"v": cells, "dz": (*cells, {"standard_name": "cell_thickness"})})
+    np.testing.assert_allclose(pooled(data, "max", {"depth": 2}).dz, data.dz.coarsen(depth=2).sum())
+    np.testing.assert_allclose(pooled(data, "max", 2).dz, data.dz.coarsen(y=2, x=2).mean())
+
+
 def wrf(width):
     down, across = "south_north", "west_east"
     column = np.arange(width + 1.0) * np.ones((4, 1))
@@ -163,6 +188,7 @@ def wrf(width):
 @pytest.mark.parametrize(("width", "faces"), [(6, [0, 2, 4, 6]), (5, [0, 2, 4, 5])])
 def test_staggered_winds_lie_on_the_faces_of_the_new_cells(width, faces):
     data = wrf(width)
+    data.T2.encoding["coordinates"] = "XLONG XLONG_U"  # One of them does not fit, as older xarray wrote it.
     result = pooled(data, "avg", 2)
     assert (result.T2.shape, result.V.shape, result.XLONG_U[0].values.tolist()) == ((2, 3), (3, 3), faces)
     np.testing.assert_allclose(result.U, data.U.coarsen(south_north=2).mean()[:, faces])
