@@ -13,6 +13,7 @@ from ..formats.description import Part
 from ..formats.header import Header
 from ..formats.protocol import ReadOptions
 from ..planning.facts import Facts
+from .files.safety import require_no_lost_array
 from .footprint import Room
 from .records import MemberRecord, Record, merged_warnings
 from .runner import Assignment, Outcome, Place, Work, run_fields
@@ -170,6 +171,8 @@ class TreeTask(Task, ABC):
             raise ScaleNotHeld
         for saving in savings:
             assert saving.output
+            if tree.form is Form.ARRAY:  # That spares the work, which staging would refuse in the end.
+                require_no_lost_array(saving.output, None)
             context.accept(saving.output, saving.sink)
         room = Room(context.budget, resources.threads, context.scheduler.cluster is not None)
         outcomes = run_poolings(poolings, savings, context.scheduler, room, resources.dry_run)

@@ -132,11 +132,11 @@ def contents(path: Path, options: ReadOptions) -> Contents:
     return Contents(read_once(read_tree, path, options).shapes)
 
 
-def array_lost_by_replacing(old: Path, new: Path) -> str | None:
-    """An array of a file with several that the new file does not have."""
+def array_lost_by_replacing(old: Path, new: Path | None) -> str | None:
+    """An array of a file with several that the new file lacks. None stands for any file of one array."""
     with decoding("HDF5"):
         members = read_tree(old).members if library().is_hdf5(old) else []
-        kept = Nodes(new).by_path
+        kept = Nodes(new).by_path if new else members[:1]
     return next((key for key in members if key not in kept), None) if len(members) > 1 else None
 
 

@@ -131,10 +131,10 @@ class Roles:
             return False
         if self.signals:  # Masks and dark frames go with them.
             return shape[-2:] in self._planes
-        return (posixpath.dirname(path), shape) not in self._frame_counts
+        return len(shape) > 1 or not self._sides or (posixpath.dirname(path), shape[0]) in self._sides
 
     @cached_property
-    def _frame_counts(self) -> set[tuple[str, tuple[int, ...]]]:
-        """The group and shape that an array would have, if it had one value for each frame of another."""
-        stacks = {path: shape for path, shape in self._shapes.items() if len(shape) > 2 and shape[0] not in shape[-2:]}
-        return {(posixpath.dirname(path), shape[:1]) for path, shape in stacks.items()}
+    def _sides(self) -> set[tuple[str, int]]:
+        """The group and the sides of each plane. Beside planes, a list that fits none is a setting or a label."""
+        planes = {path: shape[-2:] for path, shape in self._shapes.items() if len(shape) > 1 and min(shape[-2:]) > 1}
+        return {(posixpath.dirname(path), side) for path, plane in planes.items() for side in plane}

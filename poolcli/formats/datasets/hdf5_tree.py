@@ -40,6 +40,7 @@ class Origin(NamedTuple):
 @dataclass(frozen=True)
 class Hdf5Tree(VariableTree):
     pooled: Collection[str] = ()  # A call on the whole file copies the other arrays.
+    signals: Sequence[str] = ()  # Those that the file declares to be its data.
     links: Collection[str] = ()  # What is unread, but an HDF5 result keeps. Arrays of types that NumPy lacks count too.
     broken_links: Sequence[str] = ()
     referred: Mapping[str, Sequence[str]] = field(default_factory=dict)  # What each array's attributes point to.
@@ -63,10 +64,7 @@ class Hdf5Tree(VariableTree):
         return [path for path in self.variables if path not in serving]
 
     def choose(self, key: str | None) -> str:
-        if key is not None:
-            return super().choose(key)
-        data = [path for path in self.members if path in self.pooled and xarrays.is_poolable(self.variables[path])]
-        return data[0] if len(data) == 1 else super().choose(None)
+        return self.signals[0] if key is None and len(self.signals) == 1 else super().choose(key)
 
 
 class _Values:
@@ -190,6 +188,7 @@ def read_tree(path: Path, linked_key: str | None = None) -> Hdf5Tree:
         groups,
         unread=[*void, *links, *nodes.broken_links],
         pooled=roles.pooled - roles.followers.keys(),
+        signals=roles.signals,
         links=set(links),
         broken_links=nodes.broken_links,
         referred={key: [each for each in _referred(nodes, array) if each in arrays] for key, array in arrays.items()},

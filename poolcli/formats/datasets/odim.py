@@ -19,8 +19,9 @@ _NUMBERS = ("gain", "offset", "nodata", "undetect")
 
 
 def is_data(path: str, groups: Groups) -> bool:
-    is_odim = str(groups.get("", {}).get("Conventions")).startswith("ODIM_H5")
-    return is_odim and posixpath.basename(path) == "data"
+    """Files from before version 2 have only a `version`."""
+    names = groups.get("", {}).get("Conventions"), groups.get("what", {}).get("version")
+    return posixpath.basename(path) == "data" and any(str(name).startswith(("ODIM_H5", "H5rad")) for name in names)
 
 
 def _what(path: str, groups: Groups) -> dict[str, Any]:
@@ -32,6 +33,8 @@ def _what(path: str, groups: Groups) -> dict[str, Any]:
     for group in reversed(above):
         stated |= groups.get(posixpath.join(group, "what"), {})
     numbers = {key: cf.numbers_in(stated.get(key)) for key in _NUMBERS}
+    if numbers["gain"] == [0]:  # Its writer never set it.
+        del numbers["gain"]
     return {"quantity": stated.get("quantity"), **{key: each[0] for key, each in numbers.items() if each}}
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ...base.errors import some_of
+from ...base.errors import PoolError, some_of
 from ...planning.tiles import Region
 from ..contiguous import run_shape
 from ..description import Coordinate, Description, Storage
@@ -113,6 +113,8 @@ def _with_markers_of(group_attributes: Mapping[str, Any], variable: "Variable") 
 def open_variable(tree: VariableTree, path: str, is_whole_file: bool, keeps_groups: bool = False) -> Source:
     """A variable as a source. One without names for its dimensions gets its groups' attributes if it `keeps_groups`."""
     variable = tree.variables[path]
+    if xarrays.is_text(variable):
+        raise PoolError(f"{path} holds text or lists, not numbers", "bool, integer and float arrays can be pooled")
     require_numbers(variable.dtype)
     coordinates, lost = _coordinates_of(tree, path)
     if is_whole_file:

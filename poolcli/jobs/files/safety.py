@@ -129,9 +129,9 @@ def require_replaceable(output: Output) -> None:
         raise UsageError(f"{output.label} is not a regular file", "use -o - to write down a pipe")
 
 
-def require_no_lost_array(output: Output, staged: Path) -> None:
+def require_no_lost_array(output: Output, staged: Path | None) -> None:
     """People expect an array to be added to an HDF5 file. So one with several gives way only to one with them all."""
-    if output.kind and output.kind.name == HDF5.name:
+    if output.kind and output.kind.name == HDF5.name and output.if_exists is not IfExists.KEEP and output.exists:
         from ...formats.datasets.hdf5 import array_lost_by_replacing
 
         other = array_lost_by_replacing(output.path, staged)

@@ -82,7 +82,10 @@ def test_all_arrays_are_pooled_into_one_file():
         assert file["scan/raw"].attrs["element_size_um"].tolist() == [2, 1, 1]
         assert (file["scan/raw"].compression, file["plane"].compression) == ("gzip", None)
         assert (file["scan"].attrs["operator"], file["notes"].attrs["day"]) == ("B", 3)
-    refuse("max x.h5 --key plane -k 2 -o y.h5 -f", "holds other data, such as scan/raw")
+    refuse("max x.h5 --key plane -k 2 -o y.h5 -f --dry-run", "holds other data, such as scan/raw")
+    with h5py.File("more.h5", "w") as file:
+        file.update(plane=VOLUME[0], other=VOLUME[1])
+    refuse("max more.h5 -k 2 -o y.h5 -f", "holds other data, such as scan/raw")
     succeed("max x.h5 -k 4 -o y.h5 -f")
     with h5py.File("y.h5") as file:
         assert file["plane"].shape == (1, 2)

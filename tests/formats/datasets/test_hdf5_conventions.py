@@ -153,12 +153,13 @@ def test_an_enum_goes_by_mode():
         assert h5py.check_enum_dtype(file["cover"].dtype) == {"sea": 1, "land": 5}
 
 
-def test_what_has_one_value_for_each_frame_is_copied():
+def test_a_list_that_fits_no_side_of_the_frames_is_copied():
     with h5py.File("x.h5", "w") as file:
-        file.update(frames=FRAMES, labels=[7, 8, 9], exposure=[0.5])
-    succeed("max x.h5 -k 2 --layout ZYX -o y.h5")
+        file.update(frames=FRAMES.repeat(2, 1), labels=[7, 8, 9], exposure=[0.5], profile=np.ones(8))
+    succeed("max x.h5 -k 2 -o y.h5")
     with h5py.File("y.h5") as file:
-        assert (file["frames"].shape, file["labels"][...].tolist(), file["exposure"][0]) == ((3, 2, 4), [7, 8, 9], 0.5)
+        assert (file["frames"].shape, file["profile"].shape) == ((3, 4, 4), (4,))
+        assert (file["labels"][...].tolist(), file["exposure"][0]) == ([7, 8, 9], 0.5)
 
 
 def test_the_arrays_of_a_linked_group_are_members():
@@ -184,3 +185,14 @@ def test_a_type_that_numpy_lacks_is_no_damage():
     assert not succeed("max x.h5 -k 2 -o y.h5").err
     with h5py.File("y.h5") as file:
         assert file["ticks"].id.get_type() == file["v"].attrs.get_id("start").get_type() == wide
+
+
+def test_an_older_radar_and_one_without_a_gain():
+    radar([[255, 100], [120, 110]], quantity="DBZ", undetect=0.0)
+    with h5py.File("x.h5", "r+") as file:
+        del file.attrs["Conventions"]
+        file.create_group("what").attrs["version"] = "H5rad 1.2"
+    assert pooled("avg x.h5 -k 2").item() == 23
+    with h5py.File("x.h5", "r+") as file:
+        file["dataset1/what"].attrs.update(gain=0.0, offset=0.0)
+    assert pooled("avg x.h5 -k 2").item() == 110
