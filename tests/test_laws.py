@@ -76,7 +76,7 @@ def draw(random, choices=None):
 def as_variable(stored):
     fill = {} if stored.marker is None else {"_FillValue": stored.numbers.dtype.type(stored.marker)}
     places = {
-        "lat": ("lat", 0.01 * np.arange(SHAPE[0]), {"units": "degrees_north"}),
+        "lat": ("lat", 0.01 * np.arange(SHAPE[0])[::-1], {"units": "degrees_north"}),
         "lon": ("lon", 0.01 * np.arange(SHAPE[1]), {"units": "degrees_east"}),
     }
     return xarray.DataArray(stored.numbers, places, ("lat", "lon"), "v", stored.packing | fill)

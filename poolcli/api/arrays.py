@@ -223,10 +223,10 @@ def _settings(op: str, kernel: Any, indices: bool, keywords: Mapping[str, Any]) 
 
 def _by_description(array: ArrayLike, settings: Settings, keywords: Resampling) -> tuple[Array, Schedule]:
     """For a plan that depends on more than a shape: on missing cells, weights, coordinates or classes."""
-    from ..jobs.weights import Weighing
+    from ..jobs.weights import WeightSources
     from ..jobs.windows.planning import planned
 
-    cells, plan = planned(source_of(array), settings, weighing=Weighing(weights_in(keywords)))
+    cells, plan = planned(source_of(array), settings, weighing=WeightSources(weights_in(keywords)))
     return cells.read(whole(plan.shape)), _scheduled(plan, keywords)
 
 

@@ -79,11 +79,11 @@ def _terms(settings: ZonalSettings, cells: Cells) -> dict[str, Array]:
     """What is added up for each label, beside the values."""
     values, weights, alphas = cells.values, cells.weights, cells.alphas
     terms = {}
-    if weights is not None and settings.has(SUM):
+    if settings.weights and weights is not None and settings.has(SUM):
         terms["weighted"] = np.where(weights > 0, weights * values, 0)
     shares = weights if alphas is None else alphas * (1.0 if weights is None else weights)
     if settings.turn:
-        for op, counted in ((AVG, shares), (STD, None)):  # No weights enter a spread.
+        for op, counted in ((AVG, shares), (STD, weights)):
             if settings.has(op):
                 counted = np.ones(len(values)) if counted is None else counted
                 parts = *formulas.arrows(values, counted, settings.turn), counted
@@ -91,6 +91,9 @@ def _terms(settings: ZonalSettings, cells: Cells) -> dict[str, Array]:
     elif shares is not None and settings.has(AVG):
         terms["shares"] = shares
         terms["shared"] = np.where(shares > 0, shares * values, 0)
+    if weights is not None and settings.has(STD) and not settings.turn:
+        terms["spread weights"] = weights
+        terms["spread sums"] = np.where(weights > 0, weights * values, 0)
     if settings.has(LP) and not math.isinf(settings.norm):
         terms["powers"] = np.abs(values.astype(np.float64)) ** settings.norm
     return terms
@@ -111,9 +114,13 @@ def tally(settings: ZonalSettings, cells: Cells, left_out: Sequence[float]) -> T
         summed = kernels.zones(labels, terms, missing, False)
         return summed.sums[np.argsort(summed.names)]  # Kernels for different dtypes may order their rows differently.
 
-    moments = kernels.zones(labels, values, missing, settings.has(STD))
+    moments = kernels.zones(labels, values, missing, settings.has(STD) and cells.weights is None)
     order = np.argsort(moments.names)
     totals = {key: sums_of(terms) for key, terms in _terms(settings, cells).items()}
+    if "spread weights" in totals:
+        means = formulas.weighted_mean(totals["spread sums"], totals["spread weights"])
+        offsets = values - means[np.searchsorted(moments.names[order], labels)]
+        totals["spread squares"] = sums_of(cells.weights * offsets * offsets)
     if values.dtype.kind == "f" and settings.nan != "propagate":  # As in windows, a count takes NaN for missing.
         has_nan = np.isnan(moments.lows[moments.counts > 0]).any()
         totals["nans"] = sums_of(np.isnan(values).astype(np.float64)) if has_nan else np.zeros(len(order))
@@ -134,10 +141,14 @@ def merged(tallies: Sequence[Tally]) -> Tally:
     squares = np.add.reduceat(parts.squares + parts.counts * (means - np.repeat(above, sizes)) ** 2, starts)
     may_overflow = parts.sums.dtype == np.int64 and np.add.reduceat(np.abs(parts.sums * 1.0), starts).max() >= 2**62
     sums = np.add.reduceat(parts.sums.astype(object) if may_overflow else parts.sums, starts)
-    totals = {
-        key: np.add.reduceat(np.concatenate([own.totals[key] for own in tallies])[order], starts)
-        for key in tallies[0].totals
-    }
+    terms = {key: np.concatenate([tally.totals[key] for tally in tallies])[order] for key in tallies[0].totals}
+    totals = {key: np.add.reduceat(column, starts) for key, column in terms.items()}
+    if "spread weights" in totals:  # The squares of each part are about its own mean.
+        of_parts, of_all = (
+            formulas.weighted_mean(sums["spread sums"], sums["spread weights"]) for sums in (terms, totals)
+        )
+        gaps = of_parts - np.repeat(of_all, sizes)
+        totals["spread squares"] += np.add.reduceat(terms["spread weights"] * gaps * gaps, starts)
     histograms = [own.histogram for own in tallies if own.histogram]
     histogram = Histogram.of(*map(np.concatenate, zip(*histograms, strict=True))) if histograms else None
     return Tally(Moments(parts.names[starts], counts, sums, lows, highs, above, squares), totals, histogram)
@@ -173,6 +184,9 @@ def _column(settings: ZonalSettings, statistic: Statistic, tally: Tally) -> Arra
         return moments.highs
     if op is SUM:
         return totals.get("weighted", moments.sums)
+    if op is STD and "spread weights" in totals:
+        deviations = np.sqrt(formulas.weighted_mean(totals["spread squares"], totals["spread weights"]))
+        return np.where(moments.lows == moments.highs, 0.0, deviations)
     if op is STD:
         return formulas.deviation(moments.squares, moments.counts)
     if op is LP and math.isinf(settings.norm):

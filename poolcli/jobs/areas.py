@@ -1,91 +1,80 @@
-"""The areas of an input's cells."""
+"""The true areas of the cells of a projected map, which `--weights area` asks for."""
+
+from dataclasses import dataclass
 
 import numpy as np
 
 from ..base.errors import PoolError
-from ..formats.description import Coordinate, Description
+from ..formats.georeference import Georeference
 from ..formats.grid import Grid
 from ..formats.header import Array, Header
-from ..formats.meaning import cf
 from ..planning.layout import find
-from ..planning.plan import Plan
+from ..planning.tiles import Region
+from .sizes import placed
 
-_EARTH_RADIUS = 6_371_000.0  # In metres, as CDO takes it.
-# A mean is warned of if the cells of a window differ by this share of one at the equator, or of its own largest if it
-# spans all latitudes of the input.
-_MUCH = 0.3
-
-
-def _in_degrees(meta: Description, direction: str, rank: int) -> Coordinate | None:
-    usual = ("lat", "latitude") if direction == "y" else ("lon", "longitude")
-    for own in meta.coordinates:
-        is_named = own.name.lower() in usual and str(own.attributes.get("units", "deg")).startswith("deg")
-        is_stated = cf.direction(own.attributes) == direction and str(own.attributes.get("units")).startswith("deg")
-        if (is_named or is_stated) and len(own.axes) == rank and own.values.dtype.kind in "iuf" and own.values.size:
-            return own
-    return None
+_MOST_SAMPLES = 129  # On each axis. The scale of a projection changes smoothly between them.
+_GEOCENTRIC = "EPSG:4978"
+_STEP = 0.01  # Of a cell.
+_GIVE_A_FILE = "give --weights a file with the areas"
 
 
-def _edges(own: Coordinate) -> Array:
-    """The two edges of each cell: its bounds, or else halfway to its neighbours."""
-    if own.bounds and own.bounds.values.shape[-1] == 2:
-        return own.bounds.values.astype(np.float64)
-    centres = np.unwrap(own.values.astype(np.float64), period=360)
-    steps = np.diff(centres) if len(centres) > 1 else np.ones(1)
-    edges = np.concatenate(
-        [centres[:1] - steps[0] / 2, centres[:-1] + steps[: len(centres) - 1] / 2, centres[-1:] + steps[-1] / 2]
-    )
-    return np.column_stack([edges[:-1], edges[1:]])
+@dataclass(frozen=True)
+class SampledAreas:
+    """The areas of some rows and columns. Those between them are interpolated."""
+
+    rows: Array
+    columns: Array
+    areas: Array
+    axes: tuple[int, int]
+
+    def read(self, region: Region) -> Array:
+        rows, columns = (np.arange(region[axis].start, region[axis].stop) for axis in self.axes)
+        areas = _between(_between(self.areas, self.rows, rows).T, self.columns, columns).T
+        return placed(areas, self.axes, len(region))
 
 
-def _latitudes(meta: Description, layout: str, shape: tuple[int, ...]) -> tuple[int, Array] | None:
-    """The axis of latitude, and the edges of its cells."""
-    if own := _in_degrees(meta, "y", 1):
-        return own.axes[0], np.clip(_edges(own), -90, 90)
-    geo, axis = meta.georeference, find(layout, "H")
-    if not (geo and geo.transform and axis >= 0 and not geo.transform.y_across and geo.is_geographic):
-        return None
-    edges = np.clip(geo.transform.y + geo.transform.y_down * np.arange(shape[axis] + 1), -90, 90)
-    return axis, np.column_stack([edges[:-1], edges[1:]])
+def _between(values: Array, known: Array, wanted: Array) -> Array:
+    places = np.interp(wanted, known, np.arange(len(known)))
+    before = places.astype(int)
+    after = np.minimum(before + 1, len(known) - 1)
+    return np.asarray(values[before] + (values[after] - values[before]) * (places - before)[:, None])
 
 
-def are_unequal(meta: Description, plan: Plan) -> bool:
-    if found := _latitudes(meta, plan.layout, plan.shape):
-        axis, latitudes = found[0], found[1].mean(axis=1)
-    elif curved := _in_degrees(meta, "y", 2):
-        axis, latitudes = curved.axes[0], curved.values[:, curved.values.shape[1] // 2]
-    else:
-        return False
-    w, sizes = plan.windows[axis], np.cos(np.radians(latitudes))
-    if w.kernel == 1:
-        return False
-    windows = (sizes[w.reads(slice(index, index + 1))] for index in range(0, w.count, max(w.count // 64, 1)))
-    return any(own.size and np.ptp(own) > _MUCH * (own.max() if w.count == 1 else 1) for own in windows)
+def _sampled(georeference: Georeference, shape: tuple[int, ...], axes: tuple[int, int]) -> SampledAreas:
+    import rasterio.warp
+
+    from ..formats.meaning.offline import environment
+
+    rows, columns = (np.unique(np.linspace(0, shape[axis] - 1, _MOST_SAMPLES).round()) for axis in axes)
+    row, column = (centres.ravel() + 0.5 for centres in np.meshgrid(rows, columns, indexing="ij"))
+    transform = georeference.transform
+    assert transform
+
+    def in_space(across: float, down: float) -> Array:
+        x = transform.x + (column + across) * transform.x_across + (row + down) * transform.x_down
+        y = transform.y + (column + across) * transform.y_across + (row + down) * transform.y_down
+        return np.column_stack(rasterio.warp.transform(georeference.system, _GEOCENTRIC, x, y, np.zeros(len(x))))
+
+    try:
+        with environment(), np.errstate(invalid="ignore"):
+            sides = in_space(_STEP, 0) - in_space(-_STEP, 0), in_space(0, _STEP) - in_space(0, -_STEP)
+            areas = np.linalg.norm(np.cross(*sides), axis=1) / (2 * _STEP) ** 2
+    except Exception:  # rasterio has no public class for the errors of PROJ.
+        areas = np.array(np.nan)
+    if not np.isfinite(areas).all():
+        raise PoolError("some cells of this map do not lie on the earth, so they have no area", _GIVE_A_FILE)
+    return SampledAreas(rows, columns, areas.reshape(len(rows), len(columns)), axes)
 
 
-def factors(header: Header, layout: str) -> tuple[list[Array], tuple[str, ...]]:
-    """Arrays whose product is the area of each cell, and any note. On the earth it is in square metres."""
-    meta, rank = header.meta, len(header.shape)
-
-    def along(axis: int, values: Array) -> Array:
-        return values.reshape(-1, *[1] * (rank - axis - 1))
-
-    if found := _latitudes(meta, layout, header.shape):
-        heights = along(found[0], _EARTH_RADIUS**2 * np.abs(np.diff(np.sin(np.radians(found[1])))))
-        if across := _in_degrees(meta, "x", 1):
-            widths = np.abs(np.diff(_edges(across)))
-            return [
-                heights,
-                along(across.axes[0], np.radians(np.where((widths > 180) & (widths < 360), 360 - widths, widths))),
-            ], ()
-        geo = meta.georeference
-        return [heights * (np.radians(geo.transform.cell_size[0]) if geo and geo.transform else 1)], ()
-    steps = Grid.of(header, layout).steps
-    if _in_degrees(meta, "y", 2) or not {"H", "W"} <= steps.keys() or steps["H"].unit == "deg":
+def plane_areas(header: Header, layout: str) -> SampledAreas | Array:
+    """The areas of evenly spaced cells: in square metres on a map, and otherwise in the unit of their spacing."""
+    grid = Grid.of(header, layout)
+    georeference, steps = grid.header.meta.georeference, grid.steps
+    if georeference and georeference.transform and georeference.wkt:
+        return _sampled(georeference, header.shape, (find(layout, "H"), find(layout, "W")))
+    if not {"H", "W"} <= steps.keys() or steps["H"].unit == "deg":
         raise PoolError(
-            "--weights area needs cell areas, one latitude for each row, or a spacing, and the input has none",
-            "give --weights a file with the areas",
+            "--weights area needs areas, corners, a latitude for each row or a spacing, and the input has none",
+            _GIVE_A_FILE,
         )
-    return [np.array(steps["H"].size * steps["W"].size)], (
-        "all cells have the same area on the map, so they count alike",
-    )
+    return np.full([1] * len(header.shape), steps["H"].size * steps["W"].size)

@@ -22,7 +22,7 @@ from ..formats.georeference import scaled
 from ..formats.header import Header
 from ..formats.meaning import cf
 from ..planning.layout import channel_axis, roles, spacing_roles
-from ..planning.operations import AVG, Operation, Scale
+from ..planning.operations import Operation, Scale
 from ..planning.plan import Plan
 from ..planning.windows import Horizontal, Windows
 from .worlds import with_pooled_world
@@ -239,11 +239,4 @@ def meaning_notes(meta: Description, plan: Plan) -> list[str]:
             f"the last channel is the {plan.op} of the alpha, which would make a PNG look transparent; "
             "in a .tif it is a plain channel"
         )
-    if op is AVG and not (plan.settings.weights or plan.settings.like) and (meta.coordinates or meta.georeference):
-        from .areas import are_unequal
-
-        if are_unequal(meta, plan):
-            notes.append(
-                "the cells of a window differ much in area, but count alike; --weights area gives the true mean"
-            )
     return notes

@@ -75,6 +75,19 @@ class Angles(Enum):
     REFUSED = auto()  # It looks for a middle in the order of the values, and a circle has no order.
 
 
+class Weighing(Enum):
+    """What an operation does with the weights of cells. A cell of weight 0 is missing for all."""
+
+    BY_SIZE = auto()  # They count in a mean. Unless the call gives others, they are the sizes of the cells.
+    AS_FACTORS = auto()
+    ABOVE_ZERO = auto()  # It asks only whether a cell has any weight.
+    ONLY_MASKS = auto()  # Weights other than 0 and 1 have no meaning for it.
+
+    @property
+    def multiplies(self) -> bool:
+        return self in (Weighing.BY_SIZE, Weighing.AS_FACTORS)
+
+
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
 class Operation:
     name: str
@@ -87,6 +100,7 @@ class Operation:
     zeros: Zeros
     channels: Channels
     angles: Angles
+    weighing: Weighing
     for_labels: bool
     mirror: str | None  # The operation that picks the same cell when the order of the values is reversed.
     cf_method: str  # Its word in CF's cell_methods.
@@ -162,6 +176,7 @@ MAX = Operation(
     zeros=Zeros.COMPETE,
     channels=Channels.APART,
     angles=Angles.AS_NUMBERS,
+    weighing=Weighing.ONLY_MASKS,
     for_labels=False,
     mirror="min",
     cf_method="maximum",
@@ -181,6 +196,7 @@ AVG = Operation(
     zeros=Zeros.DILUTE,
     channels=Channels.BY_ALPHA,
     angles=Angles.AS_ARROWS,
+    weighing=Weighing.BY_SIZE,
     for_labels=False,
     mirror=None,
     cf_method="mean",
@@ -196,6 +212,7 @@ MIN = Operation(
     zeros=Zeros.COMPETE,
     channels=Channels.APART,
     angles=Angles.AS_NUMBERS,
+    weighing=Weighing.ONLY_MASKS,
     for_labels=False,
     mirror="max",
     cf_method="minimum",
@@ -211,6 +228,7 @@ SUM = Operation(
     zeros=Zeros.VANISH,
     channels=Channels.APART,
     angles=Angles.AS_NUMBERS,
+    weighing=Weighing.AS_FACTORS,
     for_labels=False,
     mirror=None,
     cf_method="sum",
@@ -226,6 +244,7 @@ MEDIAN = Operation(
     zeros=Zeros.COMPETE,
     channels=Channels.APART,
     angles=Angles.REFUSED,
+    weighing=Weighing.ONLY_MASKS,
     for_labels=False,
     mirror=None,
     cf_method="median",
@@ -241,6 +260,7 @@ MODE = Operation(
     zeros=Zeros.COMPETE,
     channels=Channels.AS_COLOUR,
     angles=Angles.AS_NUMBERS,
+    weighing=Weighing.ONLY_MASKS,
     for_labels=True,
     mirror=None,
     cf_method="mode",
@@ -256,6 +276,7 @@ LP = Operation(
     zeros=Zeros.VANISH,
     channels=Channels.APART,
     angles=Angles.AS_NUMBERS,
+    weighing=Weighing.ONLY_MASKS,
     for_labels=False,
     mirror=None,
     cf_method="norm",
@@ -271,6 +292,7 @@ STD = Operation(
     zeros=Zeros.COMPETE,
     channels=Channels.APART,
     angles=Angles.AS_ARROWS,
+    weighing=Weighing.BY_SIZE,
     for_labels=False,
     mirror=None,
     cf_method="standard_deviation",
@@ -286,6 +308,7 @@ COUNT = Operation(
     zeros=Zeros.VANISH,
     channels=Channels.APART,
     angles=Angles.AS_NUMBERS,
+    weighing=Weighing.ABOVE_ZERO,
     for_labels=False,
     mirror=None,
     cf_method="count",
@@ -301,6 +324,7 @@ PERCENTILE = Operation(
     zeros=Zeros.COMPETE,
     channels=Channels.APART,
     angles=Angles.REFUSED,
+    weighing=Weighing.ONLY_MASKS,
     for_labels=False,
     mirror="percentile",
     cf_method="percentile",
@@ -316,6 +340,7 @@ SHARES = Operation(
     zeros=Zeros.VANISH,
     channels=Channels.APART,
     angles=Angles.AS_NUMBERS,
+    weighing=Weighing.BY_SIZE,
     for_labels=False,
     mirror=None,
     cf_method="mean",

@@ -81,7 +81,7 @@ Weights = Annotated[
     "str | os.PathLike[str] | ArrayLike | None",
     Flag(
         "PATH|area",
-        "A weight for each cell: a file, area for the cells' areas, or none.",
+        "A weight for each cell: a file, area, or none. Default: in a mean, the cell's size.",
         VALUES,
         values=("area", "none"),
     ),
@@ -178,7 +178,7 @@ class ValueSettings:
     indices: bool = setting(switch, False, only_for=("max", "min"))
     accumulator: str | None = setting(one_of(ACCUMULATORS), as_given=True, only_for=("avg", "sum"))
     # Only their name. The plan gets the values.
-    weights: str | None = setting(weights_name, as_given=True, only_for=("avg", "sum", "shares"))
+    weights: str | None = setting(weights_name, as_given=True)
     split_cells: bool | None = setting(switch, only_for=("avg", "sum", "shares"))
     classes: tuple[int, ...] | None = setting(_classes, only_for=("shares",))
     percent: float | None = setting(

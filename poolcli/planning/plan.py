@@ -233,6 +233,8 @@ class Plan:
 
     def _rules(self) -> dict[str, Any]:
         rules: dict[str, Any] = self.settings.as_given
+        if self.weights and not self.settings.weights:
+            rules["weights"] = "size"
         if self.settings.resolution:
             rules["resolution"] = "x".join(map(str, self.settings.resolution))
         if self.splits_cells or self.settings.split_cells:

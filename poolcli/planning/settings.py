@@ -14,7 +14,7 @@ from . import named_axes
 from .fields import flag, one_of, parse_fields, setting, switch
 from .frameworks import dialects
 from .frameworks.dialects import DIALECTS, MAP, MEASUREMENT, TENSOR, Dialect
-from .operations import ALL_OPERATIONS, AVG, MAX, MODE, OPERATIONS, Channels, Operation
+from .operations import ALL_OPERATIONS, AVG, MAX, MODE, OPERATIONS, Channels, Operation, Weighing
 from .options import OWN_FLAGS, ResultSettings, ValueSettings
 from .windows import Horizontal
 
@@ -82,6 +82,7 @@ class Settings(ValueSettings, SharedSettings):
     names: tuple[str, ...] | None = setting(lambda _, names: names)
     # In a dataset, the axes of any variable's map. They get the same windows in the variables that are no maps.
     horizontal: tuple[Horizontal, ...] = ()
+    counts_alike: bool = False  # The call says `--weights none`.
 
     @classmethod
     def parse(cls, op: Operation, **given: object) -> "Settings":
@@ -90,7 +91,8 @@ class Settings(ValueSettings, SharedSettings):
             if given.get("size") is not None:
                 raise UsageError("--global and --size cannot be combined", "--global is --size 1")
             given["size"] = 1
-        return cls(op, **parse_fields(cls, named_axes.separated(given)))
+        counts_alike = given.get("weights") == "none"
+        return cls(op, counts_alike=counts_alike, **parse_fields(cls, named_axes.separated(given)))
 
     @property
     def quantized(self) -> bool:
@@ -107,7 +109,7 @@ class Settings(ValueSettings, SharedSettings):
         names = [
             name
             for name, value in vars(self).items()
-            if name not in ("op", "names", "horizontal") and value is not None and value is not False
+            if name not in _NO_FLAGS and value is not None and value is not False
         ]
         return sorted(names, key=lambda name: (name in _SHARED, name in OWN_FLAGS, name in _OF_VALUES))
 
@@ -120,6 +122,11 @@ class Settings(ValueSettings, SharedSettings):
         """The settings that ask for the arithmetic of a framework's layer."""
         names = [name for name in _OF_A_LAYER if getattr(self, name) is not None]
         return [*names, "pad_mode"] if self.pad_mode == "zero" else names
+
+    @property
+    def counts_by_size(self) -> bool:
+        """Whether larger cells count for more. No framework's layer has that."""
+        return self.op.weighing is Weighing.BY_SIZE and not (self.counts_alike or self.layer_flags)
 
     def require_whole_call(self) -> None:
         if self.size or self.resolution:
@@ -151,6 +158,8 @@ class Settings(ValueSettings, SharedSettings):
 
     def _require_plain_arithmetic(self) -> None:
         """No framework's layer weights its cells."""
+        if self.weights == "area" and not self.op.weighing.multiplies:
+            raise UsageError(f"--weights area is for avg, std, sum and shares, not for {self.op}")
         ours = [name for name in ("weights", "split_cells", "resolution") if getattr(self, name)]
         theirs = self.layer_flags
         if theirs and (ours or self.op.has_classes):
@@ -183,9 +192,10 @@ class Settings(ValueSettings, SharedSettings):
         for name in () if self.like else ("ceil", "split_cells"):
             if getattr(self, name) is False:
                 words.append(flag(f"no_{name}"))
-        return words
+        return [*words, "--weights", "none"] if self.counts_alike else words
 
 
+_NO_FLAGS = ("op", "names", "horizontal", "counts_alike")
 _OF_A_LAYER = ("like", "divisor", "accumulator", "quant_scale", "zero_point")
 _SHARED = frozenset(declared.name for declared in fields(SharedSettings))
 _OF_VALUES = frozenset(declared.name for declared in fields(ValueSettings))

@@ -73,6 +73,22 @@ class Tile(NamedTuple):
     def shape(self) -> tuple[int, ...]:
         return shape_of(self.outputs)
 
+    def in_two_steps(self, axes: Sequence[int]) -> tuple["Tile", "Tile"]:
+        """A tile that pools only these axes, and one that pools its result along the others."""
+        first, second = [], []
+        for axis, (w, outputs, inputs) in enumerate(self.axes()):
+            if axis in axes:
+                first.append((w, outputs, inputs))
+                second.append((Windows(w.count, w.count), outputs, outputs))
+            else:
+                first.append((Windows(w.length, w.length), inputs, inputs))
+                second.append((w, outputs, inputs))
+        return Tile(*zip(*first, strict=True)), Tile(*zip(*second, strict=True))
+
+    def with_one_cell_on(self, axes: Sequence[int]) -> "Tile":
+        one = Windows(1, 1), slice(0, 1), slice(0, 1)
+        return Tile(*zip(*(one if axis in axes else along for axis, along in enumerate(self.axes())), strict=True))
+
     def axes(self) -> Iterator[tuple[Windows, slice, slice]]:
         return zip(self.windows, self.outputs, self.inputs, strict=True)
 

@@ -156,6 +156,8 @@ def for_operation(settings: Settings, op: Operation) -> Settings:
     """The same windows with an operation, and without the flags that are for others. Labels keep their dtype."""
     foreign: dict[str, Any] = {name: getattr(Settings(op), name) for name in OWN_FLAGS if name not in op.own_flags}
     changed = replace(settings, op=op, **foreign)
+    if op is not settings.op and settings.op.weighing.multiplies and not op.weighing.multiplies:
+        changed = replace(changed, weights=None)
     if op is not settings.op and op.for_labels:
         changed = replace(changed, dtype=None)
     if op is not settings.op and op.scale.counts_cells:

@@ -8,7 +8,7 @@ from ..base.errors import UsageError
 from ..base.notation import integer, positive
 from . import layout as layouts
 from .fields import one_of, parse_fields, setting, share_of
-from .operations import AVG, COUNT, LP, MAX, MIN, PERCENTILE, STD, Operation, operation_named
+from .operations import AVG, COUNT, LP, MAX, MIN, PERCENTILE, STD, Operation, Weighing, operation_named
 from .options import NAN_RULES, nodata_value, weights_name
 
 
@@ -47,17 +47,18 @@ class ZonalSettings:
     layout: str | None = setting(layouts.parse)
     axes: str | None = setting(lambda flag, value: str(value))  # Those that are merged, as `Settings` takes them.
     weights: str | None = setting(weights_name)
+    counts_alike: bool = False  # The call says `--weights none`.
     turn: float | None = None  # A full circle, for a field of directions.
 
     @classmethod
     def parse(cls, **given: object) -> "ZonalSettings":
-        settings = cls(**parse_fields(cls, given))
+        settings = cls(counts_alike=given.get("weights") == "none", **parse_fields(cls, given))
         if not settings.stats:
             raise UsageError("--stats names no statistic", "give some, as in count,avg")
         if settings.percent is None and any(own.op is PERCENTILE and own.percent is None for own in settings.stats):
             raise UsageError("percentile needs --percent", "or write the number into --stats, as in p95")
-        if settings.weights and not any("weights" in own.op.own_flags for own in settings.stats):
-            raise UsageError("--weights is for avg and sum", "add one of them to --stats")
+        if settings.weights == "area" and settings.takes_only_masks:
+            raise UsageError(f"--weights area is not for {settings.takes_only_masks}", "leave one of the two out")
         if settings.percent is not None and not any(s.op is PERCENTILE and s.percent is None for s in settings.stats):
             raise UsageError("--percent is for percentile", "add it to --stats")
         if settings.norm != cls.norm and not settings.has(LP):
@@ -66,6 +67,19 @@ class ZonalSettings:
 
     def has(self, op: Operation) -> bool:
         return any(statistic.op is op for statistic in self.stats)
+
+    @property
+    def takes_only_masks(self) -> Operation | None:
+        """A statistic that has no use for weights but 0 and 1. Beside a mean, the extremes show its range."""
+        operations = [statistic.op for statistic in self.stats]
+        has_mean = any(op.weighing.multiplies for op in operations)
+        return next(
+            (op for op in operations if op.weighing is Weighing.ONLY_MASKS and not (op.is_extreme and has_mean)), None
+        )
+
+    @property
+    def counts_by_size(self) -> bool:
+        return not self.counts_alike and any(statistic.op.weighing is Weighing.BY_SIZE for statistic in self.stats)
 
     @property
     def needs_histogram(self) -> bool:

@@ -32,10 +32,10 @@ def by_loop(op, values, valid, weights, spans, least):
                 max(min(end, at + 1) - max(start, at), 0) for at, (start, end) in zip(cell, edges, strict=True)
             )
             whole += share
-            if share and valid[cell]:
+            if share and valid[cell] and weights[cell]:
                 weight = share * Fraction(weights[cell].item())
                 total, mass, extent = total + weight * Fraction(values[cell].item()), mass + weight, extent + share
-        if extent and extent >= least * whole and (mass or op == "sum"):
+        if extent and extent >= least * whole:
             result[place] = total if op == "sum" else total / mass
     return result
 
@@ -141,11 +141,9 @@ def test_a_dataset_at_a_new_resolution_has_bounds_that_meet():
 
 def test_area_weights_agree_with_xarray_and_cdo():
     data = xarray.load_dataset(WEATHER)
-    assert "--weights area" in succeed(f"avg {WEATHER} --key t2m --global -o y.nc").err
-    assert "--weights" not in succeed(f"avg {WEATHER} -k 2 -o y.nc").err
     want = data.t2m.weighted(np.cos(np.radians(data.lat))).mean(("lat", "lon"))
     for given_as in (data.t2m, data.t2m.chunk(lat=7)):
-        for weights in ("area", np.cos(np.radians(data.lat))):
+        for weights in (None, "area", np.cos(np.radians(data.lat))):
             np.testing.assert_allclose(poolcli.coarsen(given_as, "avg", global_=True, weights=weights).squeeze(), want)
     succeed(f"avg {WEATHER} -k 4 --weights area --dtype float64 -o y.nc")
     program(f"cdo -s -b F64 gridboxmean,4,4 -selname,tp {WEATHER} want.nc")
@@ -181,7 +179,7 @@ def test_a_masked_mean_of_tokens():
         ("avg -k 2 --weights negative.npy", "negative"),
         ("avg -k 2 --weights nan.npy", "NaN"),
         ("avg -k 2 --weights small.npy", "another shape"),
-        ("max -k 2 --weights nan.npy", "is for avg, sum and shares"),
+        ("max -k 2 --weights nan.npy", "a weight is NaN"),
         ("avg -k 2 --weights nan.npy --like torch", "cannot be combined"),
         ("avg -k 2 --split-cells", "is for --size"),
         ("max --resolution 45m", "cannot split"),
@@ -210,7 +208,7 @@ def test_shares_have_a_named_channel_for_each_class():
     assert run(f"shares {WEATHER} --key surface -k 4 -o y.nc").err == ""
     surface, stored = xarray.load_dataset(WEATHER).surface, xarray.load_dataset("y.nc").surface
     for got in (stored, poolcli.coarsen(surface, "shares", 4), poolcli.coarsen(surface.chunk(lat=5), "shares", 4)):
-        xarray.testing.assert_allclose(
-            got.sel({"class": 1}, drop=True), surface.coarsen(lat=4, lon=4).mean().astype("f4")
-        )
+        areas = np.cos(np.radians(surface.lat)) * xarray.ones_like(surface)
+        want = (surface * areas).coarsen(lat=4, lon=4).sum() / areas.coarsen(lat=4, lon=4).sum()
+        xarray.testing.assert_allclose(got.sel({"class": 1}, drop=True), want.astype("f4"))
     assert poolcli.pool(np.array([[2, 9], [9, 9]]), "shares", 2).tolist() == [[[0.25, 0.75]]]

@@ -1,5 +1,6 @@
 """What each operation computes, written once on top of either set of kernels."""
 
+from ...planning.operations import Scale
 from ...planning.plan import Plan
 from . import averages, extremes, norms, ranks, statistics, sums
 from .base import Reducer
@@ -14,9 +15,15 @@ def reducer_for(plan: Plan) -> Reducer:
         from .circular import Circular
 
         return Circular(plan, plan.turn)
-    if plan.op.has_classes or plan.weights or plan.splits_cells:
-        from .weighted import Shares, Weighted
+    if plan.weights and not plan.op.weighing.multiplies:
+        from .masking import Masking
 
+        return Masking(plan, reducer_for(Masking.inner_plan(plan)))
+    if plan.op.has_classes or plan.weights or plan.splits_cells:
+        from .weighted import Shares, Weighted, WeightedDeviation
+
+        if plan.op.scale is Scale.SPREAD:
+            return WeightedDeviation(plan)
         return Shares(plan) if plan.op.has_classes else Weighted(plan)
     reducer: Reducer
     make, least_share = REDUCERS[plan.op], plan.settings.min_valid

@@ -1,18 +1,30 @@
 """avg, sum and shares where cells count unequally: by a weight, or by the part of them that a window covers."""
 
 import math
+from collections.abc import Sequence
 from functools import lru_cache, reduce
 
 import numpy as np
 
+from ...base.errors import PoolError
 from ...planning.operations import Scale
 from ...planning.plan import Plan
-from ...planning.tiles import Tile
+from ...planning.tiles import Tile, shape_of
 from ...planning.windows import Windows
 from .. import formulas
 from ..arithmetic import EXACT_IN_FLOAT32, largest_size, misfit
 from ..taps import Array, Fold, Overlaps, along, cell_counts
 from .base import Reducer, Result, State
+
+_EXACT_IN_FLOAT64 = 2**53
+_DIGITS = 7
+_NOISE = 1e-14  # What is left of equal numbers after their squares cancel, as a share of those squares.
+
+
+def _weighted(values: Array, weights: Array) -> Array:
+    """A cell without weight does not count, whatever it holds."""
+    products: Array = weights * values
+    return products if weights.all() else np.where(weights > 0, products, 0)
 
 
 @lru_cache(maxsize=64)
@@ -68,14 +80,22 @@ class Weighted(Reducer):
     def _cells(self, slab: Array, tile: Tile) -> tuple[Array | None, Array | None, Array]:
         """Which cells are missing, the weights with 0 for those, and the extent of the others."""
         gone = self.missing.mask(slab) if self.missing else None
+        weights = None
+        if self.plan.weights:
+            weights = np.broadcast_to(self.plan.weights.read(tile.inputs), slab.shape)
+            weights = np.ascontiguousarray(weights) if gone is None else np.where(gone, 0, weights)
+            gone = weights == 0
         gone = gone if gone is not None and gone.any() else None
         extent = self._whole(tile) if gone is None else self._total((~gone).view(np.uint8), tile, 1)
-        if not self.plan.weights:
-            return gone, None, extent
-        weights = np.broadcast_to(self.plan.weights.read(tile.inputs), slab.shape)
-        return gone, np.ascontiguousarray(weights) if gone is None else np.where(gone, 0, weights), extent
+        return gone, weights, extent
 
     def fold(self, slab: Array, tile: Tile) -> State:
+        self._require_exact(slab)
+        if self.plan.weights and self.plan.joint_axis is None and slab.size:
+            weights = self.plan.weights.read(tile.inputs)
+            alike = [axis for axis, w in enumerate(tile.windows) if weights.shape[axis] == 1 and not w.is_identity]
+            if alike and not self.plan.splits_cells:
+                return self._fold_in_two_steps(slab, tile, weights, alike)
         gone, weights, extent = self._cells(slab, tile)
         if (axis := self.plan.joint_axis) is not None:  # Each colour also counts by its pixel's alpha.
             weights = np.ones(slab.shape) * (1 if weights is None else weights) * (1 if gone is None else ~gone)
@@ -83,8 +103,37 @@ class Weighted(Reducer):
         if weights is None:
             values = slab if gone is None else np.where(gone, slab.dtype.type(0), slab)
             return self._total(values, tile, largest_size(slab.dtype)), extent, extent
-        # A cell without weight does not count, whatever it holds.
-        return self._total(np.where(weights > 0, weights * slab, 0), tile), self._total(weights, tile), extent
+        return self._total(_weighted(slab, weights), tile), self._total(weights, tile), extent
+
+    def _require_exact(self, slab: Array) -> None:
+        is_whole = slab.dtype.kind in "iu" and self.plan.out_dtype not in ("float16", "float32", "float64")
+        if is_whole and slab.itemsize == 8 and slab.size:
+            counted = slab[~self.missing.mask(slab)] if self.missing else slab
+            if max(-int(counted.min(initial=0)), int(counted.max(initial=0))) > _EXACT_IN_FLOAT64:
+                raise PoolError(
+                    "integers of more than 53 bits cannot be weighted or split exactly",
+                    "give --dtype float64, or --no-split-cells and --weights none",
+                )
+
+    def _fold_in_two_steps(self, slab: Array, tile: Tile, weights: Array, alike: Sequence[int]) -> State:
+        """Along the axes on which all weights are `alike`, plain sums go first, and leave few values to be weighted."""
+        first, second = tile.in_two_steps(alike)
+        dtype = np.dtype(np.float64) if slab.itemsize == 8 else self.accumulator(slab.dtype, largest_size(slab.dtype))
+        try:
+            sums = self.kernels.fold(Fold.SUM, slab, first, dtype, self.missing)
+        except FloatingPointError:
+            sums = self.kernels.fold(Fold.SUM, slab, first, np.dtype(np.float64), self.missing)
+        counts = self.present(slab, first, self.missing)
+        if counts.size > 1 and counts.min() == counts.max():
+            counts = counts[(slice(0, 1),) * counts.ndim]
+        totals = self._total(_weighted(sums, weights), second)
+        return totals, self._sparse_total(weights * counts, second), self._sparse_total(counts * (weights > 0), second)
+
+    def _sparse_total(self, values: Array, tile: Tile) -> Array:
+        """`_total` for values that have a size of 1 on some axes."""
+        lacking = [axis for axis, w in enumerate(tile.windows) if values.shape[axis] == 1 and w.is_identity]
+        tile = tile.with_one_cell_on(lacking)
+        return self._total(np.broadcast_to(values, shape_of(tile.inputs)).astype(np.float64), tile)
 
     def merge(self, first: State, second: State) -> State:
         return tuple(np.add(a, b, dtype=np.float64) for a, b in zip(first, second, strict=True))
@@ -104,6 +153,8 @@ class Weighted(Reducer):
             values = totals / self._unit
         else:
             values = formulas.weighted_mean(totals, weights)
+            if self.plan.weights and out.values.dtype.kind != "f":  # Rounding down must not see the weights' noise.
+                values = values.round(_DIGITS)
             is_weightless = weights == 0
             if (axis := self.plan.joint_axis) is not None:  # A window without alpha is black, and not missing.
                 is_weightless = is_weightless.take([-1], axis)
@@ -111,14 +162,47 @@ class Weighted(Reducer):
         self.deliver(values, out, np.broadcast_to(blank, values.shape) if blank.any() else None)
 
 
+class WeightedDeviation(Weighted):
+    """The state is the sum of the weights, the mean, the squares about that mean, and the extent of the valid cells."""
+
+    def __init__(self, plan: Plan) -> None:
+        super().__init__(plan)
+        self.least_item = 32
+
+    def fold(self, slab: Array, tile: Tile) -> State:
+        _, weights, extent = self._cells(slab, tile)
+        assert weights is not None
+        typical = slab[(weights > 0) & np.isfinite(slab)][:: max(slab.size // 99, 1)]
+        pivot = float(np.median(typical)) if typical.size else 0.0
+        offsets = slab.astype(np.float64) - pivot
+        total = self._total(weights, tile)
+        means = formulas.weighted_mean(self._total(_weighted(offsets, weights), tile), total)
+        squares = self._total(_weighted(offsets * offsets, weights), tile)
+        spreads = squares - total * means * means
+        return total, means + pivot, np.where(spreads <= _NOISE * squares, 0, spreads), extent
+
+    def merge(self, first: State, second: State) -> State:
+        total = first[0] + second[0]
+        share = formulas.weighted_mean(second[0], total)
+        gaps = second[1] - first[1]
+        return (
+            total,
+            first[1] + gaps * share,
+            first[2] + second[2] + gaps * gaps * first[0] * share,
+            first[3] + second[3],
+        )
+
+    def finish(self, state: State, tile: Tile, out: Result) -> None:
+        total, _, spreads, extent = state
+        blank = self._is_blank(extent, tile) | (total == 0)
+        self.deliver(np.sqrt(formulas.weighted_mean(spreads, total)), out, blank)
+
+
 class Shares(Weighted):
     """The input has one channel, which each class takes in turn."""
 
     def _of_one_class(self, tile: Tile) -> Tile:
-        axis = self.plan.joint_axis or 0
-        windows, outputs = list(tile.windows), list(tile.outputs)
-        windows[axis], outputs[axis] = Windows(1, 1), slice(0, 1)
-        return Tile(tuple(windows), tuple(outputs), tile.inputs)
+        return tile.with_one_cell_on([self.plan.joint_axis or 0])
 
     def fold(self, slab: Array, tile: Tile) -> State:
         totals, one = np.zeros(tile.shape), self._of_one_class(tile)

@@ -31,7 +31,7 @@ from .tiling import TileWork, Tiling
 if TYPE_CHECKING:
     from ...formats.datasets.assembling import NewGrid
     from ...formats.variables import Variables
-    from ..weights import Weighing
+    from ..weights import WeightSources
     from .datasets import SharedWindows
 
 _IN_MEMORY = Target()
@@ -70,17 +70,18 @@ def _by_class(source: Source, settings: Settings) -> tuple[Source, Settings]:
 
 
 def planned(
-    source: Source, settings: Settings, target: Target = _IN_MEMORY, weighing: "Weighing | None" = None
+    source: Source, settings: Settings, target: Target = _IN_MEMORY, weighing: "WeightSources | None" = None
 ) -> tuple[Source, Plan]:
     """The cells of one array as they are pooled, and their plan."""
     if settings.op.has_classes:
         source, settings = _by_class(source, settings)
     cells, plan = values.planned(source, settings, _plan, target)
-    if settings.weights:
-        from ..weights import Weighing, weights_for
+    meta = source.header.meta
+    may_have_sizes = meta.coordinates or meta.georeference or "cell_measures" in meta.attributes
+    if settings.weights or (settings.counts_by_size and may_have_sizes):
+        from ..weights import WeightSources, with_weights
 
-        weights, notes = weights_for(source.header, plan.layout, plan.pooled, weighing or Weighing())
-        plan = replace(plan, weights=weights, notes=(*plan.notes, *notes))
+        plan = with_weights(plan, source.header, weighing or WeightSources())
     return cells, plan
 
 
@@ -200,9 +201,9 @@ class WindowRegions:
             return None
         outline = shared.outlines[field.key]
         if settings.weights:
-            from ..weights import Weighing
+            from ..weights import WeightSources
 
-            if not Weighing(self._weights).applies_to(outline):
+            if not WeightSources(self._weights).applies_to(outline):
                 settings = replace(settings, weights=None)
         faces = shared.faces_of(field.key)
         pooling = self._pooling(field, on_faces(field.source, faces), settings, target)
@@ -217,9 +218,9 @@ class WindowRegions:
             require_order(meta, settings.op, _ways_round(self._name(field), settings.op))
         weighing = None
         if settings.weights:
-            from ..weights import Weighing
+            from ..weights import WeightSources
 
-            weighing = Weighing(self._weights, field.find)
+            weighing = WeightSources(self._weights, field.find)
         cells, plan = planned(source, settings, target, weighing)
         require_like_columns(meta, plan)
         # A marker that only the call gave goes into no format that would have to be told of it.

@@ -131,6 +131,8 @@ class ZoneWork(Work):
         if plan.mask:
             missing = np.ma.getmaskarray(stored) | (False if missing is None else missing)
         weights = plan.weights.read(piece) if plan.weights else None
+        if weights is not None and not weights.all():
+            missing = (weights == 0) | (False if missing is None else missing)
         alphas = None if plan.joint_axis is None else _alphas(values, plan.joint_axis)
         arrays = [
             None if array is None else np.broadcast_to(array, values.shape)

@@ -19,7 +19,7 @@ from ..refusals import require_amounts, require_order
 from ..tree import Field
 from ..unpacking import unpacked
 from ..values import Target
-from ..weights import Weighing
+from ..weights import WeightSources
 from ..windows.planning import planned
 from .measuring import Zones, ZoneWork
 
@@ -71,8 +71,11 @@ class ZoneRegions:
             nodata=settings.nodata,
             nan=settings.nan,
             weights=settings.weights,
+            counts_alike=not settings.counts_by_size,
         )
-        cells, plan = planned(field.source, mean, weighing=Weighing(self.weights, field.find))
+        aligned = Aligned(labels, header, places)
+        sources = WeightSources(self.weights, field.find, aligned, settings.takes_only_masks)
+        cells, plan = planned(field.source, mean, weighing=sources)
         notes = list(plan.notes)
         if header.meta.curve:
             notes.append("the calibration curve is not applied, so these are the stored numbers")
@@ -91,7 +94,7 @@ class ZoneRegions:
             stats=[statistic.name for statistic in settings.stats],
             rules={"background": settings.background, **rules},
         )
-        zones = Zones(replace(settings, turn=plan.turn), cells, Aligned(labels, header, places), apart, plan)
+        zones = Zones(replace(settings, turn=plan.turn), cells, aligned, apart, plan)
         return ZonePooling(field, zones, facts, notes)
 
 
