@@ -73,7 +73,7 @@ def _heights(edges: Array) -> Array:
 
 def _widths(edges: Array) -> Array:
     widths = np.abs(edges[:, 1] - edges[:, 0])
-    return np.radians(np.where((widths > 180) & (widths < 360), 360 - widths, widths))
+    return np.asarray(np.radians(np.where((widths > 180) & (widths < 360), 360 - widths, widths)))
 
 
 def _polygon_areas(latitudes: Array, longitudes: Array) -> Array:
