@@ -70,7 +70,9 @@ class _Header:
         length = self.count()
         if not 0 < length <= _LONGEST_NAME:
             raise _impossible("name")
-        self._skip(_padded(length))
+        self._require(_padded(length))
+        if self._file.read(_padded(length)).startswith(b"\0"):  # The library would take it for empty.
+            raise _impossible("name")
 
     def _item_bytes(self) -> int:
         code = self._number(4)

@@ -46,7 +46,13 @@ def has_references(dtype: np.dtype[Any] | None) -> bool:
 def is_plain(array: Any) -> bool:
     """Whether the values of an array mean the same in any format."""
     dtype = dtype_of(array.id)
-    return array.shape is not None and dtype is not None and not dtype.shape and not has_references(dtype)
+    if array.shape is None or dtype is None or dtype.shape or has_references(dtype):
+        return False
+    stored_type = array.id.get_type()
+    # h5py gives some bit fields a dtype to which HDF5 cannot convert them.
+    return stored_type.get_class() != library().h5t.BITFIELD or bool(
+        library().h5t.find(stored_type, library().h5t.py_create(dtype))
+    )
 
 
 class Nodes:
@@ -59,6 +65,7 @@ class Nodes:
         self.soft_links: dict[str, str] = {}
         self.aliases: dict[str, str] = {}  # The first path, by each other one.
         self.broken_links: list[str] = []
+        self.foreign_links: list[str] = []  # Only the program that defined their kind can follow them.
         self._first_paths = {self.by_path[""]: ""}
         self._visit(self.file, "", is_local=True)
 
@@ -67,7 +74,11 @@ class Nodes:
         for name in group:
             path = posixpath.join(folder, name)
             self.paths.append(path)
-            link = group.get(name, getlink=True)
+            try:
+                link = group.get(name, getlink=True)
+            except TypeError:
+                self.foreign_links.append(path)
+                continue
             if isinstance(link, h5py.SoftLink) and is_local:  # One in another file names a path of that file.
                 self.soft_links[path] = link.path
                 continue
@@ -103,7 +114,7 @@ class Nodes:
         """That of what any path leads to."""
         if path in self.by_path:
             return path
-        with suppress(KeyError, OSError, RuntimeError):
+        with suppress(KeyError, OSError, RuntimeError, ValueError):
             return self._first_paths.get(self.file[path])
         return None
 

@@ -1,5 +1,6 @@
 """Which arrays of an HDF5 file are its data, and which describe those, by the conventions that are built on HDF5."""
 
+import math
 import posixpath
 import re
 from collections.abc import Iterator, Mapping
@@ -127,7 +128,7 @@ class Roles:
 
     def _is_pooled(self, path: str) -> bool:
         shape = self._shapes[path]
-        if path in self.followers or self._attributes[path].get("CLASS") == "PALETTE" or set(shape) <= {1}:
+        if path in self.followers or self._attributes[path].get("CLASS") == "PALETTE" or math.prod(shape) <= 1:
             return False
         if self.signals:  # Masks and dark frames go with them.
             return shape[-2:] in self._planes

@@ -186,7 +186,7 @@ def read_tree(path: Path, linked_key: str | None = None) -> Hdf5Tree:
         HDF5.title,
         variables,
         groups,
-        unread=[*void, *links, *nodes.broken_links],
+        unread=[*void, *links, *nodes.broken_links, *nodes.foreign_links],
         pooled=roles.pooled - roles.followers.keys(),
         signals=roles.signals,
         links=set(links),

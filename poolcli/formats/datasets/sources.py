@@ -114,7 +114,7 @@ def open_variable(tree: VariableTree, path: str, is_whole_file: bool, keeps_grou
     """A variable as a source. One without names for its dimensions gets its groups' attributes if it `keeps_groups`."""
     variable = tree.variables[path]
     if xarrays.is_text(variable):
-        raise PoolError(f"{path} holds text or lists, not numbers", "bool, integer and float arrays can be pooled")
+        raise PoolError("the array holds text or lists, not numbers", "bool, integer and float arrays can be pooled")
     require_numbers(variable.dtype)
     coordinates, lost = _coordinates_of(tree, path)
     if is_whole_file:

@@ -155,7 +155,9 @@ def test_an_enum_goes_by_mode():
 
 def test_a_list_that_fits_no_side_of_the_frames_is_copied():
     with h5py.File("x.h5", "w") as file:
-        file.update(frames=FRAMES.repeat(2, 1), labels=[7, 8, 9], exposure=[0.5], profile=np.ones(8))
+        file.update(
+            frames=FRAMES.repeat(2, 1), labels=[7, 8, 9], exposure=[0.5], log=np.ones((8, 0)), profile=np.ones(8)
+        )
     succeed("max x.h5 -k 2 -o y.h5")
     with h5py.File("y.h5") as file:
         assert (file["frames"].shape, file["profile"].shape) == ((3, 4, 4), (4,))
@@ -181,6 +183,7 @@ def test_a_type_that_numpy_lacks_is_no_damage():
     with h5py.File("x.h5", "w") as file:
         file["v"] = FRAMES[0]
         h5py.h5d.create(file.id, b"ticks", wide, h5py.h5s.create_simple((2,)))
+        h5py.h5d.create(file.id, b"bits", h5py.h5t.STD_B8BE, h5py.h5s.create_simple((4, 8)))
         h5py.h5a.create(file["v"].id, b"start", wide, h5py.h5s.create_simple((1,)))
     assert not succeed("max x.h5 -k 2 -o y.h5").err
     with h5py.File("y.h5") as file:

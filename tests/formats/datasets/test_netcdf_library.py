@@ -100,3 +100,9 @@ def test_attributes_that_netcdf_refuses_are_kept_in_another_form():
     with netCDF4.Dataset("y.nc") as file:
         want = {"_ms_frame": 3, "ms_frame": 4, "_": 5, "end_": 6, "eye": "[[1, 0], [0, 1]]", "half": 0.5}
         assert vars(file["v"]).items() >= want.items()
+
+
+def test_a_name_of_zeros_is_damage():
+    write("x.nc", CLASSIC[0], [("i2", ("y", "x"))] * 2)
+    Path("x.nc").write_bytes(Path("x.nc").read_bytes().replace(b"v1", bytes(2)))
+    refuse("max x.nc -k 2 -o y.nc", "impossible name")
