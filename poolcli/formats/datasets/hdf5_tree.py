@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from ...base.errors import PoolError, some_of
 from ...planning.layout import letters_for
 from ...planning.tiles import Region
 from ..catalog import HDF5
@@ -64,6 +65,8 @@ class Hdf5Tree(VariableTree):
         return [path for path in self.variables if path not in serving]
 
     def choose(self, key: str | None) -> str:
+        if self.unread and not self.variables:
+            raise PoolError("the HDF5 file holds no array of plain numbers", f"it has only {some_of(self.unread, 8)}")
         return self.signals[0] if key is None and len(self.signals) == 1 else super().choose(key)
 
 

@@ -117,9 +117,7 @@ def _read(path: Path) -> VariableTree:
         except OSError as error:
             raise damaged("NetCDF", error.strerror) from None
         manager = backends.DummyFileManager(root)
-        weakref.finalize(
-            manager, library_lock().close_soon, root
-        )  # The file is closed as soon as no variable needs it.
+        weakref.finalize(manager, library_lock().close_soon, root)  # As soon as no variable needs it.
         structure = structure_of(_groups(root))
         for group in _groups(root):
             folder = group.path.strip("/")

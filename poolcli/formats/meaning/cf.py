@@ -64,7 +64,7 @@ def numbers_in(value: Any) -> list[float]:
     """The numbers of an attribute, which may be absent or have several. Integers stay integers."""
     items = plain(np.ravel(np.array(plain(value), object)))
     numbers = (_number_in(item) if isinstance(item, str) else item for item in items)
-    return [number for number in numbers if isinstance(number, int | float)]
+    return [number for number in numbers if isinstance(number, int | float) and not isinstance(number, bool)]
 
 
 def is_marker(value: Any, marker: float) -> bool:

@@ -369,4 +369,6 @@ def sift(attributes: Mapping[str, Any]) -> Sifted:
 def without_grid(attributes: Mapping[str, Any]) -> Sifted:
     """The attributes of a result that has no one grid, such as the crops of several boxes."""
     stale = [key for key, value in attributes.items() if key in _OF_AN_ARRAY and _numbers(value)]
+    if "offset" in stale and len(_numbers(attributes["offset"])) == 1:  # That of the values.
+        stale.remove("offset")
     return _without(_without_summaries(attributes), stale)
