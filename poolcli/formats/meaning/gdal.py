@@ -250,6 +250,11 @@ class Raster:
         return meta
 
 
+def _is_exact(number: float, dtype: str) -> bool:
+    with np.errstate(over="ignore"):
+        return float(np.array(number).astype(dtype)) == number
+
+
 def _with_nodata(source: Source, nodata: float) -> Source:
     """In floats, the marker and the cells that hold it may have been rounded differently."""
     header = source.header
@@ -262,7 +267,7 @@ def _with_nodata(source: Source, nodata: float) -> Source:
         extreme = math.copysign(float(np.finfo(dtype).max), nodata)
         if nodata != extreme and math.isclose(nodata, extreme, rel_tol=_SIX_DIGITS):
             tolerance = _SIX_DIGITS
-            if dtype == header.dtype:
+            if dtype == header.dtype and not _is_exact(nodata, dtype):
                 nodata = extreme
 
     def unified(values: Array) -> Array:

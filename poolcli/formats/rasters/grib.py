@@ -100,7 +100,7 @@ def _grid_of(path: Path, message: _Message) -> _Grid:
         if not any(words in str(error) for words in _NO_RASTER):
             raise
     raise PoolError(
-        "the GRIB file holds no array of rows and columns, but a spectral, reduced or unstructured field",
+        "the GRIB file holds no array that GDAL can read; it may be a spectral, reduced or unstructured field",
         "put it on a regular grid first, as with cdo sp2gp or cdo remapcon",
     )
 

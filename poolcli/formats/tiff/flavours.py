@@ -319,7 +319,8 @@ class TiffImage:
     def _states_shape(self) -> bool:
         """Whether the file has tifffile's description. It would take a mask or overview for a part of the array."""
         meta = self.header.meta
-        if self.flavour or self.has_mask or (meta.georeference and self.tile and self.pages == 1):
+        is_plain_raster = meta.georeference and not self.lead and not meta.extras_of(FIELDS)
+        if self.flavour or self.has_mask or is_plain_raster or (meta.georeference and self.tile and self.pages == 1):
             return False
         pages_say_all = self.axes[: self.lead] in ("", "Z") and not (meta.axis_names or meta.extras)
         return not (self._comment and pages_say_all)

@@ -3,6 +3,7 @@
 import json
 import tempfile
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 from xml.etree.ElementTree import Element
@@ -87,19 +88,36 @@ def _describe(dataset: Any, meta: Description, roles: list[str]) -> None:
         _mark_classes(dataset, meta)
 
 
+def _write_pixel(path: Path, meta: Description, roles: list[str]) -> None:
+    import rasterio
+
+    with rasterio.open(path, "w", "GTiff", 1, 1, len(roles), dtype="uint8", photometric="minisblack") as dataset:
+        _describe(dataset, meta, roles)
+
+
+def _against_drift(georeference: Georeference, written: Path) -> Georeference:
+    """Where values are of points, some versions of GDAL read a control point a cell away from where they wrote it."""
+    import rasterio
+
+    with rasterio.open(written) as dataset:
+        read, meant = dataset.gcps[0][0], georeference.points[0]
+    down, across = read.row - meant.row, read.col - meant.column
+    points = (point._replace(row=point.row - down, column=point.column - across) for point in georeference.points)
+    return georeference._replace(points=tuple(points))
+
+
 def wording(meta: Description, roles: list[str]) -> Wording:
     """`roles` says what the TIFF's own tags make of each band."""
     said = [c.name or c.role or c.attributes for c in meta.channels] if len(meta.channels) == len(roles) else []
     if not (meta.georeference or meta.attributes or meta.scales or any(said)):
         return Wording([])
-    import rasterio
-
     from ..meaning.offline import environment
 
     with tempfile.TemporaryDirectory(prefix="poolcli-") as folder, environment():
         path, sidecar = Path(folder, "pixel.tif"), Path(folder, "pixel.tif.aux.xml")
-        with rasterio.open(path, "w", "GTiff", 1, 1, len(roles), dtype="uint8", photometric="minisblack") as dataset:
-            _describe(dataset, meta, roles)
+        _write_pixel(path, meta, roles)
+        if meta.georeference and meta.georeference.points and meta.georeference.is_of_points:
+            _write_pixel(path, replace(meta, georeference=_against_drift(meta.georeference, path)), roles)
         with tifffile.TiffFile(path) as tiff:
             tags = copied(tiff.pages.first, GDAL_TAGS)
         return Wording(tags, markup.parse(sidecar.read_text("utf-8")).findtext("srs") if sidecar.exists() else None)
