@@ -109,6 +109,7 @@ def write_ome_tiff(random, values, axes):
     for name, value in some_of(random, about).items():
         setattr(image, name, value)
     pixels.physical_size_x, pixels.physical_size_y, pixels.physical_size_z = 0.25, 0.5, random.choice([None, 2])
+    pixels.significant_bits = random.choice([None, 7])
     pixels.time_increment = random.choice([None, 30])
     for index, channel in enumerate(pixels.channels):
         settings = {"name": f"dye {index}", "color": "red", "emission_wavelength": 520, "pinhole_size": 40}
@@ -269,3 +270,15 @@ def test_the_slice_that_a_viewer_shows_first_moves(random):
     write_ome_zarr(random, noise((8, 4, 4)), "ZYX")
     succeed("max a.zarr -k 2x2x2 -o b.zarr")
     assert omero_of("b.zarr")["rdefs"] == {"model": "color", "defaultZ": 3}
+
+
+@pytest.mark.parametrize("axes", ["TRYX", "TRZCYX", "EYX", "AZPYX", "TZECYX"])
+def test_positions_and_other_further_axes_stay_what_they_are(axes):
+    values = noise([2 + place % 2 for place in range(len(axes) - 2)] + [4, 6])
+    tifffile.imwrite("a.tif", values, photometric="minisblack", metadata={"axes": axes})
+    assert not succeed("max a.tif -k 1 --spacing Y=2um,X=2um -o b.ome.tif").err
+    assert ome_document("b.ome.tif")["images"][0]["pixels"]["physical_size_x"] == 2
+    for name in ("b.ome.tif", unchanged("b.ome.tif")):
+        with tifffile.TiffFile(name) as tiff:
+            assert tiff.series[0].axes == axes
+            assert_same(tiff.asarray(), values)

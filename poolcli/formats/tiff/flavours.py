@@ -188,7 +188,7 @@ class TiffImage:
         """Which microscopy metadata the file gets, if any. OME is used where ImageJ's format cannot hold the result."""
         header, meta = self.header, self.header.meta
         has_named_pages = self._channels > 1 and Part.CHANNEL_NAMES in meta.parts and not meta.georeference
-        if not (meta.flavour or meta.spacing or has_named_pages) or not set(self.axes) <= set("TZCYXS"):
+        if not (meta.flavour or meta.spacing or has_named_pages) or not ome_xml.can_hold(self.axes):
             return None
         is_small = not self.tile and self.most_bytes < LARGEST_CLASSIC and self.compression != "zstd"
         if meta.flavour == "imagej" and is_small and imagej.can_hold(header, self.axes):

@@ -12,6 +12,7 @@ from ...base import units
 from .. import markup
 from ..description import Description, Extras, Spacing
 from ..reading import named
+from . import ome_modulo
 
 FORMAT = "ome-xml"
 _OWN_NAMESPACE = re.compile(r"\{http://www\.openmicroscopy\.org/Schemas/(?:OME|SA|SPW|ROI|BinaryFile)/(\d{4})-\d\d\}")
@@ -35,13 +36,13 @@ _CARRIED = {
     "Pixels": ("Channel", "Plane"),
 }
 _STORAGE = ("TiffData", "MetadataOnly", "BinData")
-_LAYOUT_NOTES = ("openmicroscopy.org/omero/dimension/modulo", "openmicroscopy.org/PyramidResolution")
+_LAYOUT_NOTES = (ome_modulo.NAMESPACE, "openmicroscopy.org/PyramidResolution")
 _LIGHT_SOURCES = ("Laser", "Arc", "Filament", "LightEmittingDiode", "GenericExcitationSource")
 _FLAT_STEPS = {"Z": "PhysicalSizeZ", "T": "TimeIncrement"}
 # What a result in any other format has too, or nobody would miss.
 _UNREMARKABLE = re.compile(
     r"OME|Image|Pixels|Channel|AcquisitionDate|ID|Name|Color|SamplesPerPixel|The[ZCT]|Position[XYZ]|\w+(Ref|Unit)"
-    r"|Fluor|(Excitation|Emission)Wavelength|Size[ZT]|PhysicalSizeZ|TimeIncrement"
+    r"|Fluor|(Excitation|Emission)Wavelength|Size[ZT]|PhysicalSizeZ|TimeIncrement|Type|SignificantBits"
 )
 
 
@@ -133,10 +134,11 @@ def _sizes(pixels: Element) -> dict[str, str | None]:
     return {letter: pixels.get(f"Size{letter}") for letter in "ZCT"}
 
 
-def _flat_steps(pixels: Element) -> dict[str, str]:
+def _carried_of_pixels(pixels: Element) -> dict[str, str]:
     """A lone slice has a thickness, and a lone frame an interval, though the array has no axis for them."""
     steps = [name for letter, name in _FLAT_STEPS.items() if pixels.get(f"Size{letter}") == "1"]
-    return {name: value for name, value in pixels.attrib.items() if name.removesuffix("Unit") in steps}
+    names = ("Type", "SignificantBits", *steps)
+    return {name: value for name, value in pixels.attrib.items() if name.removesuffix("Unit") in names}
 
 
 def read(text: str, index: int, spacing: Mapping[str, Spacing]) -> tuple[Extras, list[str]]:
@@ -149,6 +151,8 @@ def read(text: str, index: int, spacing: Mapping[str, Spacing]) -> tuple[Extras,
     root[:] = [child for child in root if child.tag != "Image" or child is images[index]]
     schema = re.search(r"/Schemas/OME/(\d{4})", text)
     uncarried = list(_remove_uncarried(root, is_current=not schema or int(schema[1]) >= _OLDEST_YEAR))
+    if any(len(axis) or axis.get("Start") != "0" for axis in root.iterfind(".//{*}Modulo/*")):
+        uncarried.append("Modulo's labels")
     _remove_stale_annotations(root)
     _unwrap_light_sources(root)
     _mend_links(root)
@@ -156,20 +160,26 @@ def read(text: str, index: int, spacing: Mapping[str, Spacing]) -> tuple[Extras,
     planes = _Planes(_sizes(pixels), spacing, [plane.attrib for plane in pixels.iterfind("Plane")])
     of_planes = (name for plane in planes.attributes for name in plane if not _UNREMARKABLE.fullmatch(name))
     pixels[:] = pixels.findall("Channel")
-    pixels.attrib = _flat_steps(pixels)
+    pixels.attrib = _carried_of_pixels(pixels)
     root.attrib.clear()
     names = named(_remarkable(root), "OME field")
     return Extras(FORMAT, markup.to_text(root), names, planes, named(of_planes, "planes' OME field")), uncarried
+
+
+def annotate(root: Element, note: Element) -> None:
+    """The image links to it before all others, since tifffile looks only at the first."""
+    image = _child_of(root, "Image")
+    pixels = _child_of(image, "Pixels")
+    image.insert(list(image).index(pixels) + 1, Element("AnnotationRef", ID=note.attrib["ID"]))
+    _child_of(root, "StructuredAnnotations").append(note)
 
 
 def with_annotation(extras: Extras | None, title: str, fields: Mapping[str, str]) -> Extras:
     """Add fields that were read from elsewhere in the file."""
     extras = extras or Extras(FORMAT, "<OME/>")
     root = markup.parse(extras.content, _local)
-    image = _child_of(root, "Image")
-    identifier = f"Annotation:{'_'.join(title.split())}"
-    markup.child(image, "AnnotationRef", ID=identifier)
-    note = markup.child(_child_of(root, "StructuredAnnotations"), "MapAnnotation", ID=identifier)
+    note = Element("MapAnnotation", ID=f"Annotation:{'_'.join(title.split())}")
+    annotate(root, note)
     markup.child(note, "Description", f"The input's {title}, before pooling")
     value = markup.child(note, "Value")
     for key, text in fields.items():
@@ -193,8 +203,11 @@ def document(meta: Description) -> tuple[Element, Element, Element]:
     return root, image, _child_of(image, "Pixels")
 
 
-def without_stale_steps(carried: Mapping[str, str], sizes: Mapping[str, int]) -> dict[str, str]:
+def still_true(carried: Mapping[str, str], sizes: Mapping[str, int], pixel_type: str) -> dict[str, str]:
+    """Those of the input's attributes that hold for pixels of these sizes and this type."""
     stale = [name for letter, name in _FLAT_STEPS.items() if sizes[letter] > 1]
+    if carried.get("Type") != pixel_type:
+        stale.append("SignificantBits")
     return {name: value for name, value in carried.items() if name.removesuffix("Unit") not in stale}
 
 

@@ -17,7 +17,7 @@ from .. import markup
 from ..description import Channel, Colour, Description, Part, Spacing
 from ..header import Header
 from ..reading import with_unread
-from . import ome_extras
+from . import ome_extras, ome_modulo
 
 _SCHEMA = "http://www.openmicroscopy.org/Schemas/OME/2016-06"
 _LETTERS = {"W": "X", "H": "Y", "Z": "Z"}
@@ -145,6 +145,10 @@ def _symbol(role: str, spacing: Spacing) -> str | None:
     return "pixel" if units.is_none(spacing.unit) and role != "T" else None
 
 
+def can_hold(axes: str) -> bool:
+    return ome_modulo.hosts(axes[: axes.index("Y")]) is not None
+
+
 def keeps(header: Header, channels: int) -> set[Part]:
     kept = {Part.CHANNEL_NAMES, Part.CHANNEL_COLOURS} if len(header.meta.channels) == channels else set()
     if header.meta.extras_of(ome_extras.FORMAT):
@@ -155,7 +159,7 @@ def keeps(header: Header, channels: int) -> set[Part]:
     return kept
 
 
-def _add_planes(pixels: Element, meta: Description, sizes: dict[str, int], lead: str) -> None:
+def _add_planes(pixels: Element, meta: Description, sizes: dict[str, int], lead: str, planes_per_slice: int) -> None:
     if carried := ome_extras.planes(meta, pixels):
         pixels.extend([Element("Plane", attributes) for attributes in carried])
         return
@@ -168,7 +172,7 @@ def _add_planes(pixels: Element, meta: Description, sizes: dict[str, int], lead:
         at = dict(zip(lead, indices, strict=True))
         plane = markup.child(pixels, "Plane", **{f"The{letter}": at.get(letter, 0) for letter in "ZTC"})
         for role, axis in placed.items():
-            plane.set(f"Position{_LETTERS[role]}", str(axis.origin + axis.step * at.get(role, 0)))
+            plane.set(f"Position{_LETTERS[role]}", str(axis.origin + axis.step * (at.get(role, 0) // planes_per_slice)))
             plane.set(f"Position{_LETTERS[role]}Unit", _symbol(role, axis) or "")
 
 
@@ -197,10 +201,15 @@ def _describe_channels(pixels: Element, meta: Description, sizes: dict[str, int]
 
 def description(meta: Description, shape: tuple[int, ...], axes: str, dtype: str) -> str:
     sizes, lead = dict.fromkeys("TZCS", 1) | dict(zip(axes, shape, strict=True)), axes[: axes.index("Y")]
+    host_of = ome_modulo.hosts(lead) or {}
+    planes_per_slice = math.prod(sizes[letter] for letter, host in host_of.items() if host == "Z")
+    for letter, host in host_of.items():
+        sizes[host] *= sizes[letter]
+    lead = "".join(dict.fromkeys(host_of.get(letter, letter) for letter in lead))
     root, image, pixels = ome_extras.document(meta)
     _set(root, xmlns=_SCHEMA, Creator="poolcli")
     _set(image, ID="Image:0", Name=meta.name)
-    pixels.attrib = ome_extras.without_stale_steps(pixels.attrib, sizes)
+    pixels.attrib = ome_extras.still_true(pixels.attrib, sizes, _TYPES.get(dtype, dtype))
     _set(
         pixels,
         ID="Pixels:0",
@@ -216,5 +225,7 @@ def description(meta: Description, shape: tuple[int, ...], axes: str, dtype: str
             pixels.set(f"{_STEPS[role]}Unit", symbol)
     _describe_channels(pixels, meta, sizes)
     markup.child(pixels, "TiffData", IFD=0, PlaneCount=math.prod(sizes[letter] for letter in "TZC"))
-    _add_planes(pixels, meta, sizes, lead)
+    _add_planes(pixels, meta, sizes, lead, planes_per_slice)
+    if host_of:
+        ome_extras.annotate(root, ome_modulo.annotation(host_of, sizes))
     return f'<?xml version="1.0" encoding="UTF-8"?>{markup.to_text(root)}'

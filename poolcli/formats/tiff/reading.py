@@ -86,6 +86,9 @@ def _describe(file: series.Opened, page: Any, image: int, reading: Samples) -> D
     meta = tags.describe(page, reading)
     if file.document:
         meta = ome_xml.describe(meta, file.document, image)
+        if file.tiff.series[0].kind == "mmstack" and "R" in file.tiff.series[0].axes:  # Each has an image in the XML.
+            meta = meta.with_new_planes()
+            meta = replace(meta, lost=(*meta.lost, "where the stage stood for all but the first of the positions"))
     elif file.tiff.is_imagej:
         planes = sum(each.size for each in file.tiff.series) // (page.imagelength * page.imagewidth)
         meta = imagej.describe(meta, file.tiff.imagej_metadata, tags.resolution_of(page), planes)

@@ -48,6 +48,9 @@ def ome_arrangement(header: Header) -> Arrangement:
         raise PoolError(f"OME-TIFF cannot hold {header.dtype}", "use --dtype float64, or leave .ome out of the name")
     meta = header.meta
     keeps_samples = header.samples is not None and (meta.colour == "rgb" or meta.georeference is not None)
+    axes = header.axes or ""
+    if axes.endswith("YXS" if keeps_samples else "YX") and set(axes) - set("TZCYXS") and ome_xml.can_hold(axes):
+        return Arrangement(axes, tuple(range(len(axes))), ())
     return Arrangement.of(header, None, keeps_samples)
 
 
