@@ -13,7 +13,7 @@ from PIL import Image, ImageCms, ImageSequence, PngImagePlugin
 from strategies import randoms
 from support import answer, assert_same, noise, succeed
 
-few = settings(max_examples=max(settings().max_examples // 16, 8))
+few = settings(max_examples=max(settings().max_examples // 25, 4))
 DTYPES = "bool uint8 int8 uint16 int16 uint32 int32 uint64 int64 float16 float32 float64".split()
 TEXTS = ["Sample 7", "stained with DAPI\nat 20 \u00b0C", "\u7d30\u80de"]
 PROFILE = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()

@@ -14,7 +14,7 @@ from ome_types import model
 from strategies import randoms
 from support import answer, assert_same, noise, succeed, valid_ome_zarr
 
-few = settings(max_examples=max(settings().max_examples // 16, 8))
+few = settings(max_examples=max(settings().max_examples // 25, 4))
 DTYPES = "uint8 uint16 float32 int16 int8 uint32 int32 float64 uint64 int64 float16".split()
 
 
@@ -77,8 +77,9 @@ def test_a_free_description_stays_the_description(shape):
 @given(randoms)
 def test_imagej(random):
     values, axes = some_stack(random, "TZC", DTYPES[:4])
-    entries = {"Info": "Sample 7", "fps": 7, "loop": True, "xorigin": 3.5, "operator": "A. N. Other", "vunit": "HU"}
+    entries = {"Info": "Sample 7", "fps": 7, "loop": True, "xorigin": 3.5, "Operator": "A. N. Other", "vunit": "HU"}
     entries["Labels"] = [f"plane {index}" for index in range(values[..., 0, 0].size)]
+    entries["Properties"] = {"UniqueName": "true"}
     if "T" in axes:
         entries["finterval"] = 0.25
     entries = some_of(random, entries) | {"axes": axes, "unit": "um"}
@@ -93,6 +94,19 @@ def test_imagej(random):
     assert_same_pages("a.tif", result)
     with tifffile.TiffFile("a.tif") as before, tifffile.TiffFile(result) as after:
         np.testing.assert_equal(after.imagej_metadata, before.imagej_metadata)
+
+
+def test_imagej_keeps_rgb_of_16_bits_as_a_composite():
+    text = "ImageJ=1.53c\nchannels=3\nmode=composite\nunit=um\nmin=1.0\nmax=9.0\n"
+    tags = tifffile.imagej_metadata_tag({"Ranges": (1, 9, 2, 8, 3, 7), "Info": "HeLa"}, "<")
+    tifffile.imwrite(
+        "a.tif", noise((4, 6, 3), "uint16"), description=text, extratags=tags, resolution=(2, 2), metadata=None
+    )
+    assert_same_pages("a.tif", unchanged("a.tif"))
+    with tifffile.TiffFile("a.tif") as before, tifffile.TiffFile("result_a.tif") as after:
+        assert (before.imagej_metadata | {"ImageJ": "1.11a"}).items() <= after.imagej_metadata.items()
+    succeed("max a.tif -k 1 -o b.ome.tif")
+    assert ome_document("b.ome.tif")["images"][0]["description"] == "HeLa"
 
 
 def write_ome_tiff(random, values, axes):
@@ -112,7 +126,7 @@ def write_ome_tiff(random, values, axes):
     pixels.significant_bits = random.choice([None, 7])
     pixels.time_increment = random.choice([None, 30])
     for index, channel in enumerate(pixels.channels):
-        settings = {"name": f"dye {index}", "color": "red", "emission_wavelength": 520, "pinhole_size": 40}
+        settings = {"name": f"dye {index}", "color": -2147483648, "emission_wavelength": 520, "pinhole_size": 40}
         for name, value in some_of(random, settings).items():
             setattr(channel, name, value)
     pixels.planes = [

@@ -11,7 +11,7 @@ import pytest
 import safetensors.numpy
 import tifffile
 import zarr
-from PIL import Image
+from PIL import Image, PngImagePlugin
 
 from mutation import assert_survives, mutations
 from support import noise, refuse, succeed
@@ -37,7 +37,9 @@ def animation(name, **options):
 
 
 def png():
-    sound = animation("a.png", dpi=(300, 300))
+    texts = PngImagePlugin.PngInfo()
+    texts.add_itxt("Title", "Sample 7", zip=True)
+    sound = animation("a.png", dpi=(300, 300), pnginfo=texts)
     return "a.png", mutations(sound, range(8, sound.index(b"IDAT")), "big", with_checksums)
 
 

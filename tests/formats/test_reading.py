@@ -338,3 +338,14 @@ def test_twelve_bits_in_a_deeper_picture_get_a_warning():
     Path("a.pgm").write_bytes(b"P5 2 2 4095\n" + np.full(4, 4095, ">u2").tobytes())
     assert "12-bit" in succeed("avg a.pgm -k 2 -o b.png").err
     assert not succeed("avg a.pgm -k 2 -o b.pgm").err
+
+
+def test_a_rare_variant_is_not_called_damaged():
+    Image.new("P", (4, 4)).save("a.bmp")
+    data = Path("a.bmp").read_bytes()
+    Path("a.bmp").write_bytes(data[:28] + b"\2" + data[29:])
+    refuse("max a.bmp -k 2", "unsupported BMP pixel depth")
+    tifffile.imwrite("a.tif", noise((8, 8)), metadata=None)
+    with tifffile.TiffFile("a.tif", mode="r+") as tiff:
+        tiff.pages.first.tags["Compression"].overwrite(6)
+    refuse("max a.tif -k 2", "old-style JPEG")

@@ -111,6 +111,15 @@ def _plays(image: Image.Image) -> int | None:
 
 
 def open_source(path: Path, options: ReadOptions) -> Source:
+    try:
+        return _open(path, options)
+    except OSError as error:
+        if not str(error).startswith("Unsupported BMP"):
+            raise
+        raise PoolError(str(error).replace("Unsupported", "unsupported"), "convert the file to PNG first") from None
+
+
+def _open(path: Path, options: ReadOptions) -> Source:
     with open_picture(path) as image:
         kind = image.format or ""
         if kind == "GIF":

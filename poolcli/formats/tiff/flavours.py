@@ -331,7 +331,7 @@ class TiffImage:
         tags = list[Tag]()
         text = self._comment
         if self.flavour == "imagej":
-            text, tags = imagej.description(meta, self.shape, self.axes)
+            text, tags = imagej.description(meta, self.shape, self.axes, self.dtype)
         elif self.flavour == "ome":
             text = ome_xml.description(meta, self.shape, self.axes, self.dtype)
         elif self._states_shape:

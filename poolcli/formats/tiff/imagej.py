@@ -19,7 +19,8 @@ _ORIGINS = {"W": "xorigin", "H": "yorigin", "Z": "zorigin"}
 _UNITS = {"H": "yunit", "Z": "zunit", "T": "tunit"}
 _NO_VALUE_UNIT = "Gray Value"
 _FORMAT = "imagej"
-_PLAYBACK = ("fps", "loop")
+_PROPERTIES = "Properties"
+_UNREMARKABLE = ("fps", "loop", _PROPERTIES)
 _OF_THE_GRID = ("axes", "lengths", "scales", "units", "bitsPerPixel")  # SCIFIO writes these.
 _KNOWN = {
     *"ImageJ SCIFIO images channels slices frames hyperstack order mode min max Info Labels".split(),
@@ -81,9 +82,18 @@ def _channels(entries: Mapping[str, Any], own: list[Channel], count: int) -> lis
     return channels
 
 
-def describe(meta: Description, entries: Mapping[str, Any], resolution: Resolution | None, planes: int) -> Description:
+def _rgb_channels(dtype: str) -> int:
+    """ImageJ opens RGB of 16 bits as a composite of three channels."""
+    return 3 if dtype == "uint16" else 1
+
+
+def describe(
+    meta: Description, entries: Mapping[str, Any], resolution: Resolution | None, planes: int, dtype: str
+) -> Description:
     count = int(entries.get("channels", 1))
-    if meta.colour == "rgb" or count > planes:  # A plane that was taken out of a stack may keep the stack's text.
+    if meta.colour == "rgb":
+        count = _rgb_channels(dtype)
+    elif count > planes:  # A plane that was taken out of a stack may keep the stack's text.
         count = 1
     unit = _unescaped(entries.get("vunit"))
     scale, curve = ValueScale(unit=None if unit == _NO_VALUE_UNIT else unit), None
@@ -93,14 +103,16 @@ def describe(meta: Description, entries: Mapping[str, Any], resolution: Resoluti
     elif "cf" in entries:
         curve = Curve(int(entries["cf"]), coefficients)
     others = {key: value for key, value in entries.items() if key not in _KNOWN}
-    # The entries that are no plain values are ROIs, overlays and plots.
+    # ROIs, overlays and plots are bytes, and lie on the old grid.
     carried = {
-        key: value for key, value in others.items() if isinstance(value, str | int | float) and key not in _OF_THE_GRID
+        key: value
+        for key, value in others.items()
+        if isinstance(value, str | int | float | dict) and key not in _OF_THE_GRID
     }
     return replace(
         with_unread(meta, (key for key in others if key not in carried), "ImageJ field"),
         flavour="imagej",
-        extras=Extras(_FORMAT, carried, named((key for key in carried if key not in _PLAYBACK), "ImageJ field")),
+        extras=Extras(_FORMAT, carried, named((key for key in carried if key not in _UNREMARKABLE), "ImageJ field")),
         spacing=_spacing(entries, resolution),
         channels=_channels(entries, list(meta.channels), count),
         scales=[scale] if scale != ValueScale() else (),
@@ -114,7 +126,8 @@ def describe(meta: Description, entries: Mapping[str, Any], resolution: Resoluti
 def can_hold(header: Header, axes: str) -> bool:
     is_ordered = axes == "".join(name for name in "TZCYXS" if name in axes)
     if "S" in axes:
-        return is_ordered and header.dtype == "uint8" and header.shape[-1] in (3, 4)
+        is_composite = header.dtype == "uint16" and axes == "YXS" and header.shape[-1] == 3
+        return is_composite or (is_ordered and header.dtype == "uint8" and header.shape[-1] in (3, 4))
     return is_ordered and header.dtype in ("uint8", "uint16", "int16", "float32")
 
 
@@ -124,7 +137,7 @@ def keeps(header: Header, channels: int) -> set[Part]:
         kept.add(Part.EXTRAS)
     if header.dtype != "float32" and len(header.meta.scales) < 2:  # ImageJ calibrates only integers.
         kept |= {Part.SCALE, Part.CURVE}
-    if len(header.meta.channels) == channels:
+    if len(header.meta.channels) == channels * (_rgb_channels(header.dtype) if header.meta.colour == "rgb" else 1):
         kept |= {Part.CHANNEL_NAMES, Part.CHANNEL_COLOURS, Part.LOOKUP_TABLE, Part.CONTRAST}
     return kept
 
@@ -150,10 +163,22 @@ def _calibration(meta: Description) -> dict[str, object]:
     return entries
 
 
-def description(meta: Description, shape: tuple[int, ...], axes: str) -> tuple[str, list[Tag]]:
+def _with_entries(text: str, entries: Mapping[str, object]) -> str:
+    """tifffile would put their names in lower case."""
+    lines = [line for line in text.splitlines() if line.partition("=")[0] not in entries]
+    lines += (
+        _escaped(f"{key}={str(value).lower() if isinstance(value, bool) else value}") for key, value in entries.items()
+    )
+    return "".join(f"{line}\n" for line in lines)
+
+
+def description(meta: Description, shape: tuple[int, ...], axes: str, dtype: str) -> tuple[str, list[Tag]]:
     """The text, and the tags that hold what is too long for it."""
     count = shape[axes.index("C")] if "C" in axes else 1
     planes = math.prod(shape[: axes.index("Y")])
+    is_composite = "S" in axes and _rgb_channels(dtype) > 1
+    if is_composite:
+        count = planes = _rgb_channels(dtype)
     channels = meta.channels if len(meta.channels) == count else ()
     entries: dict[str, Any] = _calibration(meta)
     binary: dict[str, object] = {}
@@ -173,10 +198,12 @@ def description(meta: Description, shape: tuple[int, ...], axes: str) -> tuple[s
         binary["Labels"] = [channel.name or "" for channel in channels] * (planes // count)
     if meta.remarks:
         binary["Info"] = meta.remarks
-    text = tifffile.imagej_description(shape, axes=axes, **entries)
-    if extras := meta.extras_of(_FORMAT):
-        text = text.replace("loop=false\n", "") if "loop" in extras.content else text
-        for key, value in extras.content.items():
-            text += _escaped(f"{key}={str(value).lower() if isinstance(value, bool) else value}") + "\n"
+    extras = meta.extras_of(_FORMAT)
+    others = dict(extras.content) if extras else {}
+    if _PROPERTIES in others:
+        binary[_PROPERTIES] = others.pop(_PROPERTIES)
+    if is_composite:  # tifffile states neither for RGB.
+        others |= {"channels": count, "mode": entries.pop("mode", "composite")}
+    text = _with_entries(tifffile.imagej_description(shape, axes=axes, **entries), others)
     tags: Sequence[Any] = tifffile.imagej_metadata_tag(binary, "<")
     return text, [Tag(*tag) for tag in tags]

@@ -10,7 +10,7 @@ from xml.etree.ElementTree import Element
 
 from ...base import units
 from .. import markup
-from ..description import Description, Extras, Spacing
+from ..description import COMMENT, Description, Extras, Spacing
 from ..reading import named
 from . import ome_modulo
 
@@ -200,6 +200,8 @@ def document(meta: Description) -> tuple[Element, Element, Element]:
     extras = meta.extras_of(FORMAT)
     root = markup.parse(extras.content, _local) if extras else Element("OME")
     image = _child_of(root, "Image")
+    if not extras and (text := meta.texts.get(COMMENT) or meta.remarks):
+        _child_of(image, "Description").text = text
     return root, image, _child_of(image, "Pixels")
 
 

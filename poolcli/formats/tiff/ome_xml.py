@@ -14,7 +14,7 @@ import tifffile
 from ...base import units
 from ...base.errors import PoolError
 from .. import markup
-from ..description import Channel, Colour, Description, Part, Spacing
+from ..description import COMMENT, Channel, Colour, Description, Part, Spacing
 from ..header import Header
 from ..reading import with_unread
 from . import ome_extras, ome_modulo
@@ -153,6 +153,8 @@ def keeps(header: Header, channels: int) -> set[Part]:
     kept = {Part.CHANNEL_NAMES, Part.CHANNEL_COLOURS} if len(header.meta.channels) == channels else set()
     if header.meta.extras_of(ome_extras.FORMAT):
         kept.add(Part.EXTRAS)
+    elif header.meta.texts.keys() == {COMMENT}:
+        kept.add(Part.TEXTS)
     spacings = {role: axis for role, axis in header.meta.spacing.items() if role in _STEPS}
     if all(_symbol(role, axis) or axis.step == 1 for role, axis in spacings.items()):
         kept |= {Part.SPACING, Part.ORIGIN}
@@ -188,7 +190,9 @@ def _describe_channels(pixels: Element, meta: Description, sizes: dict[str, int]
         pixels[:] = [Element("Channel") for _ in range(sizes["C"])]
     for index, element in enumerate(pixels):
         channel = meta.channels[index] if is_described else Channel()
-        packed = channel.colour and int(np.frombuffer(bytes([*channel.colour, 255]), ">i4")[0])
+        packed = element.get("Color")
+        if channel.colour != _colour(packed):  # Otherwise its alpha stays too.
+            packed = channel.colour and str(int.from_bytes(bytes([*channel.colour, 255]), signed=True))
         _set(
             element,
             ID=f"Channel:0:{index}",

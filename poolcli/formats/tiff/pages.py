@@ -19,6 +19,7 @@ from ..reading import DEFLATE_RATIO, LZW_RATIO, damaged, decoding, require_plaus
 
 _GRAY = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE)
 _JPEG = (COMPRESSION.JPEG, COMPRESSION.OJPEG)
+_JPEG_START = b"\xff\xd8"
 _JPEG_2000_YCBCR = (33003, 33004)
 _AS_STORED = (*_GRAY, PHOTOMETRIC.RGB, PHOTOMETRIC.PALETTE, PHOTOMETRIC.SEPARATED, PHOTOMETRIC.CFA, PHOTOMETRIC.MASK)
 _BEST_RATIOS = {
@@ -158,6 +159,8 @@ class Page:
             return np.atleast_3d(
                 imagecodecs.jpeg8_decode(data, tables=self._tables, colorspace=space, outcolorspace=space)
             )
+        if key.compression == COMPRESSION.OJPEG and not (key.jpegheader or data.startswith(_JPEG_START)):
+            raise PoolError("unsupported TIFF compression: old-style JPEG", "convert the file with vips or GDAL")
         segment: Array = self._decode(data, index, jpegtables=self._tables, jpegheader=key.jpegheader)[0][0]
         if key.compression == COMPRESSION.LERC and key.dtype.kind == "f":  # NaN is kept as a mask.
             valid = imagecodecs.lerc_decode(data, masks=True)[1]

@@ -91,7 +91,7 @@ def _describe(file: series.Opened, page: Any, image: int, reading: Samples) -> D
             meta = replace(meta, lost=(*meta.lost, "where the stage stood for all but the first of the positions"))
     elif file.tiff.is_imagej:
         planes = sum(each.size for each in file.tiff.series) // (page.imagelength * page.imagewidth)
-        meta = imagej.describe(meta, file.tiff.imagej_metadata, tags.resolution_of(page), planes)
+        meta = imagej.describe(meta, file.tiff.imagej_metadata, tags.resolution_of(page), planes, str(page.dtype))
     return tags.with_the_rest(makers.describe(meta, file.tiff, page), page)
 
 
