@@ -206,6 +206,8 @@ def test_a_makers_pixel_size_moves_and_its_fields_are_carried(maker):
     assert not succeed("avg a.tif -k 2 -o b.tif").err
     document = ome_types.from_xml(tifffile.tiffcomment("b.tif"), validate=True)
     assert document.images[0].pixels.physical_size_x == pytest.approx(1)
+    with tifffile.TiffFile("b.tif") as tiff:
+        assert tiff.pages.first.get_resolution("micrometer") == pytest.approx((1, 1))
     (note,) = document.structured_annotations
     assert maker in note.description
     assert note.value

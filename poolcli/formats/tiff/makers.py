@@ -6,10 +6,11 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from ...base import units
-from ..description import Description, Spacing
+from ..description import Description, Resolution, Spacing
 from . import ome_extras, tags
 
 _ZEISS_WIDTH = 1024  # Zeiss states the pixel size of a picture of this width, whatever the real one is.
+_LARGEST_RESOLUTION = 2**32
 _GATAN_TAGS = range(65003, 65027)
 
 
@@ -79,23 +80,27 @@ def _stated(maker: str, tiff: Any, page: Any) -> _Stated | None:
         return None
 
 
-def _spacing(stated: _Stated) -> dict[str, Spacing]:
+def _with_pixel_size(meta: Description, stated: _Stated) -> Description:
+    """It also replaces the standard resolution, in which these makers state only that of a screen."""
     unit = units.find(stated.unit, False)
     if not (unit and 0 < stated.width < math.inf and 0 < stated.height < math.inf):
-        return {}
+        return meta
     factor, name = (1e6, "um") if unit.short == "m" else (1, unit.short)
-    return {"W": Spacing(stated.width * factor, name), "H": Spacing(stated.height * factor, name)}
+    spacing = {"W": Spacing(stated.width * factor, name), "H": Spacing(stated.height * factor, name)}
+    across, down = (0.01 / (size * unit.size) for size in (stated.width, stated.height))
+    resolution = Resolution.of(across, down, "cm") if max(across, down) < _LARGEST_RESOLUTION else None
+    return replace(meta, spacing=spacing, resolution=resolution)
 
 
 def describe(meta: Description, tiff: Any, page: Any) -> Description:
     """With its pixel size, a file becomes an OME-TIFF that has the maker's fields as an annotation."""
     for maker in tags.makers(page):
         stated = None if meta.flavour == "imagej" else _stated(maker, tiff, page)
-        spacing = meta.spacing or (_spacing(stated) if stated and not meta.flavour else {})
-        if stated and spacing:
-            title = f"metadata in {maker}'s tags"
-            extras = ome_extras.with_annotation(meta.extras, title, dict(_flattened(stated.fields)))
-            meta = replace(meta, spacing=spacing, extras=extras)
+        if stated and not (meta.flavour or meta.spacing):
+            meta = _with_pixel_size(meta, stated)
+        title = f"{'metadata' if meta.spacing else 'calibration'} in {maker}'s tags"
+        if stated and meta.spacing:
+            meta = replace(meta, extras=ome_extras.with_annotation(meta.extras, title, dict(_flattened(stated.fields))))
         else:
-            meta = replace(meta, lost=(*meta.lost, f"the {'metadata' if spacing else 'calibration'} in {maker}'s tags"))
+            meta = replace(meta, lost=(*meta.lost, f"the {title}"))
     return meta
