@@ -33,7 +33,8 @@ def climate():
 @pytest.mark.parametrize(("op", "method"), [("avg", "mean"), ("max", "max")])
 def test_a_variable_is_pooled_as_xarray_coarsens_it(version, encoding, op, method):
     climate().to_zarr("x.zarr", zarr_format=version, encoding={"rain": encoding})
-    assert not succeed(f"{op} x.zarr -k 2x2x2 --dtype float64 -o y.zarr").err
+    alike = "--weights none" if op == "avg" else ""  # So xarray counts the cells.
+    assert not succeed(f"{op} x.zarr -k 2x2x2 --dtype float64 {alike} -o y.zarr").err
     want = getattr(xarray.open_zarr("x.zarr").coarsen(time=2, lat=2, lon=2), method)()
     got = xarray.open_zarr("y.zarr")
     xarray.testing.assert_allclose(got, want)
