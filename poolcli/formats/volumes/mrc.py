@@ -16,7 +16,7 @@ from ..reading import View, damaged
 from . import mrc_header
 from .beside import files_beside
 from .common import read_start, source_of, world_of
-from .mrc_header import FIRST_VERSION, HEADER_BYTES, SIGNED_BYTES, STACK_OF_VOLUMES
+from .mrc_header import FIRST_VERSION, HEADER_BYTES, SIGNED_BYTES
 from .mrc_writing import sink_for
 
 _STACK_SUFFIXES = (".mrcs", ".st", ".ali")
@@ -64,7 +64,7 @@ def _shape(fields: Any) -> tuple[int, ...]:
         if not bytes(fields.map).startswith(b"MAP"):
             raise PoolError("unsupported format: the file is not MRC, or is damaged at its start")
         raise damaged("MRC", "its header gives no possible size")
-    if fields.ispg // STACK_OF_VOLUMES == 1 and fields.ispg != STACK_OF_VOLUMES:
+    if mrc_header.is_stack_of_volumes(fields):
         if depth < 1 or sections % depth:
             raise damaged("MRC", f"its {sections} sections are no whole number of volumes of {depth}")
         return sections // depth, depth, rows, columns

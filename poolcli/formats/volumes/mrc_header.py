@@ -12,6 +12,7 @@ HEADER_BYTES = 1024
 FIRST_VERSION = 20140
 STACK_OF_VOLUMES = 400  # Is added to the space group.
 SIGNED_BYTES, STANDARD_ORIGIN = 1, 4  # IMOD's flags.
+_SPACE_GROUPS = 230
 _IMOD_STAMP, _IMOD_AT = 1146047817, 152
 
 
@@ -43,8 +44,17 @@ def origin_sign(fields: Any) -> int:
     return -1 if is_old else 1
 
 
+def is_stack_of_volumes(fields: Any) -> bool:
+    return bool(1 <= fields.ispg - STACK_OF_VOLUMES <= _SPACE_GROUPS)
+
+
+def space_group(fields: Any) -> int:
+    """CCP4 adds thousands for the other settings of a group."""
+    return int(fields.ispg) - STACK_OF_VOLUMES if is_stack_of_volumes(fields) else int(fields.ispg) % 1000
+
+
 def has_symmetry(fields: Any) -> bool:
-    return bool(fields.ispg % STACK_OF_VOLUMES > 1)
+    return space_group(fields) > 1
 
 
 def is_skewed(fields: Any) -> bool:

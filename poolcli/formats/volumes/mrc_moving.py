@@ -8,13 +8,13 @@ import numpy as np
 
 from . import mrc_header
 from .common import Move
-from .mrc_header import FIRST_VERSION, HEADER_BYTES, STACK_OF_VOLUMES
+from .mrc_header import FIRST_VERSION, HEADER_BYTES
 
 _FEI_FIELDS = {"Pixel size X": 0, "Pixel size Y": 1, "Binning Width": 0, "Binning Height": 1}  # With their axes.
 _OLD_FEI_FLOATS, _OLD_FEI_PIXEL_SIZE = 32, 11  # A record's length, and the place of that number in it.
 _COUNTS_AT = 128  # Of the two numbers that describe the record of each section.
 _MONTAGE = 2  # SerialEM's flag for records that have the pixel coordinates of a piece.
-_SCREWS = 12  # Every translation of a space group is a whole number of these parts of the cell.
+_HEXAGONAL = range(143, 195)  # These space groups translate by sixths of the cell, and all others by quarters.
 _SLACK = 1e-3  # Of a voxel.
 
 
@@ -34,7 +34,7 @@ class MovedHeader:
         self._move_cell()
         self._move_position()
         if mrc_header.has_symmetry(self._old) and not self._keeps_symmetry():
-            self.fields.ispg = self._old.ispg - self._old.ispg % STACK_OF_VOLUMES + 1
+            self.fields.ispg = 1  # A stack of volumes is marked later.
             self.extended = b"" if has_operators else self.extended
             self.lost.append("the crystal's symmetry, which the new voxels do not fit")
         if self.extended and not has_operators:
@@ -90,8 +90,9 @@ class MovedHeader:
         if operators:
             return all(_fits(operator, whole) for operator in operators)
         is_even = len({move.size for move in self._moves}) == 1
+        parts = 6 if mrc_header.space_group(self._old) in _HEXAGONAL else 4
         return is_even and all(
-            math.gcd(count, _SCREWS) == math.gcd(int(self._old[f"m{edge}"]), _SCREWS) for edge, count in whole.items()
+            math.gcd(count, parts) == math.gcd(int(self._old[f"m{edge}"]), parts) for edge, count in whole.items()
         )
 
     def _move_records(self, keeps_sections: bool) -> None:

@@ -71,7 +71,7 @@ class _Sink(VolumeSink):
         """Readers take the depth of each volume from the cell."""
         fields, depth = self._fields, self.header.shape[-3]
         fields.cella["z"] *= depth / max(int(fields.mz), 1)
-        fields.mz, fields.ispg = depth, STACK_OF_VOLUMES + max(fields.ispg % STACK_OF_VOLUMES, 1)
+        fields.mz, fields.ispg = depth, STACK_OF_VOLUMES + max(mrc_header.space_group(fields), 1)
 
     def start(self) -> bytes:
         return bytes(HEADER_BYTES) + self._extended  # The header needs the statistics of the values.

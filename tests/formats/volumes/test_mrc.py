@@ -75,6 +75,13 @@ def test_symmetry_goes_if_the_new_voxels_do_not_fit_it(extended, window):
         assert (file.header.ispg, file.header.nsymbt, file.voxel_size.y) == (1, 0, 2 * int(window[2]))
 
 
+@pytest.mark.parametrize(("group", "window", "kept"), [(155, "2x2x2", 155), (1146, "2x2x2", 1146), (1146, "3x3x3", 1)])
+def test_a_space_group_without_operators_is_judged_by_its_number(group, window, kept):
+    save(ispg=group, mx=36, my=36, mz=12, cellb=(90, 90, 120))
+    succeed(f"avg x.mrc -k {window} -o y.mrc")
+    assert header_of("y.mrc").ispg == kept
+
+
 @pytest.mark.parametrize(("name", "fields"), [("x.mrc", {"ispg": 0}), ("x.mrcs", {})])
 def test_a_pyramid_keeps_each_image_of_a_stack(name, fields):
     save(name, np.arange(8, dtype="f4").repeat(256).reshape(8, 16, 16), **fields)
