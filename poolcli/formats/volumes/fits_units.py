@@ -1,7 +1,6 @@
 """The units of a FITS file, each a header with its data, and what they are to each other."""
 
 import math
-import threading
 from collections.abc import Sequence
 from contextlib import suppress
 from enum import Enum, auto
@@ -11,13 +10,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...planning.tiles import Region
 from ..description import Description, ValueScale
 from ..header import Array, Header
 from ..libraries import optional
 from ..protocol import Source
 from ..reading import View, damaged, decoding
 from .common import opened, source_of
+from .fits_tiles import Tiled, compressed_unit
 
 RECORD_BYTES = 2880
 DISTORTION_TABLES = ("WCSDVARR", "D2IMARR")
@@ -76,27 +75,19 @@ def number_of(cards: Any, key: str, default: Any = None) -> Any:
 class Unit(NamedTuple):
     number: int
     name: str
+    version: object
     cards: Any  # They are shared, so only a copy may be changed. For a compressed image, they are the image's.
     start: int
     data_start: int
     data_bytes: int
     shape: tuple[int, ...] = ()  # It is empty unless the unit holds an image.
     is_compressed: bool = False
-
-    @property
-    def version(self) -> object:
-        return value_of(self.cards, "EXTVER", 1)
+    purpose: Purpose | None = None  # The one that its name or its shape suggests.
+    owner: int | None = None  # The number of the image that it serves so.
 
     @property
     def label(self) -> str:
         return self.name or str(self.number)
-
-    @property
-    def purpose(self) -> Purpose | None:
-        """The one that its name or its shape suggests."""
-        if named := _BY_NAME.get(self.name.upper()):
-            return _DECLARED.get(value_of(self.cards, "UTYPE") or value_of(self.cards, "ERRTYPE"), named)
-        return Purpose.AXIS if len(self.shape) == 1 else None
 
 
 def _count(cards: Any, key: str, default: int | None = None, most: int = 2**62) -> int:
@@ -114,8 +105,12 @@ def _sizes(cards: Any, prefix: str = "") -> tuple[int, ...]:
     return tuple(_count(cards, f"{prefix}NAXIS{axis}") for axis in range(rank, 0, -1))
 
 
-def _name(number: int, cards: Any) -> str:
-    return str(value_of(cards, "EXTNAME", "" if number else "PRIMARY")).strip()
+def _purpose(unit: Unit) -> Purpose | None:
+    if not unit.shape or unit.name in DISTORTION_TABLES:
+        return None
+    if named := _BY_NAME.get(unit.name.upper()):
+        return _DECLARED.get(value_of(unit.cards, "UTYPE") or value_of(unit.cards, "ERRTYPE"), named)
+    return Purpose.AXIS if len(unit.shape) == 1 else None
 
 
 def _compressed_shape(cards: Any, table_shape: tuple[int, ...]) -> tuple[int, ...]:
@@ -137,16 +132,14 @@ def _unit(number: int, cards: Any, start: int, data_start: int) -> Unit:
     cells = math.prod(sizes[:-1] if is_grouped else sizes) if sizes else 0
     if number or is_grouped:
         cells = _count(cards, "GCOUNT", 1) * (_count(cards, "PCOUNT", 0) + cells)
-    unit = Unit(number, _name(number, cards), cards, start, data_start, cells * abs(int(cards["BITPIX"])) // 8)
+    name = str(value_of(cards, "EXTNAME", "" if number else "PRIMARY")).strip()
+    data_bytes = cells * abs(int(cards["BITPIX"])) // 8
+    unit = Unit(number, name, value_of(cards, "EXTVER", 1), cards, start, data_start, data_bytes)
     if number and value_of(cards, "ZIMAGE") is True:
         shape = _compressed_shape(cards, sizes)
         return unit._replace(shape=shape, is_compressed=bool(shape))
     is_image = value_of(cards, "XTENSION") in ("IMAGE", "IUEIMAGE") if number else not is_grouped
     return unit._replace(shape=sizes) if is_image and all(sizes) else unit
-
-
-def _by_astropy(path: Path) -> Any:
-    return library().open(path, memmap=False, do_not_scale_image_data=True)
 
 
 @lru_cache(maxsize=4)
@@ -163,11 +156,11 @@ def _units(path: Path, state: tuple[int, ...]) -> tuple[Unit, ...]:
             with suppress(OSError, OverflowError, ValueError, EOFError):
                 file.seek(start)
                 is_extension = file.read(8) == b"XTENSION"
-    if any(unit.is_compressed for unit in units):
-        with _by_astropy(path) as file:
-            for unit in [unit for unit in units if unit.is_compressed]:
-                units[unit.number] = unit._replace(cards=file[unit.number].header)
-    return tuple(units)
+    for unit in [unit for unit in units if unit.is_compressed]:
+        with compressed_unit(path, unit.start) as image:
+            units[unit.number] = unit._replace(cards=image.header)
+    units = [unit._replace(purpose=_purpose(unit)) for unit in units]
+    return tuple(unit._replace(owner=_owner(unit, units)) if unit.purpose else unit for unit in units)
 
 
 def units_of(path: Path) -> tuple[Unit, ...]:
@@ -177,7 +170,7 @@ def units_of(path: Path) -> tuple[Unit, ...]:
         return _units(path, (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
 
 
-def _fits(unit: Unit, image: Unit) -> bool:
+def _can_serve(unit: Unit, image: Unit) -> bool:
     if unit.purpose is Purpose.AXIS:  # One that runs along the rows is pooled like them.
         return unit.shape[0] in image.shape[:-1] and unit.shape[0] != image.shape[-1]
     if unit.purpose is Purpose.FLAGS:  # Drizzle's context has planes of further bits.
@@ -185,29 +178,27 @@ def _fits(unit: Unit, image: Unit) -> bool:
     return unit.shape == image.shape
 
 
-def _owners(units: Sequence[Unit]) -> dict[int, int]:
-    """The number of the image that each mask, uncertainty or the like is for. Of several, it is the nearest before."""
-    arrays = [unit for unit in units if unit.shape and unit.name not in DISTORTION_TABLES]
-    images, owners = [unit for unit in arrays if unit.purpose in (None, Purpose.AXIS)], {}
-    for unit in (unit for unit in arrays if unit.purpose):
-        ranks = [
-            (image.version == unit.version, image.number < unit.number, -abs(image.number - unit.number), image.number)
-            for image in images
-            if _fits(unit, image)
-        ]
-        if ranks:
-            owners[unit.number] = max(ranks)[-1]
-    return owners
+def _is_array(unit: Unit) -> bool:
+    return bool(unit.shape) and unit.name not in DISTORTION_TABLES
+
+
+def _owner(unit: Unit, units: Sequence[Unit]) -> int | None:
+    """Of several images that fit, it is one of the same version, and then the nearest before it."""
+    ranks = [
+        (image.version == unit.version, image.number < unit.number, -abs(image.number - unit.number), image.number)
+        for image in units
+        if _is_array(image) and image.purpose in (None, Purpose.AXIS) and _can_serve(unit, image)
+    ]
+    return max(ranks)[-1] if ranks else None
 
 
 def companions_of(image: Unit, units: Sequence[Unit]) -> list[Unit]:
-    return [units[number] for number, owner in _owners(units).items() if owner == image.number]
+    return [unit for unit in units if unit.owner == image.number]
 
 
 def images_among(units: Sequence[Unit]) -> list[Unit]:
-    """Those that are pooled. Beside an image, a list of another length is as little one as a table is."""
-    owned = _owners(units)
-    images = [unit for unit in units if unit.shape and unit.name not in DISTORTION_TABLES and unit.number not in owned]
+    """Those that are pooled. A list that fits no image's rows is copied like a table."""
+    images = [unit for unit in units if _is_array(unit) and unit.owner is None]
     widths = {image.shape[-1] for image in images if len(image.shape) > 1}
     return [image for image in images if len(image.shape) > 1 or not widths or image.shape[0] in widths]
 
@@ -224,23 +215,6 @@ def resigned(values: Array) -> Array:
     return flipped.view(other_sign(values.dtype)[0])
 
 
-class _Tiled(Source):
-    """An image that fpack or its like has compressed."""
-
-    def __init__(self, header: Header, path: Path, number: int) -> None:
-        self._lock, self._file = threading.Lock(), _by_astropy(path)
-        self._unit = self._file[number]
-        tile = tuple(map(min, map(int, self._unit.tile_shape), header.shape))
-        super().__init__(header, tile, math.prod(tile) * np.dtype(header.dtype).itemsize)
-
-    def __del__(self) -> None:
-        self._file.close()
-
-    def read(self, region: Region) -> Array:
-        with self._lock, decoding("FITS"):
-            return np.asarray(self._unit.section[region], self.header.dtype)
-
-
 def stored_dtype(unit: Unit) -> np.dtype[Any]:
     return np.dtype(_DTYPES[unit.cards["BITPIX"]])
 
@@ -249,7 +223,7 @@ def stored_numbers(path: Path, unit: Unit) -> Source:
     dtype = stored_dtype(unit)
     header = Header(unit.shape, dtype.name)
     if unit.is_compressed:
-        return _Tiled(header, path, unit.number)
+        return Tiled(header, path, unit.start)
     return source_of(header, "FITS", path, unit.data_start, dtype)
 
 

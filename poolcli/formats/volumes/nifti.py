@@ -1,5 +1,6 @@
 """NIfTI, through nibabel. Its first voxel axis is the fastest, so the array is read with its axes reversed."""
 
+import math
 import shutil
 from collections.abc import Mapping
 from dataclasses import replace
@@ -88,6 +89,10 @@ def _voxel_size(fields: Any) -> Array:
 def _qform(fields: Any) -> Array:
     sound = fields.copy()
     sound["pixdim"][1:4] = _voxel_size(fields)
+    names = ("quatern_b", "quatern_c", "quatern_d")
+    length = math.hypot(*(fields[name] for name in names))
+    for name in names if length > 1 else ():  # The standard's own code takes this for half a turn.
+        sound[name] = float(fields[name]) / length
     return np.asarray(sound.get_qform())
 
 

@@ -33,6 +33,7 @@ def test_nifti():
     image.to_filename("x.nii")
     sound = Path("x.nii").read_bytes()
     changes = [with_number(sound, 352, "<i", 2**31 - 16), with_number(sound, 108, "<f", 1e12)]
+    changes += [with_number(sound, 260, "<f", 2)]  # Of the quaternion.
     changes += mutations(sound, range(368), "little") + mutations(sound, range(368), "little", gzip.compress, seed=1)
     assert_survives("x.nii", changes)
 
