@@ -72,11 +72,12 @@ def coordinate(name: str, variable: Any, tree: VariableTree) -> Coordinate:
 def describe(data: Any, dataset: VariableTree | None = None) -> tuple[Header, Callable[[Array], Array]]:
     """The header, and the function that the stored values must pass through."""
     tree = dataset or tree_around(data)
+    name = None if data.name is None else str(data.name)
     stored = header_for(data.shape, data.dtype)
-    stored = replace(stored, meta=replace(stored.meta, group_attributes={}))
+    stored = replace(stored, meta=replace(stored.meta, name=name, group_attributes={}))
     coordinates = [
-        coordinate(name, variable, tree)._replace(axes=data.get_axis_num(variable.dims))
-        for name, variable in data.coords.variables.items()
+        coordinate(key, variable, tree)._replace(axes=data.get_axis_num(variable.dims))
+        for key, variable in data.coords.variables.items()
     ]
     # xarray takes NaN for missing, unless it is told to save no fill value.
     marks_nan = data.encoding.get(cf.FILL, math.nan) is not None

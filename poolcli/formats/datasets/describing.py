@@ -67,6 +67,9 @@ def _layout(dimensions: Dimensions, coordinates: Sequence[Coordinate]) -> str | 
         for coordinate in coordinates
         if len(coordinate.axes) >= 2 and cf.direction(coordinate.attributes) in ("x", "y")
     ]
+    # Stations or buoys that have a place at each time make no map.
+    letters = letters_for(words, needs_plane=False) or ""
+    curved_planes = [plane for plane in curved_planes if all(letters[axis] != "T" for axis in plane)]
     if curved_planes and not letters_for(words):
         down, across = curved_planes[0]
         words[down] = "y"

@@ -97,10 +97,7 @@ def _needs_fill_value(header: Header, variable: "Variable") -> bool:
 def _variable(header: Header, buffer: Readable, encoding: Mapping[str, Any]) -> "Variable":
     """A gathered result as it will be stored."""
     meta = header.meta
-    attributes = stored_attributes(meta)
-    for key in attributes.keys() & set(encoding.get("float32", ())):  # The dtype of a scale is that of the values.
-        if float(np.float32(attributes[key])) == attributes[key]:
-            attributes[key] = np.float32(attributes[key])
+    attributes = stored_attributes(header)
     values = xarrays.lazily(buffer.read, header.shape, np.dtype(header.dtype))
     variable = xarrays.new_variable(meta.axis_names or [None] * len(header.shape), values, attributes, encoding)
     if _needs_fill_value(header, variable):

@@ -14,6 +14,7 @@ from ..contiguous import run_shape
 from ..description import Coordinate, Description, Storage
 from ..header import Array, Header, require_numbers
 from ..meaning import cf
+from ..meaning.cf_writing import StatedPacking
 from ..protocol import Source
 from ..reading import View, decoding, with_unread
 from . import xarrays
@@ -45,7 +46,7 @@ class StoredSource(Source):
 def carried_encoding(tree: VariableTree, path: str) -> dict[str, Any]:
     variable = tree.variables[path]
     encoding = {key: variable.encoding[key] for key in _CARRIED if key in variable.encoding}
-    encoding["float32"] = [key for key in (cf.FACTOR, cf.OFFSET) if isinstance(variable.attrs.get(key), np.float32)]
+    encoding["packing"] = StatedPacking.of(variable.dtype.itemsize, variable.attrs)
     return encoding
 
 

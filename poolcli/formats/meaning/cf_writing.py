@@ -1,10 +1,17 @@
 """The attributes by which CF says what a description holds."""
 
 import math
-from typing import Any
+from collections.abc import Mapping
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from ..description import Description
+from ..header import Header
 from . import cf
+
+_NO_PACKING = {cf.FACTOR: 1.0, cf.OFFSET: 0.0}
 
 
 def _other_markers(meta: Description) -> dict[str, Any]:
@@ -37,7 +44,26 @@ def attributes_of(meta: Description) -> dict[str, Any]:
     return attributes
 
 
-def stored_attributes(meta: Description) -> dict[str, Any]:
+class StatedPacking(NamedTuple):
+    """A variable's scale and offset in the words of its file. Their dtype is the one that the values unpack to."""
+
+    itemsize: int  # That of the stored numbers.
+    attributes: Mapping[str, Any]
+
+    @classmethod
+    def of(cls, itemsize: int, attributes: Mapping[str, Any]) -> "StatedPacking":
+        stated = {key: attributes.get(key) for key in _NO_PACKING}
+        return cls(itemsize, {key: value for key, value in stated.items() if isinstance(value, Real)})
+
+
+def stored_attributes(header: Header) -> dict[str, Any]:
     """The attributes of a variable in a file, where it also names its coordinates."""
+    meta = header.meta
+    attributes = attributes_of(meta)
+    packing: StatedPacking | None = meta.encoding.get("packing")
+    if packing and packing.itemsize == np.dtype(header.dtype).itemsize:
+        stated = {key: float(packing.attributes.get(key, usual)) for key, usual in _NO_PACKING.items()}
+        if stated == {key: attributes.get(key, usual) for key, usual in _NO_PACKING.items()}:
+            attributes = {**cf.without(attributes, *_NO_PACKING), **packing.attributes}
     names = [coordinate.name for coordinate in meta.coordinates if coordinate.is_listed]
-    return attributes_of(meta) | ({"coordinates": " ".join(names)} if names else {})
+    return attributes | ({"coordinates": " ".join(names)} if names else {})

@@ -1,4 +1,4 @@
-"""The variables whose values go round a circle, by their names in CF's table of standard names."""
+"""The variables whose values go round a circle, by their exact names. Most are CF's standard names."""
 
 import math
 
@@ -33,6 +33,11 @@ _DIRECTIONS = {
 }
 
 
+# Scatterometers, buoys and ECMWF's waves often go without a standard name.
+_USUAL_NAMES = ("wind_dir", "wind_direction", "winddir", "wdir", "model_dir", "mwd", "mdts", "mdww")
+_DEGREES = ("deg", "degree", "degrees", "degree true", "degrees_true", "degree_true", "degt")
+
+
 def full_turn(standard_name: object, unit: object) -> float | None:
     """The size of the circle in this unit, if the name is that of a direction or a longitude."""
     if str(standard_name).strip() not in _DIRECTIONS and str(unit).strip().lower() not in _EAST:
@@ -44,4 +49,7 @@ def full_turn_of(meta: Description) -> float | None:
     """Codes for the points of the compass are labels, and no angles."""
     if meta.labels is not None:
         return None
-    return full_turn(meta.attributes.get("standard_name"), meta.scales[0].unit if meta.scales else None)
+    unit = meta.scales[0].unit if meta.scales else None
+    if str(meta.name).lower() in _USUAL_NAMES and str(unit).lower() in _DEGREES:
+        return 360.0
+    return full_turn(meta.attributes.get("standard_name"), unit)

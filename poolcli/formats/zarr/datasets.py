@@ -119,7 +119,7 @@ def _as_json(attributes: Mapping[str, Any]) -> JsonObject:
 def attributes_of(header: Header, version: int) -> JsonObject:
     """The attributes of a pooled array, with its marker as xarray spells it."""
     meta = header.meta
-    attributes = _as_json(stored_attributes(meta))
+    attributes = _as_json(stored_attributes(header))
     if meta.nodata is None:
         return attributes
     if np.dtype(header.dtype).kind != "f":

@@ -18,6 +18,7 @@ pytestmark = pytest.mark.filterwarnings(
     "ignore:Consolidated metadata", "ignore:The data type", "ignore:numpy.ndarray size"
 )
 VERSIONS = ("NETCDF3_CLASSIC", "NETCDF3_64BIT_OFFSET", "NETCDF3_64BIT_DATA", "NETCDF4_CLASSIC", "NETCDF4", "NETCDF4")
+PACKINGS = ({"scale_factor": 0.5, "add_offset": 1.0}, {"scale_factor": np.float32(0.25)}, {"add_offset": 0.0})
 
 
 def drawn_attributes(random):
@@ -61,7 +62,7 @@ def drawn_variables(random, is_modern):
         group = random.choice(["", "", "a/", "a/b/"]) if is_modern else ""
         dimensions = random.choice(["time y x", "time lev y x", "x y", *["y", "inner y x"] * bool(number)])
         dtype = random.choice(["f4", "f8", "i2", "i4", *["u2", "i8"] * is_modern])
-        packing = {"scale_factor": 0.5, "add_offset": 1.0} if dtype == "i2" else {}
+        packing = random.choice(PACKINGS) if dtype == "i2" else {}
         attributes = {**links, **random.choice([{}, {"_FillValue": 99}, {"_FillValue": 99, **packing}])}
         variables[f"{group}v{number}"] = (dimensions, dtype, attributes)
     return dict(random.sample(list(variables.items()), len(variables)))

@@ -235,6 +235,19 @@ def test_cells_that_are_given_by_their_numbers_are_not_pooled():
     refuse("avg x.nc -k 2 -o y.nc", "-k time=2")
 
 
+def test_buoys_that_drift_make_no_map():
+    cells = ("time", "buoy"), np.ones((6, 4))
+    xarray.Dataset({"v": cells, "w": cells}, {"lat": (*cells, NORTH), "lon": (*cells, EAST)}).to_netcdf("x.nc")
+    for key in ("", "--key v"):
+        refuse(f"avg x.nc {key} -k 2 -o y.nc", "are horizontal", "-k time=2")
+
+
+def test_a_radar_is_told_to_pool_its_gates():
+    data = xarray.Dataset({"dbz": (("time", "range"), np.ones((8, 6))), "sweep_start_ray_index": ("sweep", [0, 4])})
+    data.to_netcdf("x.nc")
+    refuse("avg x.nc -k 2 -o y.nc", "-k range=2")
+
+
 def test_a_result_that_classic_netcdf_cannot_hold_becomes_netcdf_4():
     xarray.Dataset({"v": (YX, noise((2, 2), "int16"))}).to_netcdf("x.nc", format="NETCDF3_CLASSIC")
     for flags, version in (("avg", "NETCDF3_CLASSIC"), ("sum", "NETCDF4"), ("avg --compress deflate", "NETCDF4")):

@@ -73,6 +73,14 @@ def test_a_mean_counts_its_angle_as_the_cells_do(angles, unit, want):
     np.testing.assert_allclose(poolcli.coarsen(data, "avg", 2), want, rtol=1e-6)
 
 
+@pytest.mark.parametrize(
+    ("name", "unit", "want"), [("wind_dir", "degree", 0), ("wind_dir", "1", 180), ("tilt", "degree", 180)]
+)
+def test_a_usual_name_with_degrees_is_a_direction_too(name, unit, want):
+    data = winds([[350.0, 10.0]], {"units": unit}).rename(name)
+    assert poolcli.coarsen(data, "avg", (1, 2)).item() == want
+
+
 def test_weights_lengthen_the_arrows():
     data = winds([[350.0, 20.0]])
     got = poolcli.coarsen(data, "avg", (1, 2), weights=np.array([[3, 1]]))
