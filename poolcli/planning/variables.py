@@ -122,6 +122,8 @@ def advice(variables: Collection[Outline], relations: Relations) -> str:
 
 def pooled_dimensions(settings: Settings, variables: Mapping[str, Outline], relations: Relations) -> dict[str, int]:
     """The dimensions that a call pools, each with its place among the values per axis."""
+    if not variables:
+        raise PoolError("the dataset holds no array of numbers, apart from any coordinates")
     if settings.names or settings.axes:
         return _named(settings, variables)
     maps = sorted((each for each in variables.values() if each.layout), key=lambda each: -len(each.dimensions))

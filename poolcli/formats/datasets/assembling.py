@@ -59,12 +59,13 @@ def _links(variable: "Variable") -> dict[str, Any]:
 
 
 def with_links(header: Header, variable: "Variable") -> Header:
-    """A result that names its coordinates in the words of its input."""
+    """A result that names its coordinates in the words of its input, and has its empty unit if it had one."""
     meta = header.meta
+    attributes = {**meta.attributes, **_links(variable)}
+    if str(variable.attrs.get(cf.UNIT)) == "":
+        attributes[cf.UNIT] = ""
     coordinates = [coordinate._replace(is_listed=False) for coordinate in meta.coordinates]
-    return replace(
-        header, meta=replace(meta, coordinates=coordinates, attributes={**meta.attributes, **_links(variable)})
-    )
+    return replace(header, meta=replace(meta, coordinates=coordinates, attributes=attributes))
 
 
 def with_attributes(variable: "Variable", attributes: Mapping[str, Any]) -> "Variable":

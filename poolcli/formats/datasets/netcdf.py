@@ -8,7 +8,7 @@ import posixpath
 import re
 import weakref
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -227,12 +227,17 @@ def _created(path: Path, version: str) -> Iterator[Any]:
             root.close()
 
 
-def _reserve_header(root: Any, templates: Mapping[str, "Variable"], groups: Groups) -> None:
-    """A classic file moves all its values whenever its header grows, but it never gives room back."""
+@contextmanager
+def _room_in_header(root: Any, templates: Mapping[str, "Variable"], groups: Groups) -> Iterator[None]:
+    """A classic file moves all values whenever its header grows. It keeps the room that its first variable finds."""
+    if not root.data_model.startswith("NETCDF3"):
+        yield
+        return
     root.set_fill_off()  # Every cell is written.
     owners = [*(template.attrs for template in templates.values()), *groups.values()]
     size = sum(len(name) + np.asarray(value).nbytes + 24 for owner in owners for name, value in owner.items())
     root.setncattr("room", np.zeros(size + sum(len(key) + 96 for key in templates), np.int8))
+    yield
     root.delncattr("room")
 
 
@@ -252,13 +257,12 @@ def _write(structure: Structure, path: Path, variables: Mapping[str, "Variable"]
             for key, dimension in dimensions.items():
                 folder, name = posixpath.split(key)
                 stores[folder].set_dimension(name, dimension.size, dimension.is_unlimited)
-            if version.startswith("NETCDF3"):
-                _reserve_header(root, templates, groups)
-            for folder, attributes in groups.items():
-                stores[folder].ds.setncatts(_storable(attributes))
             for key, template in templates.items():
                 folder, name = posixpath.split(key)
-                targets[key], _ = stores[folder].prepare_variable(name, template, unlimited_dims=unlimited)
+                with nullcontext() if targets else _room_in_header(root, templates, groups):
+                    targets[key], _ = stores[folder].prepare_variable(name, template, unlimited_dims=unlimited)
+            for folder, attributes in groups.items():
+                stores[folder].ds.setncatts(_storable(attributes))
         for key, variable in variables.items():
             _write_values(targets[key], variable)
 

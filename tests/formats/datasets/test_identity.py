@@ -50,7 +50,7 @@ def drawn_variables(random, is_modern):
         links["coordinates"] = " ".join(random.sample(["far", "site", "height", "y", "absent"], 3))
     if random.random() < 0.5:
         variables["area"] = ("y x", "f4", {"units": "m2"})
-        variables["seen"] = ("y x", "i2", {"standard_name": "number_of_observations"})
+        variables["seen"] = ("y x", "i2", {"units": "", "standard_name": "number_of_observations"})
         variables["state"] = ("x y", "i1", {"flag_values": np.int8([1, 2]), "flag_meanings": "good bad"})
         links |= {"cell_measures": "area: area", "ancillary_variables": "seen state"}
     if random.random() < 0.3:
