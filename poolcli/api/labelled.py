@@ -102,7 +102,8 @@ def _tree_of(held: "MemoryVariables") -> tuple[Tree, dict[str, Callable[[Array],
             header, decoders[key] = held.describe(name)
         source = variable_source(held.array(name), header, decoders[key])
         fields.append(Field(key, source, name, find=partial(_find, held)))
-    return Tree(Form.ARRAY if held.is_one_array else Form.DATASET, fields, held), decoders
+    form = Form.VARIABLE if len(fields) == 1 else Form.DATASET  # A lone variable is planned as in a file.
+    return Tree(Form.ARRAY if held.is_one_array else form, fields, held), decoders
 
 
 def _find(held: "MemoryVariables", name: str) -> Source | None:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import xarray
 
 from ..datasets import describing
@@ -53,13 +54,19 @@ def _with_dates_as_numbers(name: str, variable: Any) -> Named:
 
 def _with_physical_range(variable: Any) -> Any:
     """xarray unpacks the values, but leaves their valid range in stored numbers."""
-    limits = valid_range(variable.attrs)
-    factor = variable.encoding.get(cf.FACTOR, 1)
-    offset = variable.encoding.get(cf.OFFSET, 0)
-    if (factor, offset) == (1, 0) or not any(isinstance(limit, int) for limit in limits):
+    low, high = valid_range(variable.attrs)
+    encoding = variable.encoding
+    factor = encoding.get(cf.FACTOR, 1)
+    offset = encoding.get(cf.OFFSET, 0)
+    if (factor, offset) == (1, 0) or not (isinstance(low, int) or isinstance(high, int)):
         return variable
-    physical = sorted(float(limit * factor + offset) for limit in (limits.low - 0.5, limits.high + 0.5))
-    return with_attributes(variable, {**cf.without_range(variable.attrs), "valid_range": physical})
+    if str(encoding.get("_Unsigned")).lower() == "true" and "dtype" in encoding:
+        count = 2 ** (8 * np.dtype(encoding["dtype"]).itemsize)
+        low, high = (limit % count if math.isfinite(limit) else limit for limit in (low, high))
+    attributes = dict(cf.without_range(variable.attrs))
+    if low <= high:
+        attributes["valid_range"] = sorted(float(limit * factor + offset) for limit in (low - 0.5, high + 0.5))
+    return with_attributes(variable, attributes)
 
 
 def coordinate(name: str, variable: Any, tree: VariableTree) -> Coordinate:
@@ -104,7 +111,11 @@ def rebuilt(data: Any, header: Header, values: Any, pooled: Collection[str]) -> 
     changed = {name: old for name, old in data.coords.items() if not old.ndim or set(old.dims) & set(pooled)}
     attributes = attributes_of(meta)
     if meta.nodata is not None and not math.isnan(meta.nodata):
-        attributes[cf.FILL] = meta.nodata
+        is_decoded = data.dtype.kind == "f" and cf.FILL in data.encoding and not meta.is_nodata_given
+        if is_decoded and values.dtype.kind == "f":  # Its missing cells were NaN, whatever an attribute says.
+            values = np.where(values == meta.nodata, np.nan, values)
+        else:
+            attributes[cf.FILL] = meta.nodata
     result = xarray.DataArray(values, data.drop_vars(changed).coords, dimensions, data.name, attributes)
     result.name = data.name  # Otherwise it would take that of a Dask array.
     result.encoding = _encoded_links(data)

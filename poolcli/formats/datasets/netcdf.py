@@ -249,7 +249,7 @@ def _write(structure: Structure, path: Path, variables: Mapping[str, "Variable"]
     with quietly(), _created(path, version) as root:
         manager = xarrays.library().backends.DummyFileManager(root)
         folders = dict.fromkeys([*groups, *map(posixpath.dirname, variables)])
-        targets = {}
+        targets: dict[str, Any] = {}
         with library_lock():
             for folder in filter(None, folders):
                 root.createGroup(folder)

@@ -235,6 +235,10 @@ def test_cells_that_are_given_by_their_numbers_are_not_pooled():
     refuse("avg x.nc -k 2 -o y.nc", "-k time=2")
 
 
+def test_a_lone_series_has_only_one_axis_to_pool():
+    assert pooled(xarray.Dataset({"v": ("time", [1.0, 3, 5, 7])}), "avg", 2).v.values.tolist() == [2, 6]
+
+
 def test_buoys_that_drift_make_no_map():
     cells = ("time", "buoy"), np.ones((6, 4))
     xarray.Dataset({"v": cells, "w": cells}, {"lat": (*cells, NORTH), "lon": (*cells, EAST)}).to_netcdf("x.nc")
@@ -262,3 +266,13 @@ def test_a_lost_coordinate_is_no_longer_named():
     assert "the coordinate town" in succeed("avg x.nc -k 2 -o y.nc").err
     with netCDF4.Dataset("y.nc") as file:
         assert file["v"].coordinates == "height"
+
+
+@pytest.mark.parametrize(
+    "attributes",
+    [{"_Unsigned": "true", "scale_factor": 0.5, "valid_range": np.int16([10, -100])}, {"nodata": -1}],
+)
+def test_coarsen_takes_what_xarray_has_decoded_as_the_command_takes_the_file(attributes):
+    stored = np.int16([[20, 40, -1, -1], [-200, -1, -1, -1]])
+    result = pooled(xarray.Dataset({"v": (YX, stored, {**attributes, "_FillValue": -1})}), "max", 2)
+    np.testing.assert_array_equal(result.v[0], [xarray.load_dataset("x.nc").v.max(), np.nan])
