@@ -144,7 +144,7 @@ def _labels(dataset: Any, listed: Element, table: AttributeTable | None) -> Labe
     names = {code: category.text for code, category in categories if category.text}
     if table and table.declares_classes and dataset.tags(1).get("LAYER_TYPE") != "athematic":
         return Labels(table.class_names | names, table=table)
-    is_one_band_of_codes = dataset.count == 1 and np.dtype(dataset.dtypes[0]).kind in "iu"
+    is_one_band_of_codes = dataset.count == 1 and dataset.dtypes[0].startswith(("int", "uint"))
     return Labels(names) if names or (is_one_band_of_codes and _is_marked_thematic(dataset)) else None
 
 

@@ -12,11 +12,12 @@ from ..header import Header
 from . import cf, projections
 
 _MAPPING = "spatial_ref"
+_GAUSSIAN_SLACK = 0.025  # The latitudes of a Gaussian grid lie within this share of a cell of even ones.
 _GEOGRAPHIC = {"W": ("longitude", "degrees_east"), "H": ("latitude", "degrees_north")}
 
 
-def even(coordinate: Coordinate) -> Spacing | None:
-    """The spacing of a coordinate, if it has one. It is physical, also where the coordinate is packed."""
+def even(coordinate: Coordinate, slack: float = 0.001) -> Spacing | None:
+    """The spacing of a coordinate, if all its cells lie within this share of a step of it. It is never packed."""
     stored, attributes = coordinate.values, coordinate.attributes
     if stored.dtype.kind not in "iuf" or stored.size < 2:
         return None
@@ -24,7 +25,7 @@ def even(coordinate: Coordinate) -> Spacing | None:
     values = stored.astype(np.float64) * factor + offset
     regular, step = np.linspace(values[0], values[-1], len(values), retstep=True)
     rounding = np.finfo(stored.dtype).eps * np.abs(values).max() if stored.dtype.kind == "f" else 0
-    if not (step and np.abs(values - regular).max() <= max(abs(step) / 1000, rounding)):
+    if not (step and np.abs(values - regular).max() <= max(abs(step) * slack, rounding)):
         return None
     return Spacing(float(step), str(attributes.get("units", "")), values[0].item(), bool(values[0]))
 
@@ -34,18 +35,16 @@ def _mapping_of(meta: Description) -> Coordinate | None:
     return next((coordinate for coordinate in meta.coordinates if coordinate.name in names[:1]), None)
 
 
-def _georeference(
-    down: Spacing, across: Spacing, is_in_degrees: bool, mapping: Attributes | None
-) -> Georeference | None:
+def _georeference(down: Spacing, across: Spacing, is_in_degrees: bool, mapping: Attributes) -> Georeference | None:
     """Where even axes lie on the earth, if the file says so."""
     transform = Transform(across.origin - across.step / 2, across.step, 0, down.origin - down.step / 2, 0, down.step)
     length = units.find(across.unit, is_time=False)
-    wkt = mapping and projections.wkt_of(mapping, length.size if length else 1)
-    georeference = Georeference(transform, wkt=wkt or None)
-    if not (mapping and wkt) or (is_in_degrees and not georeference.is_geographic):
+    wkt = projections.wkt_of(mapping, length.size if length else 1)
+    georeference = Georeference(transform, wkt=wkt)
+    if not wkt or (is_in_degrees and not georeference.is_geographic):
         return Georeference(transform, is_in_degrees=True) if is_in_degrees else None
     if georeference.is_geographic:
-        return None if length else georeference
+        return georeference if abs(down.origin) <= 90 and abs(across.origin) <= 360 else None  # Whatever their unit.
     if "rad" in str(across.unit).lower():  # A satellite's angles of view.
         heights = cf.numbers_in(mapping.get("perspective_point_height"))
         if not heights:
@@ -57,6 +56,23 @@ def _georeference(
         return georeference
     factor = metres / (georeference.metres_per_unit or 1)
     return georeference._replace(transform=Transform(*(factor * number for number in transform)))
+
+
+def _are_longitudes(coordinate: Coordinate) -> bool:
+    if coordinate.values.dtype.kind not in "iuf":
+        return False
+    unit = str(coordinate.attributes.get(cf.UNIT, "degrees")).lower()
+    is_named = coordinate.name.lower() in ("lon", "longitude") and unit.startswith("deg")
+    return cf.is_geographic(coordinate.attributes) or (is_named and np.abs(coordinate.values).max(initial=0) <= 720)
+
+
+def _georeference_of(rows: Coordinate, columns: Coordinate, mapping: Attributes) -> Georeference | None:
+    is_in_degrees = _are_longitudes(columns)
+    if is_in_degrees and columns.values.dtype.kind == "f" and not even(columns):  # They may cross 0 or the date line.
+        unwrapped = np.unwrap(columns.values, period=360)
+        columns = columns._replace(values=unwrapped - 360 * bool(unwrapped.max(initial=0) > 360))
+    down, across = even(rows, _GAUSSIAN_SLACK) if is_in_degrees else even(rows), even(columns)
+    return _georeference(down, across, is_in_degrees, mapping) if down and across else None
 
 
 def as_grid(header: Header) -> Header:
@@ -71,9 +87,8 @@ def as_grid(header: Header) -> Header:
     }
     regular = {role: spacing for role, coordinate in along.items() if role in "TZHW" and (spacing := even(coordinate))}
     mapping, georeference = _mapping_of(meta), None
-    if {"H", "W"} <= regular.keys():
-        is_in_degrees = cf.is_geographic(along["W"].attributes)
-        georeference = _georeference(regular["H"], regular["W"], is_in_degrees, mapping.attributes if mapping else None)
+    if {"H", "W"} <= along.keys():
+        georeference = _georeference_of(along["H"], along["W"], mapping.attributes if mapping else meta.attributes)
     if georeference:
         used = [along["H"].name, along["W"].name]
         if mapping and georeference.wkt:  # The latitude and longitude of each cell follow from it.

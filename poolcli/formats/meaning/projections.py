@@ -8,7 +8,7 @@ from ..libraries import optional, quietly
 from . import cf
 
 _WELL_KNOWN_TEXT = ("crs_wkt", "spatial_ref")
-_OTHER_TEXTS = ("proj4", "proj4_params", "proj4string", "proj4text", "epsg_code", "EPSG_code", "esri_pe_string")
+_OTHER_TEXTS = ("crs", "proj4", "proj4_params", "proj4string", "proj4text", "epsg_code", "EPSG_code", "esri_pe_string")
 _IN_UNITS_OF_AXES = ("false_easting", "false_northing")
 
 
@@ -17,6 +17,8 @@ def wkt_of(mapping: Attributes, metres_per_unit: float = 1) -> str | None:
     for name in _WELL_KNOWN_TEXT:
         if text := mapping.get(name):
             return str(cf.plain(text))
+    if mapping.keys().isdisjoint(("grid_mapping_name", *_OTHER_TEXTS)):
+        return None
     pyproj = optional("pyproj", "a grid mapping")
     parameters = {name: cf.plain(value) for name, value in mapping.items()}
     not_understood = (pyproj.exceptions.CRSError, LookupError, TypeError, ValueError)

@@ -11,7 +11,8 @@ from ...base.notation import show_shape
 from ..meaning import offline
 from ..reading import damaged
 
-_GRID_SECTION = 3  # Of the second edition.
+_GRID_SECTION, _DATA_SECTION = 3, 7  # Of the second edition.
+_PNG, _WIDEST_PNG = b"\x89PNG", 1_000_000
 _HAS_GRID_SECTION = 0x80  # A flag of the first edition.
 _START, _END = b"GRIB", b"7777"
 _SEARCHED_AT_ONCE = 1 << 12
@@ -52,14 +53,26 @@ def _first_edition(file: BinaryIO, start: int) -> _Message:
     return _Message(start, _number(file, start + 4, 3), grid)
 
 
+def _require_decodable(file: BinaryIO, data: int) -> None:
+    """GDAL gives zeros for values that are packed as a PNG wider than libpng allows."""
+    if _bytes(file, data, len(_PNG)) == _PNG and _number(file, data + 16, 4) > _WIDEST_PNG:
+        raise PoolError(
+            "the GRIB file packs its values as a PNG that is too wide for GDAL",
+            "pack it anew, as with wgrib2 -set_grib_type complex1",
+        )
+
+
 def _second_edition(file: BinaryIO, start: int) -> _Message:
     length = _number(file, start + 8, 8)
-    section = start + 16
-    while section < start + length and (size := _number(file, section, 4)):
-        if _number(file, section + 4, 1) == _GRID_SECTION:
-            return _Message(start, length, _bytes(file, section, min(size, _SEARCHED_AT_ONCE)))
+    section, grid = start + 16, b""
+    while section < start + length - len(_END) and (size := _number(file, section, 4)):
+        number = _number(file, section + 4, 1)
+        if number == _GRID_SECTION and not grid:
+            grid = _bytes(file, section, min(size, _SEARCHED_AT_ONCE))
+        elif number == _DATA_SECTION:
+            _require_decodable(file, section + 5)
         section += size
-    return _Message(start, length, b"")
+    return _Message(start, length, grid)
 
 
 def _messages(path: Path) -> Iterator[_Message]:

@@ -1,5 +1,6 @@
 """Maps that change their format. GDAL and CDO say where each lies, before and after."""
 
+import io
 import json
 import subprocess
 from pathlib import Path
@@ -10,6 +11,7 @@ import pytest
 import rasterio
 import rasterio.warp
 import xarray
+from PIL import Image
 
 from support import COMMAND, answer, assert_same, blocks, noise, pooled, program, refuse, save_raster, succeed
 
@@ -157,6 +159,17 @@ def test_grib_editions_on_one_grid_are_bands():
     assert pooled("max x.grib -k 1").shape == (4, 90, 2)
 
 
+def test_a_png_that_gdal_would_read_as_zeros_is_refused():
+    message, section = save_grib("a.grib2", 90), 16
+    while message[section + 4] != 7:
+        section += int.from_bytes(message[section : section + 4], "big")
+    picture = io.BytesIO()
+    Image.new("L", (1_000_001, 1)).save(picture, "png")
+    start = picture.getvalue()[:24]
+    Path("x.grib2").write_bytes(message[: section + 5] + start + message[section + 5 + len(start) :])
+    refuse("avg x.grib2 -k 2 -o y.tif", "too wide")
+
+
 def test_a_grib_that_is_cut_short_or_spectral_says_which():
     Path("x.grib2").write_bytes((save_grib("a.grib2", 90) * 2)[:-9])
     refuse("avg x.grib2 -k 2 -o y.tif", "truncated")
@@ -260,3 +273,29 @@ def test_a_multiple_but_for_rounding_gives_whole_blocks():
     with rasterio.open("y.tif") as got:
         assert got.res == (0.025, 0.025)
         assert_same(got.read(1), blocks(noise((6, 12), "int16"), 3).max(axis=(1, 3)))
+
+
+GAUSSIAN = np.degrees(np.arcsin(np.polynomial.legendre.leggauss(32)[0]))
+
+
+@pytest.mark.parametrize(
+    ("lat", "lon", "attributes", "west"),
+    [
+        (GAUSSIAN, np.arange(4.0), {}, -0.5),
+        (np.arange(32.0), np.array([358.5, 359.5, 0.5, 1.5]), {}, -2),
+        (np.arange(32.0), np.arange(4.0), {"crs": "+init=epsg:4326"}, -0.5),
+    ],
+    ids=["Gaussian", "across the meridian", "with a system of its own"],
+)
+def test_plain_latitudes_and_longitudes_place_a_geotiff(lat, lon, attributes, west):
+    values = np.repeat(lat[:, None], 4, axis=1)
+    xarray.Dataset({"v": (("lat", "lon"), values, attributes)}, {"lat": lat, "lon": lon}).to_netcdf("x.nc")
+    assert answer("max x.nc -k 1 -o y.tif")["warnings"] == []
+    with rasterio.open("y.tif") as got:
+        np.testing.assert_allclose([got.xy(row, 0)[1] for row in range(32)], got.read(1)[:, 0], atol=0.1)
+        assert (got.bounds.left, got.transform.e < 0, bool(got.crs)) == (west, True, bool(attributes))
+
+
+def test_complex_integers_are_not_called_damage():
+    program("gdal_create -outsize 4 4 -ot CInt16 -a_srs EPSG:4326 -a_ullr 0 4 4 0 x.tif")
+    refuse("avg x.tif -k 2 -o y.tif", "complex numbers")
