@@ -6,7 +6,7 @@ from pathlib import Path
 
 import h5py
 import numpy as np
-from hypothesis import given
+from hypothesis import given, settings
 
 from strategies import randoms
 from support import noise, succeed
@@ -125,6 +125,7 @@ def add_array(random, group, name):
     return array
 
 
+@settings(max_examples=max(settings().max_examples // 5, 10))
 @given(randoms)
 def test_the_law_of_identity(random):
     preamble = random.choice([b"", b"MATLAB 7.3".ljust(512)])

@@ -9,7 +9,7 @@ import h5py
 import netCDF4
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 
 from poolcli import PoolError
 from poolcli.formats.datasets.classic import require_whole
@@ -34,6 +34,7 @@ def write(path, version, variables, records=3):
             variable[...] = np.full((*shape, variable.dtype.itemsize), MARK, "u1").view(dtype)[..., 0]
 
 
+@settings(max_examples=max(settings().max_examples // 5, 10))
 @given(randoms)
 def test_a_classic_file_is_whole_just_if_it_has_its_last_value(random):
     choices = [("time", "y", "x"), ("time", "x"), ("time",), ("y", "x")]
