@@ -183,6 +183,14 @@ def _kept_edges(settings: Settings, dialect: Dialect, traits: Traits) -> dict[in
     return {horizontal.axis: horizontal for horizontal in traits.horizontal}
 
 
+def _with_last(settings: Settings, windows: Windows, horizontal: Horizontal | None) -> Windows:
+    """Under --resolution a partial last window is kept, unless the call says otherwise or it would pass a pole."""
+    is_partial = windows.count * (windows.cell or windows.stride) > windows.length
+    passes_pole = horizontal is not None and not horizontal.holds(windows)
+    is_dropped = passes_pole if settings.ceil is None else not settings.ceil
+    return windows._replace(count=windows.count - 1) if is_partial and is_dropped and windows.count > 1 else windows
+
+
 def _pooled_windows(
     settings: Settings, dialect: Dialect, shape: Shape, layout: str, pooled: Sequence[int], traits: Traits
 ) -> list[Windows]:
@@ -204,7 +212,9 @@ def _pooled_windows(
 
         wanted, steps = per_axis("--resolution", settings.resolution, names), dict(traits.steps)
         own = [steps.get(layouts.spacing_roles(layout)[axis]) for axis in pooled]
-        return list(map(partial(windows_at, settings), names, lengths, own, wanted))
+        along = map(partial(windows_at, settings), names, lengths, own, wanted)
+        edges = {horizontal.axis: horizontal for horizontal in traits.horizontal}
+        return [_with_last(settings, windows, edges.get(axis)) for axis, windows in zip(pooled, along, strict=True)]
 
     kernel = per_axis("--kernel", settings.kernel or (), names)
     stride = per_axis(

@@ -130,7 +130,7 @@ class Settings(ValueSettings, SharedSettings):
 
     def require_whole_call(self) -> None:
         if self.size or self.resolution:
-            for name in ("kernel", "stride", "dilation", "padding", "ceil", *(["resolution"] if self.size else [])):
+            for name in ("kernel", "stride", "dilation", "padding", *(["ceil", "resolution"] if self.size else [])):
                 if getattr(self, name):
                     raise UsageError(
                         f"{flag(name)} cannot be combined with {'--size or --global' if self.size else '--resolution'}",

@@ -139,7 +139,7 @@ class Windows(NamedTuple):
     def dropped(self) -> int:
         """Trailing cells that no window reads."""
         if self.adaptive:
-            return 0
+            return self.length - self.taps(self.count - 1).stop
         last = min(self.count - 1, (self.length - 1 + self.before) // self.stride)
         # With dilation, an earlier window can reach further than the last one's real taps.
         candidates = (self.real_taps(i) for i in range(last, max(last - min(self.dilation, 4096) - 1, -1), -1))

@@ -133,7 +133,6 @@ def test_gdal_reads_lossy_tiles(codec, call):
         for got in (raster.read().transpose(1, 2, 0), tifffile.imread("by_gdal.tif"), tifffile.imread("y.tif")):
             assert np.abs(got - photo.astype(int)).mean() < 3
     assert Path("y.tif").stat().st_size < photo.nbytes / 5
-    assert "--compress jpeg" in succeed("avg y.tif -k 2 -o z.tif").err
     refuse(f"sum x.tif -k 2 --compress {codec} -o sums.tif", "uint8")
 
 

@@ -219,10 +219,6 @@ class TiffImage:
     def codec_notes(self) -> tuple[str, ...]:
         if self.is_lossy:
             return (f"{self.compression} changes the values; the tiles have --quality {self.quality}",)
-        if self.header.meta.encoding.get("is_lossy") and self.dtype == "uint8":
-            return (
-                "the input's compression is lossy, so this exact result may be larger; --compress jpeg makes it small",
-            )
         return ()
 
     @property

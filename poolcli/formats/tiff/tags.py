@@ -15,13 +15,6 @@ from .pages import Samples, palette_of
 
 COLOUR_MAP = 320
 _COLOURS = {PHOTOMETRIC.RGB: 3, PHOTOMETRIC.YCBCR: 3, PHOTOMETRIC.SEPARATED: 4}
-_LOSSY = {
-    COMPRESSION.JPEG,
-    COMPRESSION.OJPEG,
-    COMPRESSION.WEBP,
-    COMPRESSION.APERIO_JP2000_YCBC,
-    COMPRESSION.APERIO_JP2000_RGB,
-}
 _ALPHAS = {EXTRASAMPLE.UNASSALPHA: "straight", EXTRASAMPLE.ASSOCALPHA: "premultiplied"}
 # Makers that keep a calibration in tags of their own, by tifffile's flag for the file or by the code of the tag.
 _MAKERS: dict[str | int, str] = {
@@ -203,7 +196,6 @@ def describe(page: Any, reading: Samples) -> Description:
         # Writers put 1 by 1 where they know no resolution.
         resolution=None if resolution == (1, 1, None) else resolution,
         compressed=page.compression != COMPRESSION.NONE,
-        encoding={"is_lossy": True} if page.compression in _LOSSY else {},
         spacing=_slide_spacing(page),
         credits={name: text for name, code in CREDITS.items() if isinstance(text := page.tags.valueof(code), str)},
         lost=tuple(_not_read(page)),

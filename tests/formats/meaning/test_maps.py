@@ -299,3 +299,15 @@ def test_plain_latitudes_and_longitudes_place_a_geotiff(lat, lon, attributes, we
 def test_complex_integers_are_not_called_damage():
     program("gdal_create -outsize 4 4 -ot CInt16 -a_srs EPSG:4326 -a_ullr 0 4 4 0 x.tif")
     refuse("avg x.tif -k 2 -o y.tif", "complex numbers")
+
+
+@pytest.mark.parametrize(
+    ("flags", "rows"), [("20deg", 9), ("20deg --ceil", 10), ("12.5deg --no-ceil", 14), ("12.5deg", 15)]
+)
+def test_a_stated_resolution_stays_on_the_earth(flags, rows):
+    axes = {"lat": np.linspace(90, -90, 37), "lon": np.arange(0.0, 100, 5)}
+    xarray.DataArray(np.ones((37, 20)), axes, name="v").to_netcdf("x.nc")
+    succeed(f"avg x.nc --resolution {flags} -o y.nc")
+    result = xarray.load_dataarray("y.nc")
+    assert len(result.lat) == rows and result.lat.min() >= -90
+    np.testing.assert_allclose(result, 1)
