@@ -17,6 +17,7 @@ from ..base.errors import some_of
 from ..base.serial import Json
 from ..planning.plan import Packed
 from .georeference import Georeference
+from .world import World
 
 if TYPE_CHECKING:
     from .meaning.attribute_tables import AttributeTable
@@ -199,37 +200,6 @@ def is_gray_ramp(palette: Array) -> bool:
     if len(palette) < 256 or palette.shape[1] != 3:
         return False
     return bool((palette == (np.arange(len(palette)) * 256 // len(palette))[:, None]).all())
-
-
-class Extension(NamedTuple):
-    """Where an image lies in a file that holds more than that image."""
-
-    path: Path
-    number: int
-    is_picked: bool  # The call named it, and so does not ask for the rest of the file.
-
-
-class Blocks(Enum):
-    """What a result holds of its window, if the windows lie side by side and each of their valid cells counts once."""
-
-    MEAN = auto()
-    SUM = auto()
-    OTHER = auto()
-
-
-class World(NamedTuple):
-    """The header of a volume, which only its own format can hold whole, and where the cells now lie in that volume."""
-
-    format: str
-    header: bytes
-    sizes: Mapping[str, int]  # Of that volume, by the role of each axis.
-    grid: Mapping[str, tuple[float, float]]  # By the role of each axis: the size of a cell, and the edge of the first.
-    extras: tuple[str, ...]  # In words, what it says beyond the rest of the description.
-    affine: tuple[float, ...] = ()  # Its rows, if it has one.
-    mixed: str = ""  # The roles of the axes along which a cell now comes from several.
-    keeps_scale: bool = True  # Whether the values are still on the scale of the volume's.
-    blocks: Blocks | None = None
-    extension: Extension | None = None
 
 
 class Extras(NamedTuple):

@@ -38,6 +38,19 @@ def _mirrored(region: Region, axis: int, length: int) -> Region:
     return (*region[:axis], slice(length - region[axis].stop, length - region[axis].start), *region[axis + 1 :])
 
 
+def read_upside_down(stored: Readable, region: Region, axis: int, length: int) -> Array:
+    return np.flip(stored.read(_mirrored(region, axis, length)), axis)
+
+
+class UpsideDown(Source):
+    def __init__(self, stored: Source, axis: int) -> None:
+        super().__init__(stored.header, stored.chunks, stored.least_bytes)
+        self._stored, self._axis = stored, axis
+
+    def read(self, region: Region) -> Array:
+        return read_upside_down(self._stored, region, self._axis, self.header.shape[self._axis])
+
+
 @dataclass(frozen=True)
 class _Flipping:
     canvas: Canvas
@@ -75,8 +88,4 @@ def in_order_of(image: Header, other: Source) -> Source:
     """An image's result, labels or weights, with their rows in the order of that image."""
     axis, metas = roles(other.header.axes or "").find("H"), (image.meta, other.header.meta)
     are_opposite = any(meta.is_bottom_up for meta in metas) and any(map(_is_top_down, metas))
-    if axis < 0 or not are_opposite:
-        return other
-    from .tiff.bands import UpsideDown
-
-    return UpsideDown(other, axis)
+    return UpsideDown(other, axis) if axis >= 0 and are_opposite else other

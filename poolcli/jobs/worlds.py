@@ -3,8 +3,9 @@
 import math
 from dataclasses import replace
 
-from ..formats.description import Blocks, Description
+from ..formats.description import Description
 from ..formats.meaning import brightness
+from ..formats.world import Blocks
 from ..planning.layout import spacing_roles
 from ..planning.operations import AVG, SUM, Scale
 from ..planning.plan import Plan

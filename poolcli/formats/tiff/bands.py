@@ -11,7 +11,8 @@ from ...planning.tiles import Region, shape_of
 from ..description import Channel, Coordinate
 from ..header import Array, Header
 from ..meaning import cf
-from ..protocol import Readable, Source
+from ..protocol import Readable
+from ..rows import read_upside_down
 
 _OF_THE_DATASET = "NC_GLOBAL#"  # As GDAL names a dataset's attributes.
 
@@ -124,20 +125,6 @@ def as_bands(header: Header) -> Header:
     return Header((height, width, len(places)), header.dtype, "YXS", 2, meta)
 
 
-def _read_upside_down(stored: Readable, region: Region, axis: int, length: int) -> Array:
-    rows = slice(length - region[axis].stop, length - region[axis].start)
-    return np.flip(stored.read((*region[:axis], rows, *region[axis + 1 :])), axis)
-
-
-class UpsideDown(Source):
-    def __init__(self, stored: Source, axis: int) -> None:
-        super().__init__(stored.header, stored.chunks, stored.least_bytes)
-        self._stored, self._axis = stored, axis
-
-    def read(self, region: Region) -> Array:
-        return _read_upside_down(self._stored, region, self._axis, self.header.shape[self._axis])
-
-
 class Interleaved:
     """Reads whole pixels from an array that has this header."""
 
@@ -150,7 +137,7 @@ class Interleaved:
         wanted = [slice(0, size) for size in header.shape]
         wanted[rows], wanted[columns] = region[:2]
         if runs_north(header):
-            values = _read_upside_down(self._stored, tuple(wanted), rows, header.shape[rows])
+            values = read_upside_down(self._stored, tuple(wanted), rows, header.shape[rows])
         else:
             values = self._stored.read(tuple(wanted))
         return values.transpose(rows, columns, *_other_axes(header)).reshape(shape_of(region))

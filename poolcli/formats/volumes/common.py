@@ -20,11 +20,12 @@ from ...planning.layout import spacing_roles
 from ...planning.tiles import Region
 from ..catalog import GZIP, Format
 from ..contiguous import RawArray, RawSource
-from ..description import Description, Part, Spacing, World
+from ..description import Description, Part, Spacing
 from ..header import Array, Header
 from ..meaning.ome import Arranged, Arrangement
 from ..protocol import Canvas, Sink, Source
 from ..reading import DEFLATE_RATIO, damaged, decoding
+from ..world import World
 
 BLOCK_BYTES = 1 << 20
 

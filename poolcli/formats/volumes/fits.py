@@ -13,9 +13,10 @@ from ...base.errors import PoolError, some_of
 from ...planning.layout import spacing_roles
 from .. import masks
 from ..catalog import FITS
-from ..description import Description, Extension, Labels, Spacing
+from ..description import Description, Labels, Spacing
 from ..protocol import Codec, Contents, ReadOptions, Source
 from ..reading import View, choose_member, described
+from ..world import Extension
 from . import fits_cards, fits_units, wcs
 from .common import world_of
 from .fits_units import Purpose, Unit, number_of, units_of, value_of

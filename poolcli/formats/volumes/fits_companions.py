@@ -10,9 +10,9 @@ import numpy as np
 
 from ...planning.layout import spacing_roles
 from ...planning.tiles import Region, cut, whole
-from ..description import Blocks, World
 from ..header import Array, Header
 from ..protocol import Source
+from ..world import Blocks, World
 from . import fits_cards, fits_units, wcs
 from .common import Move, moves_of
 from .fits_units import Purpose, Unit, number_of, value_of

@@ -13,11 +13,12 @@ import numpy as np
 from ...base.errors import some_of
 from ...planning.layout import spacing_roles
 from ..catalog import FITS, Format
-from ..description import Part, ValueScale, World
+from ..description import Part, ValueScale
 from ..header import Array, Header
 from ..libraries import quietly
 from ..protocol import Sink, WriteOptions, Written
 from ..reading import damaged, decoding
+from ..world import World
 from . import fits_cards, fits_units, wcs
 from .common import BLOCK_BYTES, VolumeSink, arranged, in_unit, not_kept, opened, own_world
 from .fits_companions import Companions, Rewritten, axis_moves

@@ -10,9 +10,10 @@ from ...base.errors import PoolError
 from ...base.notation import show_shape
 from ...planning.tiles import cut, whole
 from ..catalog import MRC, Format
-from ..description import Part, Spacing, World
+from ..description import Part, Spacing
 from ..header import Header
 from ..protocol import Sink, WriteOptions
+from ..world import World
 from . import mrc_header
 from .common import BLOCK_BYTES, VolumeSink, arranged, in_unit, moves_of, not_kept, own_world
 from .mrc_header import HEADER_BYTES, SIGNED_BYTES, STACK_OF_VOLUMES

@@ -14,11 +14,12 @@ from ...base import units
 from ...base.errors import PoolError
 from ...planning.layout import spacing_roles
 from ..catalog import NIFTI, Format
-from ..description import Channel, Description, Labels, Part, Spacing, ValueScale, World
+from ..description import Channel, Description, Labels, Part, Spacing, ValueScale
 from ..header import Array, Header, require_memory, require_numbers
 from ..libraries import optional, quietly
 from ..protocol import Codec, ReadOptions, Sink, Source, Survey, WriteOptions
 from ..reading import View, damaged
+from ..world import World
 from ..writing import CheckedFile
 from . import nifti_extensions
 from .beside import files_beside

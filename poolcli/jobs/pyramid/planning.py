@@ -13,6 +13,7 @@ from ...formats.header import Header
 from ...formats.meaning import grids, spacing
 from ...formats.meaning.ome import spacing_of
 from ...formats.protocol import ReadOptions, Source
+from ...formats.rows import UpsideDown, flipped_axis, in_order_of
 from ...planning.facts import PyramidFacts
 from ...planning.layout import find, spacing_roles
 from ...planning.operations import MODE, Scale
@@ -84,7 +85,7 @@ def _as_gdal_expects(cells: Source, header: Header) -> tuple[Source, Header]:
     if not bands.needs_bands(header):
         return cells, header
     if bands.runs_north(header):
-        cells, header = bands.UpsideDown(cells, find(header.axes or "", "H")), bands.north_up(header)
+        cells, header = UpsideDown(cells, find(header.axes or "", "H")), bands.north_up(header)
     return cells, bands.with_named_bands(header)
 
 
@@ -138,6 +139,8 @@ class LevelRegions:
         notes += [*plan.base.notes, *meaning_notes(header.meta, plan.base)]
         if is_for_gdal(self.kind, header):
             cells, header = _as_gdal_expects(cells, replace(header, axes=base.layout))
+        elif (rows := flipped_axis(header, self.kind)) is not None:
+            cells = UpsideDown(cells, rows)
         if self.kind.is_store:  # OME-Zarr relates the levels by their spacing, so every axis needs one.
             steps = {role: Spacing(1.0) for role in roles if role in "TZHW"} | steps
         header = replace(header, axes=base.layout, meta=replace(header.meta, spacing=steps))
@@ -146,7 +149,7 @@ class LevelRegions:
 
 def _following(image: LevelPooling, labels: Field, target: Target) -> LevelPooling:
     """The plan that gives a label image the levels of its image."""
-    cells = unpacked(labels.source, are_labels=True)
+    cells = in_order_of(image.header, unpacked(labels.source, are_labels=True))
     header = label_images.fitted(cells.header, image.header, labels.is_optional)
     by_mode = Settings(MODE, ceil=True, dtype=label_images.INTEGER_DTYPES.get(header.dtype))
     base = base_plan(PyramidSettings(by_mode, None, True), header.shape, header.dtype, header.traits)

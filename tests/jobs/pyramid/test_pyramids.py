@@ -9,6 +9,7 @@ import pytest
 import rasterio
 import tifffile
 import zarr
+from astropy.io import fits
 from hypothesis import given, settings
 from ome_zarr.io import parse_url
 from ome_zarr.reader import Reader
@@ -367,3 +368,13 @@ def test_a_pyramid_of_one_level_says_how_to_get_more():
     np.save("a.npy", noise((40, 40)))
     assert "--levels" in succeed("pyramid a.npy -o a.zarr").err
     assert not succeed("pyramid a.npy --levels 1 -o b.zarr").err
+
+
+def test_a_fits_image_is_shown_with_its_first_row_at_the_bottom():
+    rows = np.repeat(np.arange(4, dtype="uint8")[:, None], 4, axis=1)
+    fits.writeto("x.fits", rows)
+    succeed("pyramid x.fits --levels 2 -o y.tif")
+    assert_same(stored_levels("y.tif", 2)[0], rows[::-1])
+    Image.fromarray(rows[::-1]).save("as_shown.png")
+    succeed("pyramid x.fits --labels as_shown.png --levels 2 -o y.zarr")
+    assert_same(stored_levels("y.zarr", 1, "labels/as_shown")[0], stored_levels("y.zarr", 1)[0])
