@@ -36,7 +36,8 @@ def _write_volume(folder: Path, scale: int) -> np.ndarray:
 
 def _write_terrain(folder: Path, scale: int) -> np.ndarray:
     """Smooth hills, with a little roughness. Gives the corner."""
-    side, random = round(10_000 * scale**0.5), np.random.default_rng(0)
+    side = 4 * round(2500 * scale**0.5)  # Level 2 then holds whole cells, and can be checked exactly.
+    random = np.random.default_rng(0)
     hills = Image.fromarray(random.random((side // 250, side // 250), np.float32) * 600 + 200)
     place = {"crs": "EPSG:32633", "transform": rasterio.Affine(10, 0, 400_000, 0, -10, 5_000_000)}
     with rasterio.open(folder / "a.tif", "w", "GTiff", side, side, 1, dtype="uint16", **place) as raster:
