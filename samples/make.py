@@ -1,4 +1,4 @@
-"""Make the samples weather.nc and head.nii.gz. Run it from this folder, with the extra `all` installed."""
+"""Make the NetCDF and NIfTI samples. Run it from this folder, with the extra `all` installed."""
 
 import nibabel
 import numpy as np
@@ -55,6 +55,26 @@ def head() -> nibabel.Nifti1Image:
     return image
 
 
+def study() -> dict[str, nibabel.Nifti1Image]:
+    """A series in which each quarter of a brain has its own rhythm, its mask, and an atlas of the quarters."""
+    x, y, z = np.ogrid[-66:67:12, -78:79:12, -66:67:12]
+    is_brain = (x / 62) ** 2 + (y / 75) ** 2 + (z / 58) ** 2 < 1
+    quarters = 1 + (x > 0) + 2 * (y > 0) + 0 * z
+    series = is_brain[..., None] * (800 + 40 * np.sin(quarters[..., None] * np.arange(10) / 2))
+    coarse = nibabel.affines.from_matvec(np.diag([12.0, 12, 12]), [-66, -78, -66])
+    mirrored = nibabel.affines.from_matvec(np.diag([-4.0, 4, 4]), [70, -82, -70])
+    images = {
+        "bold": nibabel.Nifti1Image(series.astype("int16"), coarse),
+        "brain": nibabel.Nifti1Image(is_brain.astype("uint8"), coarse),
+        "atlas": nibabel.Nifti1Image(np.kron(quarters[::-1], np.ones((3, 3, 3))).astype("uint8"), mirrored),
+    }
+    for image in images.values():
+        image.header.set_xyzt_units("mm", "sec")
+    return images
+
+
 if __name__ == "__main__":
     weather().to_netcdf("weather.nc")
     head().to_filename("head.nii.gz")
+    for name, image in study().items():
+        image.to_filename(f"{name}.nii.gz")

@@ -124,7 +124,7 @@ class Coarsening(Resampling, total=False):
 
 Stats = Annotated[
     str | Sequence[str] | None,
-    Flag("LIST", "Operations such as sum, median or p95. Default: count,avg,std,min,max."),
+    Flag("LIST", "Operations such as sum, p95 or shares. Default: count,avg,std,min,max."),
 ]
 
 

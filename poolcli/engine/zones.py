@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..planning.operations import AVG, COUNT, LP, MAX, MEDIAN, MIN, MODE, STD, SUM, Angles, Operation
-from ..planning.zones import Statistic, ZonalSettings
+from ..planning.operations import AVG, COUNT, LP, MAX, MEDIAN, MIN, MODE, SHARES, STD, SUM, Angles, Operation
+from ..planning.zones import SHARE_PREFIX, Statistic, ZonalSettings
 from . import backend, formulas
 from .arithmetic import gap
 from .taps import Array, Moments
@@ -16,7 +16,7 @@ _WIDEST_TABLE = 1 << 20
 
 
 class Histogram(NamedTuple):
-    """How often each label has each value, in the order of both."""
+    """How often each label has each value, or with what weight, in the order of both."""
 
     names: Array
     values: Array
@@ -32,7 +32,7 @@ class Histogram(NamedTuple):
             pairs, totals = np.unique(pairs, return_counts=True)
         else:
             pairs, places = np.unique(pairs, return_inverse=True)
-            totals = np.bincount(places, counts).astype(np.int64)
+            totals = np.bincount(places, counts).astype(counts.dtype)
         return cls(all_names[pairs // len(all_values)], all_values[pairs % len(all_values)], totals)
 
 
@@ -48,17 +48,19 @@ class Tally(NamedTuple):
     moments: Moments
     totals: dict[str, Array]  # Further sums for the same rows.
     histogram: Histogram | None
+    classes: Histogram | None  # By weight, for shares.
 
     @property
     def nbytes(self) -> int:
-        return sum(column.nbytes for column in (*self.moments, *self.totals.values(), *(self.histogram or ())))
+        columns = (*self.moments, *self.totals.values(), *(self.histogram or ()), *(self.classes or ()))
+        return sum(column.nbytes for column in columns)
 
     def without(self, labels: Sequence[float]) -> "Tally":
         kept = np.ones(len(self.moments.names), bool)
         for label in labels:
             kept &= self.moments.names != label
         totals = {key: column[kept] for key, column in self.totals.items()}
-        return Tally(Moments(*(column[kept] for column in self.moments)), totals, self.histogram)
+        return self._replace(moments=Moments(*(column[kept] for column in self.moments)), totals=totals)
 
 
 class Cells(NamedTuple):
@@ -103,12 +105,15 @@ def tally(settings: ZonalSettings, cells: Cells, left_out: Sequence[float]) -> T
     """The labels that are `left_out` get no row."""
     labels, values, missing = cells.labels, cells.values, cells.missing
     kernels = backend.kernels()
-    histogram = None
-    if settings.needs_histogram:
+    histogram = classes = None
+    if settings.needs_histogram or settings.has(SHARES):
         kept = np.ones(len(labels), bool) if missing is None else ~missing
         for label in left_out:
             kept &= labels != label
-        histogram = Histogram.of(labels[kept], values[kept])
+        if settings.needs_histogram:
+            histogram = Histogram.of(labels[kept], values[kept])
+        if settings.has(SHARES):
+            classes = Histogram.of(labels[kept], values[kept], None if cells.weights is None else cells.weights[kept])
 
     def sums_of(terms: Array) -> Array:
         summed = kernels.zones(labels, terms, missing, False)
@@ -124,7 +129,7 @@ def tally(settings: ZonalSettings, cells: Cells, left_out: Sequence[float]) -> T
     if values.dtype.kind == "f" and settings.nan != "propagate":  # As in windows, a count takes NaN for missing.
         has_nan = np.isnan(moments.lows[moments.counts > 0]).any()
         totals["nans"] = sums_of(np.isnan(values).astype(np.float64)) if has_nan else np.zeros(len(order))
-    return Tally(Moments(*(column[order] for column in moments)), totals, histogram).without(left_out)
+    return Tally(Moments(*(column[order] for column in moments)), totals, histogram, classes).without(left_out)
 
 
 def merged(tallies: Sequence[Tally]) -> Tally:
@@ -149,9 +154,25 @@ def merged(tallies: Sequence[Tally]) -> Tally:
         )
         gaps = of_parts - np.repeat(of_all, sizes)
         totals["spread squares"] += np.add.reduceat(terms["spread weights"] * gaps * gaps, starts)
-    histograms = [own.histogram for own in tallies if own.histogram]
-    histogram = Histogram.of(*map(np.concatenate, zip(*histograms, strict=True))) if histograms else None
-    return Tally(Moments(parts.names[starts], counts, sums, lows, highs, above, squares), totals, histogram)
+    histogram = _joined([tally.histogram for tally in tallies if tally.histogram])
+    classes = _joined([tally.classes for tally in tallies if tally.classes])
+    return Tally(Moments(parts.names[starts], counts, sums, lows, highs, above, squares), totals, histogram, classes)
+
+
+def _joined(histograms: Sequence[Histogram]) -> Histogram | None:
+    return Histogram.of(*map(np.concatenate, zip(*histograms, strict=True))) if histograms else None
+
+
+def _shares(tally: Tally, classes: Array) -> dict[str, Array]:
+    assert tally.classes is not None
+    names, values, weights = tally.classes
+    table = np.zeros((len(classes), len(tally.moments.names)))
+    table[np.searchsorted(classes, values), np.searchsorted(tally.moments.names, names)] = weights
+    totals = table.sum(axis=0)
+    return {
+        f"{SHARE_PREFIX}{int(code)}": np.ma.MaskedArray(row / totals, totals == 0)
+        for code, row in zip(classes.tolist(), table, strict=True)
+    }
 
 
 def _ranked(found: Tally, percent: float | None) -> Array:
@@ -198,13 +219,16 @@ def _column(settings: ZonalSettings, statistic: Statistic, tally: Tally) -> Arra
     return formulas.weighted_mean(moments.sums, moments.counts).astype(np.float64)
 
 
-def columns(settings: ZonalSettings, tally: Tally) -> dict[str, Array]:
-    """Each statistic, masked for the labels that have none."""
+def columns(settings: ZonalSettings, tally: Tally, classes: Array) -> dict[str, Array]:
+    """Each statistic, masked for the labels that have none. Shares have a column for each of the sorted `classes`."""
     made: dict[str, Array] = {}
     counts = tally.moments.counts
     for statistic in settings.stats:
         if statistic.op is COUNT:
             made[statistic.name] = counts - tally.totals.get("nans", np.zeros(1)).astype(np.int64)
+            continue
+        if statistic.op.has_classes:
+            made |= _shares(tally, classes)
             continue
         is_empty = counts == 0
         if settings.turn and statistic.op.angles is Angles.AS_ARROWS:

@@ -69,7 +69,7 @@ class Grid(NamedTuple):
         if words := _other_georeference(self.header, other.header):
             return f"another georeference: {words}"
         for mine, theirs in pairs:
-            if mine.stated and theirs.stated and not _is_placeholder(mine.stated):
+            if mine.stated and theirs.stated and not is_placeholder(mine.stated):
                 if words := _other_step(mine.stated, theirs.stated):
                     return f"another spacing on {theirs.role}: {words}"
                 if not may_be_moved and _origins_differ(mine.stated, theirs.stated):
@@ -95,12 +95,20 @@ def _lists_differ(mine: Coordinate, theirs: Coordinate) -> bool:
     return not np.allclose(mine.values, theirs.values, 0, slack, equal_nan=True)
 
 
+def other_system(header: Header, other: Header) -> str | None:
+    """The names of both coordinate systems, if they differ."""
+    mine, theirs = header.meta.georeference, other.meta.georeference
+    if mine and theirs and mine.wkt and theirs.wkt and mine.system != theirs.system and mine.crs != theirs.crs:
+        return f"{mine.crs}, and not {theirs.crs}"
+    return None
+
+
 def _other_georeference(header: Header, other: Header) -> str | None:
     mine, theirs = header.meta.georeference, other.meta.georeference
     if not (mine and theirs):
         return None
-    if mine.wkt and theirs.wkt and mine.system != theirs.system and mine.crs != theirs.crs:
-        return f"{mine.crs}, and not {theirs.crs}"
+    if systems := other_system(header, other):
+        return systems
     if not (mine.transform and theirs.transform):
         return None
     side = max(other.shape)
@@ -111,7 +119,7 @@ def _other_georeference(header: Header, other: Header) -> str | None:
     return None
 
 
-def _is_placeholder(spacing: Spacing) -> bool:
+def is_placeholder(spacing: Spacing) -> bool:
     """Many writers state a step of 1 where they know none."""
     return spacing.step == 1 and not spacing.is_placed and not Length.of(1, spacing.unit).unit
 

@@ -20,7 +20,8 @@ from ..planning.plan import Plan
 from ..planning.tiles import Region, whole
 from ..planning.variables import Outline
 from . import sizes
-from .companions import Aligned, places_of, require_same_grid
+from .companions import Aligned, paired
+from .places import RESAMPLE
 from .unpacking import unpacked
 
 AREA = "area"
@@ -79,6 +80,8 @@ class _Stored:
             wrong = weights[~((weights >= 0) & (weights < math.inf))][0]
             words = "NaN" if np.isnan(wrong) else f"negative ({wrong:g})" if wrong < 0 else "infinite"
             raise PoolError(f"a weight is {words}", "give 0 to the cells that should not count")
+        if not (self.source.has_same_cells or _is_mask(weights)):
+            raise PoolError("the weights lie on another grid, and only a mask of 0 and 1 is taken from there", RESAMPLE)
         if self.masks_for and not _is_mask(weights):
             raise PoolError(
                 f"{self.masks_for} has no use for weights other than 0 and 1",
@@ -89,6 +92,13 @@ class _Stored:
 
 def _is_mask(weights: Array) -> bool:
     return bool(((weights == 0) | (weights == 1)).all())
+
+
+def _is_all_mask(weights: _Held | _Stored) -> bool:
+    if isinstance(weights, _Held):
+        return _is_mask(weights.values)
+    source = weights.source
+    return source.header.dtype == "bool" or all(_is_mask(weights.read(region)) for region in source.regions_once())
 
 
 @dataclass(frozen=True)
@@ -105,14 +115,13 @@ class _Product:
 
 def _from_source(
     source: Source, header: Header, plan: Plan, has_gaps: bool, masks_for: Operation | None = None
-) -> Readable:
+) -> _Held | _Stored:
     roles, every = spacing_roles(plan.layout), range(len(plan.layout))
     choices = [every, [axis for axis in every if roles[axis] not in "CS"], plan.pooled]
     choices += [[axis for axis in every if roles[axis] in space] for space in ("ZHW", "HW")]
-    places = places_of("weights", source.header, header, plan.layout, choices)
-    require_same_grid("weights", source.header, header, plan.layout, places)
-    stored = _Stored(Aligned(unpacked(source), header, places), has_gaps, masks_for)
-    return _Held(stored.read(whole(header.shape))) if math.prod(source.header.shape) <= _LARGEST_HELD else stored
+    aligned = paired("weights", unpacked(source), header, plan.layout, choices)
+    stored = _Stored(aligned, has_gaps, masks_for)
+    return _Held(stored.read(whole(header.shape))) if aligned.size_once <= _LARGEST_HELD else stored
 
 
 def _measures(header: Header) -> dict[str, str]:
@@ -189,8 +198,10 @@ def with_weights(plan: Plan, header: Header, sources: WeightSources) -> Plan:
         masks_for = plan.op if plan.op.weighing is Weighing.ONLY_MASKS else sources.masks_for
         given = _from_source(sources.given, header, plan, has_gaps=False, masks_for=masks_for)
         factors = [given]
+        meta = header.meta
+        sizes_may_be_known = bool(meta.coordinates or meta.georeference or _measures(header))
         # A mask says which cells count, and not by how much.
-        counts_by_size &= _is_mask(given.values) if isinstance(given, _Held) else sources.given.header.dtype == "bool"
+        counts_by_size = counts_by_size and sizes_may_be_known and _is_all_mask(given)
     elif settings.weights:
         factors, counts_by_size = _areas(header, plan, sources), False
         name = _measures(header).get(AREA)

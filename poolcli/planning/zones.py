@@ -5,11 +5,25 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from ..base.errors import UsageError
-from ..base.notation import integer, positive
+from ..base.notation import choice, integer, positive
 from . import layout as layouts
 from .fields import one_of, parse_fields, setting, share_of
-from .operations import AVG, COUNT, LP, MAX, MIN, PERCENTILE, STD, Operation, Weighing, operation_named
+from .operations import (
+    ALIASES,
+    ALL_OPERATIONS,
+    AVG,
+    COUNT,
+    LP,
+    MAX,
+    MIN,
+    PERCENTILE,
+    STD,
+    Operation,
+    Weighing,
+)
 from .options import NAN_RULES, nodata_value, weights_name
+
+SHARE_PREFIX = "share_"  # With the number of a class, it names that column of `shares`.
 
 
 class Statistic(NamedTuple):
@@ -21,7 +35,7 @@ class Statistic(NamedTuple):
 def _statistic(what: str, word: str) -> Statistic:
     if found := re.fullmatch(r"p([\d.]+)", word):
         return Statistic(word, PERCENTILE, share_of(100)(what, found[1]))
-    op = operation_named(word, what)
+    op = ALL_OPERATIONS[choice(what, word, tuple(ALL_OPERATIONS), ALIASES)]
     return Statistic(op.name, op)
 
 

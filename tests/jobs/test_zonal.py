@@ -11,6 +11,7 @@ import pandas
 import pytest
 import rasterio
 import tifffile
+import xarray
 from hypothesis import given, settings
 from scipy import ndimage
 
@@ -138,14 +139,65 @@ def test_labels_on_another_grid_are_refused_by_cause():
     save_raster("x.tif", noise((4, 4)))
     save_raster("moved.tif", noise((4, 4)))
     with rasterio.open("moved.tif", "r+") as raster:
-        raster.transform *= rasterio.Affine.translation(1, 0)
+        raster.transform *= rasterio.Affine.translation(9, 0)
     np.save("small.npy", np.ones((2, 4), int)), np.save("soft.npy", np.full((4, 4), 0.5))
-    for name, words in {"moved.tif": "georeference", "small.npy": "shape", "soft.npy": "not whole numbers"}.items():
+    for name, words in {"moved.tif": "lie elsewhere", "small.npy": "shape", "soft.npy": "not whole numbers"}.items():
         refuse(f"zonal x.tif --labels {name} -o t.csv", words)
-    for name, steps in {"a": [1, 1, 2], "b": [1, 1, 3], "c": [-1, 1, 2]}.items():
+    for name, steps in {"a": [1, 1, 2], "bare": [1, 1, 1]}.items():
         nibabel.Nifti1Image(noise((4, 4, 4)), np.diag([*steps, 1])).to_filename(f"{name}.nii")
-    refuse("zonal a.nii --labels b.nii", "another spacing on Z")
-    refuse("zonal a.nii --labels c.nii", "another orientation")
+    refuse("zonal a.nii --labels bare.nii", "one affine is the identity")
+    for name, step in {"a": 2, "b": 3}.items():
+        tifffile.imwrite(
+            f"{name}.ome.tif",
+            noise((4, 4, 5)),
+            metadata={"axes": "ZYX", "PhysicalSizeZ": step},
+            photometric="minisblack",
+        )
+    refuse("zonal a.ome.tif --labels b.ome.tif", "another spacing on Z")
+    with rasterio.open("moved.tif", "r+") as raster:
+        raster.crs = "EPSG:3857"
+    for command in ("zonal x.tif", "pyramid x.tif -o y.zarr"):
+        refuse(f"{command} --labels moved.tif", "another coordinate system", "gdalwarp")
+        for suffix in ("shp", "gpkg", "geojson"):
+            refuse(f"{command} --labels districts.{suffix}", "gdal_rasterize", "exactextract")
+
+
+def test_shares_count_by_weight_and_a_batch_has_all_classes():
+    Path("in").mkdir()
+    classes = {"a": noise((300, 300)) % 3 * 5, "b": noise((300, 300), seed=1) % 2 + 9}
+    labels, weights = noise((300, 300), seed=2) % 3, noise((300, 300), seed=3)
+    for name, values in {"in/a": classes["a"], "in/b": classes["b"], "l": labels, "w": weights}.items():
+        np.save(f"{name}.npy", values)
+    rows = rows_of("zonal in --labels l.npy --weights w.npy --stats shares,count --nodata 0 --max-memory 4M")
+    assert list(rows[0]) == ["input", "label", "share_5", "share_9", "share_10", "count"]
+    assert len(rows) == 4
+    for row in rows:
+        values = classes[Path(row["input"]).stem]
+        cells = (labels == int(row["label"])) & (values > 0)
+        for code in (5, 9, 10):
+            assert float(row[f"share_{code}"]) == pytest.approx(
+                np.average(values[cells] == code, weights=weights[cells])
+            )
+    succeed("zonal in/a.npy --labels l.npy --stats shares -o t.csv --preview p.png")
+    np.save("soft.npy", noise((300, 300), "float32"))
+    refuse("zonal soft.npy --labels l.npy --stats shares -o u.csv", "the classes are not whole numbers")
+
+
+@pytest.mark.parametrize(
+    ("unit", "calendar", "dates"),
+    [
+        ("days", "360_day", ["2021-02-28", "2021-02-29", "2021-02-30"]),
+        ("hours", "standard", ["2021-02-28T00:00:00", "2021-02-28T01:00:00", "2021-02-28T02:00:00"]),
+    ],
+)
+def test_dates_stand_beside_the_steps(unit, calendar, dates):
+    time = ("time", [0, 1, 2], {"units": f"{unit} since 2021-02-28", "calendar": calendar})
+    xarray.Dataset({"v": (("time", "y", "x"), noise((3, 2, 2)))}, {"time": time}).to_netcdf("x.nc")
+    np.save("l.npy", np.ones((2, 2), "uint8"))
+    rows = rows_of("zonal x.nc --labels l.npy --stats avg")
+    assert list(rows[0])[-3:] == ["T", "date", "avg"]
+    assert [row["date"] for row in rows] == dates
+    assert poolcli.zonal(xarray.load_dataset("x.nc").v, np.load("l.npy"))["date"].tolist() == dates
 
 
 def test_a_median_that_needs_too_much_memory_says_so():

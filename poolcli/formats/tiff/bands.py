@@ -1,16 +1,14 @@
 """A map as GDAL expects it in a GeoTIFF: north up, and with a band for each time step or level."""
 
 import itertools
-from contextlib import suppress
 from dataclasses import replace
-
-import numpy as np
 
 from ...planning.layout import find, roles
 from ...planning.tiles import Region, shape_of
 from ..description import Channel, Coordinate
 from ..header import Array, Header
 from ..meaning import cf
+from ..meaning.date_texts import MIDNIGHT, iso_dates
 from ..protocol import Readable
 from ..rows import read_upside_down
 
@@ -50,17 +48,9 @@ def north_up(header: Header) -> Header:
 
 def _words_for(coordinate: Coordinate) -> list[str]:
     """Each value as a date, or with its unit."""
+    if dates := iso_dates(coordinate):
+        return [date.removesuffix(MIDNIGHT) for date in dates]
     unit = str(coordinate.attributes.get(cf.UNIT, ""))
-    if " since " in unit:
-        import xarray
-
-        stored = xarray.Variable("time", coordinate.values.ravel(), dict(coordinate.attributes))
-        with suppress(ValueError, OverflowError, ImportError):
-            dates = xarray.coders.CFDatetimeCoder().decode(stored).values
-            texts = (
-                np.datetime_as_string(dates, "s") if dates.dtype.kind == "M" else [date.isoformat() for date in dates]
-            )
-            return [str(text).removesuffix("T00:00:00") for text in texts]
     return [
         f"{cf.plain(value) if isinstance(value, bytes) else value!s} {unit}".strip()
         for value in coordinate.values.ravel()

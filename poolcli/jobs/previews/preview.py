@@ -26,7 +26,7 @@ from ..roi.job import RoiTask
 from ..tasks import Context, Refit, Resources, Scheduler, Task
 from ..windows.job import WindowTask
 from ..zonal.job import ZonalTask
-from ..zonal.table import CHANNEL
+from ..zonal.table import CHANNEL, is_share
 from .marks import draw_tag
 from .panels import BACKGROUND, MOST_CHANNELS, Painter, Sample, take_sample
 from .sheet import ColourScale, save_sheet
@@ -144,6 +144,8 @@ def _with_zones(task: ZonalTask, record: Record, options: ReadOptions, key: str 
     pooling = next(pooling for pooling in poolings if key in (None, pooling.field.key))
     zones, layout, statistic = pooling.zones, pooling.facts.layout, pooling.facts.stats[0]
     table = record.table or {}
+    if statistic not in table:  # Of the shares, that of the first class is shown.
+        statistic = next(filter(is_share, table), "label")
     before, labels = (take_sample(source, layout, _SIDE) for source in (zones.cells, zones.labels))
     painted = np.full(labels.values.shape, np.nan)
     for channel, plane in enumerate(labels.values):

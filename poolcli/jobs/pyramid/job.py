@@ -11,6 +11,7 @@ from ...formats.protocol import ReadOptions
 from ...planning.facts import LevelFacts
 from ...planning.pyramids import PyramidSettings
 from ..applying import TreeTask
+from ..companions import require_raster
 from ..files.inputs import Input
 from ..files.labels import with_labels
 from ..files.outputs import Destination
@@ -47,6 +48,7 @@ class PyramidJob:
         failures: dict[int, EarlyOutcome] = {}
         inputs = [item._replace(lossless=self._format_for(item.lossless)) for item in inputs]
         for word in dict.fromkeys(self.labels):
+            require_raster(word)
             for number, item in enumerate(with_labels(word, inputs, self.options)):
                 if item:
                     inputs[number] = item

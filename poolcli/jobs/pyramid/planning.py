@@ -13,7 +13,7 @@ from ...formats.header import Header
 from ...formats.meaning import grids, spacing
 from ...formats.meaning.ome import spacing_of
 from ...formats.protocol import ReadOptions, Source
-from ...formats.rows import UpsideDown, flipped_axis, in_order_of
+from ...formats.rows import UpsideDown, flipped_axis
 from ...planning.facts import PyramidFacts
 from ...planning.layout import find, spacing_roles
 from ...planning.operations import MODE, Scale
@@ -149,12 +149,14 @@ class LevelRegions:
 
 def _following(image: LevelPooling, labels: Field, target: Target) -> LevelPooling:
     """The plan that gives a label image the levels of its image."""
-    cells = in_order_of(image.header, unpacked(labels.source, are_labels=True))
+    cells, notes = unpacked(labels.source, are_labels=True), list[str]()
+    if not labels.is_optional:  # Those that the image itself lists keep their grid.
+        cells, notes = label_images.on_image(cells, image.field.header, image.plan.base.layout)
     header = label_images.fitted(cells.header, image.header, labels.is_optional)
     by_mode = Settings(MODE, ceil=True, dtype=label_images.INTEGER_DTYPES.get(header.dtype))
     base = base_plan(PyramidSettings(by_mode, None, True), header.shape, header.dtype, header.traits)
     by_role = (dict(zip(spacing_roles(image.plan.base.layout), level, strict=True)) for level in image.plan.factors)
     factors = [tuple(level.get(role, 1) for role in header.axes or "") for level in by_role]
     lost = labels.header.meta.lost
-    notes = [f"the result does not keep {listed(lost)}"] if lost else []
+    notes += [f"the result does not keep {listed(lost)}"] if lost else []
     return LevelPooling(labels, cells, header, PyramidPlan.of(base, header.traits, factors), notes)

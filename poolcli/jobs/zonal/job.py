@@ -9,6 +9,7 @@ from ...formats.catalog import is_store
 from ...formats.protocol import ReadOptions, Source
 from ...planning.zones import ZonalSettings
 from ..applying import TreeTask
+from ..companions import require_raster
 from ..files.inputs import Input, with_weights
 from ..files.labels import with_labels
 from ..files.outputs import Destination
@@ -18,7 +19,7 @@ from ..saving import Saving
 from ..tasks import Context, EarlyOutcome
 from ..tree import Field, Form, Tree, open_companion, open_tree, weights_of
 from .planning import ZonePooling, ZoneRegions
-from .table import joined
+from .table import is_share, joined
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,7 @@ class ZonalJob:
     reads: Sequence[Path] = ()
 
     def tasks(self, inputs: Sequence[Input]) -> list["ZonalTask"]:
+        require_raster(self.labels)
         inputs = with_weights(inputs, self.settings.weights)
         tasks = [ZonalTask(input=item, outputs=[], settings=self.settings, shown=self.shown) for item in inputs]
         if not Path(self.labels).exists() and any(is_store(item.main.path) for item in inputs):
@@ -91,4 +93,7 @@ class ZonalTask(TreeTask):
         else:
             record.table = joined(tables, "field" if tree.form is Form.PLATE else "variable")
         assert record.facts
-        record.facts = replace(record.facts, output_shape=(len(record.table["label"]), len(self.settings.stats)))
+        columns = sum(not statistic.op.has_classes for statistic in self.settings.stats) + sum(
+            map(is_share, record.table)
+        )
+        record.facts = replace(record.facts, output_shape=(len(record.table["label"]), columns))

@@ -3,7 +3,7 @@
 import itertools
 import math
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,16 +14,17 @@ from ...engine.cells import as_numbers
 from ...engine.taps import Missing
 from ...engine.zones import Cells, Tally
 from ...formats.header import Array, require_memory
+from ...formats.meaning.date_texts import MIDNIGHT, iso_dates
 from ...formats.protocol import Canvas, Source
 from ...planning import layout as layouts
 from ...planning.plan import Plan
 from ...planning.tiles import Region, cut, grown, whole
 from ...planning.zones import ZonalSettings
-from ..classes import whole_numbers
+from ..classes import MOST_CLASSES, whole_numbers
 from ..companions import Aligned
 from ..footprint import ZONE_CELL_BYTES, Claim, Room, tile_bytes
 from ..runner import Outcome, Work
-from .table import CHANNEL, FIXED_COLUMNS, Table
+from .table import CHANNEL, DATE, FIXED_COLUMNS, Table
 
 _Plane = tuple[int, ...]  # A place on the axes that are measured apart.
 _TILE_CELLS = 1 << 20
@@ -60,6 +61,15 @@ class Zones(NamedTuple):
         is_named = axis is not None and all(names) and len(set(names)) == self.plan.shape[axis]
         return names if is_named else None
 
+    def _dates(self, axis: int) -> list[str] | None:
+        along = (coordinate for coordinate in self.cells.header.meta.coordinates if coordinate.axes == (axis,))
+        names = self.cells.header.meta.axis_names or ()
+        by_rank = sorted(along, key=lambda coordinate: coordinate.name not in names)
+        dates = next(filter(None, map(iso_dates, by_rank)), None)
+        if dates and all(date.endswith(MIDNIGHT) for date in dates):
+            return [date.removesuffix(MIDNIGHT) for date in dates]
+        return dates
+
     def table(self, by_plane: dict[_Plane, Tally]) -> Table:
         """Its rows are in the order of their labels, and then of their planes."""
         by_plane = dict(sorted(by_plane.items()))
@@ -70,13 +80,27 @@ class Zones(NamedTuple):
             table["name"] = np.array([known.names.get(label, "") for label in labels.tolist()], object)
         planes = np.repeat(np.array(list(by_plane), np.int64), sizes, axis=0)
         places = dict(zip(self.plane_columns, planes.T, strict=True))
-        table |= {name: places[name] for name in sorted(places, key=lambda name: name == CHANNEL)}
+        axes = dict(zip(self.plane_columns, self.apart, strict=True))
+        for name in sorted(places, key=lambda name: name == CHANNEL):
+            table[name] = places[name]
+            if DATE not in table and (dates := self._dates(axes[name])):
+                table[DATE] = np.array(dates, object)[places[name]]
         if CHANNEL in table and (names := self.channel_names):
             table[CHANNEL] = np.array(names, object)[table[CHANNEL]]
-        parts = [zones.columns(self.settings, tally) for tally in by_plane.values()]
+        classes = _classes(by_plane.values())
+        parts = [zones.columns(self.settings, tally, classes) for tally in by_plane.values()]
         table |= {name: np.ma.hstack([part[name] for part in parts]) for name in parts[0]}
         order = np.argsort(labels, kind="stable")
         return {name: column[order] for name, column in table.items()}
+
+
+def _classes(tallies: Iterable[Tally]) -> Array:
+    """Those that shares are given for."""
+    values = [tally.classes.values for tally in tallies if tally.classes]
+    classes = np.unique(np.concatenate(values)) if values else np.zeros(0, int)
+    if len(whole_numbers("classes", classes)) > MOST_CLASSES:
+        raise PoolError(f"there are more than {MOST_CLASSES:,} classes, which is the most columns that shares gives")
+    return classes
 
 
 class _Labels(NamedTuple):
@@ -145,6 +169,7 @@ class ZoneWork(Work):
             unlabelled, *flat = (None if array is None else np.ravel(array[index]) for array in arrays)
             with np.errstate(all="ignore"):
                 tallies[plane] = _tally(settings, flat, unlabelled, labels.left_out)
+        _classes(tallies.values())  # Measurements are refused before they fill the memory.
         return tallies
 
     def collector(self, canvases: Sequence[Canvas]) -> "_Pile":
@@ -200,6 +225,10 @@ class _Pile:
     def finish(self) -> Outcome:
         with np.errstate(all="ignore"):
             table = self._zones.table({plane: zones.merged(tallies) for plane, tallies in self._tallies.items()})
-        if len(table["label"]):
-            return Outcome(table=table)
-        return Outcome(["there is no label but the background; --background none measures that too"], table)
+        background = self._zones.settings.background
+        notes = self._zones.labels.notes_on_lost_labels(
+            [] if isinstance(background, str) else [background], table["label"]
+        )
+        if not (notes or len(table["label"])):
+            notes = ["there is no label but the background; --background none measures that too"]
+        return Outcome(notes, table)

@@ -1,6 +1,6 @@
 """The zones of each field of a tree."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 
 from ...base.errors import PoolError
@@ -13,7 +13,7 @@ from ...planning.operations import AVG
 from ...planning.planner import make_plan, require_axes
 from ...planning.settings import Settings
 from ...planning.zones import ZonalSettings
-from ..companions import Aligned, places_of, require_same_grid
+from ..companions import Aligned, paired
 from ..footprint import Room
 from ..refusals import require_amounts, require_order
 from ..tree import Field
@@ -58,8 +58,8 @@ class ZoneRegions:
         if labels.header.meta.colour == "rgb":
             raise PoolError("the labels are colours, and not numbers", "save them as one integer for each pixel")
         layout, reason = _layout(header, labels.header, settings.layout)
-        places = _places(labels.header, header, layout)
-        apart = _axes_apart(header, labels.header, layout, places, settings.axes)
+        aligned = _aligned(labels, header, layout)
+        apart = _axes_apart(header, labels.header, layout, aligned.axes, settings.axes)
 
         # The values are those that a mean over the merged axes would take.
         merged = "".join(letter for axis, letter in enumerate(layout) if axis not in apart) or layout[-1]
@@ -73,7 +73,6 @@ class ZoneRegions:
             weights=settings.weights,
             counts_alike=not settings.counts_by_size,
         )
-        aligned = Aligned(labels, header, places)
         sources = WeightSources(self.weights, field.find, aligned, settings.takes_only_masks)
         cells, plan = planned(field.source, mean, weighing=sources)
         notes = list(plan.notes)
@@ -114,20 +113,16 @@ def _layout(header: Header, labels: Header, given: str | None) -> tuple[str, str
     return layouts.resolve(shape, given, TENSOR, 2, header.traits.hints)
 
 
-def _places(labels: Header, image: Header, layout: str) -> list[int | None]:
+def _aligned(labels: Source, image: Header, layout: str) -> Aligned:
     roles = layouts.spacing_roles(layout)
     choices = [
         [axis for axis, role in enumerate(roles) if role not in without] for without in ("", "CS", "CST", "CSTN")
     ]
     choices += [[axis for axis, role in enumerate(roles) if role in space] for space in ("ZHW", "HW")]
-    places = places_of("labels", labels, image, layout, choices)
-    require_same_grid("labels", labels, image, layout, places)
-    return places
+    return paired("labels", labels, image, layout, choices)
 
 
-def _axes_apart(
-    image: Header, labels: Header, layout: str, places: Sequence[int | None], merged: str | None
-) -> list[int]:
+def _axes_apart(image: Header, labels: Header, layout: str, places: Collection[int], merged: str | None) -> list[int]:
     """The axes that get a column. One of size 1 gets it too, so that the files of a batch give one table."""
     if merged:
         settings = replace(Settings.parse(AVG, size=1, axes=merged), layout=layout)

@@ -1,30 +1,53 @@
 """The tables of a batch as one."""
 
 import csv
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from typing import IO, Any
 
 import numpy as np
 
 from ...formats.header import Array
 from ...formats.text.table import as_text
+from ...planning.zones import SHARE_PREFIX
 from ..files.outputs import Output
 from ..files.staging import staged
 from ..records import Record
 
 Table = dict[str, Array]
-CHANNEL = "channel"
+CHANNEL, DATE = "channel", "date"
 _FIRST_COLUMNS = ("variable", "field", "label", "name")
-FIXED_COLUMNS = ("input", *_FIRST_COLUMNS, CHANNEL, "error")
+FIXED_COLUMNS = ("input", *_FIRST_COLUMNS, DATE, CHANNEL, "error")
 _ROWS_AT_ONCE = 1 << 14
 
 
+def is_share(name: str) -> bool:
+    return bool(re.fullmatch(rf"{SHARE_PREFIX}-?\d+", name))
+
+
+def _names(tables: Iterable[Table]) -> list[str]:
+    """Each column that any table has. The shares stand together, in the order of their classes."""
+    names = list(dict.fromkeys(name for table in tables for name in table))
+    shares = sorted(filter(is_share, names), key=lambda name: int(name.removeprefix(SHARE_PREFIX)))
+    first = min(map(names.index, shares), default=0)
+    return [*names[:first], *shares, *(name for name in names[first:] if not is_share(name))]
+
+
+def _column(table: Table, name: str) -> Array:
+    """A class that a table lacks has a share of 0, and any other column that it lacks holds None."""
+    if name in table:
+        return table[name]
+    if is_share(name) and (other := next(filter(is_share, table), None)):
+        return table[other] * 0
+    return np.full(len(table["label"]), None)
+
+
 def joined(tables: Mapping[str, Table], heading: str) -> Table:
-    """The tables of several fields as one, with their keys in a first column. A cell that one lacks is None."""
+    """The tables of several fields as one, with their keys in a first column."""
     sizes = [len(table["label"]) for table in tables.values()]
     result = {heading: np.repeat(np.array(list(tables), object), sizes)}
-    for name in dict.fromkeys(name for table in tables.values() for name in table):
-        columns = [table.get(name, np.full(size, None)) for table, size in zip(tables.values(), sizes, strict=True)]
+    for name in _names(tables.values()):
+        columns = [_column(table, name) for table in tables.values()]
         if len({column.dtype.kind for column in columns}) == 1:
             result[name] = np.ma.hstack(columns)
         else:  # Integers stay exact beside floats.
@@ -34,11 +57,11 @@ def joined(tables: Mapping[str, Table], heading: str) -> Table:
 
 def _heading(records: Sequence[Record]) -> list[str]:
     """Each column that any table has, with the statistics last."""
-    names = dict.fromkeys(name for record in records for name in record.table or ())
+    names = _names(record.table or {} for record in records)
     stats = next((record.stats for record in records if record.table), ())
     first = [name for name in _FIRST_COLUMNS if name in names]
     others = [name for name in names if name not in first]
-    return first + sorted(others, key=lambda name: (name in stats, name == CHANNEL))
+    return first + sorted(others, key=lambda name: (name in stats or is_share(name), name == CHANNEL))
 
 
 def _cells(column: Array) -> list[Any]:
@@ -60,9 +83,9 @@ def write_table(file: IO[str], records: Sequence[Record], delimiter: str = ",") 
             continue
         table = record.table or {"label": np.empty(0)}
         for start in range(0, len(table["label"]), _ROWS_AT_ONCE):
-            count = len(table["label"][start : start + _ROWS_AT_ONCE])
-            columns = (_cells(table[key][start : start + count]) if key in table else [None] * count for key in heading)
-            writer.writerows(zip([name] * count, *columns, strict=True))
+            rows = {key: column[start : start + _ROWS_AT_ONCE] for key, column in table.items()}
+            columns = (_cells(_column(rows, key)) for key in heading)
+            writer.writerows(zip([name] * len(rows["label"]), *columns, strict=True))
 
 
 def save_table(output: Output, records: Sequence[Record]) -> None:
