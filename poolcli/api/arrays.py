@@ -78,7 +78,13 @@ def pool(
     `return_indices`, max and min also return where each value came from. The values are written to
     `out` if it is given, which must have their shape and dtype.
     """
-    if has_meaning(array) or keywords.get("weights") is not None or "resolution" in keywords or op == SHARES.name:
+    if (
+        has_meaning(array)
+        or keywords.get("weights") is not None
+        or "resolution" in keywords
+        or "grid" in keywords
+        or op == SHARES.name
+    ):
         values, schedule = _by_description(array, _settings(op, kernel, return_indices, keywords), keywords)
     else:
         values, traits = operand(array)

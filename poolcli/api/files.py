@@ -6,6 +6,7 @@ The keywords are the commands' flags. `listener` is how the command line hears o
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar, Unpack
 
 from ..base.errors import PoolError, UsageError, counted, explain_failure
@@ -90,7 +91,10 @@ def pool(
             raise UsageError("--indices cannot write to standard output", "give it an .npy file or a folder")
         indices = Destination.parse("--indices", calls.word_for(place), Role.INDICES, call.if_exists)
         indices = replace(indices, kind=indices.kind or NPY)
-    return _concluded(run(call, resources, lambda values: WindowJob(settings, values, indices, overrules), listener))
+    reads = [Path(settings.grid.name).absolute()] if settings.grid else []
+    return _concluded(
+        run(call, resources, lambda values: WindowJob(settings, values, indices, overrules, reads), listener)
+    )
 
 
 @public

@@ -1,5 +1,6 @@
 """The keywords that say what is computed. The library parses their values, so each also takes the text of its flag."""
 
+import os
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Annotated, TypedDict
 
@@ -109,6 +110,10 @@ class Resampling(Pooling, total=False):
         Number | Sequence[Number] | Mapping[str, Number] | None,
         Flag("SIZE", "The result's cell size: 90m, or Z=4um,Y=1um,X=1um. Cells are split where need be.", WINDOWS),
     ]
+    grid: Annotated[
+        "str | os.PathLike[str] | None", Flag("PATH", "Put the result on this file's grid, and split cells.", WINDOWS)
+    ]
+    cycle: Annotated[bool, Flag(None, "With -k time=month or the like, pool like periods of all years.", WINDOWS)]
     weights: Weights
     classes: Annotated[
         int | str | Sequence[int] | None, Flag("LIST", "The classes to give: 1,2,5. Default: all that occur.", VALUES)

@@ -2,15 +2,31 @@
 
 import os
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from ..base import notation
-from ..base.errors import UsageError
+from ..base.errors import UsageError, errors_about
 from ..engine import backend
 from ..engine.threads import usable_cores
 from ..planning.fields import keywords_of
+from ..planning.places import TargetGrid
 
 ARRAY = "an array"  # The name of weights that are no file.
+
+
+def _grid_in(name: str) -> TargetGrid:
+    """The grid of a file, or of its largest map if it has several arrays."""
+    from ..formats.protocol import Member, ReadOptions
+    from ..jobs.tree import Form, open_tree
+    from ..jobs.windows.regridding import target_grid
+
+    if not os.path.exists(name):
+        raise UsageError(f"--grid {name}: no such file")
+    with errors_about(name):
+        tree = open_tree([Member(Path(name).absolute(), name)], ReadOptions(indices=True), {Form.DATASET})
+    headers = [field.header for field in tree.fields]
+    return target_grid(name, max(headers, key=lambda header: (bool(header.axes), header.nbytes)))
 
 
 def settings_in(keywords: Mapping[str, Any], *owners: type) -> dict[str, Any]:
@@ -19,6 +35,8 @@ def settings_in(keywords: Mapping[str, Any], *owners: type) -> dict[str, Any]:
     given = {name: value for name, value in keywords.items() if name in names}
     if (weights := given.get("weights")) is not None:
         given["weights"] = os.fspath(weights) if isinstance(weights, str | os.PathLike) else ARRAY
+    if given.get("grid") is not None:
+        given["grid"] = _grid_in(os.fspath(given["grid"]))
     if not isinstance(given.get("dtype"), str | None):
         import numpy as np
 

@@ -112,11 +112,32 @@ class Fold(Enum):
 _UFUNCS: dict[Fold, np.ufunc] = {Fold.MAX: np.maximum, Fold.MIN: np.minimum, Fold.SUM: np.add, Fold.COUNT: np.add}
 
 
+def edges_of(w: Windows, outputs: slice) -> Array:
+    """The edges of some windows that lie side by side, in `Windows.parts` of a cell."""
+    if w.listed:
+        return np.array(w.listed.edges[outputs.start : outputs.stop + 1])
+    return np.arange(outputs.start, outputs.stop + 1) * (w.cell.numerator if w.cell else w.kernel)
+
+
+def fullness(tile: Tile) -> Array | float:
+    """The share of each window's cells that the input has at all. A period may lack some of its steps."""
+    shares = (
+        along(axis, len(tile.windows), np.array(w.listed.fullness[outputs]))
+        for axis, (w, outputs, _) in enumerate(tile.axes())
+        if w.listed and w.listed.fullness
+    )
+    return math.prod(shares)
+
+
 def clipped(w: Windows, outputs: slice, low: int, high: int) -> tuple[Array, Array]:
     """For each window, its first tap in [low, high) and how many it has there."""
     index = np.arange(outputs.start, outputs.stop)
     size: Any = w.kernel
-    if w.adaptive:
+    if w.listed or w.cell:
+        edges = edges_of(w, outputs)
+        start = np.clip(edges[:-1] // w.parts, 0, w.length)
+        size = np.clip(-(-edges[1:] // w.parts), 0, w.length) - start
+    elif w.adaptive:
         start = index * w.length // w.count
         size = -(-(index + 1) * w.length // w.count) - start
     else:

@@ -255,8 +255,15 @@ class MemoryVariables(Variables):
             if moved:
                 made[name] = data_array.decoded(moved, data.variables[name])
                 coordinates[name] = moved
-        for bounds in (coordinate.bounds for coordinate in coordinates.values() if coordinate.bounds):
-            made[bounds.name] = data_array.decoded(bounds, data.variables[bounds.name])
+        added = {}
+        for name, coordinate in coordinates.items():
+            bounds = coordinate.bounds
+            if bounds and bounds.name in data.variables:
+                made[bounds.name] = data_array.decoded(bounds, data.variables[bounds.name])
+            elif bounds:  # Periods have bounds, whether or not their steps had.
+                added[bounds.name] = data_array.new_bounds(coordinate, data.variables[name])
+            if bounds and bounds.key not in {**made[name].attrs, **made[name].encoding}:
+                made[name].attrs = cf.without(made[name].attrs, *cf.BOUNDS) | {bounds.key: bounds.name}
 
         attributes = _moved_groups(tree, headers)[""]
         variables = {name: made.get(name, grid.copy_of(variable)) for name, variable in data.variables.items()}
@@ -264,4 +271,6 @@ class MemoryVariables(Variables):
         lost += attributes.lost
         lost += _unpoolable([name for name in data.variables if name not in kept])
         of_coordinates = {name: kept.pop(name) for name in data.coords if name in kept}
-        return type(data)(kept, of_coordinates, cf.without(attributes.kept, "coordinates")), list(dict.fromkeys(lost))
+        return type(data)(kept | added, of_coordinates, cf.without(attributes.kept, "coordinates")), list(
+            dict.fromkeys(lost)
+        )

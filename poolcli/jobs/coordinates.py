@@ -11,7 +11,7 @@ from ..formats.header import Array
 from ..formats.meaning import cf
 from ..formats.meaning.directions import full_turn
 from ..formats.meaning.grids import even
-from ..planning.windows import Horizontal, Windows
+from ..planning.windows import Horizontal, Listed, Windows
 
 _ROUND_THE_CIRCLE = "lon longitude nav_lon lon_rho lon_u lon_v lon_psi xlong xlong_m xlong_u xlong_v azimuth".split()
 _MOST_COMPARED = 64  # The cells on each axis whose corners are compared with their neighbours'.
@@ -40,6 +40,8 @@ def _shortest(steps: Array, period: float | None) -> Array:
 
 
 def _split_edges(w: Windows) -> Array:
+    if w.listed:
+        return np.asarray(np.clip(np.array(w.listed.edges) / w.listed.parts, 0, w.length))
     edges: Array = np.minimum(np.arange(w.count + 1) * w.grid[0], w.length)
     return edges
 
@@ -57,7 +59,7 @@ def _centres(w: Windows, stays_even: bool) -> Array:
     centres: Array = edge + size * (np.arange(w.count) + 0.5) - 0.5
     if stays_even and not w.is_padded:
         return centres
-    if w.cell:
+    if w.cell or w.listed:
         edges = _split_edges(w)
         middles: Array = (edges[:-1] + edges[1:]) / 2 - 0.5
         return middles
@@ -180,6 +182,19 @@ def _has_values_between(coordinate: Coordinate, period: float | None) -> bool:
     return bool((steps >= 0).all() or (steps <= 0).all())
 
 
+def _as_listed(old: Coordinate, listed: Listed) -> Coordinate:
+    """A period always gets bounds, since nothing else says how long it is."""
+    bounds = old.bounds
+    if listed.fullness and not bounds:
+        bounds = Bounds(f"{old.name}_bnds", "bnds", np.empty(0), {}, "bounds")
+    if bounds:
+        if cf.UNIT in bounds.attributes:
+            bounds = bounds._replace(attributes={**bounds.attributes, cf.UNIT: old.attributes.get(cf.UNIT, "")})
+        bounds = bounds._replace(values=np.array(listed.bounds), key="climatology" if listed.is_cycle else bounds.key)
+    attributes = cf.without(old.attributes, *cf.BOUNDS, cf.FACTOR, cf.OFFSET)
+    return old._replace(values=np.array(listed.centres), attributes=attributes, bounds=bounds)
+
+
 def moved(old: Coordinate, windows: Sequence[Windows], horizontal: Sequence[Horizontal]) -> Coordinate | None:
     """The coordinate at the centres of the windows. None if nothing lies between its values."""
     along = [windows[axis] for axis in old.axes]
@@ -187,7 +202,9 @@ def moved(old: Coordinate, windows: Sequence[Windows], horizontal: Sequence[Hori
         return old
     if old.values.dtype.kind not in "iuf" or not old.values.size:
         return None
-    splits_cells = any(w.cell for w in along)
+    if len(along) == 1 and along[0].listed and along[0].listed.coordinate == old.name:
+        return _as_listed(old, along[0].listed)
+    splits_cells = any(w.parts > 1 for w in along)
     if old.role is Role.MEASURE:
         return None if splits_cells else old._replace(values=_totals(old.values, along))
     period = _period(old)

@@ -11,7 +11,7 @@ from .fields import flag
 PER_AXIS = ("kernel", "size", "resolution", "stride", "dilation", "padding")
 
 
-def _by_name(keyword: str, value: Any) -> dict[str, Any] | None:
+def by_name(keyword: str, value: Any) -> dict[str, Any] | None:
     if isinstance(value, Mapping):
         pairs = [(str(name), own) for name, own in value.items()]
     elif isinstance(value, str) and "=" in value:
@@ -26,7 +26,7 @@ def _by_name(keyword: str, value: Any) -> dict[str, Any] | None:
 
 def separated(given: Mapping[str, Any]) -> dict[str, Any]:
     """Keywords whose `names` list the pooled axes, if those are named, and whose values follow that order."""
-    named = {key: found for key in PER_AXIS if (found := _by_name(key, given.get(key)))}
+    named = {key: found for key in PER_AXIS if (found := by_name(key, given.get(key)))}
     if not named:
         return {**given, **_axes(given["axes"])} if given.get("axes") is not None else dict(given)
     window = named.get("kernel") or named.get("size") or named.get("resolution")

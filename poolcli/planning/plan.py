@@ -38,6 +38,7 @@ class Traits(NamedTuple):
     is_reversed: bool = False  # A larger stored number stands for a smaller value.
     packed: Packed | None = None
     steps: tuple[tuple[str, Length], ...] = ()  # The size of its cells, by the role of the axis.
+    listed: tuple[tuple[int, Windows], ...] = ()  # The windows that its dates or places give, by axis.
     is_torch: bool = False
     is_measurement: bool = False  # It declares its axes, as a picture does and a bare array does not.
     horizontal: tuple[Horizontal, ...] = ()
@@ -113,7 +114,13 @@ class Plan:
 
     @property
     def splits_cells(self) -> bool:
-        return any(w.cell for w in self.windows)
+        """Whether a cell counts by the part of it that a window covers. An extreme takes each cell that it touches."""
+        return any(w.parts > 1 for w in self.windows) and not self.op.is_extreme
+
+    @cached_property
+    def has_own_edges(self) -> bool:
+        """Whether any windows have edges that the compiled kernels cannot work out."""
+        return any(w.listed or w.cell for w in self.windows)
 
     @property
     def out_nodata(self) -> float | None:
@@ -235,6 +242,10 @@ class Plan:
         rules: dict[str, Any] = self.settings.as_given
         if self.weights and not self.settings.weights:
             rules["weights"] = "size"
+        if self.settings.period:
+            rules["cycle" if self.settings.cycle else "period"] = self.settings.period.word
+        if self.settings.grid:
+            rules["grid"] = self.settings.grid.name
         if self.settings.resolution:
             rules["resolution"] = "x".join(map(str, self.settings.resolution))
         if self.splits_cells or self.settings.split_cells:

@@ -78,7 +78,7 @@ def _result_dtype(settings: Settings, dtype: str, windows: Sequence[Windows], tr
         dtype = "float64"
     if _turn(settings, traits) and not dtypes.is_float(dtype):  # Directions that cancel out give NaN.
         dtype = "float32"
-    has_fractions = settings.weights or settings.split_cells or any(w.cell for w in windows)
+    has_fractions = settings.weights or settings.split_cells or any(w.parts > 1 for w in windows)
     if has_fractions and settings.op.scale is Scale.SUMMED:
         return "float32" if dtype in ("float16", "float32") else "float64"
     return settings.op.result_dtype(dtype)
@@ -198,6 +198,15 @@ def _pooled_windows(
     lengths = [size for axis in pooled if (size := shape[axis]) is not None]
     if len(lengths) < len(pooled):
         raise PoolError(f"the pooled axes ({names}) of {show_shape(shape)} ({layout}) need known sizes")
+    given = dict(traits.listed)
+    if settings.grid:
+        from .resolution import require_splitting
+
+        if not given.keys() >= set(pooled):
+            raise PoolError("--grid needs an input that says where its cells lie", "give --size or a kernel")
+        if any(given[axis].parts > 1 for axis in pooled):
+            require_splitting(settings, "the cells of --grid are not made of whole cells")
+        return [given[axis] for axis in pooled]
     if settings.size:
         counts = per_axis("--size", settings.size, names)
         if any(length * count >= 2**62 for length, count in zip(lengths, counts, strict=True)):
@@ -223,9 +232,16 @@ def _pooled_windows(
     dilation = per_axis("--dilation", settings.dilation or (1,), names)
     padding = settings.padding or "valid"
     pads = [padding] * len(names) if isinstance(padding, str) else per_axis("--padding", padding, names)
+    if settings.period and not (given or traits.names):
+        raise PoolError(f"the input has no dates, so it has no {settings.period.word}s", "give a number of cells")
     found = []
     edges = _kept_edges(settings, dialect, traits)
     for axis, name, n, k, s, d, pad in zip(pooled, names, lengths, kernel, stride, dilation, pads, strict=True):
+        if axis in given:
+            if (s, d) != (1, 1) or pad not in ("valid", (0, 0)):
+                raise PoolError("the periods of a calendar take no stride, dilation or padding")
+            found.append(given[axis])
+            continue
         windows = Windows.sliding(n, k, s, d, pad, bool(settings.ceil), dialect.keeps_last_window)
         if axis in edges and s == k:
             with_edge = Windows.sliding(n, k, s, ceil=True)

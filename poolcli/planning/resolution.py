@@ -24,6 +24,14 @@ def _width(ratio: float, length: int) -> Fraction:
     return Fraction(ratio).limit_denominator(_FINEST)
 
 
+def require_splitting(settings: Settings, cause: str) -> None:
+    op = settings.op
+    if settings.split_cells is False:
+        raise PoolError(cause, "leave --no-split-cells out")
+    if not ("split_cells" in op.own_flags or op.is_extreme or op.for_labels) or settings.indices:
+        raise PoolError(f"{cause}, and {op} cannot split a cell", "use avg, sum, shares, mode, min or max")
+
+
 def windows_at(settings: Settings, name: str, length: int, step: Length | None, wanted: Length) -> Windows:
     if step is None:
         raise PoolError(
@@ -38,12 +46,7 @@ def windows_at(settings: Settings, name: str, length: int, step: Length | None, 
     if not length / _MOST_WINDOWS < ratio < _MOST_WINDOWS or ratio < 1 / _SIMPLE:
         raise PoolError(f"--resolution {wanted} is out of all proportion to the input's cells of {step}")
     cell = _width(ratio, length)
-    if cell.denominator > 1 and settings.split_cells is False:
-        raise PoolError(f"--resolution {wanted} is {ratio:.6g} cells of {step}", "leave --no-split-cells out")
-    if cell.denominator > 1 and "split_cells" not in settings.op.own_flags:
-        raise PoolError(
-            f"--resolution {wanted} is {ratio:.6g} cells of {step}, and {settings.op} cannot split a cell",
-            "give a whole multiple of that, or use avg, sum or shares",
-        )
+    if cell.denominator > 1:
+        require_splitting(settings, f"--resolution {wanted} is {ratio:.6g} cells of {step}")
     windows = Windows.split(length, cell)
     return windows if math.isclose(cell, ratio, rel_tol=1e-15) else windows._replace(stated_size=ratio)

@@ -46,7 +46,7 @@ def with_rules(plan: Plan, traits: Traits) -> Plan:
     skip_nan = dtypes.is_float(plan.dtype) and (
         settings.nan == "ignore" or (offer.skips_nan and not settings.nan) or is_nan_the_marker
     )
-    if settings.min_valid and nodata is None and not (skip_nan or traits.mask):
+    if settings.min_valid and nodata is None and not (skip_nan or traits.mask or settings.period):
         idle = "no cell is marked as missing, so --min-valid changes nothing", "give --nodata or --nan ignore"
         if not (traits.is_measurement or traits.names):  # Of other files, the next in a folder may have a marker.
             raise PoolError(*idle)
@@ -115,7 +115,7 @@ def _total_notes(plan: Plan) -> tuple[str, ...]:
     """Warn if the sums do not add up to the total of the input, as a user would expect them to."""
     if plan.op.scale is not Scale.SUMMED:
         return ()
-    windows = {plan.layout[axis]: plan.windows[axis] for axis in plan.pooled}
+    windows = {plan.layout[axis]: plan.windows[axis] for axis in plan.pooled if not plan.windows[axis].listed}
     if dropped := [f"{counted(w.dropped, 'cell')} of {name}" for name, w in windows.items() if w.dropped]:
         return (f"the sums leave out the last {listed(dropped, 'and')}, so the total is not kept; --ceil keeps them",)
     if uneven := [name for name, w in windows.items() if w.adaptive and not w.cell]:

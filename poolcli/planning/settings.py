@@ -16,6 +16,7 @@ from .frameworks import dialects
 from .frameworks.dialects import DIALECTS, MAP, MEASUREMENT, TENSOR, Dialect
 from .operations import ALL_OPERATIONS, AVG, MAX, MODE, OPERATIONS, Channels, Operation, Weighing
 from .options import OWN_FLAGS, ResultSettings, ValueSettings
+from .places import Period, TargetGrid, with_period
 from .windows import Horizontal
 
 PAD_MODES = ("ignore", "zero")
@@ -77,6 +78,9 @@ class Settings(ValueSettings, SharedSettings):
     pad_mode: str | None = setting(one_of(PAD_MODES))
     size: Sizes | None = setting(sizes)  # (1,) is global pooling.
     resolution: tuple[Length, ...] | None = setting(_lengths)
+    period: Period | None = setting(lambda _, period: period)
+    cycle: bool = setting(switch, False)
+    grid: TargetGrid | None = setting(lambda _, grid: grid)
     axes: str | None = setting(layouts.parse_axes)
     # The pooled axes by name, in the order of the values per axis. The planner turns them into `axes`.
     names: tuple[str, ...] | None = setting(lambda _, names: names)
@@ -92,7 +96,7 @@ class Settings(ValueSettings, SharedSettings):
                 raise UsageError("--global and --size cannot be combined", "--global is --size 1")
             given["size"] = 1
         counts_alike = given.get("weights") == "none"
-        return cls(op, counts_alike=counts_alike, **parse_fields(cls, named_axes.separated(given)))
+        return cls(op, counts_alike=counts_alike, **parse_fields(cls, named_axes.separated(with_period(given))))
 
     @property
     def quantized(self) -> bool:
@@ -101,7 +105,7 @@ class Settings(ValueSettings, SharedSettings):
     @property
     def window_values(self) -> int:
         """How many values the kernel or the size has. That picks the pooled axes."""
-        return len(self.kernel or self.size or self.resolution or ())
+        return 2 if self.grid else len(self.kernel or self.size or self.resolution or ())
 
     @property
     def given(self) -> list[str]:
@@ -129,7 +133,13 @@ class Settings(ValueSettings, SharedSettings):
         return self.op.weighing is Weighing.BY_SIZE and not (self.counts_alike or self.layer_flags)
 
     def require_whole_call(self) -> None:
-        if self.size or self.resolution:
+        if self.cycle and (not self.period or self.period.word == "year"):
+            raise UsageError("--cycle pools like periods of all years", "give -k time=month, or season, day or hour")
+        if self.grid:
+            for name in ("kernel", "stride", "dilation", "padding", "ceil", "size", "resolution", "axes", "indices"):
+                if getattr(self, name):
+                    raise UsageError(f"{flag(name)} cannot be combined with --grid", "leave one of the two out")
+        elif self.size or self.resolution:
             for name in ("kernel", "stride", "dilation", "padding", *(["ceil", "resolution"] if self.size else [])):
                 if getattr(self, name):
                     raise UsageError(
@@ -160,8 +170,10 @@ class Settings(ValueSettings, SharedSettings):
         """No framework's layer weights its cells."""
         if self.weights == "area" and not self.op.weighing.multiplies:
             raise UsageError(f"--weights area is for avg, std, sum and shares, not for {self.op}")
-        ours = [name for name in ("weights", "split_cells", "resolution") if getattr(self, name)]
+        ours = [name for name in ("weights", "split_cells", "resolution", "grid") if getattr(self, name)]
         theirs = self.layer_flags
+        if theirs and self.period:
+            raise UsageError(f"{flag(theirs[0])} cannot be combined with the periods of a calendar")
         if theirs and (ours or self.op.has_classes):
             raise UsageError(f"{flag(theirs[0])} cannot be combined with {flag(ours[0]) if ours else self.op}")
 
@@ -195,7 +207,7 @@ class Settings(ValueSettings, SharedSettings):
         return [*words, "--weights", "none"] if self.counts_alike else words
 
 
-_NO_FLAGS = ("op", "names", "horizontal", "counts_alike")
+_NO_FLAGS = ("op", "names", "horizontal", "counts_alike", "period")
 _OF_A_LAYER = ("like", "divisor", "accumulator", "quant_scale", "zero_point")
 _SHARED = frozenset(declared.name for declared in fields(SharedSettings))
 _OF_VALUES = frozenset(declared.name for declared in fields(ValueSettings))

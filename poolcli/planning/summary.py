@@ -60,7 +60,8 @@ def _roi_phrases(facts: RoiFacts) -> list[str]:
 
 def _window_phrases(facts: WindowFacts) -> list[str]:
     if facts.kernel is None or facts.stride is None:
-        return [f"adaptive {facts.op} over {facts.axes}"]
+        is_listed = facts.rules.keys() & {"period", "cycle", "grid"}
+        return [f"{'' if is_listed else 'adaptive '}{facts.op} over {facts.axes}"]
     phrases = [f"{facts.op} {show_shape(facts.kernel)} over {facts.axes}", f"stride {show_shape(facts.stride)}"]
     if max(facts.dilation) > 1:
         phrases.append(f"dilation {show_shape(facts.dilation)}")

@@ -19,6 +19,19 @@ class Horizontal(NamedTuple):
         return edge + size * (windows.count - 0.5) <= self.pole + 1e-3
 
 
+class Listed(NamedTuple):
+    """Windows side by side whose edges come from an axis: the periods of a calendar, or the cells of another grid."""
+
+    edges: tuple[int, ...]  # In parts of a cell. They may lie beyond the axis.
+    parts: int = 1  # Of each cell.
+    coordinate: str | None = None  # The one that gets the centres and bounds.
+    centres: tuple[float, ...] = ()
+    bounds: tuple[tuple[float, float], ...] = ()
+    is_cycle: bool = False  # Each window gathers like periods of many years.
+    even: tuple[float, float] | None = None  # See Windows.grid.
+    fullness: tuple[float, ...] = ()  # For each period, the share of its steps that the axis has.
+
+
 class Windows(NamedTuple):
     """`count` windows over `length` cells. The defaults describe an axis that is not pooled."""
 
@@ -32,6 +45,7 @@ class Windows(NamedTuple):
     adaptive: bool = False
     cell: "Fraction | None" = None  # The exact width of adaptive windows that split cells.
     stated_size: float | None = None  # What --resolution asks for, in cells. The windows have it but for rounding.
+    listed: Listed | None = None
 
     @classmethod
     def sliding(
@@ -74,6 +88,18 @@ class Windows(NamedTuple):
             return cls.sliding(length, int(cell), int(cell), ceil=True)
         return cls(length, math.ceil(length / cell), math.ceil(cell) + 1, max(int(cell), 1), adaptive=True, cell=cell)
 
+    @classmethod
+    def between(cls, length: int, listed: Listed) -> "Windows":
+        count = len(listed.edges) - 1
+        windows = cls(length, count, adaptive=True, listed=listed)
+        widest = max(len(windows.taps(index)) for index in range(count))
+        return windows._replace(kernel=max(widest, 1), stride=max(widest - (listed.parts > 1), 1))
+
+    @property
+    def parts(self) -> int:
+        """Into how many parts a cell is cut, so that each window holds whole ones."""
+        return self.listed.parts if self.listed else self.cell.denominator if self.cell else 1
+
     @property
     def span(self) -> int:
         return self.dilation * (self.kernel - 1) + 1
@@ -88,10 +114,14 @@ class Windows(NamedTuple):
 
     @property
     def is_identity(self) -> bool:
-        return self.kernel == self.stride == 1 and self.count == self.length and not self.before
+        return self.kernel == self.stride == 1 and self.count == self.length and not (self.before or self.listed)
 
     def taps(self, index: int) -> range:
         """The positions under one window, those in the padding included."""
+        if self.listed:
+            edges, parts = self.listed.edges, self.listed.parts
+            start, stop = edges[index] // parts, -(-edges[index + 1] // parts)
+            return range(min(max(start, 0), self.length), min(max(stop, 0), self.length))
         if self.adaptive:
             width, unit = self.cell.as_integer_ratio() if self.cell else (self.length, self.count)
             return range(index * width // unit, min(-(-(index + 1) * width // unit), self.length))
@@ -113,6 +143,8 @@ class Windows(NamedTuple):
 
     def reach(self, count: int) -> int:
         """The most cells that lie under `count` neighbouring windows."""
+        if self.listed:
+            return min(count * self.kernel, self.length)
         if self.adaptive:
             cells = math.ceil(count * self.cell) if self.cell else -(-count * self.length // self.count)
             return min(cells + 1, self.length)
@@ -139,7 +171,7 @@ class Windows(NamedTuple):
     def dropped(self) -> int:
         """Trailing cells that no window reads."""
         if self.adaptive:
-            return self.length - self.taps(self.count - 1).stop
+            return self.taps(0).start + self.length - self.taps(self.count - 1).stop
         last = min(self.count - 1, (self.length - 1 + self.before) // self.stride)
         # With dilation, an earlier window can reach further than the last one's real taps.
         candidates = (self.real_taps(i) for i in range(last, max(last - min(self.dilation, 4096) - 1, -1), -1))
@@ -148,6 +180,9 @@ class Windows(NamedTuple):
     @property
     def grid(self) -> tuple[float, float]:
         """Where the result lies, in input cells: the size of its cells and the edge of the first."""
+        if self.listed:
+            first, last = (self.listed.edges[end] / self.listed.parts for end in (0, -1))
+            return self.listed.even or ((last - first) / self.count, first)
         if self.stated_size:
             return self.stated_size, 0.0
         if self.adaptive:

@@ -193,3 +193,12 @@ def test_ranks_take_only_masks():
 def test_integers_that_a_float_cannot_hold_are_not_split():
     np.save("x.npy", np.full((3, 3), 2**60 + 1))
     refuse("avg x.npy --size 2 --split-cells -o y.npy", "53 bits")
+
+
+def test_declared_areas_count_without_a_flag():
+    cells = ("y", "x")
+    data = xarray.Dataset({"v": (cells, [[1.0, 5]], {"cell_measures": "area: size"}), "size": (cells, [[3.0, 1]])})
+    data.to_netcdf("x.nc")
+    succeed("avg x.nc -k 1x2 -o y.nc")
+    assert xarray.load_dataset("y.nc").v.item() == poolcli.coarsen(data, "avg", (1, 2)).v.item() == 2
+    assert pooled("avg x.nc --key v -k 1x2") == 2

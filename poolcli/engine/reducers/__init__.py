@@ -20,8 +20,10 @@ def reducer_for(plan: Plan) -> Reducer:
 
         return Masking(plan, reducer_for(Masking.inner_plan(plan)))
     if plan.op.has_classes or plan.weights or plan.splits_cells:
-        from .weighted import Shares, Weighted, WeightedDeviation
+        from .weighted import Shares, Votes, Weighted, WeightedDeviation
 
+        if plan.op.for_labels:
+            return Votes(plan)
         if plan.op.scale is Scale.SPREAD:
             return WeightedDeviation(plan)
         return Shares(plan) if plan.op.has_classes else Weighted(plan)
@@ -33,4 +35,4 @@ def reducer_for(plan: Plan) -> Reducer:
         reducer = RequantizedExtreme(plan, make) if plan.op.is_extreme else RequantizedAverage(plan)
     else:
         reducer = make(plan)
-    return MinValid(reducer, least_share) if least_share and reducer.missing else reducer
+    return MinValid(reducer, least_share) if least_share and (reducer.missing or plan.settings.period) else reducer

@@ -54,6 +54,10 @@ class Reducer(ABC):
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
         self.kernels = backend.kernels()
+        if plan.has_own_edges:
+            from ..listed import ListedKernels
+
+            self.kernels = ListedKernels(self.kernels)
         self.dtype = working_dtype(plan.dtype)
         self.missing = self._declared = Missing.of(plan.nodata, plan.skip_nan, plan.dtype)
         self._marking = Marking.of(plan.dtype) if plan.mask else None

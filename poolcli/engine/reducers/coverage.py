@@ -3,7 +3,7 @@
 import numpy as np
 
 from ...planning.tiles import Tile
-from ..taps import Array, Missing, tap_counts
+from ..taps import Array, Missing, fullness, tap_counts
 from .base import Reducer, Result, State
 
 
@@ -37,7 +37,8 @@ class MinValid(Reducer):
 
     def _blank_sparse(self, valid: Array, tile: Tile, out: Result) -> None:
         self.hit_nodata |= self._inner.hit_nodata
-        sparse = valid / tap_counts(tile, "real") < self._least_share  # A product would make 0.1 of 30 more than 3.
+        # A product with the least share would make 0.1 of 30 more than 3.
+        sparse = np.broadcast_to(valid / tap_counts(tile, "real") * fullness(tile) < self._least_share, tile.shape)
         if not sparse.any():
             return
         self.mark_blank(out, sparse)

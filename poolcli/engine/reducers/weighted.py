@@ -13,7 +13,7 @@ from ...planning.tiles import Tile, shape_of
 from ...planning.windows import Windows
 from .. import formulas
 from ..arithmetic import EXACT_IN_FLOAT32, largest_size, misfit
-from ..taps import Array, Fold, Overlaps, along, cell_counts
+from ..taps import Array, Fold, Overlaps, along, cell_counts, edges_of, fullness
 from .base import Reducer, Result, State
 
 _EXACT_IN_FLOAT64 = 2**53
@@ -29,9 +29,9 @@ def _weighted(values: Array, weights: Array) -> Array:
 
 @lru_cache(maxsize=64)
 def _overlaps(w: Windows, first: int, stop: int, low: int, high: int) -> Overlaps:
-    """Those of some windows with the cells from `low` to `high`. They are whole multiples of 1/denominator."""
-    width, unit = w.cell.as_integer_ratio() if w.cell else (w.kernel, 1)
-    edges = np.clip(np.arange(first, stop + 1) * width, low * unit, high * unit)
+    """Those of some windows with the cells from `low` to `high`. They are whole `Windows.parts`."""
+    unit = w.parts
+    edges = np.clip(edges_of(w, slice(first, stop)), low * unit, high * unit)
     firsts = edges[:-1] // unit
     counts = np.where(edges[1:] > edges[:-1], -(-edges[1:] // unit) - firsts, 0)
     starts, window = np.concatenate([[0], np.cumsum(counts)]), np.repeat(np.arange(stop - first), counts)
@@ -45,7 +45,7 @@ class Weighted(Reducer):
 
     def __init__(self, plan: Plan) -> None:
         super().__init__(plan)
-        ratios = [w.cell.as_integer_ratio() if w.cell else (w.kernel, 1) for w in plan.pooled_windows]
+        ratios = [w.cell.as_integer_ratio() if w.cell else (w.kernel * w.parts, w.parts) for w in plan.pooled_windows]
         self._extent, self._unit = (math.prod(ratio[part] for ratio in ratios) for part in (0, 1))
         self.least_item = 8 if plan.weights or plan.joint else 1
 
@@ -142,7 +142,7 @@ class Weighted(Reducer):
         least = self.plan.settings.min_valid
         whole = Tile.of(tile.windows, tile.outputs)
         blank: Array = extent == 0
-        return blank | (extent / self._whole(whole).astype(np.float64) < least) if least else blank
+        return blank | (extent / self._whole(whole).astype(np.float64) * fullness(tile) < least) if least else blank
 
     def finish(self, state: State, tile: Tile, out: Result) -> None:
         totals, weights, extent = state
@@ -196,6 +196,29 @@ class WeightedDeviation(Weighted):
         total, _, spreads, extent = state
         blank = self._is_blank(extent, tile) | (total == 0)
         self.deliver(np.sqrt(formulas.weighted_mean(spreads, total)), out, blank)
+
+
+class Votes(Weighted):
+    """The mode of split cells, each of which votes by its area. The state is the winner and the valid cells' extent."""
+
+    def __init__(self, plan: Plan) -> None:
+        super().__init__(plan)
+        if plan.joint:
+            raise PoolError("the mode of colours cannot split a cell", "give --palette index, or use avg")
+
+    def fold(self, slab: Array, tile: Tile) -> State:
+        gone, _, extent = self._cells(slab, tile)
+        winners, most = np.zeros(tile.shape, slab.dtype), np.zeros(tile.shape)
+        for label in np.unique(slab if gone is None else slab[~gone]):  # Of two that tie, the lesser wins.
+            is_label = slab == label if label == label else np.isnan(slab)
+            votes = self._total(is_label.view(np.uint8), tile, 1)
+            winners[votes > most] = label
+            most = np.maximum(most, votes)
+        return winners, extent
+
+    def finish(self, state: State, tile: Tile, out: Result) -> None:
+        winners, extent = state
+        self.deliver(winners, out, np.broadcast_to(self._is_blank(extent, tile), winners.shape))
 
 
 class Shares(Weighted):

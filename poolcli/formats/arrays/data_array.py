@@ -103,6 +103,15 @@ def decoded(new: Coordinate | Bounds, old: Any) -> Any:
     return variable
 
 
+def new_bounds(coordinate: Coordinate, old: Any) -> Any:
+    """The bounds that a coordinate has gained, with dates if it has them."""
+    bounds = coordinate.bounds
+    assert bounds
+    units = {key: value for key, value in coordinate.attributes.items() if key in (cf.UNIT, "calendar")}
+    like = xarray.Variable((*old.dims, bounds.dimension), old.values[:1, None])
+    return decoded(bounds._replace(attributes=units), like)
+
+
 def rebuilt(data: Any, header: Header, values: Any, pooled: Collection[str]) -> Any:
     """The result as a DataArray. `pooled` has the dimensions that changed."""
     meta = header.meta

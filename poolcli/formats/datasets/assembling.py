@@ -108,6 +108,13 @@ def coordinate_variables(tree: VariableTree, results: Mapping[str, Header], grid
         bounds = tree.bounds_of(path)
         if bounds and coordinate.bounds:
             variables[bounds] = _stored(tree, bounds, coordinate.bounds, is_unchanged)
+        elif coordinate.bounds:  # Periods have bounds, whether or not their steps had.
+            bounds = posixpath.join(posixpath.dirname(path), coordinate.bounds.name)
+            dimensions = [*dimensions_of(variables[path]), coordinate.bounds.dimension]
+            variables[bounds] = new_variable(dimensions, coordinate.bounds.values, {})
+        if coordinate.bounds and coordinate.bounds.key not in variables[path].attrs:
+            link = {coordinate.bounds.key: coordinate.bounds.name}
+            variables[path] = with_attributes(variables[path], cf.without(variables[path].attrs, *cf.BOUNDS) | link)
     return variables
 
 

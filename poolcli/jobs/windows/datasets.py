@@ -23,7 +23,7 @@ from ..coordinates import moved, picked
 
 
 class _Faces(Source):
-    """The cells of a source at some rising indices of one axis."""
+    """The cells of a source at some indices of one axis."""
 
     def __init__(self, stored: Source, axis: int, indices: Sequence[int]) -> None:
         header = stored.header
@@ -41,10 +41,14 @@ class _Faces(Source):
         # The cells between the faces are read too, so each read spans no more than the region or a chunk.
         reach = max(len(indices), self._stored.chunks[axis] if self._stored.chunks else 1)
         parts = []
-        for run in np.split(indices, np.flatnonzero(np.diff(indices // reach)) + 1):
+        breaks = (np.diff(indices // reach) != 0) | (np.diff(indices) < 0)
+        for run in np.split(indices, np.flatnonzero(breaks) + 1):
             span = slice(int(run[0]), int(run[-1]) + 1)
             parts.append(self._stored.read((*region[:axis], span, *region[axis + 1 :])).take(run - run[0], axis))
-        return np.concatenate(parts, axis)
+        values = np.concatenate([np.asarray(part) for part in parts], axis)
+        if not self.header.meta.mask:
+            return values
+        return np.ma.MaskedArray(values, np.concatenate([np.ma.getmaskarray(part) for part in parts], axis))
 
 
 class SharedWindows:

@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from ...formats.variables import Variables
     from ..weights import WeightSources
     from .datasets import SharedWindows
+    from .periods import Periods
 
 _IN_MEMORY = Target()
 _WHOLES = {Form.DATASET: "a dataset", Form.PLATE: "a plate", Form.IMAGE: "an image with label images"}
@@ -42,14 +43,36 @@ def _layout_named(header: Header, settings: Settings) -> str | None:
     return settings.layout if len(settings.layout or "") == len(header.shape) and not header.axes else None
 
 
+def _periods(header: Header, settings: Settings) -> "Periods | None":
+    if not settings.period:
+        return None
+    from .periods import periods_of
+
+    return periods_of(header, settings)
+
+
+def _cycle_order(header: Header, settings: Settings) -> dict[int, list[int]]:
+    """Under --cycle, the time axis with its steps in the order that puts like periods side by side."""
+    periods = _periods(header, settings) if settings.cycle else None
+    return {periods.axis: periods.order} if periods and periods.order else {}
+
+
 def _plan(header: Header, settings: Settings) -> Plan:
     traits = header.traits
     if settings.resolution:
         from ...formats.grid import Grid
 
         traits = traits._replace(steps=tuple(Grid.of(header, _layout_named(header, settings)).steps.items()))
+    notes: tuple[str, ...] = ()
+    if settings.grid:
+        from .regridding import windows_onto
+
+        traits = traits._replace(listed=tuple(windows_onto(header, settings.grid).items()))
+    elif periods := _periods(header, settings):
+        traits, notes = traits._replace(listed=((periods.axis, periods.windows),)), periods.notes
     try:
-        return make_plan(settings, header.shape, header.dtype, traits)
+        plan = make_plan(settings, header.shape, header.dtype, traits)
+        return replace(plan, notes=(*plan.notes, *notes)) if notes else plan
     except layouts.AmbiguousLayout:
         if header.meta.is_variable and all(traits.names or ()):  # Its names say more than a network's layout could.
             raise unnamed_plane(traits.names or (), header.shape) from None
@@ -73,6 +96,10 @@ def planned(
     source: Source, settings: Settings, target: Target = _IN_MEMORY, weighing: "WeightSources | None" = None
 ) -> tuple[Source, Plan]:
     """The cells of one array as they are pooled, and their plan."""
+    if order := _cycle_order(source.header, settings):
+        from .datasets import on_faces
+
+        source = on_faces(source, order)
     if settings.op.has_classes:
         source, settings = _by_class(source, settings)
     cells, plan = values.planned(source, settings, _plan, target)
@@ -92,7 +119,9 @@ class WindowPooling:
     plan: Plan
     target: Target
     marks_missing: bool = True  # Whether the result says what its marker is.
-    faces: Sequence[tuple[int, Sequence[int]]] = ()  # The staggered axes, with the indices of the field that stay.
+    faces: Sequence[
+        tuple[int, Sequence[int]]
+    ] = ()  # The axes that are staggered or reordered, with the indices to take.
 
     @property
     def facts(self) -> WindowFacts:
@@ -209,7 +238,7 @@ class WindowRegions:
         pooling = self._pooling(field, on_faces(field.source, faces), settings, target)
         if outline.adds_up and settings.op is not self._settings.op:  # Its sums need not keep a total.
             pooling = replace(pooling, plan=replace(pooling.plan, notes=()))
-        return replace(pooling, faces=list(faces.items()))
+        return replace(pooling, faces=[*faces.items(), *pooling.faces])
 
     def _pooling(self, field: Field, source: Source, settings: Settings, target: Target) -> WindowPooling:
         meta = field.header.meta
@@ -217,7 +246,7 @@ class WindowRegions:
             require_amounts(meta, settings.op)
             require_order(meta, settings.op, _ways_round(self._name(field), settings.op))
         weighing = None
-        if settings.weights:
+        if settings.weights or "cell_measures" in meta.attributes:
             from ..weights import WeightSources
 
             weighing = WeightSources(self._weights, field.find)
@@ -225,7 +254,8 @@ class WindowRegions:
         require_like_columns(meta, plan)
         # A marker that only the call gave goes into no format that would have to be told of it.
         is_given = settings.nodata is not None and meta.nodata is None
-        return WindowPooling(field, cells, plan, target, marks_missing=target.marks_missing or not is_given)
+        order = list(_cycle_order(source.header, settings).items())
+        return WindowPooling(field, cells, plan, target, target.marks_missing or not is_given, order)
 
 
 def _ways_round(name: str, op: Operation) -> str:
