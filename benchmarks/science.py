@@ -76,6 +76,28 @@ def _raster(folder: Path, times: int) -> None:
             raster.write(rows, 1, window=((top, top + 1000), (0, 10000)))
 
 
+def _shifted(folder: Path, times: int) -> None:
+    _raster(folder, times)
+    place = rasterio.Affine(90, 0, 500_037, 0, -90, 5_999_947)
+    sizes = {"width": 2776, "height": 2776 * times, "count": 1, "dtype": "uint8"}
+    rasterio.open(folder / "grid.tif", "w", crs="EPSG:32633", transform=place, sparse_ok=True, **sizes).close()
+
+
+def _years(folder: Path, times: int) -> None:
+    """A file for each year, of days on a grid of one degree."""
+    days = noise((365, 180, 360))
+    for year in range(20 * times):
+        axes = {"time": np.arange(365) + 0.5, "lat": np.arange(180) - 89.5, "lon": np.arange(360) + 0.5}
+        units = (f"days since {1900 + year}-01-01", "degrees_north", "degrees_east")
+        with netCDF4.Dataset(folder / f"tas_{1900 + year}.nc", "w") as file:
+            for (name, values), unit in zip(axes.items(), units, strict=True):
+                file.createDimension(name, None if name == "time" else len(values))
+                file.createVariable(name, "f8", name)[:] = values
+                file[name].units = unit
+            file["time"].calendar = "noleap"
+            file.createVariable("w", "f4", tuple(axes), fill_value=np.float32(1e20))[:] = days
+
+
 _MEASURE = "import numpy as np, tifffile; x, labels = map(tifffile.imread, ('a.tif', 'labels.tif')); "
 _SAVE = "; np.savetxt('theirs.csv', np.column_stack(columns), delimiter=',', header='table')"
 
@@ -87,16 +109,20 @@ def _variable(path: Path) -> np.ndarray:
 
 _JOBS = [
     Job(
-        "avg 4x4, 400 MB NetCDF-4 of three variables",
+        "avg 4x4 by area, 400 MB NetCDF-4 of three variables",
         _dataset,
         "avg a.nc -k 4 -o ours.nc",
-        {
-            "CDO": "cdo -s -P 2 gridboxmean,4,4 a.nc theirs.nc",
-            "xarray script": "import xarray; "
-            "xarray.open_dataset('a.nc').coarsen(lat=4, lon=4).mean().to_netcdf('theirs.nc')",
-        },
+        {"CDO": "cdo -s -P 2 gridboxmean,4,4 a.nc theirs.nc"},
         _variable,
-        0.02,  # CDO weights by area.
+        1e-5,
+    ),
+    Job(
+        "monthly means of 20 yearly NetCDF files, 1.9 GB",
+        _years,
+        "avg 'tas_*.nc' --stack T -k time=month -o ours.nc",
+        {"CDO": "cdo -s -P 2 monmean -mergetime tas_*.nc theirs.nc"},
+        _variable,
+        1e-5,
     ),
     Job(
         "avg 2x2x2, 800x512x512 int16 NIfTI",
@@ -130,6 +156,17 @@ _JOBS = [
         "avg a.tif --resolution 90m -o ours.tif",
         {"gdalwarp": "gdalwarp -q -r average -tr 90 90 -multi -wo NUM_THREADS=2 a.tif theirs.tif"},
         lambda path: tifffile.imread(path)[:-1, :-1],  # GDAL repeats the edge in a partial window.
+        1e-5,
+    ),
+    Job(
+        "avg of the same onto a shifted grid of 90 m",
+        _shifted,
+        "avg a.tif --grid grid.tif -o ours.tif",
+        {
+            "gdalwarp": "gdalwarp -q -r average -te 500037 5750107 749877 5999947 -tr 90 90 -multi -wo NUM_THREADS=2 "
+            "a.tif theirs.tif"
+        },
+        tifffile.imread,
         1e-5,
     ),
 ]

@@ -179,6 +179,8 @@ def result_header(header: Header, plan: Plan, as_grid: bool = False) -> Header:
     if as_grid and header.meta.coordinates:
         from ..formats.meaning import grids
 
+        if plan.settings.listed:  # Its columns were reordered, so only those of the result are even.
+            return grids.as_grid(result_header(header, plan))
         header = grids.as_grid(header)
     grid = [w.grid for w in plan.windows]
     shapes = header.shape, [w.count for w in plan.windows]

@@ -17,7 +17,7 @@ from .frameworks.dialects import DIALECTS, MAP, MEASUREMENT, TENSOR, Dialect
 from .operations import ALL_OPERATIONS, AVG, MAX, MODE, OPERATIONS, Channels, Operation, Weighing
 from .options import OWN_FLAGS, ResultSettings, ValueSettings
 from .places import Period, TargetGrid, with_period
-from .windows import Horizontal
+from .windows import Horizontal, Windows
 
 PAD_MODES = ("ignore", "zero")
 METHODS = ("align", "pool")
@@ -86,6 +86,7 @@ class Settings(ValueSettings, SharedSettings):
     names: tuple[str, ...] | None = setting(lambda _, names: names)
     # In a dataset, the axes of any variable's map. They get the same windows in the variables that are no maps.
     horizontal: tuple[Horizontal, ...] = ()
+    listed: tuple[tuple[int, Windows], ...] = ()  # The windows of --grid by axis, once the input is known.
     counts_alike: bool = False  # The call says `--weights none`.
 
     @classmethod
@@ -207,7 +208,7 @@ class Settings(ValueSettings, SharedSettings):
         return [*words, "--weights", "none"] if self.counts_alike else words
 
 
-_NO_FLAGS = ("op", "names", "horizontal", "counts_alike", "period")
+_NO_FLAGS = ("op", "names", "horizontal", "listed", "counts_alike", "period")
 _OF_A_LAYER = ("like", "divisor", "accumulator", "quant_scale", "zero_point")
 _SHARED = frozenset(declared.name for declared in fields(SharedSettings))
 _OF_VALUES = frozenset(declared.name for declared in fields(ValueSettings))

@@ -120,7 +120,8 @@ class Windows(NamedTuple):
         """The positions under one window, those in the padding included."""
         if self.listed:
             edges, parts = self.listed.edges, self.listed.parts
-            start, stop = edges[index] // parts, -(-edges[index + 1] // parts)
+            start = edges[index] // parts
+            stop = -(-edges[index + 1] // parts) if edges[index + 1] > edges[index] else start
             return range(min(max(start, 0), self.length), min(max(stop, 0), self.length))
         if self.adaptive:
             width, unit = self.cell.as_integer_ratio() if self.cell else (self.length, self.count)
@@ -164,6 +165,8 @@ class Windows(NamedTuple):
     @property
     def may_be_empty(self) -> bool:
         """False if every window surely holds a real cell."""
+        if self.listed:
+            return not all(map(self.taps, range(self.count)))
         ends = self.real_taps(0), self.real_taps(self.count - 1)
         return not all(ends) or self.dilation > self.length
 

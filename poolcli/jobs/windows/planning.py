@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ...base.errors import PoolError
 from ...formats.description import Description
 from ...formats.header import Header
 from ...formats.protocol import Source
@@ -51,10 +52,38 @@ def _periods(header: Header, settings: Settings) -> "Periods | None":
     return periods_of(header, settings)
 
 
-def _cycle_order(header: Header, settings: Settings) -> dict[int, list[int]]:
-    """Under --cycle, the time axis with its steps in the order that puts like periods side by side."""
+def _onto_grid(header: Header, settings: Settings) -> Settings:
+    from .regridding import placings
+
+    assert settings.grid
+    return replace(
+        settings, listed=tuple((axis, placing.windows) for axis, placing in placings(header, settings.grid).items())
+    )
+
+
+def _order(header: Header, settings: Settings) -> dict[int, list[int]]:
+    """The cells of an axis in the order that puts each window's side by side: under --cycle, or round the earth."""
+    if settings.grid:
+        from .regridding import placings
+
+        return {axis: placing.order for axis, placing in placings(header, settings.grid).items() if placing.order}
     periods = _periods(header, settings) if settings.cycle else None
     return {periods.axis: periods.order} if periods and periods.order else {}
+
+
+def _reordered(source: Source, settings: Settings) -> tuple[Source, Settings]:
+    order = _order(source.header, settings)
+    if not order:
+        return source, settings
+    from .datasets import on_faces
+
+    if settings.grid:
+        from .regridding import with_column_bounds
+
+        if settings.weights not in (None, "area"):
+            raise PoolError("a file of weights cannot follow a --grid that counts longitudes from elsewhere")
+        source, settings = with_column_bounds(source), _onto_grid(source.header, settings)
+    return on_faces(source, order), settings
 
 
 def _plan(header: Header, settings: Settings) -> Plan:
@@ -65,9 +94,7 @@ def _plan(header: Header, settings: Settings) -> Plan:
         traits = traits._replace(steps=tuple(Grid.of(header, _layout_named(header, settings)).steps.items()))
     notes: tuple[str, ...] = ()
     if settings.grid:
-        from .regridding import windows_onto
-
-        traits = traits._replace(listed=tuple(windows_onto(header, settings.grid).items()))
+        traits = traits._replace(listed=settings.listed or _onto_grid(header, settings).listed)
     elif periods := _periods(header, settings):
         traits, notes = traits._replace(listed=((periods.axis, periods.windows),)), periods.notes
     try:
@@ -96,12 +123,9 @@ def planned(
     source: Source, settings: Settings, target: Target = _IN_MEMORY, weighing: "WeightSources | None" = None
 ) -> tuple[Source, Plan]:
     """The cells of one array as they are pooled, and their plan."""
-    if order := _cycle_order(source.header, settings):
-        from .datasets import on_faces
-
-        source = on_faces(source, order)
     if settings.op.has_classes:
         source, settings = _by_class(source, settings)
+    source, settings = _reordered(source, settings)
     cells, plan = values.planned(source, settings, _plan, target)
     meta = source.header.meta
     may_have_sizes = meta.coordinates or meta.georeference or "cell_measures" in meta.attributes
@@ -254,7 +278,7 @@ class WindowRegions:
         require_like_columns(meta, plan)
         # A marker that only the call gave goes into no format that would have to be told of it.
         is_given = settings.nodata is not None and meta.nodata is None
-        order = list(_cycle_order(source.header, settings).items())
+        order = list(_order(source.header, settings).items())
         return WindowPooling(field, cells, plan, target, target.marks_missing or not is_given, order)
 
 

@@ -1,6 +1,7 @@
 """The windows that put a result on the grid of another file."""
 
 import math
+from dataclasses import replace
 from fractions import Fraction
 from typing import NamedTuple
 
@@ -8,10 +9,12 @@ import numpy as np
 
 from ...base import units
 from ...base.errors import PoolError
-from ...formats.description import Coordinate
+from ...formats.description import Bounds, Coordinate
 from ...formats.georeference import Georeference
 from ...formats.header import Array, Header
 from ...formats.meaning import cf, grids
+from ...formats.protocol import Source
+from ...formats.reading import described
 from ...planning.layout import letters_for, roles
 from ...planning.places import GridAxis, TargetGrid
 from ...planning.windows import Listed, Windows
@@ -102,20 +105,43 @@ def _require_one_system(plane: _Plane, grid: TargetGrid) -> None:
         raise PoolError(f"--grid {grid} lies in {systems[0]}, and the input in {systems[1]}", _REPROJECT)
 
 
-def _turns(axis: _Axis, edges: Array) -> float:
-    """What brings a grid's longitudes to those of the input."""
+class _Run(NamedTuple):
+    """Cells of an axis that follow each other, with their edges as the grid counts."""
 
-    def shared(shift: float) -> float:
-        return float(min(axis.edges.max(), edges.max() + shift) - max(axis.edges.min(), edges.min() + shift))
+    cells: range
+    edges: Array
 
-    best, second = sorted((0, -360, 360), key=shared, reverse=True)[:2]
-    if shared(second) > _EVEN * np.abs(np.diff(axis.edges)).min():
-        west, east = edges.min(), edges.max()
-        raise PoolError(
-            f"the longitudes of --grid run from {west:g} to {east:g}, and so cross the edge of the input's",
-            f"turn the input to those first, as with gdalwarp -te {west:g} ... or cdo sellonlatbox",
-        )
-    return best
+
+def _runs(axis: _Axis, edges: Array, is_longitude: bool) -> list[_Run]:
+    """The cells that a grid covers. Longitudes that it counts from elsewhere may come in two runs."""
+    whole = range(len(axis.centres))
+    noise = _NOISE * np.abs(np.diff(axis.edges)).min()
+    runs = []
+    for shift in (-360, 0, 360) if is_longitude else (0,):
+        shifted = axis.edges + shift
+        lows, highs = np.minimum(shifted[:-1], shifted[1:]), np.maximum(shifted[:-1], shifted[1:])
+        covered = np.flatnonzero((highs > edges.min() + noise) & (lows < edges.max() - noise))
+        if covered.size:
+            cells = whole[covered[0] : covered[-1] + 1]
+            runs.append(_Run(cells, shifted[cells.start : cells.stop + 1]))
+    if not runs:
+        raise PoolError("--grid lies outside the input")
+    if len(runs) == 1:
+        return [_Run(whole, axis.edges + (runs[0].edges[0] - axis.edges[runs[0].cells.start]))]
+    if abs(axis.edges[-1] - axis.edges[0]) > 360 + len(whole) * noise:
+        raise PoolError("the longitudes of the input go more than once round the earth", "cut the doubled ones off")
+    return runs if axis.edges[-1] > axis.edges[0] else runs[::-1]
+
+
+def _places(runs: list[_Run], edges: Array) -> Array:
+    """Where these edges lie among the cells of the runs, and beyond them. The gap between two runs has no cells."""
+    sign = np.sign(edges[-1] - edges[0])
+    known, sought = np.maximum.accumulate(sign * np.concatenate([run.edges for run in runs])), sign * edges
+    starts = np.cumsum([0, *(len(run.cells) for run in runs)])
+    numbers = np.concatenate([start + np.arange(len(run.edges)) for start, run in zip(starts, runs, strict=False)])
+    before = np.minimum(sought - known[0], 0) / (known[1] - known[0])
+    after = np.maximum(sought - known[-1], 0) / (known[-1] - known[-2])
+    return np.asarray(np.interp(sought, known, numbers) + before + after)
 
 
 def _in_parts(places: Array) -> tuple[tuple[int, ...], int]:
@@ -128,40 +154,50 @@ def _in_parts(places: Array) -> tuple[tuple[int, ...], int]:
     return tuple(np.rint(places * parts).astype(np.int64).tolist()), parts
 
 
-def _windows(axis: _Axis, wanted: GridAxis, is_longitude: bool) -> Windows:
+class Placing(NamedTuple):
+    windows: Windows
+    order: list[int] | None  # The cells as the windows take them, if that is not how they lie.
+
+
+def _placing(axis: _Axis, wanted: GridAxis, is_longitude: bool) -> Placing:
     centres, edges = map(np.array, wanted)
     if (edges[-1] > edges[0]) != (axis.edges[-1] > axis.edges[0]):  # The result runs as the input does.
         centres, edges = centres[::-1], edges[::-1]
-    sign, length = np.sign(axis.edges[-1] - axis.edges[0]), len(axis.centres)
-    known, sought = sign * axis.edges, sign * (edges + (_turns(axis, edges) if is_longitude else 0))
-    places = np.interp(sought, known, np.arange(length + 1))
-    places += np.minimum(sought - known[0], 0) / (known[1] - known[0]) + np.maximum(sought - known[-1], 0) / (
-        known[-1] - known[-2]
-    )
-    if places[-1] <= 0 or places[0] >= length:
-        raise PoolError("--grid lies outside the input")
-    size = (places[-1] - places[0]) / len(centres)
-    is_even = np.abs(np.diff(places) - size).max() < _EVEN * size
+    runs = _runs(axis, edges, is_longitude)
+    step = (axis.edges[-1] - axis.edges[0]) / len(axis.centres)
+    size = (edges[-1] - edges[0]) / len(centres)
+    is_even = np.abs(np.diff(edges) - size).max() < _EVEN * abs(size)
     if not (is_even or axis.coordinate):
         raise PoolError("a raster cannot lie on an uneven grid", "write the input as .nc first, with max -k 1")
-    step = (axis.edges[-1] - axis.edges[0]) / length
     listed = Listed(
-        *_in_parts(places),
+        *_in_parts(_places(runs, edges)),
         coordinate=axis.coordinate.name if axis.coordinate else None,
         centres=tuple((centres / axis.metres).tolist()),
         bounds=tuple(zip((edges[:-1] / axis.metres).tolist(), (edges[1:] / axis.metres).tolist(), strict=True)),
-        even=(float(size), float((edges[0] - axis.edges[0]) / step)) if is_even else None,
+        even=(float(size / step), float((edges[0] - axis.edges[0]) / step)) if is_even else None,
     )
-    return Windows.between(length, listed)
+    order = [cell for run in runs for cell in run.cells]
+    return Placing(Windows.between(len(order), listed), order if len(runs) > 1 else None)
 
 
-def windows_onto(header: Header, grid: TargetGrid) -> dict[int, Windows]:
-    """The windows of each horizontal axis that says where its cells lie."""
+def placings(header: Header, grid: TargetGrid) -> dict[int, Placing]:
+    """For each horizontal axis that says where its cells lie."""
     plane = _plane(header)
     if plane.axes:
         _require_one_system(plane, grid)
     wanted = {"H": grid.rows, "W": grid.columns}
     return {
-        axis.position: _windows(axis, wanted[role], role == "W" and grid.is_geographic)
+        axis.position: _placing(axis, wanted[role], role == "W" and grid.is_geographic)
         for role, axis in plane.axes.items()
     }
+
+
+def with_column_bounds(source: Source) -> Source:
+    """Once its columns are reordered, their neighbours no longer tell how wide they are."""
+    axis, meta = _plane(source.header).axes["W"], source.header.meta
+    columns = axis.coordinate
+    if not columns or columns.bounds:
+        return source
+    bounds = Bounds(f"{columns.name}_bnds", "bnds", np.column_stack([axis.edges[:-1], axis.edges[1:]]), {}, "bounds")
+    coordinates = [columns._replace(bounds=bounds) if other is columns else other for other in meta.coordinates]
+    return described(source, replace(meta, coordinates=coordinates))

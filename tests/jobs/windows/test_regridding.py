@@ -55,6 +55,29 @@ def test_a_population_keeps_its_total_on_a_larger_grid_that_runs_north():
     assert np.isnan(result[0]).all()
 
 
+@pytest.mark.parametrize("columns", [slice(None), slice(60, 100)], ids=["globe", "region"])
+@pytest.mark.parametrize("suffix", ["tif", "nc"])
+def test_longitudes_may_count_from_elsewhere(columns, suffix):
+    people = noise((8, 144)).astype("float64")
+    west = -180 + 2.5 * (columns.start or 0)
+    save_map("x.tif", people[:, columns], (west, 10), 2.5, "EPSG:4326")
+    succeed("max x.tif -k 1 -o x.nc")
+    save_climate_grid(np.array([5.0, -5]), np.arange(0, 360, 7.5))
+    globe = np.full(people.shape, np.nan)
+    globe[:, columns] = people[:, columns]
+    # The first window reaches from -3.75 to 3.75, and so holds half of a cell at each end.
+    halves = np.roll(globe.repeat(2, axis=1), 3 - 144, axis=1).reshape(2, 4, 48, 6)
+    want = np.where(np.isnan(halves).all((1, 3)), np.nan, np.nansum(halves, (1, 3)) / 2)
+    succeed(f"sum x.{suffix} --grid grid.nc -o y.tif")
+    with rasterio.open("y.tif") as got:
+        np.testing.assert_allclose(got.bounds, (-3.75, -10, 356.25, 10))
+        np.testing.assert_allclose(got.read(1), want)
+    np.testing.assert_allclose(
+        pooled(f"avg x.{suffix} --grid grid.nc --weights none")[:, 0], halves[:, :, 0].mean((1, 2))
+    )
+    np.testing.assert_array_equal(pooled(f"max x.{suffix} --grid grid.nc"), np.fmax.reduce(halves, (1, 3)))
+
+
 def test_a_dataset_takes_uneven_rows():
     lat = np.array([1.0, 3, 7, 13])
     save_climate_grid(lat, np.array([2.0, 6]))
