@@ -182,7 +182,7 @@ def test_a_masked_mean_of_tokens():
         ("max -k 2 --weights nan.npy", "a weight is NaN"),
         ("avg -k 2 --weights nan.npy --like torch", "cannot be combined"),
         ("avg -k 2 --split-cells", "is for --size"),
-        ("max --resolution 45m", "cannot split"),
+        ("median --resolution 45m", "cannot split"),
         ("avg --resolution 1deg", "does not compare"),
         ("avg --resolution 1e-9m", "proportion"),
         ("shares -k 2", "more than 4,096 classes"),

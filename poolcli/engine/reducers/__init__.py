@@ -35,4 +35,6 @@ def reducer_for(plan: Plan) -> Reducer:
         reducer = RequantizedExtreme(plan, make) if plan.op.is_extreme else RequantizedAverage(plan)
     else:
         reducer = make(plan)
+    if plan.settings.grid and reducer.may_be_empty and not plan.op.scale.counts_cells:
+        return MinValid(reducer, least_share or 0)
     return MinValid(reducer, least_share) if least_share and (reducer.missing or plan.settings.period) else reducer

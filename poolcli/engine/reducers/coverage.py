@@ -39,6 +39,8 @@ class MinValid(Reducer):
         self.hit_nodata |= self._inner.hit_nodata
         # A product with the least share would make 0.1 of 30 more than 3.
         sparse = np.broadcast_to(valid / tap_counts(tile, "real") * fullness(tile) < self._least_share, tile.shape)
+        if self.plan.settings.grid:  # Its cells may lie outside the input.
+            sparse = sparse | (valid == 0)
         if not sparse.any():
             return
         self.mark_blank(out, sparse)

@@ -71,7 +71,7 @@ def test_longitudes_may_count_from_elsewhere(columns, suffix):
     succeed(f"sum x.{suffix} --grid grid.nc -o y.tif")
     with rasterio.open("y.tif") as got:
         np.testing.assert_allclose(got.bounds, (-3.75, -10, 356.25, 10))
-        np.testing.assert_allclose(got.read(1), want)
+        np.testing.assert_allclose(got.read(1, masked=True).filled(np.nan), want)
     np.testing.assert_allclose(
         pooled(f"avg x.{suffix} --grid grid.nc --weights none")[:, 0], halves[:, :, 0].mean((1, 2))
     )
