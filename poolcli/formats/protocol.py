@@ -60,6 +60,7 @@ class Member(NamedTuple):
     is_optional: bool = False  # The call did not name it, so it may be left out with a warning.
     stack: str = ""  # The letter of a new first axis, on which the `parts` lie.
     parts: Sequence["Member"] = ()
+    is_series: bool = False  # The parts are joined along a time axis that they have, and so get no new one.
     neighbours: tuple[str, ...] | None = None  # See ReadOptions.
 
     @property

@@ -2,17 +2,21 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import fields, replace
+from datetime import datetime, timedelta
+from itertools import pairwise
 
 import numpy as np
 
 from ..base.errors import PoolError
 from ..base.notation import show_shape
-from ..planning.layout import find
+from ..planning.layout import find, roles
 from ..planning.tiles import Region, shape_of
 from .description import Channel, Coordinate, Description, Part, ValueScale
 from .grid import Grid
 from .header import Array, Header
+from .meaning import cf
 from .protocol import Source
+from .stack_worlds import other_place, with_one_world
 
 _LOOKS = (
     Part.PROFILE,
@@ -103,6 +107,46 @@ def _require_one_grid(headers: Sequence[Header], names: Sequence[str]) -> None:
             raise PoolError(f"{name} does not fit the stack: against {names[0]}, it has {difference}", _WAY_OUT)
 
 
+def _other_coordinate(header: Header, first: Header) -> str | None:
+    """In words, a coordinate that puts the cells of a file in other places than those of the first."""
+    places = {each.name: each.values for each in first.meta.coordinates if each.values.size > 1}
+    for coordinate in header.meta.coordinates:
+        values, wanted = coordinate.values, places.get(coordinate.name)
+        is_place = cf.direction(coordinate.attributes) or coordinate.name in (header.meta.axis_names or ())
+        if wanted is None or not is_place:
+            continue
+        are_numbers = values.shape == wanted.shape and {values.dtype.kind, wanted.dtype.kind} <= set("iuf")
+        if not (np.allclose(values, wanted, 1e-6, 0, equal_nan=True) if are_numbers else _are_equal(values, wanted)):
+            return f"other values of the coordinate {coordinate.name}"
+    return None
+
+
+def _require_one_place(headers: Sequence[Header], names: Sequence[str]) -> None:
+    first = headers[0]
+    for header, name in zip(headers[1:], names[1:], strict=True):
+        if difference := other_place(header.meta.world, first.meta.world) or _other_coordinate(header, first):
+            raise PoolError(
+                f"{name} does not fit the stack: against {names[0]}, it has {difference}",
+                "put the files on one grid first, or pair their cells by index with --stack N",
+            )
+
+
+def with_dates(header: Header, dates: Sequence[datetime]) -> Header:
+    """A stack whose first axis has these dates, if they rise and its files state no time of their own."""
+    meta = header.meta
+    has_time = any(
+        each.name == "time" or (each.axes == (0,) and cf.direction(each.attributes) == "t") for each in meta.coordinates
+    )
+    if not dates or has_time or any(later <= earlier for earlier, later in pairwise(dates)):
+        return header
+    start = datetime.combine(dates[0], datetime.min.time())
+    days = np.array([(date - start) / timedelta(days=1) for date in dates])
+    attributes = {"standard_name": "time", "units": f"days since {start:%Y-%m-%d}", "calendar": "standard", "axis": "T"}
+    names = meta.axis_names or roles(header.axes or "").translate(str.maketrans("HWD", "YXZ")).lower()
+    coordinates = [Coordinate("time", (0,), days, attributes), *meta.coordinates]
+    return replace(header, meta=replace(meta, axis_names=("time", *names[1:]), coordinates=coordinates))
+
+
 def stacked_header(
     letter: str,
     headers: Sequence[Header],
@@ -118,7 +162,9 @@ def stacked_header(
     metas = [header.meta for header in headers]
     if not are_results:  # Slices state their own positions, and the stack starts at the first.
         _require_one_grid(headers, names)
-        metas = [replace(meta, spacing=first.meta.spacing) for meta in metas]
+        if letter != "N":
+            _require_one_place(headers, names)
+        metas = with_one_world([replace(meta, spacing=first.meta.spacing) for meta in metas])
     if are_channels:
         channels = [meta.channels[0] if meta.channels else Channel() for meta in metas]
         channels = [c._replace(name=c.name or name) for c, name in zip(channels, channel_names, strict=True)]

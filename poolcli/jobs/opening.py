@@ -32,7 +32,12 @@ def open_member(member: Member, options: ReadOptions) -> Source:
 
 def _opened(member: Member, options: ReadOptions) -> Source:
     options = options._replace(key=member.key, neighbours=member.neighbours)
-    source = _stacked(member, options) if member.stack else open_source(member.path, options)
+    if member.is_series:
+        from ..formats.datasets import series
+
+        source = series.open_source(member, options)
+    else:
+        source = _stacked(member, options) if member.stack else open_source(member.path, options)
     return with_spacing(source, dict(options.spacing), options.layout)
 
 
@@ -70,7 +75,7 @@ class MemberSource(Source):
         super().__init__(stored.header, stored.chunks, stored.least_bytes)
         self.member, self._options = member, options
         self._stored: Source | None = stored
-        if member.stack:  # Its files were compared just now, so a worker opens only those that it reads.
+        if member.stack and not member.is_series:  # Its files were compared, so a worker opens only those it reads.
             self._opening = _Opening(partial(_known_stack, member, options, self.header, self.chunks, self.least_bytes))
         else:
             self._opening = _Opening(partial(_opened, member, options))
@@ -111,7 +116,8 @@ def _layout_of_files(stack: Member, options: ReadOptions) -> str | None:
 
 def _stacked(member: Member, options: ReadOptions, unpacks: bool = False) -> Source:
     """Files that each have a value scale of their own are stacked as physical values."""
-    from ..formats.stacks import Stacked, stacked_header
+    from ..formats.stacks import Stacked, stacked_header, with_dates
+    from .files.dates import dates_in
 
     files, headers, grains, least_bytes = _files_of(member, options, unpacks), [], [], 0
     for part, file in zip(member.parts, files, strict=True):
@@ -130,6 +136,8 @@ def _stacked(member: Member, options: ReadOptions, unpacks: bool = False) -> Sou
         [part.label for part in member.parts],
         [split_name(PurePath(part.name))[0] for part in member.parts],
     )
+    if member.stack == "T":
+        header = with_dates(header, dates_in([part.label for part in member.parts]))
     if member.stack == "N" and not headers[0].traits.is_measurement:
         header = replace(header, meta=replace(header.meta, is_bare=True))
     return Stacked(header, (1, *map(max, zip(*grains, strict=True))), least_bytes, files)

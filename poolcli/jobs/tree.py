@@ -15,7 +15,7 @@ from .files.inputs import Input
 from .opening import MemberSource
 
 if TYPE_CHECKING:
-    from ..formats.variables import Variables
+    from ..formats.variables import FileVariables, Variables
     from ..formats.zarr.plates import Plate
 
 
@@ -82,20 +82,35 @@ def open_tree(members: Sequence[Member], options: ReadOptions, forms: Collection
     main = members[0]
     if main.stack == "N" and Form.BATCH in forms:
         return _batch(main, options)
-    if not main.stack and (tree := open_container(main, options, forms)):
+    if not _has_new_axis(main) and (tree := open_container(main, options, forms)):
         return tree
     if Form.IMAGE in forms and any(member.is_labels for member in members):
         return _images(Form.IMAGE, {"": members}, options)
     field = _field("", main, options)
     meta = field.header.meta
-    if Form.VARIABLE in forms and meta.is_variable and not (main.stack or meta.spacing or meta.georeference):
+    if Form.VARIABLE in forms and meta.is_variable and not (_has_new_axis(main) or meta.spacing or meta.georeference):
         return _with_companions(field, main, options)
     return Tree(Form.ARRAY, [field])
 
 
+def _has_new_axis(member: Member) -> bool:
+    return bool(member.stack) and not member.is_series
+
+
+def _variables_of(member: Member, options: ReadOptions) -> "FileVariables | None":
+    if not member.stack:
+        return open_variables(member.path, options)
+    if not member.is_series:
+        return None
+    from ..formats.datasets.series import open_series
+    from ..formats.variables import FileVariables
+
+    return FileVariables(open_series(member, options))
+
+
 def _with_companions(field: Field, main: Member, options: ReadOptions) -> Tree:
     """A variable with what it needs of its dataset, such as the areas of its cells."""
-    dataset = None if detect(main.path, options) is HDF5 else open_variables(main.path, options)
+    dataset = None if detect(main.path, options) is HDF5 else _variables_of(main, options)
     picked = dataset and dataset.picked(main.key)
     if not picked:
         return Tree(Form.ARRAY, [field])
@@ -115,7 +130,7 @@ def _field(key: str, member: Member, options: ReadOptions) -> Field:
 
 def _find(member: Member, options: ReadOptions, name: str) -> Source | None:
     options = ReadOptions(budget=options.budget, opened=options.opened)
-    variables = None if member.stack else open_variables(member.path, options)
+    variables = _variables_of(member, options)
     key = variables and variables.find(name, member.key or "")
     return MemberSource(member._replace(key=key), options) if key else None
 
@@ -135,7 +150,7 @@ def open_container(main: Member, options: ReadOptions, forms: Collection[Form]) 
         if plate:
             return _plate(main, plate, options)
     if kind.datasets and Form.DATASET in forms:
-        variables = open_variables(main.path, options)
+        variables = _variables_of(main, options)
         if variables and not variables.is_one_array:
             fields = [_field(key, main._replace(key=key), options) for key in variables.keys]
             return Tree(Form.DATASET, fields, variables)

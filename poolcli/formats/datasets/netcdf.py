@@ -136,9 +136,12 @@ def open_tree(path: Path, options: ReadOptions) -> VariableTree:
 
 
 def open_source(path: Path, options: ReadOptions) -> Source:
-    tree = open_tree(path, options)
-    key = tree.choose(options.key)
-    source = open_variable(tree, key, is_whole_file=not options.key)
+    return source_in(open_tree(path, options), options.key)
+
+
+def source_in(tree: VariableTree, given_key: str | None) -> Source:
+    key = tree.choose(given_key)
+    source = open_variable(tree, key, is_whole_file=not given_key)
     meta = source.header.meta
     dtype = tree.variables[key].dtype
     if meta.nodata is not None or dtype.itemsize == 1 or source.header.dtype != dtype.name:

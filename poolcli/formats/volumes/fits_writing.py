@@ -38,7 +38,7 @@ def _header_bytes(
     return fits_cards.cards_as_bytes([*library().Header(start).cards, *cards])
 
 
-def _own_cards(world: World, stands_alone: bool) -> Any:
+def cards_of(world: World, stands_alone: bool) -> Any:
     cards = fits_cards.from_bytes(world.header)
     if world.extension and stands_alone:
         units = units_of(world.extension.path)
@@ -52,7 +52,7 @@ def _companions(result: Header) -> Companions | None:
         return None
     path, number, _ = world.extension
     with decoding("FITS"):
-        return Companions(result, world, path, units_of(path)[number], _own_cards(world, stands_alone=True))
+        return Companions(result, world, path, units_of(path)[number], cards_of(world, stands_alone=True))
 
 
 def _with_nan(nodata: float, values: Array) -> Array:
@@ -82,10 +82,10 @@ class _Sink(VolumeSink):
             self.disk_bytes *= 2
 
     def _moved_cards(self, world: World) -> Any:
-        cards = _own_cards(world, stands_alone=bool(self._extension and self._extension.is_picked))
+        cards = cards_of(world, stands_alone=bool(self._extension and self._extension.is_picked))
         moves = axis_moves(self.header)
         fits_cards.move(cards, moves, world.keeps_scale)
-        stale = fits_cards.move(_own_cards(world, stands_alone=True), moves, world.keeps_scale)
+        stale = fits_cards.move(cards_of(world, stands_alone=True), moves, world.keeps_scale)
         lost = [f"the cards of the old pixels ({', '.join(stale)})"] if stale else []
         companions = _companions(self.header)
         if companions and companions.lost:

@@ -135,16 +135,20 @@ class Selection:
 
     def stacked(self, letters: str, words: Sequence[str], keeps_order: bool = False) -> "Selection":
         """All inputs as one, which is named after their folder."""
-        from . import counters
+        from . import counters, dates
 
         given = [item for item in self.inputs if not item.part_of]
         if not given:
             return self
         labels = [item.label for item in given]
         is_one_by_one = labels == list(words)
-        keeps_order = keeps_order or (is_one_by_one and not counters.is_alphabetical(labels))
         parts = [given[at] for at in counters.order(labels)]
-        if keeps_order:  # The files of one folder or pattern are still counted.
+        is_series = letters == "T" and _is_series(parts)
+        named_dates = dates.dates_in(labels) if letters == "T" and not (is_series or keeps_order) else []
+        keeps_order = keeps_order or (is_one_by_one and not counters.is_alphabetical(labels))
+        if named_dates:
+            parts = [given[at] for at in dates.order(labels, named_dates)]
+        elif keeps_order:  # The files of one folder or pattern are still counted.
             parts.sort(key=lambda part: part.word)
 
         first = parts[0]
@@ -153,7 +157,8 @@ class Selection:
         name = Path(os.path.commonpath([part.path.parent for part in parts])).name or "stack"
         files = [path for part in parts for path in (part.path, *part.files)]
         members = [part.main._replace(name=part.relative.as_posix()) for part in parts]
-        whole = counters.stack_of(letters, members, keeps_order)._replace(label=label, name="")
+        whole = counters.stack_of(letters, members, keeps_order or is_series or bool(named_dates))
+        whole = whole._replace(label=label, name="", is_series=is_series)
         self.inputs, self.is_batch = [Input([whole], PurePath(name + kind.suffix), files, kind)], False
         return self
 
@@ -248,6 +253,14 @@ def with_weights(inputs: Sequence[Input], word: str | None) -> list[Input]:
         raise UsageError(f"--weights {word}: no such file", "give a file of weights, or the word area")
     (found,) = Selection().gather([word], Path(), ReadOptions()).inputs
     return [item.with_member(found.main._replace(is_weights=True), [found.path, *found.files]) for item in inputs]
+
+
+def _is_series(files: Sequence[Input]) -> bool:
+    if not files[0].lossless.datasets:  # That spares other formats the imports.
+        return False
+    from ...formats.datasets.series import is_series
+
+    return is_series([file.path for file in files])
 
 
 def _own_name(path: Path) -> str:
