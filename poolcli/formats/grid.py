@@ -98,9 +98,13 @@ def _lists_differ(mine: Coordinate, theirs: Coordinate) -> bool:
 def other_system(header: Header, other: Header) -> str | None:
     """The names of both coordinate systems, if they differ."""
     mine, theirs = header.meta.georeference, other.meta.georeference
-    if mine and theirs and mine.wkt and theirs.wkt and mine.system != theirs.system and mine.crs != theirs.crs:
-        return f"{mine.crs}, and not {theirs.crs}"
-    return None
+    if not (mine and theirs and (mine.wkt or mine.is_in_degrees) and (theirs.wkt or theirs.is_in_degrees)):
+        return None
+    if mine.wkt and theirs.wkt:
+        differ = mine.system != theirs.system and mine.crs != theirs.crs
+    else:
+        differ = mine.is_geographic != theirs.is_geographic
+    return f"{mine.crs or 'degrees'}, and not {theirs.crs or 'degrees'}" if differ else None
 
 
 def _other_georeference(header: Header, other: Header) -> str | None:

@@ -31,6 +31,7 @@ class World(NamedTuple):
     grid: Mapping[str, tuple[float, float]]  # By the role of each axis: the size of a cell, and the edge of the first.
     extras: tuple[str, ...]  # In words, what it says beyond the rest of the description.
     affine: tuple[float, ...] = ()  # Its rows, if it has one.
+    space: str = ""  # What the affine leads to, such as MNI, if the file says.
     mixed: str = ""  # The roles of the axes along which a cell now comes from several.
     keeps_scale: bool = True  # Whether the values are still on the scale of the volume's.
     blocks: Blocks | None = None

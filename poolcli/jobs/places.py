@@ -42,10 +42,12 @@ def lookups_of(what: str, companion: Header, image: Header, layout: str) -> Look
     mine, theirs = Grid.of(companion), Grid.of(image, layout)
     if systems := other_system(mine.header, theirs.header):
         raise _other_system(what, systems)
-    if _affine(companion) is not None and _affine(image) is not None:
-        lookups = _in_a_volume(what, companion, image)
+    if (_has_affine(mine) or _has_affine(theirs)) and _affine(mine) is not None and _affine(theirs) is not None:
+        lookups = _in_a_volume(what, mine, theirs)
+    elif _has_affine(mine) or _has_affine(theirs):  # The other file does not say which way its axes run.
+        lookups = {}
     elif _is_tilted(mine) or _is_tilted(theirs):
-        lookups = _on_a_tilted_map(mine, theirs)
+        lookups = _on_a_tilted_map(what, mine, theirs)
     else:
         lookups = _axis_by_axis(what, mine, theirs)
         if not any(mine.axes[axis].role in ("H", "W") for axis in lookups):
@@ -90,13 +92,32 @@ def _by_matrices(
     return lookups
 
 
-def _affine(header: Header) -> Array | None:
-    world = header.meta.world
-    return np.reshape(world.affine, (4, 4)) if world and world.affine else None
+def _has_affine(grid: Grid) -> bool:
+    world = grid.header.meta.world
+    return bool(world and world.affine)
 
 
-def _in_a_volume(what: str, companion: Header, image: Header) -> Lookups:
-    mine, theirs = _affine(companion), _affine(image)
+def _has_position(grid: Grid) -> bool:
+    """If one side of the plane has a position, an origin of 0 on another axis is one too."""
+    return any(axis.stated.is_placed for axis in grid.axes if axis.stated and axis.role in ("H", "W"))
+
+
+def _affine(grid: Grid) -> Array | None:
+    """That of the file, or the one that its spacing and position amount to."""
+    meta = grid.header.meta
+    if meta.world and meta.world.affine:
+        return np.reshape(meta.world.affine, (4, 4))
+    if not _has_position(grid):
+        return None
+    affine = np.eye(4)
+    for row, role in enumerate("WHZ"):
+        if spacing := meta.spacing.get(role):
+            affine[row, row], affine[row, 3] = spacing.step, spacing.origin
+    return affine
+
+
+def _in_a_volume(what: str, own: Grid, wanted: Grid) -> Lookups:
+    companion, image, mine, theirs = own.header, wanted.header, _affine(own), _affine(wanted)
     assert mine is not None and theirs is not None
     stored, axes = (
         [roles.index(role) for role in "WHZ" if role in roles]
@@ -114,9 +135,17 @@ def _in_a_volume(what: str, companion: Header, image: Header) -> Lookups:
     if not np.allclose(off_the_plane, 0, atol=1e-3):
         return {}
     lookups = _by_matrices(mine, theirs, {axis: companion.shape[axis] for axis in stored}, axes, image.shape)
+    if all(lookup.has_same_cells for lookup in lookups.values()):
+        return lookups
+    spaces = [header.meta.world.space if header.meta.world else "" for header in (companion, image)]
+    if all(spaces) and spaces[0] != spaces[1]:
+        raise PoolError(
+            f"the {what} have another coordinate system: {spaces[0]} space, and not {spaces[1]} space",
+            "register one to the other; if that is done, give both the same sform_code",
+        )
     has_same_shape = [companion.shape[axis] for axis in stored] == [image.shape[axis] for axis in axes]
     is_bare = any(np.array_equal(affine, np.eye(4)) for affine in (mine, theirs))
-    if has_same_shape and is_bare and not all(lookup.has_same_cells for lookup in lookups.values()):
+    if has_same_shape and is_bare:
         raise PoolError(
             f"the {what} have the input's shape but another orientation or position, and one affine is the identity",
             "that is what a script writes that knows no affine; save both files with the true one",
@@ -134,10 +163,12 @@ def _is_tilted(grid: Grid) -> bool:
     return bool(transform and (transform.x_down or transform.y_across))
 
 
-def _on_a_tilted_map(mine: Grid, theirs: Grid) -> Lookups:
+def _on_a_tilted_map(what: str, mine: Grid, theirs: Grid) -> Lookups:
     matrices, planes = [], []
     for grid in (mine, theirs):
         transform, columns, rows = _transform(grid), _axis_of(grid, "W"), _axis_of(grid, "H")
+        if transform is None and any(axis.listed for axis in grid.axes if axis.role in ("H", "W")):
+            raise PoolError(f"the {what} and the input are a tilted map and a list of coordinates", RESAMPLE)
         if transform is None or columns is None or rows is None:
             return {}
         t = transform.at(0.5, 0.5)
@@ -184,7 +215,7 @@ def _line(grid: Grid, number: int) -> _Line | None:
     if axis.listed or not axis.stated or is_placeholder(axis.stated):
         return listed
     step, spelling, origin, is_placed = axis.stated
-    return _Line(origin + step * np.arange(length), step, Length.of(1, spelling), is_placed)
+    return _Line(origin + step * np.arange(length), step, Length.of(1, spelling), is_placed or _has_position(grid))
 
 
 def _partner(mine: Grid, number: int, theirs: Grid) -> int | None:
@@ -208,6 +239,7 @@ def _axis_by_axis(what: str, mine: Grid, theirs: Grid) -> Lookups:
         if axis.listed and other.listed and not (own and wanted and _is_in_space(axis.role, own, wanted)):
             lookups[number] = _by_order(_same_values(what, axis.listed, other.listed), length, place, rank)
         elif own and wanted and axis.role != "T":
+            own = own if own.unit.unit else own._replace(unit=wanted.unit)
             is_one_store = bool(mine.header.meta.storage and theirs.header.meta.storage)
             positions = _positions(what, own, wanted, is_one_store)
             if positions is None:

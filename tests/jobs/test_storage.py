@@ -16,7 +16,7 @@ from nibabel.processing import resample_from_to
 import poolcli
 
 from strategies import randoms
-from support import assert_same, noise, program, refuse, succeed
+from support import ROOT, assert_same, noise, program, refuse, succeed
 
 FEW = settings(max_examples=max(settings().max_examples // 10, 10))
 STATS = "count,avg,max,sum"
@@ -134,6 +134,21 @@ def test_an_oblique_atlas_is_taken_as_nibabel_resamples_it():
     want = np.bincount(np.asarray(resample_from_to(atlas, scan, order=0).dataobj).ravel())[1:]
     # Within a thousandth of a cell, a centre counts as lying on an edge.
     np.testing.assert_allclose(table_of("x.nii", "atlas.nii")["count"], want, rtol=1e-3)
+
+
+def test_a_mirrored_atlas_fits_a_converted_scan_but_not_one_in_another_space():
+    scan, atlas = (nibabel.load(ROOT / "samples" / f"{name}.nii.gz") for name in ("bold", "atlas"))
+    succeed("max -k 1 -o x.ome.tif", scan.get_filename())
+    assert_same_table(table_of("x.ome.tif", atlas.get_filename()), table_of(scan.get_filename(), atlas.get_filename()))
+    scan.set_sform(scan.affine, "scanner"), atlas.set_sform(atlas.affine, "mni")
+    scan.to_filename("x.nii"), atlas.to_filename("atlas.nii")
+    refuse("zonal x.nii --labels atlas.nii", "MNI space, and not scanner space")
+
+
+def test_a_tilted_projection_is_not_taken_for_degrees():
+    on_globe(noise((4, 8))).to_netcdf("x.nc")
+    save_raster_at("l.tif", noise((2, 2)), rasterio.Affine(180, 1, 0, 1, -90, 90))
+    refuse("zonal x.nc --labels l.tif", "EPSG:32633, and not degrees", "gdalwarp")
 
 
 def save_raster_at(path, values, transform):

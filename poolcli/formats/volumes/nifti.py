@@ -41,6 +41,7 @@ from .nifti_extensions import NiftiExtension
 
 _AXES = "XYZTCIQ"
 _SPACE_UNITS, _TIME_UNITS = {1: "m", 2: "mm", 3: "um"}, {8: "s", 16: "ms", 24: "us"}
+_SPACES = {1: "scanner", 3: "Talairach", 4: "MNI"}  # The other codes of a transform do not say which.
 # Codes of intent.
 _LABELS, _NEURONAMES = 1002, 1003
 _STATISTICS = range(2, 25)
@@ -127,7 +128,10 @@ def _describe(fields: Any, stored: bytes, axes: str, shape: tuple[int, ...]) -> 
     return Description(
         axis_names=tuple(axes.lower()),
         spacing=spacing,
-        world=world_of(NIFTI, stored, axes, shape, extras)._replace(affine=tuple(affine.flat) if is_placed else ()),
+        world=world_of(NIFTI, stored, axes, shape, extras)._replace(
+            affine=tuple(affine.flat) if is_placed else (),
+            space=_SPACES.get(int(fields["sform_code"] or fields["qform_code"]), ""),
+        ),
         scales=() if scale.is_identity else [scale],
         labels=Labels() if intent in (_LABELS, _NEURONAMES) else None,
         channels=[Channel(contrast=contrast)] if contrast[0] < contrast[1] and scale.is_identity else (),
