@@ -9,6 +9,7 @@ import numpy as np
 
 from ..base.errors import PoolError, counted, some_of
 from ..base.notation import show_shape
+from ..formats.description import Coordinate
 from ..formats.grid import Grid
 from ..formats.header import Array, Header
 from ..formats.protocol import Source
@@ -72,8 +73,31 @@ def require_same_grid(
         raise PoolError(f"the {what} have {difference}", RESAMPLE)
 
 
+def _shared_dimensions(companion: Header, image: Header) -> dict[int, int]:
+    """The input's axis for each, if a companion repeats its coordinates and names no system, as a cell measure may."""
+
+    def coordinates(header: Header) -> dict[str, Coordinate]:
+        names = header.meta.axis_names or ()
+        return {
+            listed.name: listed for listed in header.meta.coordinates if listed.name in names and len(listed.axes) == 1
+        }
+
+    mine, theirs = coordinates(companion), coordinates(image)
+    if len(mine) < len(companion.shape) or "grid_mapping" in companion.meta.attributes:
+        return {}
+    for name, coordinate in mine.items():
+        other = theirs.get(name)
+        if not (other and np.array_equal(coordinate.values, other.values)):
+            return {}
+        if str(coordinate.attributes.get("units")) != str(other.attributes.get("units")):
+            return {}
+    return {coordinate.axes[0]: theirs[name].axes[0] for name, coordinate in mine.items()}
+
+
 def paired(what: str, stored: Source, image: Header, layout: str, choices: Sequence[Sequence[int]]) -> "Aligned":
     """A companion on the cells of its input. For axes that state no place, the `choices` of the input's are tried."""
+    if shared := _shared_dimensions(stored.header, image):
+        return Aligned(stored, image.shape, shared, {})
     lookups = lookups_of(what, stored.header, image, layout)
     places = _places_by_index(what, stored.header, image, layout, choices, lookups)
     require_same_grid(what, stored.header, image, layout, places, bool(lookups))

@@ -202,3 +202,23 @@ def test_declared_areas_count_without_a_flag():
     succeed("avg x.nc -k 1x2 -o y.nc")
     assert xarray.load_dataset("y.nc").v.item() == poolcli.coarsen(data, "avg", (1, 2)).v.item() == 2
     assert pooled("avg x.nc --key v -k 1x2") == 2
+
+
+def test_the_areas_of_a_rotated_grid_need_no_mapping_of_their_own():
+    axes = {
+        name: (name, [0.0, 1], {"standard_name": standard_name, "units": "degrees"})
+        for name, standard_name in (("rlat", "grid_latitude"), ("rlon", "grid_longitude"))
+    }
+    pole = {
+        "grid_mapping_name": "rotated_latitude_longitude",
+        "grid_north_pole_latitude": 38.0,
+        "grid_north_pole_longitude": 190.0,
+    }
+    links = {"cell_measures": "area: size", "grid_mapping": "pole"}
+    variables = {
+        "v": (("rlat", "rlon"), [[1.0, 5], [2, 2]], links),
+        "size": (("rlon", "rlat"), [[3.0, 1], [1, 1]]),
+        "pole": ((), 0, pole),
+    }
+    xarray.Dataset(variables, axes).to_netcdf("x.nc")
+    assert pooled("avg x.nc --key v --global") == 2
