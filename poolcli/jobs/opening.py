@@ -4,13 +4,13 @@ import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from pathlib import PurePath
 from typing import TYPE_CHECKING
 
 from ..base.errors import errors_about
 from ..formats.catalog import split_name
-from ..formats.description import Spacing
+from ..formats.description import Description, Spacing
 from ..formats.header import Array, Header
 from ..formats.meaning import spacing
 from ..formats.opening import open_source
@@ -102,12 +102,29 @@ def _layout(header: Header, given: str | None) -> str:
     return layouts.resolve(header.shape, given, TENSOR, 2, header.traits.hints)[0]
 
 
+def _description_of(opener: Callable[[], Source]) -> Description:
+    return opener().header.meta
+
+
+def _opened_like(first: Callable[[], Description], opener: Callable[[], Source]) -> Source:
+    from ..formats.stack_worlds import turned_like
+
+    source = opener()
+    world = source.header.meta.world
+    return turned_like(source, first()) if world and world.affine else source
+
+
 def _files_of(stack: Member, options: ReadOptions, unpacks: bool) -> "list[StackedFile]":
+    """Volumes are turned to lie as the first does, unless they are a batch."""
     from ..formats.stacks import StackedFile
 
     alone = options._replace(spacing=(), layout=_layout_of_files(stack, options))
     opener = _opened_unpacked if unpacks else _opened
-    return [StackedFile(part.label, partial(opener, part, alone)) for part in stack.parts]
+    openers: list[Callable[[], Source]] = [partial(opener, part, alone) for part in stack.parts]
+    if stack.stack != "N":
+        first = cache(partial(_description_of, openers[0]))
+        openers[1:] = [partial(_opened_like, first, each) for each in openers[1:]]
+    return [StackedFile(part.label, each) for part, each in zip(stack.parts, openers, strict=True)]
 
 
 def _layout_of_files(stack: Member, options: ReadOptions) -> str | None:

@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+from itertools import permutations
 from pathlib import Path
 
 import nibabel
@@ -166,15 +167,23 @@ def test_scans_keep_their_common_affine_and_others_are_refused():
     save_scan("b.nii", LEFTWARD)
     assert not succeed("avg a.nii b.nii --stack T -k T=2 -o y.nii").err
     np.testing.assert_allclose(nibabel.load("y.nii").affine, LEFTWARD)
-    moved = LEFTWARD + np.eye(4, k=3)
-    for affine, words in (
-        (LEFTWARD * [-1, 1, 1, 1], "flipped"),
-        (LEFTWARD[:, [1, 0, 2, 3]], "order"),
-        (moved, "position"),
-    ):
+    flipped, moved = LEFTWARD * [-1, 1, 1, 1], LEFTWARD + np.eye(4, k=3)
+    tilted = LEFTWARD + np.diag([0.01, 0, 0], 1)
+    for affine, words in ((flipped, "flipped"), (tilted, "orientation"), (moved, "position")):
         save_scan("b.nii", affine)
         refuse("avg a.nii b.nii --stack T -k T=2 -o z.nii", "b.nii does not fit", words, "--stack N")
     succeed("avg a.nii b.nii --stack N --global --axes N -o z.npy")
+
+
+@pytest.mark.parametrize("order", list(permutations(range(3))))
+def test_a_scan_that_is_stored_in_another_order_is_turned(order):
+    values = noise((4, 6, 8), "float32")
+    first = nibabel.Nifti1Image(values, LEFTWARD * [1, 1.5, 2, 1])
+    nibabel.save(first, "a.nii")
+    nibabel.save(first.as_reoriented(np.array([order, [-1, (-1) ** order[0], 1]]).T), "b.nii")
+    assert not succeed("min a.nii b.nii --stack T -k T=2 -o y.nii --max-memory 2kB").err
+    assert_same(np.asarray(nibabel.load("y.nii").dataobj)[..., 0], values)
+    np.testing.assert_allclose(nibabel.load("y.nii").affine, first.affine)
 
 
 def test_exposures_keep_the_cards_on_which_they_agree():
