@@ -27,6 +27,8 @@ _DEFAULTS = {
     "map": "those of maps, which keep their edges",
 }
 
+_LISTED = {"period", "cycle", "grid"}  # The rules whose windows have their edges from an axis.
+
 
 def array_words(shape: Shape, dtype: str | None, layout: str) -> str:
     return " ".join(filter(None, [show_shape(shape), dtype, f"({layout})"]))
@@ -60,7 +62,7 @@ def _roi_phrases(facts: RoiFacts) -> list[str]:
 
 def _window_phrases(facts: WindowFacts) -> list[str]:
     if facts.kernel is None or facts.stride is None:
-        is_listed = facts.rules.keys() & {"period", "cycle", "grid"}
+        is_listed = facts.rules.keys() & _LISTED
         return [f"{'' if is_listed else 'adaptive '}{facts.op} over {facts.axes}"]
     phrases = [f"{facts.op} {show_shape(facts.kernel)} over {facts.axes}", f"stride {show_shape(facts.stride)}"]
     if max(facts.dilation) > 1:
@@ -120,7 +122,7 @@ def setting_rows(facts: Facts) -> list[Row]:
         if (
             facts.kernel is None
             and facts.op in (AVG.name, SUM.name)
-            and not (facts.like or "split_cells" in facts.rules)
+            and not (facts.like or facts.rules.keys() & {"split_cells", *_LISTED})
         ):
             rows.append(("overlap", "a cell that windows share counts whole in each; --split-cells divides it"))
     if facts.defaults in _DEFAULTS:

@@ -30,6 +30,7 @@ class Listed(NamedTuple):
     is_cycle: bool = False  # Each window gathers like periods of many years.
     even: tuple[float, float] | None = None  # See Windows.grid.
     fullness: tuple[float, ...] = ()  # For each period, the share of its steps that the axis has.
+    has_empty: bool = False  # Whether any window holds no cell. `Windows.between` works it out.
 
 
 class Windows(NamedTuple):
@@ -92,8 +93,9 @@ class Windows(NamedTuple):
     def between(cls, length: int, listed: Listed) -> "Windows":
         count = len(listed.edges) - 1
         windows = cls(length, count, adaptive=True, listed=listed)
-        widest = max(len(windows.taps(index)) for index in range(count))
-        return windows._replace(kernel=max(widest, 1), stride=max(widest - (listed.parts > 1), 1))
+        widths = [len(windows.taps(index)) for index in range(count)]
+        widest, listed = max(widths), listed._replace(has_empty=0 in widths)
+        return windows._replace(kernel=max(widest, 1), stride=max(widest - (listed.parts > 1), 1), listed=listed)
 
     @property
     def parts(self) -> int:
@@ -166,7 +168,7 @@ class Windows(NamedTuple):
     def may_be_empty(self) -> bool:
         """False if every window surely holds a real cell."""
         if self.listed:
-            return not all(map(self.taps, range(self.count)))
+            return self.listed.has_empty
         ends = self.real_taps(0), self.real_taps(self.count - 1)
         return not all(ends) or self.dilation > self.length
 
