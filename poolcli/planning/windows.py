@@ -1,6 +1,7 @@
 """The windows along one axis, in the coordinates of the whole array."""
 
 import math
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
@@ -19,7 +20,8 @@ class Horizontal(NamedTuple):
         return edge + size * (windows.count - 0.5) <= self.pole + 1e-3
 
 
-class Listed(NamedTuple):
+@dataclass(frozen=True, eq=False)  # Caches would otherwise hash all its edges for each block.
+class Listed:
     """Windows side by side whose edges come from an axis: the periods of a calendar, or the cells of another grid."""
 
     edges: tuple[int, ...]  # In parts of a cell. They may lie beyond the axis.
@@ -94,7 +96,7 @@ class Windows(NamedTuple):
         count = len(listed.edges) - 1
         windows = cls(length, count, adaptive=True, listed=listed)
         widths = [len(windows.taps(index)) for index in range(count)]
-        widest, listed = max(widths), listed._replace(has_empty=0 in widths)
+        widest, listed = max(widths), replace(listed, has_empty=0 in widths)
         return windows._replace(kernel=max(widest, 1), stride=max(widest - (listed.parts > 1), 1), listed=listed)
 
     @property
