@@ -111,24 +111,33 @@ class MemberShape(NamedTuple):
 
 
 def member_shapes(subject: str, op: str | None, kernel: Kernel, **keywords: Unpack[Shape]) -> list[MemberShape]:
-    """What pooling would do to each array of a file that has several. For any other subject the list is empty."""
-    if not _is_file(subject) or keywords.get("key") is not None:
+    """What pooling would do to each array of a file that has several, or whose dates the windows need.
+
+    For any other subject the list is empty.
+    """
+    if not _is_file(subject):
+        return []
+    settings = _settings(op, kernel, keywords, "--op")
+    if keywords.get("key") is not None and not settings.period:
         return []
     from ..formats.protocol import Member
     from ..jobs.applying import plan_fields
-    from ..jobs.tree import Form, open_container
+    from ..jobs.tree import Form, open_container, open_tree
     from ..jobs.values import Target
     from ..jobs.windows.planning import WindowRegions
     from .calls import read_options
 
-    settings = _settings(op, kernel, keywords, "--op")
+    options = read_options(keywords, settings.op)
+    member = Member(Path(subject), subject, options.key)
     with errors_about(subject):
-        tree = open_container(Member(Path(subject), subject), read_options(keywords, settings.op), set(Form))
+        tree = (
+            open_tree([member], options, set(Form)) if settings.period else open_container(member, options, set(Form))
+        )
         if tree is None:
             return []
         settings.require_whole_call()
         regions = WindowRegions(tree, settings, {}, ignores_labels=True)
-        poolings, _ = plan_fields(tree, regions, lambda field: Target(holds_scale=True))
+        poolings, _ = plan_fields(tree, regions, lambda field: Target(holds_scale=True, marks_missing=True))
     return [MemberShape(pooling.field.key, pooling.facts, pooling.plan.notes) for pooling in poolings]
 
 

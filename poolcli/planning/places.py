@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from ..base.errors import UsageError
+from ..base.notation import choice
 from . import named_axes
 
 PERIODS = ("hour", "day", "month", "season", "year")
@@ -36,7 +37,8 @@ def with_period(given: Mapping[str, Any]) -> dict[str, Any]:
     """Keywords in which a kernel such as `time=month` has become a `period`, and a 1 that holds its place."""
     kernel = given.get("kernel")
     by_name = {"T": kernel} if isinstance(kernel, str) and kernel in PERIODS else named_axes.by_name("kernel", kernel)
-    periods = [Period(name, size.strip()) for name, size in (by_name or {}).items() if str(size).strip() in PERIODS]
+    words = {name: size.strip() for name, size in (by_name or {}).items() if str(size).strip().isalpha()}
+    periods = [Period(name, choice("--kernel", word, PERIODS)) for name, word in words.items()]
     if not (by_name and periods):
         return dict(given)
     if len(periods) > 1:

@@ -232,8 +232,8 @@ def _pooled_windows(
     dilation = per_axis("--dilation", settings.dilation or (1,), names)
     padding = settings.padding or "valid"
     pads = [padding] * len(names) if isinstance(padding, str) else per_axis("--padding", padding, names)
-    if settings.period and not (given or traits.names):
-        raise PoolError(f"the input has no dates, so it has no {settings.period.word}s", "give a number of cells")
+    if settings.period and not given:
+        raise PoolError(f"no dates are known here, and so no {settings.period.word}s", "give a number of cells")
     found = []
     edges = _kept_edges(settings, dialect, traits)
     for axis, name, n, k, s, d, pad in zip(pooled, names, lengths, kernel, stride, dilation, pads, strict=True):

@@ -33,6 +33,8 @@ class PyramidSettings:
         """Read values as they were typed or passed in Python."""
         operation = AVG if op is None else OPERATIONS[choice("--op", op, PYRAMID_OPERATIONS, ALIASES)]
         pooling = Settings.parse(operation, ceil=True, **given)
+        if pooling.period:
+            raise UsageError("the levels of a pyramid cannot follow a calendar", "give a number of cells")
         check(replace(pooling, kernel=(1,)))
         pooling.require_no_idle_flag()
         if pooling.kernel and max(pooling.kernel) == 1:

@@ -137,7 +137,7 @@ class Settings(ValueSettings, SharedSettings):
         if self.cycle and (not self.period or self.period.word == "year"):
             raise UsageError("--cycle pools like periods of all years", "give -k time=month, or season, day or hour")
         if self.grid:
-            for name in ("kernel", "stride", "dilation", "padding", "ceil", "size", "resolution", "axes", "indices"):
+            for name in ("kernel", "stride", "dilation", "padding", "ceil", "size", "resolution", "indices"):
                 if getattr(self, name):
                     raise UsageError(f"{flag(name)} cannot be combined with --grid", "leave one of the two out")
         elif self.size or self.resolution:

@@ -43,7 +43,8 @@ def show_members(members: Sequence[MemberShape], as_json: bool) -> None:
     for number, (key, facts, notes) in enumerate(members):
         if number:
             terminal.line()
-        terminal.line((key, "bold"))
+        if key:
+            terminal.line((key, "bold"))
         show_plan(facts, notes, as_json=False)
 
 

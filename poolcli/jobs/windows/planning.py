@@ -97,6 +97,8 @@ def _plan(header: Header, settings: Settings) -> Plan:
         traits = traits._replace(listed=settings.listed or _onto_grid(header, settings).listed)
     elif periods := _periods(header, settings):
         traits, notes = traits._replace(listed=((periods.axis, periods.windows),)), periods.notes
+    elif settings.period and settings.period.axis not in (settings.names or ()):  # A variable may lack the time.
+        settings = replace(settings, period=None, cycle=False)
     try:
         plan = make_plan(settings, header.shape, header.dtype, traits)
         return replace(plan, notes=(*plan.notes, *notes)) if notes else plan
@@ -143,9 +145,7 @@ class WindowPooling:
     plan: Plan
     target: Target
     marks_missing: bool = True  # Whether the result says what its marker is.
-    faces: Sequence[
-        tuple[int, Sequence[int]]
-    ] = ()  # The axes that are staggered or reordered, with the indices to take.
+    faces: Sequence[tuple[int, Sequence[int]]] = ()  # The indices to take of staggered or reordered axes.
 
     @property
     def facts(self) -> WindowFacts:

@@ -89,3 +89,13 @@ def test_an_absent_step_counts_as_missing():
     for op in ("avg", "max"):
         result = pooled(f"{op} x.nc --key v -k time=month --min-valid 0.8")
         assert np.isnan(result[:, 1, 1]).tolist() == [False, True, False]
+
+
+def test_shape_knows_periods_and_the_other_commands_refuse_them():
+    save_series("2021-01-01", 90)
+    for key in ("", "--key v"):
+        members = answer(f"shape x.nc {key} -k time=month,lat=2")["members"]
+        assert members[0]["output_shape"] == [3, 1, 2]
+    refuse("shape 90x2x2 --layout TYX -k T=month", "no dates")
+    refuse("pyramid x.nc --key v -k time=month,lat=2,lon=2 -o y.zarr", "calendar", status=2)
+    refuse("avg x.nc -k time=months -o y.nc", "month", status=2)

@@ -98,3 +98,9 @@ def test_what_would_need_a_reprojection_is_refused():
     refuse("avg grid.tif --grid x.tif -f -o x.tif", "x.tif", status=(1, 2))
     np.save("x.npy", noise((4, 4)))
     refuse("avg x.npy --grid grid.tif -o y.npy", "where its cells lie")
+
+
+def test_shares_of_split_cells():
+    save_map("x.tif", np.array([[1, 2, 2]] * 3, "uint8"), (0, 30), 10)
+    save_map("grid.tif", np.zeros((2, 2), "uint8"), (0, 30), 15)
+    np.testing.assert_allclose(pooled("shares x.tif --grid grid.tif")[0], [[2 / 3, 1 / 3], [0, 1]], rtol=1e-6)
