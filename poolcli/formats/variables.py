@@ -262,7 +262,8 @@ class MemoryVariables(Variables):
                 made[bounds.name] = data_array.decoded(bounds, data.variables[bounds.name])
             elif bounds:  # Periods have bounds, whether or not their steps had.
                 added[bounds.name] = data_array.new_bounds(coordinate, data.variables[name])
-            if bounds and bounds.key not in {**made[name].attrs, **made[name].encoding}:
+            has_new_link = bounds and (bounds.name in added or bounds.key == "climatology")
+            if bounds and has_new_link and bounds.key not in made[name].encoding:
                 made[name].attrs = cf.without(made[name].attrs, *cf.BOUNDS) | {bounds.key: bounds.name}
 
         attributes = _moved_groups(tree, headers)[""]

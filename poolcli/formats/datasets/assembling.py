@@ -106,13 +106,15 @@ def coordinate_variables(tree: VariableTree, results: Mapping[str, Header], grid
         is_unchanged = grid.keeps(tree.variables[path])
         variables[path] = _stored(tree, path, coordinate, is_unchanged)
         bounds = tree.bounds_of(path)
+        has_new_link = not (bounds or is_unchanged)
         if bounds and coordinate.bounds:
+            has_new_link = coordinate.bounds.key == "climatology" and not is_unchanged
             variables[bounds] = _stored(tree, bounds, coordinate.bounds, is_unchanged)
         elif coordinate.bounds:  # Periods have bounds, whether or not their steps had.
             bounds = posixpath.join(posixpath.dirname(path), coordinate.bounds.name)
             dimensions = [*dimensions_of(variables[path]), coordinate.bounds.dimension]
             variables[bounds] = new_variable(dimensions, coordinate.bounds.values, {})
-        if coordinate.bounds and coordinate.bounds.key not in variables[path].attrs:
+        if coordinate.bounds and has_new_link:
             link = {coordinate.bounds.key: coordinate.bounds.name}
             variables[path] = with_attributes(variables[path], cf.without(variables[path].attrs, *cf.BOUNDS) | link)
     return variables
