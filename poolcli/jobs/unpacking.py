@@ -44,6 +44,9 @@ class _Marking:
 
     def __call__(self, stored: Array, region: Region) -> Array:
         numbers = np.asarray(stored)
+        only_nan = all(map(math.isnan, self.others)) and not self.takes_mask
+        if only_nan and not np.isnan(numbers.min(initial=0)):  # That takes no array of flags.
+            return stored
         is_missing = holds_any(numbers, self.others)
         if self.takes_mask:
             is_missing = is_missing | np.ma.getmaskarray(stored)

@@ -49,6 +49,14 @@ def test_each_operation_follows_each_calendar(monkeypatch, random):
     np.testing.assert_allclose(lazy.compute(scheduler="sync"), got.v, atol=1e-9)
 
 
+def test_monthly_means_of_large_fields_leave_out_gaps():
+    series = save_series("2021-01-01", 90, side=40)
+    series.v[:31, 3, 4] = np.nan
+    series.to_netcdf("gaps.nc", encoding={"v": {"_FillValue": -9999.0}})
+    succeed("avg gaps.nc -k time=month -o y.nc")
+    np.testing.assert_allclose(xarray.load_dataset("y.nc").v, series.v.resample(time="MS").mean(), atol=1e-12)
+
+
 def test_partial_periods_are_dropped_and_named():
     want = save_series("2021-01-01", 365).v.resample(time="QS-DEC").sum()
     (warning,) = answer("sum x.nc -k time=season -o y.nc")["warnings"]
