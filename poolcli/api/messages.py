@@ -1,4 +1,4 @@
-"""Messages for Python callers, and for those who bring a framework's words. All others are written with flags."""
+"""Messages for Python callers. All others are written with flags."""
 
 import inspect
 import re
@@ -10,35 +10,12 @@ from typing import ParamSpec, TypeVar
 from ..base.errors import PoolError, PoolWarning, suggestion
 from ..base.flags import Flag, flag_of, flags_of
 from ..planning.fields import flag
+from .synonyms import our_way
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
 _FLAG_AND_WORD = re.compile(r"(?<![^\s(])(--[a-z][a-z-]*[a-z]|-[a-z])(?![\w/-]|\.\w)( [^\s;)]*[^\s;),.:])?")
-# How we say what frameworks say by these keywords.
-_OUR_WAY = {
-    "count_include_pad count_boundary exclude_pad": (
-        "--pad-mode zero counts the padding in a mean, and --pad-mode ignore leaves it out"
-    ),
-    "ceil_mode rounding_type boundary": "--ceil keeps a partial last window",
-    "kernel_size kernel_shape pool_size ksize window_shape filter_size block_size": "--kernel gives the window",
-    "strides": "--stride gives the step between windows",
-    "dilations dilation_rate": "--dilation gives the step between taps",
-    "pad pads auto_pad": "--padding takes numbers, or a word as in --padding same",
-    "output_size pooled_shape": "--size gives the size of the result",
-    "divisor_override": "--divisor replaces the count of a mean",
-    "norm_type": "--norm gives the p of lp",
-    "return_indices": "--indices gives the place of each max or min",
-    "data_format channels_first channels_last": "--layout names the axes, as in --layout NHWC",
-    "fused_activation_function": "--activation clamps the results, as in --activation relu6",
-    "coordinate_transformation_mode": "--aligned is half_pixel, and --no-aligned is output_half_pixel",
-    "skipna": "--nan ignore leaves NaN out",
-}
-
-
-def our_way(keyword: str) -> str | None:
-    """What to give in place of a framework's keyword."""
-    return next((way for names, way in _OUR_WAY.items() if keyword in names.split()), None)
 
 
 @cache
@@ -99,4 +76,5 @@ def require_known(keywords: Mapping[str, object], group: type) -> None:
     known = tuple(group.__annotations__)
     if unknown := keywords.keys() - known:
         name = min(unknown)
-        raise TypeError(f"unexpected keyword {name!r}; {as_keywords(our_way(name) or suggestion(name, known))}")
+        way_out = our_way(name, (*known, "kernel")) or suggestion(name, known)
+        raise TypeError(f"unexpected keyword {name!r}; {as_keywords(way_out)}")

@@ -14,6 +14,7 @@ import typer
 
 from .. import __version__
 from ..base.errors import PoolError, PoolWarning, UsageError, explain_failure, wants_traceback
+from ..planning.operations import ALIASES
 from . import building, short_help
 from .commands import Command, check, explain, info, pyramid, roi, shape, translate, trials, windows, zonal
 from .show import terminal
@@ -33,12 +34,18 @@ COMMANDS = {
         translate.COMMAND,
     )
 }
+_OTHER_NAMES = ALIASES | dict.fromkeys(("crop", "roi-align"), roi.COMMAND.name)
 _EXAMPLES = (
     "avg photo.png -k 2 -o half.png",
     "max x.npy -k 3 -s 2 -p 1 --like torch -o y.npy",
     "shape 1x3x224x224 -k 2",
 )
 _SUMMARY = "Pool images and arrays, with any framework's exact numbers."
+
+
+def _command_name(typed: str) -> str:
+    name = typed.lower().replace("_", "-")
+    return _OTHER_NAMES.get(name, name)
 
 
 def _show_version(is_wanted: bool) -> None:
@@ -73,6 +80,7 @@ def build_app(commands: Iterable[Command]) -> typer.Typer:
     app = typer.Typer(
         cls=building.Root,
         callback=_root,
+        context_settings={"token_normalize_func": _command_name},
         help=_SUMMARY,
         epilog=building.epilog(_EXAMPLES),
         no_args_is_help=True,
@@ -102,7 +110,7 @@ def _process_settings() -> Iterator[None]:
 
 def _run(words: list[str]) -> int:
     # Typer inspects every option of the commands that it is given, so a call that names one gets only that.
-    named = COMMANDS.get(words[0].lower()) if words else None
+    named = COMMANDS.get(_command_name(words[0])) if words else None
     try:
         if named:
             build_app([named])([named.name, *words[1:]], prog_name="poolcli")

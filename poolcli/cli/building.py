@@ -8,7 +8,7 @@ from typing import Annotated, Any, is_typeddict
 import typer
 from typer.core import TyperCommand, TyperGroup
 
-from ..api.messages import our_way
+from ..api.synonyms import SYNONYMS, our_way
 from ..base.errors import UsageError
 from ..base.flags import PANELS, Flag, flag_of, flags_of
 from ..planning import fields
@@ -109,9 +109,18 @@ class _Subcommand(TyperCommand):
             return super().parse_args(context, words)
         except Exception as error:  # The class of this error lies in another module in each release of Typer.
             unknown = getattr(error, "option_name", "") if hasattr(error, "possibilities") else ""
-            if way := our_way(unknown.lstrip("-").removeprefix("no-").replace("-", "_")):
+            shown = {each.name for each in self.params if not getattr(each, "hidden", False)}
+            if way := our_way(unknown.lstrip("-").removeprefix("no-").replace("-", "_"), shown):
                 raise UsageError(f"there is no flag {unknown}", way) from None
             raise
+
+
+def _our_name(flags: Mapping[str, Flag], typed: str) -> str:
+    """The name of a flag without its dashes, for one that may have underscores or be a framework's word."""
+    name = typed.replace("_", "-")
+    negation = "no-" if name.startswith("no-") else ""
+    keyword = SYNONYMS.get(name.removeprefix(negation).replace("-", "_"), "")
+    return negation + fields.flag(keyword).removeprefix("--") if keyword in flags else name
 
 
 def epilog(examples: Iterable[str]) -> str:
@@ -119,10 +128,12 @@ def epilog(examples: Iterable[str]) -> str:
 
 
 def add_command(app: typer.Typer, command: Command) -> None:
+    flags = _flags(command)
     app.command(
         command.name,
         cls=_Subcommand,
+        context_settings={"token_normalize_func": partial(_our_name, flags)},
         help=command.help,
         epilog=epilog(f"{command.name} {example}" for example in command.examples),
         rich_help_panel=command.panel,
-    )(_flat_function(command, _flags(command)))
+    )(_flat_function(command, flags))

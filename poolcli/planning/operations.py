@@ -122,6 +122,11 @@ class Operation:
         return self.widening is Widening.TO_SHARE
 
     @property
+    def can_be_missing(self) -> bool:
+        """Whether a window without valid cells has no result. Its count is just 0."""
+        return self.has_classes or not self.scale.counts_cells
+
+    @property
     def makes_new_values(self) -> bool:
         return self.values is not Values.PICKED
 
@@ -351,7 +356,14 @@ OPERATIONS = {op.name: op for op in (MAX, AVG, MIN, SUM, MEDIAN, MODE, LP, STD, 
 ALL_OPERATIONS = OPERATIONS | {SHARES.name: SHARES}
 # The operations whose results can stand in for the input when a viewer zooms out.
 PYRAMID_OPERATIONS = tuple(op.name for op in (AVG, MODE, MAX, MIN, SUM, MEDIAN))
-ALIASES = {"mean": AVG.name, "average": AVG.name}
+ALIASES = {
+    **dict.fromkeys(("mean", "average", "avgpool", "avg-pool", "averagepool"), AVG.name),
+    **dict.fromkeys(("maximum", "maxpool", "max-pool"), MAX.name),
+    **dict.fromkeys(("lppool", "lp-pool"), LP.name),
+    **dict.fromkeys(("stddev", "stdev"), STD.name),
+    "minimum": MIN.name,
+    "majority": MODE.name,
+}
 
 
 def operation_named(name: object, what: str = "the operation") -> Operation:

@@ -11,7 +11,7 @@ from . import layout as layouts
 from .facts import RoiFacts
 from .fields import one_of, parse_fields, setting, switch
 from .frameworks import support
-from .operations import AVG, MAX, MODE, OPERATIONS, Operation
+from .operations import ALIASES, AVG, MAX, MODE, OPERATIONS, Operation
 from .plan import Packed, Traits
 from .planner import NO_TRAITS, outcome_of, require_axes, require_cells
 from .rules import resolve_mask, resolve_nodata, weighs_by_alpha
@@ -23,7 +23,7 @@ def box_format_named(name: str | None) -> str | None:
 
 
 def _reduction(flag: str, value: Any) -> Operation:
-    return OPERATIONS[choice(flag, value, REDUCTIONS)]
+    return OPERATIONS[choice(flag, value, REDUCTIONS, ALIASES)]
 
 
 def _sampling_ratio(flag: str, value: Any) -> int:

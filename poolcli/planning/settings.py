@@ -159,9 +159,9 @@ class Settings(ValueSettings, SharedSettings):
         if self.out_scale or self.out_zero_point is not None:
             if not (self.out_scale and self.quant_scale):
                 raise UsageError("a result on its own grid needs both --quant-scale and --out-scale")
-            if not (self.op is AVG or self.op.is_extreme) or self.accumulator or self.nodata not in (None, "none"):
-                raise UsageError("--out-scale is for avg, max and min, without --accumulator or --nodata")
-        if self.min_valid and self.op.scale.counts_cells and not self.op.has_classes:
+            if self.accumulator or self.nodata not in (None, "none"):
+                raise UsageError("--out-scale cannot be combined with --accumulator or --nodata")
+        if self.min_valid and not self.op.can_be_missing:
             raise UsageError(f"--min-valid is not for {self.op}, which has a result for every window")
         if self.alpha == "weight" and self.op.channels is not Channels.BY_ALPHA:
             owners = [op for op in OPERATIONS.values() if op.channels is Channels.BY_ALPHA]
@@ -213,6 +213,22 @@ _OF_A_LAYER = ("like", "divisor", "accumulator", "quant_scale", "zero_point")
 _SHARED = frozenset(declared.name for declared in fields(SharedSettings))
 _OF_VALUES = frozenset(declared.name for declared in fields(ValueSettings))
 _AS_GIVEN = [declared.name for declared in fields(Settings) if declared.metadata.get("as_given")]
+
+
+def frameworks_with(op: Operation) -> list[str]:
+    return [name for name, dialect in DIALECTS.items() if op in dialect.offers]
+
+
+def foreign_flags(op: Operation) -> set[str]:
+    """The settings that an operation refuses, whatever their value."""
+    names = set(OWN_FLAGS) - set(op.own_flags)
+    if not frameworks_with(op):
+        names.add("like")
+    if not op.can_be_missing:
+        names.add("min_valid")
+    if op.has_classes:
+        names.update(_OF_A_LAYER)
+    return names
 
 
 class WindowSpec(NamedTuple):

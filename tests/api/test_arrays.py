@@ -68,7 +68,7 @@ def test_a_path_is_sent_to_the_functions_for_files(function, path):
 def test_errors_name_keywords():
     with pytest.raises(poolcli.PoolError, match='try padding="same", or a smaller kernel='):
         poolcli.max_pool(X, 9)
-    with pytest.raises(TypeError, match="ceil=True"):
+    with pytest.raises(TypeError, match="ceil=True is our word"):
         poolcli.max_pool(X, 2, ceil_mode=True)
 
 

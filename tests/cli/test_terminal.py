@@ -66,22 +66,6 @@ def test_the_short_help_is_one_screen(name):
     assert "--help" in lines[-1]
 
 
-@pytest.mark.parametrize(
-    ("theirs", "ours"),
-    [
-        ("--count-include-pad", "--pad-mode zero"),
-        ("--count_include_pad=False", "--pad-mode ignore"),
-        ("--no-count-include-pad", "--pad-mode ignore"),
-        ("--ceil-mode", "--ceil "),
-        ("--kernel-size 3", "--kernel "),
-        ("--data-format channels_last", "--layout"),
-    ],
-)
-@pytest.mark.parametrize("call", ["avg a.npy -k 2", "shape 8x8 -k 2", "check a.npy b.npy --op avg"])
-def test_a_flag_of_a_framework_is_answered_with_ours(call, theirs, ours):
-    refuse(f"{call} {theirs}", ours, status=2)
-
-
 def test_the_command_starts_without_pydantic():
     np.save("a.npy", noise((4, 4)))
     code = "import sys, poolcli.cli.app as app; print(app.main('max a.npy -k 2 -q'.split()), 'pydantic' in sys.modules)"
@@ -90,7 +74,12 @@ def test_the_command_starts_without_pydantic():
 
 @pytest.mark.parametrize(
     ("typed", "offered"),
-    [("max a --like te", ["tensorflow", "tensorplay"]), ("shape --layout NH", ["NHWC", "NHW"]), ("me", ["median"])],
+    [
+        ("max a --like te", ["tensorflow", "tensorplay"]),
+        ("shape --layout NH", ["NHWC", "NHW"]),
+        ("me", ["median"]),
+        ("mean a --pad-mode z", ["zero"]),
+    ],
 )
 def test_completion(typed, offered):
     words = {

@@ -1,10 +1,10 @@
 """A module for each command. Its function calls the library and shows the outcome.
 
-Each of its parameters is a flag, or a group of them, as `api/flags.py` declares those.
+Each of its parameters is a flag, or a group of them, as `api/keywords.py` and its kin declare those.
 """
 
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Annotated, Any, NamedTuple, TypedDict
 
 from ...base.flags import REPORT, Flag
@@ -17,7 +17,7 @@ class Command(NamedTuple):
     main_flags: Sequence[str]  # The keywords of those that -h shows.
     examples: Sequence[str]  # The words after the command's name.
     summary: str | None = None  # If it is not the function's docstring.
-    hidden: Sequence[str] = ()  # Flags of a shared function that this command refuses.
+    hidden: Collection[str] = ()  # Flags of a shared function that this command refuses.
     reworded: Mapping[str, Mapping[str, Any]] = {}  # Shared flags, and the fields that differ for this command.
     error_status: int = 1  # As with diff, a command that gives a verdict keeps 1 for "no", and fails with 2.
 

@@ -1,11 +1,12 @@
 """`max`, `avg` and the other operations on windows, which share one function."""
 
 from functools import partial
+from typing import Any
 
 from ...api.file_keywords import Inputs, PoolFiles
 from ...api.keywords import Kernel
-from ...planning.operations import ALL_OPERATIONS, Operation
-from ...planning.options import OWN_FLAGS
+from ...planning.operations import ALL_OPERATIONS, Channels, Operation
+from ...planning.settings import foreign_flags, frameworks_with
 from . import Command, Display
 
 
@@ -16,16 +17,33 @@ def pool(op: str, inputs: Inputs, kernel: Kernel, keywords: PoolFiles, display: 
     files.pool(inputs, op, kernel, listener=Reporter(**display), **keywords)
 
 
+def _reworded(op: Operation) -> dict[str, dict[str, Any]]:
+    """The flags of which this operation takes only some values."""
+    frameworks = tuple(frameworks_with(op))
+    like = f"Give a framework's exact numbers. It is one of {', '.join(frameworks)}."
+    changes: dict[str, dict[str, Any]] = {"like": {"help": like, "values": frameworks}}
+    if not op.weighing.multiplies:
+        changes["weights"] = {"metavar": "PATH", "help": "A mask, whose cells of 0 are left out.", "values": ()}
+    if op.channels is not Channels.BY_ALPHA:
+        changes["alpha"] = {"help": "channel pools alpha like the other channels.", "values": ("channel",)}
+    if op.has_classes:
+        changes["pad_mode"] = {"help": "What padding holds: only ignore.", "values": ("ignore",)}
+    return changes
+
+
 def _command(op: Operation) -> Command:
-    own = [name for name in op.own_flags if name in ("norm", "percent", "classes")]
+    own = ("norm", "percent", "classes")
+    main_flags = ("kernel", *own, "stride", "padding", "size", "global_", "like", "layout", "output", "recursive")
+    foreign = foreign_flags(op)
     return Command(
         op.name,
         partial(pool, op.name),
         "Pool",
-        ("kernel", *own, "stride", "padding", "size", "global_", "like", "layout", "output", "recursive"),
+        [name for name in main_flags if name not in foreign],
         op.examples,
         op.summary,
-        hidden=[name for name in OWN_FLAGS if name not in op.own_flags],
+        hidden=foreign,
+        reworded=_reworded(op),
     )
 
 
