@@ -1,6 +1,7 @@
 """Other words for commands and flags, and which flags a command offers."""
 
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -15,7 +16,7 @@ from poolcli.planning.fields import flag, keywords_of
 from poolcli.planning.operations import ALL_OPERATIONS
 from poolcli.planning.settings import Settings
 
-from support import answer, noise, pooled, refuse, succeed
+from support import answer, files, noise, pooled, refuse, succeed
 
 
 @pytest.mark.parametrize("line", ["mean --kernel-size 2 --ceil-mode", "Avg_Pool --pool_size=2 --strides 2 --ceil_mode"])
@@ -94,3 +95,29 @@ def test_the_help_shows_just_the_flags_that_an_operation_takes(op, monkeypatch):
             assert all(takes(op, keyword, value) for value in offered or [samples.get(keyword, 1)]), keyword
         else:
             assert not any(takes(op, keyword, value) for value in declared.values or [1]), keyword
+
+
+@pytest.mark.parametrize(
+    ("call", "last"),
+    [
+        ("max -k 2 a.npy", "b.npy"),
+        ("avg -k 2 in", "out/"),
+        ("roi --box 1,1,5,5 a.npy", "'a crop.npy'"),
+        ("pyramid a.npy", "levels/"),
+        ("zonal --labels a.npy a.npy", "zones.csv"),
+    ],
+)
+def test_a_second_name_is_not_the_output(call, last):
+    Path("in").mkdir()
+    for name in ("a.npy", "in/a.npy"):
+        np.save(name, noise((8, 8), "uint8"))
+    refuse(f"{call} {last}", f"-o {last}")
+    succeed(f"{call} -o {last}")
+
+
+@pytest.mark.parametrize("last", ["b.npy", "'b*.npy'"])
+def test_a_second_name_that_gives_a_file_is_an_input(last):
+    for name in ("a.npy", "b.npy"):
+        np.save(name, noise((8, 8)))
+    succeed(f"max -k 2 a.npy {last}")
+    assert files("pooled") == ["a.npy", "b.npy"]

@@ -64,7 +64,7 @@ def test_patterns_and_several_folders():
 def test_a_bad_file_does_not_stop_the_rest():
     pictures("in/a.png", "in/c.png")
     Path("in/b.png").write_bytes(Path("in/a.png").read_bytes()[:100])
-    done = run("max in missing.png -k 2 --json")
+    done = run("max in missing.png -k 2 -o pooled/ --json")
     assert done.status == 1
     assert [record["status"] for record in done.records] == ["ok", "failed", "ok", "failed"]
     assert done.records[0].keys() >= done.records[1].keys()

@@ -6,6 +6,7 @@ from ...api.file_keywords import Inputs, PyramidFiles
 from ...base.flags import Flag
 from ...planning.operations import PYRAMID_OPERATIONS
 from . import Command, Display
+from .habits import require_no_output_among
 
 _Op = Annotated[
     str | None,
@@ -36,6 +37,7 @@ def pyramid(inputs: Inputs, op: _Op, kernel: _Step, keywords: PyramidFiles, disp
     from ...api import files
     from ..show.reporting import Reporter
 
+    require_no_output_among(inputs, keywords)
     files.pyramid(inputs, op, kernel, listener=Reporter(**display), **keywords)
 
 

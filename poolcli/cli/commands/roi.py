@@ -5,6 +5,7 @@ from typing import Annotated
 from ...api.file_keywords import Boxes, Inputs, RoiFiles
 from ...base.flags import Flag
 from . import Command, Display
+from .habits import require_no_output_among
 
 _Size = Annotated[
     str | None, Flag("SIZE", "Each result's height and width: 7, or 14x7. Default: each box's own pixels.")
@@ -21,6 +22,7 @@ def roi(inputs: Inputs, boxes: Boxes, size: _Size, keywords: RoiFiles, display: 
     from ...api import files
     from ..show.reporting import Reporter
 
+    require_no_output_among(inputs, keywords)
     files.roi(inputs, boxes, size, listener=Reporter(**display), **keywords)
 
 

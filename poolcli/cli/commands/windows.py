@@ -8,12 +8,14 @@ from ...api.keywords import Kernel
 from ...planning.operations import ALL_OPERATIONS, Channels, Operation
 from ...planning.settings import foreign_flags, frameworks_with
 from . import Command, Display
+from .habits import require_no_output_among
 
 
 def pool(op: str, inputs: Inputs, kernel: Kernel, keywords: PoolFiles, display: Display) -> None:
     from ...api import files
     from ..show.reporting import Reporter
 
+    require_no_output_among(inputs, keywords)
     files.pool(inputs, op, kernel, listener=Reporter(**display), **keywords)
 
 

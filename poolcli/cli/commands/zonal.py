@@ -6,6 +6,7 @@ from ...api.file_keywords import Inputs, ZonalFiles
 from ...api.keywords import Stats
 from ...base.flags import Flag
 from . import Command, Display
+from .habits import require_no_output_among
 
 _Labels = Annotated[str | None, Flag("PATH", "A label image, or a folder with one for each input.")]
 
@@ -15,6 +16,7 @@ def zonal(inputs: Inputs, labels: _Labels, stats: Stats, keywords: ZonalFiles, d
     from ...api import files
     from ..show.reporting import Reporter
 
+    require_no_output_among(inputs, keywords)
     files.zonal(inputs, labels, stats, listener=Reporter(**display), **keywords)
 
 

@@ -1,0 +1,25 @@
+"""Calls that other programs have taught people, and that would do something else here."""
+
+import os
+import re
+import shlex
+
+from ...api.file_keywords import Inputs, Running
+from ...base.errors import PoolError
+
+
+def _may_be_input(word: str) -> bool:
+    is_pattern = re.search(r"[*?[]", word) is not None
+    file_of_key = word.rpartition(":")[0]
+    return word == "-" or is_pattern or os.path.lexists(word) or os.path.lexists(file_of_key)
+
+
+def require_no_output_among(inputs: Inputs, keywords: Running) -> None:
+    """`cp` and `convert` take their last name for the result. We would pool the first, and put it into pooled/."""
+    if keywords.get("output") or not isinstance(inputs, list) or len(inputs) != 2:
+        return
+    last = str(inputs[-1])
+    if not _may_be_input(last):
+        raise PoolError(
+            f"{last}: no such file or folder", f"if the result is to go there, write -o {shlex.quote(last)}"
+        )
