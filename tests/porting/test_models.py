@@ -93,3 +93,20 @@ def test_exported_torchvision_networks(name, dynamo):
             np.testing.assert_allclose(
                 run_code(target, node.code, before), after, rtol=1e-4, atol=1e-5 * abs(after).max()
             )
+
+
+def test_equal_layers_are_shown_once():
+    text = """<ir_version: 9, opset_import: ["" : 19]> net (float[1, 2, 8, 8] x) => (float[1, 2, 4, 4] last) {
+        first = AveragePool <kernel_shape = [3, 3], pads = [1, 1, 1, 1]> (x)
+        halved = MaxPool <kernel_shape = [2, 2], strides = [2, 2]> (first)
+        second = AveragePool <kernel_shape = [3, 3], pads = [1, 1, 1, 1]> (halved)
+        plain = MaxPool <kernel_shape = [3, 3], pads = [1, 1, 1, 1]> (second)
+        last, places = MaxPool <kernel_shape = [3, 3], pads = [1, 1, 1, 1]> (plain)
+    }"""
+    onnx.save(onnx.parser.parse_model(text), "net.onnx")
+    out = succeed("translate net.onnx --to torch").out
+    assert [line for line in out.splitlines() if line[:1].isalpha()] == ["first, second", "halved", "plain, last"]
+    assert out.count("count_include_pad=False") == out.count("padding is counted in the divisor") == 1
+    assert "1x2x8x8, 1x2x4x4" in out
+    assert "last: the node also gives indices" in out
+    assert len(succeed("translate net.onnx --to torch --json").records) == 5

@@ -1,7 +1,8 @@
 """The answers of `explain` and `translate`."""
 
+import re
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING
 
 from ...base.errors import counted, listed
@@ -72,16 +73,44 @@ def show_translation(answer: "Translation", as_json: bool) -> None:
 def show_nodes(answers: "Sequence[NodeTranslation]", as_json: bool) -> None:
     if not answers:
         terminal.warning("the model has no pooling nodes")
-    for answer in answers:
-        if as_json:
+    if as_json:
+        for answer in answers:
             terminal.print_json(to_json(answer))
-            continue
-        terminal.line((answer.node, "bold"))
-        rows = [("input", show_shape(answer.input_shape) if answer.input_shape else "unknown")]
-        if answer.argv:
-            rows += [("settings", " ".join(answer.argv)), ("plain port", _risk_words(answer.risk))]
-        terminal.fields([*rows, *(("note", note) for note in answer.notes)])
-        print(textwrap.indent(f"\n{answer.code or 'no equivalent'}", "    "))
+        return
+    equal_nodes: dict[Hashable, list[NodeTranslation]] = {}
+    for answer in answers:
+        equal_nodes.setdefault((tuple(answer.argv or ()), answer.code), []).append(answer)
+    for nodes in equal_nodes.values():
+        _show_equal_nodes(nodes)
+
+
+def _remarks(node: "NodeTranslation", is_size_needed: bool) -> list[Row]:
+    risk = node.risk if is_size_needed else _at_any_size(node.risk)
+    rows = [("plain port", _risk_words(risk))] if node.argv else []
+    return rows + [("note", note) for note in node.notes]
+
+
+def _at_any_size(risk: str | None) -> str | None:
+    return re.sub(r"^on \S+ cells, ", "", risk) if risk else None
+
+
+def _show_equal_nodes(nodes: "Sequence[NodeTranslation]") -> None:
+    """Nodes with the same settings and code. A remark that holds only for some of them names those."""
+    first = nodes[0]
+    terminal.paragraph(", ".join(node.node for node in nodes), "", style="bold")
+    shapes = [show_shape(node.input_shape) if node.input_shape else "unknown" for node in nodes]
+    rows = [("input", ", ".join(dict.fromkeys(shapes)))]
+    if first.argv:
+        rows.append(("settings", " ".join(first.argv)))
+    is_size_needed = len(nodes) == 1 or len({_at_any_size(node.risk) for node in nodes}) > 1
+    concerned: dict[Row, list[str]] = {}
+    for node in nodes:
+        for remark in _remarks(node, is_size_needed):
+            concerned.setdefault(remark, []).append(node.node)
+    for (label, text), names in sorted(concerned.items(), key=lambda item: item[0][0] == "note"):
+        rows.append((label, text if len(names) == len(nodes) else f"{', '.join(names)}: {text}"))
+    terminal.fields(rows)
+    print(textwrap.indent(f"\n{first.code or 'no equivalent'}", "    "))
 
 
 def _risk_words(risk: str | None) -> str:
