@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from . import files
     from .api.arrays import avg_pool, max_pool, pool, pyramid, roi_align, roi_pool, zonal
     from .api.labelled import coarsen
-    from .api.layers import output_shape, translate
+    from .api.layers import model_shapes, output_shape, translate
     from .api.porting import check, explain
     from .api.trials import trial, vectors
 
@@ -23,6 +23,7 @@ __all__ = [
     "explain",
     "files",
     "max_pool",
+    "model_shapes",
     "output_shape",
     "pool",
     "pyramid",
@@ -35,7 +36,7 @@ __all__ = [
 ]
 _MODULES = {
     **dict.fromkeys(("avg_pool", "max_pool", "pool", "pyramid", "roi_align", "roi_pool", "zonal"), "arrays"),
-    **dict.fromkeys(("output_shape", "translate"), "layers"),
+    **dict.fromkeys(("model_shapes", "output_shape", "translate"), "layers"),
     **dict.fromkeys(("check", "explain"), "porting"),
     "coarsen": "labelled",
     **dict.fromkeys(("trial", "vectors"), "trials"),

@@ -21,6 +21,7 @@ from .parsing import settings_in
 
 if TYPE_CHECKING:
     from ..porting.shape.chain import ChainAnswer
+    from ..porting.shape.model import ModelAnswer
     from ..porting.shape.questions import FrameworksAnswer, SettingsAnswer
     from ..porting.translate.layers import Translation
     from ..porting.translate.models import NodeTranslation
@@ -41,6 +42,25 @@ def output_shape(
     require_known(keywords, Pooling)
     sizes = notation.dimensions(shape)
     return tuple(make_plan(_settings(op, kernel, keywords), sizes).facts_for(sizes).output_shape)
+
+
+@public
+def model_shapes(
+    model: str | os.PathLike[str],
+    *,
+    shape: Dimensions | Mapping[str, Dimensions] | None = None,
+    key: str | None = None,
+) -> "ModelAnswer":
+    """The shape, receptive field and total stride at each node of an ONNX model.
+
+    `shape` is that of the first input, or of several by their names. Fields are measured on the input `key`.
+    """
+    from ..porting.shape.model import trace_model
+
+    by_name = shape if isinstance(shape, Mapping) else {"": shape}
+    shapes = {name: notation.dimensions(sizes) for name, sizes in by_name.items() if sizes is not None}
+    with errors_about(model):
+        return trace_model(Path(model), shapes, key)
 
 
 @overload

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from ...api.layers import MemberShape
 from ...base.errors import PoolError
-from ...base.notation import show_padding, show_shape, show_sizes
+from ...base.notation import Shape, show_padding, show_shape, show_sizes
 from ...base.serial import to_json
 from ...planning.facts import WindowFacts
 from ...planning.layout import AmbiguousLayout
@@ -14,11 +14,14 @@ from . import terminal
 
 if TYPE_CHECKING:
     from ...porting.shape.chain import ChainAnswer
+    from ...porting.shape.model import ModelAnswer, NodeAnswer, OutputAnswer
     from ...porting.shape.questions import FrameworksAnswer, SettingsAnswer
 
+_LAYER_HEADING = ("#", "layer", "output", "padding", "dropped", "total stride", "field")
 
-def _short(numbers: Sequence[float]) -> list[str]:
-    return [f"{number:g}" if isinstance(number, float) else str(number) for number in numbers]
+
+def _short(numbers: Sequence[float | None]) -> list[str | int | None]:
+    return [f"{number:g}" if isinstance(number, float) else number for number in numbers]
 
 
 def _show_input(answer: "ChainAnswer | FrameworksAnswer | SettingsAnswer", like: str | None = None) -> None:
@@ -81,7 +84,7 @@ def show_chain(answer: "ChainAnswer", as_json: bool) -> None:
         )
         for number, layer in enumerate(answer.layers, 1)
     ]
-    terminal.table(("#", "layer", "output", "padding", "dropped", "total stride", "field"), rows)
+    terminal.table(_LAYER_HEADING, rows)
     terminal.fields(
         [
             ("output", array_words(answer.output_shape, None, answer.layout)),
@@ -90,6 +93,46 @@ def show_chain(answer: "ChainAnswer", as_json: bool) -> None:
             ("smallest input", show_shape(answer.min_input)),
         ]
     )
+
+
+def _shape_words(shape: Shape | None) -> str:
+    return "?" if shape is None else show_shape(shape) or "scalar"
+
+
+def _field_words(value: "NodeAnswer | OutputAnswer", show: Callable[[Sequence[object]], str]) -> tuple[str, str]:
+    """The total stride and the receptive field."""
+    if not value.cumulative_stride or not value.receptive_field:
+        return "-", "-"
+    field = show(value.receptive_field)
+    return show(_short(value.cumulative_stride)), f"{field} global" if value.is_global else field
+
+
+def show_model(answer: "ModelAnswer", as_json: bool) -> None:
+    if as_json:
+        terminal.print_json(to_json(answer))
+        return
+    for name, shape in answer.inputs.items():
+        layout = f", layout {answer.layout}" if name == answer.input and answer.layout else ""
+        terminal.paragraph(f"{name}: {_shape_words(shape)}{layout}")
+    rows = [
+        (
+            str(number),
+            node.layer if node.op in node.layer else f"{node.layer} ({node.op})",
+            _shape_words(node.output_shape),
+            show_padding(node.padding) if node.padding else "-",
+            show_sizes(node.dropped) if node.dropped else "-",
+            *_field_words(node, show_sizes),
+        )
+        for number, node in enumerate(answer.layers, 1)
+        if not node.changes_nothing
+    ]
+    terminal.table(_LAYER_HEADING, rows)
+    summary = []
+    for output in answer.outputs:
+        stride, field = _field_words(output, show_shape)
+        summary.append(("output", f"{output.name}: {_shape_words(output.output_shape)}"))
+        summary += [("receptive field", field), ("total stride", stride)]
+    terminal.fields([*summary, *(("note", note) for note in answer.notes)])
 
 
 def show_settings(answer: "SettingsAnswer", as_json: bool) -> None:
