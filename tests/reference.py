@@ -50,7 +50,7 @@ def _exact(value):
     return Fraction(value) if math.isfinite(value) else value
 
 
-def _reduce(op, values, divisor, norm, percent):
+def _reduce(op, values, divisor, norm, percent, mean):
     if any(value != value for value in values):
         return math.nan
     if op in ("max", "min"):
@@ -69,7 +69,9 @@ def _reduce(op, values, divisor, norm, percent):
         return statistics.pstdev(map(Fraction, values)) if all(map(math.isfinite, values)) else math.nan
     if op == "lp":
         sizes = [abs(value) for value in values]
-        return max(sizes, default=0) if norm == math.inf else sum(size**norm for size in sizes) ** (1 / norm)
+        if norm == math.inf:
+            return max(sizes, default=0)
+        return (sum(size**norm for size in sizes) / (len(sizes) if mean else 1)) ** (1 / norm)
     return sum(map(_exact, values), Fraction(0)) / (1 if op == "sum" else divisor)
 
 
@@ -96,6 +98,7 @@ def pool(
     skip_nan=False,
     divisor=None,
     norm=2,
+    mean=False,
     dtype=None,
     rule="even",
     percent=None,
@@ -117,7 +120,7 @@ def pool(
             if OVERHANG in tap:
                 continue
             if PADDING in tap:
-                pads += zero and (nodata != 0 or op == "avg")
+                pads += zero and (nodata != 0 or op == "avg" or mean)
                 continue
             real += 1
             value = x[tap].item()
@@ -133,10 +136,10 @@ def pool(
             ends = (0, 1) if x.dtype == bool else (-math.inf, math.inf)
             ends = (np.iinfo(x.dtype).min, np.iinfo(x.dtype).max) if x.dtype.kind in "iu" else ends
             value = ends[op == "min"]
-        elif not values and op not in ("sum", "lp") and not divisor:
+        elif not values and (mean or op not in ("sum", "lp")) and not divisor:
             value = math.nan
         else:
-            value = _reduce(op, values, divisor or len(values), norm, percent)
+            value = _reduce(op, values, divisor or len(values), norm, percent, mean)
         out[place] = _stored(value, out.dtype, rule)
         sources = [tap for cell, tap in cells if cell == value] or [tap for cell, tap in cells if cell != cell][::-1]
         if sources:

@@ -123,6 +123,7 @@ def random_case(random, ops=OPS):
     if op == "lp":
         options |= {
             "norm": random.choice([1, 2, 3, 1.5, math.inf]),
+            "mean": random.choice([False, True]),
             "dtype": "float64" if x.dtype.kind != "f" else None,
         }
     if op == "percentile":
@@ -139,7 +140,11 @@ def random_case(random, ops=OPS):
     rules = {name: options.get(name) for name in ("nodata", "divisor", "dtype", "percent")}
     rules["min_valid"] = options.get("min_valid", 0)
     rules |= {"zero": options["pad_mode"] == "zero", "skip_nan": "nan" in options}
-    rules |= {"norm": options.get("norm", 2), "rule": options.get("round") or "even"}
+    rules |= {
+        "norm": options.get("norm", 2),
+        "mean": options.get("mean", False),
+        "rule": options.get("round") or "even",
+    }
     return Case(x, op, options, lambda: dict(zip(pooled, windows(), strict=True)), rules)
 
 

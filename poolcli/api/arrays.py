@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import Any, Literal, Unpack, overload
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from ..base import notation
@@ -74,7 +75,7 @@ def pool(
 ) -> Array | tuple[Array, Array]:
     """Pool with `op`: max, avg, min, sum, median, mode, lp, std, count, percentile or shares.
 
-    Give a `kernel`, or `size` for adaptive windows; `size=1` is global pooling. With
+    Give a `kernel`, or `size` or `max_side` for adaptive windows; `size=1` is global pooling. With
     `return_indices`, max and min also return where each value came from. The values are written to
     `out` if it is given, which must have their shape and dtype.
     """
@@ -93,8 +94,18 @@ def pool(
             schedule = _remembered_schedule(*call, **keywords)
         except TypeError:  # An argument such as a list cannot be a key of the cache.
             schedule = _schedule(*call, **keywords)
+    plan = schedule.plan
     if out is not None:
-        require_fit(out, schedule.plan, schedule.plan.out_shape, values)
+        require_fit(out, plan, plan.final_shape, values)
+    if not plan.squeezed_axes:
+        return _run(schedule, values, out)
+    made = _run(schedule, values, None if out is None else np.expand_dims(out, plan.squeezed_axes))
+    pooled, *indices = (each.reshape(plan.final_shape) for each in (made if isinstance(made, tuple) else [made]))
+    pooled = pooled if out is None else out
+    return (pooled, indices[0]) if indices else pooled
+
+
+def _run(schedule: Schedule, values: Array, out: Array | None) -> Array | tuple[Array, Array]:
     try:
         if (pooled := schedule.run_at_once(values, out)) is not None:
             return pooled

@@ -167,7 +167,7 @@ class ExplainFiles(
     pass
 
 
-class Shape(k.Windows, k.Framework, k.Layouts, k.PooledAxes, options.Activation, Reading, total=False):
+class Shape(k.Windows, k.Shaping, k.Framework, k.Layouts, k.PooledAxes, options.Activation, Reading, total=False):
     pass
 
 

@@ -94,9 +94,23 @@ class Pooling(Windows, Framework, Layouts, PooledAxes, Results, ValueKeywords, T
     """All that a pooling with windows takes beside its kernel."""
 
 
-class Resampling(Pooling, total=False):
+class Shaping(TypedDict, total=False):
+    """What changes the shape of a result, beside a layer's own settings."""
+
+    max_side: Annotated[
+        int | str | None, Flag("N", "Shrink the longest side to N, and keep the aspect. It never enlarges.", WINDOWS)
+    ]
+    squeeze: Annotated[bool, Flag(None, "Drop the pooled axes that have size 1.", AXES)]
+
+
+class OutputShape(Pooling, Shaping, total=False):
+    pass
+
+
+class Resampling(Pooling, Shaping, total=False):
     """What no framework's layer has."""
 
+    mean: Annotated[bool, Flag(None, "Average the powers before the root: the generalized mean, GeM.", VALUES)]
     split_cells: Annotated[
         bool | None,
         Flag(

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, Unpack, cast
 
@@ -68,7 +69,8 @@ def coarsen(data: Any, op: str, kernel: Kernel = None, **keywords: Unpack[Coarse
 
     held = MemoryVariables(data)
     tree, decoders = _tree_of(held)
-    regions = WindowRegions(tree, settings, overrules, weights_in(keywords))
+    # xarray drops the axes, since it can keep their coordinates as single values.
+    regions = WindowRegions(tree, replace(settings, squeeze=False), overrules, weights_in(keywords))
     lazy = {field.key: array.data for field in tree.fields if (array := held.array(field.name)).chunks}
 
     def attempt(markers_taken: Counter[str]) -> tuple[Any, list[str]]:
@@ -85,12 +87,23 @@ def coarsen(data: Any, op: str, kernel: Kernel = None, **keywords: Unpack[Coarse
                 values[key] = _lazily(lazy[key], decoders[key], pooling, lazy_threads)
             results[pooling.field.name] = pooling.results[0], values[key]
         result, lost = held.rebuilt(results, grid_of(poolings, held))
+        if settings.squeeze:
+            result = result.squeeze(_pooled_to_one(poolings))
         losses = [f"the result does not keep {listed(lost)}"] if lost else []
         return result, [*warnings_of(poolings), *losses, *warnings]
 
     result, warnings = with_free_markers(attempt)
     warn(warnings)
     return result
+
+
+def _pooled_to_one(poolings: Sequence[WindowPooling]) -> list[str | None]:
+    """The names of the pooled axes that have size 1."""
+    names = set()
+    for pooling in poolings:
+        plan, own = pooling.plan, pooling.cells.header.meta.axis_names or ()
+        names |= {own[axis] for axis in plan.pooled if plan.counts[axis] == 1}
+    return list(names)
 
 
 def _tree_of(held: "MemoryVariables") -> tuple[Tree, dict[str, Callable[[Array], Array]]]:

@@ -15,7 +15,7 @@ from ..planning.plan import Plan, Traits
 from ..planning.planner import NO_TRAITS, make_plan, with_letters
 from ..planning.settings import Settings
 from .file_keywords import Shape
-from .keywords import Kernel, Pooling
+from .keywords import Kernel, OutputShape, Pooling
 from .messages import public, require_known, warn
 from .parsing import settings_in
 
@@ -36,10 +36,10 @@ def _settings(op: str | None, kernel: Kernel, keywords: Mapping[str, Any], what:
 
 @public
 def output_shape(
-    shape: Dimensions, kernel: Kernel = None, *, op: str = MAX.name, **keywords: Unpack[Pooling]
+    shape: Dimensions, kernel: Kernel = None, *, op: str = MAX.name, **keywords: Unpack[OutputShape]
 ) -> tuple[int | None, ...]:
     """The shape that `pool` would give. An unknown size, None, passes through if its axis is not pooled."""
-    require_known(keywords, Pooling)
+    require_known(keywords, OutputShape)
     sizes = notation.dimensions(shape)
     return tuple(make_plan(_settings(op, kernel, keywords), sizes).facts_for(sizes).output_shape)
 
@@ -200,6 +200,6 @@ class ShapeQuestions:
     def settings_for(self, size: str) -> "SettingsAnswer":
         from ..porting.shape.questions import settings_for
 
-        if self._settings.size:
-            raise UsageError("--to cannot be combined with --size or --global")
+        if self._settings.size or self._settings.max_side or self._settings.squeeze:
+            raise UsageError("--to cannot be combined with --size, --global, --max-side or --squeeze")
         return settings_for(notation.sizes("--to", size), self._settings, self._subject.shape, self._subject.traits)

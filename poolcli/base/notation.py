@@ -138,7 +138,7 @@ def show_bytes(count: float) -> str:
 
 
 def show_shape(shape: Iterable[object]) -> str:
-    return "x".join("?" if size is None else str(size) for size in shape)
+    return "x".join("?" if size is None else str(size) for size in shape) or "()"
 
 
 def show_sizes(values: Sequence[object]) -> str:

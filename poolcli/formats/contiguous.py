@@ -58,6 +58,8 @@ class RawArray:
 
     def _runs(self, region: Region) -> tuple[int, Iterator[int]]:
         """A region as runs of neighbouring bytes: their length, and where each starts."""
+        if not self.shape:
+            return self.dtype.itemsize, iter([self.offset])
         last = max((axis for axis, n in enumerate(self.shape) if region[axis] != slice(0, n)), default=0)
         steps = [math.prod(self.shape[axis + 1 :]) * self.dtype.itemsize for axis in range(last + 1)]
         ranges = [range(part.start * step, part.stop * step, step) for part, step in zip(region, steps, strict=False)]

@@ -10,7 +10,7 @@ from .frameworks.dialects import Dialect
 
 LETTERS = "NCSTZDLHWYXIQ"
 SIDES = ("channels_first", "channels_last")
-COMMON = ("NCHW", "NHWC", "CHW", "HWC", "HW", "NHW", "DHW", "NCL", "NLC", "NCDHW", "NDHWC", "TZCYX", *SIDES)
+COMMON = ("NCHW", "NHWC", "CHW", "HWC", "HW", "NHW", "DHW", "NCL", "NLC", "NTC", "NCDHW", "NDHWC", "TZCYX", *SIDES)
 SPACES = ("L", "HW", "DHW")  # The usual spatial axes in one, two and three dimensions.
 _SPATIAL = "ZDLHW"
 _USUAL_NAMES = {
@@ -193,6 +193,11 @@ def _ambiguous(shape: Sequence[int | None], readings: Sequence[str], outcome: Ca
     return error
 
 
+def _space_of(layout: str) -> str:
+    """The roles that count as spatial. A sequence, such as NTC, has its time in their place."""
+    return "T" if set(roles(layout)).isdisjoint(_SPATIAL) else _SPATIAL
+
+
 def pooled_axes(layout: str, values: int, named: str | None = None) -> tuple[int, ...]:
     """The axes that a kernel of so many values pools, in the array's order."""
     if named:
@@ -204,7 +209,7 @@ def pooled_axes(layout: str, values: int, named: str | None = None) -> tuple[int
         return tuple(axes)
     names = roles(layout)
     if values == 1:
-        axes = [axis for axis, name in enumerate(names) if name in "LDHW"]
+        axes = [axis for axis, name in enumerate(names) if name in _space_of(names) and name != "Z"]
     else:
         axes = [axis for axis, name in enumerate(names) if name in _SPATIAL]
         if len(axes) < values:  # The frames of an animation serve as its pages.
@@ -219,16 +224,17 @@ def pooled_axes(layout: str, values: int, named: str | None = None) -> tuple[int
     return tuple(axes)
 
 
-def transposition(layout: str, wanted: str | None) -> tuple[int, ...]:
-    """The order of axes that turns a layout into the one that --out-layout asks for."""
+def transposition(layout: str, wanted: str | None, squeezed: Sequence[int] = ()) -> tuple[int, ...]:
+    """The order of axes that turns a layout into the one that --out-layout asks for. It may omit the `squeezed`."""
     order = list(range(len(layout)))
     if wanted in SIDES:
         if (channel := channel_axis(layout)) is not None:
             order.remove(channel)
-            spatial = (i for i, axis in enumerate(order) if roles(layout)[axis] in _SPATIAL)
+            spatial = (i for i, axis in enumerate(order) if roles(layout)[axis] in _space_of(layout))
             order.insert(next(spatial, 0) if wanted == "channels_first" else len(order), channel)
     elif wanted:
         order = [find(layout, letter) for letter in wanted]
+        order += [axis for axis in squeezed if axis not in order]
         if sorted(order) != list(range(len(layout))):
             raise PoolError(f"--out-layout {wanted} is not a reordering of the result's axes, {layout}")
     return tuple(order)

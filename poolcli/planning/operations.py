@@ -191,6 +191,7 @@ AVG = Operation(
     summary="Average each window.",
     examples=(
         "photo.png -k 4 -o small.png",
+        "images/ --max-side 100 -o small/",
         "stacks/ -k 2x4x4 -o binned/",
         "x.npy -k 3 -s 2 -p same --like tensorflow -o y.npy",
     ),
@@ -273,7 +274,11 @@ MODE = Operation(
 LP = Operation(
     name="lp",
     summary="Take the p-norm of each window.",
-    examples=("x.npy -k 2 -o y.npy", "x.npy -k 3 -s 2 --norm 1 --like onnx -o y.npy"),
+    examples=(
+        "x.npy -k 2 -o y.npy",
+        "x.npy -k 3 -s 2 --norm 1 --like onnx -o y.npy",
+        "x.npy --layout NCHW --global --norm 3 --mean --squeeze -o gem.npy",
+    ),
     mergeable=True,
     values=Values.FRACTIONS,
     scale=Scale.MAGNITUDE,

@@ -175,6 +175,7 @@ class ResultSettings:
 class ValueSettings:
     divisor: int | None = setting(_divisor, as_given=True, only_for=("avg",))
     norm: float | None = setting(partial(positive, finite=False), only_for=("lp",))
+    mean: bool = setting(switch, False, only_for=("lp",))
     indices: bool = setting(switch, False, only_for=("max", "min"))
     accumulator: str | None = setting(one_of(ACCUMULATORS), as_given=True, only_for=("avg", "sum"))
     # Only their name. The plan gets the values.

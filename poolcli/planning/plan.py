@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from ..base.dtypes import BFLOAT16, is_float
 from ..base.notation import Shape
@@ -15,6 +15,8 @@ from .layout import Hints, channel_axis
 from .operations import OPERATIONS, Channels, Operation, Values
 from .settings import Settings
 from .windows import Horizontal, Windows
+
+T = TypeVar("T")
 
 
 class Packed(NamedTuple):
@@ -173,6 +175,21 @@ class Plan:
         return "".join(self.layout[axis] for axis in self.out_order)
 
     @cached_property
+    def squeezed_axes(self) -> tuple[int, ...]:
+        """The axes of `out_shape` that --squeeze drops. The engine keeps them, and they go as the result leaves it."""
+        if not self.settings.squeeze:
+            return ()
+        return tuple(sorted(self.out_order.index(axis) for axis in self.pooled if self.windows[axis].count == 1))
+
+    def squeezed(self, per_axis: Sequence[T]) -> tuple[T, ...]:
+        """Of one entry for each axis of `out_shape`, those that stay."""
+        return tuple(entry for axis, entry in enumerate(per_axis) if axis not in self.squeezed_axes)
+
+    @property
+    def final_shape(self) -> tuple[int, ...]:
+        return self.squeezed(self.out_shape)
+
+    @cached_property
     def pooled_windows(self) -> list[Windows]:
         return [self.windows[axis] for axis in self.pooled]
 
@@ -219,9 +236,9 @@ class Plan:
             layout_source=self.layout_source,
             dtype=self.packed.dtype if self.packed else BFLOAT16 if self.from_bfloat16 else self.dtype,
             input_shape=self.shape,
-            output_layout=self.out_layout,
+            output_layout="".join(self.squeezed(self.out_layout)),
             output_dtype=BFLOAT16 if self.to_bfloat16 else self.out_dtype,
-            output_shape=self.out_shape,
+            output_shape=self.final_shape,
             axes="".join(self.layout[axis] for axis in self.pooled),
             kernel=None if adaptive else tuple(w.kernel for w in windows),
             stride=None if adaptive else tuple(w.stride for w in windows),
@@ -235,7 +252,7 @@ class Plan:
 
     def facts_for(self, shape: Shape) -> WindowFacts:
         """The facts of a plan for a bare shape, whose unknown sizes stay unknown."""
-        result = tuple(shape[axis] and self.counts[axis] for axis in self.out_order)
+        result = self.squeezed([shape[axis] and self.counts[axis] for axis in self.out_order])
         return replace(self.facts(), input_shape=tuple(shape), output_shape=result, dtype=None, output_dtype=None)
 
     def _rules(self) -> dict[str, Any]:
@@ -248,12 +265,16 @@ class Plan:
             rules["grid"] = self.settings.grid.name
         if self.settings.resolution:
             rules["resolution"] = "x".join(map(str, self.settings.resolution))
+        if self.settings.max_side:
+            rules["max_side"] = self.settings.max_side
         if self.splits_cells or self.settings.split_cells:
             rules["split_cells"] = True
         if self.settings.classes:
             rules["classes"] = list(self.settings.classes)
         if "norm" in self.op.own_flags:
             rules["norm"] = self.norm
+        if self.settings.mean:
+            rules["mean"] = True
         if self.rounds or self.settings.round:
             rules["round"] = self.rounding
         if self.skip_nan or self.settings.nan:

@@ -34,7 +34,7 @@ def make_plan(settings: Settings, shape: Shape, dtype: str | None = None, traits
     require_axes(shape)
     settings, traits = with_letters(settings, shape, traits)
     values = settings.window_values
-    outcome = outcome_of(lambda layout: make_plan(replace(settings, layout=layout), shape, dtype).out_shape)
+    outcome = outcome_of(lambda layout: make_plan(replace(settings, layout=layout), shape, dtype).final_shape)
     hints = traits.hints._replace(may_be_tokens=settings.size == (1,) and dtypes.is_float(dtype or "float32"))
     layout, source = layouts.resolve(shape, settings.layout, settings.dialect, values, hints, outcome)
     pooled = layouts.pooled_axes(layout, values, settings.axes)
@@ -42,6 +42,7 @@ def make_plan(settings: Settings, shape: Shape, dtype: str | None = None, traits
     _require_array_order(settings, layout, pooled)
     if source != "--layout" and not (traits.axes or settings.axes):
         _require_spatial(traits.names or (), shape, pooled)
+    settings = settings.with_size_for([shape[axis] or 1 for axis in pooled])
     traits = traits._replace(horizontal=settings.horizontal or traits.horizontal)
     defaults = settings.defaults_for(traits.is_measurement, bool(traits.horizontal))
     along = _pooled_windows(settings, defaults, shape, layout, pooled, traits)
@@ -51,6 +52,7 @@ def make_plan(settings: Settings, shape: Shape, dtype: str | None = None, traits
         windows[axis] = found
     if settings.classes:
         windows[layout.index("C")] = Windows.fitted(1, len(settings.classes))
+    squeezed = [axis for axis in pooled if settings.squeeze and windows[axis].count == 1]
     dtype = dtype or ("float32" if not settings.quantized else "int8" if (settings.zero_point or 0) < 0 else "uint8")
     geometry = Plan(
         settings,
@@ -60,7 +62,7 @@ def make_plan(settings: Settings, shape: Shape, dtype: str | None = None, traits
         pooled,
         dtype,
         dtypes.carrier(settings.dtype or _result_dtype(settings, dtype, along, traits)),
-        layouts.transposition(layout, settings.out_layout),
+        layouts.transposition(layout, settings.out_layout, squeezed),
         defaults,
         turn=_turn(settings, traits),
     )

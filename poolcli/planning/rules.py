@@ -9,7 +9,7 @@ from ..base.errors import PoolError, counted, listed
 from ..base.notation import show_shape
 from . import layout as layouts
 from .frameworks.dialects import Dialect
-from .operations import Channels, Scale, Zeros
+from .operations import AVG, Channels, Scale, Zeros
 from .plan import Plan, Traits
 from .quantization import bounds_for, quantization_for
 from .settings import Settings, SharedSettings
@@ -19,7 +19,9 @@ def with_rules(plan: Plan, traits: Traits) -> Plan:
     """Add the rules for values to a plan that has its windows."""
     settings = plan.settings
     dialect, offer = plan.defaults, plan.defaults.offers[plan.op]
-    pad_mode = settings.pad_mode or offer.pad_mode or ("zero" if isinstance(settings.padding, tuple) else "ignore")
+    pads_like = AVG if settings.mean else plan.op
+    usual_pad_mode = dialect.offers[pads_like].pad_mode or ("zero" if isinstance(settings.padding, tuple) else "ignore")
+    pad_mode = settings.pad_mode or usual_pad_mode
     nodata, notes = resolve_nodata(settings.nodata, settings.like, plan.dtype, traits)
     is_nan_the_marker = nodata is not None and math.isnan(nodata)
     if is_nan_the_marker and settings.nan == "propagate" and settings.nodata is None and not traits.packed:
@@ -36,7 +38,7 @@ def with_rules(plan: Plan, traits: Traits) -> Plan:
         raise PoolError("the last channel is alpha, and would be pooled with the colours", "--alpha channel allows it")
     if settings.weights:  # Padding has no weight.
         pad_mode = "ignore"
-    if nodata == (settings.zero_point or 0) and plan.op.zeros is not Zeros.DILUTE:
+    if nodata == (settings.zero_point or 0) and pads_like.zeros is not Zeros.DILUTE:
         pad_mode = "ignore"  # The padding would hold the very value that is left out.
     pads_by_default = pad_mode == "zero" and not settings.pad_mode and any(w.is_padded for w in plan.windows)
     if pads_by_default and (nodata is not None or traits.mask):

@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 from ..base import dtypes, notation
 from ..base.errors import UsageError, listed, suggestion
-from ..base.notation import Padding, Sizes, choice, sizes
+from ..base.notation import Padding, Sizes, choice, integer, sizes
 from ..base.units import Length
 from . import layout as layouts
 from . import named_axes
@@ -77,6 +78,8 @@ class Settings(ValueSettings, SharedSettings):
     ceil: bool | None = setting(switch)
     pad_mode: str | None = setting(one_of(PAD_MODES))
     size: Sizes | None = setting(sizes)  # (1,) is global pooling.
+    max_side: int | None = setting(partial(integer, least=1))  # Once the input is known, `size` follows from it.
+    squeeze: bool = setting(switch, False)
     resolution: tuple[Length, ...] | None = setting(_lengths)
     period: Period | None = setting(lambda _, period: period)
     cycle: bool = setting(switch, False)
@@ -92,6 +95,10 @@ class Settings(ValueSettings, SharedSettings):
     @classmethod
     def parse(cls, op: Operation, **given: object) -> "Settings":
         """Read values as they were typed or passed in Python. The window may still be missing."""
+        if given.get("max_side") is not None:
+            for name in (*named_axes.PER_AXIS, "global_", "grid", "ceil"):
+                if given.get(name) not in (None, False):
+                    raise UsageError(f"{flag(name)} cannot be combined with --max-side", "leave one of the two out")
         if given.pop("global_", False):
             if given.get("size") is not None:
                 raise UsageError("--global and --size cannot be combined", "--global is --size 1")
@@ -106,7 +113,18 @@ class Settings(ValueSettings, SharedSettings):
     @property
     def window_values(self) -> int:
         """How many values the kernel or the size has. That picks the pooled axes."""
-        return 2 if self.grid else len(self.kernel or self.size or self.resolution or ())
+        if self.grid:
+            return 2
+        return len(self.kernel or self.size or self.resolution or ()) or int(bool(self.max_side))
+
+    def with_size_for(self, lengths: Sequence[int]) -> "Settings":
+        """Turn --max-side into the size that it means for pooled axes of these lengths."""
+        if self.size or not self.max_side:
+            return self
+        longest = max(lengths)
+        side = min(self.max_side, longest)
+        rounded = ((2 * length * side + longest) // (2 * longest) for length in lengths)
+        return replace(self, size=tuple(max(count, 1) for count in rounded))
 
     @property
     def given(self) -> list[str]:
@@ -147,8 +165,10 @@ class Settings(ValueSettings, SharedSettings):
                         f"{flag(name)} cannot be combined with {'--size or --global' if self.size else '--resolution'}",
                         "those choose the windows themselves; leave one of the two out",
                     )
-        elif not self.kernel:
-            raise UsageError("no window is given", "add a kernel (-k 2), an output size (--size 7x7) or --global")
+        elif not (self.kernel or self.max_side):
+            raise UsageError(
+                "no window is given", "add a kernel (-k 2), an output size (--size 7x7, --max-side 640) or --global"
+            )
         for name in OWN_FLAGS:
             if name in self.given and name not in self.op.own_flags:
                 owners = [op for op in ALL_OPERATIONS.values() if name in op.own_flags]

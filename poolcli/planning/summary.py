@@ -31,7 +31,7 @@ _LISTED = {"period", "cycle", "grid"}  # The rules whose windows have their edge
 
 
 def array_words(shape: Shape, dtype: str | None, layout: str) -> str:
-    return " ".join(filter(None, [show_shape(shape), dtype, f"({layout})"]))
+    return " ".join(filter(None, [show_shape(shape), dtype, layout and f"({layout})"]))
 
 
 def input_words(facts: Facts) -> str:

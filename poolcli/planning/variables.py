@@ -143,6 +143,11 @@ def pooled_dimensions(settings: Settings, variables: Mapping[str, Outline], rela
     return places
 
 
+def lengths_of(dimensions: Collection[str], variables: Collection[Outline]) -> list[int]:
+    lengths = {name: size for each in variables for name, size in zip(each.dimensions, each.shape, strict=True)}
+    return [lengths[name] for name in dimensions]
+
+
 def along(settings: Settings, places: Mapping[str, int]) -> Settings:
     """The settings for an array that has only these of the pooled axes."""
     per_axis = {key: getattr(settings, key) for key in named_axes.PER_AXIS}

@@ -44,6 +44,9 @@ def print_values(path: Path, layout: str) -> None:
     array = np.load(path, mmap_mode="r")
     if not array.size:
         return
+    if not layout:  # All its axes were squeezed.
+        terminal.line(str(array.item()))
+        return
     plane = plane_axes(layout)
     others = [axis for axis in range(array.ndim) if axis not in plane]
     array = array.transpose(others + plane)

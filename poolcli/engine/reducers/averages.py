@@ -10,7 +10,7 @@ from ...planning.plan import Plan
 from ...planning.tiles import Tile
 from ..arithmetic import EXACT_IN_FLOAT32, EXACT_IN_FLOAT64, divide_integers, largest_size, peak
 from ..cells import as_numbers
-from ..taps import NOTHING_MISSING, Array, Averaged, Division, DType, Fold, tap_counts
+from ..taps import NOTHING_MISSING, Array, Averaged, Division, DType, Fold
 from .base import Reducer, Reducers, Result, State
 from .sums import Sum
 
@@ -78,14 +78,6 @@ class Average(Sum):
         assert out.blank is not None
         self.kernels.fold(Fold.MIN, mask, tile, mask.dtype, out=out.blank.view(np.uint8))
         return True
-
-    def divisors(self, tile: Tile, present: Array | None = None) -> Array:
-        if self.plan.settings.divisor:
-            return np.array([self.plan.settings.divisor])
-        if present is not None and self.plan.counted == "real":
-            return present
-        counted = tap_counts(tile, self.plan.counted)
-        return counted if present is None else present + (counted - tap_counts(tile, "real"))
 
     def finish(self, state: State, tile: Tile, out: Result) -> None:
         present = state[1] if self.missing else None

@@ -1,4 +1,4 @@
-"""lp: the p-norm of each window."""
+"""lp: the p-norm of each window, or its generalized mean."""
 
 import math
 from contextlib import suppress
@@ -93,6 +93,13 @@ class Norm(Sum):
         norms, p = state[0], self.plan.norm
         if p != math.inf and self.plan.scaled_norm and any(w.overhang for w in tile.windows):
             norms = norms * (self.plan.area / tap_counts(tile, "padded"))
+        is_empty = np.zeros((), bool)
+        if self.plan.settings.mean:
+            divisors = self.divisors(tile, state[1] if self.missing else None)
+            is_empty = divisors == 0
+            if p != math.inf:
+                real = norms.dtype if norms.dtype.kind == "f" else np.longdouble
+                norms = norms.astype(real, copy=False) / (divisors + is_empty).astype(real)
         is_rough = p not in (1, 2, math.inf)
         if p != math.inf:
             norms = formulas.root(norms, p)
@@ -102,6 +109,8 @@ class Norm(Sum):
             whole = np.rint(norms)  # The cube root of 64 must not round down to 3.
             norms = np.where(np.abs(norms - whole) <= whole * 16 * np.finfo(norms.dtype).eps, whole, norms)
         super().finish((norms, *state[1:]), tile, out)
+        if is_empty.any():  # The norm of no cell is 0, but they have no mean.
+            self.mark_blank(out, is_empty)
 
 
 def _magnitudes(cells: Array) -> Array:

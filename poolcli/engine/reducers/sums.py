@@ -10,7 +10,7 @@ from ...base.errors import PoolError
 from ...planning.operations import SUM
 from ...planning.tiles import Tile
 from ..arithmetic import accumulated, largest_size, peak
-from ..taps import NOTHING_MISSING, Array, Fold, Missing, most_taps
+from ..taps import NOTHING_MISSING, Array, Fold, Missing, most_taps, tap_counts
 from .base import Reducer, Reducers, Result, State
 
 _SAFE_IN_INT64 = 2**62
@@ -77,6 +77,15 @@ class Sum(Reducer):
     def totals(self, state: State) -> Array:
         accumulator = self.plan.settings.accumulator
         return accumulated(state[0], accumulator) if accumulator else state[0]
+
+    def divisors(self, tile: Tile, present: Array | None = None) -> Array:
+        """What a mean divides each total by."""
+        if self.plan.settings.divisor:
+            return np.array([self.plan.settings.divisor])
+        if present is not None and self.plan.counted == "real":
+            return present
+        counted = tap_counts(tile, self.plan.counted)
+        return counted if present is None else present + (counted - tap_counts(tile, "real"))
 
     def finish(self, state: State, tile: Tile, out: Result) -> None:
         totals = self.totals(state) + np.array([self.zero]) if self.zero else self.totals(state)

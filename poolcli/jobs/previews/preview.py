@@ -14,9 +14,10 @@ from ...formats.catalog import by_suffix
 from ...formats.description import Description
 from ...formats.opening import open_source
 from ...formats.protocol import ReadOptions, WriteOptions
-from ...formats.reading import described
+from ...formats.reading import Reshaped, described
 from ...formats.rows import in_order_of
 from ...planning.facts import Facts, PyramidFacts, RoiFacts, WindowFacts
+from ...planning.layout import find
 from ...planning.operations import Scale, any_operation_named
 from ...planning.summary import dropped_words, input_words, output_words, padding_words, window_words
 from ..files.outputs import Output
@@ -55,6 +56,10 @@ def _result_sample(
     same = source.header.shape == facts.output_shape[-len(layout) :] or (
         (options.level or None in facts.output_shape) and len(source.header.shape) == len(layout)
     )
+    if same and isinstance(facts, WindowFacts) and len(layout) < len(facts.layout):
+        squeezed = "".join(letter for letter in facts.axes if find(layout, letter) < 0)
+        source = Reshaped(source, replace(source.header, shape=source.header.shape + (1,) * len(squeezed)))
+        layout += squeezed
     return take_sample(source, layout if same else source.header.axes or "HW", side, item)
 
 

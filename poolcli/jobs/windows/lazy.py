@@ -144,7 +144,7 @@ def pooled_lazily(array: Any, plan: Plan, jobs: int) -> Any:
     from dask.highlevelgraph import HighLevelGraph
 
     if 0 in plan.counts:
-        return dask.array.empty(plan.out_shape, dtype=plan.out_dtype)
+        return dask.array.empty(plan.final_shape, dtype=plan.out_dtype)
     if plan.joint_axis is not None:
         array = array.rechunk({plan.joint_axis: -1})
     name = f"coarsen-{tokenize(array.name, repr(plan))}"
@@ -159,7 +159,7 @@ def pooled_lazily(array: Any, plan: Plan, jobs: int) -> Any:
         [tiles.shape_of(tuple(axis)) for axis in runs],
         meta=np.empty([0] * array.ndim, plan.out_dtype),
     )
-    return _with_even_chunks(result, array).transpose(plan.out_order)
+    return _with_even_chunks(result, array).transpose(plan.out_order).squeeze(plan.squeezed_axes)
 
 
 def _convert_block(convert: Callable[[Array, Region], Array], block: Array, block_info: Any) -> Array:

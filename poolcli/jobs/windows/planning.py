@@ -163,13 +163,19 @@ class WindowPooling:
         header = result_header(self.cells.header, self.plan, as_grid=kind is not None and kind.holds_grid)
         if not self.marks_missing:
             header = replace(header, meta=replace(header.meta, nodata=None))
+        if self.plan.squeezed_axes:
+            from .squeezing import squeezed_header
+
+            header = squeezed_header(header, self.plan, kind)
         indices = replace(header, dtype="int64", meta=Description())
         return [header, indices] if self.plan.index_weights else [header]
 
     def work(self, blocks: Sequence[Sequence[int]], room: Room) -> TileWork:
         shared = None
         if any(blocks):  # No two tiles may share a block of either result.
-            shared = np.lcm.reduce([shape for shape in blocks if shape])[np.argsort(self.plan.out_order)].tolist()
+            sizes = np.lcm.reduce([shape for shape in blocks if shape]).tolist()
+            by_axis = dict(zip(self.plan.squeezed(self.plan.out_order), sizes, strict=True))
+            shared = [by_axis.get(axis, 1) for axis in range(len(self.plan.shape))]
         tiling = Tiling.choose(self.plan, self.cells, shared, room.budget, room.threads, room.is_remote)
         return TileWork(self.plan, tiling, self.cells)
 
@@ -230,6 +236,9 @@ class WindowRegions:
             overrules = {**terms, **overrules}
         else:
             pooled = variables.pooled_dimensions(settings, outlines, relations)
+            if settings.max_side:  # A variable that lacks the longest axis must shrink as the others do.
+                pooled = {name: place for place, name in enumerate(pooled)}
+                settings = settings.with_size_for(variables.lengths_of(pooled, outlines.values()))
         return SharedWindows(
             settings, overrules, outlines, relations, pooled, lambda key, of_key: _plan(headers[key], of_key)
         )

@@ -103,7 +103,8 @@ class TileWork(Work):
         findings.see_marker(reducer.hit_nodata, plan)
         for canvas, array in zip(canvases, (result.masked, result.indices), strict=False):
             assert array is not None
-            canvas.write(tuple(piece[axis] for axis in plan.out_order), array.transpose(plan.out_order))
+            region = plan.squeezed([piece[axis] for axis in plan.out_order])
+            canvas.write(region, array.transpose(plan.out_order).reshape(tiles.shape_of(region)))
         return findings
 
     def collector(self, canvases: Sequence[Canvas]) -> "_AllFindings":

@@ -50,7 +50,7 @@ class Dialect(NamedTuple):
 
 _EVERYTHING = (
     "global adaptive dilation ceil padding uneven same same-lower pad-zero pad-ignore "
-    "divisor indices quantized requantized nan-propagate nan-ignore nodata"
+    "divisor indices mean quantized requantized nan-propagate nan-ignore nodata"
 )
 
 _EVERY_ROI = "align align-max align-mode pool nodata"

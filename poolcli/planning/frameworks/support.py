@@ -22,6 +22,7 @@ _FEATURES = {
     "pad-ignore": "--pad-mode ignore",
     "divisor": "--divisor",
     "indices": "--indices",
+    "mean": "--mean",
     "quantized": "quantized input",
     "requantized": "--out-scale",
     "nan-propagate": "--nan propagate",
@@ -99,7 +100,9 @@ _LIMITS: dict[str, tuple[str, Callable[[_Call], bool]]] = {
 
 def features(settings: Settings) -> Iterator[str]:
     """The features that a call needs."""
-    if settings.size:
+    if settings.max_side:
+        yield "adaptive"
+    elif settings.size:
         yield "global" if set(settings.size) == {1} else "adaptive"
     if settings.dilation and max(settings.dilation) > 1:
         yield "dilation"
@@ -116,7 +119,7 @@ def features(settings: Settings) -> Iterator[str]:
         yield f"nan-{settings.nan}"
     if settings.nodata not in (None, "none"):
         yield "nodata"
-    yield from (name for name in ("ceil", "divisor", "indices") if getattr(settings, name))
+    yield from (name for name in ("ceil", "divisor", "indices", "mean") if getattr(settings, name))
     if settings.quantized:
         yield "requantized" if settings.out_scale else "quantized"
 
