@@ -4,20 +4,21 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
-from xml.etree.ElementTree import Element
 
 import numpy as np
 
 from ..base import units
 from ..base.errors import PoolError, counted
-from ..formats import markup
 from ..formats.header import Array
 from ..formats.text.table import Row, Table
 from .columns import from_table, is_angle_name, is_turn, plane_name
 from .model import Boxes, BoxOptions, Entry, Measure, numbered_entries, score_of, turn_refusal
 from .rows import from_array
+
+if TYPE_CHECKING:
+    from xml.etree.ElementTree import Element
 
 _Object = Mapping[str, Any]
 _VOC_CORNERS = ("xmin", "ymin", "xmax", "ymax")
@@ -220,7 +221,7 @@ def _records(records: Sequence[_Object], options: BoxOptions) -> Boxes:
     return from_table(Table([Row(0, heading), *rows] if rows else [], ","), options._replace(columns=()))
 
 
-def _voc_turn(item: Element) -> str | None:
+def _voc_turn(item: "Element") -> str | None:
     """The angle of a rotated box, which roLabelImg writes as an element and CVAT as an attribute."""
     named = (
         attribute.findtext("value")
@@ -232,12 +233,14 @@ def _voc_turn(item: Element) -> str | None:
 
 
 def from_voc(text: str | bytes, options: BoxOptions) -> Boxes:
+    from ..formats import markup
+
     root = markup.parse(text)
     if root.tag != "annotation":
         way_out = "from CVAT, export COCO, VOC or YOLO" if root.tag == "annotations" else ""
         raise PoolError(f"the XML is not Pascal VOC: its root is <{root.tag}>, not <annotation>", way_out)
 
-    def number(element: Element, path: str) -> float | None:
+    def number(element: "Element", path: str) -> float | None:
         try:
             return float(element.findtext(path, "").replace(",", "."))
         except ValueError:

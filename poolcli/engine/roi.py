@@ -99,7 +99,7 @@ class _Cropper:
         crops = self._new_crops()
         blank = np.ones(crops.shape, bool) if self.missing else None
         reads_something = (self.extents[:, 1] > 0) & (self.extents[:, 3] > 0)
-        for item in np.unique(self.boxes[reads_something, 0]):
+        for item in sorted(set(self.boxes[reads_something, 0].tolist())):  # np.unique would import numpy.ma.
             for group in self._groups((reads_something & (self.boxes[:, 0] == item)).nonzero()[0], budget):
                 self._pool_group(self._read(read, int(item), group), group, crops, blank)
         self._fill_outside(crops)

@@ -4,14 +4,16 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from importlib import import_module
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from .catalog import Format
 from .description import Part
 from .header import Header
-from .meaning.ome import Arrangement, kept_when_arranged
 from .protocol import Canvas, WriteOptions
 from .writing import BEST_COMPRESSION, losses, require_offered, with_fitting_profile
+
+if TYPE_CHECKING:
+    from .meaning.ome import Arrangement
 
 
 class MemberResult(NamedTuple):
@@ -37,7 +39,7 @@ class ContainerSink(ABC):
 
 
 class PyramidCodec(NamedTuple):
-    arrangement: Callable[[Format, Header], Arrangement]  # The order in which the format stores these axes.
+    arrangement: Callable[[Format, Header], "Arrangement"]  # The order in which the format stores these axes.
     sink_for: Callable[[Format, Sequence[MemberResult], WriteOptions], ContainerSink]  # Gets the axes in that order.
 
 
@@ -45,6 +47,8 @@ class ArrangedPyramid(ContainerSink):
     """Stores an image and its label images. Its blocks and canvases have their axes as they were given."""
 
     def __init__(self, kind: Format, images: Sequence[MemberResult], options: WriteOptions) -> None:
+        from .meaning.ome import kept_when_arranged
+
         require_offered(kind, options)
         codec: PyramidCodec = import_module(f"{__package__}.{kind.pyramids}").CODEC
         images = [

@@ -7,7 +7,7 @@ the scale. All missing cells get one marker, and no valid result may equal it.
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -19,13 +19,15 @@ from ..formats.protocol import Source
 from ..formats.reading import View, described
 from ..planning.operations import Scale
 from ..planning.plan import Plan
-from ..planning.regions import RoiPlan
 from ..planning.settings import SharedSettings
 from ..planning.windows import Windows
 from .unpacking import Converted, unpacked, with_markers
 
+if TYPE_CHECKING:
+    from ..planning.regions import RoiPlan
+
 AnySettings = TypeVar("AnySettings", bound=SharedSettings)
-AnyPlan = TypeVar("AnyPlan", Plan, RoiPlan)
+AnyPlan = TypeVar("AnyPlan", Plan, "RoiPlan")
 _MOST_MARKERS = 3  # The input's own, the extreme of the dtype, and that of a wider one.
 
 
@@ -72,7 +74,7 @@ def planned(
     return cells, _with_marker(plan, target, is_marker_given)
 
 
-def _cells(source: Source, plan: Plan | RoiPlan, target: Target) -> Source:
+def _cells(source: Source, plan: "Plan | RoiPlan", target: Target) -> Source:
     header, settings = source.header, plan.settings
     meta = header.meta
     heeds_file = settings.nodata != "none" and not settings.like
@@ -98,17 +100,17 @@ def _cells(source: Source, plan: Plan | RoiPlan, target: Target) -> Source:
     return with_markers(source, markers) if heeds_file else source
 
 
-def _keeps_masked_values(meta: Description, plan: Plan | RoiPlan, target: Target) -> bool:
+def _keeps_masked_values(meta: Description, plan: "Plan | RoiPlan", target: Target) -> bool:
     """Whether cells are only copied, to a file that gets a copy of their mask as well."""
     if not (meta.mask and meta.world and target.kind and target.kind.title == meta.world.format):
         return False
-    if isinstance(plan, RoiPlan):
+    if not isinstance(plan, Plan):
         return not plan.settings.size
     is_copy = all(w == Windows(w.length, w.length) for w in plan.windows)
     return is_copy and plan.op.scale is Scale.KEPT and not plan.has_own_bounds
 
 
-def _may_stay_packed(header: Header, plan: Plan | RoiPlan, target: Target) -> bool:
+def _may_stay_packed(header: Header, plan: "Plan | RoiPlan", target: Target) -> bool:
     op, settings, scales = plan.op, plan.settings, header.meta.scales
     if isinstance(plan, Plan) and plan.turn:
         return False
@@ -184,7 +186,7 @@ def _extreme(dtype: str) -> int:
     return low or high
 
 
-def _fractions_may_reach(plan: Plan | RoiPlan, nodata: float) -> bool:
+def _fractions_may_reach(plan: "Plan | RoiPlan", nodata: float) -> bool:
     """Whether floats that are made of integers could equal the marker of those."""
     if is_float(plan.dtype) or not plan.op.makes_new_values:
         return False

@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -66,10 +67,22 @@ def test_the_short_help_is_one_screen(name):
     assert "--help" in lines[-1]
 
 
-def test_the_command_starts_without_pydantic():
+@pytest.mark.parametrize(
+    ("line", "unneeded"),
+    [
+        ("max a.npy -k 2", "pydantic json poolcli.planning.regions poolcli.formats.meaning.ome"),
+        ("avg a.png -k 2", "concurrent.futures"),
+        ("roi a.png --boxes b.csv --size 2 -o c.npy", "bs4 poolcli.formats.markup"),
+    ],
+)
+def test_a_small_job_imports_only_what_it_needs(line, unneeded):
     np.save("a.npy", noise((4, 4)))
-    code = "import sys, poolcli.cli.app as app; print(app.main('max a.npy -k 2 -q'.split()), 'pydantic' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "0 False\n"
+    Image.new("RGB", (4, 4)).save("a.png")
+    Path("b.csv").write_text("x1,y1,x2,y2\n0,0,2,2\n")
+    code = f"import sys, poolcli.cli.app as app; print(app.main('{line} -q'.split()), *sys.modules)"
+    status, *modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout.split()
+    assert status == "0"
+    assert not set(modules) & set(unneeded.split())
 
 
 @pytest.mark.parametrize(

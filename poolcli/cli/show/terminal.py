@@ -1,6 +1,5 @@
 """Printing: with Rich on a terminal, plain in a pipe, and with users' text always as text."""
 
-import json
 import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, TextIO
@@ -103,4 +102,6 @@ def table(heading: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
 
 
 def print_json(value: JsonObject) -> None:
+    import json
+
     print(json.dumps(value), flush=True)

@@ -4,7 +4,7 @@ import re
 import struct
 import zlib
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from itertools import chain
 
 import numpy as np
@@ -53,8 +53,12 @@ def deflated(frame: Array, threads: int) -> Iterator[bytes]:
         return rows, stream.compress(rows.data) + stream.flush(ending)
 
     checksum = isal_zlib.adler32(b"")
-    with ThreadPoolExecutor(threads) as pool:
-        strips = pool.map(compress, tops) if threads > 1 and len(tops) > 1 else map(compress, tops)
+    with ExitStack() as stack:
+        strips: Iterator[tuple[Array, bytes]] = map(compress, tops)
+        if threads > 1 and len(tops) > 1:
+            from concurrent.futures import ThreadPoolExecutor
+
+            strips = stack.enter_context(ThreadPoolExecutor(threads)).map(compress, tops)
         for top, (rows, piece) in zip(tops, strips, strict=True):
             checksum = isal_zlib.adler32(rows.data, checksum)
             if top == 0:

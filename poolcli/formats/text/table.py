@@ -84,9 +84,13 @@ def is_missing(cell: str) -> bool:
 
 
 def decode(data: bytes) -> str:
-    from bs4 import UnicodeDammit
+    text: str | None
+    try:
+        text = data.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        from bs4 import UnicodeDammit  # Importing it takes longer than most jobs.
 
-    text = UnicodeDammit(data, user_encodings=["utf-8", "cp1252"]).unicode_markup
+        text = UnicodeDammit(data, user_encodings=["utf-8", "cp1252"]).unicode_markup
     if text is None or "\0" in text:
         raise PoolError(
             "unsupported format: the file is neither text nor a kind of picture or array that poolcli knows"

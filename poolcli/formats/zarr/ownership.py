@@ -1,6 +1,5 @@
 """Whether a Zarr store may be replaced. A store is a folder, and people keep other things in it."""
 
-import json
 import os
 import re
 from pathlib import Path
@@ -15,6 +14,8 @@ METADATA = ("zarr.json", ".zarray", ".zgroup", ".zattrs", ".zmetadata")
 
 
 def _document(path: Path) -> Any:
+    import json
+
     try:
         document = json.loads(path.read_bytes())
     except (OSError, ValueError):

@@ -1,6 +1,5 @@
 """Names for crops, such as `crops/{label}/{stem}_{index}.png`."""
 
-import hashlib
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -30,6 +29,8 @@ def harmless(text: str) -> str:
     name = _WINDOWS_DEVICE.sub(escaped, _HARMFUL.sub(escaped, text)).encode()
     if len(name) <= _LONGEST_PART:
         return name.decode()
+    import hashlib
+
     return f"{name[: _LONGEST_PART - 13].decode(errors='ignore')}-{hashlib.sha256(name).hexdigest()[:12]}"
 
 
