@@ -20,6 +20,9 @@ _TENSORS = {
     "w33": np.ones((1, 1, 3, 3), "f4"),
     "twice": np.float32([1, 1, 2]),
     "pads": np.int64([0, 0, 2, 0, 0, 1]),
+    "tokens": np.int64([1, 1, 15]),
+    "map": np.int64([1, 1, 3, 5]),
+    "turned": np.int64([1, 1, 5, 3]),
     "dense": np.ones((8, 3), "f4"),
 }
 
@@ -95,6 +98,19 @@ def test_channels_last():
     answer = poolcli.model_shapes(Path("net.onnx"))
     assert (answer.layout, answer.output_shape, answer.cumulative_stride) == ("NHWC", [1, 7, 5, 1], [1, 2])
     assert "Relu" not in succeed("shape net.onnx").out
+
+
+@pytest.mark.parametrize(("target", "field"), [("map", [5, 5]), ("turned", [None, None])])
+def test_a_flattened_map_is_followed_back_only_to_its_own_shape(target, field):
+    body = f"c = Conv (x, w33) f = Reshape (c, tokens) r = Relu (f) m = Reshape (r, {target}) y = Conv (m, w33)"
+    save(body, "float[1, 1, 5, 7] x")
+    assert poolcli.model_shapes("net.onnx").receptive_field == field
+
+
+def test_a_branch_that_is_resized_to_fit_takes_the_stride_of_the_other():
+    body = 'e = Conv <strides = [2], pads = [1, 1]> (d, w3) n = Shape (d) u = Resize (e, "", "", n) y = Add (u, d)'
+    save(_DOWN + body)
+    assert poolcli.model_shapes("net.onnx", shape="1x1x17").cumulative_stride == [2]
 
 
 @pytest.mark.parametrize(

@@ -229,7 +229,8 @@ def _limits(source: Value, traces: Sequence[_AxisTrace], layers: Sequence[NodeAn
     spatial = [trace for trace in traces if trace.is_spatial]
     if not spatial:
         notes.append(f"no axis of {source.name} can be followed to a convolution or pool, so no field is given")
-    ends = list(dict.fromkeys(end for trace in spatial or traces for end in trace.ends))
+    followed = spatial or traces[2:3]  # The third axis is spatial whether the channels come first or last.
+    ends = list(dict.fromkeys(end for trace in followed for end in trace.ends))
     notes += [f"fields are not known from the node {end}" for end in ends[:3]]
     if ends[3:]:
         notes.append(f"they also end at {len(ends) - 3} more of the nodes")

@@ -191,16 +191,15 @@ def _transpose(way: _Passage) -> Reach:
 
 
 def _reshape(way: _Passage) -> Reach:
-    length = way.before[way.axis]
-    outer = math.prod(way.before[: way.axis])
+    """In memory the cells stay as far apart as they were, which tells the new axis that holds them."""
+    length = way.reach.length
     if length == 1:
         return replace(way.reach, axis=None)
+    distance = math.prod(way.before[way.axis + 1 :]) * (way.reach.flat_step or 1)
     for axis, size in enumerate(way.after):
-        new_outer = math.prod(way.after[:axis])
-        if (new_outer, size) == (outer, length):
-            return replace(way.reach, axis=axis)
-        if outer % new_outer == 0 and new_outer * size % (outer * length) == 0:
-            return replace(way.reach, axis=axis, flattened_in=way.node.outputs[0].name)
+        step, remainder = divmod(distance, math.prod(way.after[axis + 1 :]))
+        if not remainder and size % (step * length) == 0:
+            return replace(way.reach, axis=axis, flat_step=None if size == length else step)
     raise Untraceable("it splits a spatial axis")
 
 
@@ -278,7 +277,7 @@ _RULES = {name: rule for rule, names in _NAMES.items() for name in names.split()
 def is_spatial(node: Node, reach: Reach) -> bool:
     """Whether a node takes the axis for one of a map."""
     on_maps = _RULES.get(node.operator) in (_sliding, _global_pool, _transposed_convolution, _blocks)
-    return on_maps and reach.axis is not None and reach.axis >= 2 and not reach.flattened_in
+    return on_maps and reach.axis is not None and reach.axis >= 2 and not reach.flat_step
 
 
 def passed(node: Node, place: int, reach: Reach, output: int) -> Reach:

@@ -65,9 +65,10 @@ def _one_for_each_stride(tracks: Sequence[_Track]) -> tuple[_Track, ...]:
 class Reach:
     axis: int | None  # Where the input's axis lies in this value. None once it is pooled to one cell and dropped.
     length: int
+    stride: Fraction = Fraction(1)
     tracks: tuple[_Track, ...] = (_Track(Fraction(1), ((0, 0),)),)  # One for each stride that the branches have.
     is_global: bool = False  # A node on the way has combined all cells of the axis.
-    flattened_in: str | None = None  # The value in which it first shared its axis with others.
+    flat_step: int | None = None  # While it is flattened with other axes, how far apart its cells lie there.
 
     @property
     def field(self) -> int:
@@ -79,22 +80,16 @@ class Reach:
         spans = (_hull([track.span(cell) for track in self.tracks]) for cell in cells)
         return max(last - first + 1 for first, last in spans)
 
-    @property
-    def stride(self) -> Fraction:
-        """Where a branch was resized to fit another, the plainer stride is that of the other."""
-        strides = [track.stride for track in self.tracks if track.stride]
-        return min(strides, key=lambda stride: stride.denominator, default=Fraction(0))
-
     def resampled(self, length: int, step: Fraction | int, taps: Callable[[int], Span]) -> "Reach":
         """The reach of `length` new cells that lie `step` cells apart, and each read the cells that `taps` gives."""
-        if self.flattened_in:
+        if self.flat_step:
             raise Untraceable("it moves along an axis that was flattened")
         tracks = [track.resampled(Fraction(step), taps) for track in self.tracks]
-        return replace(self, length=length, tracks=_one_for_each_stride(tracks))
+        return replace(self, length=length, stride=self.stride * step, tracks=_one_for_each_stride(tracks))
 
     def pooled(self) -> "Reach":
         """The reach of one cell that is made from all."""
-        whole = replace(self, is_global=True, flattened_in=None)
+        whole = replace(self, is_global=True, flat_step=None)
         return whole.resampled(1, self.length, lambda _: (0, self.length - 1))
 
     def repeated(self, length: int) -> "Reach":
@@ -111,9 +106,12 @@ def joined(reaches: Sequence[Reach]) -> Reach:
     """The reach of cells that are made from those at the same place in several values."""
     placed = [reach for reach in reaches if reach.axis is not None]
     first = (placed or reaches)[0]
-    if len({(reach.axis, reach.length, reach.flattened_in) for reach in placed}) > 1:
+    if len({(reach.axis, reach.length, reach.flat_step) for reach in placed}) > 1:
         raise Untraceable("it joins values whose cells lie in different orders")
     if placed:
         reaches = [reach.repeated(first.length) if reach.axis is None else reach for reach in reaches]
     tracks = _one_for_each_stride([track for reach in reaches for track in reach.tracks])
-    return replace(first, tracks=tracks, is_global=any(reach.is_global for reach in reaches))
+    # Where a branch was resized to fit another, the plainer stride is that of the other.
+    strides = [reach.stride for reach in reaches if reach.stride]
+    stride = min(strides, key=lambda own: own.denominator, default=Fraction(0))
+    return replace(first, stride=stride, tracks=tracks, is_global=any(reach.is_global for reach in reaches))
