@@ -65,7 +65,7 @@ def _show_model(dims: list[str], input_shapes: list[str], key: str | None, as_js
 
 
 def shape(dims: _Dims, kernel: Kernel, op: _Op, question: _Question, keywords: Shape, json: AsJson) -> None:
-    """Work out the shape of a result, or the shapes and receptive fields of a model."""
+    """Work out the shape of a result, or of each layer of a model."""
     from ...api.layers import MODEL_SUFFIXES, ShapeQuestions, member_shapes
     from ..show import shapes
 
