@@ -71,7 +71,12 @@ class Framework(TypedDict, total=False):
 class InputLayout(TypedDict, total=False):
     layout: Annotated[
         str | None,
-        Flag("AXES", "The input's axes: NCHW, NHWC, HWC, DHW, TZCYX, channels_first...", AXES, values=layout.COMMON),
+        Flag(
+            "AXES",
+            "The input's axes, such as NCHW, NHWC, HWC, NTC or TZCYX. Or say channels_first or channels_last.",
+            AXES,
+            values=layout.COMMON,
+        ),
     ]
 
 
@@ -110,7 +115,9 @@ class OutputShape(Pooling, Shaping, total=False):
 class Resampling(Pooling, Shaping, total=False):
     """What no framework's layer has."""
 
-    mean: Annotated[bool, Flag(None, "Average the powers before the root: the generalized mean, GeM.", VALUES)]
+    mean: Annotated[
+        bool, Flag(None, "Give the generalized mean, GeM. The powers are averaged before the root.", VALUES)
+    ]
     split_cells: Annotated[
         bool | None,
         Flag(

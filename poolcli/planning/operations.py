@@ -277,7 +277,7 @@ LP = Operation(
     examples=(
         "x.npy -k 2 -o y.npy",
         "x.npy -k 3 -s 2 --norm 1 --like onnx -o y.npy",
-        "x.npy --layout NCHW --global --norm 3 --mean --squeeze -o gem.npy",
+        "x.npy --layout NCHW --global --norm 3 --mean --squeeze -o y.npy",
     ),
     mergeable=True,
     values=Values.FRACTIONS,

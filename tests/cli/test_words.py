@@ -1,6 +1,7 @@
 """Other words for commands and flags, and which flags a command offers."""
 
 import re
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -70,14 +71,12 @@ def flags_in(line):
 
 
 def takes(op, keyword, value):
-    """Whether a call with this setting passes, alone or with the setting that it depends on."""
-    window = {"size": 1} if keyword in ("size", "split_cells") else {} if keyword == "resolution" else {"kernel": 2}
-    scales = {"quant_scale": 1, "out_scale": 1} if keyword.startswith("out_") and keyword != "out_layout" else {}
-    try:
-        planner.check(Settings.parse(op, **window | scales | {keyword: value}))
-    except UsageError:
-        return False
-    return True
+    """Whether a call with this setting passes, alone or with the settings that it depends on."""
+    for others in ({}, {"kernel": 2}, {"size": 1}, {"kernel": 2, "quant_scale": 1, "out_scale": 1}):
+        with suppress(UsageError):
+            planner.check(Settings.parse(op, **others | {keyword: value}))
+            return True
+    return False
 
 
 @pytest.mark.parametrize("op", ALL_OPERATIONS.values(), ids=str)

@@ -10,6 +10,11 @@ from ...planning.settings import foreign_flags, frameworks_with
 from . import Command, Display
 from .habits import require_no_output_among
 
+_MAIN_FLAGS = (
+    *("kernel", "norm", "mean", "percent", "classes", "stride", "padding", "size", "max_side", "global_", "squeeze"),
+    *("like", "layout", "output", "recursive"),
+)
+
 
 def pool(op: str, inputs: Inputs, kernel: Kernel, keywords: PoolFiles, display: Display) -> None:
     from ...api import files
@@ -34,14 +39,12 @@ def _reworded(op: Operation) -> dict[str, dict[str, Any]]:
 
 
 def _command(op: Operation) -> Command:
-    own = ("norm", "percent", "classes")
-    main_flags = ("kernel", *own, "stride", "padding", "size", "global_", "like", "layout", "output", "recursive")
     foreign = foreign_flags(op)
     return Command(
         op.name,
         partial(pool, op.name),
         "Pool",
-        [name for name in main_flags if name not in foreign],
+        [name for name in _MAIN_FLAGS if name not in foreign],
         op.examples,
         op.summary,
         hidden=foreign,
