@@ -12,7 +12,7 @@ from ..api.synonyms import SYNONYMS, our_way
 from ..base.errors import UsageError
 from ..base.flags import PANELS, Flag, flag_of, flags_of
 from ..planning import fields
-from . import short_help, typer_patch
+from . import habits, short_help, typer_patch
 from .commands import Command
 
 
@@ -105,6 +105,7 @@ class _Subcommand(TyperCommand):
         return [*(each.metavar or "" for each in self.params if each.param_type_name == "argument"), "[OPTIONS]"]
 
     def parse_args(self, context: Any, words: list[str]) -> list[str]:
+        habits.require_bare_switch(words)
         try:
             return super().parse_args(context, words)
         except Exception as error:  # The class of this error lies in another module in each release of Typer.

@@ -52,6 +52,8 @@ def test_mean_is_avg_wherever_an_operation_is_named(line):
         ("--count-include-pad", "--pad-mode zero"),
         ("--count_include_pad=False", "--pad-mode ignore"),
         ("--no-count-include-pad", "--pad-mode ignore"),
+        ("--ceil-mode False", "--no-ceil"),
+        ("--ceil_mode=1", "--ceil "),
         ("--pads 0,0,1,1", "0:1x0:1"),
     ],
 )

@@ -5,8 +5,8 @@ from typing import Annotated
 from ...api.file_keywords import Inputs, PyramidFiles
 from ...base.flags import Flag
 from ...planning.operations import PYRAMID_OPERATIONS
+from ..habits import require_no_output_among
 from . import Command, Display
-from .habits import require_no_output_among
 
 _Op = Annotated[
     str | None,

@@ -4,8 +4,8 @@ from typing import Annotated
 
 from ...api.file_keywords import Boxes, Inputs, RoiFiles
 from ...base.flags import Flag
+from ..habits import require_no_output_among
 from . import Command, Display
-from .habits import require_no_output_among
 
 _Size = Annotated[
     str | None, Flag("SIZE", "Each result's height and width: 7, or 14x7. Default: each box's own pixels.")

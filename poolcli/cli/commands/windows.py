@@ -7,8 +7,8 @@ from ...api.file_keywords import Inputs, PoolFiles
 from ...api.keywords import Kernel
 from ...planning.operations import ALL_OPERATIONS, Channels, Operation
 from ...planning.settings import foreign_flags, frameworks_with
+from ..habits import require_no_output_among
 from . import Command, Display
-from .habits import require_no_output_among
 
 _MAIN_FLAGS = (
     *("kernel", "norm", "mean", "percent", "classes", "stride", "padding", "size", "max_side", "global_", "squeeze"),

@@ -5,8 +5,8 @@ from typing import Annotated
 from ...api.file_keywords import Inputs, ZonalFiles
 from ...api.keywords import Stats
 from ...base.flags import Flag
+from ..habits import require_no_output_among
 from . import Command, Display
-from .habits import require_no_output_among
 
 _Labels = Annotated[str | None, Flag("PATH", "A label image, or a folder with one for each input.")]
 

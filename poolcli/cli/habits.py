@@ -3,9 +3,21 @@
 import os
 import re
 import shlex
+from collections.abc import Sequence
+from itertools import pairwise
 
-from ...api.file_keywords import Inputs, Running
-from ...base.errors import PoolError
+from ..api.file_keywords import Inputs, Running
+from ..base.errors import PoolError, UsageError
+
+_CEIL_WITH_VALUE = re.compile(r"--ceil[-_]mode[= ](true|false|0|1)", re.IGNORECASE)
+
+
+def require_bare_switch(words: Sequence[str]) -> None:
+    """Frameworks give ceil_mode a value. Here it would be an input, and `False` would turn the switch on."""
+    ours = words[: words.index("--")] if "--" in words else words
+    for typed in (*ours, *map(" ".join, pairwise(ours))):
+        if _CEIL_WITH_VALUE.fullmatch(typed):
+            raise UsageError(f"{typed}: this flag takes no value", "give --ceil or --no-ceil")
 
 
 def _may_be_input(word: str) -> bool:
