@@ -11,7 +11,6 @@ from numpy.typing import ArrayLike
 
 from ..base import notation
 from ..base.errors import PoolError
-from ..boxes.rows import from_array
 from ..engine import backend
 from ..engine.cascade import Cascade
 from ..engine.pooling import Schedule
@@ -24,15 +23,14 @@ from ..planning.operations import AVG, SHARES, any_operation_named
 from ..planning.plan import Plan, Traits
 from ..planning.planner import make_plan
 from ..planning.pyramids import PyramidSettings, base_plan, factors_for
-from ..planning.regions import RoiPlan, RoiSettings, box_format_named, make_roi_plan
+from ..planning.regions import RoiPlan, RoiSettings, make_roi_plan
 from ..planning.settings import Settings
 from ..planning.tiles import Tile, whole
-from .keywords import Kernel, Pyramid, Resampling, Roi, Sampling, Sizes, Stats, Zonal
+from .keywords import GivenBoxes, Kernel, Pyramid, Resampling, Roi, Sampling, Sizes, Stats, Zonal
 from .messages import public, require_known
 from .operands import (
     delivered,
     has_meaning,
-    numbers,
     operand,
     require_fit,
     source_of,
@@ -161,16 +159,19 @@ class Align(Roi, Sampling, total=False):
 
 @public
 def roi_align(
-    array: ArrayLike, boxes: ArrayLike, size: Sizes, *, out: Array | None = None, **keywords: Unpack[Align]
+    array: ArrayLike, boxes: GivenBoxes, size: Sizes, *, out: Array | None = None, **keywords: Unpack[Align]
 ) -> Array:
-    """Resample each box to `size`. A box is `x1, y1, x2, y2`, after a batch index if it has five numbers."""
+    """Resample each box to `size`. A box is `x1, y1, x2, y2`, after a batch index if it has five numbers.
+
+    `boxes` may also be a list with an array for each image, or with a dict that has `boxes`, as detectors give them.
+    """
     require_known(keywords, Align)
     return _roi("align", array, boxes, size, out, keywords)
 
 
 @public
 def roi_pool(
-    array: ArrayLike, boxes: ArrayLike, size: Sizes, *, out: Array | None = None, **keywords: Unpack[Roi]
+    array: ArrayLike, boxes: GivenBoxes, size: Sizes, *, out: Array | None = None, **keywords: Unpack[Roi]
 ) -> Array:
     """The largest whole pixel in each of the `size` bins of each box. Boxes are as for `roi_align`."""
     require_known(keywords, Roi)
@@ -290,11 +291,13 @@ def _roi_operand(array: ArrayLike, settings: RoiSettings) -> tuple[Array, RoiPla
     return cells.read(whole(plan.shape)), plan
 
 
-def _roi(method: str, array: ArrayLike, boxes: ArrayLike, size: Sizes, out: Array | None, keywords: Roi) -> Array:
+def _roi(method: str, array: ArrayLike, boxes: GivenBoxes, size: Sizes, out: Array | None, keywords: Roi) -> Array:
+    from .detections import box_options, boxes_in
+
     settings = RoiSettings.parse(method=method, size=size, **settings_in(keywords, RoiSettings))
     values, plan = _roi_operand(array, settings)
     jobs = thread_count(keywords)
-    rows = from_array(numbers(boxes), box_format_named(keywords.get("box_format"))).placed(plan).rows
+    rows = boxes_in(boxes, box_options(keywords)).placed(plan).rows
     check_boxes(plan, rows)
     if out is not None:
         require_fit(out, plan, plan.out_shape(len(rows)), values)

@@ -156,16 +156,13 @@ def call_of(inputs: PathLike | Sequence[PathLike], keywords: Running) -> Call:
 
 def boxes_of(boxes: object, keywords: BoxReading) -> "tuple[Path | Boxes, BoxOptions]":
     """A box file or folder, or the boxes that the call itself holds, and how to read them."""
-    from ..boxes.library import given_boxes, typed_boxes
-    from ..boxes.model import BoxOptions
-    from ..planning.regions import box_format_named
-    from .operands import numbers
+    from ..boxes.library import typed_boxes
+    from .detections import box_options, boxes_in
 
-    typed, columns = words_for(keywords.get("box")), keywords.get("columns") or ()
+    typed = words_for(keywords.get("box"))
     if (boxes is None or (isinstance(boxes, str) and not boxes)) == (not typed):
         raise UsageError("roi takes its boxes from one of --boxes FILE and --box X1,Y1,X2,Y2")
-    names = [name.strip() for name in (columns.split(",") if isinstance(columns, str) else columns)]
-    options = BoxOptions(box_format_named(keywords.get("box_format")), keywords.get("fractions", False), names)
+    options = box_options(keywords)
     if typed:
         return typed_boxes(typed, options), options
-    return Path(boxes) if isinstance(boxes, str | os.PathLike) else given_boxes(numbers(boxes), options), options
+    return Path(boxes) if isinstance(boxes, str | os.PathLike) else boxes_in(boxes, options), options

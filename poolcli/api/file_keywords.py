@@ -2,15 +2,12 @@
 
 import os
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Annotated, TypedDict
+from typing import Annotated, TypedDict
 
 from ..base.flags import AXES, BATCH, BOXES, FILES, REPORT, VALUES, Flag
 from ..formats.catalog import COMPRESSIONS, FORMATS
 from ..planning import options
 from . import keywords as k
-
-if TYPE_CHECKING:
-    from numpy.typing import ArrayLike
 
 STACK_AXES = ("Z", "T", "C", "N", "ZC", "TZC")
 PALETTE_RULES = ("index", "expand")
@@ -18,11 +15,16 @@ PALETTE_RULES = ("index", "expand")
 PathLike = str | os.PathLike[str]
 Inputs = Annotated[
     PathLike | Sequence[PathLike],
-    Flag("INPUT...", "Files, folders or patterns; - reads standard input.", is_argument=True, repeats=True),
+    Flag(
+        "INPUT...",
+        "Files, folders or patterns. FILE:KEY is one array, and - is standard input.",
+        is_argument=True,
+        repeats=True,
+    ),
 ]
 Boxes = Annotated[
-    "PathLike | ArrayLike | None",
-    Flag("PATH", "A box file or a folder of them. It can be CSV, .npy, JSON, COCO, YOLO or VOC."),
+    "PathLike | k.GivenBoxes | None",
+    Flag("PATH", "A box file or a folder of them. It can be CSV, .npy, .npz, JSON, COCO, YOLO or VOC."),
 ]
 
 
@@ -125,11 +127,6 @@ class Lossy(TypedDict, total=False):
 
 class BoxReading(k.BoxPlacing, total=False):
     box: Annotated[str | Sequence[str] | None, Flag("X1,Y1,X2,Y2", "One box. Repeat it for more.", BOXES, repeats=True)]
-    fractions: Annotated[bool, Flag(None, "The coordinates are shares of the input's width and height.", BOXES)]
-    columns: Annotated[
-        str | Sequence[str] | None,
-        Flag("NAMES", "Name the columns of a table without a header: label,score,cx,cy,w,h.", BOXES),
-    ]
 
 
 class PoolFiles(k.Coarsening, Writing, Lossy, total=False):

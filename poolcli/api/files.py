@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar, Unpack
 
 from ..base.errors import PoolError, UsageError, counted, explain_failure
+from ..base.keys import split_key
 from ..formats.catalog import NPY
 from ..jobs.files.inputs import Selection
 from ..jobs.files.outputs import Destination, Role
@@ -91,7 +92,7 @@ def pool(
             raise UsageError("--indices cannot write to standard output", "give it an .npy file or a folder")
         indices = Destination.parse("--indices", calls.word_for(place), Role.INDICES, call.if_exists)
         indices = replace(indices, kind=indices.kind or NPY)
-    reads = [Path(settings.grid.name).absolute()] if settings.grid else []
+    reads = [Path(split_key(settings.grid.name).file).absolute()] if settings.grid else []
     return _concluded(
         run(call, resources, lambda values: WindowJob(settings, values, indices, overrules, reads), listener)
     )
@@ -107,7 +108,10 @@ def roi(
     listener: Listener = _SILENT,
     **keywords: Unpack[RoiFiles],
 ) -> list[Record]:
-    """Cut boxes out, at one `size` or each at its own. `boxes` is a file, a folder or an array. See `pool`."""
+    """Cut boxes out, at one `size` or each at its own. See `pool`.
+
+    `boxes` is a file, a folder, an array, or a list with an array or a detector's dict for each image.
+    """
     from ..jobs.roi.job import RoiJob
     from ..planning.regions import RoiSettings
 

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Annotated, TypedDict
+from typing import TYPE_CHECKING, Annotated, Any, TypeAlias, TypedDict
 
 from ..base.flags import AXES, BATCH, BOXES, SAMPLING, VALUES, WINDOWS, Flag
 from ..base.notation import PADDING_WORDS
@@ -21,7 +21,10 @@ from ..planning.options import (
 from ..planning.settings import BOX_FORMATS, FITS, METHODS, PAD_MODES, REDUCTIONS
 
 if TYPE_CHECKING:
-    pass
+    from numpy.typing import ArrayLike
+
+# An array, or a list with an array or a detector's dict for each image.
+GivenBoxes: TypeAlias = "ArrayLike | Mapping[str, Any] | Sequence[ArrayLike | Mapping[str, Any]]"
 
 Sizes = int | str | Sequence[int] | Mapping[str, int]  # A mapping goes by the names of the axes.
 
@@ -172,6 +175,11 @@ class Pyramid(InputLayout, Results, MissingCells, Threads, total=False):
 class BoxPlacing(TypedDict, total=False):
     box_format: Annotated[
         str | None, Flag("NAME", "xyxy (default), xywh, cxcywh, yolo or yolo-polygon.", BOXES, values=BOX_FORMATS)
+    ]
+    fractions: Annotated[bool, Flag(None, "The coordinates are shares of the input's width and height.", BOXES)]
+    columns: Annotated[
+        str | Sequence[str] | None,
+        Flag("NAMES", "Name the columns of a table without a header: label,score,cx,cy,w,h.", BOXES),
     ]
     margin: Annotated[
         Number | None, Flag("N|N%", "Grow each box on every side, by pixels or by a share of its size.", BOXES)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Unpack, overload
 
 from ..base import notation
 from ..base.errors import PoolError, UsageError, errors_about
+from ..base.keys import split_key
 from ..planning.facts import WindowFacts
 from ..planning.fields import flag
 from ..planning.operations import MAX, Operation, operation_named
@@ -105,7 +106,7 @@ class _Subject(NamedTuple):
 
 
 def _is_file(text: str) -> bool:
-    return os.path.exists(text) and not re.fullmatch(r"[\dx]+", text)
+    return os.path.exists(split_key(text).file) and not re.fullmatch(r"[\dx]+", text)
 
 
 def _subject(text: str, op: Operation, keywords: Shape) -> _Subject:
@@ -113,14 +114,14 @@ def _subject(text: str, op: Operation, keywords: Shape) -> _Subject:
         try:
             return _Subject(notation.dimensions(text))
         except UsageError as error:
-            if re.search(r"/|\.[a-z]\w*$", text, re.IGNORECASE):
+            if re.search(r"/|\.[a-z]\w*(:|$)", text, re.IGNORECASE):
                 raise PoolError(f"{text}: no such file") from None
             raise UsageError(error.args[0], "give dimensions such as 1x3x224x224, or a file") from None
-    from ..formats.opening import open_source
+    from ..formats.opening import open_named
     from .calls import read_options
 
     with errors_about(text):
-        header = open_source(Path(text), read_options(keywords, op)).header
+        header = open_named(text, read_options(keywords, op)).header
     return _Subject(header.shape, header.dtype, header.traits)
 
 
@@ -138,7 +139,8 @@ def member_shapes(subject: str, op: str | None, kernel: Kernel, **keywords: Unpa
     if not _is_file(subject):
         return []
     settings = _settings(op, kernel, keywords, "--op")
-    if keywords.get("key") is not None and not settings.period:
+    file, key = split_key(subject)
+    if (key or keywords.get("key") is not None) and not settings.period:
         return []
     from ..formats.protocol import Member
     from ..jobs.applying import plan_fields
@@ -148,7 +150,7 @@ def member_shapes(subject: str, op: str | None, kernel: Kernel, **keywords: Unpa
     from .calls import read_options
 
     options = read_options(keywords, settings.op)
-    member = Member(Path(subject), subject, options.key)
+    member = Member(Path(file), subject, key or options.key)
     with errors_about(subject):
         tree = (
             open_tree([member], options, set(Form)) if settings.period else open_container(member, options, set(Form))

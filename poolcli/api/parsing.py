@@ -7,6 +7,7 @@ from typing import Any
 
 from ..base import notation
 from ..base.errors import UsageError, errors_about
+from ..base.keys import split_key, without_key_flag
 from ..engine import backend
 from ..engine.threads import usable_cores
 from ..planning.fields import keywords_of
@@ -21,10 +22,11 @@ def _grid_in(name: str) -> TargetGrid:
     from ..jobs.tree import Form, open_tree
     from ..jobs.windows.regridding import target_grid
 
-    if not os.path.exists(name):
+    file, key = split_key(name)
+    if not os.path.exists(file):
         raise UsageError(f"--grid {name}: no such file")
-    with errors_about(name):
-        tree = open_tree([Member(Path(name).absolute(), name)], ReadOptions(indices=True), {Form.DATASET})
+    with errors_about(name), without_key_flag(name):
+        tree = open_tree([Member(Path(file).absolute(), name, key)], ReadOptions(indices=True), {Form.DATASET})
     headers = [field.header for field in tree.fields]
     return target_grid(name, max(headers, key=lambda header: (bool(header.axes), header.nbytes)))
 

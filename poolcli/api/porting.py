@@ -5,9 +5,8 @@ from typing import Unpack
 from numpy.typing import ArrayLike
 
 from ..base.errors import PoolError
-from ..boxes.rows import from_array
 from ..planning.operations import MAX, operation_named
-from ..planning.regions import RoiSettings, box_format_named
+from ..planning.regions import RoiSettings
 from ..planning.settings import Settings
 from ..verify.check.guesses import Case, Guess
 from ..verify.check.operands import KernelOutput
@@ -15,7 +14,8 @@ from ..verify.check.settings import parse_settings
 from ..verify.check.verdict import Verdict, judge
 from ..verify.explain.answer import Explanation, explain_arrays
 from ..verify.explain.evidence import Question
-from .keywords import Check, Kernel, Pooling, Tolerances
+from .detections import box_options, boxes_in
+from .keywords import Check, GivenBoxes, Kernel, Pooling, Tolerances
 from .messages import public, require_known
 from .operands import aligned_with, numbers, operand, source_of
 from .parsing import settings_in, thread_count, tolerances
@@ -32,7 +32,7 @@ def check(
     op: str,
     kernel: Kernel = None,
     *,
-    boxes: ArrayLike | None = None,
+    boxes: "GivenBoxes | None" = None,
     indices: ArrayLike | None = None,
     **keywords: Unpack[Check],
 ) -> Verdict:
@@ -44,10 +44,9 @@ def check(
     settings = parse_settings(op, kernel=kernel, **settings_in(keywords, Settings, RoiSettings))
     if isinstance(settings, Settings) != (boxes is None):
         raise PoolError('op="roi" needs boxes, and no other operation takes them')
-    box_format = box_format_named(keywords.get("box_format"))
     rtol, atol = tolerances(keywords)
     case = Case(
-        boxes=None if boxes is None else from_array(numbers(boxes), box_format),
+        boxes=None if boxes is None else boxes_in(boxes, box_options(keywords)),
         output=KernelOutput(source_of(output if settings.out_layout else aligned_with(output, array))),
         input=source_of(array),
         indices=None if indices is None else KernelOutput(source_of(indices)),

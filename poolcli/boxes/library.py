@@ -3,35 +3,96 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path, PurePath
 
 import numpy as np
 
-from ..base.errors import PoolError, UsageError
+from ..base.errors import PoolError, UsageError, errors_about
+from ..base.keys import split_key, without_key_flag
 from ..base.notation import number, show_bytes
 from ..formats.catalog import Holds, split_name
 from ..formats.header import Array, require_memory
-from ..formats.opening import detect, open_source
+from ..formats.opening import contents, detect, open_source, with_key
 from ..formats.protocol import ReadOptions
 from ..formats.text import table
 from ..planning.tiles import whole
 from .annotations import from_json, from_numbers, from_voc
 from .columns import from_table
-from .model import Boxes, BoxOptions, Measure, numbered_entries
+from .model import NAME_COLUMNS, Boxes, BoxOptions, Measure, numbered_entries, score_of
 from .names import SUFFIXES, Names
 from .rows import YOLO_FORMATS
 
 LARGEST_FILE = 10**9
 _MEMORY_PER_BYTE = 10
 _LARGEST_CLASS_LIST = 1 << 20
+_BOXES = "boxes"
 
 
 def _as_told(boxes: Boxes, options: BoxOptions) -> Boxes:
     return replace(boxes, measure=Measure.FRACTIONS) if options.fractions else boxes
 
 
-def read_boxes(path: Path, options: BoxOptions, budget: int) -> Boxes:
+def with_detections(boxes: Boxes, labels: Sequence[object] | None, scores: Sequence[object] | None) -> Boxes:
+    """The boxes with the labels and scores that a detector gives beside them."""
+    for name, values in (("labels", labels), ("scores", scores)):
+        if values is not None and len(values) != len(boxes):
+            raise PoolError(f"the {name} number {len(values)}, but the boxes {len(boxes)}")
+    entries = list(boxes.entries)
+    if labels is not None:
+        entries = [entry._replace(label=str(label)) for entry, label in zip(entries, labels, strict=True)]
+    if scores is not None:
+        entries = [entry._replace(score=score_of(score)) for entry, score in zip(entries, scores, strict=True)]
+    return replace(boxes, entries=entries)
+
+
+def joined(images: Sequence[Boxes]) -> Boxes:
+    """The boxes of a batch, from those of each of its images."""
+    if any(boxes.items is not None for boxes in images):
+        raise PoolError(
+            "in a list with the boxes of each image, a box has 4 numbers", f"leave the fifth out, or {NAME_COLUMNS}"
+        )
+    filled = [boxes for boxes in images if len(boxes)] or images
+    if len({boxes.format for boxes in filled}) > 1:
+        raise PoolError("the boxes of the images differ in their format", "convert all of them to one")
+    return replace(
+        filled[0],
+        numbers=np.concatenate([boxes.numbers for boxes in images]),
+        items=np.repeat(np.arange(len(images), dtype=np.float64), list(map(len, images))),
+        entries=[entry for boxes in images for entry in boxes.entries],
+        are_items_named=True,
+        image_count=len(images),
+    )
+
+
+def _from_rows(rows: Array, options: BoxOptions) -> Boxes:
+    return from_numbers(rows, options, numbered_entries(len(np.atleast_2d(rows)) if rows.size else 0))
+
+
+def _numbers_in(path: Path, key: str | None, budget: int) -> Array:
+    source = open_source(path, ReadOptions(key=key))
+    require_memory("the box array", source.header.nbytes * _MEMORY_PER_BYTE, budget)
+    return source.read(whole(source.header.shape)) if source.header.shape else np.zeros(1)
+
+
+def _from_arrays(path: Path, key: str | None, options: BoxOptions, budget: int) -> Boxes:
+    """A file with an array `boxes` is a detector's dict, whose `labels` and `scores` go with those."""
+    shapes = contents(path, ReadOptions()).members
+    is_detection = _BOXES in shapes and key in (None, _BOXES)
+    rows = _numbers_in(path, _BOXES if is_detection else key, budget)
+    boxes = _from_rows(rows, options)
+
+    def beside(name: str) -> list[object] | None:
+        if is_detection and shapes.get(name) == (len(boxes),):
+            with suppress(PoolError):  # Names of classes are no array of numbers, and the boxes can do without.
+                return list(_numbers_in(path, name, budget).tolist())
+        return None
+
+    return with_detections(boxes, beside("labels"), beside("scores"))
+
+
+def read_boxes(path: Path, options: BoxOptions, budget: int, key: str | None = None) -> Boxes:
     """Read one file, whose content tells its kind. An empty one holds no boxes."""
     size = path.stat().st_size
     if size > LARGEST_FILE:
@@ -40,11 +101,8 @@ def read_boxes(path: Path, options: BoxOptions, budget: int) -> Boxes:
             "split it into smaller files",
         )
     require_memory("parsing the box file", size * _MEMORY_PER_BYTE, budget)
-    if size and detect(path, ReadOptions()).holds is Holds.ARRAYS:
-        source = open_source(path, ReadOptions())
-        require_memory("the box array", source.header.nbytes * _MEMORY_PER_BYTE, budget)
-        rows = source.read(whole(source.header.shape)) if source.header.shape else np.zeros(1)
-        return from_numbers(rows, options, numbered_entries(len(np.atleast_2d(rows)) if rows.size else 0))
+    if size and detect(path, with_key(path, key, ReadOptions())).holds is Holds.ARRAYS:
+        return _from_arrays(path, key, options, budget)
     data = path.read_bytes()
     text = table.decode(data)
     if re.match(r"\s*<", text):
@@ -67,7 +125,7 @@ def typed_boxes(texts: Sequence[str], options: BoxOptions) -> Boxes:
 def given_boxes(rows: Array, options: BoxOptions) -> Boxes:
     """Boxes that the call itself holds."""
     options = options._replace(format=options.format or (None if options.columns else "xyxy"))
-    return from_numbers(rows, options, numbered_entries(len(np.atleast_2d(rows)) if rows.size else 0))
+    return _as_told(_from_rows(rows, options), options)
 
 
 def _listed_classes(path: Path) -> dict[str | None, str]:
@@ -92,6 +150,10 @@ class BoxLibrary:
 
     def __init__(self, source: Path | Boxes, options: BoxOptions, budget: int, inputs: Sequence[Path]) -> None:
         self._options, self._budget = options, budget
+        self._key: str | None = None
+        if isinstance(source, Path):
+            file, self._key = split_key(str(source))
+            source = Path(file)
         self._folder = source if isinstance(source, Path) and source.is_dir() else None
         self._boxes: Boxes | None = None
         self._claims: dict[str, PurePath] = {}
@@ -106,17 +168,15 @@ class BoxLibrary:
             return
         if isinstance(source, Path):
             self.files.append(source)
-        self._boxes = self._read(source) if isinstance(source, Path) else _as_told(source, options)
+        self._boxes = self._read(source) if isinstance(source, Path) else source
         self._names = Names(self._boxes.files or (), inputs, are_numbered=self._boxes.are_files_numbered)
         self._rows: dict[str | None, list[int]] = defaultdict(list)
         for row, entry in enumerate(self._boxes.entries):
             self._rows[entry.file].append(row)
 
     def _read(self, path: Path) -> Boxes:
-        try:
-            boxes = _as_told(read_boxes(path, self._options, self._budget), self._options)
-        except PoolError as error:
-            raise error.about(path) from None
+        with errors_about(path), without_key_flag(str(self._folder or path)):
+            boxes = _as_told(read_boxes(path, self._options, self._budget, self._key), self._options)
         if self._options.format not in YOLO_FORMATS and not self._options.columns:
             return boxes
         names = self._class_names(path.absolute().parent)

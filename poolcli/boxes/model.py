@@ -1,6 +1,6 @@
 """A list of boxes as a file gives it, and its place on an input."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from typing import NamedTuple
@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..base import units
-from ..base.errors import PoolError
+from ..base.errors import PoolError, counted
 from ..base.notation import show_shape
 from ..formats.description import Spacing
 from ..formats.header import Array
@@ -75,6 +75,7 @@ class Boxes:
     measure: Measure | units.Unit = Measure.PIXELS
     files: Sequence[str] | None = None  # Every image that is listed, if boxes are tied to images.
     are_items_named: bool = False  # A header says that they are batch indices.
+    image_count: int | None = None  # If they came as a list with an entry for each image, its length.
     plane_column: str | None = None  # The column that ties each box to one frame or slice.
     are_files_numbered: bool = False  # A bare number in `files` is an id, and matches a file whose stem ends in it.
     notes: tuple[str, ...] = ()
@@ -100,6 +101,30 @@ class Boxes:
     def only(self, kept: Array) -> "Boxes":
         return self.take("", kept.nonzero()[0].tolist())
 
+    def of_image(self, index: int) -> "Boxes":
+        """The boxes of one entry of a list, for an input of their own."""
+        assert self.items is not None
+        return replace(self.only(self.items == index), items=None, image_count=None)
+
+    def require_stated_fractions(self, extent: Callable[[], float]) -> None:
+        """Refuse what looks like fractions and is not said to be. `extent` gives the input's shorter side."""
+        if self.measure is Measure.UNSTATED and look_like_fractions(self.numbers) and extent() >= _MUCH_LARGER:
+            raise self._fraction_refusal()
+
+    @property
+    def _may_be_yolo(self) -> bool:
+        """YOLO's class stands where a batch index could."""
+        return self.items is not None and not (self.format or self.are_items_named)
+
+    def _fraction_refusal(self) -> PoolError:
+        if self._may_be_yolo:
+            return yolo_refusal("if a batch index comes first, give --fractions, or --box-format xyxy for pixels")
+        yolo = "" if self.format else ", or --box-format yolo for YOLO's centres and sizes"
+        return PoolError(
+            "the boxes look like fractions of the image: every coordinate lies within 0..1",
+            f"add --fractions{yolo}; --box-format {self.format or 'xyxy'} reads them as pixels",
+        )
+
     def _corners(self) -> Array:
         first, second = self.numbers[:, :2], self.numbers[:, 2:]
         if self.format in ("yolo", "cxcywh"):
@@ -109,6 +134,7 @@ class Boxes:
         return np.column_stack([first, second])
 
     def placed(self, plan: RoiPlan, spacing: Mapping[str, Spacing] | None = None) -> Placed:
+        self.require_stated_fractions(lambda: min(plan.extent) / plan.settings.spatial_scale)
         self._require_one_plane(plan)
         self._require_no_confidence()
         extent = np.tile(plan.extent[::-1], 2) / plan.settings.spatial_scale
@@ -117,12 +143,6 @@ class Boxes:
                 notes = self._fraction_notes()
                 corners = _snapped(replace(self, numbers=self.numbers * extent)._corners(), extent)
             elif self.measure in (Measure.PIXELS, Measure.UNSTATED):
-                if (
-                    self.measure is Measure.UNSTATED
-                    and extent.min() >= _MUCH_LARGER
-                    and look_like_fractions(self.numbers)
-                ):
-                    raise fraction_refusal(self.format)
                 corners, notes = self._fitted(plan)
             else:
                 corners, notes = self._in_pixels(spacing or {})
@@ -146,6 +166,8 @@ class Boxes:
     def require_ordered(self) -> None:
         """A box that ends before it starts shows that the numbers are not what they are taken for."""
         self._require_no_confidence()
+        if self.measure is Measure.FRACTIONS and self._may_be_yolo and self.is_inverted.any():
+            raise yolo_refusal()
         if self.is_inverted.any() and not (self.measure is Measure.UNSTATED and look_like_fractions(self.numbers)):
             raise PoolError(
                 f"{self.entries[int(self.is_inverted.argmax())].name} is inverted, with x2 < x1 or y2 < y1",
@@ -184,6 +206,11 @@ class Boxes:
                 f"but roi cuts through all of {given}",
                 "call that axis N in --layout and the column batch_index, counting from 0; or remove the column",
             )
+        if self.image_count not in (None, plan.items):
+            raise PoolError(
+                f"the list has the boxes of {counted(self.image_count or 0, 'image')}, but {given} holds {plan.items}",
+                "give one entry for each, which may be empty",
+            )
         if self.items is None and plan.items > 1 and len(self):
             raise PoolError(
                 f"{given} has {plan.items} items, but the boxes name none", "put a batch index before each box"
@@ -209,10 +236,18 @@ class Boxes:
         """For boxes in fractions, which of them reach well beyond the picture."""
         return np.asarray((np.abs(self._corners() - 0.5) > 0.5 + _FAR_OUTSIDE).any(axis=1))
 
+    def _way_to_pixels(self) -> str:
+        if self.format == "yolo-polygon":
+            return "divide them by the width and the height"
+        if self.format != "yolo":
+            return "leave --fractions out"
+        if self.entries and self.entries[0].label is not None:  # As cxcywh, a class would be a batch index.
+            return "give --box-format cxcywh --columns label,cx,cy,w,h"
+        return "try --box-format cxcywh"
+
     def _fraction_notes(self) -> list[str]:
         if (self.numbers[:, :2] > 1.5).any():
-            way_out = "try --box-format cxcywh" if self.format == "yolo" else "leave --fractions out"
-            raise PoolError("the boxes should be fractions of the image, but these are pixels", way_out)
+            raise PoolError("the boxes should be fractions of the image, but these are pixels", self._way_to_pixels())
         far = self.reaches_far
         if not far.any():
             return []
@@ -265,11 +300,11 @@ def look_like_fractions(numbers: Array) -> bool:
     return bool(((numbers >= 0) & (numbers <= 1)).all() and ((numbers > 0) & (numbers < 1)).any())
 
 
-def fraction_refusal(box_format: str | None) -> PoolError:
+def yolo_refusal(otherwise: str = "") -> PoolError:
     return PoolError(
-        "the boxes look like fractions of the image: every coordinate lies within 0..1",
-        "add --fractions, or --box-format yolo for YOLO's labels; "
-        f"--box-format {box_format or 'xyxy'} reads them as pixels",
+        "the rows look like YOLO's labels: a class, and then fractions of the image",
+        "give --box-format yolo",
+        otherwise,
     )
 
 

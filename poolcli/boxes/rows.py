@@ -7,7 +7,7 @@ import numpy as np
 from ..base.errors import PoolError
 from ..base.notation import show_shape
 from ..formats.header import Array
-from .model import NAME_COLUMNS, Boxes, Entry, Measure, fraction_refusal, look_like_fractions
+from .model import NAME_COLUMNS, Boxes, Entry, Measure, look_like_fractions, yolo_refusal
 
 YOLO_FORMATS = ("yolo", "yolo-polygon")
 _BOX_END = 5  # A class and four numbers.
@@ -20,7 +20,7 @@ def from_array(rows: Array, box_format: str | None, entries: Sequence[Entry] = (
     if box_format in YOLO_FORMATS and rows.ndim == 2 and width > 4:
         return from_yolo(list(rows), box_format, entries)
     if rows.ndim == 2 and width > 5 and not box_format and look_like_fractions(rows[:, 1:5]):
-        raise fraction_refusal(None)
+        raise yolo_refusal("for polygons, give --box-format yolo-polygon" if width > _BOX_END + 1 else "")
     if rows.ndim > 2 or width not in (4, 5):
         raise PoolError(
             f"a box has 4 numbers, or 5 with a batch index first, but the boxes are {show_shape(rows.shape)}",

@@ -8,6 +8,7 @@ from itertools import pairwise
 
 from ..api.file_keywords import Inputs, Running
 from ..base.errors import PoolError, UsageError
+from ..base.keys import split_key
 
 _CEIL_WITH_VALUE = re.compile(r"--ceil[-_]mode[= ](true|false|0|1)", re.IGNORECASE)
 
@@ -22,8 +23,7 @@ def require_bare_switch(words: Sequence[str]) -> None:
 
 def _may_be_input(word: str) -> bool:
     is_pattern = re.search(r"[*?[]", word) is not None
-    file_of_key = word.rpartition(":")[0]
-    return word == "-" or is_pattern or os.path.lexists(word) or os.path.lexists(file_of_key)
+    return word == "-" or is_pattern or os.path.lexists(split_key(word).file)
 
 
 def require_no_output_among(inputs: Inputs, keywords: Running) -> None:

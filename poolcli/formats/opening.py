@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..base.errors import PoolError
+from ..base.keys import split_key
 from . import catalog, neighbours
 from .catalog import (
     BIN,
@@ -108,6 +109,24 @@ def format_in_folder(path: Path) -> Format | None:
     except (PoolError, OSError):
         return None
     return None if kind is CSV else kind
+
+
+def with_key(path: Path, key: str | None, options: ReadOptions) -> ReadOptions:
+    """The options that read this array of a file. Without a key, they stay as they are."""
+    if key is None:
+        return options
+    kind = detect(path, options)
+    if not codec_of(kind).has_members:
+        raise PoolError(
+            f"a key picks one of several arrays, and {kind.title} holds only one", f"leave out :{key} or --key"
+        )
+    return options._replace(key=key)
+
+
+def open_named(word: str, options: ReadOptions) -> Source:
+    """Open FILE or FILE:KEY."""
+    file, key = split_key(word)
+    return open_source(Path(file), with_key(Path(file), key, options))
 
 
 def open_source(path: Path, options: ReadOptions) -> Source:

@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..base.errors import PoolError, some_of
+from ..base.keys import KeyNeeded
 from ..planning.tiles import Region, shape_of
 from .description import COMMENT, Description
 from .header import Array, Header
@@ -126,7 +127,7 @@ def is_signature(comment: str | bytes) -> bool:
     return bool(_SIGNATURE.match(text.strip("\0# \r\n")))
 
 
-class SeveralMembers(PoolError):
+class SeveralMembers(KeyNeeded):
     """A container holds several arrays, and none was named."""
 
 
@@ -161,6 +162,8 @@ def choose_member(kind: str, members: list[str], key: str | None) -> str:
     if not members:
         raise PoolError(f"the {kind} holds no array")
     way_out = f"choose one with --key: {some_of(members, 20)}"
+    error: KeyNeeded = SeveralMembers(f"the {kind} holds {len(members)} arrays", way_out)
     if key is not None:
-        raise PoolError(f"the {kind} has no array named {key!r}", way_out)
-    raise SeveralMembers(f"the {kind} holds {len(members)} arrays", way_out)
+        error = KeyNeeded(f"the {kind} has no array named {key!r}", way_out)
+    error.keys = members
+    raise error

@@ -7,7 +7,7 @@ from ..base import units
 from ..base.errors import PoolError, explain_failure
 from ..formats.description import Spacing, ValueScale
 from ..formats.header import Header
-from ..formats.opening import contents, detect
+from ..formats.opening import contents, detect, with_key
 from ..formats.protocol import Contents, Opened, ReadOptions
 from ..formats.reading import SeveralMembers
 from .files.inputs import Input, Selection
@@ -88,10 +88,10 @@ def _described(found: Info, header: Header, others: Contents) -> Info:
 
 
 def _inspect(item: Input, options: ReadOptions) -> Info:
-    found, options = Info(input=item.label), options._replace(opened=Opened())
+    found, options = Info(input=item.label), options._replace(key=item.main.key, opened=Opened())
     try:
         found = replace(found, format=detect(item.path, options).name)
-        others = contents(item.path, options)
+        others = contents(item.path, with_key(item.path, options.key, options))
         found = replace(found, members=list(others.members) or None, member_shapes=dict(others.members) or None)
         return _described(found, open_member(item.main, options).header, others)
     except SeveralMembers:

@@ -6,10 +6,11 @@ from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from ..base.errors import PoolError, errors_about, some_of
+from ..base.keys import without_key_flag
 from ..formats.catalog import HDF5, ZARR
 from ..formats.header import Header, require_memory
-from ..formats.opening import contents, detect, open_variables, survey
-from ..formats.protocol import Member, ReadOptions, Source, codec_of
+from ..formats.opening import contents, detect, open_variables, survey, with_key
+from ..formats.protocol import Member, ReadOptions, Source
 from ..formats.reading import decoding
 from .files.inputs import Input
 from .opening import MemberSource
@@ -68,8 +69,8 @@ def open_checked(member: Member, options: ReadOptions) -> MemberSource:
 
 def open_companion(member: Member, budget: int) -> MemberSource:
     """Labels and weights are numbers, whatever colours show them."""
-    with errors_about(member.label):
-        return open_checked(member, ReadOptions(indices=True, budget=budget))
+    with errors_about(member.label), without_key_flag(member.label):
+        return open_checked(member, with_key(member.path, member.key, ReadOptions(indices=True, budget=budget)))
 
 
 def weights_of(item: Input, budget: int) -> Source | None:
@@ -80,6 +81,7 @@ def weights_of(item: Input, budget: int) -> Source | None:
 def open_tree(members: Sequence[Member], options: ReadOptions, forms: Collection[Form]) -> Tree:
     """The tree of an input. If it has none of the `forms` that the call can take, it must be one array."""
     main = members[0]
+    options = options._replace(key=main.key)
     if main.stack == "N" and Form.BATCH in forms:
         return _batch(main, options)
     if not _has_new_axis(main) and (tree := open_container(main, options, forms)):
@@ -137,11 +139,10 @@ def _find(member: Member, options: ReadOptions, name: str) -> Source | None:
 
 def open_container(main: Member, options: ReadOptions, forms: Collection[Form]) -> Tree | None:
     """The tree of a file that has several arrays in one of these forms, unless the call picks one."""
-    kind = detect(main.path, options)
     if main.key is not None:
-        if not codec_of(kind).has_members:
-            raise PoolError(f"--key picks one of several arrays, and {kind.title} holds only one", "leave --key out")
+        with_key(main.path, main.key, options)  # It refuses a file that has only one array.
         return None
+    kind = detect(main.path, options)
     if kind.is_store and Form.PLATE in forms:
         from ..formats.zarr import plates
 

@@ -97,7 +97,7 @@ class Settings(ValueSettings, SharedSettings):
         """Read values as they were typed or passed in Python. The window may still be missing."""
         if given.get("max_side") is not None:
             for name in (*named_axes.PER_AXIS, "global_", "grid", "ceil"):
-                if given.get(name) not in (None, False):
+                if given.get(name) is not None and given[name] is not False:
                     raise UsageError(f"{flag(name)} cannot be combined with --max-side", "leave one of the two out")
         if given.pop("global_", False):
             if given.get("size") is not None:

@@ -113,7 +113,7 @@ def _paged(tiff: Any, chosen: list[Any], header: Header, reading: Samples, fill:
         stored.sort(key=lambda page: page.index)
     pages = [Page(page, reading, fill) for page in stored]
     if len({(page.channels, page.dtype) for page in pages}) > 1:
-        raise PoolError("the pages of the TIFF file differ in their kind of pixel", "choose a series with --key 0")
+        raise PoolError("the pages of the TIFF file differ in their kind of pixel", "choose a series, as in FILE:0")
     return _Stack(header, pages)
 
 

@@ -6,6 +6,7 @@ import re
 import shutil
 import stat
 import sys
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
@@ -13,7 +14,8 @@ from pathlib import Path, PurePath
 from typing import NamedTuple
 
 from ...base.errors import PoolError, UsageError, counted, listed
-from ...formats.catalog import TIFF, Foreign, Format, Holds, by_suffix, foreign_by_suffix, is_store
+from ...base.keys import split_key
+from ...formats.catalog import TIFF, Foreign, Format, Holds, by_suffix, foreign_by_suffix, is_store, split_name
 from ...formats.neighbours import Listings
 from ...formats.opening import format_in_folder, survey
 from ...formats.protocol import Member, ReadOptions
@@ -46,6 +48,11 @@ class Input(NamedTuple):
     def label(self) -> str:
         return self.main.label
 
+    @property
+    def named_path(self) -> Path:
+        """The file by the name that the call gives it, through which a list of boxes knows it."""
+        return Path(split_key(self.label).file).absolute()
+
     def with_member(self, member: Member, files: Sequence[Path]) -> "Input":
         return self._replace(members=[*self.members, member], files=[*self.files, *files])
 
@@ -55,6 +62,7 @@ class _Found(NamedTuple):
     relative: PurePath
     label: str | None = None  # None if a folder or a pattern gave it.
     word: int = 0  # The place of the word that gave it.
+    key: str | None = None  # That of FILE:KEY.
 
 
 @dataclass
@@ -76,21 +84,27 @@ class Selection:
         if list(words).count("-") > 1:
             raise UsageError("standard input (-) can be read only once")
         self._avoided, self._is_raw = set(map(resolved, self.output_folders)), options.raw is not None
-        folders = {number for number, word in enumerate(words) if _is_folder(Path(word))}
-        files: dict[Path, _Found] = {}
-        for number, word in enumerate(words):
-            for file in self._named_by(word, scratch / f"input-{number}", is_among_folders=len(folders) > 1):
-                files[_absolute(file.path)] = file._replace(word=number)
+        keyed = [split_key(word, self._names_any) for word in words]
+        folders = {number for number, (name, _) in enumerate(keyed) if _is_folder(Path(name))}
+        files: dict[tuple[Path, str | None], _Found] = {}
+        for number, (name, key) in enumerate(keyed):
+            for file in self._named_by(name, scratch / f"input-{number}", is_among_folders=len(folders) > 1):
+                files[_absolute(file.path), key or options.key] = file._replace(word=number, key=key)
+        arrays_taken = Counter(path for path, _ in files)
 
-        images, listings = dict[Path, str](), Listings()
+        images, listings = dict[tuple[Path, str | None], str](), Listings()
         parts: set[Path] = set()
-        for path, file in files.items():
-            label, beside = file.label or str(file.path), listings.neighbours(path)
-            surveyed, lossless = survey(path, options._replace(neighbours=beside))
-            members = [Member(path, label, options.key, neighbours=beside), *surveyed.members]
-            part_of = images.get(surveyed.image or path)
-            self.inputs.append(Input(members, file.relative, surveyed.files, lossless, part_of, file.word))
-            images.setdefault(surveyed.image or path, label)
+        for (path, key), file in files.items():
+            label, relative, beside = file.label or str(file.path), file.relative, listings.neighbours(path)
+            if file.key:
+                label = f"{label}:{file.key}"
+            if file.key and arrays_taken[path] > 1:
+                relative = _named_after(file.key, relative)
+            surveyed, lossless = survey(path, options._replace(key=key, neighbours=beside))
+            members = [Member(path, label, key, neighbours=beside), *surveyed.members]
+            image = surveyed.image or path, key
+            self.inputs.append(Input(members, relative, surveyed.files, lossless, images.get(image), file.word))
+            images.setdefault(image, label)
             if folders and not surveyed.image:
                 parts |= {_absolute(other) for other in surveyed.files if other != path} - {path}
         kept = [item for item in self.inputs if not (item.word in folders and item.path in parts)]
@@ -98,6 +112,9 @@ class Selection:
         self.inputs = kept
         self.is_batch |= len(kept) > 1
         return self
+
+    def _names_any(self, word: str) -> bool:
+        return os.path.lexists(word) or bool(self._expand(word))
 
     def _named_by(self, word: str, spool: Path, is_among_folders: bool) -> list[_Found]:
         path = Path(word)
@@ -113,7 +130,7 @@ class Selection:
             self.is_batch = True
             return matches
         # It fails later, and alone. Until then its result needs a name that Windows allows.
-        return [_Found(path, PurePath(re.sub(r"[*?]", "_", _own_name(path))), word)]
+        return [_Found(path, PurePath(re.sub(r"[*?:]", "_", _own_name(path))), word)]
 
     @property
     def omissions(self) -> list[str]:
@@ -144,6 +161,8 @@ class Selection:
         is_one_by_one = labels == list(words)
         parts = [given[at] for at in counters.order(labels)]
         is_series = letters == "T" and _is_series(parts)
+        if is_series and len({part.main.key for part in parts}) > 1:
+            raise UsageError("--stack T joins the same variable of each file", "give all files one key")
         named_dates = dates.dates_in(labels) if letters == "T" and not (is_series or keeps_order) else []
         keeps_order = keeps_order or (is_one_by_one and not counters.is_alphabetical(labels))
         if named_dates:
@@ -249,7 +268,8 @@ def with_weights(inputs: Sequence[Input], word: str | None) -> list[Input]:
     """The inputs, each with the file that --weights names."""
     if not word or word == "area":
         return list(inputs)
-    if not (Path(word).is_file() or is_store(Path(word))):
+    path = Path(split_key(word).file)
+    if not (path.is_file() or is_store(path)):
         raise UsageError(f"--weights {word}: no such file", "give a file of weights, or the word area")
     (found,) = Selection().gather([word], Path(), ReadOptions()).inputs
     return [item.with_member(found.main._replace(is_weights=True), [found.path, *found.files]) for item in inputs]
@@ -261,6 +281,15 @@ def _is_series(files: Sequence[Input]) -> bool:
     from ...formats.datasets.series import is_series
 
     return is_series([file.path for file in files])
+
+
+def _named_after(key: str, relative: PurePath) -> PurePath:
+    """A name for one of several arrays of a file, such as x_tokens.npz."""
+    stem, suffix = split_name(relative)
+    if stem.endswith(".ome"):
+        stem, suffix = stem.removesuffix(".ome"), f".ome{suffix}"
+    safe_key = re.sub(r"[^\w-]", "_", key.strip("/"))
+    return relative.with_name(f"{stem}_{safe_key}{suffix}")
 
 
 def _own_name(path: Path) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path, PurePath
 
 from ...base.errors import UsageError
+from ...base.keys import split_key
 from ...formats.catalog import is_store, split_name
 from ...formats.protocol import Member, ReadOptions
 from .inputs import Input, Selection
@@ -45,7 +46,8 @@ def _paired(
     word: str, images: Sequence[Input], options: ReadOptions, serves_all: bool
 ) -> list[tuple[str, Input | None]]:
     """The labels of each image, and their name. They are a file, a folder of slices, or a folder paired by name."""
-    path = Path(word)
+    file, key = split_key(word)
+    path = Path(file)
     if not (path.is_file() or path.is_dir()):
         raise UsageError(f"--labels {word}: no such file or folder")
     found = Selection(recursive=True).gather([word], Path(), options)
@@ -54,7 +56,7 @@ def _paired(
             raise UsageError(
                 f"--labels {word} is for one image, but there are {len(images)}", "give a folder of labels"
             )
-        return [(_node_name(_stem(found.inputs[0].relative).name), found.inputs[0])] * len(images)
+        return [(_node_name(key or _stem(found.inputs[0].relative).name), found.inputs[0])] * len(images)
     name = _node_name(path.resolve().name)
     if images[0].main.stack and found.inputs:
         return [(name, _stacked_like(images[0].main, found, word))]

@@ -11,7 +11,7 @@ from ...formats.catalog import Holds
 from ...formats.header import Array, Header
 from ...formats.protocol import ReadOptions
 from ...formats.writing import sink_for
-from ...planning.regions import RoiSettings
+from ...planning.regions import RoiSettings, make_roi_plan
 from ..applying import TreeTask
 from ..files.inputs import Input
 from ..files.outputs import Destination
@@ -47,15 +47,27 @@ class RoiJob:
         return [self.destination]
 
     def tasks(self, inputs: Sequence[Input]) -> list["RoiTask"]:
-        library = BoxLibrary(
-            self.boxes, self.options, self.reading.budget, [Path(item.label).absolute() for item in inputs]
-        )
+        if isinstance(self.boxes, Boxes) and self.boxes.image_count and len(inputs) > 1:
+            return self._tasks_in_order(inputs, self.boxes)
+        library = BoxLibrary(self.boxes, self.options, self.reading.budget, [item.named_path for item in inputs])
         tasks = [self._task(item, library, alone=len(inputs) == 1) for item in inputs]
         self.reads = library.files
         if all(task.early_outcome == _UNLISTED for task in tasks):
             nothing = EarlyOutcome(Status.FAILED, f"{_UNLISTED.reason}\n{library.how_boxes_are_matched}")
             return [replace(task, early_outcome=nothing) for task in tasks]
         return tasks
+
+    def _tasks_in_order(self, inputs: Sequence[Input], boxes: Boxes) -> list["RoiTask"]:
+        """Each input takes its own entry of a detector's list."""
+        if boxes.image_count != len(inputs):
+            raise UsageError(
+                f"there are {len(inputs)} inputs, but the list has the boxes of {boxes.image_count}",
+                "give one entry for each, in their order",
+            )
+        return [
+            self._task(item, BoxLibrary(boxes.of_image(index), self.options, self.reading.budget, []), alone=False)
+            for index, item in enumerate(inputs)
+        ]
 
     def _task(self, item: Input, library: BoxLibrary, alone: bool) -> "RoiTask":
         place = self.destination
@@ -65,12 +77,18 @@ class RoiJob:
         def header_of() -> Header:
             return open_member(item.main, self.reading).header
 
+        def shorter_side() -> float:
+            header = header_of()
+            plan = make_roi_plan(self.settings, header.shape, header.dtype, header.traits)
+            return min(plan.extent) / self.settings.spatial_scale
+
         try:
-            boxes = library.boxes_for(Path(item.label).absolute(), item.relative)
+            boxes = library.boxes_for(item.named_path, item.relative)
             if boxes is None and alone:
                 boxes = library.only_image()
             if boxes is None:
                 return replace(task, early_outcome=_UNLISTED)
+            boxes.require_stated_fractions(shorter_side)
             is_stated = self.settings.like or self.options.format or self.settings.min_size
             # The frameworks define what an inverted box gives on a bare array.
             if boxes.is_inverted.any() and not is_stated and header_of().traits.is_measurement:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ...base.errors import PoolError, listed
+from ...base.keys import split_key
 from ...formats.catalog import is_store
 from ...formats.protocol import ReadOptions, Source
 from ...planning.zones import ZonalSettings
@@ -32,10 +33,11 @@ class ZonalJob:
     reads: Sequence[Path] = ()
 
     def tasks(self, inputs: Sequence[Input]) -> list["ZonalTask"]:
-        require_raster(self.labels)
+        labels_file = split_key(self.labels).file
+        require_raster(labels_file)
         inputs = with_weights(inputs, self.settings.weights)
         tasks = [ZonalTask(input=item, outputs=[], settings=self.settings, shown=self.shown) for item in inputs]
-        if not Path(self.labels).exists() and any(is_store(item.main.path) for item in inputs):
+        if not Path(labels_file).exists() and any(is_store(item.main.path) for item in inputs):
             return [replace(task, own_labels=self.labels) for task in tasks]
         unlabelled = EarlyOutcome(Status.FAILED, f"{self.labels} has no labels with this file's name")
         paired = with_labels(self.labels, inputs, self.options, serves_all=True)

@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ...base.errors import PoolError, UsageError, errors_about
+from ...base.keys import split_key, without_key_flag
 from ...boxes.library import BoxLibrary
 from ...boxes.model import Boxes, BoxOptions
-from ...formats.opening import open_source
+from ...formats.opening import open_source, with_key
 from ...formats.protocol import ReadOptions
 from ...formats.rows import in_order_of
 from ...formats.spilling import spilling
@@ -42,7 +43,9 @@ def _one_input(word: str, scratch: Path, options: ReadOptions) -> Input:
 
 
 def _kernel_output(file: Input, key: str | None, options: ReadOptions) -> KernelOutput:
-    with errors_about(file.label):
+    with errors_about(file.label), without_key_flag(file.label):
+        if own_key := split_key(file.label).key:
+            return KernelOutput.at(file.path, with_key(file.path, own_key, options))
         if options.key and not key:  # An output that lies alone in its file needs no name.
             with suppress(PoolError):
                 return KernelOutput.at(file.path, options._replace(key=None))
@@ -51,7 +54,7 @@ def _kernel_output(file: Input, key: str | None, options: ReadOptions) -> Kernel
 
 def _boxes_for(image: Input, listing: Path | Boxes, options: BoxOptions, budget: int) -> tuple[Boxes, list[Path]]:
     """The boxes of an image, and the files that were read for them."""
-    path = Path(image.label).absolute()
+    path = image.named_path
     library = BoxLibrary(listing, options, budget, [path])
     box_files = list(library.files)
     boxes = library.boxes_for(path, image.relative)
@@ -83,9 +86,10 @@ def check_files(
             boxes, box_files = _boxes_for(input_file, *files.boxes, options.budget)
             paths_read += box_files
         require_safe([(files.preview, "the preview")] if files.preview else [], paths_read)
+        input_key = split_key(files.input).key
         with unchanged(paths_read):
             with errors_about(input_file.label):
-                source = spilling(open_source(input_file.path, options))
+                source = spilling(open_source(input_file.path, with_key(input_file.path, input_key, options)))
             output = _kernel_output(output_file, files.output_key, options)
             if output.source:
                 output = output._replace(source=in_order_of(source.header, output.source))

@@ -2,15 +2,15 @@
 
 import math
 from dataclasses import replace
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from ...base.dtypes import is_float
 from ...base.errors import errors_about
+from ...base.keys import without_key_flag
 from ...formats.header import Array, require_memory
-from ...formats.opening import open_source
+from ...formats.opening import open_named
 from ...formats.protocol import ReadOptions, Source
 from ...jobs.unpacking import unpacked
 from ...planning.planner import make_plan
@@ -29,7 +29,7 @@ class _File(NamedTuple):
     @classmethod
     def open(cls, name: str, options: ReadOptions) -> "_File":
         with errors_about(name):
-            return cls(name, open_source(Path(name), options))
+            return cls(name, open_named(name, options))
 
     @property
     def is_packed(self) -> bool:
@@ -86,7 +86,8 @@ def explain_files(input_name: str, output_name: str, question: Question, options
         header = input_file.source.header
         plan = make_plan(question.expected, header.shape, header.dtype, header.traits)
         options = options._replace(raw=(plan.out_shape, plan.facts().output_dtype or ""))
-    output_file = _File.open(output_name, options)
+    with without_key_flag(output_name):
+        output_file = _File.open(output_name, options)
     stored = _explained(input_file, output_file, question, options.budget)
     if stored.matches or not (input_file.is_packed or output_file.is_packed):
         return stored

@@ -1,0 +1,85 @@
+"""Boxes as detectors give them, and the advice for boxes that are misread."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import poolcli
+
+import reference
+from support import assert_same, files, noise, refuse, succeed
+
+BY_IMAGE = [np.array([[1.0, 1, 9, 9], [2, 3, 8, 12]]), np.empty((0, 4)), np.array([[0.0, 4, 7, 15]])]
+ROWS = [[0, 1, 1, 9, 9], [0, 2, 3, 8, 12], [2, 0, 4, 7, 15]]
+MAPS = noise((3, 2, 16, 16), "float32")
+
+
+@pytest.mark.parametrize("form", [np.asarray, np.ndarray.tolist, lambda boxes: {"boxes": boxes}])
+def test_a_list_with_the_boxes_of_each_image(form):
+    boxes = list(map(form, BY_IMAGE))
+    want = reference.roi_align(MAPS, ROWS, (3, 3), 1, 0, False, "avg").astype("float32")
+    np.testing.assert_allclose(poolcli.roi_align(MAPS, boxes, 3, like="torch"), want, atol=1e-5)
+    assert_same(poolcli.roi_pool(MAPS, boxes, 2, like="torch"), reference.roi_pool(MAPS, ROWS, (2, 2), 1))
+    assert poolcli.check(MAPS, want, "roi", boxes=boxes, size=3, like="torch")
+
+
+def test_lists_that_do_not_fit():
+    with pytest.raises(poolcli.PoolError, match=r"boxes of 2 images, but .* holds 3"):
+        poolcli.roi_align(MAPS, BY_IMAGE[:2], 3, like="torch")
+    scored = [np.column_stack([boxes, np.full(len(boxes), 0.9)]) for boxes in BY_IMAGE]
+    with pytest.raises(poolcli.PoolError, match="columns="):
+        poolcli.roi_align(MAPS, scored, 3, like="torch")
+    got = poolcli.roi_pool(MAPS, scored, 2, like="torch", columns="x1,y1,x2,y2,score")
+    assert_same(got, reference.roi_pool(MAPS, ROWS, (2, 2), 1))
+
+
+def test_labels_and_scores_go_with_the_boxes():
+    for name in "ba":
+        Image.fromarray(noise((20, 20, 3), seed=ord(name))).save(f"{name}.png")
+    found = [
+        {"boxes": BY_IMAGE[0], "labels": np.array([3, 7]), "scores": np.array([0.2, 0.9])},
+        {"boxes": BY_IMAGE[2], "labels": np.array([3]), "scores": np.array([0.8])},
+    ]
+    poolcli.files.roi(["b.png", "a.png"], found, min_score=0.5, output="crops/{label}/")
+    assert files("crops") == ["3", "3/a_000.png", "7", "7/b_000.png"]
+    assert_same(np.asarray(Image.open("crops/3/a_000.png")), np.asarray(Image.open("a.png"))[4:15, :7])
+    np.savez("found.npz", **found[0])
+    succeed("roi b.png --boxes found.npz --min-score 0.5 -o saved/{label}/")
+    assert files("saved") == ["7", "7/b_000.png"]
+
+
+@pytest.mark.parametrize(
+    ("row", "flags"),
+    [
+        ("3 0.5 0.5 0.4 0.6", ""),
+        ("0 0.5 0.5 0.4 0.6", "--fractions"),
+        ("3 0.5 0.5 0.4 0.6 0.9", ""),
+        ("3 10 10 8 12", "--box-format yolo"),
+    ],
+)
+def test_the_advice_for_yolo_works(row, flags):
+    Image.fromarray(picture := noise((20, 20, 3))).save("a.png")
+    Path("a.txt").write_text(row)
+    line = "roi a.png --boxes a.txt -o crops/{label}/"
+    advice = re.search("give (.*)", refuse(f"{line} {flags}").err)[1]
+    succeed(f"{line} {advice}")
+    assert_same(np.asarray(Image.open(f"crops/{row[0]}/a_000.png")), picture[4:16, 6:14])
+
+
+@pytest.mark.frameworks
+def test_torchvision_takes_the_same_lists():
+    import torch
+    from torchvision import ops, tv_tensors
+
+    maps = torch.from_numpy(MAPS)
+    boxes = [torch.tensor(own, dtype=torch.float32, requires_grad=True) for own in BY_IMAGE]
+    want = ops.roi_align(maps, boxes, 3).detach()
+    np.testing.assert_allclose(poolcli.roi_align(maps, boxes, 3, like="torch"), want, atol=1e-5)
+    sized = [
+        tv_tensors.BoundingBoxes(ops.box_convert(own.detach(), "xyxy", "xywh"), format="XYWH", canvas_size=(16, 16))
+        for own in boxes
+    ]
+    np.testing.assert_allclose(poolcli.roi_align(maps, sized, 3, like="torch"), want, atol=1e-5)
