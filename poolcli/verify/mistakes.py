@@ -2,6 +2,8 @@
 
 `check` tries each mistake on the plan that the user gave, alone and in pairs. `explain` tries them on the plain plan
 for each set of windows that it finds. To add one, write a function that yields it, and give that a row in `RULES`.
+
+A mistake's *rarity* says how unlikely it is. Each step is about half as likely, so those of two mistakes add up.
 """
 
 import itertools
@@ -25,6 +27,13 @@ if TYPE_CHECKING:
 
 # No flag gives the rules of these frameworks for the last window, the divisor, empty windows and lp.
 _QUIRKY_FRAMEWORKS = {MAX: ("modular", "aitemplate"), AVG: ("modular",), LP: ("torch",)}
+
+_COMMON = 2
+_UNCOMMON = 3
+_RARE = 5
+_FITTED = 4  # What a number adds that is read off the output, since some number often fits by chance.
+_LOOSE = 12  # For a mistake whose wide tolerance would also cover other small faults.
+_MOST_EXCESS_DIVISOR = 16  # No slip makes a divisor more times too large than this.
 
 
 class Topic(Enum):
@@ -68,6 +77,7 @@ class Mistake(NamedTuple):
     settings: Mapping[str, Any]  # The settings that it changes.
     words: str = ""  # If this is empty, the mistake is described by how the two plans differ.
     handling: Handling = Handling()
+    rarity: int = 0  # As a rule yields it, this is only what it adds to the rule's own.
 
 
 class Symptoms(NamedTuple):
@@ -96,6 +106,7 @@ class Rule(NamedTuple):
 
     mistakes: Callable[[Plan, Symptoms], Iterator[Mistake]]
     in_explain: InExplain
+    rarity: int = _UNCOMMON
 
 
 def _may_reach_past_the_input(plan: Plan) -> bool:
@@ -145,12 +156,9 @@ def _split_cells(plan: Plan, _: Symptoms) -> Iterator[Mistake]:
         yield Mistake(Topic.WINDOWS, {"split_cells": not plan.splits_cells})
 
 
-def _likely_divisors(plan: Plan, symptoms: Symptoms) -> Iterator[int]:
-    usual = plan.settings.divisor or plan.area
+def _fitted_divisors(plan: Plan, symptoms: Symptoms, usual: int) -> Iterator[int]:
     if symptoms.factor:
         yield round(usual / symptoms.factor)
-    nearest_power_of_two = 2 ** round(math.log2(plan.area))
-    yield from (plan.area, usual - 1, usual + 1, 1, nearest_power_of_two)
     zero = plan.quantization.zero_point if plan.quantization else 0
     for difference in (symptoms.worst, symptoms.first):
         if difference is None or difference.found == zero:
@@ -161,10 +169,18 @@ def _likely_divisors(plan: Plan, symptoms: Symptoms) -> Iterator[int]:
 
 
 def _divisors(plan: Plan, symptoms: Symptoms) -> Iterator[Mistake]:
-    if "divisor" in plan.op.own_flags:
-        for divisor in dict.fromkeys([None, *_likely_divisors(plan, symptoms)]):
-            if divisor != 0:
-                yield Mistake(Topic.DIVISOR, {"divisor": divisor})
+    if "divisor" not in plan.op.own_flags:
+        return
+    usual = plan.settings.divisor or plan.area
+    nearest_power_of_two = 2 ** round(math.log2(plan.area))
+    slips = (None, plan.area, usual - 1, usual + 1, 1, nearest_power_of_two)
+    for divisor in dict.fromkeys(slips):
+        if divisor != 0:
+            yield Mistake(Topic.DIVISOR, {"divisor": divisor})
+    largest = _MOST_EXCESS_DIVISOR * max(abs(usual), plan.area)
+    for divisor in dict.fromkeys(_fitted_divisors(plan, symptoms, usual)):
+        if divisor not in slips and divisor * usual > 0 and abs(divisor) <= largest:
+            yield Mistake(Topic.DIVISOR, {"divisor": divisor}, rarity=_FITTED)
 
 
 def roundings(plan: Plan, _: Symptoms) -> Iterator[Mistake]:
@@ -189,7 +205,7 @@ def _activations(plan: Plan, symptoms: Symptoms) -> Iterator[Mistake]:
             "zero_point": int(wrong_value) if math.isfinite(wrong_value) else 0,
             "round": plan.rounding if plan.rounds else None,
         }
-        yield Mistake(Topic.ACTIVATION, relu)
+        yield Mistake(Topic.ACTIVATION, relu, rarity=_FITTED)
 
 
 def _accumulators(plan: Plan, symptoms: Symptoms) -> Iterator[Mistake]:
@@ -309,33 +325,34 @@ def _half_sums(plan: Plan, _: Symptoms) -> Iterator[Mistake]:
         yield Mistake(Topic.PRECISION, {}, words, Handling(result_precision="float16", summed_in="float16"))
 
 
-# Where several mistakes give the same output, both commands prefer the one that comes first.
+# Of mistakes that give the same output, `check` prefers the least rare. Otherwise, the first is preferred.
 RULES = [
-    Rule(_pad_modes, InExplain.SPELLED),
-    Rule(_sliding_windows, InExplain.DERIVED),
-    Rule(_split_cells, InExplain.SPELLED),
-    Rule(_plain_alpha, InExplain.COMBINED),
+    Rule(_pad_modes, InExplain.SPELLED, _COMMON),
+    Rule(_sliding_windows, InExplain.DERIVED, _COMMON),
+    Rule(_split_cells, InExplain.SPELLED, _COMMON),
+    Rule(_plain_alpha, InExplain.COMBINED, _COMMON),
     Rule(_divisors, InExplain.DERIVED),
-    Rule(roundings, InExplain.COMBINED),
+    Rule(roundings, InExplain.COMBINED, _COMMON),
     Rule(_activations, InExplain.LEFT_OUT),
-    Rule(_accumulators, InExplain.LEFT_OUT),
+    Rule(_accumulators, InExplain.LEFT_OUT, _COMMON),
     Rule(_result_grids, InExplain.LEFT_OUT),
     Rule(_no_clamp, InExplain.LEFT_OUT),
     Rule(_no_zero_point, InExplain.DERIVED),
-    Rule(other_nan_rule, InExplain.COMBINED),
+    Rule(other_nan_rule, InExplain.COMBINED, _COMMON),
     Rule(_result_dtype, InExplain.DERIVED),
-    Rule(_operations, InExplain.DERIVED),
+    Rule(_operations, InExplain.DERIVED, _RARE),
     Rule(_layouts, InExplain.DERIVED),
-    Rule(_framework_defaults, InExplain.DERIVED),
-    Rule(_framework_quirks, InExplain.COMBINED),
-    Rule(_precisions, InExplain.DERIVED),
-    Rule(_half_sums, InExplain.LEFT_OUT),
+    Rule(_framework_defaults, InExplain.DERIVED, _RARE),
+    Rule(_framework_quirks, InExplain.COMBINED, _RARE),
+    Rule(_precisions, InExplain.DERIVED, _LOOSE),
+    Rule(_half_sums, InExplain.LEFT_OUT, _LOOSE),
 ]
 
 
 def mistakes_in_windows(plan: Plan, symptoms: Symptoms) -> Iterator[Mistake]:
     for rule in RULES:
-        yield from rule.mistakes(plan, symptoms)
+        for mistake in rule.mistakes(plan, symptoms):
+            yield mistake._replace(rarity=rule.rarity + mistake.rarity)
 
 
 def mistakes_in_boxes(plan: "RoiPlan", symptoms: Symptoms) -> Iterator[Mistake]:
@@ -355,4 +372,5 @@ def mistakes_in_boxes(plan: "RoiPlan", symptoms: Symptoms) -> Iterator[Mistake]:
         if dialect.roi:
             settings = {"like": name, "aligned": plan.aligned}
             yield Mistake(Topic.BOX_FRAMEWORK, settings, f"it follows the rules of {name}")
-    yield from _precisions(plan, symptoms)
+    for mistake in _precisions(plan, symptoms):
+        yield mistake._replace(rarity=_LOOSE)

@@ -51,6 +51,21 @@ def test_both_commands_name_the_same_flags(dtype, op, window, mistake, flags):
     assert flags in " ".join(poolcli.explain(x, y, layout="NCHW").matches[0].argv)
 
 
+@pytest.mark.parametrize("cell", [-128, -120, 110, 127])
+def test_an_overflow_comes_before_a_divisor_that_fits_by_chance(cell):
+    x = np.full((1, 17, 18, 5), cell, "int8")
+    y = np.rint(x.sum((1, 2), "int16", keepdims=True) / 306).astype("int8")
+    (cause,) = poolcli.check(x, y, "avg", global_=True, like="tflite").causes
+    assert "--accumulator int16" in cause
+
+
+@pytest.mark.parametrize(("divisor", "is_named"), [(8, True), (23, True), (-9, False), (5000, False)])
+def test_only_a_plausible_divisor_is_named(divisor, is_named):
+    x = noise((1, 2, 3, 3), "float32")
+    y = x.sum((2, 3), keepdims=True) / divisor
+    assert bool(poolcli.check(x, y, "avg", 3, layout="NCHW").causes) == is_named
+
+
 def test_both_commands_see_that_alpha_was_not_a_weight():
     Image.fromarray(noise((16, 20, 4))).save("a.png")
     succeed("avg a.png -k 2 --alpha channel -o b.png")

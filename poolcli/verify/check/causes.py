@@ -19,8 +19,7 @@ from .guesses import Guess
 from .mismatch import Mismatch
 
 _MOST_CAUSES = 3
-# This topic is named only if no other fits, because its loose tolerance would also cover other small faults.
-_LAST_RESORT = Topic.PRECISION
+_MOST_EXTRA_RARITY = 3  # A cause that is rarer than the likeliest by more than this is not named beside it.
 
 
 def _symptoms(guess: Guess, mismatch: Mismatch | None) -> Symptoms:
@@ -142,20 +141,25 @@ class _Search:
 
 
 def causes(guess: Guess, expectation: Expectation, mismatch: Mismatch | None) -> list[str]:
-    """Sentences that each explain the output by themselves. `mismatch` is None if the shapes differ."""
+    """Sentences that each explain the output by themselves, the likeliest first.
+
+    `mismatch` is None if the shapes differ.
+    """
     symptoms = _symptoms(guess, mismatch)
     search = _Search(guess, expectation, symptoms)
     sentences: dict[Topic, str] = {}
-    for mistake in expectation.mistakes(symptoms):
-        if mistake.topic in sentences or (sentences and mistake.topic is _LAST_RESORT):
+    most_rarity = math.inf
+    for mistake in sorted(expectation.mistakes(symptoms), key=lambda mistake: mistake.rarity):
+        if mistake.topic in sentences or mistake.rarity > most_rarity:
             continue
         sentence = search.confirm(mistake)
         if sentence:
             sentences[mistake.topic] = sentence
+            most_rarity = min(most_rarity, mistake.rarity + _MOST_EXTRA_RARITY)
     if sentences:
         return list(sentences.values())[:_MOST_CAUSES]
     pairs = [(one, other) for one, other in itertools.combinations(search.plausible, 2) if one.topic is not other.topic]
-    pairs.sort(key=lambda pair: pair[1].topic is _LAST_RESORT)
+    pairs.sort(key=lambda pair: pair[0].rarity + pair[1].rarity)
     for pair in pairs:
         sentence = search.confirm(*pair)
         if sentence:
