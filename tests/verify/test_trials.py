@@ -1,5 +1,6 @@
 """`vectors` and `trial`, on a zoo of kernels in C."""
 
+import functools
 import json
 import math
 import sys
@@ -9,6 +10,7 @@ import numpy as np
 import pytest
 
 import poolcli
+from poolcli.verify.trial import vectors
 
 from support import ROOT, answer, assert_same, program, refuse, run, succeed
 
@@ -27,6 +29,7 @@ BUGS = {
     ("avg", "float32", "3 2 1"): "divides_by_kernel divisor_one_more repeats_edge pads_with_zero wraps_rows",
     ("avg", "float32", "0 1 0"): "divisor_one_more skips_last_cell",
 }
+REMEMBERED_CASES = functools.lru_cache(1)(vectors._of_hard_shapes)
 
 
 @pytest.fixture(scope="module")
@@ -35,6 +38,11 @@ def zoo(tmp_path_factory):
     for dtype, kind in {"int8": "int8_t", "float32": "float"}.items():
         program(f"cc -O1 -DT={kind} {Path(__file__).with_name('zoo.c')} -o {folder / dtype} -lm")
     return folder
+
+
+@pytest.fixture(autouse=True)
+def cases_made_once_for_each_layer(monkeypatch):
+    monkeypatch.setattr(vectors, "_of_hard_shapes", REMEMBERED_CASES)
 
 
 def tried(zoo, op, dtype, window, bug, flags=""):

@@ -172,7 +172,7 @@ def try_on(program: Program, vectors: Sequence[Vector], keep: Path | None, if_ex
         for count, vector in enumerate(vectors, 1):
             failure = _failure(program, vector, scratch)
             if failure is None:
-                if vector.expected.any():  # Zeros prove nothing.
+                if vector.is_finite and vector.expected.any():  # Zeros and NaN prove nothing.
                     proven_shapes.add(vector.input.shape)
             elif failure.is_inconclusive:
                 doubted_shapes.append(vector.input.shape)
