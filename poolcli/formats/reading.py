@@ -161,9 +161,11 @@ def choose_member(kind: str, members: list[str], key: str | None) -> str:
         return key or members[0]
     if not members:
         raise PoolError(f"the {kind} holds no array")
-    way_out = f"choose one with --key: {some_of(members, 20)}"
-    error: KeyNeeded = SeveralMembers(f"the {kind} holds {len(members)} arrays", way_out)
-    if key is not None:
-        error = KeyNeeded(f"the {kind} has no array named {key!r}", way_out)
+    names = some_of(members, 20)
+    error: KeyNeeded
+    if key is None:
+        error = SeveralMembers(f"the {kind} holds {len(members)} arrays", f"choose one with --key: {names}")
+    else:
+        error = KeyNeeded(f"the {kind} has no array named {key!r}", f"give one of its keys instead: {names}")
     error.keys = members
     raise error

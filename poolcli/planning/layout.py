@@ -79,8 +79,9 @@ def channel_axis(layout: str) -> int | None:
 
 
 def plane_axes(layout: str) -> list[int]:
-    """The axes to draw an array on: its height and width, or else its length or its last axis."""
-    return [axis for axis, role in enumerate(roles(layout)) if role in "HWL"][-2:] or [len(layout) - 1]
+    """The axes to draw an array on: its height and width, or else its length, its time or its last axis."""
+    plane = [axis for axis, role in enumerate(roles(layout)) if role in "HWL"][-2:]
+    return plane or [layout.index("T") if "T" in layout else len(layout) - 1]
 
 
 def reading(side: str, ndim: int, values: int) -> str:

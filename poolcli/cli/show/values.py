@@ -47,7 +47,7 @@ def print_values(path: Path, layout: str) -> None:
     if not layout:  # All its axes were squeezed.
         terminal.line(str(array.item()))
         return
-    plane = plane_axes(layout)
+    plane = [0, 1] if len(layout) == 2 and layout[0] == "N" else plane_axes(layout)  # A row for each item.
     others = [axis for axis in range(array.ndim) if axis not in plane]
     array = array.transpose(others + plane)
     count = int(np.prod(array.shape[: len(others)]))

@@ -91,6 +91,11 @@ def test_squeezed_arrays_in_each_format(suffix):
     assert_same(READERS[suffix](f"y.{suffix}"), x.max(1))
 
 
+def test_the_preview_of_a_sequence():
+    np.save("x.npy", noise((2, 9, 40), "float32"))
+    succeed("avg x.npy --layout NTC -k 3 -o y.npy --preview p.png")
+
+
 def test_a_single_number():
     np.save("x.npy", x := noise((4, 6), "int16"))
     assert_same(pooled("max x.npy --global --squeeze --preview p.png"), np.array(x.max()))
