@@ -169,9 +169,12 @@ class Boxes:
         if self.measure is Measure.FRACTIONS and self._may_be_yolo and self.is_inverted.any():
             raise yolo_refusal()
         if self.is_inverted.any() and not (self.measure is Measure.UNSTATED and look_like_fractions(self.numbers)):
+            way_out = "--min-size 1 leaves such boxes out"
+            if self.format is None or self.measure is Measure.PIXELS:  # No header has said what the numbers are.
+                way_out = f"if the boxes hold a width and height, give --box-format xywh; {way_out}"
             raise PoolError(
                 f"{self.entries[int(self.is_inverted.argmax())].name} is inverted, with x2 < x1 or y2 < y1",
-                "if the boxes hold a width and height, give --box-format xywh; --min-size 1 leaves such boxes out",
+                way_out,
             )
 
     def _fitted(self, plan: RoiPlan) -> tuple[Array, list[str]]:
@@ -300,10 +303,10 @@ def look_like_fractions(numbers: Array) -> bool:
     return bool(((numbers >= 0) & (numbers <= 1)).all() and ((numbers > 0) & (numbers < 1)).any())
 
 
-def yolo_refusal(otherwise: str = "") -> PoolError:
+def yolo_refusal(otherwise: str = "", box_format: str = "yolo") -> PoolError:
     return PoolError(
         "the rows look like YOLO's labels: a class, and then fractions of the image",
-        "give --box-format yolo",
+        f"give --box-format {box_format}",
         otherwise,
     )
 

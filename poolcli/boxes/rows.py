@@ -20,7 +20,9 @@ def from_array(rows: Array, box_format: str | None, entries: Sequence[Entry] = (
     if box_format in YOLO_FORMATS and rows.ndim == 2 and width > 4:
         return from_yolo(list(rows), box_format, entries)
     if rows.ndim == 2 and width > 5 and not box_format and look_like_fractions(rows[:, 1:5]):
-        raise yolo_refusal("for polygons, give --box-format yolo-polygon" if width > _BOX_END + 1 else "")
+        if width == _BOX_END + 1 or _are_poses(list(rows)):
+            raise yolo_refusal()
+        raise yolo_refusal("for poses, give --box-format yolo --columns class,cx,cy,w,h", "yolo-polygon")
     if rows.ndim > 2 or width not in (4, 5):
         raise PoolError(
             f"a box has 4 numbers, or 5 with a batch index first, but the boxes are {show_shape(rows.shape)}",

@@ -57,6 +57,8 @@ def test_labels_and_scores_go_with_the_boxes():
         ("3 0.5 0.5 0.4 0.6", ""),
         ("0 0.5 0.5 0.4 0.6", "--fractions"),
         ("3 0.5 0.5 0.4 0.6 0.9", ""),
+        ("3 0.3 0.2 0.7 0.2 0.7 0.8 0.3 0.8", ""),
+        ("3 0.5 0.5 0.4 0.6 0.5 0.5 2", ""),
         ("3 10 10 8 12", "--box-format yolo"),
     ],
 )
@@ -67,6 +69,15 @@ def test_the_advice_for_yolo_works(row, flags):
     advice = re.search("give (.*)", refuse(f"{line} {flags}").err)[1]
     succeed(f"{line} {advice}")
     assert_same(np.asarray(Image.open(f"crops/{row[0]}/a_000.png")), picture[4:16, 6:14])
+
+
+def test_no_format_is_advised_that_a_header_rules_out():
+    Image.fromarray(noise((20, 20))).save("a.png")
+    Path("named.csv").write_text("x1,y1,x2,y2\n9,9,3,3\n")
+    Path("plain.csv").write_text("9,9,3,3\n")
+    assert "xywh" not in refuse("roi a.png --boxes named.csv", "inverted").err
+    refuse("roi a.png --boxes plain.csv", "--box-format xywh")
+    succeed("roi a.png --boxes plain.csv --box-format xywh")
 
 
 @pytest.mark.frameworks

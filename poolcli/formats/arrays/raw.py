@@ -33,7 +33,8 @@ class WrongSize(PoolError):
 def open_source(path: Path, options: ReadOptions) -> Source:
     if not options.raw:
         raise PoolError(
-            "the file has no header that gives its shape and dtype", "give them as in --raw 1x14x14x16:int8"
+            "the file has no header that gives its shape and dtype",
+            "give them as in --raw 1x14x14x16:int8; boxes, labels and weights must be saved as .npy instead",
         )
     shape, dtype = options.raw
     header = _header(shape, dtype)
