@@ -86,6 +86,9 @@ def _stored(array: object) -> Array:
     except PoolError:
         raise
     except (TypeError, ValueError, RuntimeError) as error:
+        is_list = isinstance(array, list | tuple) and len({getattr(item, "shape", None) for item in array}) > 1
+        if is_list:
+            raise PoolError("the arrays of this list differ in shape", "pass them one at a time") from None
         raise PoolError(f"the input is not an array of numbers: {error}") from None
 
 

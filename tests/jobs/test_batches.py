@@ -320,6 +320,18 @@ def test_one_mistake_in_the_flags_is_printed_once():
     assert all(f"H = {size}" in record["error"] for size, record in zip((3, 4, 5), done.records, strict=True))
 
 
+def test_each_line_of_a_batch_stands_under_its_own_heading():
+    for name, shape in (("a", (4, 4, 3)), ("b", (4, 4)), ("c", (4, 4, 3))):
+        Image.fromarray(noise(shape, "uint8")).save(f"{name}.png")
+    lines = succeed("avg a.png b.png c.png -k 2 -j 1").out.splitlines()
+    assert ["layout HWC" in line for line in lines[0:6:2]] == [True, False, True]
+
+
+def test_a_format_against_the_suffix_names_the_file_that_would_agree():
+    pictures("a.png")
+    assert "write -o b.png" in run("avg a.png -k 2 -o b.gif --format png").err
+
+
 def test_the_record_has_every_setting_that_changes_values():
     pictures("a.png")
     (record,) = succeed("avg a.png -k 2 --divisor 3 --round up --nodata 7 --dtype uint16 --json").records

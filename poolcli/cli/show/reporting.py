@@ -40,7 +40,7 @@ class Reporter(Listener):
     def __init__(self, json: bool | None = False, quiet: bool = False) -> None:
         self._stream, self._json, self._quiet = sys.stdout, json, quiet
         self._statuses = Counter[Status]()
-        self._shown: set[str] = set()
+        self._heading = ""
         self._failed: dict[Hashable, list[str]] = {}  # The inputs, by the mistake that they share.
         self._done = 0.0
         self._progress: Progress | None = None
@@ -159,8 +159,8 @@ class Reporter(Listener):
             terminal.line(*title, stream=self._stream)
         elif self._selection.is_batch:
             shared = f"{window_words(facts)}; layout {layout_words(facts.layout, facts.layout_source, facts.like)}"
-            if shared not in self._shown:
-                self._shown.add(shared)
+            if shared != self._heading:
+                self._heading = shared
                 terminal.paragraph(shared, stream=self._stream, style="cyan")
             terminal.row(title, (f"  {'; '.join([brief(facts), *_box_words(record)])}", "dim"), self._stream)
         else:

@@ -270,7 +270,10 @@ def with_weights(inputs: Sequence[Input], word: str | None) -> list[Input]:
         return list(inputs)
     path = Path(split_key(word).file)
     if not (path.is_file() or is_store(path)):
-        raise UsageError(f"--weights {word}: no such file", "give a file of weights, or the word area")
+        raise UsageError(
+            f"--weights {word}: no such file",
+            "give a file of weights, FILE:KEY for one array of a file, or the word area",
+        )
     (found,) = Selection().gather([word], Path(), ReadOptions()).inputs
     return [item.with_member(found.main._replace(is_weights=True), [found.path, *found.files]) for item in inputs]
 

@@ -95,7 +95,11 @@ class Destination:
             hint = suggestion(label.suffix[1:], tuple(FORMATS))
             raise UsageError(f"{flag} {text} has no suffix that poolcli can write", hint, "for a folder, end it with /")
         if asked and asked.name != kind.name:
-            raise UsageError(f"--format {format_name} does not agree with {flag} {text}", "leave --format out")
+            other = label.with_name(catalog.split_name(label)[0] + asked.suffix)
+            raise UsageError(
+                f"--format {format_name} does not agree with {flag} {text}",
+                f"write {flag} {other}, or leave --format out",
+            )
         return cls(flag, label, False, asked or kind, role, if_exists)
 
     def kind_for(self, item: Input) -> Format:
