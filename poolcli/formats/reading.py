@@ -1,8 +1,7 @@
-"""What readers share: files that are decoded whole, and the errors of a bad one."""
+"""What readers share: sources that decode a file or wrap another source, and the errors of a bad file."""
 
-import re
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -11,7 +10,7 @@ import numpy as np
 from ..base.errors import PoolError, some_of
 from ..base.keys import KeyNeeded
 from ..planning.tiles import Region, shape_of
-from .description import COMMENT, Description
+from .description import Description
 from .header import Array, Header
 from .libraries import quietly
 from .protocol import Source
@@ -20,10 +19,6 @@ from .protocol import Source
 DEFLATE_RATIO = 1032
 LZW_RATIO = 4096
 _HARMLESS_BYTES = 16 << 20  # A smaller claim costs little, so the decoder may judge it.
-_SIGNATURE = re.compile(
-    r"(?i)$|creator:|lavc|apple ?mark|screenshot$|default$|.{0,20}(digital camera|dsc)$"
-    r"|(file )?(created|written|generated|made|optimi[sz]ed|compressed|processed) (with|by)"
-)
 
 
 class Decoded(Source):
@@ -46,15 +41,19 @@ class Decoded(Source):
         return self._array[region]
 
 
+def _long_axes(header: Header) -> list[int]:
+    return [axis for axis, size in enumerate(header.shape) if size != 1]
+
+
 class Reshaped(Source):
     """A source under another header, whose shape differs only in axes of size 1."""
 
     def __init__(self, stored: Source, header: Header) -> None:
-        own, theirs = ([axis for axis, size in enumerate(h.shape) if size != 1] for h in (header, stored.header))
-        self._stored, self._own_axis = stored, dict(zip(theirs, own, strict=True))
+        self._stored = stored
+        self._new_axis = dict(zip(_long_axes(stored.header), _long_axes(header), strict=True))
         chunks = None
         if stored.chunks:
-            by_axis = {mine: stored.chunks[axis] for axis, mine in self._own_axis.items()}
+            by_axis = {new: stored.chunks[old] for old, new in self._new_axis.items()}
             chunks = tuple(by_axis.get(axis, 1) for axis in range(len(header.shape)))
         super().__init__(header, chunks, stored.least_bytes)
 
@@ -62,18 +61,19 @@ class Reshaped(Source):
         if 0 in shape_of(region):
             return np.empty(shape_of(region), self.header.dtype)
         axes = range(len(self._stored.header.shape))
-        wanted = tuple(region[self._own_axis[axis]] if axis in self._own_axis else slice(0, 1) for axis in axes)
+        wanted = tuple(region[self._new_axis[axis]] if axis in self._new_axis else slice(0, 1) for axis in axes)
         return self._stored.read(wanted).reshape(shape_of(region))
 
 
 class Transposed(Source):
+    """A source with its axes in another order. Its header does not name them."""
+
     def __init__(self, stored: Source, order: tuple[int, ...]) -> None:
-        self._stored, self._order, header = stored, order, stored.header
-        super().__init__(
-            Header(tuple(header.shape[axis] for axis in order), header.dtype, meta=header.meta),
-            stored.chunks and tuple(stored.chunks[axis] for axis in order),
-            stored.least_bytes,
-        )
+        self._stored = stored
+        self._order = order
+        shape = tuple(stored.header.shape[axis] for axis in order)
+        chunks = tuple(stored.chunks[axis] for axis in order) if stored.chunks else stored.chunks
+        super().__init__(Header(shape, stored.header.dtype, meta=stored.header.meta), chunks, stored.least_bytes)
 
     def read(self, region: Region) -> Array:
         return self._stored.read(tuple(region[axis] for axis in np.argsort(self._order))).transpose(self._order)
@@ -91,40 +91,14 @@ class View(Source):
         return self._convert(values) if self._convert else values
 
 
+def empty_for(header: Header, region: Region) -> Array:
+    """Room for a region that is read in parts, with a mask if the source has one."""
+    values = np.empty(shape_of(region), header.dtype)
+    return np.ma.MaskedArray(values, np.zeros(values.shape, bool)) if header.meta.mask else values
+
+
 def described(source: Source, meta: Description) -> Source:
     return View(source, replace(source.header, meta=meta))
-
-
-def named(names: Iterable[object], kind: str = "") -> tuple[str, ...]:
-    """Some names as one phrase for a warning. Without names there is no phrase."""
-    if not (distinct := list(dict.fromkeys(str(name)[:60] for name in names))):
-        return ()
-    what = f"the {kind}{'s' * (len(distinct) > 1)} " if kind else ""
-    return (f"{what}{some_of(distinct, 8)}",)
-
-
-def with_unread(meta: Description, names: Iterable[object], kind: str = "") -> Description:
-    """Name what a reader met, and neither understands nor knows to be harmless."""
-    unread = [f"{phrase} (not read)" for phrase in named(names, kind)]
-    return replace(meta, lost=(*meta.lost, *unread)) if unread else meta
-
-
-def as_comment(comment: str | bytes) -> dict[str, str]:
-    """A file's only free text, unless that just says what wrote the file."""
-    if is_signature(comment):
-        return {}
-    if isinstance(comment, str):
-        return {COMMENT: comment}
-    try:
-        return {COMMENT: comment.decode().rstrip("\0")}
-    except UnicodeDecodeError:
-        return {COMMENT: comment.decode("latin-1").rstrip("\0")}
-
-
-def is_signature(comment: str | bytes) -> bool:
-    """Whether a free text only says what wrote the file."""
-    text = comment.decode("latin-1") if isinstance(comment, bytes) else comment
-    return bool(_SIGNATURE.match(text.strip("\0# \r\n")))
 
 
 class SeveralMembers(KeyNeeded):

@@ -1,18 +1,16 @@
-"""Which row is at the top. A picture's first row is, and that of a FITS image is at the bottom."""
+"""The order of rows, and how to reverse it. A picture's first row is at the top, and a FITS image's at the bottom."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
 
 import numpy as np
 
 from ..planning.layout import roles
-from ..planning.tiles import Region, cut, whole
+from ..planning.tiles import Region
 from .catalog import FITS, Format, Holds
 from .description import Description
 from .header import Array, Header
-from .protocol import Canvas, Readable, Sink, Source
+from .protocol import Canvas, Sink, Source
 
 
 def _is_placed(meta: Description) -> bool:
@@ -38,17 +36,17 @@ def _mirrored(region: Region, axis: int, length: int) -> Region:
     return (*region[:axis], slice(length - region[axis].stop, length - region[axis].start), *region[axis + 1 :])
 
 
-def read_upside_down(stored: Readable, region: Region, axis: int, length: int) -> Array:
-    return np.flip(stored.read(_mirrored(region, axis, length)), axis)
-
-
 class UpsideDown(Source):
+    """A source whose cells run the other way along one axis."""
+
     def __init__(self, stored: Source, axis: int) -> None:
         super().__init__(stored.header, stored.chunks, stored.least_bytes)
-        self._stored, self._axis = stored, axis
+        self._stored = stored
+        self._axis = axis
 
     def read(self, region: Region) -> Array:
-        return read_upside_down(self._stored, region, self._axis, self.header.shape[self._axis])
+        mirrored = _mirrored(region, self._axis, self.header.shape[self._axis])
+        return np.flip(self._stored.read(mirrored), self._axis)
 
 
 @dataclass(frozen=True)
@@ -61,26 +59,24 @@ class _Flipping:
         self.canvas.write(_mirrored(region, self.axis, self.length), np.flip(values, self.axis))
 
 
-class _Buffer(Canvas, Readable, Protocol): ...
-
-
 class FlippedSink(Sink):
-    """Blocks count from the other end, so a sink that has some is filled from a buffer on the disk."""
+    """Stores a result reversed along one axis."""
 
-    def __init__(self, sink: Sink, header: Header, axis: int, make_buffer: Callable[[Path], _Buffer]) -> None:
-        self._sink, self._header, self._axis, self._make_buffer = sink, header, axis, make_buffer
-        self.keeps, self.notes, self.stored, self.held_bytes = sink.keeps, sink.notes, sink.stored, sink.held_bytes
-        self.disk_bytes = sink.disk_bytes + (header.nbytes if sink.blocks else 0)
+    def __init__(self, sink: Sink, header: Header, axis: int) -> None:
+        assert not sink.blocks, "blocks would count from the other end"
+        self._sink = sink
+        self._axis = axis
+        self._length = header.shape[axis]
+        self.keeps = sink.keeps
+        self.notes = sink.notes
+        self.stored = sink.stored
+        self.held_bytes = sink.held_bytes
+        self.disk_bytes = sink.disk_bytes
 
     def open(self, path: Path, shared: bool = False) -> Canvas:
-        self._canvas = self._sink.open(path, shared)
-        self._buffer = self._make_buffer(path.with_name(f"{path.stem}-rows.part")) if self._sink.blocks else None
-        return _Flipping(self._buffer or self._canvas, self._axis, self._header.shape[self._axis])
+        return _Flipping(self._sink.open(path, shared), self._axis, self._length)
 
     def finish(self) -> None:
-        if self._buffer and self._sink.blocks:
-            for region in cut(whole(self._header.shape), self._sink.blocks):
-                self._canvas.write(region, self._buffer.read(region))
         self._sink.finish()
 
 

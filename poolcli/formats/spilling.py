@@ -12,17 +12,18 @@ from pathlib import Path
 
 import numpy as np
 
-from ..planning.tiles import Region, cells, cut, overlap, shape_of, within
+from ..planning.tiles import Region, cells, cut, overlap, within
 from .contiguous import RawArray
 from .header import Array
 from .protocol import Source
+from .reading import empty_for
 
 _SMALLEST_CHUNK = 16 << 10  # Bytes. A smaller one is decoded about as quickly as it is read back.
 _WASTE = 4  # A read is wasteful if it decodes more than so many cells for each that it wants.
 
 
 class _File:
-    """It has no name, so it goes even if the process is killed. It leaves half of the free room to others."""
+    """A file without a name, which goes even if the process is killed. It leaves half of the free room to others."""
 
     def __init__(self) -> None:
         self.handle = tempfile.TemporaryFile()  # noqa: SIM115
@@ -62,9 +63,7 @@ class _Spilling(Source):
         )
         if not 0 < _WASTE * cells(region) < cells(around):
             return self._stored.read(region)
-        values = np.empty(shape_of(region), self.header.dtype)
-        if self.header.meta.mask:
-            values = np.ma.MaskedArray(values, np.zeros(values.shape, bool))
+        values = empty_for(self.header, region)
         for chunk in cut(around, self._steps):
             wanted = overlap(chunk, region)
             values[within(wanted, region)] = self._part(chunk, wanted)
@@ -81,14 +80,17 @@ class _Spilling(Source):
         return np.ma.MaskedArray(parts[0], parts[1]) if len(parts) > 1 else parts[0]
 
     def _kept(self, chunk: Region) -> list[_Kept]:
-        file = self._file = self._file or _File()
+        """Put a chunk's values and any mask into the file. The list is empty if that has no room left."""
+        if self._file is None:
+            self._file = _File()
+        file = self._file
         if file.end + 2 * self.least_bytes > file.room:
             return []
         values = self._stored.read(chunk)
-        return [
-            file.add(np.asarray(values)),
-            *([file.add(np.ma.getmaskarray(values))] if self.header.meta.mask else []),
-        ]
+        arrays = [np.asarray(values)]
+        if self.header.meta.mask:
+            arrays.append(np.ma.getmaskarray(values))
+        return [file.add(array) for array in arrays]
 
 
 def spilling(source: Source) -> Source:

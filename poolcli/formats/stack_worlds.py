@@ -8,12 +8,11 @@ from typing import Any
 import numpy as np
 
 from ..planning.layout import spacing_roles
-from ..planning.tiles import Region
 from .catalog import FITS
 from .description import Description
-from .header import Array, Header
 from .protocol import Source
-from .reading import Transposed
+from .reading import Transposed, View
+from .rows import UpsideDown
 from .world import World
 
 _PLACING_CARD = re.compile(r"(?:CTYPE|CUNIT|CRPIX|CRVAL|CDELT|CROTA|(?:CD|PC|PV)(?=\d_))(\d)(?:_\d+)?|[AB]_\d_\d")
@@ -39,7 +38,7 @@ def _other_sky(world: World, first: World) -> str | None:
     axes = [axis for axis, size in enumerate(reversed(list(first.sizes.values())), 1) if size > 1]
     placing, wanted = (_placing(_cards(each), axes) for each in (world, first))
     key = next((key for key in wanted | placing if placing.get(key) != wanted.get(key)), None)
-    return key and f"other world coordinates: {key} is {placing.get(key)}, and not {wanted.get(key)}"
+    return f"other world coordinates: {key} is {placing.get(key)}, and not {wanted.get(key)}" if key else None
 
 
 def other_place(world: World | None, first: World | None) -> str | None:
@@ -61,19 +60,6 @@ def other_place(world: World | None, first: World | None) -> str | None:
     return "another position" if np.abs(in_voxels[:, 3]).max() > 0.01 else None
 
 
-class _Flipped(Source):
-    def __init__(self, stored: Source, header: Header, axes: tuple[int, ...]) -> None:
-        super().__init__(header, stored.chunks, stored.least_bytes)
-        self._stored, self._axes = stored, axes
-
-    def read(self, region: Region) -> Array:
-        mirrored = list(region)
-        for axis in self._axes:
-            size = self.header.shape[axis]
-            mirrored[axis] = slice(size - region[axis].stop, size - region[axis].start)
-        return np.flip(self._stored.read(tuple(mirrored)), self._axes)
-
-
 def turned_like(source: Source, first: Description) -> Source:
     """A flipped or transposed copy of the first volume's grid, in the order of that. Others stay as they are."""
     header, world = source.header, source.header.meta.world
@@ -81,23 +67,25 @@ def turned_like(source: Source, first: Description) -> Source:
     if not (world and world.affine and first.world and first.world.affine and set(roles) >= set("WHZ")):
         return source
     affine, wanted = (np.reshape(each.affine, (4, 4)) for each in (world, first.world))
-    to_own = (np.linalg.pinv(affine) @ wanted)[:3]  # It takes the indices of a voxel of the first to those here.
+    to_source = (np.linalg.pinv(affine) @ wanted)[:3]  # It takes the indices of a voxel of the first to those here.
     axes = [roles.index(role) for role in "WHZ"]
     order, flipped, exact = list(range(len(roles))), [], np.zeros((3, 4))
     for column, axis in enumerate(axes):
-        row = int(np.abs(to_own[:, column]).argmax())
+        row = int(np.abs(to_source[:, column]).argmax())
         order[axis] = axes[row]
-        exact[row, column] = np.sign(to_own[row, column])
+        exact[row, column] = np.sign(to_source[row, column])
         if exact[row, column] < 0:
             exact[row, 3] = header.shape[axes[row]] - 1
             flipped.append(axis)
     is_turned = bool(flipped) or order != sorted(order)
-    if not (is_turned and len(set(order)) == len(order) and np.allclose(to_own, exact, 0, [1e-4] * 3 + [0.01])):
+    if not (is_turned and len(set(order)) == len(order) and np.allclose(to_source, exact, 0, [1e-4] * 3 + [0.01])):
         return source
-    transposed = Transposed(source, tuple(order))
+    turned: Source = Transposed(source, tuple(order))
+    for axis in flipped:
+        turned = UpsideDown(turned, axis)
     spacing = {**header.meta.spacing, **{role: first.spacing[role] for role in "WHZ" if role in first.spacing}}
     meta = replace(header.meta, world=first.world, spacing=spacing)
-    return _Flipped(transposed, replace(header, shape=transposed.header.shape, meta=meta), tuple(flipped))
+    return View(turned, replace(header, shape=turned.header.shape, meta=meta))
 
 
 def _with_common_cards(metas: Sequence[Description], worlds: Sequence[World]) -> list[Description]:

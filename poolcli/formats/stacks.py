@@ -10,12 +10,13 @@ import numpy as np
 from ..base.errors import PoolError
 from ..base.notation import show_shape
 from ..planning.layout import find, roles
-from ..planning.tiles import Region, shape_of
+from ..planning.tiles import Region
 from .description import Channel, Coordinate, Description, Part, ValueScale
 from .grid import Grid
 from .header import Array, Header
 from .meaning import cf
 from .protocol import Source
+from .reading import empty_for
 from .stack_worlds import other_place, with_one_world
 
 _LOOKS = (
@@ -217,9 +218,7 @@ class Stacked(Source):
         self._parts = parts
 
     def read(self, region: Region) -> Array:
-        values = np.empty(shape_of(region), self.header.dtype)
-        if self.header.meta.mask:
-            values = np.ma.MaskedArray(values, np.zeros(values.shape, bool))
+        values = empty_for(self.header, region)
         for place, part in enumerate(self._parts[region[0]]):
             try:
                 values[place] = part.open().read(region[1:])

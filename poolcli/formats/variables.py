@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from ..base.errors import listed, some_of
+from ..base.errors import some_of
 from ..planning.variables import Outline, Relations
 from .catalog import HDF5, Format
 from .containers import ContainerSink
@@ -29,15 +29,16 @@ from .datasets.xarrays import dimensions_of, is_poolable
 from .description import Coordinate, Part, Role
 from .header import Array, Header
 from .meaning import cf
-from .meaning.cf_staleness import Sifted, moved_of_groups, sift
+from .meaning.cf_staleness import Sifted, moved_of_groups
 from .protocol import WriteOptions
+from .writing import not_kept
 
 if TYPE_CHECKING:
     from xarray import Variable
 
 
 def _moved_groups(tree: VariableTree, results: Mapping[str, Header]) -> dict[str, Sifted]:
-    groups = {group: sift(attributes).kept for group, attributes in tree.groups.items()}
+    groups = {group: cf.without_chunk_note(attributes) for group, attributes in tree.groups.items()}
     return moved_of_groups(groups, {str(key): header.meta.changes for key, header in results.items()})
 
 
@@ -142,9 +143,7 @@ class FileVariables(Variables):
         )
         sink = codec.sink_for(self._without_broken_links(result), options)
         links = tree.links if isinstance(tree, Hdf5Tree) and kind.name == HDF5.name else ()
-        lost = self._lost(fitted, result, links, groups.values())
-        if lost:
-            sink.notes += (f"the result does not keep {listed(lost)}",)
+        sink.notes += not_kept(self._lost(fitted, result, links, groups.values()))
         return sink
 
     def _without_broken_links(self, result: DatasetResult) -> DatasetResult:
@@ -272,6 +271,5 @@ class MemoryVariables(Variables):
         lost += attributes.lost
         lost += _unpoolable([name for name in data.variables if name not in kept])
         of_coordinates = {name: kept.pop(name) for name in data.coords if name in kept}
-        return type(data)(kept | added, of_coordinates, cf.without(attributes.kept, "coordinates")), list(
-            dict.fromkeys(lost)
-        )
+        dataset = type(data)(kept | added, of_coordinates, cf.without(attributes.kept, "coordinates"))
+        return dataset, list(dict.fromkeys(lost))

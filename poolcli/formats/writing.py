@@ -1,9 +1,8 @@
 """What writers share: gathering a result that is encoded at the end, and a file that reports every failed write."""
 
 import io
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,6 +19,7 @@ from .protocol import Canvas, Readable, Sink, WriteOptions, codec_of
 from .rows import FlippedSink, flipped_axis
 
 BEST_COMPRESSION = 100  # The ratio that is assumed when estimating the least room that a result needs.
+_LARGEST_HELD = 32 << 20  # A larger result is gathered on disk.
 # TIFF may drop these too, so their loss is no reason to recommend it.
 _BEYOND_TIFF = {
     Part.GROUP_ATTRIBUTES,
@@ -48,9 +48,8 @@ def sink_for(kind: Format, header: Header, options: WriteOptions) -> Sink:
     sink = codec_of(kind).sink_for(kind, header, options)
     require_memory(f"the result as .{kind.name}", sink.held_bytes, options.budget, "write .npy, .tif or .zarr")
     sink.notes += losses(kind, header, sink.keeps, options.is_piped)
-    if (axis := flipped_axis(header, kind)) is not None:
-        return FlippedSink(sink, header, axis, partial(buffer_for, header, has_mask=bool(header.meta.mask)))
-    return sink
+    axis = flipped_axis(header, kind)
+    return sink if axis is None else FlippedSink(sink, header, axis)
 
 
 def with_fitting_profile(kind: Format, header: Header) -> Header:
@@ -60,10 +59,13 @@ def with_fitting_profile(kind: Format, header: Header) -> Header:
         return header
     is_indexed = meta.palette is not None and kind.name in ("png", "tif")
     is_rgb = header.channels > 2 or is_indexed or kind.name == "webp"
-    own, wanted = meta.icc[16:20], b"CMYK" if meta.colour == "cmyk" else b"RGB " if is_rgb else b"GRAY"
-    if own == wanted or own not in (b"CMYK", b"RGB ", b"GRAY"):
+    wanted = b"RGB " if is_rgb else b"GRAY"
+    if meta.colour == "cmyk":
+        wanted = b"CMYK"
+    space = meta.icc[16:20]
+    if space == wanted or space not in (b"CMYK", b"RGB ", b"GRAY"):
         return header
-    lost = f"the ICC profile, which is for {own.decode().strip()}"
+    lost = f"the ICC profile, which is for {space.decode().strip()}"
     return replace(header, meta=replace(meta, icc=None, lost=(*meta.lost, lost)))
 
 
@@ -78,6 +80,11 @@ def require_offered(kind: Format, options: WriteOptions) -> None:
         raise PoolError(f"{flag} is for Zarr, not for {kind.title}", "leave it out, or write .zarr")
 
 
+def not_kept(words: Collection[str], way_out: str = "") -> tuple[str, ...]:
+    """The warning that names what a result lacks. There is none if it lacks nothing."""
+    return (f"the result does not keep {listed(words)}{way_out}",) if words else ()
+
+
 def losses(kind: Format, header: Header, keeps: frozenset[Part], is_piped: bool = False) -> tuple[str, ...]:
     """One warning for all that the input said and the result will not."""
     meta = header.meta
@@ -85,11 +92,9 @@ def losses(kind: Format, header: Header, keeps: frozenset[Part], is_piped: bool 
         keeps |= {Part.PROFILE, Part.WHITE}  # These only say how a picture looks.
     dropped = [part for part in meta.parts if part not in keeps]
     words = [*map(meta.words_for, dropped), *meta.lost]
-    if not words:
-        return ()
     better = "--format tif keeps more in a pipe" if is_piped else ".tif keeps more"
     way_out = f"; {better}" if kind.holds is not Holds.PLANES and set(dropped) - _BEYOND_TIFF else ""
-    return (f"the result does not keep {listed(words)}{way_out}",)
+    return not_kept(words, way_out)
 
 
 def padded(cells: Array, shape: tuple[int, ...], fill: float) -> Array:
@@ -126,6 +131,11 @@ class _WithMask(NamedTuple):
 
 
 Buffer = RawArray | _Memory | _WithMask
+
+
+def waits_on_disk(nbytes: int, options: WriteOptions) -> bool:
+    """Whether a result of this size is gathered on the disk, and not in memory."""
+    return nbytes > min(_LARGEST_HELD, options.budget // 4)
 
 
 def buffer_for(header: Header, path: Path | None, has_mask: bool) -> Buffer:

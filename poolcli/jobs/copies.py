@@ -41,7 +41,7 @@ class CopySink(ContainerSink):
 
     def __init__(self, path: Path, result: Header) -> None:
         from ..formats.volumes.beside import Copy, copy_for
-        from ..formats.volumes.common import not_kept
+        from ..formats.writing import not_kept
 
         self._content, lost = copy_for(path, result) if result.meta.world else Copy(None, [])
         self.notes, self.disk_bytes = not_kept(lost), len(self._content or b"")

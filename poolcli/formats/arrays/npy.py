@@ -14,11 +14,16 @@ from ..protocol import Canvas, Codec, ReadOptions, Sink, Source, WriteOptions
 from ..reading import damaged
 
 
-def read_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+def parse_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
     """The shape, whether the order is Fortran's, and the dtype."""
-    # Version 3 differs from 2 only in the encoding of field names.
-    old = npy_format.read_magic(file) == (1, 0)
-    shape, fortran, dtype = (npy_format.read_array_header_1_0 if old else npy_format.read_array_header_2_0)(file)
+    if npy_format.read_magic(file) == (1, 0):
+        return npy_format.read_array_header_1_0(file)
+    return npy_format.read_array_header_2_0(file)  # Version 3 differs only in the encoding of field names.
+
+
+def read_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+    """The header of an array that can be pooled. Any other is refused."""
+    shape, fortran, dtype = parse_header(file)
     require_numbers(dtype)
     if min(shape, default=0) < 0:
         raise damaged("NPY", f"its shape is {shape}")

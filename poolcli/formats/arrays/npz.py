@@ -18,7 +18,7 @@ from ..header import Array, Header
 from ..protocol import Codec, Contents, Readable, ReadOptions, Sink, Source, WriteOptions, Written
 from ..reading import DEFLATE_RATIO, Decoded, choose_member, require_plausible
 from ..writing import BufferedSink
-from .npy import read_header
+from .npy import parse_header, read_header
 
 _BEST_RATIOS = {zipfile.ZIP_STORED: 1, zipfile.ZIP_DEFLATED: DEFLATE_RATIO}
 
@@ -34,8 +34,7 @@ def contents(path: Path, options: ReadOptions) -> Contents:
 
 def _shape(archive: zipfile.ZipFile, name: str) -> tuple[int, ...]:
     with archive.open(f"{name}.npy") as member:
-        is_first = npy_format.read_magic(member) == (1, 0)
-        return (npy_format.read_array_header_1_0 if is_first else npy_format.read_array_header_2_0)(member)[0]
+        return parse_header(member)[0]
 
 
 def open_source(path: Path, options: ReadOptions) -> Source:

@@ -21,7 +21,8 @@ from ..contiguous import RawArray, RawSource
 from ..description import Description, Extras, Part
 from ..header import Header
 from ..protocol import Codec, Contents, Readable, ReadOptions, Sink, Source, WriteOptions, Written
-from ..reading import View, choose_member, damaged, named
+from ..reading import View, choose_member, damaged
+from ..unread import named
 from ..writing import BufferedSink
 from .buffers import from_stored, stored_dtype, to_stored
 

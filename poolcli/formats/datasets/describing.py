@@ -11,7 +11,6 @@ from ...planning.variables import Outline, Quantity
 from ..description import Bounds, Coordinate, Role
 from ..header import Array, Header
 from ..meaning import cf
-from ..meaning.cf_staleness import sift
 from ..meaning.cf_values import Decoding, with_meaning
 from .xarrays import Dimensions, dimensions_of, read
 
@@ -52,7 +51,7 @@ def as_coordinate(centres: Named, edges: Named | None, role: Role) -> Coordinate
     """A variable as a coordinate, which still has to be given its axes."""
     variable = centres.variable
     values = _with_nan_for_markers(read(variable), variable.attrs)
-    attributes = cf.without(sift(variable.attrs).kept, cf.FILL, cf.MISSING, *cf.BOUNDS, "coordinates")
+    attributes = cf.without(cf.without_chunk_note(variable.attrs), cf.FILL, cf.MISSING, *cf.BOUNDS, "coordinates")
     return Coordinate(centres.name, (), values, attributes, _bounds(edges, variable) if edges else None, role=role)
 
 

@@ -17,12 +17,12 @@ from ..libraries import optional
 _DEEPEST = 64
 
 
-def _library() -> Any:
+def library() -> Any:
     return optional("h5py", "HDF5")
 
 
 def open_file(path: Path) -> Any:
-    return _library().File(path, "r", locking=False)
+    return library().File(path, "r", locking=False)
 
 
 def _file_of(node: Any) -> Path:
@@ -85,13 +85,13 @@ def readable(array: Any) -> Any:
         return array
     segments = [(str(path), offset, size) for path, offset, size in _segments(array, may_look_beside=True)]
     description = io.BytesIO()
-    with _library().File(description, "w") as file:
+    with library().File(description, "w") as file:
         file.create_dataset("twin", array.shape, array.dtype, external=segments)
-    return _library().File(description, "r")["twin"]
+    return library().File(description, "r")["twin"]
 
 
 def _is_unlimited(selection: Any) -> bool:
-    h5s = _library().h5s
+    h5s = library().h5s
     if selection.get_select_type() != h5s.SEL_HYPERSLABS or not selection.is_regular_hyperslab():
         return False
     _, _, counts, blocks = selection.get_regular_hyperslab()
@@ -102,7 +102,7 @@ def _covers(source: Any, mapping: Any) -> bool:
     """Whether a source has all the cells that a virtual array takes from it."""
     if _is_unlimited(mapping.vspace):  # The array is then as long as its sources.
         return True
-    if mapping.src_space.get_select_type() == _library().h5s.SEL_ALL:
+    if mapping.src_space.get_select_type() == library().h5s.SEL_ALL:
         return bool(source.size >= mapping.vspace.get_select_npoints())
     _, last = mapping.src_space.get_select_bounds() or (None, ())
     return all(index < size for index, size in zip(last, source.shape, strict=False))
@@ -123,7 +123,7 @@ class Trail:
         """Follow every array in a group, as another library will read it."""
         for name in group:
             node = self._node(group, name, depth)
-            if isinstance(node, _library().Group):
+            if isinstance(node, library().Group):
                 self.follow_all(node, depth + 1)
             else:
                 self._follow(node, depth)
@@ -132,16 +132,16 @@ class Trail:
         """What a path leads to, link by link."""
         if depth > _DEEPEST:
             raise PoolError(f"{key} refers to itself, or is nested too deeply")
-        library, owner = _library(), _file_of(group)
+        h5py, owner = library(), _file_of(group)
         self.files[owner] = None
         node = group.file if key.startswith("/") else group
         for name in (name for name in key.split("/") if name not in ("", ".")):
-            link = node.get(name, getlink=True) if isinstance(node, library.Group) else None
+            link = node.get(name, getlink=True) if isinstance(node, h5py.Group) else None
             if link is None:
                 raise PoolError(f"the values lie in {key} of {owner.name}, which has no such array")
-            if isinstance(link, library.SoftLink):
+            if isinstance(link, h5py.SoftLink):
                 node = self._node(node, link.path, depth + 1)
-            elif isinstance(link, library.ExternalLink):
+            elif isinstance(link, h5py.ExternalLink):
                 path = _find(link.filename, _file_of(node), "HDF5_EXT_PREFIX")
                 if not path:
                     raise _missing(link.filename, _file_of(node))
@@ -157,7 +157,7 @@ class Trail:
             raise PoolError(f"the values lie in {path}, which is truncated or damaged: {error}") from None
 
     def _follow(self, array: Any, depth: int, may_look_beside: bool = False) -> None:
-        if not isinstance(array, _library().Dataset):
+        if not isinstance(array, library().Dataset):
             return
         place = _file_of(array).resolve(), array.name
         if place in self._followed:
@@ -166,7 +166,7 @@ class Trail:
             self.files.update(dict.fromkeys(segment.path for segment in _segments(array, may_look_beside)))
         for mapping in array.virtual_sources() if array.is_virtual else ():
             for source in self._sources(array, mapping, depth + 1):
-                if not (isinstance(source, _library().Dataset) and _covers(source, mapping)):
+                if not (isinstance(source, library().Dataset) and _covers(source, mapping)):
                     raise PoolError(f"the values lie in {source.name} of {_file_of(source).name}, which is cut short")
                 self._follow(source, depth + 1)
         if not may_look_beside:

@@ -13,7 +13,7 @@ from ..header import Header
 from ..meaning import cf
 from ..meaning.cf_writing import stored_attributes
 from ..protocol import Canvas, Readable, WriteOptions
-from ..writing import BEST_COMPRESSION, buffer_for
+from ..writing import BEST_COMPRESSION, buffer_for, waits_on_disk
 from . import xarrays
 from .results import DatasetResult
 from .tree import Groups
@@ -22,8 +22,6 @@ if TYPE_CHECKING:
     from xarray import Variable
 
 Write = Callable[[Path, Mapping[str, "Variable"], Groups], None]
-
-_LARGEST_HELD = 32 << 20  # A larger result is gathered on disk.
 
 
 class DefaultFill(NamedTuple):
@@ -40,7 +38,7 @@ class GatheringSink(ContainerSink):
         self._write = write
         self._encodings = {key: _encoding(header, options) for key, header in result.pooled.items()}
         size = sum(header.nbytes for header in result.pooled.values())
-        self._on_disk = size > min(_LARGEST_HELD, options.budget // 4)
+        self._on_disk = waits_on_disk(size, options)
         self.blocks = [[()] for _ in result.pooled]
         self.disk_bytes = size * self._on_disk + size // BEST_COMPRESSION
 

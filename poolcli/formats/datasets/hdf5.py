@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from ...base import units
-from ...base.errors import listed, some_of
+from ...base.errors import some_of
 from ...planning.layout import spacing_roles
 from ..catalog import Format
 from ..containers import ContainerSink
@@ -19,10 +19,12 @@ from ..meaning import cf, grids
 from ..meaning.cf_staleness import moved_of_groups, without_grid
 from ..protocol import Codec, Contents, ReadOptions, Sink, Source, Survey, WriteOptions
 from ..reading import View, decoding
+from ..writing import not_kept
 from . import elsewhere, hdf5_writing, xarrays
+from .elsewhere import library
 from .followers import FOLLOWS, Holds, followed
 from .gathering import GatheringSink
-from .hdf5_nodes import Nodes, library
+from .hdf5_nodes import Nodes
 from .hdf5_tree import STORED_AS, Hdf5Tree, Origin, read_tree
 from .results import DatasetCodec, DatasetResult, Fitted, OneVariableSink, with_axis_names
 from .sources import open_variable
@@ -179,7 +181,7 @@ def _sink(result: DatasetResult, options: WriteOptions, origin: Origin | None) -
 def dataset_sink(result: DatasetResult, options: WriteOptions) -> ContainerSink:
     origins = (header.meta.encoding.get(STORED_AS) for header in result.pooled.values())
     origin: Origin | None = next(origins, None)
-    return _sink(result, options, origin and origin._replace(is_whole_file=True))
+    return _sink(result, options, origin._replace(is_whole_file=True) if origin else None)
 
 
 def _groups_for(tree: Hdf5Tree, key: str) -> list[str]:
@@ -198,7 +200,7 @@ def _as_in_its_file(header: Header, origin: Origin) -> tuple[DatasetResult, list
     tree = _tree_for(origin.path, ReadOptions(key=origin.key))
     changes = {origin.key: header.meta.changes}
     paths = tree.groups if origin.is_whole_file else _groups_for(tree, origin.key)
-    stated = {path: tree.attributes_of(path).kept for path in paths}
+    stated = {path: tree.attributes_of(path) for path in paths}
     if header.meta.changes:
         groups = moved_of_groups(stated, changes)
     else:
@@ -224,8 +226,7 @@ def sink_for(file_format: Format, header: Header, options: WriteOptions) -> Sink
     result, lost = _as_in_its_file(header, origin) if origin else (DatasetResult.lone(header), [])
     sink = OneVariableSink(header, _sink(result, options, origin))
     sink.keeps |= as_attribute | as_coordinates | {Part.ATTENDANTS}
-    if lost:
-        sink.notes += (f"the result does not keep {listed(dict.fromkeys(lost))}",)
+    sink.notes += not_kept(dict.fromkeys(lost))
     return sink
 
 

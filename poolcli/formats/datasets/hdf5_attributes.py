@@ -9,8 +9,9 @@ import numpy as np
 from ..description import AxisChange
 from ..meaning import cf
 from . import hdf5_nodes
+from .elsewhere import library
 from .gathering import storable
-from .hdf5_nodes import Nodes, library
+from .hdf5_nodes import Nodes
 from .hdf5_tree import AXIS_TAGS, SCALINGS, axis_tags, scaling_names
 
 _TYPE_FLAGS = {"c": 1, "x": 2, "y": 2, "z": 2, "t": 8}  # VIGRA's kinds of axis.

@@ -7,18 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from ..libraries import optional
 from ..meaning import cf
 from . import elsewhere
+from .elsewhere import library
 
 LABELS = "DIMENSION_LABELS"
 SCALES = "DIMENSION_LIST"
 # They tie the dimensions of one file together, so a result has its own.
 OF_THE_DIMENSIONS = (LABELS, SCALES, "REFERENCE_LIST", "_NCProperties", "_Netcdf4Coordinates", "_Netcdf4Dimid")
-
-
-def library() -> Any:
-    return optional("h5py", "HDF5")
 
 
 def dtype_of(identifier: Any) -> np.dtype[Any] | None:

@@ -16,8 +16,9 @@ from ...planning.tiles import Region
 from ..catalog import HDF5
 from ..meaning import cf
 from . import elsewhere, hdf5_nodes, odim, xarrays
+from .elsewhere import library
 from .followers import FOLLOWS, Holds
-from .hdf5_nodes import Nodes, library
+from .hdf5_nodes import Nodes
 from .hdf5_roles import Roles
 from .tree import Groups, VariableTree
 

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 from ..header import Header
 from ..meaning import cf
 from . import hdf5_attributes, hdf5_nodes, odim, xarrays
-from .hdf5_nodes import Nodes, library
+from .elsewhere import library
+from .hdf5_nodes import Nodes
 from .hdf5_tree import AXIS_TAGS, STORED_AS, Origin
 from .tree import Groups, groups_above
 

@@ -16,7 +16,8 @@ from ..header import Array, Header, require_numbers
 from ..meaning import cf
 from ..meaning.cf_writing import StatedPacking
 from ..protocol import Source
-from ..reading import View, decoding, with_unread
+from ..reading import View, decoding
+from ..unread import with_unread
 from . import xarrays
 from .describing import Named, as_coordinate, describe
 from .tree import VariableTree, groups_above
@@ -64,7 +65,9 @@ def read_coordinate(tree: VariableTree, path: str) -> Coordinate:
 
 
 def _without_axes(coordinate: Coordinate) -> Coordinate:
-    bounds = coordinate.bounds and coordinate.bounds._replace(values=coordinate.bounds.values.ravel())
+    bounds = coordinate.bounds
+    if bounds:
+        bounds = bounds._replace(values=bounds.values.ravel())
     return coordinate._replace(values=coordinate.values.reshape(()), bounds=bounds)
 
 
@@ -122,9 +125,7 @@ def open_variable(tree: VariableTree, path: str, is_whole_file: bool, keeps_grou
         lost = _passed_over(tree, path) + lost
     group_attributes: dict[str, Any] = {}
     for group in reversed(groups_above(path)):
-        attributes = tree.attributes_of(group)
-        group_attributes |= attributes.kept
-        lost += attributes.lost
+        group_attributes |= tree.attributes_of(group)
 
     encoding = variable.encoding
     chunks = xarrays.chunks_of(variable)

@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from ...planning.variables import Quantity
 from ..description import Coordinate, Role
 from ..meaning import cf
-from ..meaning.cf_staleness import Sifted, sift
 from ..protocol import ReadOptions
 from ..reading import choose_member
 from .xarrays import dimensions_of, is_poolable
@@ -222,8 +221,8 @@ class VariableTree:
         poolable = [path for path in self.members if is_poolable(self.variables[path])]
         return choose_member(f"{self.title} file", poolable or self.members, key)
 
-    def attributes_of(self, group: str) -> Sifted:
-        return sift(cf.without(self.groups.get(group, {}), "coordinates"))
+    def attributes_of(self, group: str) -> dict[str, Any]:
+        return cf.without_chunk_note(cf.without(self.groups.get(group, {}), "coordinates"))
 
 
 def read_once(read: Callable[[Path], VariableTree], path: Path, options: ReadOptions) -> VariableTree:

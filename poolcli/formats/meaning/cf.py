@@ -122,6 +122,11 @@ def without(attributes: Mapping[str, Any], *keys: str) -> dict[str, Any]:
     return {key: value for key, value in attributes.items() if key not in keys}
 
 
+def without_chunk_note(attributes: Mapping[str, Any]) -> dict[str, Any]:
+    """A data server notes the chunks of its file in an attribute, which holds for no result."""
+    return without(attributes, "_ChunkSizes")
+
+
 def without_flags(attributes: Attributes) -> Attributes:
     return without(attributes, *FLAGS)
 

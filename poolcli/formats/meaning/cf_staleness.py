@@ -361,11 +361,6 @@ def moved_of_groups(
     return results
 
 
-def sift(attributes: Mapping[str, Any]) -> Sifted:
-    """The attributes without a data server's note of the input's chunks."""
-    return Sifted(cf.without(attributes, "_ChunkSizes"))
-
-
 def without_grid(attributes: Mapping[str, Any]) -> Sifted:
     """The attributes of a result that has no one grid, such as the crops of several boxes."""
     stale = [key for key, value in attributes.items() if key in _OF_AN_ARRAY and _numbers(value)]

@@ -14,7 +14,6 @@ from ..description import Labels, ValueScale
 from ..header import Array, Header
 from ..libraries import optional, quietly
 from . import cf
-from .cf_staleness import sift
 
 _MARKERS = (cf.FILL, cf.MISSING)
 _UNSIGNED = "_Unsigned"
@@ -184,7 +183,7 @@ def with_meaning(header: Header, attributes: Mapping[str, Any], marks_nan: bool 
     understood = [*markers, cf.FILL, cf.FACTOR, cf.OFFSET, _UNSIGNED, cf.UNIT, "coordinates", *cf.BOUNDS]
     if packing.dtype.kind == "b":
         understood += ["dtype", *cf.RANGE]
-    others = sift(cf.without(attributes, *understood)).kept
+    others = cf.without_chunk_note(cf.without(attributes, *understood))
     meta = replace(
         header.meta,
         nodata=decoding.markers[0] if decoding.markers else None,

@@ -22,14 +22,15 @@ from ..description import Attributes, Channel, Description, Labels, ValueScale
 from ..georeference import ControlPoint, Georeference, Transform
 from ..header import Array, Header
 from ..protocol import Source
-from ..reading import View, decoding, described, with_unread
+from ..reading import View, decoding, described
 from ..text.table import is_number
-from . import offline
+from ..unread import with_unread
+from . import cf, offline
 from .attribute_tables import AttributeTable
 
-_WHOLE_COLOUR, _FACTOR, _OFFSET = "NODATA_VALUES", "scale_factor", "add_offset"
+_WHOLE_COLOUR = "NODATA_VALUES"
 # Items that are held elsewhere in a description, or that are true only of the stored values.
-_NOT_CARRIED = (_WHOLE_COLOUR, _FACTOR, _OFFSET, "AREA_OR_POINT", "OVR_RESAMPLING_ALG")
+_NOT_CARRIED = (_WHOLE_COLOUR, cf.FACTOR, cf.OFFSET, "AREA_OR_POINT", "OVR_RESAMPLING_ALG")
 _FAMILIES_NOT_CARRIED = ("STATISTICS_", "TIFFTAG_", "EXIF_")
 # Domains that are held elsewhere in a description, or that only say how the input was stored.
 _KNOWN_DOMAINS = {
@@ -97,7 +98,7 @@ def _bands(dataset: Any, listed: Element) -> Iterator[Band]:
         dataset.indexes, listed.findall("vrtrasterband"), *said, strict=True
     ):
         items, nodata = dataset.tags(index), band.findtext("nodatavalue")
-        among_items = items.get(_FACTOR, "1"), items.get(_OFFSET, "0")
+        among_items = items.get(cf.FACTOR, "1"), items.get(cf.OFFSET, "0")
         if (factor, offset) == (1, 0) and all(map(is_number, among_items)):  # So it is in some bands from netCDF.
             factor, offset = map(float, among_items)
         role_name = None if role.name in _PLAIN_ROLES else role.name

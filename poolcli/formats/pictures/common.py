@@ -12,13 +12,14 @@ import numpy as np
 from ...base.errors import PoolError, counted, listed
 from ...base.notation import show_shape
 from ...planning.layout import channel_axis, find, roles
-from ...planning.tiles import Region, whole
+from ...planning.tiles import whole
 from .. import neighbours
 from ..catalog import Format
 from ..description import COMMENT, Description, Part
 from ..header import Array, Header
 from ..protocol import Readable, ReadOptions, Sink, Source
-from ..reading import described
+from ..reading import Transposed, View, described
+from ..rows import UpsideDown
 from ..writing import BufferedSink
 
 _LONGEST_COMMENT = 60_000  # It must fit into a segment of a JPEG.
@@ -56,7 +57,7 @@ def upright(source: Source, orientation: object) -> Source:
         return source if source.header.meta.orientation is None else described(source, meta)
     if meta.georeference:
         return described(source, replace(meta, lost=(*meta.lost, "the orientation, which a georeference overrules")))
-    return _Turned(described(source, meta), _TURNS[orientation])
+    return _turned(described(source, meta), _TURNS[orientation])
 
 
 def _has_appended_mask(path: Path) -> bool:
@@ -73,53 +74,46 @@ def as_placed(source: Source, path: Path, kind: Format, options: ReadOptions) ->
     if beside or (kind.name == "jpg" and _has_appended_mask(path)):
         from ..meaning import gdal
 
-        source = gdal.ask(path, kind.drivers, beside, partial(gdal.write_stand_in, bands=header.channels)).applied_to(
-            source
-        )
+        stand_in = partial(gdal.write_stand_in, bands=header.channels)
+        source = gdal.ask(path, kind.drivers, beside, stand_in).applied_to(source)
     return upright(source, header.meta.orientation)
 
 
-class _Turned(Source):
-    def __init__(self, stored: Source, turn: _Turn) -> None:
-        header, swap = stored.header, turn.swaps_axes
-        y, x = (find(header.axes or "", name) for name in "HW")
-        self._stored, self._flipped = stored, [find(header.axes or "", name) for name in turn.reverses]
-        self._order = [{y: x, x: y}.get(axis, axis) if swap else axis for axis in range(len(header.shape))]
-        meta = header.meta
-        if swap:
-            spacing = {{"H": "W", "W": "H"}.get(role, role): axis for role, axis in meta.spacing.items()}
-            meta = replace(meta, spacing=spacing, resolution=meta.resolution and meta.resolution.swapped())
-        super().__init__(
-            replace(header, shape=tuple(header.shape[axis] for axis in self._order), meta=meta),
-            stored.chunks and tuple(stored.chunks[axis] for axis in self._order),
-            stored.least_bytes,
-        )
+def _turned(source: Source, turn: _Turn) -> Source:
+    header = source.header
+    meta = header.meta
+    axis_of = {role: find(header.axes or "", role) for role in "HW"}
+    order = list(range(len(header.shape)))
+    if turn.swaps_axes:
+        order[axis_of["H"]] = axis_of["W"]
+        order[axis_of["W"]] = axis_of["H"]
+        spacing = {{"H": "W", "W": "H"}.get(role, role): axis for role, axis in meta.spacing.items()}
+        meta = replace(meta, spacing=spacing, resolution=meta.resolution.swapped() if meta.resolution else None)
+    turned: Source = Transposed(source, tuple(order))
+    for role in turn.reverses:
+        turned = UpsideDown(turned, axis_of[role])
+    has_plain_pixels = header.samples == len(order) - 1 and not meta.mask
+    header = replace(header, shape=turned.header.shape, meta=meta)
+    return View(turned, header, _copied_by_pixel if has_plain_pixels else None)
 
-    def read(self, region: Region) -> Array:
-        mirrored = [
-            slice(size - part.stop, size - part.start) if axis in self._flipped else part
-            for axis, (part, size) in enumerate(zip(region, self.header.shape, strict=True))
-        ]
-        values = self._stored.read(tuple(mirrored[axis] for axis in self._order))
-        turned: Array = np.flip(values.transpose(self._order), tuple(self._flipped))
-        if self.header.meta.mask or self.header.samples != turned.ndim - 1 or values.strides[-1] != values.itemsize:
-            return turned
-        # NumPy copies whole pixels several times faster than their channels one by one.
-        return np.ascontiguousarray(turned.view(f"V{turned.shape[-1] * turned.itemsize}")).view(turned.dtype)
+
+def _copied_by_pixel(values: Array) -> Array:
+    """NumPy copies whole pixels several times faster than their channels one by one."""
+    if values.strides[-1] != values.itemsize:
+        return values
+    pixels = values.view(f"V{values.shape[-1] * values.itemsize}")
+    return np.ascontiguousarray(pixels).view(values.dtype)
 
 
 def _frame_order(header: Header) -> tuple[list[int], list[int], list[int]]:
     """The axes of the frames, of the plane and of the channels."""
     axes = header.axes or ""
     plane = [axis for axis, role in enumerate(roles(axes)) if role in "HW"]
-    colour = [] if (channel := channel_axis(axes)) is None else [channel]
+    channel = channel_axis(axes)
+    colour = [] if channel is None else [channel]
     depth = [axis for axis in range(len(axes)) if roles(axes)[axis] in "ZDT" and header.shape[axis] > 1]
-    if (
-        len(depth) == 1
-        and len(plane) == 2
-        and min(header.shape[axis] for axis in plane) == 1
-        and not header.meta.durations
-    ):
+    is_line = len(plane) == 2 and min(header.shape[axis] for axis in plane) == 1
+    if len(depth) == 1 and is_line and not header.meta.durations:
         # A projection along the height or the width is one picture, with the depth in that axis's place.
         plane = sorted([*depth, max(plane, key=header.shape.__getitem__)])
     return [axis for axis in range(len(axes)) if axis not in plane + colour], plane, colour

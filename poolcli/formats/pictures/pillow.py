@@ -15,7 +15,8 @@ from ..description import Description, Part, Resolution
 from ..header import Array, Header, require_memory
 from ..libraries import open_picture
 from ..protocol import Codec, ReadOptions, Sink, Source, Survey, WriteOptions
-from ..reading import Decoded, as_comment, with_unread
+from ..reading import Decoded
+from ..unread import as_comment, with_unread
 from ..writing import CheckedFile
 from . import gif
 from .common import comment_of, palette_for, picture_header, picture_sink

@@ -15,7 +15,8 @@ from ..catalog import Format
 from ..description import Description, Part, Resolution, is_gray_ramp
 from ..header import Array, Header
 from ..protocol import Codec, ReadOptions, Sink, Source, WriteOptions
-from ..reading import DEFLATE_RATIO, Decoded, damaged, is_signature, require_plausible, with_unread
+from ..reading import DEFLATE_RATIO, Decoded, damaged, require_plausible
+from ..unread import is_signature, with_unread
 from .animation import Disposal, Patch, composited
 from .common import palette_for, picture_header, picture_sink
 from .png_chunks import LONGEST_TEXT, SIGNATURE, Chunk, chunks_of, deflated, is_keyword, stored, text_chunk, text_of

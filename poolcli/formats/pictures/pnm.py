@@ -12,7 +12,8 @@ from ..contiguous import RawArray, RawSource
 from ..description import Description, Part
 from ..header import Array, Header
 from ..protocol import Codec, ReadOptions, Sink, Source, WriteOptions
-from ..reading import Decoded, as_comment, damaged, is_signature, require_plausible
+from ..reading import Decoded, damaged, require_plausible
+from ..unread import as_comment, is_signature
 from .common import comment_of, picture_header, picture_sink
 
 _NUMBER = rb"(?:\s|#[^\r\n]*+)++(\d{1,10})"

@@ -10,7 +10,6 @@ from ..header import Array, Header
 from ..meaning import cf
 from ..meaning.date_texts import MIDNIGHT, iso_dates
 from ..protocol import Readable
-from ..rows import read_upside_down
 
 _OF_THE_DATASET = "NC_GLOBAL#"  # As GDAL names a dataset's attributes.
 
@@ -18,9 +17,8 @@ _OF_THE_DATASET = "NC_GLOBAL#"  # As GDAL names a dataset's attributes.
 def needs_bands(header: Header) -> bool:
     """The pages of a georeferenced stack stay pages, but GDAL would show only the first step of a series."""
     meta, names = header.meta, roles(header.axes or "")
-    return bool(
-        meta.georeference and {"H", "W"} <= set(names) and (meta.is_variable or ("T" in names and not meta.flavour))
-    )
+    is_series = meta.is_variable or ("T" in names and not meta.flavour)
+    return bool(meta.georeference) and {"H", "W"} <= set(names) and is_series
 
 
 def _plane(header: Header) -> tuple[int, int]:
@@ -34,9 +32,8 @@ def _other_axes(header: Header) -> list[int]:
 def runs_north(header: Header) -> bool:
     """Whether the rows of a variable run from south to north. GDAL turns such a one over."""
     georeference = header.meta.georeference
-    return bool(
-        header.meta.is_variable and georeference and georeference.transform and georeference.transform.y_down > 0
-    )
+    transform = georeference.transform if georeference else None
+    return header.meta.is_variable and transform is not None and transform.y_down > 0
 
 
 def north_up(header: Header) -> Header:
@@ -64,11 +61,8 @@ def with_named_bands(header: Header) -> Header:
     by_axis: dict[int, list[list[str]]] = {axis: [] for axis in others}
     unused = []
     for coordinate in meta.coordinates:
-        if (
-            coordinate.values.size == 1
-            and set(coordinate.axes) <= set(others)
-            and "grid_mapping_name" not in coordinate.attributes
-        ):
+        is_one_value = coordinate.values.size == 1 and set(coordinate.axes) <= set(others)
+        if is_one_value and "grid_mapping_name" not in coordinate.attributes:
             attributes[coordinate.name] = _words_for(coordinate)[0]
         elif len(coordinate.axes) == 1 and coordinate.axes[0] in others:
             by_axis[coordinate.axes[0]].append([f"{coordinate.name}={words}" for words in _words_for(coordinate)])
@@ -82,7 +76,7 @@ def with_named_bands(header: Header) -> Header:
     meta = replace(
         meta,
         attributes={**attributes, **meta.attributes},
-        group_attributes=meta.group_attributes and {},
+        group_attributes=None if meta.group_attributes is None else {},
         coordinates=unused,
         channels=channels,
     )
@@ -101,8 +95,8 @@ def _channel_axis(header: Header) -> int:
 
 def as_bands(header: Header) -> Header:
     """The header of what `Interleaved` reads."""
-    named = with_named_bands(north_up(header) if runs_north(header) else header)
-    meta, others = named.meta, _other_axes(header)
+    meta = with_named_bands(header).meta
+    others = _other_axes(header)
     places = list(itertools.product(*(range(header.shape[axis]) for axis in others)))
     if len(meta.scales) > 1:
         meta = replace(meta, scales=[meta.scales[place[others.index(_channel_axis(header))]] for place in places])
@@ -126,8 +120,5 @@ class Interleaved:
         rows, columns = _plane(header)
         wanted = [slice(0, size) for size in header.shape]
         wanted[rows], wanted[columns] = region[:2]
-        if runs_north(header):
-            values = read_upside_down(self._stored, tuple(wanted), rows, header.shape[rows])
-        else:
-            values = self._stored.read(tuple(wanted))
+        values = self._stored.read(tuple(wanted))
         return values.transpose(rows, columns, *_other_axes(header)).reshape(shape_of(region))

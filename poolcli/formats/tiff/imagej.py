@@ -11,7 +11,7 @@ import tifffile
 
 from ..description import Channel, Curve, Description, Extras, Part, Resolution, Spacing, ValueScale
 from ..header import Header
-from ..reading import named, with_unread
+from ..unread import named, with_unread
 from .tags import Tag
 
 _STRAIGHT_LINE = 0

@@ -11,7 +11,7 @@ from xml.etree.ElementTree import Element
 from ...base import units
 from .. import markup
 from ..description import COMMENT, Description, Extras, Spacing
-from ..reading import named
+from ..unread import named
 from . import ome_modulo
 
 FORMAT = "ome-xml"

@@ -16,7 +16,7 @@ from ...base.errors import PoolError
 from .. import markup
 from ..description import COMMENT, Channel, Colour, Description, Part, Spacing
 from ..header import Header
-from ..reading import with_unread
+from ..unread import with_unread
 from . import ome_extras, ome_modulo
 
 _SCHEMA = "http://www.openmicroscopy.org/Schemas/OME/2016-06"

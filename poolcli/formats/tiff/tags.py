@@ -10,7 +10,7 @@ import numpy as np
 from tifffile import COMPRESSION, DATATYPE, EXTRASAMPLE, PHOTOMETRIC, RESUNIT
 
 from ..description import COMMENT, INVERTED_GRAY, Channel, Description, Extras, Resolution, Spacing
-from ..reading import as_comment, is_signature, named, with_unread
+from ..unread import as_comment, is_signature, named, with_unread
 from .pages import Samples, palette_of
 
 COLOUR_MAP = 320

@@ -9,18 +9,19 @@ import numpy as np
 import tifffile
 
 from ...base.errors import PoolError
+from ...planning.layout import find
 from ...planning.tiles import cut, whole
 from ..catalog import Format
 from ..description import Part
 from ..header import Array, Header
 from ..meaning.ome import Arranged, Arrangement
 from ..protocol import Readable, Sink, WriteOptions
-from ..writing import BufferedSink, CheckedFile
+from ..rows import FlippedSink
+from ..writing import BufferedSink, CheckedFile, waits_on_disk
 from . import bands, ome_xml
 from .flavours import LARGEST_CLASSIC, TiffImage
 
 _COMPRESSIONS = {"none": None, "deflate": "zlib", "lzw": "lzw", "zstd": "zstd", "jpeg": "jpeg", "webp": "webp"}
-_LARGEST_HELD = 32 << 20  # A larger result is gathered on disk.
 _BYTES_AT_ONCE = 16 << 20
 REDUCED, MASK = 1, 4  # The bits of a subfile type.
 
@@ -30,6 +31,12 @@ def sink_for(kind: Format, header: Header, options: WriteOptions) -> Sink:
         return Arranged(header, ome_arrangement(header), partial(_sink, options))
     if not bands.needs_bands(header):
         return _sink(options, header)
+    if bands.runs_north(header):
+        return FlippedSink(_sink_of_bands(options, bands.north_up(header)), header, find(header.axes or "", "H"))
+    return _sink_of_bands(options, header)
+
+
+def _sink_of_bands(options: WriteOptions, header: Header) -> Sink:
     image = TiffImage(bands.as_bands(header), options)
 
     def write(path: Path, values: Readable) -> None:
@@ -38,7 +45,7 @@ def sink_for(kind: Format, header: Header, options: WriteOptions) -> Sink:
     keeps = image.keeps | {Part.GROUP_ATTRIBUTES}
     if not image.header.meta.coordinates:
         keeps |= {Part.COORDINATES}
-    sink = BufferedSink(header, write, keeps, image.notes, _waits_on_disk(header, options))
+    sink = BufferedSink(header, write, keeps, image.notes, waits_on_disk(header.nbytes, options))
     sink.stored = image.header
     return sink
 
@@ -54,13 +61,10 @@ def ome_arrangement(header: Header) -> Arrangement:
     return Arrangement.of(header, None, keeps_samples)
 
 
-def _waits_on_disk(header: Header, options: WriteOptions) -> bool:
-    return header.nbytes > min(_LARGEST_HELD, options.budget // 4)
-
-
 def _sink(options: WriteOptions, header: Header) -> Sink:
     image = TiffImage(header, options)
-    return BufferedSink(header, partial(_write, image), image.keeps, image.notes, _waits_on_disk(header, options))
+    on_disk = waits_on_disk(header.nbytes, options)
+    return BufferedSink(header, partial(_write, image), image.keeps, image.notes, on_disk)
 
 
 def _at_once(image: TiffImage) -> int:

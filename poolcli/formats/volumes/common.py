@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...base import units
-from ...base.errors import PoolError, listed
+from ...base.errors import PoolError
 from ...planning.layout import spacing_roles
 from ...planning.tiles import Region
 from ..catalog import GZIP, Format
@@ -176,11 +176,6 @@ class VolumeSink(Sink):
     def open(self, path: Path, shared: bool = False) -> Canvas:
         self.array = RawArray.create(path, self.header, self.start(), self.dtype)
         return _Converting(self.array, self.convert)
-
-
-def not_kept(words: Sequence[str]) -> tuple[str, ...]:
-    """The warning for the parts of a header that no longer hold."""
-    return (f"the result does not keep {listed(words)}",) if words else ()
 
 
 def arranged(kind: Format, header: Header, order: str, make: Callable[[Header], Sink], keeps_rgb: bool = False) -> Sink:

@@ -19,8 +19,9 @@ from ..libraries import quietly
 from ..protocol import Sink, WriteOptions, Written
 from ..reading import damaged, decoding
 from ..world import World
+from ..writing import not_kept
 from . import fits_cards, fits_units, wcs
-from .common import BLOCK_BYTES, VolumeSink, arranged, in_unit, not_kept, opened, own_world
+from .common import BLOCK_BYTES, VolumeSink, arranged, in_unit, opened, own_world
 from .fits_companions import Companions, Rewritten, axis_moves
 from .fits_units import RECORD_BYTES, Unit, library, other_sign, resigned, units_of, value_of
 

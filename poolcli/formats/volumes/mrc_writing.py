@@ -14,8 +14,9 @@ from ..description import Part, Spacing
 from ..header import Header
 from ..protocol import Sink, WriteOptions
 from ..world import World
+from ..writing import not_kept
 from . import mrc_header
-from .common import BLOCK_BYTES, VolumeSink, arranged, in_unit, moves_of, not_kept, own_world
+from .common import BLOCK_BYTES, VolumeSink, arranged, in_unit, moves_of, own_world
 from .mrc_header import HEADER_BYTES, SIGNED_BYTES, STACK_OF_VOLUMES
 from .mrc_moving import MovedHeader
 

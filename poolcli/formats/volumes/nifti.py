@@ -20,7 +20,7 @@ from ..libraries import optional, quietly
 from ..protocol import Codec, ReadOptions, Sink, Source, Survey, WriteOptions
 from ..reading import View, damaged
 from ..world import World
-from ..writing import CheckedFile
+from ..writing import CheckedFile, not_kept
 from . import nifti_extensions
 from .beside import files_beside
 from .common import (
@@ -31,7 +31,6 @@ from .common import (
     in_unit,
     is_gzipped,
     moves_of,
-    not_kept,
     own_world,
     read_start,
     source_of,

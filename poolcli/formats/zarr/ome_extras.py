@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from ..description import Extras
 from ..header import Header
-from ..reading import named
+from ..unread import named
 from .ownership import OWN_NAMES
 
 FORMAT = "ome-zarr"

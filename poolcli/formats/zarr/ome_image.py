@@ -14,7 +14,7 @@ from ...planning.layout import letters_for, roles, spacing_roles
 from ..catalog import is_store
 from ..description import Channel, Description, Labels, Part, Spacing
 from ..header import Header
-from ..reading import with_unread
+from ..unread import with_unread
 from . import nodes, ome_extras
 from .contrast import channel_count
 from .ownership import OWN_ATTRIBUTES
