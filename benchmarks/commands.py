@@ -73,7 +73,7 @@ def _jobs(folder: Path) -> Iterator[Job]:
     yield (
         "avg 2/2, 512 MB uint16 .npy stack",
         {
-            "poolcli": f"{POOLCLI} avg a.npy -k 2 -o out/a.npy",
+            "poolcli": f"{POOLCLI} avg a.npy -k 2 --layout CHW -o out/a.npy",
             "NumPy script": f"{python} plain.py",
             "OpenCV script": f"{python} mapped.py",
         },

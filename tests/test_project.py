@@ -15,7 +15,7 @@ import xarray
 from PIL import Image
 
 import poolcli
-from poolcli.cli.app import COMMANDS
+from poolcli.cli.program import COMMANDS
 from poolcli.planning.operations import OPERATIONS
 
 from support import COMMAND, ROOT, noise, pooled, program, run, succeed

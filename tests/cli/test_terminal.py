@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from poolcli.cli.app import COMMANDS
+from poolcli.cli.program import COMMANDS
 
 from support import COMMAND, IS_WINDOWS, noise, refuse, succeed
 

@@ -11,7 +11,7 @@ from poolcli.api.file_keywords import PoolFiles
 from poolcli.api.synonyms import SYNONYMS
 from poolcli.base.errors import UsageError
 from poolcli.base.flags import flags_of
-from poolcli.cli.app import COMMANDS
+from poolcli.cli.program import COMMANDS
 from poolcli.planning import planner
 from poolcli.planning.fields import flag, keywords_of
 from poolcli.planning.operations import ALL_OPERATIONS
