@@ -349,10 +349,11 @@ ZARR_MARKS = ("zarr.json", ".zarray", ".zgroup")
 
 
 def named(name: str) -> Format:
+    """The format that --format means."""
     word = name.lower().lstrip(".")
     plain = word.removeprefix("ome.")
-    kind = _BY_SUFFIX.get(plain) or FORMATS[choice("--format", word, tuple(FORMATS))]
-    return kind.named_like(PurePath(f"name.{word}"))
+    file_format = _BY_SUFFIX.get(plain) or FORMATS[choice("--format", word, tuple(FORMATS))]
+    return file_format.named_like(PurePath(f"name.{word}"))
 
 
 def split_name(path: PurePath) -> tuple[str, str]:

@@ -61,7 +61,8 @@ class ArrangedPyramid(ContainerSink):
             image._replace(levels=list(map(arrangement.applied_to, image.levels)))
             for image, arrangement in zip(images, self._arrangements, strict=True)
         ]
-        self._sink = sink = codec.sink_for(kind, stored, options)
+        sink = codec.sink_for(kind, stored, options)
+        self._sink = sink
         self.keeps = kept_when_arranged(sink.keeps)
         self.notes = (*self.arrangement.notes, *sink.notes, *losses(kind, first, self.keeps))
         self.blocks = [

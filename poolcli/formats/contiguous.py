@@ -66,9 +66,9 @@ class RawArray:
         start = self.offset + ranges[-1].start
         return len(ranges[-1]) * steps[-1], (start + sum(corner) for corner in itertools.product(*ranges[:-1]))
 
-    def require_whole(self, kind: str) -> None:
+    def require_whole(self, title: str) -> None:
         if (size := self.path.stat().st_size) < self.end:
-            raise damaged(kind, f"it has {size:,} of {self.end:,} bytes")
+            raise damaged(title, f"it has {size:,} of {self.end:,} bytes")
 
     def _opened(self) -> AbstractContextManager[io.RawIOBase | io.BufferedIOBase]:
         return self.path.open("rb", buffering=0)
@@ -121,9 +121,9 @@ def run_shape(shape: tuple[int, ...], itemsize: int) -> tuple[int, ...]:
 
 
 class RawSource(Source):
-    def __init__(self, header: Header, kind: str, array: RawArray, fortran: bool = False) -> None:
+    def __init__(self, header: Header, title: str, array: RawArray, fortran: bool = False) -> None:
         """With `fortran`, the array is stored with its axes reversed."""
-        array.require_whole(kind)
+        array.require_whole(title)
         self._array, self._fortran = array, fortran
         chunks = run_shape(array.shape, array.dtype.itemsize)
         super().__init__(header, chunks[::-1] if fortran else chunks)

@@ -300,7 +300,7 @@ class Description:
     @property
     def has_fine_resolution(self) -> bool:
         """Whether the resolution is a microscope's or a scanner's pixel size, and no mere hint for printing."""
-        dpi = self.resolution and self.resolution.dpi
+        dpi = self.resolution.dpi if self.resolution else None
         return bool(dpi and min(dpi) > _FINEST_PRINT_DPI)
 
     @property

@@ -35,6 +35,15 @@ class Transform(NamedTuple):
             x=self.x + column * self.x_across + row * self.x_down, y=self.y + column * self.y_across + row * self.y_down
         )
 
+    def stretched(self, width: float, height: float) -> "Transform":
+        """The grid from the same corner whose cells are so many of these wide and high."""
+        return self._replace(
+            x_across=scaled(self.x_across, width),
+            x_down=self.x_down * height,
+            y_across=self.y_across * width,
+            y_down=scaled(self.y_down, height),
+        )
+
 
 class ControlPoint(NamedTuple):
     column: float
@@ -56,7 +65,7 @@ class Georeference(NamedTuple):
     def system(self) -> Any:
         from rasterio.crs import CRS
 
-        return self.wkt and CRS.from_wkt(self.wkt)
+        return CRS.from_wkt(self.wkt) if self.wkt else None
 
     @property
     def is_geographic(self) -> bool:
@@ -67,10 +76,10 @@ class Georeference(NamedTuple):
         """A short name for the coordinate system of the plane."""
         if not self.wkt:
             return None
-        own = self.system.to_dict(projjson=True)
-        own = own.get("components", [own])[0]
-        own = own.get("source_crs", own)
-        return f"{own['id']['authority']}:{own['id']['code']}" if "id" in own else str(own["name"])
+        whole = self.system.to_dict(projjson=True)
+        horizontal = whole.get("components", [whole])[0]
+        plane = horizontal.get("source_crs", horizontal)
+        return f"{plane['id']['authority']}:{plane['id']['code']}" if "id" in plane else str(plane["name"])
 
     @property
     def unit(self) -> str | None:
@@ -83,21 +92,17 @@ class Georeference(NamedTuple):
 
     def resampled(self, down: tuple[float, float], across: tuple[float, float]) -> "Georeference":
         """The georeference of a new grid. Each axis gives its cell size and its first edge, both in old pixels."""
-        (width, left), (height, top) = across, down
-        t = self.transform and self.transform.at(left, top)
-        return self._replace(
-            transform=t
-            and Transform(
-                t.x, scaled(t.x_across, width), t.x_down * height, t.y, t.y_across * width, scaled(t.y_down, height)
-            ),
-            points=tuple(p._replace(column=(p.column - left) / width, row=(p.row - top) / height) for p in self.points),
-            camera=self.camera
-            and {
-                **self.camera,
-                **_camera_axis(self.camera, "LINE", *down),
-                **_camera_axis(self.camera, "SAMP", *across),
-            },
+        width, left = across
+        height, top = down
+        transform = self.transform.at(left, top).stretched(width, height) if self.transform else None
+        points = tuple(
+            point._replace(column=(point.column - left) / width, row=(point.row - top) / height)
+            for point in self.points
         )
+        camera = self.camera
+        if camera:
+            camera = {**camera, **_camera_axis(camera, "LINE", *down), **_camera_axis(camera, "SAMP", *across)}
+        return self._replace(transform=transform, points=points, camera=camera)
 
 
 def _camera_axis(camera: Mapping[str, str], name: str, size: float, edge: float) -> dict[str, str]:

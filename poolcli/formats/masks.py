@@ -17,10 +17,11 @@ _Missing = Callable[[Region, Array], Array]
 
 
 class _Masked(Source):
-    def __init__(self, stored: Source, kind: str, missing: _Missing, is_per_band: bool = False) -> None:
+    def __init__(self, stored: Source, origin: str, missing: _Missing, is_per_band: bool = False) -> None:
+        """`origin` is what the description's `mask` will say."""
         header = stored.header
         # A second mask adds to the first, and the result then needs one of its own.
-        meta = replace(header.meta, mask="mask" if header.meta.mask else kind)
+        meta = replace(header.meta, mask="mask" if header.meta.mask else origin)
         meta = replace(meta, is_mask_per_band=meta.is_mask_per_band or (is_per_band and header.channels > 1))
         super().__init__(replace(header, meta=meta), stored.chunks, stored.least_bytes)
         self._stored, self._missing = stored, missing
@@ -53,25 +54,25 @@ def by_band(source: Source, nodata: Sequence[float | None]) -> Source:
 
 def _equal(values: Array, wanted: Sequence[float | None]) -> Array:
     bands = values[..., None] if len(wanted) == 1 else values
-    found = np.zeros(bands.shape, bool)
+    is_equal = np.zeros(bands.shape, bool)
     for band, value in enumerate(wanted):
         if value is not None:
-            found[..., band] = np.isnan(bands[..., band]) if math.isnan(value) else bands[..., band] == value
-    return found.reshape(values.shape)
+            is_equal[..., band] = np.isnan(bands[..., band]) if math.isnan(value) else bands[..., band] == value
+    return is_equal.reshape(values.shape)
 
 
 def by_other(source: Source, other: Source, missing_at: float = 0) -> Source:
     """Another array on the same grid has `missing_at` where cells are missing, for whole pixels or for each band."""
-    shape, theirs = source.header.shape, other.header.shape
-    is_per_pixel = source.header.samples is not None and theirs == shape[:-1]
-    if theirs != shape and not is_per_pixel:
+    shape, mask_shape = source.header.shape, other.header.shape
+    is_per_pixel = source.header.samples is not None and mask_shape == shape[:-1]
+    if mask_shape != shape and not is_per_pixel:
         raise PoolError(
-            f"the mask is {show_shape(theirs)}, but the raster is {show_shape(shape)}",
+            f"the mask is {show_shape(mask_shape)}, but the raster is {show_shape(shape)}",
             "make the mask again, or remove it",
         )
 
     def missing(region: Region, _: Array) -> Array:
-        found: Array = other.read(region[: len(theirs)]) == missing_at
-        return found[..., None] if is_per_pixel else found
+        is_missing: Array = other.read(region[: len(mask_shape)]) == missing_at
+        return is_missing[..., None] if is_per_pixel else is_missing
 
     return _Masked(source, "mask", missing, is_per_band=not is_per_pixel)

@@ -27,10 +27,11 @@ def _world_endings(path: Path) -> list[str]:
 
 
 def _may_describe(path: Path, name: str) -> bool:
-    own = [_ENDING.fullmatch(name, len(start)) for start in (path.name, path.stem) if name.startswith(start.lower())]
-    if not (found := next(filter(None, own), None)):
+    starts = (start for start in (path.name, path.stem) if name.startswith(start.lower()))
+    match = next(filter(None, (_ENDING.fullmatch(name, len(start)) for start in starts)), None)
+    if not match:
         return False
-    ending = found[1] or found[2]
+    ending = match[1] or match[2]
     if _WORLD_FILE.fullmatch(ending):
         return ending in _world_endings(path)
     return ending not in _HARMLESS and not ending.isdigit() and name != path.name.lower()
@@ -48,11 +49,11 @@ class Listings:
             self._folders[path.parent] = []
             with suppress(OSError):
                 self._folders[path.parent] = sorted(os.listdir(path.parent), key=str.lower)
-        names, stem, found = self._folders[path.parent], path.stem.lower(), []
+        names, stem, describing = self._folders[path.parent], path.stem.lower(), []
         for start in (f"{stem}.", f"{stem}_rpc."):
             first, last = (bisect_left(names, end, key=str.lower) for end in (start, start + "\U0010ffff"))
-            found += [name for name in names[first:last] if _may_describe(path, name.lower())]
-        return tuple(name for name in found if path.with_name(name).is_file())
+            describing += [name for name in names[first:last] if _may_describe(path, name.lower())]
+        return tuple(name for name in describing if path.with_name(name).is_file())
 
 
 def of(path: Path, listed: Sequence[str] | None) -> Sequence[str]:
@@ -67,7 +68,9 @@ def sidecars_among(path: Path, listed: Sequence[str] | None) -> list[Path]:
 def is_overruled(name: str, has_transform: bool, has_system: bool) -> bool:
     """Whether a neighbour that GDAL passed over can only repeat what it found elsewhere."""
     ending = name.rpartition(".")[2].lower()
-    return ending == "ovr" or (has_system if ending == "prj" else has_transform and bool(_WORLD_FILE.fullmatch(ending)))
+    if ending == "prj":
+        return has_system
+    return ending == "ovr" or (has_transform and bool(_WORLD_FILE.fullmatch(ending)))
 
 
 def left_beside(result: Path) -> list[Path]:

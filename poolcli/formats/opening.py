@@ -53,8 +53,8 @@ def _gzipped_volume(path: Path) -> Format | None:
     import gzip
 
     with decoding("gzip"), gzip.open(path) as file:
-        kind = _by_signature(file.read(_START_BYTES))
-    return kind if kind and kind.holds is Holds.VOLUMES else None
+        packed = _by_signature(file.read(_START_BYTES))
+    return packed if packed and packed.holds is Holds.VOLUMES else None
 
 
 def _by_signature(start: bytes) -> Format | None:
@@ -74,21 +74,23 @@ def detect(path: Path, options: ReadOptions) -> Format:
     claimed = by_suffix(path)
     if claimed and claimed.is_headerless and (options.raw or claimed is HEX):  # Its bytes may look like anything.
         return claimed
-    if kind := _by_signature(start):
-        return NETCDF if kind is HDF5 and claimed is NETCDF else kind
+    signed = _by_signature(start)
+    if signed:
+        return NETCDF if signed is HDF5 and claimed is NETCDF else signed
     if options.raw and not claimed:
         return BIN
-    if start.startswith(GZIP) and (kind := _gzipped_volume(path)):
-        return kind
-    if claimed in (None, BIN) and (kind := _by_header_file(path)):
-        return kind
+    if start.startswith(GZIP) and (volume := _gzipped_volume(path)):
+        return volume
+    if claimed in (None, BIN) and (described := _by_header_file(path)):
+        return described
     if claimed is BIN and re.search(rb"[^\s -~]", start):
         return BIN
     named = catalog.read_by_suffix(path)
     if named and named in (HGT, MRC):  # Old MRC files have no signature.
         return named
     foreign = next((row for row in FOREIGN if re.match(row.signature, start, re.DOTALL)), None)
-    if foreign := foreign or catalog.foreign_by_suffix(path):
+    foreign = foreign or catalog.foreign_by_suffix(path)
+    if foreign:
         raise PoolError(f"unsupported format: the file is {foreign.title}", foreign.way_out)
     if named is ENVI:
         raise PoolError(f"the file has no header: {path.stem}.hdr is missing", "put it beside this one, or give --raw")
@@ -105,20 +107,20 @@ def format_in_folder(path: Path) -> Format | None:
     if path.suffix.lower() not in _SHARED_SUFFIXES:
         return catalog.read_by_suffix(path)
     try:
-        kind = detect(path, ReadOptions())
+        file_format = detect(path, ReadOptions())
     except (PoolError, OSError):
         return None
-    return None if kind is CSV else kind
+    return None if file_format is CSV else file_format
 
 
 def with_key(path: Path, key: str | None, options: ReadOptions) -> ReadOptions:
     """The options that read this array of a file. Without a key, they stay as they are."""
     if key is None:
         return options
-    kind = detect(path, options)
-    if not codec_of(kind).has_members:
+    file_format = detect(path, options)
+    if not codec_of(file_format).has_members:
         raise PoolError(
-            f"a key picks one of several arrays, and {kind.title} holds only one", f"leave out :{key} or --key"
+            f"a key picks one of several arrays, and {file_format.title} holds only one", f"leave out :{key} or --key"
         )
     return options._replace(key=key)
 
@@ -139,15 +141,15 @@ def open_source(path: Path, options: ReadOptions) -> Source:
 
 
 def _open(path: Path, options: ReadOptions) -> Source:
-    kind = detect(path, options)
-    codec = codec_of(kind)
-    with decoding(kind.title):
+    file_format = detect(path, options)
+    codec = codec_of(file_format)
+    with decoding(file_format.title):
         source = codec.open_source(path, options)
-        if kind.holds is Holds.PIXELS:
+        if file_format.holds is Holds.PIXELS:
             from .pictures.common import as_placed
 
-            return as_placed(source, path, kind, options)
-        if options.raw and kind.holds is Holds.MATRIX:
+            return as_placed(source, path, file_format, options)
+        if options.raw and file_format.holds is Holds.MATRIX:
             from .arrays.raw import from_decimals
 
             return from_decimals(source, *options.raw)
@@ -168,24 +170,24 @@ def open_variables(path: Path, options: ReadOptions) -> "FileVariables | None":
 
 
 def contents(path: Path, options: ReadOptions) -> Contents:
-    kind = detect(path, options)
-    with decoding(kind.title):
-        return codec_of(kind).contents(path, options)
+    file_format = detect(path, options)
+    with decoding(file_format.title):
+        return codec_of(file_format).contents(path, options)
 
 
 def survey(path: Path, options: ReadOptions) -> tuple[Survey, Format]:
     """What a batch must know of an input, and the format that its result takes in a folder."""
-    kind, found = by_suffix(path), Survey([path])
+    result_format, surveyed = by_suffix(path), Survey([path])
     try:
         real = detect(path, options)
-        kind = kind if kind and real.is_written and not kind.is_headerless else real
+        result_format = result_format if result_format and real.is_written and not result_format.is_headerless else real
         codec = codec_of(real)
         with decoding(real.title):
-            found = codec.survey(path, options)
+            surveyed = codec.survey(path, options)
         if real.drivers or real.sidecars:
-            found = found._replace(files=[*found.files, *neighbours.sidecars_among(path, options.neighbours)])
+            surveyed = surveyed._replace(files=[*surveyed.files, *neighbours.sidecars_among(path, options.neighbours)])
     except (PoolError, OSError):  # Opening the input will report what is wrong with it.
-        kind = kind or NPY
-    if kind.stand_in or kind.holds is Holds.VOLUMES:
-        kind = FORMATS[found.lossless or kind.stand_in or kind.name]
-    return found, kind
+        result_format = result_format or NPY
+    if result_format.stand_in or result_format.holds is Holds.VOLUMES:
+        result_format = FORMATS[surveyed.lossless or result_format.stand_in or result_format.name]
+    return surveyed, result_format

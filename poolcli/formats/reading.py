@@ -24,19 +24,19 @@ _HARMLESS_BYTES = 16 << 20  # A smaller claim costs little, so the decoder may j
 class Decoded(Source):
     """A file that is decoded whole, when it is first read."""
 
-    def __init__(self, header: Header, kind: str, decode: Callable[[], Array]) -> None:
+    def __init__(self, header: Header, title: str, decode: Callable[[], Array]) -> None:
         super().__init__(header, least_bytes=header.nbytes)
-        self._kind, self._decode = kind, decode
+        self._title, self._decode = title, decode
         self._array: Array | None = None
         self._lock = threading.Lock()
 
     def read(self, region: Region) -> Array:
         with self._lock:
             if self._array is None:
-                with decoding(self._kind):
+                with decoding(self._title):
                     array = self._decode()
                 if (array.shape, array.dtype.name) != (self.header.shape, self.header.dtype):
-                    raise damaged(self._kind, f"it decodes to {array.dtype} {array.shape}, but its header differs")
+                    raise damaged(self._title, f"it decodes to {array.dtype} {array.shape}, but its header differs")
                 self._array = array
         return self._array[region]
 
@@ -105,18 +105,18 @@ class SeveralMembers(KeyNeeded):
     """A container holds several arrays, and none was named."""
 
 
-def damaged(kind: str, detail: object) -> PoolError:
-    return PoolError(f"the {kind} file is truncated or damaged: {detail}", "copy, download or export it again")
+def damaged(title: str, detail: object) -> PoolError:
+    return PoolError(f"the {title} file is truncated or damaged: {detail}", "copy, download or export it again")
 
 
-def require_plausible(kind: str, claimed: int, stored: int, best_ratio: int) -> None:
+def require_plausible(title: str, claimed: int, stored: int, best_ratio: int) -> None:
     """Refuse a size that the stored bytes cannot unpack to, before any memory is set aside for it."""
     if claimed > max(stored * best_ratio, _HARMLESS_BYTES):
-        raise damaged(kind, f"its header states {claimed:,} bytes of values, which {stored:,} bytes cannot hold")
+        raise damaged(title, f"its header states {claimed:,} bytes of values, which {stored:,} bytes cannot hold")
 
 
 @contextmanager
-def decoding(kind: str) -> Iterator[None]:
+def decoding(title: str) -> Iterator[None]:
     """Decoders raise all manner of exceptions for a broken file. Each becomes one message."""
     try:
         with quietly():
@@ -126,20 +126,20 @@ def decoding(kind: str) -> Iterator[None]:
     except Exception as error:
         if isinstance(error, OSError) and error.filename:
             raise
-        raise damaged(kind, str(error) or type(error).__name__) from None
+        raise damaged(title, str(error) or type(error).__name__) from None
 
 
-def choose_member(kind: str, members: list[str], key: str | None) -> str:
+def choose_member(container: str, members: list[str], key: str | None) -> str:
     """The array of a container that --key names. A lone one needs no name."""
     if key in members or (key is None and len(members) == 1):
         return key or members[0]
     if not members:
-        raise PoolError(f"the {kind} holds no array")
+        raise PoolError(f"the {container} holds no array")
     names = some_of(members, 20)
     error: KeyNeeded
     if key is None:
-        error = SeveralMembers(f"the {kind} holds {len(members)} arrays", f"choose one with --key: {names}")
+        error = SeveralMembers(f"the {container} holds {len(members)} arrays", f"choose one with --key: {names}")
     else:
-        error = KeyNeeded(f"the {kind} has no array named {key!r}", f"give one of its keys instead: {names}")
+        error = KeyNeeded(f"the {container} has no array named {key!r}", f"give one of its keys instead: {names}")
     error.keys = members
     raise error

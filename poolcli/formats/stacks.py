@@ -19,15 +19,12 @@ from .protocol import Source
 from .reading import empty_for
 from .stack_worlds import other_place, with_one_world
 
-_LOOKS = (
-    Part.PROFILE,
-    Part.CONTRAST,
-    Part.AXES,
-)  # The values mean the same without these, so they are dropped silently.
+# The values mean the same without these, so they are dropped silently.
+_LOOKS = (Part.PROFILE, Part.CONTRAST, Part.AXES)
 _Facet = Callable[[Description], object]
 # What must be the same in all files, since the array can say it only once.
 _MEANING: dict[str, _Facet] = {
-    "nodata value": lambda meta: str(meta.nodata and float(meta.nodata)),
+    "nodata value": lambda meta: None if meta.nodata is None else str(float(meta.nodata)),  # As text, NaN equals NaN.
     "way of marking missing cells": lambda meta: meta.mask,
     "dtype": lambda meta: meta.is_bfloat16,
     "alpha": lambda meta: meta.alpha,
@@ -63,18 +60,19 @@ def _in_common(metas: Sequence[Description]) -> Description:
 
 
 def _coordinates(metas: Sequence[Description]) -> tuple[list[Coordinate], list[str]]:
-    """Those of the stack, and in words the others. Single values, such as dates, go on the new axis."""
-    kept, lost = [], []
-    by_name = [{own.name: own for own in meta.coordinates} for meta in metas]
-    for name in dict.fromkeys(name for found in by_name for name in found):
-        first, *_ = each = [found[name] for found in by_name if name in found]
-        is_alike = len(each) == len(metas) and all(
-            _are_equal(dict(own.attributes), dict(first.attributes)) for own in each
-        )
-        if is_alike and all(_are_equal(own, first) for own in each):
+    """The coordinates of the stack, and in words those that it loses. Single values go on the new axis."""
+    kept = []
+    lost = []
+    by_file = [{coordinate.name: coordinate for coordinate in meta.coordinates} for meta in metas]
+    for name in dict.fromkeys(name for by_name in by_file for name in by_name):
+        namesakes = [by_name[name] for by_name in by_file if name in by_name]
+        first = namesakes[0]
+        have_same_attributes = all(_are_equal(dict(other.attributes), dict(first.attributes)) for other in namesakes)
+        is_alike = len(namesakes) == len(metas) and have_same_attributes
+        if is_alike and all(_are_equal(other, first) for other in namesakes):
             kept.append(first._replace(axes=tuple(axis + 1 for axis in first.axes)))
         elif is_alike and not (first.axes or first.bounds):
-            kept.append(first._replace(axes=(0,), values=np.stack([own.values for own in each])))
+            kept.append(first._replace(axes=(0,), values=np.stack([other.values for other in namesakes])))
         else:
             lost.append(f"the coordinate {name}, in which the files differ")
     return kept, lost
@@ -99,11 +97,8 @@ def _require_one_grid(headers: Sequence[Header], names: Sequence[str]) -> None:
         grid = Grid.of(header)
         difference = grid.difference(first, range(len(first.axes)), may_be_moved=True)
         if difference is None and grid.steps.keys() != first.steps.keys():  # The stack would say it of all files.
-            difference = (
-                "another georeference"
-                if header.meta.georeference or first.header.meta.georeference
-                else "another spacing"
-            )
+            is_map = header.meta.georeference or first.header.meta.georeference
+            difference = "another georeference" if is_map else "another spacing"
         if difference:
             raise PoolError(f"{name} does not fit the stack: against {names[0]}, it has {difference}", _WAY_OUT)
 
@@ -125,7 +120,8 @@ def _other_coordinate(header: Header, first: Header) -> str | None:
 def _require_one_place(headers: Sequence[Header], names: Sequence[str]) -> None:
     first = headers[0]
     for header, name in zip(headers[1:], names[1:], strict=True):
-        if difference := other_place(header.meta.world, first.meta.world) or _other_coordinate(header, first):
+        difference = other_place(header.meta.world, first.meta.world) or _other_coordinate(header, first)
+        if difference:
             raise PoolError(
                 f"{name} does not fit the stack: against {names[0]}, it has {difference}",
                 "put the files on one grid first, or pair their cells by index with --stack N",
@@ -148,6 +144,16 @@ def with_dates(header: Header, dates: Sequence[datetime]) -> Header:
     return replace(header, meta=replace(meta, axis_names=("time", *names[1:]), coordinates=coordinates))
 
 
+def _as_channels(metas: Sequence[Description], names: Sequence[str]) -> list[Description]:
+    """The descriptions of files that each become a channel, all with the channels and scales of the whole."""
+    channels = [meta.channels[0] if meta.channels else Channel() for meta in metas]
+    channels = [channel._replace(name=channel.name or name) for channel, name in zip(channels, names, strict=True)]
+    scales = [meta.scales[0] if meta.scales else ValueScale() for meta in metas]
+    if len(set(scales)) == 1:
+        scales = list(metas[0].scales)
+    return [replace(meta, channels=channels, scales=scales, colour=None) for meta in metas]
+
+
 def stacked_header(
     letter: str,
     headers: Sequence[Header],
@@ -167,11 +173,7 @@ def stacked_header(
             _require_one_place(headers, names)
         metas = with_one_world([replace(meta, spacing=first.meta.spacing) for meta in metas])
     if are_channels:
-        channels = [meta.channels[0] if meta.channels else Channel() for meta in metas]
-        channels = [c._replace(name=c.name or name) for c, name in zip(channels, channel_names, strict=True)]
-        scales = [meta.scales[0] if meta.scales else ValueScale() for meta in metas]
-        scales = scales if len(set(scales)) > 1 else list(first.meta.scales)
-        metas = [replace(meta, channels=channels, scales=scales, colour=None) for meta in metas]
+        metas = _as_channels(metas, channel_names)
     coordinates, lost = _coordinates(metas)
     common = _in_common([replace(meta.with_new_planes(), coordinates=(), storage=None) for meta in metas])
 
@@ -183,7 +185,7 @@ def stacked_header(
         raise PoolError(
             f"{names[0]} has an axis {letter} of its own: it is {_words(first)}", "give --stack another letter"
         )
-    axis_names = common.axis_names and (letter.lower(), *common.axis_names)
+    axis_names = (letter.lower(), *common.axis_names) if common.axis_names else common.axis_names
     meta = replace(
         common,
         axis_names=axis_names,
@@ -197,7 +199,7 @@ def stacked_header(
 
 
 class StackedFile:
-    """One that is decoded whole is opened anew for each read, so that its values are not kept."""
+    """A file of a stack. If it is decoded whole, it is opened anew for each read, so that its values are not kept."""
 
     def __init__(self, name: str, opener: Callable[[], Source]) -> None:
         self.name, self._opener = name, opener

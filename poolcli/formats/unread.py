@@ -13,17 +13,18 @@ _SIGNATURE = re.compile(
 )
 
 
-def named(names: Iterable[object], kind: str = "") -> tuple[str, ...]:
+def named(names: Iterable[object], noun: str = "") -> tuple[str, ...]:
     """Some names as one phrase for a warning. Without names there is no phrase."""
-    if not (distinct := list(dict.fromkeys(str(name)[:60] for name in names))):
+    distinct = list(dict.fromkeys(str(name)[:60] for name in names))
+    if not distinct:
         return ()
-    what = f"the {kind}{'s' * (len(distinct) > 1)} " if kind else ""
+    what = f"the {noun}{'s' * (len(distinct) > 1)} " if noun else ""
     return (f"{what}{some_of(distinct, 8)}",)
 
 
-def with_unread(meta: Description, names: Iterable[object], kind: str = "") -> Description:
+def with_unread(meta: Description, names: Iterable[object], noun: str = "") -> Description:
     """Name what a reader met, and neither understands nor knows to be harmless."""
-    unread = [f"{phrase} (not read)" for phrase in named(names, kind)]
+    unread = [f"{phrase} (not read)" for phrase in named(names, noun)]
     return replace(meta, lost=(*meta.lost, *unread)) if unread else meta
 
 

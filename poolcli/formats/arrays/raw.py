@@ -47,7 +47,8 @@ def open_source(path: Path, options: ReadOptions) -> Source:
             raise WrongSize(f"the file has {len(values):,} values, but {declared} has {math.prod(shape):,}")
         source = Decoded(replace(header, dtype=stored.name), "hex", lambda: values.view(stored).reshape(shape))
     else:
-        if size != (needed := math.prod(shape) * stored.itemsize):
+        needed = math.prod(shape) * stored.itemsize
+        if size != needed:
             raise WrongSize(f"the file has {size:,} bytes, but {declared} takes {needed:,}")
         source = RawSource(header, "raw", RawArray(path, 0, shape, stored))
     return View(source, header, partial(from_stored, header=header)) if header.meta.is_bfloat16 else source
@@ -75,9 +76,8 @@ def _parse_hex(text: str, size: int) -> Array:
     text = _COMMENT.sub(lambda comment: " " + "\n" * comment[0].count("\n"), text).replace("_", "")
     words, numbers = text.split(), list[int]()
     # C puts 0x before every word. Verilog puts it before none, but prints x for an unknown digit of a full word.
-    is_from_c = all(word[:2].lower() == "0x" for word in words if word[0] != "@") and any(
-        len(word) != 2 * size for word in words
-    )
+    have_prefixes = all(word[:2].lower() == "0x" for word in words if word[0] != "@")
+    is_from_c = have_prefixes and any(len(word) != 2 * size for word in words)
     pattern = re.compile(rf"@(0[xX])?[0-9a-fA-F]+|{'(0[xX])' * is_from_c}[0-9a-fA-F]+")
     for word in words:
         digits = word.removeprefix("@")
@@ -124,9 +124,9 @@ class _InPlace(Sink):
 
 
 def sink_for(kind: Format, header: Header, options: WriteOptions) -> Sink:
-    return (
-        BufferedSink(header, partial(_write_hex, header), _InPlace.keeps) if kind.name == HEX.name else _InPlace(header)
-    )
+    if kind.name == HEX.name:
+        return BufferedSink(header, partial(_write_hex, header), _InPlace.keeps)
+    return _InPlace(header)
 
 
 def _write_hex(header: Header, path: Path, values: Readable) -> None:

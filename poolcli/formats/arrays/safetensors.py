@@ -51,7 +51,9 @@ def open_source(path: Path, options: ReadOptions) -> Source:
     index, offset, metadata = _index(path)
     name = choose_member("safetensors file", list(index), options.key)
     entry = index[name]
-    shape, dtype, (start, end) = tuple(entry["shape"]), _DTYPES.get(entry["dtype"]), entry["data_offsets"]
+    shape = tuple(entry["shape"])
+    dtype = _DTYPES.get(entry["dtype"])
+    start, end = entry["data_offsets"]
     if not dtype:
         raise PoolError(f"unsupported dtype: the tensor {name} is {entry['dtype']}", "save it as float32")
     extras = Extras(_FORMAT, metadata, named((key for key in metadata if key != "format"), "metadata field"))
@@ -81,9 +83,8 @@ def _write(header: Header, path: Path, values: Readable) -> None:
     entry = {"dtype": _CODES[header.stored_dtype], "shape": header.shape, "data_offsets": [0, array.nbytes]}
     extras = meta.extras_of(_FORMAT)
     with path.open("wb") as file:
-        file.writelines(
-            [_encoded({name: entry}, extras.content if extras else {}), array.reshape(-1).view(np.uint8).data]
-        )
+        file.write(_encoded({name: entry}, extras.content if extras else {}))
+        file.write(array.reshape(-1).view(np.uint8).data)
 
 
 def join(parts: Mapping[str, Written], path: Path) -> None:
@@ -96,7 +97,8 @@ def join(parts: Mapping[str, Written], path: Path) -> None:
     names = sorted(parts, key=lambda name: -dtypes.itemsize(_DTYPES[entries[name]["dtype"]]))
     end = 0
     for name in names:
-        start, end = end, end + entries[name]["data_offsets"][1]
+        start = end
+        end += entries[name]["data_offsets"][1]
         entries[name]["data_offsets"] = [start, end]
     with path.open("wb") as file:
         file.write(_encoded(entries, metadata))

@@ -81,7 +81,7 @@ class _Header:
         return _ITEM_BYTES[code]
 
     def dimension(self) -> int:
-        """Its length, which is 0 for that of the records."""
+        """The length of the next dimension, which is 0 for that of the records."""
         self._skip_name()
         length = self.count()
         if length >= 2**63:

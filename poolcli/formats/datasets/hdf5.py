@@ -185,7 +185,7 @@ def dataset_sink(result: DatasetResult, options: WriteOptions) -> ContainerSink:
 
 
 def _groups_for(tree: Hdf5Tree, key: str) -> list[str]:
-    """Those above an array, and those beside them that hold only attributes, as ODIM's and HyperSpy's do."""
+    """The groups above an array, and those beside them that hold only attributes, as ODIM's and HyperSpy's do."""
     above = groups_above(key)
     with_arrays = {group for path in tree.members for group in groups_above(path)}
     nearest = {

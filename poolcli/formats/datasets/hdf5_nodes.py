@@ -18,7 +18,7 @@ OF_THE_DIMENSIONS = (LABELS, SCALES, "REFERENCE_LIST", "_NCProperties", "_Netcdf
 
 
 def dtype_of(identifier: Any) -> np.dtype[Any] | None:
-    """That of an array's or attribute's `id`. NumPy has none for some, such as integers of 128 bits."""
+    """The dtype of an array's or attribute's `id`. NumPy has none for some, such as integers of 128 bits."""
     try:
         dtype: np.dtype[Any] = identifier.dtype
     except (TypeError, ValueError):
@@ -44,11 +44,12 @@ def is_plain(array: Any) -> bool:
     dtype = dtype_of(array.id)
     if array.shape is None or dtype is None or dtype.shape or has_references(dtype):
         return False
+    h5t = library().h5t
     stored_type = array.id.get_type()
+    if stored_type.get_class() != h5t.BITFIELD:
+        return True
     # h5py gives some bit fields a dtype to which HDF5 cannot convert them.
-    return stored_type.get_class() != library().h5t.BITFIELD or bool(
-        library().h5t.find(stored_type, library().h5t.py_create(dtype))
-    )
+    return bool(h5t.find(stored_type, h5t.py_create(dtype)))
 
 
 class Nodes:
@@ -107,7 +108,7 @@ class Nodes:
         return {path: node for path, node in self.by_path.items() if isinstance(node, library().Dataset)}
 
     def first_path(self, path: str) -> str | None:
-        """That of what any path leads to."""
+        """The first path of the group or array that any path leads to."""
         if path in self.by_path:
             return path
         with suppress(KeyError, OSError, RuntimeError, ValueError):
@@ -121,11 +122,11 @@ class Nodes:
         return None
 
     def targets(self, holder: Any, name: str) -> list[str | None]:
-        """Those of an attribute of references."""
+        """The paths that an attribute of references points to."""
         return [self.target(holder, reference) for reference in np.ravel(holder.attrs[name])]
 
     def scales(self, array: Any) -> list[list[str]]:
-        """Those of each axis. h5py's own `dims` would keep the file of an image open for good."""
+        """The paths of each axis's scales. h5py's own `dims` would keep the file of an image open for good."""
         listed = array.attrs.get(SCALES, ())
         if len(listed) != array.ndim:
             return [[] for _ in range(array.ndim)]
@@ -138,15 +139,15 @@ class Nodes:
             value = node.attrs[name]
             if isinstance(value, library().Empty):
                 return ""
-            kind = np.asarray(value).dtype.kind
-            if kind in "biuf":
+            dtype_kind = np.asarray(value).dtype.kind
+            if dtype_kind in "biuf":
                 return value
-            value = cf.plain(np.asarray(value).astype(str) if kind == "c" else value)
+            value = cf.plain(np.asarray(value).astype(str) if dtype_kind == "c" else value)
         is_one_text = isinstance(value, list) and len(value) == 1 and isinstance(value[0], str)
         return value[0] if is_one_text else value
 
     def attributes(self, node: Any) -> dict[str, Any]:
-        """Those that any format can take. A reference is given as the path of its target."""
+        """The attributes that any format can take. A reference is given as the path of its target."""
         attributes = {}
         for name in node.attrs:
             dtype = dtype_of(node.attrs.get_id(name))
@@ -163,6 +164,6 @@ def labels_of(array: Any) -> list[str]:
 
 
 def stale_attributes(node: Any) -> list[str]:
-    """Those that point to a part of an array, or from within a record. A result cannot keep them."""
+    """The attributes that point to a part of an array, or from within a record. A result cannot keep them."""
     dtypes = {name: dtype_of(node.attrs.get_id(name)) for name in node.attrs if name not in OF_THE_DIMENSIONS}
     return [name for name, dtype in dtypes.items() if has_references(dtype) and not is_reference(dtype)]

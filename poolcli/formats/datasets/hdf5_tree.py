@@ -110,7 +110,7 @@ def _dimensions(nodes: Nodes, path: str, array: Any, attributes: Mapping[str, An
 
 
 def scaling_names(attributes: Mapping[str, Any]) -> tuple[str, str]:
-    """Those under which an array states its scale and its offset."""
+    """The names under which an array states its scale and its offset."""
     usable = {key for key, value in attributes.items() if len(cf.numbers_in(value)) == 1}
     is_cf = not attributes.keys().isdisjoint(SCALINGS[0])
     return next((names for names in SCALINGS if not is_cf and usable.issuperset(names)), SCALINGS[0])

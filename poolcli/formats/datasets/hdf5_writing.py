@@ -230,7 +230,7 @@ class _Writer:
                         axis.attach_scale(self._file[scale])
 
     def add_attributes(self) -> None:
-        """They come last, since they may point to any array, and since HDF5 attaches no scale to a declared image."""
+        """Attributes come last: they may point to any array, and HDF5 attaches no scale to a declared image."""
         for path, attributes in self._attributes.items():
             node = self._file[f"/{path}"]
             original = self._original(path)

@@ -18,8 +18,9 @@ _LARGEST_VARIABLE = {"NETCDF3_64BIT_OFFSET": 2**32 - 4}
 
 
 def structure_of(groups: Iterable[Any]) -> Structure:
-    """That of netCDF4's groups, with the root first."""
-    root, *_ = groups = list(groups)
+    """The structure of a file, from all its groups in netCDF4. The root must come first."""
+    groups = list(groups)
+    root = groups[0]
     in_use = {id(dimension) for group in groups for each in group.variables.values() for dimension in each.get_dims()}
     dimensions = {
         posixpath.join(group.path, name).lstrip("/"): Dimension(len(each), each.isunlimited(), id(each) not in in_use)

@@ -21,7 +21,7 @@ _UGRID = ("node_coordinates", *(f"{part}_node_connectivity" for part in ("edge",
 
 
 def _sizes(tree: VariableTree) -> dict[str, int]:
-    """Those of the dimensions that have one size in all groups."""
+    """The sizes of the dimensions that have one size in all groups."""
     sizes: dict[str, set[int]] = {}
     for variable in tree.variables.values():
         for name, size in zip(dimensions_of(variable), variable.shape, strict=True):

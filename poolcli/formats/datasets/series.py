@@ -61,8 +61,11 @@ def _tree_of(path: Path) -> VariableTree | None:
 
 
 def _lone_date(tree: VariableTree | None) -> tuple[object, str] | None:
-    time = tree and lone_time_of(tree)
-    return (xarrays.read(tree.variables[time]).item(), Stored.of(tree, time).unit) if tree and time else None
+    """The number and the unit of a file's only date."""
+    time = lone_time_of(tree) if tree else None
+    if not (tree and time):
+        return None
+    return xarrays.read(tree.variables[time]).item(), Stored.of(tree, time).unit
 
 
 def is_series(paths: Sequence[Path]) -> bool:
@@ -226,7 +229,7 @@ def _joined_variable(
 
 
 def _common_attributes(files: Sequence[Steps], group: str, first: Steps, last: Steps) -> Mapping[str, Any]:
-    """Those that hold for the whole series."""
+    """The attributes of a group that hold for the whole series."""
     common = {}
     for key, value in cf.without(first.attributes[group], *_OF_ONE_FILE).items():
         spellings = {str(cf.plain(file.attributes.get(group, {}).get(key))) for file in files}

@@ -89,7 +89,7 @@ class Recount(NamedTuple):
 
 
 def recount(old: Stored, new: Stored) -> Recount | None:
-    """None if the units differ in more than how they count dates."""
+    """How the old numbers become new ones. None if the units differ in more than how they count dates."""
     if old.unit == new.unit:
         return Recount()
     units = [match for each in (old, new) if (match := _SINCE.fullmatch(each.unit)) and match[1].lower() in _SECONDS]
@@ -202,7 +202,7 @@ class Model:
         self._places = {path: _places(tree, path) for path in self._fixed_coordinates(wanted)}
 
     def _fixed_coordinates(self, wanted: list[str]) -> Iterator[str]:
-        """Those of dimensions come first, since they say which way the others run."""
+        """The coordinates without time. Those of dimensions come first, since they say which way the others run."""
         tree, moving = self._tree, along_time(self._tree, self._time)
         paths = dict.fromkeys(other for path in wanted for other in tree.describing(path) if other not in moving)
         for path in sorted(paths, key=lambda path: tree.variables[path].dims != (posixpath.basename(path),)):
@@ -214,7 +214,8 @@ class Model:
             raise misfit(name, f"it has no axis {self._time}, which {self.name} has")
         variables = {path: Stored.of(tree, path) for path in along_time(tree, self._time)}
         times = {self._time: read(tree.variables[self._time])}
-        if (bounds := tree.bounds_of(self._time)) in variables:
+        bounds = tree.bounds_of(self._time)
+        if bounds in variables:
             times[bounds] = read(tree.variables[bounds])
             of_time = variables[self._time].attributes
             inherited = {key: of_time[key] for key in (cf.UNIT, "calendar") if key in of_time}

@@ -28,7 +28,7 @@ class _Column(NamedTuple):
 
 
 class AttributeTable(NamedTuple):
-    """Without its counts of cells, which hold only for the old grid."""
+    """A band's table without its counts of cells, which hold only for the old grid."""
 
     columns: tuple[_Column, ...]
     rows: tuple[tuple[str, ...], ...]

@@ -66,8 +66,8 @@ class _Mask(Source):
         if 0 in shape_of(region):
             return np.empty(shape_of(region), np.uint8)
         with decoding("mask"), offline.opened(self._path, [self._driver]) as dataset:
-            found: Array = dataset.read_masks(self._bands, window=offline.window(region))
-        return np.moveaxis(found, 0, -1).reshape(shape_of(region))
+            valid: Array = dataset.read_masks(self._bands, window=offline.window(region))
+        return np.moveaxis(valid, 0, -1).reshape(shape_of(region))
 
 
 def _is_carried(domain: str) -> bool:
@@ -93,9 +93,9 @@ def _number(text: str) -> float:
 
 
 def _bands(dataset: Any, listed: Element) -> Iterator[Band]:
-    said = (dataset.scales, dataset.offsets, dataset.units, dataset.descriptions, dataset.colorinterp)
+    columns = (dataset.scales, dataset.offsets, dataset.units, dataset.descriptions, dataset.colorinterp)
     for index, band, factor, offset, unit, name, role in zip(
-        dataset.indexes, listed.findall("vrtrasterband"), *said, strict=True
+        dataset.indexes, listed.findall("vrtrasterband"), *columns, strict=True
     ):
         items, nodata = dataset.tags(index), band.findtext("nodatavalue")
         among_items = items.get(cf.FACTOR, "1"), items.get(cf.OFFSET, "0")
@@ -110,13 +110,15 @@ def _georeference(dataset: Any, listed: Element) -> Georeference | None:
     transform = None if listed.find("geotransform") is None else Transform(*dataset.transform.to_gdal())
     points, system = dataset.gcps if transform is None else ((), None)
     system = system or dataset.crs
-    found = Georeference(
+    georeference = Georeference(
         transform,
         tuple(ControlPoint(point.col, point.row, point.x, point.y, point.z) for point in points),
         system.to_wkt(version="WKT2_2019") if system else None,
         dataset.tags(ns="RPC") or None,
     )
-    return found._replace(is_of_points=dataset.tags().get("AREA_OR_POINT") == "Point") if any(found) else None
+    if not any(georeference):
+        return None
+    return georeference._replace(is_of_points=dataset.tags().get("AREA_OR_POINT") == "Point")
 
 
 def _unread(dataset: Any, geo: Georeference, path: Path, beside: Sequence[str]) -> Iterator[str]:
@@ -181,18 +183,18 @@ class Raster:
         if not all(flags) or flags[0] == [MaskFlags.per_dataset]:
             mask = _Mask(dataset, 1 if all(flags) else dataset.count)
         return cls(
-            dataset.shape,
-            list(_bands(dataset, listed)),
-            _carried(dataset),
-            list(map(_number, dataset.tags().get(_WHOLE_COLOUR, "").split())),
-            geo,
-            labels,
-            palette,
-            dataset.tags(1, ns="IMAGE_STRUCTURE").get("NBITS") == "1",
-            dataset.count > 1 and dataset.colorinterp[-1].name == "alpha",
-            mask,
-            _Mask(dataset, 1),
-            unread,
+            shape=dataset.shape,
+            bands=list(_bands(dataset, listed)),
+            attributes=_carried(dataset),
+            nodata_colour=list(map(_number, dataset.tags().get(_WHOLE_COLOUR, "").split())),
+            georeference=geo,
+            labels=labels,
+            palette=palette,
+            is_one_bit=dataset.tags(1, ns="IMAGE_STRUCTURE").get("NBITS") == "1",
+            has_alpha=dataset.count > 1 and dataset.colorinterp[-1].name == "alpha",
+            mask=mask,
+            blanks=_Mask(dataset, 1),
+            unread=unread,
         )
 
     def with_nodata(self, change: Callable[[float], float]) -> "Raster":
@@ -235,20 +237,26 @@ class Raster:
         if self.has_alpha and not meta.alpha:
             meta = replace(meta, alpha="straight", colour=meta.colour or ("gray" if header.channels == 2 else None))
         bands = [*self.bands, *[Band()] * header.channels][: header.channels]
-        if (scales := [band.scale for band in bands]) != [ValueScale()] * len(bands):
-            meta = replace(meta, scales=scales[:1] if len(set(scales)) == 1 else scales)
-        said = [
-            band.channel._replace(role=None) if meta.colour and i < 3 + (meta.colour == "cmyk") else band.channel
-            for i, band in enumerate(bands)
-        ]
-        if any(channel != Channel() for channel in said):
-            own = meta.channels if len(meta.channels) == len(said) else said
-            channels = [
-                old._replace(name=new.name or old.name, role=new.role, attributes=new.attributes)
-                for old, new in zip(own, said, strict=True)
-            ]
-            meta = replace(meta, channels=channels)
+        return _with_bands(meta, bands)
+
+
+def _with_bands(meta: Description, bands: Sequence[Band]) -> Description:
+    """A description with the scales, names and roles that GDAL gives the bands."""
+    scales = [band.scale for band in bands]
+    if any(scale != ValueScale() for scale in scales):
+        meta = replace(meta, scales=scales[:1] if len(set(scales)) == 1 else scales)
+    stated = [band.channel for band in bands]
+    if meta.colour:  # It implies the roles of the first bands.
+        count = 4 if meta.colour == "cmyk" else 3
+        stated[:count] = [channel._replace(role=None) for channel in stated[:count]]
+    if all(channel == Channel() for channel in stated):
         return meta
+    known = meta.channels if len(meta.channels) == len(stated) else stated
+    channels = [
+        old._replace(name=new.name or old.name, role=new.role, attributes=new.attributes)
+        for old, new in zip(known, stated, strict=True)
+    ]
+    return replace(meta, channels=channels)
 
 
 def _is_exact(number: float, dtype: str) -> bool:
@@ -300,12 +308,11 @@ def ask(
         copy = Path(folder, f"raster{path.suffix}")
         stand_in(copy)
         names = [copy.stem + name[len(path.stem) :] for name in beside]
-        for name, own in zip(beside, names, strict=True):
+        for name, copied_name in zip(beside, names, strict=True):
             if not name.lower().endswith(".ovr"):
-                shutil.copy(path.with_name(name), copy.with_name(own))
-        with offline.opened(
-            copy, [*drivers, "GTiff"], [name for name in names if copy.with_name(name).exists()]
-        ) as dataset:
+                shutil.copy(path.with_name(name), copy.with_name(copied_name))
+        copied = [name for name in names if copy.with_name(name).exists()]
+        with offline.opened(copy, [*drivers, "GTiff"], copied) as dataset:
             raster = Raster.of(dataset, path, beside)
     if raster.mask:
         raise PoolError(

@@ -71,11 +71,13 @@ def _georeference_of(rows: Coordinate, columns: Coordinate, mapping: Attributes)
     if is_in_degrees and columns.values.dtype.kind == "f" and not even(columns):  # They may cross 0 or the date line.
         unwrapped = np.unwrap(columns.values, period=360)
         columns = columns._replace(values=unwrapped - 360 * bool(unwrapped.max(initial=0) > 360))
-    down, across = even(rows, _GAUSSIAN_SLACK) if is_in_degrees else even(rows), even(columns)
+    down = even(rows, _GAUSSIAN_SLACK) if is_in_degrees else even(rows)
+    across = even(columns)
     return _georeference(down, across, is_in_degrees, mapping) if down and across else None
 
 
 def as_grid(header: Header) -> Header:
+    """A header with its even coordinates as a georeference or a spacing."""
     meta, roles = header.meta, spacing_roles(header.axes or "")
     if not roles or meta.spacing.keys() & {"H", "W"} or meta.georeference:
         return header
@@ -107,29 +109,48 @@ def _is_place_of_each_cell(coordinate: Coordinate) -> bool:
     return len(coordinate.axes) == 2 and cf.is_geographic(coordinate.attributes)
 
 
+def _axis_attributes(role: str, georeference: Georeference | None) -> dict[str, str]:
+    """What CF says of an axis. Those of the plane get a standard name if their coordinate system is known."""
+    letter = {"H": "Y", "W": "X"}.get(role, role)
+    if not (georeference and georeference.wkt and role in "HW"):
+        return {"axis": letter}
+    if georeference.is_geographic:
+        name, unit = _GEOGRAPHIC[role]
+        return {"axis": letter, "standard_name": name, "units": unit}
+    name = f"projection_{letter.lower()}_coordinate"
+    return {"axis": letter, "standard_name": name, "units": georeference.unit or ""}
+
+
+def _if_upright(georeference: Georeference | None) -> Georeference | None:
+    """The georeference, if a coordinate for each axis can say all of it."""
+    if not (georeference and georeference.transform) or georeference.camera:
+        return None
+    return None if georeference.transform.x_down or georeference.transform.y_across else georeference
+
+
 def as_coordinates(header: Header) -> tuple[Header, set[Part]]:
     """A header whose axes have names with its grid as coordinates, and the parts that those stand for."""
-    meta, roles, crossed = header.meta, spacing_roles(header.axes or ""), {Part.SPACING, Part.ORIGIN}
-    spacing = dict(meta.spacing) if crossed & set(meta.parts) else {}
-    coordinates, attributes = list(meta.coordinates), dict(meta.attributes)
-    said = {role: {"axis": {"H": "Y", "W": "X"}.get(role, role)} for role in "TZHW"}
-    geo = meta.georeference
-    if geo and (t := geo.transform) and not (t.x_down or t.y_across or geo.camera):
-        crossed.add(Part.GEOREFERENCE)
-        spacing["W"] = Spacing(t.x_across, geo.unit, t.x + t.x_across / 2)
-        spacing["H"] = Spacing(t.y_down, geo.unit, t.y + t.y_down / 2)
-        if geo.wkt:
-            coordinates.append(Coordinate(_MAPPING, (), np.array(0), projections.mapping_of(geo.wkt)))
+    meta = header.meta
+    converted = {Part.SPACING, Part.ORIGIN}
+    spacing = dict(meta.spacing) if converted & set(meta.parts) else {}
+    coordinates = list(meta.coordinates)
+    attributes = dict(meta.attributes)
+    georeference = _if_upright(meta.georeference)
+    if georeference and georeference.transform:
+        transform = georeference.transform
+        converted.add(Part.GEOREFERENCE)
+        spacing["W"] = Spacing(transform.x_across, georeference.unit, transform.x + transform.x_across / 2)
+        spacing["H"] = Spacing(transform.y_down, georeference.unit, transform.y + transform.y_down / 2)
+        if georeference.wkt:
+            coordinates.append(Coordinate(_MAPPING, (), np.array(0), projections.mapping_of(georeference.wkt)))
             attributes["grid_mapping"] = _MAPPING
-            for role, letter in ("Wx", "Hy"):
-                name, unit = (
-                    _GEOGRAPHIC[role] if geo.system.is_geographic else (f"projection_{letter}_coordinate", geo.unit)
-                )
-                said[role] |= {"standard_name": name, "units": unit or ""}
+    roles = spacing_roles(header.axes or "")
     for axis, (role, dimension) in enumerate(zip(roles, meta.axis_names or (), strict=False)):
-        if role in said and (own := spacing.get(role)):
-            known = units.find(own.unit, role == "T")
-            values = own.origin + own.step * np.arange(header.shape[axis], dtype=np.float64)
-            unit_said = {"units": known.short if known else own.unit} if own.unit else {}
-            coordinates.append(Coordinate(str(dimension), (axis,), values, unit_said | said[role]))
-    return replace(header, meta=replace(meta, coordinates=coordinates, attributes=attributes)), crossed
+        if role not in "TZHW" or role not in spacing:
+            continue
+        step, unit, origin, _ = spacing[role]
+        values = origin + step * np.arange(header.shape[axis], dtype=np.float64)
+        known = units.find(unit, role == "T")
+        of_unit = {"units": known.short if known else unit} if unit else {}
+        coordinates.append(Coordinate(str(dimension), (axis,), values, of_unit | _axis_attributes(role, georeference)))
+    return replace(header, meta=replace(meta, coordinates=coordinates, attributes=attributes)), converted

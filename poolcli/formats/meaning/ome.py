@@ -44,7 +44,8 @@ class Arrangement:
         for axis, role in enumerate(names):
             if axis in places.values() or header.shape[axis] == 1:
                 continue
-            if not (free := [letter for letter in "TZC" if letter not in places]):
+            free = [letter for letter in "TZC" if letter not in places]
+            if not free:
                 raise PoolError(
                     f"{title} has one axis each for time, channel and depth, but the result is "
                     f"{show_shape(header.shape)} ({header.axes})",
@@ -71,14 +72,16 @@ class Arrangement:
 
     def applied_to(self, header: Header) -> Header:
         meta, names = header.meta, spacing_roles(header.axes or "")
+        stated = spacing_of(meta)
         spacing = {
-            _ROLES.get(letter, letter): found
+            _ROLES.get(letter, letter): stated[names[axis]]
             for letter, axis in zip(self.letters, self.sources, strict=True)
-            if axis is not None and letter in "TZYX" and (found := spacing_of(meta).get(names[axis]))
+            if axis is not None and letter in "TZYX" and names[axis] in stated
         }
-        storage = meta.storage and meta.storage._replace(
-            chunks=self.moved(meta.storage.chunks), shards=meta.storage.shards and self.moved(meta.storage.shards)
-        )
+        storage = meta.storage
+        if storage:
+            shards = self.moved(storage.shards) if storage.shards else None
+            storage = storage._replace(chunks=self.moved(storage.chunks), shards=shards)
         axis_names = tuple(self.letters.lower())
         if meta.colour == "rgb" and "S" not in self.letters and not meta.channels:
             meta = replace(meta, channels=_RGBA[: header.shape[header.samples or 0]])
@@ -88,7 +91,7 @@ class Arrangement:
 
 def spacing_of(meta: Description) -> dict[str, Spacing]:
     """The spacing that a file states, or that a fine resolution implies."""
-    dpi = meta.resolution and meta.resolution.dpi
+    dpi = meta.resolution.dpi if meta.resolution else None
     if meta.spacing or not (dpi and meta.has_fine_resolution):
         return dict(meta.spacing)
     return {role: Spacing(_MICROMETRES_PER_INCH / dots, "um") for role, dots in zip("WH", dpi, strict=True)}
@@ -115,10 +118,11 @@ class Arranged(Sink):
 
     def __init__(self, header: Header, arrangement: Arrangement, sink_for: Callable[[Header], Sink]) -> None:
         self.stored, self._arrangement = arrangement.applied_to(header), arrangement
-        self._sink = sink = sink_for(self.stored)
+        sink = sink_for(self.stored)
+        self._sink = sink
         self.notes, self.held_bytes, self.disk_bytes = arrangement.notes + sink.notes, sink.held_bytes, sink.disk_bytes
         self.keeps = kept_when_arranged(sink.keeps)
-        self.blocks = sink.blocks and arrangement.blocks(sink.blocks, len(header.shape))
+        self.blocks = arrangement.blocks(sink.blocks, len(header.shape)) if sink.blocks else None
 
     def open(self, path: Path, shared: bool = False) -> Canvas:
         return self._arrangement.canvas(self._sink.open(path, shared))

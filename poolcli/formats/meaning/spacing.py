@@ -17,11 +17,12 @@ _ENTRY = re.compile(r"\s*(\w)\s*=\s*([\d.]+(?:e[-+]?\d+)?)\s*(\D*?)\s*", re.IGNO
 
 def parse(value: str | Mapping[str, object]) -> dict[str, Spacing]:
     """Read `Z=2um,Y=0.5um,X=0.5um`, or the same as a mapping."""
-    found: dict[str, Spacing] = {}
-    for entry in value.split(",") if isinstance(value, str) else (f"{axis}={step}" for axis, step in value.items()):
+    by_role: dict[str, Spacing] = {}
+    entries = value.split(",") if isinstance(value, str) else [f"{axis}={step}" for axis, step in value.items()]
+    for entry in entries:
         match = _ENTRY.fullmatch(entry)
         role = _ROLES.get(match[1].upper()) if match else None
-        if not match or not role or role in found:
+        if not match or not role or role in by_role:
             raise UsageError(
                 f"--spacing cannot have {entry!r}", "name each of T, Z, Y and X at most once: Z=2um,Y=0.5um,X=0.5um"
             )
@@ -29,12 +30,13 @@ def parse(value: str | Mapping[str, object]) -> dict[str, Spacing]:
         if not (unit or units.is_none(match[3])):
             known = [name for name in units.SHORT_NAMES if units.find(name, role == "T")]
             raise UsageError(f"--spacing cannot have the unit {match[3]!r} for {match[1]}", suggestion(match[3], known))
-        found[role] = Spacing(float(positive("--spacing", match[2])), unit and unit.short)
-    return found
+        by_role[role] = Spacing(float(positive("--spacing", match[2])), unit.short if unit else None)
+    return by_role
 
 
 def require_axes(given: Mapping[str, Spacing], shape: tuple[int, ...], layout: str) -> None:
-    if lacking := [{"H": "Y", "W": "X"}.get(role, role) for role in given if role not in spacing_roles(layout)]:
+    lacking = [{"H": "Y", "W": "X"}.get(role, role) for role in given if role not in spacing_roles(layout)]
+    if lacking:
         raise PoolError(
             f"--spacing names {listed(lacking, 'and')}, but the input is {show_shape(shape)} ({layout})",
             "leave that out, or name the axes with --layout",
@@ -53,9 +55,8 @@ def applied(header: Header, given: Mapping[str, Spacing], layout: str) -> Header
         old = spacing.get(role)
         if old and old.is_placed:  # A position on the microscope's stage stays valid when the cell size changes.
             before, after = (units.find(axis.unit, role == "T") for axis in (old, new))
-            new = new._replace(
-                origin=old.origin * (before.size / after.size if before and after else 1), is_placed=True
-            )
+            factor = before.size / after.size if before and after else 1
+            new = new._replace(origin=old.origin * factor, is_placed=True)
         spacing[role] = new
     return replace(header, meta=replace(meta, spacing=spacing, resolution=None if sets_plane else meta.resolution))
 

@@ -29,10 +29,10 @@ def _over(front: Array, back: Array) -> Array:
     opaque = np.iinfo(front.dtype).max
     if np.isin(front[..., -1], (0, opaque)).all():
         return np.where(front[..., -1:] > 0, front, back)
-    own = front[..., -1:] / opaque
-    through = back[..., -1:] / opaque * (1 - own)
-    alpha = own + through
-    colours = (front[..., :-1] * own + back[..., :-1] * through) / np.where(alpha > 0, alpha, 1)
+    cover = front[..., -1:] / opaque
+    through = back[..., -1:] / opaque * (1 - cover)
+    alpha = cover + through
+    colours = (front[..., :-1] * cover + back[..., :-1] * through) / np.where(alpha > 0, alpha, 1)
     blended: Array = np.rint(np.concatenate([colours, alpha * opaque], axis=-1)).astype(front.dtype)
     return blended
 

@@ -25,6 +25,8 @@ _MAKE, _ORIENTATION, _X_RESOLUTION = 271, 274, 282  # EXIF tags.
 _KNOWN_SEGMENTS = tuple(b"JFIF JFXX Exif http://ns.adobe ICC_PROFILE MPF Adobe Photoshop Ducky".split())
 _KNOWN_CHUNKS = (b"VP8 ", b"VP8L", b"VP8X", b"ALPH", b"ANIM", b"ANMF", b"ICCP", b"EXIF", b"XMP ")
 _WEBP_ALPHA_FLAGS = {b"VP8X": 0, b"VP8L": 4}  # The byte of each chunk that has the flag.
+_AVIF_IS_DEEP = 0x40
+_AVIF_HAS_TWELVE_BITS = 0x20
 _KEEPS = {
     "jpg": {Part.PROFILE, Part.PIXEL_SIZE, Part.TEXTS},
     "webp": {Part.PROFILE},
@@ -58,7 +60,8 @@ def _palette(image: Image.Image) -> Array:
     assert image.palette is not None
     raw_mode, data = image.palette.getdata()
     colours = np.frombuffer(bytes(data), np.uint8).reshape(-1, len(raw_mode))[:, list(map(raw_mode.index, "RGB"))]
-    if (clear := image.info.get("transparency")) is None:
+    clear = image.info.get("transparency")
+    if clear is None:
         return colours
     return np.column_stack([colours, 255 * (np.arange(len(colours)) != clear)]).astype(np.uint8)
 
@@ -67,7 +70,9 @@ def _avif_bits(path: Path) -> int:
     with path.open("rb") as file:
         config = re.search(rb"av1C\x81.(.)", file.read(1 << 20), re.DOTALL)
     flags = config[1][0] if config else 0
-    return 12 if flags & 0x60 == 0x60 else 10 if flags & 0x40 else 8
+    if not flags & _AVIF_IS_DEEP:
+        return 8
+    return 12 if flags & _AVIF_HAS_TWELVE_BITS else 10
 
 
 def _gif_channels(path: Path, image: Image.Image, budget: int) -> int:
@@ -95,16 +100,16 @@ def _unread(path: Path, image: Image.Image) -> Iterator[str]:
             yield f"the segment {name}"
     if image.format == "WEBP":
         yield from (
-            f"the chunk {kind.decode('latin-1')}"
-            for kind, _ in _webp_chunks(path.read_bytes())
-            if kind not in _KNOWN_CHUNKS
+            f"the chunk {chunk_type.decode('latin-1')}"
+            for chunk_type, _ in _webp_chunks(path.read_bytes())
+            if chunk_type not in _KNOWN_CHUNKS
         )
     if image.format == "GIF":
         yield from (f"the extension {name}" for name in gif.unknown_extensions(path.read_bytes()))
 
 
 def _plays(image: Image.Image) -> int | None:
-    """0 is for ever. A GIF counts the repeats after the first play."""
+    """How often an animation plays, where 0 is for ever. A GIF counts the repeats after the first play."""
     count: int | None = image.info.get("loop")
     if image.format != "GIF" or count == 0:
         return count
@@ -122,19 +127,19 @@ def open_source(path: Path, options: ReadOptions) -> Source:
 
 def _open(path: Path, options: ReadOptions) -> Source:
     with open_picture(path) as image:
-        kind = image.format or ""
-        if kind == "GIF":
+        title = image.format or ""
+        if title == "GIF":
             gif.require_plausible_sizes(path.read_bytes())
         frames = _frame_count(image)
         # The frames of a GIF can each have a palette of their own.
         indexed = options.indices and image.mode == "P" and frames == 1
         base = 1 if image.mode in ("1", "L", "LA") else 4 if image.mode == "CMYK" else 3
         channels = 1 if indexed else base + image.has_transparency_data
-        bits = _avif_bits(path) if kind == "AVIF" else 8
-        if kind == "GIF" and frames > 1:
+        bits = _avif_bits(path) if title == "AVIF" else 8
+        if title == "GIF" and frames > 1:
             channels = _gif_channels(path, image, options.budget)
         # Pillow makes up a resolution for a JPEG whose EXIF data states none.
-        states_dpi = kind == "BMP" or image.info.get("jfif_unit") or _X_RESOLUTION in image.getexif()
+        states_dpi = title == "BMP" or image.info.get("jfif_unit") or _X_RESOLUTION in image.getexif()
         dpi = image.info.get("dpi") if states_dpi else None
         meta = Description(
             colour="cmyk" if image.mode == "CMYK" else None,
@@ -150,21 +155,21 @@ def _open(path: Path, options: ReadOptions) -> Source:
         image.seek(0)
         meta = with_unread(replace(meta, orientation=_orientation(image)), _unread(path, image))
         header = picture_header(frames, image.height, image.width, channels, "uint16" if bits > 8 else "uint8", meta)
-    if options.indices and frames > 1 and kind == "GIF":
+    if options.indices and frames > 1 and title == "GIF":
         header = replace(header, notes=("the frames of a GIF are composited, so their colours are pooled",))
 
     def decode() -> Array:
-        if kind == "GIF":
+        if title == "GIF":
             data = path.read_bytes()
             if len(gif.frames_of(data)) > 1 and channels in (2, 4):
                 return np.stack([frame[..., [0, 3] if channels == 2 else [0, 1, 2, 3]] for frame in gif.shown(data)])
         if bits > 8:
             return _decode_deep(path, header)
-        quick = _decode_jpeg(path) if kind in ("JPEG", "MPO") and base < 4 else None
+        quick = _decode_jpeg(path) if title in ("JPEG", "MPO") and base < 4 else None
         mode = "P" if indexed else "CMYK" if base == 4 else _MODES[channels]
         return decode_frames(path, header, mode) if quick is None else quick
 
-    return Decoded(header, kind, decode)
+    return Decoded(header, title, decode)
 
 
 def _durations(path: Path, image: Image.Image, frames: int) -> tuple[float, ...]:
@@ -173,7 +178,9 @@ def _durations(path: Path, image: Image.Image, frames: int) -> tuple[float, ...]
     if image.format == "WEBP":  # Pillow would decode each frame to tell.
         data = path.read_bytes()
         return tuple(
-            int.from_bytes(data[at + 12 : at + 15], "little") for kind, at in _webp_chunks(data) if kind == b"ANMF"
+            int.from_bytes(data[at + 12 : at + 15], "little")
+            for chunk_type, at in _webp_chunks(data)
+            if chunk_type == b"ANMF"
         )
     durations = []
     for frame in range(frames):
@@ -266,7 +273,9 @@ def _exact_palette(frames: Array) -> tuple[Array, Array]:
 
 
 def _gif_transparency(frames: Array, palette: Array) -> tuple[Array, int | None]:
-    if palette.shape[1] < 4 or not len(clear := (palette[:, 3] < 255).nonzero()[0]):
+    """The frames with one index for all clear pixels, and that index."""
+    clear = np.flatnonzero(palette[:, 3:] < 255)
+    if not clear.size:
         return frames, None
     if palette[clear, 3].any():
         raise PoolError("GIF cannot hold partly transparent pixels", "use .png (--format png)")
@@ -276,9 +285,9 @@ def _gif_transparency(frames: Array, palette: Array) -> tuple[Array, int | None]
 def _declare_webp_alpha(path: Path) -> None:
     """libwebp marks alpha as unused if it is opaque everywhere, and readers would then give three channels."""
     data = bytearray(path.read_bytes())
-    for kind, at in _webp_chunks(bytes(data)):
-        if kind in _WEBP_ALPHA_FLAGS:
-            data[at + _WEBP_ALPHA_FLAGS[kind]] |= 0x10
+    for chunk_type, at in _webp_chunks(bytes(data)):
+        if chunk_type in _WEBP_ALPHA_FLAGS:
+            data[at + _WEBP_ALPHA_FLAGS[chunk_type]] |= 0x10
     path.write_bytes(data)
 
 
@@ -294,7 +303,8 @@ def _write(kind: Format, meta: Description, quality: int | None, path: Path, fra
     }
     options = by_format[name]
     if name == "gif":
-        frames, palette = _exact_palette(frames) if palette is None else (frames, palette)
+        if palette is None:
+            frames, palette = _exact_palette(frames)
         frames, clear = _gif_transparency(frames, palette)
         if clear is not None:
             options |= {"transparency": clear, "disposal": 2}

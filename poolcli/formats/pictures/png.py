@@ -40,13 +40,13 @@ class _Described(NamedTuple):
     texts: dict[str, str]
     unread: list[str]
 
-    def add_text(self, kind: bytes, data: bytes, is_whole: bool) -> None:
+    def add_text(self, chunk_type: bytes, data: bytes, is_whole: bool) -> None:
         keyword = data.partition(b"\0")[0]
         if keyword == b"Raw profile type exif":
             self.chunks[b"exif in text"] = b""
         if _HARMLESS_KEYS.match(keyword):
             return
-        entry = text_of(kind, data) if is_whole else None
+        entry = text_of(chunk_type, data) if is_whole else None
         if entry is None or not is_keyword(entry[0]) or sum(map(len, self.texts.values())) > _LARGEST_PROFILE:
             self.unread.append(keyword.decode("latin-1"))
         elif not is_signature(entry[1]):
@@ -59,19 +59,19 @@ def _read_chunks(path: Path) -> _Described:
     with path.open("rb") as file:
         file.seek(len(SIGNATURE))
         while len(start := file.read(8)) == 8:
-            length, kind = struct.unpack(">I4s", start)
+            length, chunk_type = struct.unpack(">I4s", start)
             end = file.tell() + length + 4
-            if kind == b"IEND":
+            if chunk_type == b"IEND":
                 return described
-            if kind in _KEPT and length < _LARGEST_PROFILE:
-                described.chunks[kind] = file.read(length)
-            elif kind == b"fcTL":
+            if chunk_type in _KEPT and length < _LARGEST_PROFILE:
+                described.chunks[chunk_type] = file.read(length)
+            elif chunk_type == b"fcTL":
                 ticks, per_second = struct.unpack(">HH", file.read(24)[20:])
                 described.durations.append(1000 * ticks / (per_second or 100))
-            elif kind in (b"tEXt", b"zTXt", b"iTXt"):
-                described.add_text(kind, file.read(min(length, LONGEST_TEXT)), is_whole=length <= LONGEST_TEXT)
-            elif kind not in _HARMLESS:
-                described.unread.append(kind.decode("latin-1"))
+            elif chunk_type in (b"tEXt", b"zTXt", b"iTXt"):
+                described.add_text(chunk_type, file.read(min(length, LONGEST_TEXT)), is_whole=length <= LONGEST_TEXT)
+            elif chunk_type not in _HARMLESS:
+                described.unread.append(chunk_type.decode("latin-1"))
             file.seek(end)
     raise damaged("PNG", "it ends early")
 
@@ -107,11 +107,11 @@ def _profile(chunk: bytes) -> bytes | None:
 def _patches(path: Path, chunks: dict[bytes, bytes]) -> Iterator[Patch]:
     """Decode each frame of an animation as a PNG of its own. Pillow blends them wrongly where alpha is partial."""
     frames: list[tuple[bytes, list[bytes]]] = []
-    for kind, data in chunks_of(path.read_bytes()):
-        if kind == b"fcTL":
+    for chunk_type, data in chunks_of(path.read_bytes()):
+        if chunk_type == b"fcTL":
             frames.append((data[4:], []))
-        elif frames and kind in (b"IDAT", b"fdAT"):
-            frames[-1][1].append(data if kind == b"IDAT" else data[4:])
+        elif frames and chunk_type in (b"IDAT", b"fdAT"):
+            frames[-1][1].append(data if chunk_type == b"IDAT" else data[4:])
     colours = [(name, chunks[name]) for name in (b"PLTE", b"tRNS") if name in chunks]
     whole_width, whole_height = struct.unpack(">II", chunks[b"IHDR"][:8])
     for control, pieces in frames:
@@ -125,20 +125,20 @@ def _patches(path: Path, chunks: dict[bytes, bytes]) -> Iterator[Patch]:
 
 def open_source(path: Path, options: ReadOptions) -> Source:
     chunks, durations, texts, unread = _read_chunks(path)
-    width, height, depth, kind = struct.unpack(">IIBB", chunks[b"IHDR"][:10])
+    width, height, depth, colour_type = struct.unpack(">IIBB", chunks[b"IHDR"][:10])
     frames, loop = struct.unpack(">II", chunks[b"acTL"]) if b"acTL" in chunks else (1, None)
-    samples = 1 if kind == _PALETTE else _CHANNELS[kind]
+    samples = 1 if colour_type == _PALETTE else _CHANNELS[colour_type]
     require_plausible("PNG", width * height * samples * depth // 8, path.stat().st_size, DEFLATE_RATIO)
     if b"acTL" in chunks and frames != len(durations):
         raise damaged("PNG", f"it has {len(durations)} of its {frames:,} frames")
-    is_gray = kind == _PALETTE and not options.expand and frames == 1 and is_gray_ramp(_palette(chunks))
-    indexed = kind == _PALETTE and (options.indices or is_gray)
-    channels = 1 if indexed else _CHANNELS[kind] + (b"tRNS" in chunks and kind in (_GRAY, _RGB, _PALETTE))
+    is_gray = colour_type == _PALETTE and not options.expand and frames == 1 and is_gray_ramp(_palette(chunks))
+    indexed = colour_type == _PALETTE and (options.indices or is_gray)
+    channels = 1 if indexed else _CHANNELS[colour_type] + (b"tRNS" in chunks and colour_type in (_GRAY, _RGB, _PALETTE))
     meta = Description(
         icc=_profile(chunks[b"iCCP"]) if b"iCCP" in chunks else None,
         colour_chunks=tuple((name, chunks[name]) for name in _COLOUR_CHUNKS if name in chunks),
         palette=_palette(chunks) if indexed and not is_gray else None,
-        is_expanded=kind == _PALETTE and not indexed,
+        is_expanded=colour_type == _PALETTE and not indexed,
         resolution=_resolution(chunks[b"pHYs"]) if b"pHYs" in chunks else None,
         durations=tuple(durations),
         loop=loop,
@@ -173,8 +173,8 @@ def sink_for(kind: Format, header: Header, options: WriteOptions) -> Sink:
 def _describe(frames: Array, meta: Description) -> Iterator[Chunk]:
     count, height, width, channels = frames.shape
     palette = palette_for(frames, meta)
-    kind = _PALETTE if palette is not None else {1: _GRAY, 2: _GRAY_ALPHA, 3: _RGB, 4: _RGBA}[channels]
-    yield b"IHDR", struct.pack(">IIBBBBB", width, height, 8 * frames.itemsize, kind, 0, 0, 0)
+    colour_type = _PALETTE if palette is not None else {1: _GRAY, 2: _GRAY_ALPHA, 3: _RGB, 4: _RGBA}[channels]
+    yield b"IHDR", struct.pack(">IIBBBBB", width, height, 8 * frames.itemsize, colour_type, 0, 0, 0)
     if meta.icc:
         yield b"iCCP", b"ICC profile\0\0" + zlib.compress(meta.icc)
     yield from meta.colour_chunks

@@ -17,26 +17,22 @@ LONGEST_TEXT = 1 << 20  # Pillow refuses a file with a longer one that is compre
 _STRIP_BYTES = 1 << 20
 _ZLIB_HEADER = b"\x78\x01"
 
-Chunk = tuple[bytes, bytes]  # Its kind and its data.
+Chunk = tuple[bytes, bytes]  # Its type and its data.
 
 
 def stored(chunks: Iterable[Chunk]) -> Iterator[bytes]:
     """The pieces of a file with these chunks."""
     yield SIGNATURE
-    for kind, data in chain(chunks, [(b"IEND", b"")]):
-        yield from (
-            struct.pack(">I", len(data)),
-            kind,
-            data,
-            struct.pack(">I", isal_zlib.crc32(data, isal_zlib.crc32(kind))),
-        )
+    for chunk_type, data in chain(chunks, [(b"IEND", b"")]):
+        checksum = isal_zlib.crc32(data, isal_zlib.crc32(chunk_type))
+        yield from (struct.pack(">I", len(data)), chunk_type, data, struct.pack(">I", checksum))
 
 
 def chunks_of(file: bytes) -> Iterator[Chunk]:
     at = len(SIGNATURE)
-    while (kind := file[at + 4 : at + 8]) not in (b"IEND", b""):
+    while (chunk_type := file[at + 4 : at + 8]) not in (b"IEND", b""):
         end = at + 8 + int.from_bytes(file[at : at + 4])
-        yield kind, file[at + 8 : end]
+        yield chunk_type, file[at + 8 : end]
         at = end + 4
 
 
@@ -77,13 +73,13 @@ def _filtered(strip: Array) -> Array:
     return filtered
 
 
-def text_of(kind: bytes, data: bytes) -> tuple[str, str] | None:
+def text_of(chunk_type: bytes, data: bytes) -> tuple[str, str] | None:
     """The keyword and text of a chunk of text. None if it is damaged, or unpacks to more than is carried."""
     keyword, _, text = data.partition(b"\0")
-    is_deflated = kind == b"zTXt" or (kind == b"iTXt" and text.startswith(b"\1"))
-    if kind == b"zTXt":
+    is_deflated = chunk_type == b"zTXt" or (chunk_type == b"iTXt" and text.startswith(b"\1"))
+    if chunk_type == b"zTXt":
         text = text[1:]
-    elif kind == b"iTXt":  # A language and a translated keyword come first.
+    elif chunk_type == b"iTXt":  # A language and a translated keyword come first.
         text = text[2:].split(b"\0", 2)[-1]
     try:
         if is_deflated:
@@ -91,7 +87,7 @@ def text_of(kind: bytes, data: bytes) -> tuple[str, str] | None:
             text = stream.decompress(text, LONGEST_TEXT)
             if not stream.eof:
                 return None
-        return keyword.decode("latin-1"), text.decode("utf-8" if kind == b"iTXt" else "latin-1")
+        return keyword.decode("latin-1"), text.decode("utf-8" if chunk_type == b"iTXt" else "latin-1")
     except (zlib.error, UnicodeDecodeError):
         return None
 

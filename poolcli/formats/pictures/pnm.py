@@ -19,7 +19,7 @@ from .common import comment_of, picture_header, picture_sink
 _NUMBER = rb"(?:\s|#[^\r\n]*+)++(\d{1,10})"
 _HEADER = re.compile(rb"P([14])%s%s\s|P([2356])%s%s%s\s" % ((_NUMBER,) * 5))
 _LONGEST_HEADER = 1 << 16
-# The kinds of file, by the digit after the P.
+# The variants, by the digit after the P.
 _TEXT_BITMAP, _PACKED_BITMAP = 1, 4
 _COLOURED, _RAW_SAMPLES = (3, 6), (5, 6)
 
@@ -29,22 +29,22 @@ def open_source(path: Path, options: ReadOptions) -> Source:
         match = _HEADER.match(file.read(_LONGEST_HEADER))
     if not match:
         raise damaged("PGM/PPM", "its header is incomplete")
-    kind, width, height, *more = (int(group) for group in match.groups() if group)
+    variant, width, height, *more = (int(group) for group in match.groups() if group)
     maxval = more[0] if more else 255  # A bitmap states none.
     if not 0 < maxval < 65536:
         raise damaged("PGM/PPM", f"its maxval is {maxval}")
     dtype = np.dtype("u1" if maxval < 256 else ">u2")
     lines = [line for line in re.findall(rb"# ?([^\r\n]*)", match[0]) if not is_signature(line)]
     meta = Description(white=None if maxval in (255, 65535) else maxval, texts=as_comment(b"\n".join(lines)))
-    header = picture_header(1, height, width, 3 if kind in _COLOURED else 1, dtype.name, meta)
+    header = picture_header(1, height, width, 3 if variant in _COLOURED else 1, dtype.name, meta)
     start = match.end()
-    sample_bytes = height * -(-width // 8) if kind == _PACKED_BITMAP else header.nbytes
+    sample_bytes = height * -(-width // 8) if variant == _PACKED_BITMAP else header.nbytes
     # One blank ends the header, but Windows ends a line with two. The second is a sample if the file has none to spare.
     if match.string[start - 1 : start + 1] == b"\r\n" and path.stat().st_size > start + sample_bytes:
         start += 1
-    if kind not in _RAW_SAMPLES:
+    if variant not in _RAW_SAMPLES:
         require_plausible("PGM/PPM", sample_bytes, path.stat().st_size, best_ratio=dtype.itemsize)
-        return Decoded(header, "PGM/PPM", lambda: _decode(path.read_bytes()[start:], kind, header))
+        return Decoded(header, "PGM/PPM", lambda: _decode(path.read_bytes()[start:], variant, header))
     array = RawArray(path, start, header.shape, dtype)
     source = RawSource(header, "PGM/PPM", array)
     with path.open("rb") as file:
@@ -55,11 +55,11 @@ def open_source(path: Path, options: ReadOptions) -> Source:
     return source
 
 
-def _decode(data: bytes, kind: int, header: Header) -> Array:
+def _decode(data: bytes, variant: int, header: Header) -> Array:
     """The text forms and the packed bitmap. In a bitmap, 1 is black."""
     height, width = header.shape[:2]
-    is_bitmap = kind in (_TEXT_BITMAP, _PACKED_BITMAP)
-    if kind == _PACKED_BITMAP:
+    is_bitmap = variant in (_TEXT_BITMAP, _PACKED_BITMAP)
+    if variant == _PACKED_BITMAP:
         rows = np.frombuffer(data, np.uint8, height * -(-width // 8)).reshape(height, -1)
         values = np.unpackbits(rows, axis=1, count=width)
     else:

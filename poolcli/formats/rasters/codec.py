@@ -27,13 +27,13 @@ class _Bands(Source):
     def __init__(self, header: Header, path: Path, kind: Format, block: tuple[int, int], colours: Array | None) -> None:
         chunks = (*block, *header.shape[2:])
         super().__init__(header, chunks, int(np.prod(chunks)) * np.dtype(header.dtype).itemsize)
-        self._path, self._kind, self._colours = path, kind, colours
+        self._path, self._format, self._colours = path, kind, colours
 
     def read(self, region: Region) -> Array:
         if 0 in shape_of(region):
             return np.empty(shape_of(region), self.header.dtype)
         window = offline.window(region)
-        with decoding(self._kind.title), offline.opened(self._path, self._kind.drivers) as dataset:
+        with decoding(self._format.title), offline.opened(self._path, self._format.drivers) as dataset:
             if self._colours is not None:
                 indices: Array = dataset.read(1, window=window)
                 return self._colours.take(indices, axis=0, mode="clip")[..., region[2]]

@@ -19,7 +19,7 @@ from ..protocol import ReadOptions
 from ..reading import damaged
 from . import grib
 
-_KINDS = ("", "vrtwarpeddataset", "vrtpansharpeneddataset")
+_SUBCLASSES = ("", "vrtwarpeddataset", "vrtpansharpeneddataset")
 _PATHS = ("sourcefilename", "sourcedataset", "dempath")
 _NOT_FOLLOWED = ("geoloctransformer", "arraysource", "group", "vrtdataset", "root_path")
 _DEEPEST = 30  # GDAL's own limit.
@@ -60,10 +60,10 @@ def _is_raw_band(element: Element) -> bool:
 
 def _is_relative(parent: Element, name: str) -> bool:
     child = None if name in _attributes(parent) else parent.find(name)
-    said = "" if child is None else _setting(child, "relativetovrt")
+    setting = "" if child is None else _setting(child, "relativetovrt")
     if _is_raw_band(parent):
-        return said.lower() not in _NO
-    return bool(re.match(r"[-+]?0*[1-9]", said))
+        return setting.lower() not in _NO
+    return bool(re.match(r"[-+]?0*[1-9]", setting))
 
 
 def _raw_bytes(band: Element, root: Element) -> int:
@@ -100,9 +100,9 @@ def _require_as_described(source: Element, extent: _Extent) -> None:
 def _sources(root: Element, folder: Path) -> Iterator[_Named]:
     for parent in root.iter():
         # GDAL takes an attribute and a child of the same name alike.
-        said = [(name, text, dict[str, str]()) for name, text in _attributes(parent).items()]
-        said += [(child.tag, (child.text or "").strip(), _attributes(child)) for child in parent]
-        for name, text, attributes in said:
+        settings = [(name, text, dict[str, str]()) for name, text in _attributes(parent).items()]
+        settings += [(child.tag, (child.text or "").strip(), _attributes(child)) for child in parent]
+        for name, text, attributes in settings:
             if name == "pixelfunctioncode" or (name == "pixelfunctionlanguage" and text.upper() != "C"):
                 raise PoolError("the VRT has a pixel function in Python, and poolcli runs no code for a file")
             if name in _NOT_FOLLOWED or attributes.get("key", "").lower() in _NOT_FOLLOWED:
@@ -140,8 +140,9 @@ def files_of(path: Path) -> list[Path]:
                 files.update(dict.fromkeys(map(Path, dataset.files)))
                 return _Extent(dataset.width, dataset.height, dataset.count)
         root = markup.parse(path.read_text("utf-8-sig", "replace"))
-        if (kind := _setting(root, "subclass")).lower() not in _KINDS:
-            raise offline.online(f"the VRT is a {kind}, which could lead GDAL anywhere")
+        subclass = _setting(root, "subclass")
+        if subclass.lower() not in _SUBCLASSES:
+            raise offline.online(f"the VRT is a {subclass}, which could lead GDAL anywhere")
         for source in _sources(root, (path.resolve() if path.is_symlink() else path).parent):
             files[source.path] = None
             if source.is_raw:

@@ -68,55 +68,81 @@ def _is_numbered_header(rows: Sequence[Row]) -> bool:
     )
 
 
-def parse(text: str) -> Matrix:
-    found = table.parse(text)
-    widths = Counter(len(row.cells) for row in found.rows if any(map(is_number, row.cells)))
+def _split_off_heading(rows: list[Row], notes: list[str]) -> tuple[Row | None, list[str], list[Row]]:
+    """The last row of words above the data, the cells that head the columns, and the rows of data."""
+    widths = Counter(len(row.cells) for row in rows if any(map(is_number, row.cells)))
     usual_width = max(widths, key=lambda width: (widths[width], width), default=0)
-    start = next((i for i, row in enumerate(found.rows) if _is_data(row, usual_width)), None)
+    start = next((index for index, row in enumerate(rows) if _is_data(row, usual_width)), None)
     if start is None or not widths:
         raise PoolError("unsupported format: the file is text, but no picture, array or table of numbers")
-    heading, rows, notes = found.rows[start - 1].cells if start else [], found.rows[start:], []
-    for row in found.rows[:start]:
+    for row in rows[:start]:
         if len(row.cells) >= usual_width > 1 and any(map(is_number, row.cells)):
             notes.append(f"line {row.line} has more words than numbers, so it is taken for a header and left out")
         elif len(row.cells) >= usual_width and _is_rule(row):
             notes.append(f"line {row.line} has only dashes, so it is left out; write NA to keep it")
-    if _is_numbered_header(rows):
-        heading, rows = rows[0].cells, rows[1:]
-    elif len(rows[0].cells) > 2 and counts_up(rows[0].cells):
-        notes.append(f"line {rows[0].line} counts 0, 1, 2...; it is pooled as data, so remove it if it is a header")
+    above = rows[start - 1] if start else None
+    data = rows[start:]
+    if _is_numbered_header(data):
+        return above, data[0].cells, data[1:]
+    if len(data[0].cells) > 2 and counts_up(data[0].cells):
+        notes.append(f"line {data[0].line} counts 0, 1, 2...; it is pooled as data, so remove it if it is a header")
+    return above, above.cells if above else [], data
+
+
+def _columns_of_data(heading: Sequence[str], rows: Sequence[Row], notes: list[str]) -> slice:
+    """The columns from the first to the last that has a cell, without one that names the rows."""
+    filled = {column for row in rows for column, cell in enumerate(row.cells) if cell}
+    start, stop = min(filled), max(filled) + 1
+    for row in rows:
+        if len(row.cells) < stop:
+            raise PoolError(f"line {row.line} has {len(row.cells)} values, but other lines have {stop}")
+    is_unnamed = len(heading) >= stop and not heading[start] and all(heading[start + 1 : stop])
+    if stop - start > 1 and (is_unnamed or _are_names(row.cells[start] for row in rows)):
+        notes.append("the first column names the rows, and is left out")
+        start += 1
+    return slice(start, stop)
+
+
+def _with_empty_rows(rows: list[Row], empty_lines: Sequence[int], notes: list[str]) -> list[Row]:
+    """A row of empty cells is missing data if other cells are empty too. Otherwise it is a spreadsheet's spacer."""
+    width = len(rows[0].cells)
+    if empty_lines:
+        if width == 1 or not all(cell for row in rows for cell in row.cells):
+            rows = sorted([*rows, *(Row(line, [""] * width) for line in empty_lines)])
+        else:
+            notes.append(f"rows of empty cells, the first on line {empty_lines[0]}, are left out; write NA to keep one")
+    skipped_lines = rows[-1].line - rows[0].line + 1 - len(rows)
+    if width == 1 and 0 < skipped_lines < len(rows) - 1:  # Any more, and the file is just double-spaced.
+        notes.append("lines without a number lie within the column, and are left out; write NA to keep one")
+    return rows
+
+
+def _with_nan_for_missing(rows: list[Row], notes: list[str]) -> list[Row]:
+    first = next((row for row in rows if not all(row.cells) or any(map(is_missing, row.cells))), None)
+    if first is None:
+        return rows
+    notes.append(
+        f"empty cells and words such as NA, the first on line {first.line}, are read as NaN; "
+        "--nan ignore leaves them out"
+    )
+    return [Row(line, [cell if cell and not is_missing(cell) else "nan" for cell in cells]) for line, cells in rows]
+
+
+def parse(text: str) -> Matrix:
+    """The numbers in a text. Each step adds to the notes what it leaves out or takes for missing."""
+    parsed = table.parse(text)
+    notes: list[str] = []
+    above, heading, rows = _split_off_heading(parsed.rows, notes)
     if not rows:
         raise PoolError("the table has a header but no numbers")
-
-    width = max(len(row.cells) for row in rows)
-    columns = [i for i in range(width) if any(cell for row in rows for cell in row.cells[i : i + 1])]
-    columns = list(range(columns[0], columns[-1] + 1))
-    if (short := next((row for row in rows if len(row.cells) <= columns[-1]), None)) is not None:
-        raise PoolError(f"line {short.line} has {len(short.cells)} values, but other lines have {columns[-1] + 1}")
-    unnamed = len(heading) > columns[-1] and not heading[columns[0]] and all(heading[i] for i in columns[1:])
-    if len(columns) > 1 and (unnamed or _are_names(row.cells[columns[0]] for row in rows)):
-        notes.append("the first column names the rows, and is left out")
-        del columns[0]
-    rows = [Row(line, cells[columns[0] : columns[-1] + 1]) for line, cells in rows]
-    has_header = start > 0 and len(heading) > columns[-1] and all(heading[i] for i in columns)
-    top = found.rows[start - 1].line if has_header else rows[0].line
-    if blank := [line for line in found.gaps if top < line < rows[-1].line]:
-        # A row of empty cells is missing data if other cells are empty too. Otherwise it is a spacer in a spreadsheet.
-        if len(columns) == 1 or not all(cell for row in rows for cell in row.cells):
-            rows = sorted([*rows, *(Row(line, [""] * len(columns)) for line in blank)])
-        else:
-            notes.append(f"rows of empty cells, the first on line {blank[0]}, are left out; write NA to keep one")
-    skipped_lines = rows[-1].line - rows[0].line + 1 - len(rows)
-    if len(columns) == 1 and 0 < skipped_lines < len(rows) - 1:  # Any more, and the file is just double-spaced.
-        notes.append("lines without a number lie within the column, and are left out; write NA to keep one")
-    if gaps := [row.line for row in rows if not all(row.cells) or any(map(is_missing, row.cells))]:
-        notes.append(
-            f"empty cells and words such as NA, the first on line {gaps[0]}, are read as NaN; "
-            "--nan ignore leaves them out"
-        )
-        rows = [Row(line, [cell if cell and not is_missing(cell) else "nan" for cell in cells]) for line, cells in rows]
-    names = heading[columns[0] : columns[-1] + 1] if len(heading) > columns[-1] else heading
-    return Matrix(_as_array(found.numbers(rows)), names if len(names) == len(columns) else (), tuple(notes))
+    columns = _columns_of_data(heading, rows, notes)
+    rows = [Row(line, cells[columns]) for line, cells in rows]
+    spans_columns = len(heading) >= columns.stop
+    names = heading[columns] if spans_columns else heading
+    top = above.line if above and spans_columns and all(names) else rows[0].line
+    rows = _with_empty_rows(rows, [line for line in parsed.gaps if top < line < rows[-1].line], notes)
+    rows = _with_nan_for_missing(rows, notes)
+    return Matrix(_as_array(parsed.numbers(rows)), names if len(names) == len(rows[0].cells) else (), tuple(notes))
 
 
 def _are_names(cells: Iterable[str]) -> bool:
@@ -140,8 +166,12 @@ def sink_for(kind: Format, header: Header, options: WriteOptions) -> Sink:
             f"{kind.title} holds one matrix, but the result is {show_shape(header.shape)} ({header.axes})",
             "use .npy or .tif (--format npy)",
         )
-    keeps = frozenset([Part.NODATA, *[Part.MASK] * bool(header.meta.mask), *[Part.AXES] * bool(header.meta.items)])
-    return BufferedSink(header, partial(_write, header, _SEPARATORS[kind.name]), keeps)
+    keeps = {Part.NODATA}
+    if header.meta.mask:
+        keeps.add(Part.MASK)
+    if header.meta.items:
+        keeps.add(Part.AXES)
+    return BufferedSink(header, partial(_write, header, _SEPARATORS[kind.name]), frozenset(keeps))
 
 
 def _write(header: Header, separator: str, path: Path, values: Readable) -> None:
@@ -150,7 +180,8 @@ def _write(header: Header, separator: str, path: Path, values: Readable) -> None
     # A result whose only long axis is the height is written as a column, and not as a row.
     upright = len(long) == 1 and roles(header.axes or "")[array.shape.index(long[0])] == "H"
     matrix = array.reshape(-1, 1 if upright else math.prod(long[-1:]))
-    if names := header.meta.items:
+    names = header.meta.items
+    if names:
         matrix = array.reshape(len(names), -1)
     with path.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file, delimiter=separator, lineterminator="\n")

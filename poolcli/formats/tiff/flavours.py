@@ -79,22 +79,28 @@ class TiffImage:
                 f"a TIFF tile cannot be {show_shape(chunks)}",
                 "give --chunks a height and width that are multiples of 16, up to 32768",
             )
-        meta, counts = header.meta, _LOSSY.get(self.compression)
-        if counts and (
-            header.dtype != "uint8" or self.samples not in counts or (self.samples > 1 and meta.colour != "rgb")
-        ):
+        if self.is_lossy:
+            self._require_picture()
+        if header.dtype not in NAMES:
+            raise PoolError(f"TIFF cannot hold {header.dtype}", "use .npy, or --dtype float64")
+
+    def _require_picture(self) -> None:
+        """Refuse a result that a lossy compression cannot hold, or would spoil."""
+        header = self.header
+        meta = header.meta
+        counts = _LOSSY[self.compression]
+        is_gray_or_rgb = self.samples == 1 or meta.colour == "rgb"
+        if header.dtype != "uint8" or self.samples not in counts or not is_gray_or_rgb:
             raise PoolError(
                 f"--compress {self.compression} is for uint8 pictures with {listed(counts)} channels, but "
                 f"the result is {show_shape(header.shape)} {header.dtype}",
                 "choose deflate or zstd",
             )
-        if counts and (meta.nodata is not None or meta.labels is not None or meta.palette is not None):
+        if meta.nodata is not None or meta.labels is not None or meta.palette is not None:
             raise PoolError(
                 f"--compress {self.compression} would change the numbers that mark labels or missing cells",
                 "choose deflate or zstd",
             )
-        if header.dtype not in NAMES:
-            raise PoolError(f"TIFF cannot hold {header.dtype}", "use .npy, or --dtype float64")
 
     @cached_property
     def _axes(self) -> str:
@@ -131,7 +137,8 @@ class TiffImage:
 
     @property
     def tile(self) -> tuple[int, int] | None:
-        if chunks := self.options.chunks:
+        chunks = self.options.chunks
+        if chunks:
             return chunks[0], chunks[-1]
         largest = min(_LARGEST_PAGE, max(self.options.budget // 3, _SMALL_PAGE))
         if not (self.is_lossy or self.header.nbytes // self.pages > largest):
@@ -167,17 +174,13 @@ class TiffImage:
 
         ImageJ would misread them, so only GeoTIFFs and tiled files, which ImageJ cannot open anyway, get one.
         """
-        meta, kind = self.header.meta, np.dtype(self.dtype).kind
-        if (
-            self.compression == "none"
-            or self.is_lossy
-            or meta.labels is not None
-            or not (self.tile or meta.georeference)
-        ):
+        meta, dtype_kind = self.header.meta, np.dtype(self.dtype).kind
+        is_beyond_imagej = self.tile or meta.georeference
+        if self.compression == "none" or self.is_lossy or meta.labels is not None or not is_beyond_imagej:
             return NO_PREDICTOR
-        if kind == "f":  # Bio-Formats cannot read the predictor for floats.
+        if dtype_kind == "f":  # Bio-Formats cannot read the predictor for floats.
             return FLOAT_PREDICTOR if meta.georeference else NO_PREDICTOR
-        return NO_PREDICTOR if kind == "b" or np.dtype(self.dtype).itemsize == 8 else INTEGER_PREDICTOR
+        return NO_PREDICTOR if dtype_kind == "b" or np.dtype(self.dtype).itemsize == 8 else INTEGER_PREDICTOR
 
     @property
     def _channels(self) -> int:
@@ -241,12 +244,12 @@ class TiffImage:
         kept = {Part.AXES, Part.PIXEL_SIZE, Part.GEOREFERENCE, Part.NODATA, Part.PROFILE}
         if self.flavour:
             kept |= (imagej if self.flavour == "imagej" else ome_xml).keeps(self.header, self._channels)
-        if self._speaks_to_gdal and len(meta.scales) in (1, self.samples):
-            kept |= {Part.SCALE, Part.UNIT}
-        if self._speaks_to_gdal and len(meta.channels) == self.samples:
-            kept.add(Part.CHANNEL_NAMES)
         if self._speaks_to_gdal:
             kept.add(Part.ATTRIBUTES)
+            if len(meta.scales) in (1, self.samples):
+                kept |= {Part.SCALE, Part.UNIT}
+            if len(meta.channels) == self.samples:
+                kept.add(Part.CHANNEL_NAMES)
         if self._comment:
             kept.add(Part.TEXTS)
         if meta.extras_of(FIELDS) and self._states_shape:
@@ -293,10 +296,11 @@ class TiffImage:
     def resolution(self) -> tuple[tuple[float, float] | None, str]:
         """Pixels per unit, and the unit."""
         meta = self.header.meta
-        unit = {"inch": "inch", "cm": "centimeter"}.get((meta.resolution and meta.resolution.unit) or "", "none")
+        stated = meta.resolution
+        unit = {"inch": "inch", "cm": "centimeter"}.get(stated.unit or "", "none") if stated else "none"
         if self.flavour == "imagej" and {"W", "H"} <= meta.spacing.keys():
             return (1 / meta.spacing["W"].step, 1 / meta.spacing["H"].step), unit
-        return meta.resolution and (meta.resolution.x, meta.resolution.y), unit
+        return (stated.x, stated.y) if stated else None, unit
 
     @property
     def _declared_axes(self) -> str:
@@ -335,6 +339,7 @@ class TiffImage:
             fields = {"shape": self.shape, "axes": self._declared_axes, **(extras.content if extras else {})}
             text = json.dumps(fields | {COMMENT: text} if text else fields)
         tags += [Tag.text(CREDITS[name], words) for name, words in meta.credits.items()]
-        if (table := self._lookup_table) is not None and self.pixel.photometric == "minisblack":
+        table = self._lookup_table
+        if table is not None and self.pixel.photometric == "minisblack":
             tags.append(Tag.of(COLOUR_MAP, "H", _colour_map(table, 256).ravel().tolist()))
         return text, [*tags, *self._for_gdal.tags, *geotiff.nodata_tags(meta)]

@@ -23,7 +23,7 @@ class Wording(NamedTuple):
 
 
 def _texts(attributes: Attributes) -> dict[str, str]:
-    """As keywords for rasterio, which has two of its own."""
+    """Attributes as keywords for rasterio, which has two of its own."""
     return {
         f"{name}_" if name in ("ns", "bidx") else name: value if isinstance(value, str) else json.dumps(cf.plain(value))
         for name, value in attributes.items()
@@ -107,9 +107,11 @@ def _against_drift(georeference: Georeference, written: Path) -> Georeference:
 
 
 def wording(meta: Description, roles: list[str]) -> Wording:
-    """`roles` says what the TIFF's own tags make of each band."""
-    said = [c.name or c.role or c.attributes for c in meta.channels] if len(meta.channels) == len(roles) else []
-    if not (meta.georeference or meta.attributes or meta.scales or any(said)):
+    """The tags by which GDAL would say all this. `roles` says what the TIFF's own tags make of each band."""
+    has_bands = len(meta.channels) == len(roles) and any(
+        channel.name or channel.role or channel.attributes for channel in meta.channels
+    )
+    if not (meta.georeference or meta.attributes or meta.scales or has_bands):
         return Wording([])
     from ..meaning.offline import environment
 

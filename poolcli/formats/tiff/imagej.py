@@ -33,11 +33,11 @@ _KNOWN = {
 
 def _unescaped(text: object) -> str | None:
     """ImageJ writes what is not ASCII as \\uXXXX."""
-    return None if text is None else re.sub(r"\\u([0-9a-fA-F]{4})", lambda found: chr(int(found[1], 16)), str(text))
+    return None if text is None else re.sub(r"\\u([0-9a-fA-F]{4})", lambda match: chr(int(match[1], 16)), str(text))
 
 
 def _escaped(text: str) -> str:
-    return re.sub("[^ -~]", lambda found: f"\\u{min(ord(found[0]), 0xFFFD):04X}", text)
+    return re.sub("[^ -~]", lambda match: f"\\u{min(ord(match[0]), 0xFFFD):04X}", text)
 
 
 def _listed(value: Any) -> list[Any]:
@@ -58,23 +58,22 @@ def _spacing(entries: Mapping[str, Any], resolution: Resolution | None) -> dict[
     spacing = {}
     for role, step in steps.items():
         origin = float(entries.get(_ORIGINS[role], 0))  # The cell at which the coordinate is 0.
-        spacing[role] = Spacing(
-            step, _unescaped(entries.get(_UNITS.get(role, ""))) or unit, -origin * step, bool(origin)
-        )
+        axis_unit = _unescaped(entries.get(_UNITS.get(role, ""))) or unit
+        spacing[role] = Spacing(step, axis_unit, -origin * step, bool(origin))
     if entries.get("finterval"):
         spacing["T"] = Spacing(float(entries["finterval"]), _unescaped(entries.get("tunit", "s")))
     return spacing
 
 
-def _channels(entries: Mapping[str, Any], own: list[Channel], count: int) -> list[Channel]:
-    channels = own if len(own) == count else [Channel()] * count
-    if len(tables := _listed(entries.get("LUTs"))) == count:
+def _channels(entries: Mapping[str, Any], known: list[Channel], count: int) -> list[Channel]:
+    channels = known if len(known) == count else [Channel()] * count
+    tables = _listed(entries.get("LUTs"))
+    if len(tables) == count:
         channels = [channel.shown_by(np.asarray(table).T) for channel, table in zip(channels, tables, strict=True)]
     ranges = _listed(entries.get("Ranges")) or [entries[key] for key in ("min", "max") if key in entries] * count
     if len(ranges) == 2 * count:
-        channels = [
-            c._replace(contrast=(float(ranges[2 * i]), float(ranges[2 * i + 1]))) for i, c in enumerate(channels)
-        ]
+        contrasts = [(float(low), float(high)) for low, high in zip(ranges[::2], ranges[1::2], strict=True)]
+        channels = [channel._replace(contrast=limits) for channel, limits in zip(channels, contrasts, strict=True)]
     # The planes' labels name the channels if every position repeats them.
     labels = _listed(entries.get("Labels"))
     if count > 1 and len(set(labels)) == count and labels == labels[:count] * (len(labels) // count):

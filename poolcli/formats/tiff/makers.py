@@ -72,7 +72,7 @@ def _flattened(fields: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[st
 
 
 def _stated(maker: str, tiff: Any, page: Any) -> _Stated | None:
-    """None if the maker is not known, or if these tags are laid out in another way."""
+    """What a maker's tags say. None if the maker is not known, or if they are laid out in another way."""
     try:
         stated = _READERS[maker](tiff, page)
         return stated._replace(width=float(stated.width), height=float(stated.height), unit=str(stated.unit))
@@ -81,7 +81,7 @@ def _stated(maker: str, tiff: Any, page: Any) -> _Stated | None:
 
 
 def _with_pixel_size(meta: Description, stated: _Stated) -> Description:
-    """It also replaces the standard resolution, in which these makers state only that of a screen."""
+    """The pixel size also replaces the standard resolution, in which these makers state only that of a screen."""
     unit = units.find(stated.unit, False)
     if not (unit and 0 < stated.width < math.inf and 0 < stated.height < math.inf):
         return meta

@@ -62,7 +62,7 @@ def _is_empty(element: Element) -> bool:
 
 
 def _remove_uncarried(parent: Element, is_current: bool) -> Iterator[str]:
-    """Gives the names of what it removes."""
+    """Remove the elements that do not hold on another grid, and give their names."""
     for child in list(parent):
         is_needed = child.tag in ("Image", "AcquisitionDate", "Pixels", "Channel", "Plane")
         if child.tag not in _CARRIED[parent.tag] or not (is_current or is_needed):
@@ -189,7 +189,8 @@ def with_annotation(extras: Extras | None, title: str, fields: Mapping[str, str]
 
 def _child_of(parent: Element, tag: str) -> Element:
     """Find a child, or add it in its place."""
-    if (child := parent.find(tag)) is None:
+    child = parent.find(tag)
+    if child is None:
         child = markup.child(parent, tag)
         parent[:] = sorted(parent, key=lambda each: _CARRIED[parent.tag].index(each.tag))
     return child
@@ -200,7 +201,8 @@ def document(meta: Description) -> tuple[Element, Element, Element]:
     extras = meta.extras_of(FORMAT)
     root = markup.parse(extras.content, _local) if extras else Element("OME")
     image = _child_of(root, "Image")
-    if not extras and (text := meta.texts.get(COMMENT) or meta.remarks):
+    text = meta.texts.get(COMMENT) or meta.remarks
+    if text and not extras:
         _child_of(image, "Description").text = text
     return root, image, _child_of(image, "Pixels")
 

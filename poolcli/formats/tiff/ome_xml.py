@@ -58,7 +58,7 @@ class Document(NamedTuple):
     def files_by_image(self) -> list[list[str]]:
         """The names of the files that each image lies in. A lone file need not name itself."""
         pointers = (image.iterfind("pixels/tiffdata/uuid[@FileName]") for image in self.root.findall("image"))
-        return [list(dict.fromkeys(pointer.attrib["FileName"] for pointer in found)) for found in pointers]
+        return [list(dict.fromkeys(pointer.attrib["FileName"] for pointer in of_image)) for of_image in pointers]
 
     def most_pages(self, page_cells: int) -> float:
         """The largest number of pages that any image, run of planes or further axis states."""
@@ -74,8 +74,8 @@ class Document(NamedTuple):
 
     def own_image(self, name: str) -> int | None:
         """The one image that the file of this name has planes of."""
-        found = [index for index, names in enumerate(self.files_by_image) if name in names]
-        return found[0] if len(found) == 1 else None
+        images = [index for index, names in enumerate(self.files_by_image) if name in names]
+        return images[0] if len(images) == 1 else None
 
 
 def _colour(packed: str | None) -> Colour | None:
@@ -101,8 +101,8 @@ def _positions(pixels: Element, role: str, unit: str | None) -> list[float]:
     name, by_slice = f"Position{_LETTERS.get(role)}", dict[int, float]()
     for plane in pixels.iterfind(f"plane[@{name}]"):
         # A position without a unit is in the stage's own frame, which writers take to be that of the spacing.
-        own, theirs = (units.find(spelling, False) for spelling in (unit, plane.get(f"{name}Unit")))
-        factor = theirs.size / own.size if own and theirs else 1
+        target, source = (units.find(spelling, False) for spelling in (unit, plane.get(f"{name}Unit")))
+        factor = source.size / target.size if target and source else 1
         by_slice.setdefault(int(plane.get("TheZ", 0)) if role == "Z" else 0, float(plane.attrib[name]) * factor)
     return [by_slice[index] for index in sorted(by_slice)]
 
@@ -126,12 +126,12 @@ def describe(meta: Description, document: Document, index: int) -> Description:
     ]
     if len(channels) == len(meta.channels) == 1 and not channels[0].colour:
         channels = [channels[0]._replace(colour=meta.channels[0].colour, table=meta.channels[0].table)]
-    spacing = {role: found for role in _STEPS if (found := _spacing(pixels, role))}
+    spacing = {role: axis for role in _STEPS if (axis := _spacing(pixels, role))}
     extras, uncarried = ome_extras.read(document.text, index, spacing)
     unknown = [name for name in pixels.attrib if not _OF_PIXELS.fullmatch(name)]
     meta = with_unread(meta, uncarried + unknown, "OME field")
     depth = spacing.get("Z")
-    depths = _positions(pixels, "Z", depth and depth.unit)
+    depths = _positions(pixels, "Z", depth.unit if depth else None)
     if len(set(depths)) > 1 and not (depth and _is_regular(depths, depth.step)):
         irregular = "the positions of the planes, which do not follow PhysicalSizeZ"
         extras = extras._replace(names_of_planes=(*extras.names_of_planes, irregular))
@@ -192,7 +192,7 @@ def _describe_channels(pixels: Element, meta: Description, sizes: dict[str, int]
         channel = meta.channels[index] if is_described else Channel()
         packed = element.get("Color")
         if channel.colour != _colour(packed):  # Otherwise its alpha stays too.
-            packed = channel.colour and str(int.from_bytes(bytes([*channel.colour, 255]), signed=True))
+            packed = str(int.from_bytes(bytes([*channel.colour, 255]), signed=True)) if channel.colour else None
         _set(
             element,
             ID=f"Channel:0:{index}",

@@ -47,23 +47,28 @@ def palette_of(page: Any) -> Array:
     return table
 
 
+def _require_supported(key: Any) -> None:
+    if key.dtype is None:
+        raise PoolError(
+            f"unsupported TIFF samples: {key.bitspersample} bits of format {key.sampleformat}",
+            "convert the file to 8, 16 or 32 bits first",
+        )
+    require_numbers(key.dtype)
+    if key.photometric not in _AS_STORED and key.compression not in _JPEG:
+        name = getattr(key.photometric, "name", key.photometric)
+        raise PoolError(f"unsupported TIFF colour space: {name}", "convert the file to RGB first")
+    if key.compression in _JPEG_2000_YCBCR and key.samplesperpixel > 1:
+        raise PoolError(
+            "unsupported TIFF compression: JPEG 2000 with samples in YCbCr", "convert the file with vips or GDAL"
+        )
+
+
 class Page:
     def __init__(self, page: Any, reading: Samples, fill: float) -> None:
         """`fill` is the value of the tiles that a sparse file leaves out."""
-        key = self._key = page.keyframe
-        if key.dtype is None:
-            raise PoolError(
-                f"unsupported TIFF samples: {key.bitspersample} bits of format {key.sampleformat}",
-                "convert the file to 8, 16 or 32 bits first",
-            )
-        require_numbers(key.dtype)
-        if key.photometric not in _AS_STORED and key.compression not in _JPEG:
-            name = getattr(key.photometric, "name", key.photometric)
-            raise PoolError(f"unsupported TIFF colour space: {name}", "convert the file to RGB first")
-        if key.compression in _JPEG_2000_YCBCR and key.samplesperpixel > 1:
-            raise PoolError(
-                "unsupported TIFF compression: JPEG 2000 with samples in YCbCr", "convert the file with vips or GDAL"
-            )
+        key = page.keyframe
+        _require_supported(key)
+        self._key = key
         handle = page.parent.filehandle
         self._path = Path(handle.path)
         self._fill = fill if key.dtype.kind == "f" or holds(key.dtype.name, fill) else 0
@@ -77,11 +82,7 @@ class Page:
             raise damaged("TIFF", "it ends before its pixels do")
         self._require_plausible_segments()
         self._raw = None
-        if (
-            key.is_final
-            and all(self._offsets)
-            and all(a + n == b for a, n, b in zip(self._offsets, self._sizes, self._offsets[1:], strict=False))
-        ):
+        if key.is_final and self._is_one_run():
             shape = (self._planes, self._height, self._width, self._samples)
             self._raw = RawArray(self._path, self._offsets[0], shape, key.dtype.newbyteorder(page.parent.byteorder))
             self.chunk = (1, min(self._width, 2048))
@@ -96,6 +97,11 @@ class Page:
         self.channels = self._planes * self._samples + 2 * (self._palette is not None)
         self.dtype = "uint8" if self._palette is not None or key.dtype == np.bool_ else key.dtype.name
         self.is_plain = self._palette is None and not self._inverted and self._top > 15 and self._planes == 1
+
+    def _is_one_run(self) -> bool:
+        """Whether all segments are stored, each right after the one before."""
+        neighbours = zip(self._offsets, self._sizes, self._offsets[1:], strict=False)
+        return all(self._offsets) and all(start + size == following for start, size, following in neighbours)
 
     def _require_plausible_segments(self) -> None:
         """Even the last strip, which may be short, must fit into the largest one that is stored."""
@@ -152,9 +158,8 @@ class Page:
         import imagecodecs
 
         key = self._key
-        if key.compression == COMPRESSION.JPEG and (
-            self._planes > 1 or (key.photometric in _GRAY and self._samples == 3)
-        ):
+        has_bands = self._planes > 1 or (key.photometric in _GRAY and self._samples == 3)
+        if key.compression == COMPRESSION.JPEG and has_bands:
             space = "RGB" if self._samples == 3 else "GRAYSCALE"  # The same in and out, so nothing is converted.
             return np.atleast_3d(
                 imagecodecs.jpeg8_decode(data, tables=self._tables, colorspace=space, outcolorspace=space)

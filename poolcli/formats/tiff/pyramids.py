@@ -59,20 +59,20 @@ def sink_for(kind: Format, images: Sequence[MemberResult], options: WriteOptions
 
 class _Directory(NamedTuple):
     tiles: EncodedTiles
-    kind: int  # Its subfile type.
+    subfile_type: int
 
     @property
     def arguments(self) -> dict[str, Any]:
         image = self.tiles.image
-        if self.kind & MASK:
-            return writing.mask_arguments(image) | {"subfiletype": self.kind}
-        if not self.kind:
+        if self.subfile_type & MASK:
+            return writing.mask_arguments(image) | {"subfiletype": self.subfile_type}
+        if not self.subfile_type:
             return writing.page_arguments(image) | writing.describing_arguments(image)
         tags = geotiff.nodata_tags(image.header.meta)
-        return writing.page_arguments(image) | {"subfiletype": self.kind, "extratags": tags}
+        return writing.page_arguments(image) | {"subfiletype": self.subfile_type, "extratags": tags}
 
     def data(self) -> Iterator[bytes]:
-        return self.tiles.in_order(of_mask=bool(self.kind & MASK))
+        return self.tiles.in_order(of_mask=bool(self.subfile_type & MASK))
 
 
 class _File(ContainerSink):
@@ -109,7 +109,9 @@ def _write_for_the_cloud(path: Path, levels: Sequence[_Directory], size: int) ->
     """Write all directories, from the largest level down, and then all tiles, from the smallest level up."""
     directories = []
     for level in levels:
-        directories += [level, level._replace(kind=level.kind | MASK)] if level.tiles.has_mask else [level]
+        directories += (
+            [level, level._replace(subfile_type=level.subfile_type | MASK)] if level.tiles.has_mask else [level]
+        )
     with CheckedFile(path) as file:
         with writing.new_file(file, size) as writer:
             for directory in directories:

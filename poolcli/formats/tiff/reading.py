@@ -125,9 +125,11 @@ def _leading_axes(chosen: list[Any]) -> tuple[str, tuple[int, ...]] | None:
         return None
     if first.shape[lead:] != key.shape:
         # tifffile stores a shape that ends in 1 on pages made of the axes before it, as in results of poolcli 0.1.0.
-        sizes, own = ([size for size in shape if size != 1] for shape in (first.shape, key.shape))
-        lead = len(sizes) - len(own)
-        return ("Q" * lead, tuple(sizes[:lead])) if lead >= 0 and sizes[lead:] == own and len(chosen) == 1 else None
+        sizes, page_sizes = ([size for size in shape if size != 1] for shape in (first.shape, key.shape))
+        lead = len(sizes) - len(page_sizes)
+        return (
+            ("Q" * lead, tuple(sizes[:lead])) if lead >= 0 and sizes[lead:] == page_sizes and len(chosen) == 1 else None
+        )
     if len({other.shape for other in chosen}) > 1:
         return "I", (sum(other.size for other in chosen) // key.size,)
     if len(chosen) > 1:
@@ -148,31 +150,31 @@ def _header(names: str, sizes: tuple[int, ...], key: Any, page: Page, meta: Desc
     return Header(shape, page.dtype, axes, None, meta, tuple(notes))
 
 
-def _declared(found: Any, meta: Description) -> Header:
+def _declared(image: Any, meta: Description) -> Header:
     """The array as its writer was given it, whatever pages hold it."""
-    if not {"Y", "X"} <= set(found.axes):
-        return Header(found.shape, found.dtype.name, meta=meta)
-    axes = _letters(found.axes)
+    if not {"Y", "X"} <= set(image.axes):
+        return Header(image.shape, image.dtype.name, meta=meta)
+    axes = _letters(image.axes)
     samples = len(axes) - 1 if axes[-1] in "CS" else None
     meta = replace(meta, axis_names=tuple(axes.lower()))
-    return Header(
-        found.shape, found.dtype.name, axes, samples, meta if samples else replace(meta, colour=None, alpha=None)
-    )
+    if not samples:
+        meta = replace(meta, colour=None, alpha=None)
+    return Header(image.shape, image.dtype.name, axes, samples, meta)
 
 
-def _as_declared(source: Source, found: Any) -> Source:
+def _as_declared(source: Source, image: Any) -> Source:
     """Give the pages the shape and axes that the file's description declares, if those differ."""
-    key = found.keyframe
-    own = found.axes[-key.ndim :]
-    is_same = own == key.axes or (key.axes == "YXS" and own == "YXC")
-    if found.shape[-key.ndim :] == key.shape and (is_same or not {"Y", "X"} <= set(found.axes)):
+    key = image.keyframe
+    last_axes = image.axes[-key.ndim :]
+    is_same = last_axes == key.axes or (key.axes == "YXS" and last_axes == "YXC")
+    if image.shape[-key.ndim :] == key.shape and (is_same or not {"Y", "X"} <= set(image.axes)):
         return source
     if key.axes == "SYX":
         *lead, down, across, samples = range(len(source.header.shape))
         source = Transposed(source, (*lead, samples, down, across))
-    if math.prod(source.header.shape) != found.size:  # A palette was expanded.
+    if math.prod(source.header.shape) != image.size:  # A palette was expanded.
         return source
-    return Reshaped(source, replace(_declared(found, source.header.meta), dtype=source.header.dtype))
+    return Reshaped(source, replace(_declared(image, source.header.meta), dtype=source.header.dtype))
 
 
 def _with_mask(source: Source, tiff: Any) -> Source:
@@ -218,7 +220,8 @@ def open_source(path: Path, options: ReadOptions) -> Source:
         series.require_sound(tiff)
         chosen, image = series.select(file, options.key)
         raster = _ask_gdal(path, tiff, chosen[0].keyframe, options)
-        chosen = [chosen[0].levels[options.level]] if options.level else chosen
+        if options.level:
+            chosen = [chosen[0].levels[options.level]]
         series.require_all_files(file, chosen, image)
         first, key = chosen[0], chosen[0].keyframe
         nodata = raster.bands[0].nodata if raster else None
@@ -229,7 +232,8 @@ def open_source(path: Path, options: ReadOptions) -> Source:
         series.require_all_planes(chosen)
         meta = _describe(file, key, image, reading)
 
-        if (leading := _leading_axes(chosen)) is None:
+        leading = _leading_axes(chosen)
+        if leading is None:
             index = tiff.series.index(first)
             whole = Decoded(_declared(first, meta), "TIFF", lambda: np.asarray(tifffile.imread(path, series=index)))
             return raster.applied_to(whole) if raster else whole
@@ -242,7 +246,8 @@ def open_source(path: Path, options: ReadOptions) -> Source:
             return _paged(tiff, chosen, header, reading, nodata or 0)
 
         source = pages(reading, meta)
-        source = source if options.level else _with_mask(source, tiff)
+        if not options.level:
+            source = _with_mask(source, tiff)
         if raster:
             if meta.is_expanded and nodata is not None and key.samplesperpixel == 1 and not source.header.meta.mask:
                 source = masks.by_other(source, pages(Samples.INDEXED, Description()), nodata)
@@ -256,8 +261,8 @@ def open_source(path: Path, options: ReadOptions) -> Source:
 
 def contents(path: Path, options: ReadOptions) -> Contents:
     with series.opened(path) as file:
-        found = series.images(file.tiff)
-        members = {str(index): own.shape for index, own in enumerate(found)}
+        images = series.images(file.tiff)
+        members = {str(index): image.shape for index, image in enumerate(images)}
         try:
             chosen = series.select(file, options.key)[0]
         except SeveralMembers:
@@ -266,4 +271,4 @@ def contents(path: Path, options: ReadOptions) -> Contents:
         levels = [level.shape for level in first.levels[1:] if level.ndim == first.ndim]
         if first.keyframe.axes == "SYX":  # Such samples are read last.
             levels = [(*shape[:-3], *shape[-2:], shape[-3]) for shape in levels]
-        return Contents(members if len(chosen) < len(found) else {}, levels)
+        return Contents(members if len(chosen) < len(images) else {}, levels)

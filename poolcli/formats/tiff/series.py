@@ -64,8 +64,9 @@ def survey(path: Path, options: ReadOptions) -> Survey:
             files += [file for group in by_image for file in group]
             if document.companion:
                 files.append(document.companion)
-            if (own := document.own_image(real.name)) is not None:
-                image = by_image[own][0]
+            index = document.own_image(real.name)
+            if index is not None:
+                image = by_image[index][0]
         if tiff.is_mmstack or tiff.is_ndtiff:
             spanned = [Path(page.parent.filehandle.path) for series in tiff.series for page in series.pages if page]
             files += spanned
@@ -89,38 +90,38 @@ def require_sound(tiff: Any) -> None:
         handle.seek(page.offset)
         (tags,) = struct.unpack(layout.tagnoformat, handle.read(layout.tagnosize))
         for entry in [handle.read(layout.tagsize) for _ in range(tags)]:
-            code, kind = struct.unpack(layout.tagformat1, entry[:4])
+            code, data_type = struct.unpack(layout.tagformat1, entry[:4])
             count, value = struct.unpack(layout.tagformat2, entry[4:])
-            size = count * struct.calcsize("<" + tifffile.TIFF.DATA_FORMATS.get(kind, "0B"))
+            size = count * struct.calcsize("<" + tifffile.TIFF.DATA_FORMATS.get(data_type, "0B"))
             if size > layout.offsetsize and struct.unpack(layout.offsetformat, value)[0] + size > handle.size:
                 raise damaged("TIFF", f"it ends before the value of tag {code} does")
 
 
 def images(tiff: Any) -> list[Any]:
-    found = [series for series in tiff.series if not (series.keyframe.is_reduced or series.keyframe.is_mask)]
-    return found or list(tiff.series[:1])
+    full_size = [series for series in tiff.series if not (series.keyframe.is_reduced or series.keyframe.is_mask)]
+    return full_size or list(tiff.series[:1])
 
 
 def select(file: Opened, key: str | None) -> tuple[list[Any], int]:
     """The series that make the input, and the index of its image. Pages that were appended one by one all count."""
-    found = images(file.tiff)
-    alike = len({(series.keyframe.shape, series.dtype) for series in found}) == 1
-    if len(found) == 1 or (alike and key is None and found[0].kind != "ome"):
-        own = file.document and len(found) == 1 and file.document.own_image(file.tiff.filename)
-        return found, own or 0
+    candidates = images(file.tiff)
+    alike = len({(series.keyframe.shape, series.dtype) for series in candidates}) == 1
+    if len(candidates) == 1 or (alike and key is None and candidates[0].kind != "ome"):
+        listed = file.document.own_image(file.tiff.filename) if file.document and len(candidates) == 1 else None
+        return candidates, listed or 0
     if key is None and file.tiff.is_svs:  # The others are a thumbnail and photos of the glass.
         key = "0"
-    if key is None and file.document and len(file.document.files_by_image) == len(found):
+    if key is None and file.document and len(file.document.files_by_image) == len(candidates):
         # Each file of a plate or of several stage positions lists the images of all the others too.
-        own = file.document.own_image(file.tiff.filename)
-        key = None if own is None else str(own)
+        listed = file.document.own_image(file.tiff.filename)
+        key = None if listed is None else str(listed)
     try:
-        index = int(choose_member("TIFF file", [str(i) for i in range(len(found))], key))
+        index = int(choose_member("TIFF file", [str(i) for i in range(len(candidates))], key))
     except PoolError as error:
-        shapes = ", ".join(f"{series.dtype} {series.shape}" for series in found[:8])
+        shapes = ", ".join(f"{series.dtype} {series.shape}" for series in candidates[:8])
         error.args = error.lines = (f"{error.lines[0]}: {shapes}", *error.lines[1:])
         raise
-    return [found[index]], index
+    return [candidates[index]], index
 
 
 def mask_pages(tiff: Any) -> list[Any]:
@@ -132,7 +133,8 @@ def require_all_files(file: Opened, chosen: list[Any], image: int) -> None:
     if not file.document or all(page is not None for series in chosen for page in series.pages):
         return
     folder, listed = Path(file.tiff.filehandle.path).parent, file.document.files_by_image[image : image + 1]
-    if absent := [name for names in listed for name in names if not (folder / name).exists()]:
+    absent = [name for names in listed for name in names if not (folder / name).exists()]
+    if absent:
         raise PoolError(f"the image lies in several files, and {absent[0]} is missing", "put it beside this one")
 
 

@@ -67,14 +67,14 @@ class Tag(NamedTuple):
     """A tag as tifffile takes one."""
 
     code: int
-    kind: str
+    data_type: str
     length: int
     value: Any
     first_page_only: bool = True
 
     @classmethod
-    def of(cls, code: int, kind: str, values: Sequence[float]) -> "Tag":
-        return cls(code, kind, len(values), tuple(values))
+    def of(cls, code: int, data_type: str, values: Sequence[float]) -> "Tag":
+        return cls(code, data_type, len(values), tuple(values))
 
     @classmethod
     def text(cls, code: int, text: str, first_page_only: bool = True) -> "Tag":
@@ -83,21 +83,17 @@ class Tag(NamedTuple):
 
 def copied(page: Any, codes: Sequence[int]) -> list[Tag]:
     """Those of these tags that a page has, for a little-endian file."""
-    found = []
+    copies = []
     for tag in filter(None, map(page.tags.get, codes)):
         page.parent.filehandle.seek(tag.valueoffset)
         data = page.parent.filehandle.read(tag.valuebytecount)
         if tag.dtype == DATATYPE.ASCII:
-            found.append(Tag(tag.code, "s", 0, data.rstrip(b"\0")))
+            copies.append(Tag(tag.code, "s", 0, data.rstrip(b"\0")))
         else:
-            found.append(
-                Tag.of(
-                    tag.code,
-                    tag.dataformat[1:],
-                    np.frombuffer(data, page.parent.byteorder + tag.dataformat[1:]).tolist(),
-                )
-            )
-    return found
+            data_type = tag.dataformat[1:]
+            numbers = np.frombuffer(data, page.parent.byteorder + data_type)
+            copies.append(Tag.of(tag.code, data_type, numbers.tolist()))
+    return copies
 
 
 def makers(page: Any) -> list[str]:
@@ -172,8 +168,10 @@ def _display(page: Any, reading: Samples) -> list[Channel]:
 
 def _slide_spacing(page: Any) -> dict[str, Spacing]:
     """Aperio gives the micrometres per pixel of the whole slide in its description."""
-    found = page.is_svs and page.index == 0 and re.search(r"\|\s*MPP\s*=\s*(\d*[.,]?\d+)", page.description)
-    step = float(found[1].replace(",", ".")) if found else 0
+    if not page.is_svs or page.index != 0:
+        return {}
+    match = re.search(r"\|\s*MPP\s*=\s*(\d*[.,]?\d+)", page.description)
+    step = float(match[1].replace(",", ".")) if match else 0
     return dict.fromkeys("HW", Spacing(step, "um")) if step else {}
 
 

@@ -127,7 +127,7 @@ def describing_arguments(image: TiffImage) -> dict[str, Any]:
     """What the first page says of the whole file."""
     description, tags = image.description_and_tags()
     return {
-        "description": description and description.encode(),
+        "description": description.encode() if description else None,
         "extratags": tags,
         "iccprofile": image.header.meta.icc,
     }

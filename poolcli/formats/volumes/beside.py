@@ -20,7 +20,7 @@ class Copy(NamedTuple):
 
 
 def copied_with(path: Path, kind: Format) -> list[Path]:
-    """Those that a result in the same format can have too."""
+    """The files beside a scan that a result in the same format can have too."""
     stem = split_name(path)[0].removesuffix(".img").removesuffix(".hdr")
     candidates = (path.with_name(stem + ending) for ending in _ENDINGS.get(kind.title, ()))
     return [candidate for candidate in candidates if candidate.is_file()]

@@ -58,31 +58,34 @@ class _Gzipped(RawArray):
 
     _copy: _Copy = field(default_factory=_Copy)
 
-    def require_whole(self, kind: str) -> None:
+    def require_whole(self, title: str) -> None:
         if self.path.stat().st_size * DEFLATE_RATIO < self.end:
-            raise damaged(kind, f"it is too short to hold {self.end:,} bytes")
+            raise damaged(title, f"it is too short to hold {self.end:,} bytes")
 
     @contextmanager
     def _opened(self) -> Iterator[io.BufferedIOBase]:
-        from isal import igzip
-
         with self._copy.lock:
             if not self._copy.file:
-                copy = tempfile.TemporaryFile()  # noqa: SIM115
-                with igzip.open(self.path) as packed:
-                    while True:  # The checksum is at the very end.
-                        with decoding("gzip"):
-                            if not (block := packed.read(BLOCK_BYTES)):
-                                break
-                        copy.write(block[: max(self.end - copy.tell(), 0)])
-                self._copy.file = copy
+                self._copy.file = self._unpacked()
             yield self._copy.file
 
+    def _unpacked(self) -> io.BufferedRandom:
+        from isal import igzip
 
-def source_of(header: Header, kind: str, path: Path, offset: int, dtype: np.dtype[Any]) -> Source:
+        copy = tempfile.TemporaryFile()  # noqa: SIM115
+        with igzip.open(self.path) as packed:
+            while True:  # The checksum is at the very end.
+                with decoding("gzip"):
+                    block = packed.read(BLOCK_BYTES)
+                if not block:
+                    return copy
+                copy.write(block[: max(self.end - copy.tell(), 0)])
+
+
+def source_of(header: Header, title: str, path: Path, offset: int, dtype: np.dtype[Any]) -> Source:
     if offset < 0 or any(size < 0 for size in header.shape):
-        raise damaged(kind, "its header gives a negative size")
-    return RawSource(header, kind, (_Gzipped if is_gzipped(path) else RawArray)(path, offset, header.shape, dtype))
+        raise damaged(title, "its header gives a negative size")
+    return RawSource(header, title, (_Gzipped if is_gzipped(path) else RawArray)(path, offset, header.shape, dtype))
 
 
 def read_start(path: Path, count: int) -> bytes:
@@ -133,7 +136,7 @@ class Move(NamedTuple):
 
 
 def moves_of(header: Header) -> defaultdict[str, Move]:
-    """By the role of each axis."""
+    """How each axis of a result has moved, by its role."""
     world, counts = header.meta.world, dict(zip(spacing_roles(header.axes or ""), header.shape, strict=True))
     assert world
     moves = defaultdict[str, Move](Move)
@@ -145,7 +148,8 @@ def moves_of(header: Header) -> defaultdict[str, Move]:
 
 def in_unit(axis: Spacing | None, size: float, is_time: bool = False) -> Spacing | None:
     """A spacing in the unit of so many metres or seconds. None if it has no unit."""
-    if not axis or not (unit := units.find(axis.unit, is_time)):
+    unit = units.find(axis.unit, is_time) if axis else None
+    if not (axis and unit):
         return None
     return axis._replace(step=axis.step * unit.size / size, origin=axis.origin * unit.size / size)
 

@@ -49,7 +49,7 @@ def _chosen(units: Sequence[Unit], key: str | None) -> Unit:
 
 
 def _spacing(cards: Any, axes: str) -> dict[str, Spacing]:
-    """That of the axes which measure a plain length or time."""
+    """The spacing of the axes which measure a plain length or time."""
     spacing: dict[str, Spacing] = {}
     if any(re.fullmatch(r"(PC|CD)\d+_?\d+|CROTA\d", key) for key in cards):
         return spacing
@@ -68,9 +68,13 @@ def _describe(meta: Description, image: Unit, units: Sequence[Unit], extension: 
     spacing = _spacing(cards, axes)
     pooled = {image.number, *(unit.number for unit in fits_units.images_among(units))}
     others = [unit.label for unit in units if unit.data_bytes and unit.number not in pooled]
-    extras = ["the world coordinates"] if wcs.is_placed(cards) and len(spacing) < len(axes) else []
-    extras += [] if all(map(_PLAIN_CARD.fullmatch, cards)) else ["the cards of the FITS header"]
-    extras += [f"the extensions {some_of(list(dict.fromkeys(others)), 8)}"] if others else []
+    extras = []
+    if wcs.is_placed(cards) and len(spacing) < len(axes):
+        extras.append("the world coordinates")
+    if not all(map(_PLAIN_CARD.fullmatch, cards)):
+        extras.append("the cards of the FITS header")
+    if others:
+        extras.append(f"the extensions {some_of(list(dict.fromkeys(others)), 8)}")
     world = world_of(FITS, fits_cards.as_bytes(own_cards), axes, image.shape, extras)
     return replace(
         meta,

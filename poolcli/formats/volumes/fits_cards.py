@@ -106,7 +106,8 @@ def _move_sizes(cards: Any, across: Move, down: Move) -> list[str]:
     for key in _AREAS:
         wcs.scale(cards, key, across.size * down.size)
     for key, move in zip(_CORNER, (across, down), strict=True):
-        if (corner := number_of(cards, key)) is not None:
+        corner = number_of(cards, key)
+        if corner is not None:
             cards[key] = round((corner + move.edge) / move.size)
     if across.size == down.size == 1:
         return []

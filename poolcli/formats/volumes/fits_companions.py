@@ -44,7 +44,7 @@ class Rewritten(NamedTuple):
 
 
 def axis_moves(result: Header) -> list[Move]:
-    """Those of the input's axes, the first of FITS first."""
+    """The moves of the input's axes, in FITS's order."""
     moves = moves_of(result)
     assert result.meta.world
     return [moves[role] for role in reversed(list(result.meta.world.sizes))]

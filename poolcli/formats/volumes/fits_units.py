@@ -164,7 +164,7 @@ def _units(path: Path, state: tuple[int, ...]) -> tuple[Unit, ...]:
 
 
 def units_of(path: Path) -> tuple[Unit, ...]:
-    """They are remembered, since each image of a file is opened by itself."""
+    """The units of a file. They are remembered, since each image of a file is opened by itself."""
     status = path.stat()
     with decoding("FITS"):
         return _units(path, (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
@@ -183,7 +183,7 @@ def _is_array(unit: Unit) -> bool:
 
 
 def _owner(unit: Unit, units: Sequence[Unit]) -> int | None:
-    """Of several images that fit, it is one of the same version, and then the nearest before it."""
+    """The image that a unit serves. Of several that fit, it is one of the same version, and the nearest before it."""
     ranks = [
         (image.version == unit.version, image.number < unit.number, -abs(image.number - unit.number), image.number)
         for image in units
@@ -197,7 +197,7 @@ def companions_of(image: Unit, units: Sequence[Unit]) -> list[Unit]:
 
 
 def images_among(units: Sequence[Unit]) -> list[Unit]:
-    """Those that are pooled. A list that fits no image's rows is copied like a table."""
+    """The units that are pooled. A list that fits no image's rows is copied like a table."""
     images = [unit for unit in units if _is_array(unit) and unit.owner is None]
     widths = {image.shape[-1] for image in images if len(image.shape) > 1}
     return [image for image in images if len(image.shape) > 1 or not widths or image.shape[0] in widths]
@@ -239,7 +239,10 @@ def values_of(path: Path, unit: Unit) -> Source:
     other, offset = other_sign(dtype)
     is_resigned = dtype.kind != "f" and scale[:2] == (1, offset)
     if is_resigned:
-        dtype, scale, nodata = other, ValueScale(unit=scale.unit), None if nodata is None else nodata + offset
+        dtype = other
+        scale = ValueScale(unit=scale.unit)
+        if nodata is not None:
+            nodata += offset
     meta = Description(nodata=nodata, scales=[scale] if scale != ValueScale() else ())
     return View(source, Header(unit.shape, dtype.name, meta=meta), resigned if is_resigned else None)
 

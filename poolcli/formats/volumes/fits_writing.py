@@ -65,7 +65,8 @@ class _Sink(VolumeSink):
         super().__init__(kind, header)
         meta, self._offset = header.meta, 0
         if header.dtype in ("int8", "uint16", "uint32", "uint64"):
-            self.dtype, self._offset = other_sign(self.dtype)[0], -other_sign(self.dtype)[1]
+            self.dtype, offset = other_sign(self.dtype)
+            self._offset = -offset
             self.convert = resigned
         elif self.dtype.kind == "f" and meta.nodata is not None and not math.isnan(meta.nodata):
             self.convert = partial(_with_nan, meta.nodata)
@@ -174,7 +175,7 @@ def _append_empty_first(file: IO[bytes]) -> None:
 
 
 def _common_cards(unit: Unit, image: Header, counts: tuple[int, int]) -> list[Any]:
-    """Those of an empty first unit, which describe the images. `counts` are those of the units before and now."""
+    """The cards of an empty first unit, which describe the images. `counts` has the old and new number of units."""
     cards = fits_cards.descriptive(unit.cards)
     assert image.meta.world
     with decoding("FITS"):

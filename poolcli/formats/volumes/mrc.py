@@ -37,7 +37,8 @@ def _is_stack(fields: Any, path: Path) -> bool:
 
 
 def _has_unsigned_bytes(fields: Any) -> bool:
-    if (flags := mrc_header.imod_flags(fields)) is not None:
+    flags = mrc_header.imod_flags(fields)
+    if flags is not None:
         return not flags[0] & SIGNED_BYTES
     return bool(fields.nversion < FIRST_VERSION and fields.dmin >= 0 and 127 < fields.dmax <= 255)
 

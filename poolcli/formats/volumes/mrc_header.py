@@ -32,7 +32,7 @@ def parsed(stored: bytes) -> Any:
 
 
 def imod_flags(fields: Any) -> Array | None:
-    """An array of one number, through which they can be changed. None if IMOD did not stamp the file."""
+    """IMOD's flags as an array of one number, through which they can be changed. None if it left no stamp."""
     words: Array = fields.reshape(1).view(np.ndarray).view(fields.mode.dtype)[_IMOD_AT // 4 :]
     return words[1:2] if words[0] == _IMOD_STAMP else None
 
@@ -83,7 +83,7 @@ class MapAxis(NamedTuple):
 
     @property
     def count_field(self) -> str:
-        """That of the number of voxels along the cell's edge."""
+        """The field that has the number of voxels along the cell's edge."""
         return f"m{self.edge}"
 
 
@@ -94,13 +94,13 @@ def map_axes(fields: Any) -> list[MapAxis]:
 
 
 def step_along(fields: Any, axis: MapAxis) -> float:
-    """In angstroms. Writers that know none give 0 or less."""
+    """The size of a voxel in angstroms. Writers that know none give 0 or less."""
     step = float(fields.cella[axis.edge]) / max(int(fields[axis.count_field]), 1)
     return step if math.isfinite(step) else 0.0
 
 
 def first_voxel(fields: Any) -> dict[str, float]:
-    """Where it lies, in angstroms along each edge of the cell. An origin overrules the start indices."""
+    """Where the first voxel lies, in angstroms along each edge of the cell. An origin overrules the start indices."""
     origin = np.nan_to_num(fields.origin.item(), posinf=0, neginf=0)
     if origin.any():
         return dict(zip("xyz", np.linalg.solve(cell_axes(fields), origin_sign(fields) * origin).tolist(), strict=True))

@@ -33,7 +33,8 @@ class _Sink(VolumeSink):
         self.keeps = frozenset({Part.WORLD, Part.SPACING, Part.ORIGIN})
         world = own_world(header.meta, MRC)
         with np.errstate(all="ignore"):
-            self._fields = fields = self._moved(world) if world else self._new()
+            fields = self._moved(world) if world else self._new()
+        self._fields = fields
         self.dtype = self.dtype.newbyteorder(fields.mode.dtype.byteorder)  # The extended header has that order too.
         fields.nx, fields.ny, fields.nz = shape[-1], shape[-2], math.prod(shape[:-2])
         fields.mode, fields.nsymbt = mrc_header.library().utils.mode_from_dtype(self.dtype), len(self._extended)
@@ -41,7 +42,8 @@ class _Sink(VolumeSink):
         fields.machst = mrc_header.library().utils.machine_stamp_from_byte_order(fields.mode.dtype.byteorder)
         if len(shape) == 4:
             self._make_stack_of_volumes()
-        if (flags := mrc_header.imod_flags(fields)) is not None and header.dtype == "int8":
+        flags = mrc_header.imod_flags(fields)
+        if flags is not None and header.dtype == "int8":
             flags |= SIGNED_BYTES
 
     def _moved(self, world: World) -> Any:
@@ -92,9 +94,9 @@ class _Sink(VolumeSink):
         fields = self._fields
         with np.errstate(all="ignore"):
             statistics = self._statistics()
-        fields.dmin, fields.dmax, fields.dmean, fields.rms = (
-            statistics if np.isfinite(statistics).all() else _NO_STATISTICS
-        )
+        if not np.isfinite(statistics).all():
+            statistics = _NO_STATISTICS
+        fields.dmin, fields.dmax, fields.dmean, fields.rms = statistics
         with self.array.path.open("r+b") as file:
             file.write(fields.tobytes())
 

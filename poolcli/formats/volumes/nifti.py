@@ -55,12 +55,9 @@ def _library() -> Any:
 
 def _files(path: Path) -> tuple[Path, Path]:
     """The file with the header and that with the values, which are one unless they are named .hdr and .img."""
-    if (
-        path.suffix.lower() not in (".hdr", ".img")
-        or not (pair := [path.with_suffix(end) for end in (".hdr", ".img")])[0].exists()
-    ):
-        return path, path
-    return pair[0], pair[1]
+    if path.suffix.lower() in (".hdr", ".img") and path.with_suffix(".hdr").exists():
+        return path.with_suffix(".hdr"), path.with_suffix(".img")
+    return path, path
 
 
 def survey(path: Path, options: ReadOptions) -> Survey:
@@ -82,7 +79,7 @@ def _extensions(fields: Any, stored: bytes) -> list[NiftiExtension]:
 
 
 def _voxel_size(fields: Any) -> Array:
-    """As readers take it, where a writer gave 0 or a sign."""
+    """The size of a voxel as readers take it, even where a writer gave 0 or a sign."""
     steps = np.abs(fields["pixdim"][1:4])
     return np.where(steps > 0, steps, 1)
 
@@ -92,8 +89,9 @@ def _qform(fields: Any) -> Array:
     sound["pixdim"][1:4] = _voxel_size(fields)
     names = ("quatern_b", "quatern_c", "quatern_d")
     length = math.hypot(*(fields[name] for name in names))
-    for name in names if length > 1 else ():  # The standard's own code takes this for half a turn.
-        sound[name] = float(fields[name]) / length
+    if length > 1:  # The standard's own code takes this for half a turn.
+        for name in names:
+            sound[name] = float(fields[name]) / length
     return np.asarray(sound.get_qform())
 
 
@@ -119,9 +117,13 @@ def _describe(fields: Any, stored: bytes, axes: str, shape: tuple[int, ...]) -> 
     }
     if "T" in roles and time and fields["pixdim"][4] > 0:
         spacing["T"] = Spacing(float(fields["pixdim"][4]), time, float(fields["toffset"]), bool(fields["toffset"]))
-    extras = ["the orientation and position"] if is_placed and not is_upright else []
-    extras += ["the intent"] if intent not in (0, _LABELS, _NEURONAMES) else []
-    extras += ["the NIfTI extensions"] if _extensions(fields, stored) else []
+    extras = []
+    if is_placed and not is_upright:
+        extras.append("the orientation and position")
+    if intent not in (0, _LABELS, _NEURONAMES):
+        extras.append("the intent")
+    if _extensions(fields, stored):
+        extras.append("the NIfTI extensions")
     slope, offset = fields.get_slope_inter()
     scale, contrast = ValueScale(slope or 1.0, offset or 0.0), (float(fields["cal_min"]), float(fields["cal_max"]))
     return Description(
@@ -188,16 +190,17 @@ def _move(fields: Any, moves: Mapping[str, Move]) -> None:
 def _place(fields: Any, header: Header) -> None:
     """Give a new header the spacing of another format."""
     spacing = header.meta.spacing
-    found = [unit for role in "WHZ" if role in spacing and (unit := units.find(spacing[role].unit, False))]
-    name, size = ("micron", 1e-6) if found and found[0].size < 1e-4 else ("mm", 1e-3)
+    known_units = [unit for role in "WHZ" if role in spacing and (unit := units.find(spacing[role].unit, False))]
+    name, size = ("micron", 1e-6) if known_units and known_units[0].size < 1e-4 else ("mm", 1e-3)
     axes = [in_unit(spacing.get(role), size) or spacing.get(role, Spacing(1.0)) for role in "WHZ"]
     affine = np.diag([*(axis.step for axis in axes), 1.0])
     affine[:3, 3] = [axis.origin for axis in axes]
     fields.set_qform(affine, "aligned")
     fields.set_sform(affine, "aligned")
     time = in_unit(spacing.get("T"), 1, is_time=True)
-    fields.set_xyzt_units(name if found else None, time and "sec")
-    if time := time or spacing.get("T"):
+    fields.set_xyzt_units(name if known_units else None, "sec" if time else None)
+    time = time or spacing.get("T")
+    if time:
         fields["pixdim"][4], fields["toffset"] = time.step, time.origin
 
 
@@ -206,8 +209,11 @@ class _Sink(VolumeSink):
         super().__init__(kind, header)
         self._is_packed, self.dtype = kind.name.endswith(".gz"), self.dtype.newbyteorder("<")
         kept = {Part.SPACING, Part.ORIGIN, Part.WORLD, Part.LABELS}
-        kept |= {Part.SCALE} if len(header.meta.scales) == 1 else set()
-        self.keeps = frozenset(kept | ({Part.CONTRAST} if len(header.meta.channels) == 1 else set()))
+        if len(header.meta.scales) == 1:
+            kept.add(Part.SCALE)
+        if len(header.meta.channels) == 1:
+            kept.add(Part.CONTRAST)
+        self.keeps = frozenset(kept)
         self._world, self._extensions = own_world(header.meta, NIFTI), list[NiftiExtension]()
         if self._world:
             self.notes = not_kept(self._sort_out(self._world))
@@ -249,8 +255,10 @@ class _Sink(VolumeSink):
         fields["vox_offset"] = fields.sizeof_hdr + len(extensions)
         fields.set_data_dtype({3: "RGB", 4: "RGBA"}.get(sizes.get("S", 1), self.dtype))
         fields.set_slope_inter(*(meta.scales[0][:2] if len(meta.scales) == 1 else (1, 0)))
-        if len(meta.channels) == 1 or not (self._world and self._world.keeps_scale):
-            fields["cal_min"], fields["cal_max"] = (len(meta.channels) == 1 and meta.channels[0].contrast) or (0, 0)
+        if len(meta.channels) == 1:
+            fields["cal_min"], fields["cal_max"] = meta.channels[0].contrast or (0, 0)
+        elif not (self._world and self._world.keeps_scale):
+            fields["cal_min"] = fields["cal_max"] = 0
         self._set_intent(fields)
         return bytes(fields.binaryblock + extensions)
 

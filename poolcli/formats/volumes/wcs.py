@@ -30,7 +30,7 @@ def is_placed(cards: Any) -> bool:
 
 
 def scale(cards: Any, key: str, factor: float, default: float | None = None) -> None:
-    """A whole number stays one, since some readers take no other."""
+    """Multiply a card. A whole number stays one, since some readers take no other."""
     old = number_of(cards, key, default)
     if old is not None and factor != 1:
         new = old * factor
@@ -64,7 +64,8 @@ def move(cards: Any, moves: Sequence[Move]) -> None:
                 "reproject the image first, or write another format",
             )
     for key in [key for key in dict.fromkeys(cards) if re.fullmatch(r"(PC|CD)00\d00\d", key)]:  # Of an old draft.
-        if (modern := f"{key[:2]}{key[4]}_{key[7]}") in cards:
+        modern = f"{key[:2]}{key[4]}_{key[7]}"
+        if modern in cards:
             del cards[key]
         else:
             cards.rename_keyword(key, modern)

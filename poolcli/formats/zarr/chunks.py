@@ -59,13 +59,13 @@ def require_own_folder(path: Path) -> None:
         )
 
 
-def _save_node(path: Path, version: int, kind: str, document: JsonObject, attributes: JsonObject) -> None:
+def _save_node(path: Path, version: int, node_type: str, document: JsonObject, attributes: JsonObject) -> None:
     require_own_folder(path)
     if version == 2:
-        _save(path / f".z{kind}", {"zarr_format": 2, **document})
+        _save(path / f".z{node_type}", {"zarr_format": 2, **document})
         _save(path / ".zattrs", attributes)
     else:
-        _save(path / "zarr.json", {"zarr_format": 3, "node_type": kind, **document, "attributes": attributes})
+        _save(path / "zarr.json", {"zarr_format": 3, "node_type": node_type, **document, "attributes": attributes})
 
 
 def create_group(path: Path, version: int, attributes: JsonObject) -> None:
@@ -111,7 +111,7 @@ class ChunkedArray:
         return {
             "chunks": self.storage.chunks,
             "dtype": np.dtype(self.dtype).newbyteorder("<").str,
-            "compressor": compressor and {"id": compressor.name, **compressor.settings},
+            "compressor": {"id": compressor.name, **compressor.settings} if compressor else None,
             "filters": None,
             "order": "C",
             "dimension_separator": self.separator,
@@ -144,7 +144,8 @@ class ChunkedArray:
         blocks = self.storage.blocks
         for block in cut(region, blocks):
             cells = np.asarray(values)[within(block, region)]
-            if data := self._shard(cells) if self.storage.shards else self._chunk(cells):
+            data = self._shard(cells) if self.storage.shards else self._chunk(cells)
+            if data:
                 key = [str(part.start // size) for part, size in zip(block, blocks, strict=True)]
                 self._store(self.path / self.separator.join(key if self.storage.version == 2 else ["c", *key]), data)
 

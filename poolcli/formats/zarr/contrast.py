@@ -54,27 +54,35 @@ class Sampled:
 
     def write(self, region: Region, values: Array) -> None:
         self.canvas.write(region, values)
-        cells = values[
-            tuple(slice(-part.start % step, None, step) for part, step in zip(region, self._steps, strict=True))
-        ]
+        lattice = tuple(slice(-part.start % step, None, step) for part, step in zip(region, self._steps, strict=True))
+        cells = values[lattice]
         axis = roles(self.header.axes or "").find("C")
-        planes, first = (np.moveaxis(cells, axis, 0), region[axis].start) if axis >= 0 else (cells[None], 0)
+        planes = np.moveaxis(cells, axis, 0) if axis >= 0 else cells[None]
+        first = region[axis].start if axis >= 0 else 0
         for channel, plane in enumerate(planes, first):
             numbers = np.ma.compressed(plane) if self.header.meta.mask else np.ravel(plane)
-            if (numbers := numbers[np.isfinite(numbers) & (numbers != self.header.meta.nodata)]).size:
+            numbers = numbers[np.isfinite(numbers) & (numbers != self.header.meta.nodata)]
+            if numbers.size:
                 corner = "_".join(str(part.start) for part in region)
                 unfinished = self.folder / (uuid4().hex + UNFINISHED)  # A cluster may run one task twice at once.
                 unfinished.write_bytes(numbers.astype(np.float64).data)
                 unfinished.replace(self.folder / f"{channel}-{corner}{UNFINISHED}")
 
     def limits(self) -> dict[int, tuple[float, float]]:
-        found = {}
+        """The contrast limits of each channel that has a valid cell."""
+        limits = {}
         for channel in range(channel_count(self.header)):
-            if pieces := list(map(np.fromfile, self.folder.glob(f"{channel}-*{UNFINISHED}"))):
-                cells = np.concatenate(pieces)
-                least, low, high, most = np.percentile(
-                    cells, [0, _SATURATED, 100 - _SATURATED, 100], method="nearest"
-                ).tolist()
-                low, high = (low, high) if low < high else (least, most)
-                found[channel] = (low, high) if low < high else (min(low, 0), max(high, 0) or 1)
-        return found
+            pieces = [np.fromfile(path) for path in self.folder.glob(f"{channel}-*{UNFINISHED}")]
+            if pieces:
+                limits[channel] = _limits_of(np.concatenate(pieces))
+        return limits
+
+
+def _limits_of(cells: Array) -> tuple[float, float]:
+    """Percentiles, or else the extremes. If all cells are equal, the range reaches from them to 0."""
+    least, low, high, most = np.percentile(cells, [0, _SATURATED, 100 - _SATURATED, 100], method="nearest").tolist()
+    if low < high:
+        return low, high
+    if least < most:
+        return least, most
+    return min(least, 0), max(most, 0) or 1

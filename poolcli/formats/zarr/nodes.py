@@ -111,7 +111,8 @@ def find_array(path: Path, key: str | None) -> Path:
     multiscales = ome_attributes(group).get("multiscales")
     if key is None and multiscales:
         key = multiscales[0]["datasets"][0]["path"]
-    key = key and key.strip("/")
+    if key:
+        key = key.strip("/")
     if key and ".." not in key.split("/") and is_store(path / key):
         return find_array(path / key, None)
     return find_array(path / choose_member("Zarr group", members(path), key), None)

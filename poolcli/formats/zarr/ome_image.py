@@ -19,9 +19,14 @@ from . import nodes, ome_extras
 from .contrast import channel_count
 from .ownership import OWN_ATTRIBUTES
 
-_KINDS = {"T": "time", "C": "channel", "S": "channel"}
+_AXIS_TYPES = {"T": "time", "C": "channel", "S": "channel"}
 _ESTIMATED = "poolcli_estimated"  # It marks contrast limits that nobody chose, so that a later result gets new ones.
 _VERSIONS = ("0.1", "0.2", "0.3", "0.4", "0.5", "0.6")
+
+
+def _is_understood(move: Mapping[str, Any]) -> bool:
+    """Whether a transformation only scales or shifts, by numbers that it states itself and not in another file."""
+    return move["type"] == "identity" or (move["type"] in ("scale", "translation") and move["type"] in move)
 
 
 class Level(NamedTuple):
@@ -72,13 +77,9 @@ class Level(NamedTuple):
     def obstacles(self) -> list[str]:
         """What keeps its spacing from being known."""
         version = str(self.attributes.get("version") or self.multiscale.get("version") or _VERSIONS[0])
-        kinds = [
-            m["type"]
-            for m in self.moves
-            if m["type"] != "identity" and not m.keys() & {m["type"]} & {"scale", "translation"}
-        ]
-        found = [f"the transformation {kind}" for kind in kinds]
-        return found if ".".join(re.findall(r"\d+", version)[:2]) in _VERSIONS else [f"OME-Zarr version {version}"]
+        if ".".join(re.findall(r"\d+", version)[:2]) not in _VERSIONS:
+            return [f"OME-Zarr version {version}"]
+        return [f"the transformation {move['type']}" for move in self.moves if not _is_understood(move)]
 
     @property
     def unknown_keys(self) -> list[str]:
@@ -111,14 +112,13 @@ def _whole_range(dtype: str) -> tuple[float, float]:
 
 def _channel(attrs: Mapping[str, Any], dtype: str) -> Channel:
     colour, window = str(attrs.get("color", "")).lstrip("#")[:6], attrs.get("window") or {}
-    contrast = (
-        (window["start"], window["end"]) if {"start", "end"} <= window.keys() and _ESTIMATED not in attrs else None
-    )
+    is_chosen = {"start", "end"} <= window.keys() and _ESTIMATED not in attrs
+    contrast = (window["start"], window["end"]) if is_chosen else None
+    if contrast == _whole_range(dtype):
+        contrast = None
     red, green, blue = bytes.fromhex(colour) if len(colour) == 6 else (255, 255, 255)
     name = attrs.get("label")
-    return Channel(
-        name and str(name), (red, green, blue), contrast=None if contrast == _whole_range(dtype) else contrast
-    )
+    return Channel(str(name) if name else name, (red, green, blue), contrast=contrast)
 
 
 def _labels(attrs: Mapping[str, Any]) -> Labels:
@@ -140,8 +140,8 @@ def describe(meta: Description, level: Level, letters: str | None, dtype: str, s
     if is_label_image:  # It is described anew on its image's grid.
         meta = replace(meta, lost=(*meta.lost, *extras.names))
     meta = with_unread(meta, uncarried + level.unknown_keys, "attribute")
-    if obstacles := level.obstacles:
-        meta = with_unread(meta, [f"the spacing and position in {words}" for words in obstacles])
+    obstacles = level.obstacles
+    meta = with_unread(meta, [f"the spacing and position in {words}" for words in obstacles])
     return replace(
         meta,
         flavour="ome",
@@ -174,16 +174,18 @@ def is_valid(axes: str) -> bool:
 
 
 def _axis(name: str | None, role: str, spacing: Spacing) -> JsonObject:
-    axis: JsonObject = {"name": name, "type": _KINDS.get(role, "space")}
+    axis: JsonObject = {"name": name, "type": _AXIS_TYPES.get(role, "space")}
     if unit := units.find(spacing.unit, role == "T"):
         axis["unit"] = unit.name
     return axis
 
 
 def _omero(header: Header, estimated: Mapping[int, tuple[float, float]]) -> JsonObject:
-    (low, high), own, count = _whole_range(header.dtype), header.meta.channels, channel_count(header)
+    low, high = _whole_range(header.dtype)
+    described = header.meta.channels
+    count = channel_count(header)
     channels = []
-    for index, channel in enumerate(own if len(own) == count else [Channel()] * count):
+    for index, channel in enumerate(described if len(described) == count else [Channel()] * count):
         start, end = channel.contrast or estimated.get(index, (low, high))
         attrs: JsonObject = {
             "active": True,

@@ -39,10 +39,10 @@ def _names(listed: object) -> list[str]:
 
 
 def arrays_under(folder: Path) -> list[str]:
-    found = []
+    keys = []
     for child in sorted(path for path in folder.iterdir() if path.is_dir()):
-        found += [child.name] if _rank(child) is not None else [f"{child.name}/{key}" for key in arrays_under(child)]
-    return found
+        keys += [child.name] if _rank(child) is not None else [f"{child.name}/{key}" for key in arrays_under(child)]
+    return keys
 
 
 def _own_arrays(store: Path) -> list[Path]:
@@ -61,7 +61,7 @@ def stranger_in(store: Path) -> Path | None:
         for array in _own_arrays(store)
         if (rank := _rank(array)) is not None
     }
-    described = {folder for own in _own_arrays(store) for folder in (own, *own.parents)}
+    described = {folder for written in _own_arrays(store) for folder in (written, *written.parents)}
     for folder, subfolders, names in os.walk(store, onerror=_raise):
         here = Path(folder)
         array = next((above for above in (here, *here.parents) if above in chunks), None)

@@ -32,13 +32,10 @@ def sink_for(kind: Format, images: Sequence[MemberResult], options: WriteOptions
             for header in results
         ]
         return Store(images, storages, options)
+    sharded = {}
     if given and given.shards and not (options.shards or options.zarr_format == 2):
-        return Store(
-            images,
-            [_storages(image.levels, options, _by_letter(images[0].levels[0], given)) for image in images],
-            options,
-        )
-    return Store(images, [_storages(image.levels, options, {}) for image in images], options)
+        sharded = _by_letter(images[0].levels[0], given)
+    return Store(images, [_storages(image.levels, options, sharded) for image in images], options)
 
 
 def _by_letter(header: Header, storage: Storage) -> dict[str, tuple[int, int]]:
@@ -61,9 +58,9 @@ def _storages(levels: Sequence[Header], options: WriteOptions, sharded: dict[str
 def _fitting(options: WriteOptions, header: Header) -> WriteOptions:
     """A label image may lack the axis of channels."""
     rank = len(header.shape)
-    return options._replace(
-        chunks=options.chunks and options.chunks[-rank:], shards=options.shards and options.shards[-rank:]
-    )
+    chunks = options.chunks[-rank:] if options.chunks else None
+    shards = options.shards[-rank:] if options.shards else None
+    return options._replace(chunks=chunks, shards=shards)
 
 
 def _folder(image: MemberResult) -> Path:
@@ -75,26 +72,29 @@ class Store(ContainerSink):
         self, images: Sequence[MemberResult], storages: Sequence[Sequence[Storage]], options: WriteOptions
     ) -> None:
         self._images, self._storages, self._options, first = images, storages, options, images[0].levels[0]
-        self.blocks = [[storage.blocks for storage in own] for own in storages]
+        self.blocks = [[storage.blocks for storage in of_levels] for of_levels in storages]
         self.keeps, self.disk_bytes = keeps(first) | ome_image.keeps(first), first.nbytes // BEST_COMPRESSION
 
     def open(self, path: Path, shared: bool) -> list[list[Canvas]]:
         self._root, self._sampled, canvases = path, None, []
         for image, storages in zip(self._images, self._storages, strict=True):
-            own = []
+            of_levels = []
             for index, (level, storage) in enumerate(zip(image.levels, storages, strict=True)):
-                said, folder = datasets.attributes_of(level, storage.version), path / _folder(image) / str(index)
-                own.append(arrays.create(folder, level, storage, self._options, said, True, shared))
-            canvases.append(own)
-        if contrast.is_wanted(first := self._images[0].levels[0]):
-            canvases[0][0] = self._sampled = contrast.Sampled(canvases[0][0], first, path)
+                attributes, folder = datasets.attributes_of(level, storage.version), path / _folder(image) / str(index)
+                of_levels.append(arrays.create(folder, level, storage, self._options, attributes, True, shared))
+            canvases.append(of_levels)
+        first = self._images[0].levels[0]
+        if contrast.is_wanted(first):
+            self._sampled = contrast.Sampled(canvases[0][0], first, path)
+            canvases[0][0] = self._sampled
         return canvases
 
     def finish(self) -> None:
-        (first, *labels), version = self._images, self._storages[0][0].version
-        said = ome_image.attributes_of(first.levels, version, self._sampled.limits() if self._sampled else {})
+        first, *labels = self._images
+        version = self._storages[0][0].version
+        attributes = ome_image.attributes_of(first.levels, version, self._sampled.limits() if self._sampled else {})
         listed = [(_folder(image) / str(i)).as_posix() for image in self._images for i in range(len(image.levels))]
-        chunks.create_group(self._root, version, said | {OWN_ARRAYS: listed})
+        chunks.create_group(self._root, version, attributes | {OWN_ARRAYS: listed})
         for image in labels:
             chunks.create_group(
                 self._root / _folder(image), version, ome_image.attributes_of(image.levels, version, {})
