@@ -79,7 +79,8 @@ class Format(NamedTuple):
         return self._replace(is_ome=True) if says_ome else self
 
 
-_BYTES, _DEEP = ("uint8",), ("uint8", "uint16")
+_BYTES = ("uint8",)
+_DEEP = ("uint8", "uint16")
 _ANY = (1, 2, 3, 4)
 
 COMPRESSIONS = ("none", "deflate", "lzw", "zstd", "lz4", "jpeg", "webp")

@@ -7,7 +7,8 @@ from ..base.notation import show_shape
 from ..planning.layout import spacing_roles
 from .header import Header
 
-_CHUNK_CELLS, _CHUNK_SIDE = 1 << 20, 1024
+_CHUNK_CELLS = 1 << 20
+_CHUNK_SIDE = 1024
 _TINY_CELLS = 128 * 128  # A file of fewer cells costs more to open than to read.
 _SHARED_CELLS = 512 * 512
 _FEW_FILES = 32
@@ -23,7 +24,8 @@ def default_chunks(shape: tuple[int, ...]) -> tuple[int, ...]:
 
 def with_tiny_planes_shared(header: Header, blocks: tuple[int, ...]) -> tuple[int, ...]:
     """Larger blocks for the files of a store, if these would give a file to each of many tiny planes."""
-    shape, names = header.shape, spacing_roles(header.axes or "")
+    shape = header.shape
+    names = spacing_roles(header.axes or "")
     plane = [axis for axis, role in enumerate(names) if role in "HW"] or range(len(shape))[-2:]
     sizes = [max(min(pair), 1) for pair in zip(blocks, shape, strict=True)]
     if math.prod(sizes) >= _TINY_CELLS or any(sizes[axis] < shape[axis] for axis in plane):

@@ -46,25 +46,26 @@ class PyramidCodec(NamedTuple):
 class ArrangedPyramid(ContainerSink):
     """Stores an image and its label images. Its blocks and canvases have their axes as they were given."""
 
-    def __init__(self, kind: Format, images: Sequence[MemberResult], options: WriteOptions) -> None:
+    def __init__(self, file_format: Format, images: Sequence[MemberResult], options: WriteOptions) -> None:
         from .meaning.ome import kept_when_arranged
 
-        require_offered(kind, options)
-        codec: PyramidCodec = import_module(f"{__package__}.{kind.pyramids}").CODEC
+        require_offered(file_format, options)
+        codec: PyramidCodec = import_module(f"{__package__}.{file_format.pyramids}").CODEC
         images = [
-            image._replace(levels=[with_fitting_profile(kind, level) for level in image.levels]) for image in images
+            image._replace(levels=[with_fitting_profile(file_format, level) for level in image.levels])
+            for image in images
         ]
         first = images[0].levels[0]
-        self._arrangements = [codec.arrangement(kind, image.levels[0]) for image in images]
+        self._arrangements = [codec.arrangement(file_format, image.levels[0]) for image in images]
         self.arrangement = self._arrangements[0]
         stored = [
             image._replace(levels=list(map(arrangement.applied_to, image.levels)))
             for image, arrangement in zip(images, self._arrangements, strict=True)
         ]
-        sink = codec.sink_for(kind, stored, options)
+        sink = codec.sink_for(file_format, stored, options)
         self._sink = sink
         self.keeps = kept_when_arranged(sink.keeps)
-        self.notes = (*self.arrangement.notes, *sink.notes, *losses(kind, first, self.keeps))
+        self.notes = (*self.arrangement.notes, *sink.notes, *losses(file_format, first, self.keeps))
         self.blocks = [
             [arrangement.blocks(level, len(image.levels[0].shape)) for level in blocks]
             for image, arrangement, blocks in zip(images, self._arrangements, sink.blocks, strict=True)

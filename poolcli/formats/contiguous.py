@@ -113,7 +113,8 @@ class RawArray:
 
 def run_shape(shape: tuple[int, ...], itemsize: int) -> tuple[int, ...]:
     """The smallest region of a contiguous array that is worth a system call."""
-    sizes, wanted = list[int](), max(_CALL_BYTES // itemsize, 1)
+    sizes: list[int] = []
+    wanted = max(_CALL_BYTES // itemsize, 1)
     for size in reversed(shape):
         sizes.insert(0, max(min(size, wanted), 1))
         wanted = max(wanted // max(size, 1), 1)
@@ -122,9 +123,10 @@ def run_shape(shape: tuple[int, ...], itemsize: int) -> tuple[int, ...]:
 
 class RawSource(Source):
     def __init__(self, header: Header, title: str, array: RawArray, fortran: bool = False) -> None:
-        """With `fortran`, the array is stored with its axes reversed."""
+        """Refuses a file that is cut short. With `fortran`, the array is stored with its axes reversed."""
         array.require_whole(title)
-        self._array, self._fortran = array, fortran
+        self._array = array
+        self._fortran = fortran
         chunks = run_shape(array.shape, array.dtype.itemsize)
         super().__init__(header, chunks[::-1] if fortran else chunks)
 

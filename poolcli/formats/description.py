@@ -72,7 +72,7 @@ class Resolution(NamedTuple):
 
     @classmethod
     def of(cls, x: float, y: float, unit: str | None) -> "Resolution | None":
-        """None unless both numbers are usable, since writers that know no resolution put 0 or 0/0."""
+        """A resolution if both numbers are usable. Writers that know none put 0 or 0/0."""
         return cls(float(x), float(y), unit) if 0 < x < math.inf and 0 < y < math.inf else None
 
     @property

@@ -15,7 +15,10 @@ def scaled(step: float, factor: float) -> float:
 
 
 class Transform(NamedTuple):
-    """In GDAL's order. The corner of column i and row j lies at x + i * x_across + j * x_down, and so for y."""
+    """An affine map from cells to the ground, in GDAL's order.
+
+    The corner of column i and row j lies at x + i * x_across + j * x_down, and so for y.
+    """
 
     x: float
     x_across: float

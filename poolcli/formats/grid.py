@@ -129,7 +129,8 @@ def is_placeholder(spacing: Spacing) -> bool:
 
 
 def _other_step(mine: Spacing, theirs: Spacing) -> str | None:
-    size, wanted = Length.of(mine.step, mine.unit), Length.of(theirs.step, theirs.unit)
+    size = Length.of(mine.step, mine.unit)
+    wanted = Length.of(theirs.step, theirs.unit)
     ratio = size.over(wanted) if wanted.unit else size.size / wanted.size
     if wanted == Length(1) or (ratio and math.isclose(ratio, 1, rel_tol=_SLACK / 10)):
         return None

@@ -19,7 +19,10 @@ class _WhileInUse:
     """The first thread to enter makes a change, and the last one to leave undoes it."""
 
     def __init__(self, change: Callable[[ExitStack], None]) -> None:
-        self._change, self._undo, self._users, self._lock = change, ExitStack(), 0, threading.Lock()
+        self._change = change
+        self._undo = ExitStack()
+        self._users = 0
+        self._lock = threading.Lock()
 
     def __enter__(self) -> None:
         with self._lock:

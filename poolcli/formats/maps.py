@@ -37,10 +37,10 @@ def horizontal_axes(meta: Description, layout: str | None, shape: tuple[int, ...
     horizontal: dict[int, Horizontal] = {}
     if meta.georeference or any(_OF_A_MAPPING & coordinate.attributes.keys() for coordinate in meta.coordinates):
         horizontal = {axis: Horizontal(axis) for axis in plane.values()}
-    geo = meta.georeference
-    if geo and geo.transform and geo.is_geographic and "H" in plane:
+    georeference = meta.georeference
+    if georeference and georeference.transform and georeference.is_geographic and "H" in plane:
         rows = plane["H"]
-        horizontal[rows] = Horizontal(rows, _pole(geo.transform.y, geo.transform.y_down, shape[rows]))
+        horizontal[rows] = Horizontal(rows, _pole(georeference.transform.y, georeference.transform.y_down, shape[rows]))
     for coordinate in meta.coordinates:
         if _is_called(coordinate, _LATITUDE) or _is_called(coordinate, _OTHER_PLACES):
             for axis in coordinate.axes:

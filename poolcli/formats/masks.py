@@ -24,7 +24,8 @@ class _Masked(Source):
         meta = replace(header.meta, mask="mask" if header.meta.mask else origin)
         meta = replace(meta, is_mask_per_band=meta.is_mask_per_band or (is_per_band and header.channels > 1))
         super().__init__(replace(header, meta=meta), stored.chunks, stored.least_bytes)
-        self._stored, self._missing = stored, missing
+        self._stored = stored
+        self._missing = missing
 
     def read(self, region: Region) -> Array:
         has_samples = self.header.samples is not None
@@ -63,7 +64,8 @@ def _equal(values: Array, wanted: Sequence[float | None]) -> Array:
 
 def by_other(source: Source, other: Source, missing_at: float = 0) -> Source:
     """Another array on the same grid has `missing_at` where cells are missing, for whole pixels or for each band."""
-    shape, mask_shape = source.header.shape, other.header.shape
+    shape = source.header.shape
+    mask_shape = other.header.shape
     is_per_pixel = source.header.samples is not None and mask_shape == shape[:-1]
     if mask_shape != shape and not is_per_pixel:
         raise PoolError(

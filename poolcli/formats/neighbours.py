@@ -49,7 +49,9 @@ class Listings:
             self._folders[path.parent] = []
             with suppress(OSError):
                 self._folders[path.parent] = sorted(os.listdir(path.parent), key=str.lower)
-        names, stem, describing = self._folders[path.parent], path.stem.lower(), []
+        names = self._folders[path.parent]
+        stem = path.stem.lower()
+        describing = []
         for start in (f"{stem}.", f"{stem}_rpc."):
             first, last = (bisect_left(names, end, key=str.lower) for end in (start, start + "\U0010ffff"))
             describing += [name for name in names[first:last] if _may_describe(path, name.lower())]

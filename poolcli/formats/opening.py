@@ -177,7 +177,8 @@ def contents(path: Path, options: ReadOptions) -> Contents:
 
 def survey(path: Path, options: ReadOptions) -> tuple[Survey, Format]:
     """What a batch must know of an input, and the format that its result takes in a folder."""
-    result_format, surveyed = by_suffix(path), Survey([path])
+    result_format = by_suffix(path)
+    surveyed = Survey([path])
     try:
         real = detect(path, options)
         result_format = result_format if result_format and real.is_written and not result_format.is_headerless else real

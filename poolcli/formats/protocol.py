@@ -69,7 +69,7 @@ class Member(NamedTuple):
 
     @property
     def letters(self) -> str:
-        """Those of all new axes. The parts of a stack may be stacks."""
+        """The letters of all new axes. The parts of a stack may be stacks."""
         return self.stack + self.parts[0].letters if self.stack else ""
 
 
@@ -131,7 +131,7 @@ class Sink(ABC):
 
     @abstractmethod
     def open(self, path: Path, shared: bool = False) -> Canvas:
-        """With `shared`, the canvas can be sent to other processes."""
+        """Begin the file. With `shared`, the canvas can be sent to other processes."""
 
     @abstractmethod
     def finish(self) -> None:
@@ -166,7 +166,7 @@ class Codec(NamedTuple):
         return self.contents is not _nothing_else
 
 
-def codec_of(kind: Format) -> Codec:
-    module = import_module(f"{__package__}.{kind.module}")
-    codec: Codec = module.codec_for(kind) if kind.module == GDAL_READER else module.CODEC
+def codec_of(file_format: Format) -> Codec:
+    module = import_module(f"{__package__}.{file_format.module}")
+    codec: Codec = module.codec_for(file_format) if file_format.module == GDAL_READER else module.CODEC
     return codec

@@ -26,7 +26,8 @@ class Decoded(Source):
 
     def __init__(self, header: Header, title: str, decode: Callable[[], Array]) -> None:
         super().__init__(header, least_bytes=header.nbytes)
-        self._title, self._decode = title, decode
+        self._title = title
+        self._decode = decode
         self._array: Array | None = None
         self._lock = threading.Lock()
 
@@ -84,7 +85,8 @@ class View(Source):
 
     def __init__(self, stored: Source, header: Header, convert: Callable[[Array], Array] | None = None) -> None:
         super().__init__(header, stored.chunks, stored.least_bytes)
-        self._stored, self._convert = stored, convert
+        self._stored = stored
+        self._convert = convert
 
     def read(self, region: Region) -> Array:
         values = self._stored.read(region)

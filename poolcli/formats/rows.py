@@ -22,13 +22,14 @@ def _is_top_down(meta: Description) -> bool:
     return meta.colour is not None and not _is_placed(meta)
 
 
-def flipped_axis(header: Header, kind: Format) -> int | None:
+def flipped_axis(header: Header, file_format: Format) -> int | None:
     """The axis that must be reversed, so that this format does not show the array mirrored."""
-    meta, axis = header.meta, roles(header.axes or "").find("H")
+    meta = header.meta
+    axis = roles(header.axes or "").find("H")
     if meta.is_bottom_up:
-        is_flipped = kind.holds is Holds.PIXELS or (kind.holds is Holds.PLANES and not _is_placed(meta))
+        is_flipped = file_format.holds is Holds.PIXELS or (file_format.holds is Holds.PLANES and not _is_placed(meta))
     else:
-        is_flipped = kind.title == FITS.title and _is_top_down(meta)
+        is_flipped = file_format.title == FITS.title and _is_top_down(meta)
     return axis if is_flipped and axis >= 0 else None
 
 
@@ -82,6 +83,7 @@ class FlippedSink(Sink):
 
 def in_order_of(image: Header, other: Source) -> Source:
     """An image's result, labels or weights, with their rows in the order of that image."""
-    axis, metas = roles(other.header.axes or "").find("H"), (image.meta, other.header.meta)
+    axis = roles(other.header.axes or "").find("H")
+    metas = (image.meta, other.header.meta)
     are_opposite = any(meta.is_bottom_up for meta in metas) and any(map(_is_top_down, metas))
     return UpsideDown(other, axis) if axis >= 0 and are_opposite else other

@@ -27,7 +27,8 @@ class _File:
 
     def __init__(self) -> None:
         self.handle = tempfile.TemporaryFile()  # noqa: SIM115
-        self.end, self.room = 0, shutil.disk_usage(tempfile.gettempdir()).free // 2
+        self.end = 0
+        self.room = shutil.disk_usage(tempfile.gettempdir()).free // 2
 
     def __del__(self) -> None:
         self.handle.close()
@@ -52,7 +53,9 @@ class _Kept(RawArray):
 class _Spilling(Source):
     def __init__(self, stored: Source, chunks: tuple[int, ...]) -> None:
         super().__init__(stored.header, chunks, stored.least_bytes)
-        self._stored, self._steps, self._lock = stored, chunks, threading.Lock()
+        self._stored = stored
+        self._steps = chunks
+        self._lock = threading.Lock()
         self._file: _File | None = None
         self._met: dict[tuple[int, ...], list[_Kept]] = {}  # By each chunk's corner: its values and any mask, if kept.
 

@@ -62,14 +62,17 @@ def other_place(world: World | None, first: World | None) -> str | None:
 
 def turned_like(source: Source, first: Description) -> Source:
     """A flipped or transposed copy of the first volume's grid, in the order of that. Others stay as they are."""
-    header, world = source.header, source.header.meta.world
+    header = source.header
+    world = source.header.meta.world
     roles = spacing_roles(header.axes or "")
     if not (world and world.affine and first.world and first.world.affine and set(roles) >= set("WHZ")):
         return source
     affine, wanted = (np.reshape(each.affine, (4, 4)) for each in (world, first.world))
     to_source = (np.linalg.pinv(affine) @ wanted)[:3]  # It takes the indices of a voxel of the first to those here.
     axes = [roles.index(role) for role in "WHZ"]
-    order, flipped, exact = list(range(len(roles))), [], np.zeros((3, 4))
+    order = list(range(len(roles)))
+    flipped = []
+    exact = np.zeros((3, 4))
     for column, axis in enumerate(axes):
         row = int(np.abs(to_source[:, column]).argmax())
         order[axis] = axes[row]

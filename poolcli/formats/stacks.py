@@ -48,7 +48,8 @@ def _are_equal(one: object, other: object) -> bool:
 
 def _in_common(metas: Sequence[Description]) -> Description:
     """The fields on which all descriptions agree. The parts in which they differ are noted as lost."""
-    first, alike = metas[0], {}
+    first = metas[0]
+    alike = {}
     for name in (declared.name for declared in fields(Description)):
         value = getattr(first, name)
         if all(getattr(meta, name) is value or _are_equal(getattr(meta, name), value) for meta in metas):
@@ -107,7 +108,8 @@ def _other_coordinate(header: Header, first: Header) -> str | None:
     """In words, a coordinate that puts the cells of a file in other places than those of the first."""
     places = {each.name: each.values for each in first.meta.coordinates if each.values.size > 1}
     for coordinate in header.meta.coordinates:
-        values, wanted = coordinate.values, places.get(coordinate.name)
+        values = coordinate.values
+        wanted = places.get(coordinate.name)
         is_place = cf.direction(coordinate.attributes) or coordinate.name in (header.meta.axis_names or ())
         if wanted is None or not is_place:
             continue
@@ -162,7 +164,8 @@ def stacked_header(
     are_results: bool = False,
 ) -> Header:
     """The header of the stack. All headers must name their axes, and only results may lie on different grids."""
-    first, axes = headers[0], headers[0].axes or ""
+    first = headers[0]
+    axes = headers[0].axes or ""
     are_channels = letter == "C" and find(axes, "C") < 0
     facets = _MEANING | ({} if are_channels else _SCALE)
     _require_fit(headers, names, facets, "its result" if are_results else "it")
@@ -202,7 +205,8 @@ class StackedFile:
     """A file of a stack. If it is decoded whole, it is opened anew for each read, so that its values are not kept."""
 
     def __init__(self, name: str, opener: Callable[[], Source]) -> None:
-        self.name, self._opener = name, opener
+        self.name = name
+        self._opener = opener
         self._kept: Source | None = None
 
     def open(self) -> Source:

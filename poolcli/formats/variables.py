@@ -125,10 +125,12 @@ class FileVariables(Variables):
         describing = self._describing(results)
         return {key: variable for key, variable in others.items() if key not in describing or not variable.ndim}
 
-    def sink(self, kind: Format, results: Mapping[str, Header], grid: NewGrid, options: WriteOptions) -> ContainerSink:
+    def sink(
+        self, file_format: Format, results: Mapping[str, Header], grid: NewGrid, options: WriteOptions
+    ) -> ContainerSink:
         """Stores the results in their order, with all that is copied. Its notes name what is lost."""
         tree = self._tree
-        codec = dataset_codec(kind)
+        codec = dataset_codec(file_format)
         fitted = {key: codec.fit(header) for key, header in results.items()}
         groups = _moved_groups(tree, results)
         changes = {key: header.meta.changes for key, header in results.items()}
@@ -142,7 +144,7 @@ class FileVariables(Variables):
             order=list(tree.variables),
         )
         sink = codec.sink_for(self._without_broken_links(result), options)
-        links = tree.links if isinstance(tree, Hdf5Tree) and kind.name == HDF5.name else ()
+        links = tree.links if isinstance(tree, Hdf5Tree) and file_format.name == HDF5.name else ()
         sink.notes += not_kept(self._lost(fitted, result, links, groups.values()))
         return sink
 
@@ -238,7 +240,8 @@ class MemoryVariables(Variables):
         """The same kind of xarray object, made of each result's header and values, and in words what it lacks."""
         from .arrays import data_array
 
-        data, tree = self._data, self._tree
+        data = self._data
+        tree = self._tree
         headers = {key: header for key, (header, _) in results.items()}
         lost = [words for header in headers.values() for words in header.meta.lost]
         made: dict[str, Any] = {}

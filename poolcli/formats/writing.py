@@ -37,28 +37,30 @@ _BEYOND_TIFF = {
 }
 
 
-def sink_for(kind: Format, header: Header, options: WriteOptions) -> Sink:
+def sink_for(file_format: Format, header: Header, options: WriteOptions) -> Sink:
     """Refuse a result that the format or the budget cannot hold. Nothing is allocated or written yet."""
-    if 0 in header.shape and kind.holds is not Holds.ARRAYS:
-        raise PoolError(f"{kind.title} cannot hold the empty result {show_shape(header.shape)}", "use --format npy")
-    require_offered(kind, options)
+    if 0 in header.shape and file_format.holds is not Holds.ARRAYS:
+        raise PoolError(
+            f"{file_format.title} cannot hold the empty result {show_shape(header.shape)}", "use --format npy"
+        )
+    require_offered(file_format, options)
     if options.compress:
         header = replace(header, meta=replace(header.meta, compressed=options.compress != "none"))
-    header = with_fitting_profile(kind, header)
-    sink = codec_of(kind).sink_for(kind, header, options)
-    require_memory(f"the result as .{kind.name}", sink.held_bytes, options.budget, "write .npy, .tif or .zarr")
-    sink.notes += losses(kind, header, sink.keeps, options.is_piped)
-    axis = flipped_axis(header, kind)
+    header = with_fitting_profile(file_format, header)
+    sink = codec_of(file_format).sink_for(file_format, header, options)
+    require_memory(f"the result as .{file_format.name}", sink.held_bytes, options.budget, "write .npy, .tif or .zarr")
+    sink.notes += losses(file_format, header, sink.keeps, options.is_piped)
+    axis = flipped_axis(header, file_format)
     return sink if axis is None else FlippedSink(sink, header, axis)
 
 
-def with_fitting_profile(kind: Format, header: Header) -> Header:
+def with_fitting_profile(file_format: Format, header: Header) -> Header:
     """Viewers refuse or misread an ICC profile of another colour space than its picture's."""
     meta = header.meta
-    if not meta.icc or kind.holds not in (Holds.PIXELS, Holds.PLANES):
+    if not meta.icc or file_format.holds not in (Holds.PIXELS, Holds.PLANES):
         return header
-    is_indexed = meta.palette is not None and kind.name in ("png", "tif")
-    is_rgb = header.channels > 2 or is_indexed or kind.name == "webp"
+    is_indexed = meta.palette is not None and file_format.name in ("png", "tif")
+    is_rgb = header.channels > 2 or is_indexed or file_format.name == "webp"
     wanted = b"RGB " if is_rgb else b"GRAY"
     if meta.colour == "cmyk":
         wanted = b"CMYK"
@@ -69,15 +71,19 @@ def with_fitting_profile(kind: Format, header: Header) -> Header:
     return replace(header, meta=replace(meta, icc=None, lost=(*meta.lost, lost)))
 
 
-def require_offered(kind: Format, options: WriteOptions) -> None:
-    if options.compress and options.compress not in kind.compressions:
-        way_out = f"choose {listed(kind.compressions)}" if kind.compressions else "leave it out, or write .tif or .zarr"
-        raise PoolError(f"{kind.title} has no --compress {options.compress}", way_out)
-    if options.chunks and not kind.has_chunks:
-        raise PoolError(f"{kind.title} has no chunks or tiles", "leave --chunks out, or write .tif or .zarr")
-    if (options.zarr_format or options.shards) and not kind.is_store:
+def require_offered(file_format: Format, options: WriteOptions) -> None:
+    if options.compress and options.compress not in file_format.compressions:
+        way_out = (
+            f"choose {listed(file_format.compressions)}"
+            if file_format.compressions
+            else "leave it out, or write .tif or .zarr"
+        )
+        raise PoolError(f"{file_format.title} has no --compress {options.compress}", way_out)
+    if options.chunks and not file_format.has_chunks:
+        raise PoolError(f"{file_format.title} has no chunks or tiles", "leave --chunks out, or write .tif or .zarr")
+    if (options.zarr_format or options.shards) and not file_format.is_store:
         flag = "--shards" if options.shards else "--zarr-format"
-        raise PoolError(f"{flag} is for Zarr, not for {kind.title}", "leave it out, or write .zarr")
+        raise PoolError(f"{flag} is for Zarr, not for {file_format.title}", "leave it out, or write .zarr")
 
 
 def not_kept(words: Collection[str], way_out: str = "") -> tuple[str, ...]:
@@ -85,15 +91,15 @@ def not_kept(words: Collection[str], way_out: str = "") -> tuple[str, ...]:
     return (f"the result does not keep {listed(words)}{way_out}",) if words else ()
 
 
-def losses(kind: Format, header: Header, keeps: frozenset[Part], is_piped: bool = False) -> tuple[str, ...]:
+def losses(file_format: Format, header: Header, keeps: frozenset[Part], is_piped: bool = False) -> tuple[str, ...]:
     """One warning for all that the input said and the result will not."""
     meta = header.meta
-    if kind.holds is not Holds.PIXELS and kind.holds is not Holds.PLANES:
+    if file_format.holds is not Holds.PIXELS and file_format.holds is not Holds.PLANES:
         keeps |= {Part.PROFILE, Part.WHITE}  # These only say how a picture looks.
     dropped = [part for part in meta.parts if part not in keeps]
     words = [*map(meta.words_for, dropped), *meta.lost]
     better = "--format tif keeps more in a pipe" if is_piped else ".tif keeps more"
-    way_out = f"; {better}" if kind.holds is not Holds.PLANES and set(dropped) - _BEYOND_TIFF else ""
+    way_out = f"; {better}" if file_format.holds is not Holds.PLANES and set(dropped) - _BEYOND_TIFF else ""
     return not_kept(words, way_out)
 
 
@@ -159,7 +165,11 @@ class BufferedSink(Sink):
         notes: tuple[str, ...] = (),
         on_disk: bool = False,
     ) -> None:
-        self._header, self._encode, self._on_disk, self.keeps, self.notes = header, encode, on_disk, keeps, notes
+        self._header = header
+        self._encode = encode
+        self._on_disk = on_disk
+        self.keeps = keeps
+        self.notes = notes
         self.disk_bytes = header.nbytes // BEST_COMPRESSION if header.meta.compressed else header.nbytes
         if on_disk:
             self.disk_bytes += header.nbytes

@@ -42,10 +42,13 @@ def open_source(path: Path, options: ReadOptions) -> Source:
 
 class _InPlace(Sink):
     def __init__(self, header: Header) -> None:
-        self._header, self.disk_bytes, self.keeps = header, header.nbytes, frozenset()
+        self._header = header
+        self.disk_bytes = header.nbytes
+        self.keeps = frozenset()
 
     def open(self, path: Path, shared: bool = False) -> Canvas:
-        start, dtype = io.BytesIO(), np.dtype(self._header.dtype)
+        start = io.BytesIO()
+        dtype = np.dtype(self._header.dtype)
         described = {"descr": dtype.str, "fortran_order": False, "shape": self._header.shape}
         npy_format.write_array_header_1_0(start, described)
         return RawArray.create(path, self._header, start.getvalue())
@@ -54,7 +57,7 @@ class _InPlace(Sink):
         """Nothing is left to do, since each region was written in its place."""
 
 
-def sink_for(kind: Format, header: Header, options: WriteOptions) -> Sink:
+def sink_for(file_format: Format, header: Header, options: WriteOptions) -> Sink:
     return _InPlace(header)
 
 

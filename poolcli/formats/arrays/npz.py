@@ -61,7 +61,7 @@ def open_source(path: Path, options: ReadOptions) -> Source:
     return Decoded(Header(shape, dtype.name, meta=meta), "NPZ", decode)
 
 
-def sink_for(kind: Format, header: Header, options: WriteOptions) -> Sink:
+def sink_for(file_format: Format, header: Header, options: WriteOptions) -> Sink:
     return BufferedSink(header, partial(_write, header))
 
 

@@ -38,7 +38,9 @@ def open_source(path: Path, options: ReadOptions) -> Source:
         )
     shape, dtype = options.raw
     header = _header(shape, dtype)
-    stored, size, declared = stored_dtype(header), path.stat().st_size, f"{show_shape(shape)} {dtype}"
+    stored = stored_dtype(header)
+    size = path.stat().st_size
+    declared = f"{show_shape(shape)} {dtype}"
     source: Source
     if by_suffix(path) is HEX:
         require_memory("parsing this text", size * _MEMORY_PER_BYTE, options.budget, "dump it as .bin")
@@ -56,7 +58,8 @@ def open_source(path: Path, options: ReadOptions) -> Source:
 
 def from_decimals(text: Source, shape: tuple[int, ...], dtype: str) -> Source:
     """The numbers of a text file in the order in which they stand, as --raw describes them."""
-    values, header = text.read(whole(text.header.shape)).ravel(), _header(shape, dtype)
+    values = text.read(whole(text.header.shape)).ravel()
+    header = _header(shape, dtype)
     if len(values) != math.prod(shape):
         raise WrongSize(f"the file has {len(values):,} values, but --raw {show_shape(shape)} has {math.prod(shape):,}")
     with np.errstate(all="ignore"):
@@ -74,7 +77,8 @@ def _header(shape: tuple[int, ...], dtype: str) -> Header:
 def _parse_hex(text: str, size: int) -> Array:
     """The words that $readmemh would read, as unsigned integers of `size` bytes."""
     text = _COMMENT.sub(lambda comment: " " + "\n" * comment[0].count("\n"), text).replace("_", "")
-    words, numbers = text.split(), list[int]()
+    words = text.split()
+    numbers: list[int] = []
     # C puts 0x before every word. Verilog puts it before none, but prints x for an unknown digit of a full word.
     have_prefixes = all(word[:2].lower() == "0x" for word in words if word[0] != "@")
     is_from_c = have_prefixes and any(len(word) != 2 * size for word in words)
@@ -113,7 +117,8 @@ class _InPlace(Sink):
     keeps = frozenset([Part.BFLOAT16])
 
     def __init__(self, header: Header) -> None:
-        self._header, self._stored = header, Header(header.shape, stored_dtype(header).name)
+        self._header = header
+        self._stored = Header(header.shape, stored_dtype(header).name)
         self.disk_bytes = self._stored.nbytes
 
     def open(self, path: Path, shared: bool = False) -> Canvas:
@@ -123,8 +128,8 @@ class _InPlace(Sink):
         """Nothing is left to do, since each region was written in its place."""
 
 
-def sink_for(kind: Format, header: Header, options: WriteOptions) -> Sink:
-    if kind.name == HEX.name:
+def sink_for(file_format: Format, header: Header, options: WriteOptions) -> Sink:
+    if file_format.name == HEX.name:
         return BufferedSink(header, partial(_write_hex, header), _InPlace.keeps)
     return _InPlace(header)
 

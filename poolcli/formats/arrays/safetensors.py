@@ -66,7 +66,7 @@ def open_source(path: Path, options: ReadOptions) -> Source:
     return View(RawSource(header, "safetensors", array), header, partial(from_stored, header=header))
 
 
-def sink_for(kind: Format, header: Header, options: WriteOptions) -> Sink:
+def sink_for(file_format: Format, header: Header, options: WriteOptions) -> Sink:
     keeps = {Part.BFLOAT16, Part.EXTRAS} if header.meta.extras_of(_FORMAT) else {Part.BFLOAT16}
     return BufferedSink(header, partial(_write, header), frozenset(keeps))
 
@@ -78,7 +78,8 @@ def _encoded(entries: Mapping[str, Any], metadata: Mapping[str, str]) -> bytes:
 
 
 def _write(header: Header, path: Path, values: Readable) -> None:
-    meta, array = header.meta, to_stored(values.read(whole(header.shape)), header)
+    meta = header.meta
+    array = to_stored(values.read(whole(header.shape)), header)
     name = meta.name if meta.name and not meta.flavour else "output"
     entry = {"dtype": _CODES[header.stored_dtype], "shape": header.shape, "data_offsets": [0, array.nbytes]}
     extras = meta.extras_of(_FORMAT)
@@ -88,7 +89,8 @@ def _write(header: Header, path: Path, values: Readable) -> None:
 
 
 def join(parts: Mapping[str, Written], path: Path) -> None:
-    entries, starts = {}, {}
+    entries = {}
+    starts = {}
     metadata: dict[str, str] = {}
     for name, part in parts.items():
         index, starts[name], metadata = _index(part.path)

@@ -66,7 +66,8 @@ def _segments(array: Any, may_look_beside: bool) -> list[_Segment]:
         remaining -= size
         if not size:
             continue
-        path, beside = searched / name, owner.parent / name
+        path = searched / name
+        beside = owner.parent / name
         is_found = path.is_file() and raw_files.is_beside(path, owner)
         if not is_found and beside.is_file() and raw_files.is_beside(beside, owner):
             if not may_look_beside:
@@ -132,7 +133,8 @@ class Trail:
         """What a path leads to, link by link."""
         if depth > _DEEPEST:
             raise PoolError(f"{key} refers to itself, or is nested too deeply")
-        h5py, owner = library(), _file_of(group)
+        h5py = library()
+        owner = _file_of(group)
         self.files[owner] = None
         node = group.file if key.startswith("/") else group
         for name in (name for name in key.split("/") if name not in ("", ".")):

@@ -40,9 +40,11 @@ def _copy(name: str, original: Any, node: Any, source: Nodes) -> None:
     if old.shape is None or 0 in old.shape:
         return
     if dtype is not None and dtype.hasobject:
-        values, memory_type = np.zeros(old.shape, dtype), library().h5t.py_create(dtype)
+        values = np.zeros(old.shape, dtype)
+        memory_type = library().h5t.py_create(dtype)
     else:
-        values, memory_type = np.zeros(old.shape, f"V{stored_type.get_size()}"), stored_type
+        values = np.zeros(old.shape, f"V{stored_type.get_size()}")
+        memory_type = stored_type
     old.read(values, mtype=memory_type)
     new.write(values, mtype=memory_type)
 

@@ -89,7 +89,8 @@ def _opened(files: Sequence[Member], number: int) -> VariableTree:
 
 def _recounts(files: Sequence[Steps], path: str, model: Steps) -> list[Recount]:
     """How each file's numbers become those of the model. A variable that means something else is refused."""
-    wanted, recounts = model.variables[path], []
+    wanted = model.variables[path]
+    recounts = []
     for file in files:
         stored = file.variables[path]
         if stored.calendar != wanted.calendar and stored.has_dates:
@@ -135,7 +136,8 @@ def _require_shape(files: Sequence[Steps], path: str, model: Steps, dimension: s
         if path not in file.variables:
             way_out = "select the other files with --include, or a variable that all have with --key"
             raise misfit(file.name, f"it lacks the variable {path}, which {model.name} has along time", way_out)
-        stored, wanted = file.variables[path], model.variables[path]
+        stored = file.variables[path]
+        wanted = model.variables[path]
         if sizes(stored) != sizes(wanted):
             raise misfit(file.name, f"a step of its {path} is {sizes(stored)}, against {sizes(wanted)} in {model.name}")
         if (stored.dtype.kind in "biuf") != (wanted.dtype.kind in "biuf"):
@@ -176,7 +178,8 @@ class _Joined:
 
     def _in_file(self, number: int, wanted: Sequence[Array]) -> Array:
         """The cells at these evenly rising indices, turned to lie as those of the model do."""
-        file, dimensions = self.files[number], self.model.dimensions
+        file = self.files[number]
+        dimensions = self.model.dimensions
         stored = file.variables[self.path]
         is_turned = stored.dimensions != dimensions
         axes = [stored.dimensions.index(name) if is_turned else axis for axis, name in enumerate(dimensions)]
@@ -207,7 +210,8 @@ def _joined_variable(
     first = files[order.files[0]]
     _require_shape(files, path, next(file for file in (first, *files) if path in file.variables), dimension)
     recounts = _recounts(files, path, first)
-    variable, model = tree_of(int(order.files[0])).variables[path], first.variables[path]
+    variable = tree_of(int(order.files[0])).variables[path]
+    model = first.variables[path]
     each = [file.variables[path] for file in files]
     attributes = cf.without(variable.attrs, *cf.SUMMARIES)
     is_alike = len({stored.packing for stored in each}) == 1 and set(recounts) == {Recount()}
@@ -241,7 +245,7 @@ def _common_attributes(files: Sequence[Steps], group: str, first: Steps, last: S
 
 
 def _joined(members: Sequence[Member], key: str | None) -> VariableTree:
-    """With a `key`, only that variable and those that go with it have to fit."""
+    """The files joined in time. With a `key`, only that variable and those that go with it have to fit."""
     tree_of = lru_cache(_MOST_OPEN_FILES)(partial(_opened, members))
     tree = tree_of(0)
     time = time_of(tree)
@@ -254,7 +258,9 @@ def _joined(members: Sequence[Member], key: str | None) -> VariableTree:
     order = _order(files, time)
     first_flipped = files[order.files[0]].flipped
     files = [file._replace(flipped=file.flipped ^ first_flipped) for file in files]
-    first, last, tree = files[order.files[0]], files[order.files[-1]], tree_of(int(order.files[0]))
+    first = files[order.files[0]]
+    last = files[order.files[-1]]
+    tree = tree_of(int(order.files[0]))
 
     variables = dict(tree.variables)
     for path in dict.fromkeys(path for file in files for path in file.variables):

@@ -43,7 +43,8 @@ class Stored(NamedTuple):
     @classmethod
     def of(cls, tree: VariableTree, path: str) -> "Stored":
         variable = tree.variables[path]
-        chunks, is_in_netcdf = chunks_of(variable), tree.title == "NetCDF"
+        chunks = chunks_of(variable)
+        is_in_netcdf = tree.title == "NetCDF"
         return cls(dimensions_of(variable), variable.shape, variable.dtype, variable.attrs, chunks, is_in_netcdf)
 
     @property
@@ -182,7 +183,8 @@ def _are_alike(values: Array, wanted: Array) -> bool:
 
 
 def _places(tree: VariableTree, path: str) -> Array:
-    stored, values = Stored.of(tree, path), read(tree.variables[path])
+    stored = Stored.of(tree, path)
+    values = read(tree.variables[path])
     return stored.physical(values) if values.dtype.kind in "iuf" else values
 
 
@@ -198,12 +200,15 @@ class Model:
     """The file against which all are compared. Only the coordinates of the `wanted` variables count."""
 
     def __init__(self, name: str, tree: VariableTree, time: str, wanted: list[str]) -> None:
-        self.name, self._tree, self._time = name, tree, time
+        self.name = name
+        self._tree = tree
+        self._time = time
         self._places = {path: _places(tree, path) for path in self._fixed_coordinates(wanted)}
 
     def _fixed_coordinates(self, wanted: list[str]) -> Iterator[str]:
         """The coordinates without time. Those of dimensions come first, since they say which way the others run."""
-        tree, moving = self._tree, along_time(self._tree, self._time)
+        tree = self._tree
+        moving = along_time(self._tree, self._time)
         paths = dict.fromkeys(other for path in wanted for other in tree.describing(path) if other not in moving)
         for path in sorted(paths, key=lambda path: tree.variables[path].dims != (posixpath.basename(path),)):
             if tree.variables[path].ndim or not Stored.of(tree, path).has_dates:  # Such as the start of a forecast.
@@ -227,7 +232,8 @@ class Model:
         flipped: set[str] = set()
         way_out = "put the files on one grid first, as `cdo remapcon` or gdalwarp does"
         for path, wanted in self._places.items():
-            model, variable = self._tree.variables[path], tree.variables.get(path)
+            model = self._tree.variables[path]
+            variable = tree.variables.get(path)
             if variable is None or set(variable.dims) != set(model.dims):
                 raise misfit(name, f"it lacks the coordinate {path} of {self.name}", way_out)
             if cf.is_mapping(model.attrs):

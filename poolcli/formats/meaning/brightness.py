@@ -26,7 +26,8 @@ def _powers(unit: str) -> set[tuple[str, int]]:
 
 def _times(unit: str, factor: float) -> str | None:
     if earlier := _FACTOR.fullmatch(unit):
-        unit, factor = earlier[2], factor * float(earlier[1])
+        unit = earlier[2]
+        factor = factor * float(earlier[1])
     if not unit[0].isalpha() or "mag" in unit.lower():  # A logarithm takes no factor.
         return None
     return unit if math.isclose(factor, 1) else f"{factor:.10g} {unit}"
@@ -34,7 +35,8 @@ def _times(unit: str, factor: float) -> str | None:
 
 def on_new_pixels(meta: Description, pixels_in_total: float | None = 1) -> Description:
     """The description of a result whose values each add up so many pixels of the input. A mean counts as one."""
-    world, unit = meta.world, meta.scales[0].unit if meta.scales else None
+    world = meta.world
+    unit = meta.scales[0].unit if meta.scales else None
     if not (world and world.format == FITS.title and unit):
         return meta
     powers = _powers(unit)

@@ -42,7 +42,7 @@ class _Stated(NamedTuple):
     changes: Changes
 
     def axis(self, role: str) -> AxisChange:
-        """With an empty role, the only axis. One that the array lacks does not change."""
+        """The change along the axis of a role, or with no role, along the only one. An absent axis does not change."""
         if not role:
             return self.changes[0]
         return next((change for change in self.changes if change.role == role), AxisChange(role, 1, 0, 1, 1))

@@ -60,7 +60,9 @@ class _Mask(Source):
 
     def __init__(self, dataset: Any, bands: int) -> None:
         super().__init__(Header((*dataset.shape, bands) if bands > 1 else dataset.shape, "uint8"))
-        self._path, self._driver, self._bands = Path(dataset.name), dataset.driver, list(range(1, bands + 1))
+        self._path = Path(dataset.name)
+        self._driver = dataset.driver
+        self._bands = list(range(1, bands + 1))
 
     def read(self, region: Region) -> Array:
         if 0 in shape_of(region):
@@ -97,7 +99,8 @@ def _bands(dataset: Any, listed: Element) -> Iterator[Band]:
     for index, band, factor, offset, unit, name, role in zip(
         dataset.indexes, listed.findall("vrtrasterband"), *columns, strict=True
     ):
-        items, nodata = dataset.tags(index), band.findtext("nodatavalue")
+        items = dataset.tags(index)
+        nodata = band.findtext("nodatavalue")
         among_items = items.get(cf.FACTOR, "1"), items.get(cf.OFFSET, "0")
         if (factor, offset) == (1, 0) and all(map(is_number, among_items)):  # So it is in some bands from netCDF.
             factor, offset = map(float, among_items)
@@ -121,13 +124,13 @@ def _georeference(dataset: Any, listed: Element) -> Georeference | None:
     return georeference._replace(is_of_points=dataset.tags().get("AREA_OR_POINT") == "Point")
 
 
-def _unread(dataset: Any, geo: Georeference, path: Path, beside: Sequence[str]) -> Iterator[str]:
+def _unread(dataset: Any, georeference: Georeference, path: Path, beside: Sequence[str]) -> Iterator[str]:
     read = {
         Path(name).name.lower().replace(Path(dataset.name).stem.lower(), path.stem.lower(), 1) for name in dataset.files
     }
     for name in beside:
         if name.lower() not in read:
-            if not neighbours.is_overruled(name, bool(geo.transform), bool(geo.wkt)):
+            if not neighbours.is_overruled(name, bool(georeference.transform), bool(georeference.wkt)):
                 yield name
         elif name.lower().endswith(".aux.xml"):
             root = markup.parse(path.with_name(name).read_text("utf-8-sig", "replace"))
@@ -171,13 +174,15 @@ class Raster:
         with rasterio.MemoryFile(ext=".vrt") as copy:  # rasterio has no call for class names or a 64-bit nodata.
             rasterio.shutil.copy(dataset, copy.name, driver="VRT")
             listed = markup.parse(copy.read().decode(errors="replace"))
-        geo, flags = _georeference(dataset, listed), dataset.mask_flag_enums
-        unread = list(_unread(dataset, geo or Georeference(), path, beside))
+        georeference = _georeference(dataset, listed)
+        flags = dataset.mask_flag_enums
+        unread = list(_unread(dataset, georeference or Georeference(), path, beside))
         tables = [AttributeTable.read(table) for table in listed.findall("vrtrasterband/gdalrasterattributetable")]
         labels = _labels(dataset, listed, tables[0] if tables and dataset.count == 1 else None)
         if not (labels and labels.table) and any(table.says_more_than_counts for table in tables):
             unread.append("the attribute table")
-        palette, mask = None, None
+        palette = None
+        mask = None
         with suppress(ValueError):
             palette = np.array(list(dataset.colormap(1).values()), np.uint8)[:, :3]
         if not all(flags) or flags[0] == [MaskFlags.per_dataset]:
@@ -187,7 +192,7 @@ class Raster:
             bands=list(_bands(dataset, listed)),
             attributes=_carried(dataset),
             nodata_colour=list(map(_number, dataset.tags().get(_WHOLE_COLOUR, "").split())),
-            georeference=geo,
+            georeference=georeference,
             labels=labels,
             palette=palette,
             is_one_bit=dataset.tags(1, ns="IMAGE_STRUCTURE").get("NBITS") == "1",
@@ -204,7 +209,8 @@ class Raster:
     def applied_to(self, source: Source, keeps_nodata: bool = False) -> Source:
         """A mask outranks a nodata value, as in GDAL, unless `keeps_nodata`."""
         source = described(source, self._described(source.header))
-        header, nodata = source.header, [band.nodata for band in self.bands]
+        header = source.header
+        nodata = [band.nodata for band in self.bands]
         has_nodata = any(value is not None for value in nodata)
         if self.mask:
             source = masks.by_other(source, self.mask)
@@ -265,11 +271,12 @@ def _is_exact(number: float, dtype: str) -> bool:
 
 
 def _with_nodata(source: Source, nodata: float) -> Source:
-    """In floats, the marker and the cells that hold it may have been rounded differently."""
+    """A source with this marker. In floats, the marker and the cells that hold it may have been rounded differently."""
     header = source.header
     if np.dtype(header.dtype).kind != "f":
         return described(source, replace(header.meta, nodata=nodata))
-    nodata, tolerance = float(nodata), 0.0
+    nodata = float(nodata)
+    tolerance = 0.0
     if header.dtype == "float64" and math.isfinite(nodata) and not (nodata.is_integer() and abs(nodata) < 2**24):
         tolerance = _FLOAT32_PRECISION
     for dtype in {header.dtype, "float32"}:
@@ -300,7 +307,10 @@ def ask(
     stand_in: Callable[[Path], None],
     is_stand_in: bool = False,
 ) -> Raster:
-    """Where GDAL lacks a file's format or codec, or cannot spell its name, it gets a stand-in with the same tags."""
+    """What GDAL says of a file.
+
+    Where it lacks the file's format or codec, or cannot spell its name, it gets a stand-in with the same tags.
+    """
     if drivers and not is_stand_in:
         with suppress(rasterio.RasterioIOError, UnicodeEncodeError), offline.opened(path, drivers, beside) as dataset:
             return Raster.of(dataset, path, beside)

@@ -18,7 +18,8 @@ _GEOGRAPHIC = {"W": ("longitude", "degrees_east"), "H": ("latitude", "degrees_no
 
 def even(coordinate: Coordinate, slack: float = 0.001) -> Spacing | None:
     """The spacing of a coordinate, if all its cells lie within this share of a step of it. It is never packed."""
-    stored, attributes = coordinate.values, coordinate.attributes
+    stored = coordinate.values
+    attributes = coordinate.attributes
     if stored.dtype.kind not in "iuf" or stored.size < 2:
         return None
     factor, offset = (cf.numbers_in(attributes.get(key, usual))[0] for key, usual in ((cf.FACTOR, 1), (cf.OFFSET, 0)))
@@ -78,7 +79,8 @@ def _georeference_of(rows: Coordinate, columns: Coordinate, mapping: Attributes)
 
 def as_grid(header: Header) -> Header:
     """A header with its even coordinates as a georeference or a spacing."""
-    meta, roles = header.meta, spacing_roles(header.axes or "")
+    meta = header.meta
+    roles = spacing_roles(header.axes or "")
     if not roles or meta.spacing.keys() & {"H", "W"} or meta.georeference:
         return header
     names = meta.axis_names or ()
@@ -88,7 +90,8 @@ def as_grid(header: Header) -> Header:
         if len(coordinate.axes) == 1 and coordinate.name == names[coordinate.axes[0]]
     }
     regular = {role: spacing for role, coordinate in along.items() if role in "TZHW" and (spacing := even(coordinate))}
-    mapping, georeference = _mapping_of(meta), None
+    mapping = _mapping_of(meta)
+    georeference = None
     if {"H", "W"} <= along.keys():
         georeference = _georeference_of(along["H"], along["W"], mapping.attributes if mapping else meta.attributes)
     if georeference:

@@ -36,7 +36,9 @@ class Arrangement:
     @classmethod
     def of(cls, header: Header, order: str | None, keeps_samples: bool, title: str = "OME") -> "Arrangement":
         """Name the axes as OME does. Without an `order`, only the plane moves, to the end."""
-        names, places, notes = roles(header.axes or ""), {}, []
+        names = roles(header.axes or "")
+        places = {}
+        notes = []
         for axis, role in enumerate(names):
             letter = "S" if keeps_samples and axis == channel_axis(header.axes or "") else _LETTERS.get(role)
             if letter and letter not in places:
@@ -71,7 +73,8 @@ class Arrangement:
         return tuple(by_axis.get(axis, 1) for axis in range(rank))
 
     def applied_to(self, header: Header) -> Header:
-        meta, names = header.meta, spacing_roles(header.axes or "")
+        meta = header.meta
+        names = spacing_roles(header.axes or "")
         stated = spacing_of(meta)
         spacing = {
             _ROLES.get(letter, letter): stated[names[axis]]
@@ -117,10 +120,13 @@ class Arranged(Sink):
     """Stores a result with its axes moved."""
 
     def __init__(self, header: Header, arrangement: Arrangement, sink_for: Callable[[Header], Sink]) -> None:
-        self.stored, self._arrangement = arrangement.applied_to(header), arrangement
+        self.stored = arrangement.applied_to(header)
+        self._arrangement = arrangement
         sink = sink_for(self.stored)
         self._sink = sink
-        self.notes, self.held_bytes, self.disk_bytes = arrangement.notes + sink.notes, sink.held_bytes, sink.disk_bytes
+        self.notes = arrangement.notes + sink.notes
+        self.held_bytes = sink.held_bytes
+        self.disk_bytes = sink.disk_bytes
         self.keeps = kept_when_arranged(sink.keeps)
         self.blocks = arrangement.blocks(sink.blocks, len(header.shape)) if sink.blocks else None
 

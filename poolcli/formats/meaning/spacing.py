@@ -45,7 +45,8 @@ def require_axes(given: Mapping[str, Spacing], shape: tuple[int, ...], layout: s
 
 def applied(header: Header, given: Mapping[str, Spacing], layout: str) -> Header:
     require_axes(given, header.shape, layout)
-    meta, sets_plane = header.meta.without_world(), bool(given.keys() & {"H", "W"})
+    meta = header.meta.without_world()
+    sets_plane = bool(given.keys() & {"H", "W"})
     if sets_plane and meta.georeference:
         raise PoolError("the spacing of a raster is part of its georeference", "leave --spacing out, and use gdal_edit")
     if meta.extras and given.keys() & {"Z", "T"}:  # The depths and times of its planes are overruled.

@@ -42,7 +42,8 @@ def composited(patches: Iterable[Patch], canvas: Array) -> Iterator[Array]:
     for patch in patches:
         height, width = patch.pixels.shape[:2]
         area = canvas[patch.top : patch.top + height, patch.left : patch.left + width]
-        before, pixels = area.copy(), patch.pixels[: area.shape[0], : area.shape[1]]
+        before = area.copy()
+        pixels = patch.pixels[: area.shape[0], : area.shape[1]]
         area[...] = _over(pixels, before) if patch.blends else pixels
         yield canvas
         if patch.disposal is not Disposal.KEEP:

@@ -68,14 +68,15 @@ def _has_appended_mask(path: Path) -> bool:
         return file.read(3) == b"\xff\xd9\x78"
 
 
-def as_placed(source: Source, path: Path, kind: Format, options: ReadOptions) -> Source:
+def as_placed(source: Source, path: Path, file_format: Format, options: ReadOptions) -> Source:
     """A picture with all that GDAL finds beside it, and upright. Most have nothing, and do not wait for GDAL."""
-    beside, header = neighbours.of(path, options.neighbours), source.header
-    if beside or (kind.name == "jpg" and _has_appended_mask(path)):
+    beside = neighbours.of(path, options.neighbours)
+    header = source.header
+    if beside or (file_format.name == "jpg" and _has_appended_mask(path)):
         from ..meaning import gdal
 
         stand_in = partial(gdal.write_stand_in, bands=header.channels)
-        source = gdal.ask(path, kind.drivers, beside, stand_in).applied_to(source)
+        source = gdal.ask(path, file_format.drivers, beside, stand_in).applied_to(source)
     return upright(source, header.meta.orientation)
 
 
@@ -120,23 +121,29 @@ def _frame_order(header: Header) -> tuple[list[int], list[int], list[int]]:
 
 
 def picture_sink(
-    kind: Format, header: Header, encode: Callable[[Path, Array], None], keeps: set[Part], notes: tuple[str, ...] = ()
+    file_format: Format,
+    header: Header,
+    encode: Callable[[Path, Array], None],
+    keeps: set[Part],
+    notes: tuple[str, ...] = (),
 ) -> Sink:
     """`encode` gets the result as frames, height, width and channels."""
-    _require_fit(kind, header)
+    _require_fit(file_format, header)
     if header.dtype != "uint8" or header.samples is not None:
         keeps = keeps - {Part.PALETTE}
     return BufferedSink(header, lambda path, values: encode(path, _as_frames(values, header)), frozenset(keeps), notes)
 
 
-def _require_fit(kind: Format, header: Header) -> None:
+def _require_fit(file_format: Format, header: Header) -> None:
     """Refuse a result that a picture format cannot hold as it is."""
-    assert kind.pixels is not None
-    name, limits = kind.title, kind.pixels
+    assert file_format.pixels is not None
+    name = file_format.title
+    limits = file_format.pixels
     others, plane, colour = _frame_order(header)
     stacked = [axis for axis in others if header.shape[axis] > 1]
     depth = header.shape[colour[0]] if colour else 1
-    result, instead = f"{show_shape(header.shape)} ({header.axes})", "use .tif or .npy (--format tif)"
+    result = f"{show_shape(header.shape)} ({header.axes})"
+    instead = "use .tif or .npy (--format tif)"
     if len(plane) < 2:
         raise PoolError(f"{name} needs a height and a width, but the result is {result}", "use .npy or .csv")
     if header.dtype not in (*limits.dtypes, "bool"):

@@ -36,7 +36,8 @@ def _palette_bytes(flags: int) -> int:
 
 
 def frames_of(data: bytes) -> list[Frame]:
-    frames, control = [], b""
+    frames = []
+    control = b""
     try:
         at = 13 + _palette_bytes(data[10])
         while data[at] != ord(";"):

@@ -78,7 +78,8 @@ def _avif_bits(path: Path) -> int:
 def _gif_channels(path: Path, image: Image.Image, budget: int) -> int:
     """How many channels an animation needs. Colour and transparency may first appear in any frame."""
     require_memory("one frame", image.width * image.height * 4, budget)
-    is_gray, is_clear = image.mode == "L", image.has_transparency_data
+    is_gray = image.mode == "L"
+    is_clear = image.has_transparency_data
     data = path.read_bytes()
     may_be_clear = not is_clear and any(frame.has_transparency for frame in gif.frames_of(data))
     for frame in gif.shown(data) if is_gray or may_be_clear else ():
@@ -198,7 +199,8 @@ def _decode_jpeg(path: Path) -> Array | None:
     """
     import imagecodecs
 
-    data, at = path.read_bytes(), 2
+    data = path.read_bytes()
+    at = 2
     while data[at] == 0xFF and data[at + 1] != 0xDA:  # Skip to the first scan, since a thumbnail has an end mark too.
         at += 1 if data[at + 1] == 0xFF else 2 + int.from_bytes(data[at + 2 : at + 4])
     if data[at] != 0xFF or data.rfind(b"\xff\xd9", at) < 0:
@@ -247,16 +249,18 @@ def _webp_chunks(data: bytes) -> Iterator[tuple[bytes, int]]:
         at += 8 + (int.from_bytes(data[at + 4 : at + 8], "little") + 1) // 2 * 2
 
 
-def sink_for(kind: Format, header: Header, options: WriteOptions) -> Sink:
+def sink_for(file_format: Format, header: Header, options: WriteOptions) -> Sink:
     notes = []
-    if kind.lossy or (options.quality and kind.name == "webp"):
-        notes.append(f".{kind.name} is lossy, so the file's values are not the exact result; .png keeps them")
-    if kind.name == "webp" and (header.samples is None or header.shape[header.samples] < 3):
+    if file_format.lossy or (options.quality and file_format.name == "webp"):
+        notes.append(f".{file_format.name} is lossy, so the file's values are not the exact result; .png keeps them")
+    if file_format.name == "webp" and (header.samples is None or header.shape[header.samples] < 3):
         notes.append("WebP stores gray values and palette indices as RGB")
-    if kind.name == "gif" and header.samples is not None and header.shape[header.samples] in (2, 4):
+    if file_format.name == "gif" and header.samples is not None and header.shape[header.samples] in (2, 4):
         notes.append("GIF stores alpha as one transparent colour, and only if a pixel has it")
-    keeps = _KEEPS[kind.name] if comment_of(header.meta) else _KEEPS[kind.name] - {Part.TEXTS}
-    return picture_sink(kind, header, partial(_write, kind, header.meta, options.quality), keeps, tuple(notes))
+    keeps = _KEEPS[file_format.name] if comment_of(header.meta) else _KEEPS[file_format.name] - {Part.TEXTS}
+    return picture_sink(
+        file_format, header, partial(_write, file_format, header.meta, options.quality), keeps, tuple(notes)
+    )
 
 
 def _exact_palette(frames: Array) -> tuple[Array, Array]:
@@ -291,8 +295,8 @@ def _declare_webp_alpha(path: Path) -> None:
     path.write_bytes(data)
 
 
-def _write(kind: Format, meta: Description, quality: int | None, path: Path, frames: Array) -> None:
-    name = kind.name
+def _write(file_format: Format, meta: Description, quality: int | None, path: Path, frames: Array) -> None:
+    name = file_format.name
     palette = palette_for(frames, meta) if name in ("gif", "bmp") else None
     by_format: dict[str, dict[str, object]] = {
         "jpg": {"quality": quality or 95, "subsampling": 0},
@@ -325,12 +329,12 @@ def _write(kind: Format, meta: Description, quality: int | None, path: Path, fra
         if name != "gif" or meta.loop != 1:  # A GIF that plays once says nothing of loops.
             options["loop"] = min(meta.loop - (name == "gif"), 65535) if meta.loop else 0
     with CheckedFile(path) as file:
-        images[0].save(file, kind.title, **options)
+        images[0].save(file, file_format.title, **options)
     if name == "webp" and mode == "RGBA" and not quality:
         _declare_webp_alpha(path)
     with open_picture(path) as written:
         if _frame_count(written) != len(images):
-            raise PoolError(f"{kind.title} would merge frames of the result that are equal", "use .png or .tif")
+            raise PoolError(f"{file_format.title} would merge frames of the result that are equal", "use .png or .tif")
 
 
 CODEC = Codec(open_source, sink_for, survey)

@@ -163,11 +163,11 @@ def open_source(path: Path, options: ReadOptions) -> Source:
     return Decoded(header, "PNG", decode)
 
 
-def sink_for(kind: Format, header: Header, options: WriteOptions) -> Sink:
+def sink_for(file_format: Format, header: Header, options: WriteOptions) -> Sink:
     keeps = {Part.PALETTE, Part.PROFILE, Part.PIXEL_SIZE}
     if all(map(is_keyword, header.meta.texts)):
         keeps.add(Part.TEXTS)
-    return picture_sink(kind, header, partial(_write, header.meta, options.threads), keeps)
+    return picture_sink(file_format, header, partial(_write, header.meta, options.threads), keeps)
 
 
 def _describe(frames: Array, meta: Description) -> Iterator[Chunk]:

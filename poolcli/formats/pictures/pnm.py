@@ -21,7 +21,8 @@ _HEADER = re.compile(rb"P([14])%s%s\s|P([2356])%s%s%s\s" % ((_NUMBER,) * 5))
 _LONGEST_HEADER = 1 << 16
 # The variants, by the digit after the P.
 _TEXT_BITMAP, _PACKED_BITMAP = 1, 4
-_COLOURED, _RAW_SAMPLES = (3, 6), (5, 6)
+_COLOURED = (3, 6)
+_RAW_SAMPLES = (5, 6)
 
 
 def open_source(path: Path, options: ReadOptions) -> Source:
@@ -75,9 +76,9 @@ def _comment_lines(meta: Description) -> bytes:
     return lines if len(lines) < _LONGEST_HEADER // 2 else b""
 
 
-def sink_for(kind: Format, header: Header, options: WriteOptions) -> Sink:
+def sink_for(file_format: Format, header: Header, options: WriteOptions) -> Sink:
     keeps = {Part.WHITE, Part.TEXTS} if _comment_lines(header.meta) else {Part.WHITE}
-    return picture_sink(kind, header, partial(_write, header), keeps)
+    return picture_sink(file_format, header, partial(_write, header), keeps)
 
 
 def _write(header: Header, path: Path, frames: Array) -> None:

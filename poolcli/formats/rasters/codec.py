@@ -24,10 +24,14 @@ _COLOURS = {("red", "green", "blue"): "rgb", ("gray",): "gray"}
 class _Bands(Source):
     """The file is opened for each read, since threads cannot share one of GDAL's datasets."""
 
-    def __init__(self, header: Header, path: Path, kind: Format, block: tuple[int, int], colours: Array | None) -> None:
+    def __init__(
+        self, header: Header, path: Path, file_format: Format, block: tuple[int, int], colours: Array | None
+    ) -> None:
         chunks = (*block, *header.shape[2:])
         super().__init__(header, chunks, int(np.prod(chunks)) * np.dtype(header.dtype).itemsize)
-        self._path, self._format, self._colours = path, kind, colours
+        self._path = path
+        self._format = file_format
+        self._colours = colours
 
     def read(self, region: Region) -> Array:
         if 0 in shape_of(region):
@@ -46,41 +50,47 @@ def _colour(roles: Sequence[str]) -> str | None:
     return _COLOURS.get(tuple(roles[:-1] if roles[-1] == "alpha" else roles))
 
 
-def survey(kind: Format, path: Path, options: ReadOptions) -> Survey:
-    if kind.name == "vrt":
+def survey(file_format: Format, path: Path, options: ReadOptions) -> Survey:
+    if file_format.name == "vrt":
         return Survey(vrt.files_of(path))
-    with offline.opened(path, kind.drivers, neighbours.of(path, options.neighbours)) as dataset:
+    with offline.opened(path, file_format.drivers, neighbours.of(path, options.neighbours)) as dataset:
         return Survey([path, *map(Path, dataset.files)])
 
 
-def open_source(kind: Format, path: Path, options: ReadOptions) -> Source:
-    if kind.name == "grib":
+def open_source(file_format: Format, path: Path, options: ReadOptions) -> Source:
+    if file_format.name == "grib":
         grib.require_one_grid(path)
-    survey(kind, path, options)
+    survey(file_format, path, options)
     beside = neighbours.of(path, options.neighbours)
-    with offline.opened(path, kind.drivers, beside) as dataset:
+    with offline.opened(path, file_format.drivers, beside) as dataset:
         if len(set(dataset.dtypes)) != 1:
             cause = "differ in their dtype" if dataset.count else "lie in subdatasets"
-            raise PoolError(f"the bands of this {kind.title} file {cause}", "save some of them with gdal_translate")
+            raise PoolError(
+                f"the bands of this {file_format.title} file {cause}", "save some of them with gdal_translate"
+            )
         dtype = np.dtype(dataset.dtypes[0].replace("complex_int16", "complex64"))
         require_numbers(dtype)
-        shape, block = (*dataset.shape, dataset.count), dataset.block_shapes[0]
+        shape = (*dataset.shape, dataset.count)
+        block = dataset.block_shapes[0]
         vrt.require_whole(dataset)
-        raster, roles = gdal.Raster.of(dataset, path, beside), [role.name for role in dataset.colorinterp]
+        raster = gdal.Raster.of(dataset, path, beside)
+        roles = [role.name for role in dataset.colorinterp]
     palette = raster.palette if shape[2] == 1 else None
     if palette is not None and not options.indices:
         meta = Description(colour="rgb", is_expanded=True, compressed=True)
-        return raster.applied_to(_Bands(Header((*shape[:2], 3), "uint8", "HWC", 2, meta), path, kind, block, palette))
+        return raster.applied_to(
+            _Bands(Header((*shape[:2], 3), "uint8", "HWC", 2, meta), path, file_format, block, palette)
+        )
     meta = Description(colour=_colour(roles), palette=palette, compressed=dataset.driver not in vrt.RAW_DRIVERS)
     header = Header(shape, dtype.name, "HWC", 2, meta)
     if shape[2] == 1:
         header = replace(header, shape=shape[:2], axes="HW", samples=None)
-    return raster.applied_to(_Bands(header, path, kind, block, None))
+    return raster.applied_to(_Bands(header, path, file_format, block, None))
 
 
-def sink_for(kind: Format, header: Header, options: WriteOptions) -> Sink:
-    raise PoolError(f"{kind.title} is read, but not written", "use .tif")
+def sink_for(file_format: Format, header: Header, options: WriteOptions) -> Sink:
+    raise PoolError(f"{file_format.title} is read, but not written", "use .tif")
 
 
-def codec_for(kind: Format) -> Codec:
-    return Codec(partial(open_source, kind), sink_for, partial(survey, kind))
+def codec_for(file_format: Format) -> Codec:
+    return Codec(partial(open_source, file_format), sink_for, partial(survey, file_format))

@@ -12,11 +12,14 @@ from ..meaning import offline
 from ..reading import damaged
 
 _GRID_SECTION, _DATA_SECTION = 3, 7  # Of the second edition.
-_PNG, _WIDEST_PNG = b"\x89PNG", 1_000_000
+_PNG = b"\x89PNG"
+_WIDEST_PNG = 1_000_000
 _HAS_GRID_SECTION = 0x80  # A flag of the first edition.
-_START, _END = b"GRIB", b"7777"
+_START = b"GRIB"
+_END = b"7777"
 _SEARCHED_AT_ONCE = 1 << 12
-_SCALED_LENGTH, _SCALED_UNIT = 2**23, 120  # With this bit, ECMWF states a long message's length in such units.
+_SCALED_LENGTH = 2**23  # With this bit set, ECMWF states a long message's length in larger units.
+_SCALED_UNIT = 120
 _NO_RASTER = ("no raster dataset was successfully identified", "Invalid block dimension")
 
 
@@ -64,7 +67,8 @@ def _require_decodable(file: BinaryIO, data: int) -> None:
 
 def _second_edition(file: BinaryIO, start: int) -> _Message:
     length = _number(file, start + 8, 8)
-    section, grid = start + 16, b""
+    section = start + 16
+    grid = b""
     while section < start + length - len(_END) and (size := _number(file, section, 4)):
         number = _number(file, section + 4, 1)
         if number == _GRID_SECTION and not grid:
@@ -76,7 +80,8 @@ def _second_edition(file: BinaryIO, start: int) -> _Message:
 
 
 def _messages(path: Path) -> Iterator[_Message]:
-    size, position = path.stat().st_size, 0
+    size = path.stat().st_size
+    position = 0
     with path.open("rb") as file:
         while (start := _next_start(file, position)) is not None:
             position = start + 1

@@ -160,10 +160,10 @@ def _as_array(numbers: list[list[int | float]]) -> Array:
     return np.array(numbers, np.int64 if high < 2**63 else np.uint64)
 
 
-def sink_for(kind: Format, header: Header, options: WriteOptions) -> Sink:
+def sink_for(file_format: Format, header: Header, options: WriteOptions) -> Sink:
     if sum(size > 1 for size in header.shape) > 2 and not header.meta.items:
         raise PoolError(
-            f"{kind.title} holds one matrix, but the result is {show_shape(header.shape)} ({header.axes})",
+            f"{file_format.title} holds one matrix, but the result is {show_shape(header.shape)} ({header.axes})",
             "use .npy or .tif (--format npy)",
         )
     keeps = {Part.NODATA}
@@ -171,7 +171,7 @@ def sink_for(kind: Format, header: Header, options: WriteOptions) -> Sink:
         keeps.add(Part.MASK)
     if header.meta.items:
         keeps.add(Part.AXES)
-    return BufferedSink(header, partial(_write, header, _SEPARATORS[kind.name]), frozenset(keeps))
+    return BufferedSink(header, partial(_write, header, _SEPARATORS[file_format.name]), frozenset(keeps))
 
 
 def _write(header: Header, separator: str, path: Path, values: Readable) -> None:

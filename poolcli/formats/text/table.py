@@ -123,7 +123,8 @@ def parse(text: str) -> Table:
     if separator == " ":
         lines = [line.replace("\t", " ").strip() for line in lines]
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    rows, gaps = [], []
+    rows = []
+    gaps = []
     try:
         for raw in reader:
             cells = [cell.strip() for cell in raw]

@@ -16,7 +16,8 @@ _OF_THE_DATASET = "NC_GLOBAL#"  # As GDAL names a dataset's attributes.
 
 def needs_bands(header: Header) -> bool:
     """The pages of a georeferenced stack stay pages, but GDAL would show only the first step of a series."""
-    meta, names = header.meta, roles(header.axes or "")
+    meta = header.meta
+    names = roles(header.axes or "")
     is_series = meta.is_variable or ("T" in names and not meta.flavour)
     return bool(meta.georeference) and {"H", "W"} <= set(names) and is_series
 
@@ -56,7 +57,8 @@ def _words_for(coordinate: Coordinate) -> list[str]:
 
 def with_named_bands(header: Header) -> Header:
     """What a variable's other coordinates say becomes the names of its bands, or items of the raster."""
-    meta, others = header.meta, _other_axes(header)
+    meta = header.meta
+    others = _other_axes(header)
     attributes = {_OF_THE_DATASET + name: value for name, value in (meta.group_attributes or {}).items()}
     by_axis: dict[int, list[list[str]]] = {axis: [] for axis in others}
     unused = []
@@ -113,7 +115,8 @@ class Interleaved:
     """Reads whole pixels from an array that has this header."""
 
     def __init__(self, stored: Readable, header: Header) -> None:
-        self._stored, self._header = stored, header
+        self._stored = stored
+        self._header = header
 
     def read(self, region: Region) -> Array:
         header = self._header

@@ -21,7 +21,9 @@ from .tags import COLOUR_MAP, CREDITS, FIELDS, Tag, is_free_text
 
 LARGEST_CLASSIC = 2**32 - 2**27  # A larger result needs BigTIFF. The margin leaves room for the tags.
 NO_PREDICTOR, INTEGER_PREDICTOR, FLOAT_PREDICTOR = 1, 2, 3
-_TILE, _LEAST_TILE, _TILE_BYTES = 256, 16, 4 << 20
+_TILE = 256
+_LEAST_TILE = 16
+_TILE_BYTES = 4 << 20
 _MOST_SAMPLES = 2**16 - 1
 _GROWTH = {"none": 1, "lzw": 1.51, "jpeg": 2}  # LZW may spend 12 bits on each byte.
 _LOSSY = {"jpeg": (1, 3), "webp": (3, 4)}  # The samples that a pixel can have.
@@ -61,7 +63,8 @@ class TiffImage:
     options: WriteOptions
 
     def __post_init__(self) -> None:
-        header, names = self.header, roles(self.header.axes or "")
+        header = self.header
+        names = roles(self.header.axes or "")
         if not self._axes:
             raise PoolError(
                 f"TIFF needs height and width last, but the result is {show_shape(header.shape)} ({header.axes})",
@@ -174,7 +177,8 @@ class TiffImage:
 
         ImageJ would misread them, so only GeoTIFFs and tiled files, which ImageJ cannot open anyway, get one.
         """
-        meta, dtype_kind = self.header.meta, np.dtype(self.dtype).kind
+        meta = self.header.meta
+        dtype_kind = np.dtype(self.dtype).kind
         is_beyond_imagej = self.tile or meta.georeference
         if self.compression == "none" or self.is_lossy or meta.labels is not None or not is_beyond_imagej:
             return NO_PREDICTOR
@@ -189,7 +193,8 @@ class TiffImage:
     @cached_property
     def flavour(self) -> str | None:
         """Which microscopy metadata the file gets, if any. OME is used where ImageJ's format cannot hold the result."""
-        header, meta = self.header, self.header.meta
+        header = self.header
+        meta = self.header.meta
         has_named_pages = self._channels > 1 and Part.CHANNEL_NAMES in meta.parts and not meta.georeference
         if not (meta.flavour or meta.spacing or has_named_pages) or not ome_xml.can_hold(self.axes):
             return None
@@ -276,7 +281,9 @@ class TiffImage:
 
     @cached_property
     def pixel(self) -> Pixel:
-        meta, samples, table = self.header.meta, self.samples, self._lookup_table
+        meta = self.header.meta
+        samples = self.samples
+        table = self._lookup_table
         if meta.palette is not None and samples == 1 and self.dtype in ("uint8", "uint16"):
             return Pixel("palette", colormap=_colour_map(meta.palette, np.iinfo(self.dtype).max + 1))
         if table is not None and np.array_equal(table, INVERTED_GRAY):

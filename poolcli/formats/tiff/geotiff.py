@@ -63,21 +63,27 @@ def _describe(dataset: Any, meta: Description, roles: list[str]) -> None:
     from rasterio.crs import CRS
     from rasterio.enums import ColorInterp
 
-    geo, count = meta.georeference or Georeference(), dataset.count
-    if geo.points:
-        dataset.gcps = [GroundControlPoint(p.row, p.column, p.x, p.y, p.z) for p in geo.points], geo.system or CRS()
-    elif geo.wkt:
-        dataset.crs = geo.system
-    if geo.transform:
-        dataset.transform = Affine.from_gdal(*geo.transform)
-    if geo.camera:
-        dataset.update_tags(ns="RPC", **geo.camera)
-    if geo.is_of_points:
+    georeference = meta.georeference or Georeference()
+    count = dataset.count
+    if georeference.points:
+        dataset.gcps = (
+            [GroundControlPoint(p.row, p.column, p.x, p.y, p.z) for p in georeference.points],
+            georeference.system or CRS(),
+        )
+    elif georeference.wkt:
+        dataset.crs = georeference.system
+    if georeference.transform:
+        dataset.transform = Affine.from_gdal(*georeference.transform)
+    if georeference.camera:
+        dataset.update_tags(ns="RPC", **georeference.camera)
+    if georeference.is_of_points:
         dataset.update_tags(AREA_OR_POINT="Point")
     _set_items(dataset, 0, meta.attributes)
     if len(meta.scales) in (1, count):
         factors, offsets, units = zip(*list(meta.scales) * (count // len(meta.scales)), strict=True)
-        dataset.scales, dataset.offsets, dataset.units = factors, offsets, [unit or "" for unit in units]
+        dataset.scales = factors
+        dataset.offsets = offsets
+        dataset.units = [unit or "" for unit in units]
     if len(meta.channels) == count:
         dataset.descriptions = [channel.name or "" for channel in meta.channels]
         for band, channel in enumerate(meta.channels, 1):
@@ -100,7 +106,8 @@ def _against_drift(georeference: Georeference, written: Path) -> Georeference:
     import rasterio
 
     with rasterio.open(written) as dataset:
-        read, meant = dataset.gcps[0][0], georeference.points[0]
+        read = dataset.gcps[0][0]
+        meant = georeference.points[0]
     down, across = read.row - meant.row, read.col - meant.column
     points = (point._replace(row=point.row - down, column=point.column - across) for point in georeference.points)
     return georeference._replace(points=tuple(points))
@@ -116,7 +123,8 @@ def wording(meta: Description, roles: list[str]) -> Wording:
     from ..meaning.offline import environment
 
     with tempfile.TemporaryDirectory(prefix="poolcli-") as folder, environment():
-        path, sidecar = Path(folder, "pixel.tif"), Path(folder, "pixel.tif.aux.xml")
+        path = Path(folder, "pixel.tif")
+        sidecar = Path(folder, "pixel.tif.aux.xml")
         _write_pixel(path, meta, roles)
         if meta.georeference and meta.georeference.points and meta.georeference.is_of_points:
             _write_pixel(path, replace(meta, georeference=_against_drift(meta.georeference, path)), roles)

@@ -46,7 +46,8 @@ def _listed(value: Any) -> list[Any]:
 
 
 def _spacing(entries: Mapping[str, Any], resolution: Resolution | None) -> dict[str, Spacing]:
-    unit, steps = _unescaped(entries.get("unit")), {}
+    unit = _unescaped(entries.get("unit"))
+    steps = {}
     if resolution and (unit or resolution[:2] != (1, 1)):
         steps = {"W": 1 / resolution.x, "H": 1 / resolution.y}
         unit = unit or resolution.unit
@@ -95,7 +96,8 @@ def describe(
     elif count > planes:  # A plane that was taken out of a stack may keep the stack's text.
         count = 1
     unit = _unescaped(entries.get("vunit"))
-    scale, curve = ValueScale(unit=None if unit == _NO_VALUE_UNIT else unit), None
+    scale = ValueScale(unit=None if unit == _NO_VALUE_UNIT else unit)
+    curve = None
     coefficients = tuple(float(entries[name]) for name in (f"c{i}" for i in range(10)) if name in entries)
     if entries.get("cf") == _STRAIGHT_LINE and len(coefficients) == 2:
         scale = scale._replace(offset=coefficients[0], factor=coefficients[1])

@@ -208,7 +208,7 @@ def document(meta: Description) -> tuple[Element, Element, Element]:
 
 
 def still_true(carried: Mapping[str, str], sizes: Mapping[str, int], pixel_type: str) -> dict[str, str]:
-    """Those of the input's attributes that hold for pixels of these sizes and this type."""
+    """The input's attributes that still hold for pixels of these sizes and this type."""
     stale = [name for letter, name in _FLAT_STEPS.items() if sizes[letter] > 1]
     if carried.get("Type") != pixel_type:
         stale.append("SignificantBits")

@@ -86,7 +86,8 @@ def _colour(packed: str | None) -> Colour | None:
 
 
 def _spacing(pixels: Element, role: str) -> Spacing | None:
-    name, is_time = _STEPS[role], role == "T"
+    name = _STEPS[role]
+    is_time = role == "T"
     if not 0 < float(pixels.get(name, 0)) < math.inf:
         return None
     spacing = Spacing(float(pixels.attrib[name]), pixels.get(f"{name}Unit", "s" if is_time else "\u00b5m"))
@@ -98,7 +99,8 @@ def _spacing(pixels: Element, role: str) -> Spacing | None:
 
 def _positions(pixels: Element, role: str, unit: str | None) -> list[float]:
     """Where the planes lie along an axis. On Z there is a value for each slice of the first stack."""
-    name, by_slice = f"Position{_LETTERS.get(role)}", dict[int, float]()
+    name = f"Position{_LETTERS.get(role)}"
+    by_slice: dict[int, float] = {}
     for plane in pixels.iterfind(f"plane[@{name}]"):
         # A position without a unit is in the stage's own frame, which writers take to be that of the spacing.
         target, source = (units.find(spelling, False) for spelling in (unit, plane.get(f"{name}Unit")))
@@ -204,7 +206,8 @@ def _describe_channels(pixels: Element, meta: Description, sizes: dict[str, int]
 
 
 def description(meta: Description, shape: tuple[int, ...], axes: str, dtype: str) -> str:
-    sizes, lead = dict.fromkeys("TZCS", 1) | dict(zip(axes, shape, strict=True)), axes[: axes.index("Y")]
+    sizes = dict.fromkeys("TZCS", 1) | dict(zip(axes, shape, strict=True))
+    lead = axes[: axes.index("Y")]
     host_of = ome_modulo.hosts(lead) or {}
     planes_per_slice = math.prod(sizes[letter] for letter, host in host_of.items() if host == "Z")
     for letter, host in host_of.items():

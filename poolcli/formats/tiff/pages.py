@@ -72,7 +72,9 @@ class Page:
         handle = page.parent.filehandle
         self._path = Path(handle.path)
         self._fill = fill if key.dtype.kind == "f" or holds(key.dtype.name, fill) else 0
-        self._offsets, self._sizes, self._tables = page.dataoffsets, page.databytecounts, page.jpegtables
+        self._offsets = page.dataoffsets
+        self._sizes = page.databytecounts
+        self._tables = page.jpegtables
         self._decode = key.decode
         self._planes, _, self._height, self._width, self._samples = key.shaped
         self.chunk = (key.tilelength, key.tilewidth) if key.is_tiled else (key.rowsperstrip, self._width)
@@ -89,7 +91,8 @@ class Page:
             if self._raw.end > handle.size:
                 raise damaged("TIFF", "it ends before its pixels do")
 
-        has_palette, is_shown = key.photometric == PHOTOMETRIC.PALETTE, reading is Samples.SHOWN
+        has_palette = key.photometric == PHOTOMETRIC.PALETTE
+        is_shown = reading is Samples.SHOWN
         self._palette = palette_of(page.aspage()) if has_palette and is_shown else None
         self._inverted = is_shown and key.photometric == PHOTOMETRIC.MINISWHITE and key.dtype.kind in "bu"
         self._top = 2 ** int(np.max(key.bitspersample)) - 1
@@ -105,7 +108,8 @@ class Page:
 
     def _require_plausible_segments(self) -> None:
         """Even the last strip, which may be short, must fit into the largest one that is stored."""
-        key, largest = self._key, max(self._sizes)
+        key = self._key
+        largest = max(self._sizes)
         if not largest or key.compression not in _BEST_RATIOS:  # A sparse file may store nothing.
             return
         rows, columns = self.chunk

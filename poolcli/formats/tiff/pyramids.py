@@ -27,8 +27,8 @@ from .writing import MASK, REDUCED
 _TILE = 512
 
 
-def arrangement(kind: Format, header: Header) -> Arrangement:
-    if kind.is_ome:
+def arrangement(file_format: Format, header: Header) -> Arrangement:
+    if file_format.is_ome:
         return writing.ome_arrangement(header)
     plane = tuple(find(header.axes or "", name) for name in "HW")
     bands = tuple(axis for axis, size in enumerate(header.shape) if size > 1 and axis not in plane)
@@ -41,20 +41,20 @@ def arrangement(kind: Format, header: Header) -> Arrangement:
     return Arrangement("YXS" if bands else "YX", plane + bands, ())
 
 
-def sink_for(kind: Format, images: Sequence[MemberResult], options: WriteOptions) -> ContainerSink:
+def sink_for(file_format: Format, images: Sequence[MemberResult], options: WriteOptions) -> ContainerSink:
     image, *labels = images
     if labels:
         raise PoolError(
             "TIFF cannot hold label images", "write .zarr, or give them a pyramid of their own with --op mode"
         )
     levels = image.levels
-    if not kind.is_ome:
+    if not file_format.is_ome:
         levels = [replace(level, meta=replace(level.meta, flavour=None, spacing={})) for level in levels]
     longest = max(size for size, letter in zip(levels[0].shape, levels[0].axes or "", strict=True) if letter in "YX")
     pixel = levels[0].shape[-1] * itemsize(levels[0].dtype) if "S" in (levels[0].axes or "") else 1
     tile = (min(-(-longest // 16) * 16, tile_side(pixel, _TILE)),)
     options = options._replace(compress=options.compress or "deflate", chunks=options.chunks or tile)
-    return _File([TiffImage(level, options) for level in levels], kind.is_ome)
+    return _File([TiffImage(level, options) for level in levels], file_format.is_ome)
 
 
 class _Directory(NamedTuple):
@@ -77,7 +77,8 @@ class _Directory(NamedTuple):
 
 class _File(ContainerSink):
     def __init__(self, levels: Sequence[TiffImage], is_ome: bool) -> None:
-        self._levels, self._is_ome = levels, is_ome
+        self._levels = levels
+        self._is_ome = is_ome
         self.keeps = levels[0].keeps - {Part.MASK} if is_ome else levels[0].keeps
         self.notes = levels[0].codec_notes
         self.blocks = [list(map(blocks_of, levels))]

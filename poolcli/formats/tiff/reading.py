@@ -37,12 +37,14 @@ class _Stack(Source):
     """Pages on any number of leading axes."""
 
     def __init__(self, header: Header, pages: list[Page]) -> None:
-        self._pages, self._lead = pages, len(header.shape) - 2 - (header.samples is not None)
+        self._pages = pages
+        self._lead = len(header.shape) - 2 - (header.samples is not None)
         chunks = (1,) * self._lead + pages[0].chunk + header.shape[self._lead + 2 :]
         super().__init__(header, chunks, math.prod(chunks) * np.dtype(header.dtype).itemsize)
 
     def read(self, region: Region) -> Array:
-        lead, (rows, columns, *samples) = region[: self._lead], region[self._lead :]
+        lead = region[: self._lead]
+        (rows, columns, *samples) = region[self._lead :]
         shape = shape_of(region)
         if 0 in shape:
             return np.empty(shape, self.header.dtype)
@@ -97,12 +99,15 @@ def _describe(file: series.Opened, page: Any, image: int, reading: Samples) -> D
 
 def _paged(tiff: Any, chosen: list[Any], header: Header, reading: Samples, fill: float) -> Source:
     """The pages as a source with this header."""
-    first, key = chosen[0], chosen[0].keyframe
+    first = chosen[0]
+    key = chosen[0].keyframe
     lead = (header.axes or "").replace("H", "Y").index("Y")
-    count, page = math.prod(header.shape[:lead]), Page(key, reading, fill)
+    count = math.prod(header.shape[:lead])
+    page = Page(key, reading, fill)
     is_one_run = len(chosen) == 1 and page.is_raw and first.dataoffset is not None
     if is_one_run and page.is_plain:
-        path, dtype = Path(key.parent.filehandle.path), key.dtype.newbyteorder(tiff.byteorder)
+        path = Path(key.parent.filehandle.path)
+        dtype = key.dtype.newbyteorder(tiff.byteorder)
         return RawSource(header, "TIFF", RawArray(path, first.dataoffset, header.shape, dtype))
     stored = [page for other in chosen for page in other.pages]
     if is_one_run and len(stored) == 1:  # ImageJ may give a whole stack one directory.
@@ -119,7 +124,8 @@ def _paged(tiff: Any, chosen: list[Any], header: Header, reading: Samples, fill:
 
 def _leading_axes(chosen: list[Any]) -> tuple[str, tuple[int, ...]] | None:
     """The names and sizes of the axes that count the pages. None if the array is not made of whole pages."""
-    first, key = chosen[0], chosen[0].keyframe
+    first = chosen[0]
+    key = chosen[0].keyframe
     lead = first.ndim - key.ndim
     if key.imagedepth > 1:
         return None
@@ -139,7 +145,8 @@ def _leading_axes(chosen: list[Any]) -> tuple[str, tuple[int, ...]] | None:
 
 def _header(names: str, sizes: tuple[int, ...], key: Any, page: Page, meta: Description) -> Header:
     names = re.sub("[YXS]", "Q", names)  # An array that is declared YXC lies on a page for each Y.
-    shape, axes = (*sizes, key.imagelength, key.imagewidth), _letters(names + "YX") if names else "HW"
+    shape = (*sizes, key.imagelength, key.imagewidth)
+    axes = _letters(names + "YX") if names else "HW"
     if names.strip("IQ"):
         meta = replace(meta, axis_names=tuple((axes + "S" if page.channels > 1 else axes).lower()))
     if page.channels > 1:
@@ -178,7 +185,8 @@ def _as_declared(source: Source, image: Any) -> Source:
 
 
 def _with_mask(source: Source, tiff: Any) -> Source:
-    header, pages = source.header, series.mask_pages(tiff)
+    header = source.header
+    pages = series.mask_pages(tiff)
     if not pages:
         return source
     shape = header.shape[: header.samples]
@@ -197,7 +205,8 @@ def _as_meant(text: str, nodata: float) -> float:
 
 
 def _ask_gdal(path: Path, tiff: Any, page: Any, options: ReadOptions) -> "Raster | None":
-    beside, codes = neighbours.of(path, options.neighbours), (*tags.GDAL_TAGS, tags.GDAL_NODATA)
+    beside = neighbours.of(path, options.neighbours)
+    codes = (*tags.GDAL_TAGS, tags.GDAL_NODATA)
     if not beside and not any(code in page.tags for code in codes):
         return None
     from ..meaning import gdal
@@ -223,7 +232,8 @@ def open_source(path: Path, options: ReadOptions) -> Source:
         if options.level:
             chosen = [chosen[0].levels[options.level]]
         series.require_all_files(file, chosen, image)
-        first, key = chosen[0], chosen[0].keyframe
+        first = chosen[0]
+        key = chosen[0].keyframe
         nodata = raster.bands[0].nodata if raster else None
         is_raster = bool(raster and raster.georeference) or nodata is not None
         if is_raster and key.photometric == PHOTOMETRIC.MINISBLACK and tags.has_whole_colour_map(key):

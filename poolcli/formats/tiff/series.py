@@ -58,7 +58,9 @@ def opened(path: Path) -> Iterator[Opened]:
 def survey(path: Path, options: ReadOptions) -> Survey:
     """An OME image can lie in several files, with its XML in yet another. So can Micro-Manager's."""
     with opened(path) as (tiff, document):
-        real, files, image = Path(tiff.filehandle.path), [path], None
+        real = Path(tiff.filehandle.path)
+        files = [path]
+        image = None
         if document:
             by_image = [[real.parent / name for name in names] for names in document.files_by_image]
             files += [file for group in by_image for file in group]
@@ -77,7 +79,8 @@ def survey(path: Path, options: ReadOptions) -> Survey:
 
 def require_sound(tiff: Any) -> None:
     """Refuse a truncated file. If the cut is between two pages, tifffile would just read a shorter stack."""
-    handle, layout = tiff.filehandle, tiff.tiff
+    handle = tiff.filehandle
+    layout = tiff.tiff
     handle.seek(tiff.pages.next_page_offset)
     (following,) = struct.unpack(layout.offsetformat, handle.read(layout.offsetsize))
     # ScanImage points to the next page before it knows that there is none.
@@ -132,7 +135,8 @@ def mask_pages(tiff: Any) -> list[Any]:
 def require_all_files(file: Opened, chosen: list[Any], image: int) -> None:
     if not file.document or all(page is not None for series in chosen for page in series.pages):
         return
-    folder, listed = Path(file.tiff.filehandle.path).parent, file.document.files_by_image[image : image + 1]
+    folder = Path(file.tiff.filehandle.path).parent
+    listed = file.document.files_by_image[image : image + 1]
     absent = [name for names in listed for name in names if not (folder / name).exists()]
     if absent:
         raise PoolError(f"the image lies in several files, and {absent[0]} is missing", "put it beside this one")

@@ -82,7 +82,7 @@ class Tag(NamedTuple):
 
 
 def copied(page: Any, codes: Sequence[int]) -> list[Tag]:
-    """Those of these tags that a page has, for a little-endian file."""
+    """Copies of the tags that a page has among these, for a little-endian file."""
     copies = []
     for tag in filter(None, map(page.tags.get, codes)):
         page.parent.filehandle.seek(tag.valueoffset)
@@ -181,7 +181,8 @@ def describe(page: Any, reading: Samples) -> Description:
     alpha = _ALPHAS.get(page.extrasamples[-1]) if len(page.extrasamples) else None
     base = _COLOURS.get(page.photometric, 1)
     colour = "rgb" if is_expanded else {1: "gray", 3: "rgb", 4: "cmyk"}[base]
-    resolution, bits = resolution_of(page), page.bitspersample
+    resolution = resolution_of(page)
+    bits = page.bitspersample
     return Description(
         # A gray page with extra samples other than alpha holds bands, and has no colour.
         colour=colour if base > 1 or page.samplesperpixel == 1 + bool(alpha) else None,

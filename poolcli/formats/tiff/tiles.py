@@ -25,7 +25,8 @@ _ENCODERS: dict[str, Callable[[Any], Any]] = {
     "lzw": imagecodecs.lzw_encode,
     "zstd": partial(imagecodecs.zstd_encode, level=1),
 }
-_VALUES, _MASKS = ".values", ".masks"
+_VALUES = ".values"
+_MASKS = ".masks"
 
 
 @dataclass(frozen=True)
@@ -40,8 +41,11 @@ class EncodedTiles:
     has_mask: bool
 
     def write(self, region: Region, values: Array) -> None:
-        lead, blocks, grid = self.image.lead, blocks_of(self.image), self._grid
-        numbers, pieces = [], []
+        lead = self.image.lead
+        blocks = blocks_of(self.image)
+        grid = self._grid
+        numbers = []
+        pieces = []
         for tile in cut(region, blocks):
             place = [part.start // block for part, block in zip(tile, blocks, strict=True)]
             numbers.append(int(np.ravel_multi_index(place, grid)))
@@ -75,7 +79,8 @@ class EncodedTiles:
     @property
     def _grid(self) -> list[int]:
         """The number of tiles along each axis."""
-        shape, blocks = self.image.header.shape, blocks_of(self.image)
+        shape = self.image.header.shape
+        blocks = blocks_of(self.image)
         return [-(-size // block) for size, block in zip(shape, blocks, strict=True)]
 
     @property

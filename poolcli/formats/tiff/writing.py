@@ -26,8 +26,8 @@ _BYTES_AT_ONCE = 16 << 20
 REDUCED, MASK = 1, 4  # The bits of a subfile type.
 
 
-def sink_for(kind: Format, header: Header, options: WriteOptions) -> Sink:
-    if kind.is_ome:
+def sink_for(file_format: Format, header: Header, options: WriteOptions) -> Sink:
+    if file_format.is_ome:
         return Arranged(header, ome_arrangement(header), partial(_sink, options))
     if not bands.needs_bands(header):
         return _sink(options, header)
@@ -73,7 +73,8 @@ def _at_once(image: TiffImage) -> int:
 
 def _pieces(image: TiffImage, values: Readable) -> Iterator[Array]:
     """Each page or tile, with an axis of samples."""
-    shape, lead = image.header.shape, image.lead
+    shape = image.header.shape
+    lead = image.lead
     height, width = image.tile or shape[lead : lead + 2]
     tiles = max(_at_once(image) // (height * width * image.samples * np.dtype(image.dtype).itemsize), 1)
     for region in cut(whole(shape), [*[1] * lead, height, tiles * width, *shape[lead + 2 :]]):
@@ -87,7 +88,8 @@ def valid_pixels(piece: Array, header: Header) -> Array:
 
     A pixel with only some bands missing stays valid if NaN marks those. GDAL would not heed a nodata value there.
     """
-    nodata, missing = header.meta.nodata, np.ma.getmaskarray(piece)
+    nodata = header.meta.nodata
+    missing = np.ma.getmaskarray(piece)
     is_marked = piece.dtype.kind == "f" and (nodata is None or np.isnan(nodata))
     return ~np.asarray(missing.all(axis=-1) if is_marked else missing.any(axis=-1))
 
@@ -98,7 +100,8 @@ def new_file(file: CheckedFile, size: int) -> Any:
 
 def page_arguments(image: TiffImage) -> dict[str, Any]:
     """How tifffile is to store the pages."""
-    pixel, (resolution, unit) = image.pixel, image.resolution
+    pixel = image.pixel
+    (resolution, unit) = image.resolution
     settings: dict[str, dict[str, Any]] = {
         "deflate": {"level": 1},
         "zstd": {"level": 1},
@@ -146,7 +149,8 @@ def mask_arguments(image: TiffImage) -> dict[str, Any]:
 
 
 def _write(image: TiffImage, path: Path, values: Readable) -> None:
-    header, dtype = image.header, image.dtype
+    header = image.header
+    dtype = image.dtype
     pieces = (piece if image.samples > 1 else piece[..., 0] for piece in _pieces(image, values))
     with CheckedFile(path) as file, new_file(file, image.most_bytes) as writer:
         writer.write(

@@ -19,21 +19,22 @@ class Copy(NamedTuple):
     lost: list[str]
 
 
-def copied_with(path: Path, kind: Format) -> list[Path]:
+def copied_with(path: Path, file_format: Format) -> list[Path]:
     """The files beside a scan that a result in the same format can have too."""
     stem = split_name(path)[0].removesuffix(".img").removesuffix(".hdr")
-    candidates = (path.with_name(stem + ending) for ending in _ENDINGS.get(kind.title, ()))
+    candidates = (path.with_name(stem + ending) for ending in _ENDINGS.get(file_format.title, ()))
     return [candidate for candidate in candidates if candidate.is_file()]
 
 
-def files_beside(path: Path, kind: Format) -> tuple[Path, ...]:
+def files_beside(path: Path, file_format: Format) -> tuple[Path, ...]:
     log = path.with_name(f"{path.name}.mdoc")  # SerialEM's, which is full of the old pixels.
-    return (*copied_with(path, kind), *([log] if kind is MRC and log.is_file() else []))
+    return (*copied_with(path, file_format), *([log] if file_format is MRC and log.is_file() else []))
 
 
 def copy_for(path: Path, result: Header) -> Copy:
     """What a file says of the result. All but JSON have an entry for each volume or image of a series."""
-    moves, content = moves_of(result), path.read_bytes()
+    moves = moves_of(result)
+    content = path.read_bytes()
     if path.suffix == ".json":
         return _moved_json(path.name, content, moves)
     is_mrc = path.suffix in _ENDINGS[MRC.title]

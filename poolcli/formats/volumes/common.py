@@ -98,13 +98,13 @@ def read_start(path: Path, count: int) -> bytes:
     return b"".join(blocks)
 
 
-def world_of(kind: Format, stored: bytes, axes: str, shape: Sequence[int], extras: Sequence[str]) -> World:
+def world_of(file_format: Format, stored: bytes, axes: str, shape: Sequence[int], extras: Sequence[str]) -> World:
     sizes = dict(zip(spacing_roles(axes), shape, strict=True))
-    return World(kind.title, stored, sizes, dict.fromkeys(sizes, (1.0, 0.0)), tuple(extras))
+    return World(file_format.title, stored, sizes, dict.fromkeys(sizes, (1.0, 0.0)), tuple(extras))
 
 
-def own_world(meta: Description, kind: Format) -> World | None:
-    return meta.world if meta.world and meta.world.format == kind.title else None
+def own_world(meta: Description, file_format: Format) -> World | None:
+    return meta.world if meta.world and meta.world.format == file_format.title else None
 
 
 class Move(NamedTuple):
@@ -137,7 +137,8 @@ class Move(NamedTuple):
 
 def moves_of(header: Header) -> defaultdict[str, Move]:
     """How each axis of a result has moved, by its role."""
-    world, counts = header.meta.world, dict(zip(spacing_roles(header.axes or ""), header.shape, strict=True))
+    world = header.meta.world
+    counts = dict(zip(spacing_roles(header.axes or ""), header.shape, strict=True))
     assert world
     moves = defaultdict[str, Move](Move)
     for role in {**world.sizes, **counts}:
@@ -169,10 +170,12 @@ class VolumeSink(Sink):
     dtype: np.dtype[Any]  # As it is stored.
     convert: Callable[[Array], Array] = staticmethod(np.asarray)
 
-    def __init__(self, kind: Format, header: Header) -> None:
-        if (other := kind.nearest_dtype(header.dtype)) != header.dtype:
-            raise PoolError(f"{kind.title} cannot hold {header.dtype}", f"use --dtype {other}")
-        self.header, self.disk_bytes, self.dtype = header, header.nbytes, np.dtype(header.dtype)
+    def __init__(self, file_format: Format, header: Header) -> None:
+        if (other := file_format.nearest_dtype(header.dtype)) != header.dtype:
+            raise PoolError(f"{file_format.title} cannot hold {header.dtype}", f"use --dtype {other}")
+        self.header = header
+        self.disk_bytes = header.nbytes
+        self.dtype = np.dtype(header.dtype)
 
     @abstractmethod
     def start(self) -> bytes: ...
@@ -182,11 +185,13 @@ class VolumeSink(Sink):
         return _Converting(self.array, self.convert)
 
 
-def arranged(kind: Format, header: Header, order: str, make: Callable[[Header], Sink], keeps_rgb: bool = False) -> Sink:
+def arranged(
+    file_format: Format, header: Header, order: str, make: Callable[[Header], Sink], keeps_rgb: bool = False
+) -> Sink:
     """A sink that gets its axes in this order, and then Y and X."""
     if spacing_roles(header.axes or "") == "W":
         return make(replace(header, axes="X"))
-    sink = Arranged(header, Arrangement.of(header, order, keeps_rgb, kind.title), make)
-    if not own_world(header.meta, kind):
+    sink = Arranged(header, Arrangement.of(header, order, keeps_rgb, file_format.title), make)
+    if not own_world(header.meta, file_format):
         sink.keeps -= {Part.WORLD}
     return sink

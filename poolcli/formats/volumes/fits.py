@@ -55,7 +55,8 @@ def _spacing(cards: Any, axes: str) -> dict[str, Spacing]:
         return spacing
     for axis, role in enumerate(spacing_roles(axes)[::-1], 1):
         is_linear = value_of(cards, f"CTYPE{axis}", "") in ("", "X", "Y", "Z", "TIME", "LINEAR")
-        unit, step = str(value_of(cards, f"CUNIT{axis}", "")), number_of(cards, f"CDELT{axis}", 1)
+        unit = str(value_of(cards, f"CUNIT{axis}", ""))
+        step = number_of(cards, f"CDELT{axis}", 1)
         if is_linear and step and role != "C" and physical_units.find(unit, role == "T"):
             origin = number_of(cards, f"CRVAL{axis}", 0) + step * (1 - number_of(cards, f"CRPIX{axis}", 0))
             spacing[role] = Spacing(step, unit, origin, bool(origin))
@@ -63,7 +64,8 @@ def _spacing(cards: Any, axes: str) -> dict[str, Spacing]:
 
 
 def _describe(meta: Description, image: Unit, units: Sequence[Unit], extension: Extension) -> Description:
-    axes, own_cards = _AXES[-len(image.shape) :], fits_cards.descriptive(image.cards)
+    axes = _AXES[-len(image.shape) :]
+    own_cards = fits_cards.descriptive(image.cards)
     cards = fits_cards.with_inherited(own_cards, image, units)
     spacing = _spacing(cards, axes)
     pooled = {image.number, *(unit.number for unit in fits_units.images_among(units))}

@@ -137,7 +137,8 @@ def _section(cards: Any, key: str) -> list[tuple[int, int]]:
 
 
 def _move_sections(cards: Any, across: Move, down: Move) -> list[str]:
-    moves, stale = (across, down), list[str]()
+    moves = (across, down)
+    stale: list[str] = []
     data = _section(cards, "DATASEC") or [(1, move.length_before) for move in moves]
     for (first, last), move in zip(data, moves, strict=True):
         low, high = _run(first, last, move)

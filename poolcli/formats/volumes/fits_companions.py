@@ -33,7 +33,8 @@ class Rewritten(NamedTuple):
     window: int = 1  # How many cells are read for one.
 
     def pieces(self, image: Source) -> Iterator[bytes]:
-        steps, room = list[int](), max(_CELLS_AT_ONCE // self.window, 1)
+        steps: list[int] = []
+        room = max(_CELLS_AT_ONCE // self.window, 1)
         for size in reversed(self.shape):
             steps.insert(0, min(size, room))
             room = max(room // size, 1)
@@ -55,7 +56,8 @@ def _shape_after(moves: Sequence[Move]) -> tuple[int, ...]:
 
 
 def _is_missing(source: Source, region: Region) -> Array:
-    values, nodata = source.read(region), source.header.meta.nodata
+    values = source.read(region)
+    nodata = source.header.meta.nodata
     if values.dtype.kind == "f":
         return np.asarray(np.isnan(values))
     return np.zeros(values.shape, bool) if nodata is None else np.asarray(values == nodata)
@@ -80,8 +82,12 @@ class Companions:
     """What becomes of the units that go with one image. `rewritten` has None for one that no longer holds."""
 
     def __init__(self, result: Header, world: World, path: Path, image: Unit, cards: Any) -> None:
-        self._result, self._world, self._path, self._image = result, world, path, image
-        self._units, self._moves = fits_units.units_of(path), axis_moves(result)
+        self._result = result
+        self._world = world
+        self._path = path
+        self._image = image
+        self._units = fits_units.units_of(path)
+        self._moves = axis_moves(result)
         self._opened: dict[int, Source] = {}
         self._members = fits_units.companions_of(image, self._units)
         self.rewritten = {unit.number: self._follow(unit) for unit in self._members}
@@ -110,7 +116,9 @@ class Companions:
             return self._cut(unit, moves)
         window = math.prod(int(move.size) for move in moves)
         blocks = self._world.blocks if window <= _LARGEST_WINDOW else None
-        cards, shape, dtype = self._moved_cards(unit, moves), _shape_after(moves), fits_units.stored_dtype(unit)
+        cards = self._moved_cards(unit, moves)
+        shape = _shape_after(moves)
+        dtype = fits_units.stored_dtype(unit)
         has_bits = dtype.kind != "f" and not self._values(unit).header.meta.is_packed
         if unit.purpose in (Purpose.MASK, Purpose.FLAGS) and blocks and has_bits:
             cards.update(_scaling_cards(unit))
@@ -129,7 +137,8 @@ class Companions:
 
     def _takes_unit(self, unit: Unit, cards: Any) -> bool:
         """If the image has got another unit, its uncertainty needs that too."""
-        scales, old = self._result.meta.scales, value_of(self._image.cards, "BUNIT") or None
+        scales = self._result.meta.scales
+        old = value_of(self._image.cards, "BUNIT") or None
         new = scales[0].unit if scales else None
         if new == old or not value_of(cards, "BUNIT"):
             return True
@@ -143,7 +152,8 @@ class Companions:
             pairs = zip(region, (int(move.edge) for move in reversed(moves)), strict=True)
             return numbers.read(tuple(slice(part.start + edge, part.stop + edge) for part, edge in pairs))
 
-        numbers, cards = fits_units.stored_numbers(self._path, unit), self._moved_cards(unit, moves, keeps_scale=True)
+        numbers = fits_units.stored_numbers(self._path, unit)
+        cards = self._moved_cards(unit, moves, keeps_scale=True)
         cards.update(_scaling_cards(unit))
         return Rewritten(cards, _shape_after(moves), fits_units.stored_dtype(unit), read)
 
@@ -151,7 +161,8 @@ class Companions:
         def read(image: Source, region: Region) -> Array:
             return np.asarray(_physical(shifts, region) * factor)
 
-        shifts, cards = self._values(unit), fits_cards.descriptive(unit.cards)
+        shifts = self._values(unit)
+        cards = fits_cards.descriptive(unit.cards)
         factor = wcs.move_table(cards, table, self._moves)
         return Rewritten(cards, unit.shape, _float_dtype(unit), read)
 
@@ -179,7 +190,8 @@ class Companions:
     def _uncertainty(self, unit: Unit, power: float, image: Source, region: Region) -> Array:
         """The errors of the cells are taken to be independent."""
         windows = _windows(region, self._moves)
-        values, is_valid = _physical(self._values(unit), windows), self._is_valid(windows)
+        values = _physical(self._values(unit), windows)
+        is_valid = self._is_valid(windows)
         variance = _per_window(np.add, np.where(is_valid, values**power, 0), self._moves)
         if self._world.blocks is Blocks.MEAN:
             variance = variance / _per_window(np.add, is_valid.astype(np.int64), self._moves) ** 2

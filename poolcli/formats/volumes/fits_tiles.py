@@ -22,7 +22,10 @@ class _FromUnit(io.RawIOBase):
     """A file as if only an empty first unit came before this place. Astropy would parse all that lies between."""
 
     def __init__(self, file: io.BufferedIOBase, first: bytes, start: int) -> None:
-        self._file, self._first, self._skipped, self._place = file, first, start - len(first), 0
+        self._file = file
+        self._first = first
+        self._skipped = start - len(first)
+        self._place = 0
 
     def readable(self) -> bool:
         return True
@@ -56,7 +59,8 @@ def compressed_unit(path: Path, start: int) -> Iterator[Any]:
 
 class Tiled(Source):
     def __init__(self, header: Header, path: Path, start: int) -> None:
-        self._lock, self._files = threading.Lock(), ExitStack()
+        self._lock = threading.Lock()
+        self._files = ExitStack()
         with decoding("FITS"):
             self._unit = self._files.enter_context(compressed_unit(path, start))
         tile = tuple(map(min, map(int, self._unit.tile_shape), header.shape))

@@ -128,7 +128,8 @@ def _compressed_shape(cards: Any, table_shape: tuple[int, ...]) -> tuple[int, ..
 
 def _unit(number: int, cards: Any, start: int, data_start: int) -> Unit:
     """Astropy trusts the sizes, and a negative one makes it read the same header for ever."""
-    sizes, is_grouped = _sizes(cards), not number and value_of(cards, "GROUPS") is True
+    sizes = _sizes(cards)
+    is_grouped = not number and value_of(cards, "GROUPS") is True
     cells = math.prod(sizes[:-1] if is_grouped else sizes) if sizes else 0
     if number or is_grouped:
         cells = _count(cards, "GCOUNT", 1) * (_count(cards, "PCOUNT", 0) + cells)
@@ -144,14 +145,17 @@ def _unit(number: int, cards: Any, start: int, data_start: int) -> Unit:
 
 @lru_cache(maxsize=4)
 def _units(path: Path, state: tuple[int, ...]) -> tuple[Unit, ...]:
-    units, start, is_extension = list[Unit](), 0, True
+    units: list[Unit] = []
+    start = 0
+    is_extension = True
     with opened(path) as file:
         while is_extension:
             file.seek(start)
             cards = library().Header.fromfile(file)
             unit = _unit(len(units), cards, start, file.tell())
             units.append(unit)
-            start, is_extension = unit.data_start + unit.data_bytes + -unit.data_bytes % RECORD_BYTES, False
+            start = unit.data_start + unit.data_bytes + -unit.data_bytes % RECORD_BYTES
+            is_extension = False
             # Anything else after the last unit is ignored. A file that ends early shows when its values are read.
             with suppress(OSError, OverflowError, ValueError, EOFError):
                 file.seek(start)
@@ -210,7 +214,8 @@ def other_sign(dtype: np.dtype[Any]) -> tuple[np.dtype[Any], int]:
 
 
 def resigned(values: Array) -> Array:
-    native, unsigned = values.astype(values.dtype.newbyteorder("="), copy=False), f"u{values.itemsize}"
+    native = values.astype(values.dtype.newbyteorder("="), copy=False)
+    unsigned = f"u{values.itemsize}"
     flipped: Array = native.view(unsigned) ^ np.array(2 ** (8 * values.itemsize - 1), unsigned)
     return flipped.view(other_sign(values.dtype)[0])
 
@@ -229,7 +234,9 @@ def stored_numbers(path: Path, unit: Unit) -> Source:
 
 def values_of(path: Path, unit: Unit) -> Source:
     """An image's numbers in the dtype that is meant, with their scale and their marker."""
-    cards, dtype, source = unit.cards, stored_dtype(unit), stored_numbers(path, unit)
+    cards = unit.cards
+    dtype = stored_dtype(unit)
+    source = stored_numbers(path, unit)
     for key in ("BSCALE", "BZERO"):
         if key in cards and number_of(cards, key) is None:
             raise damaged("FITS", f"its card {key} is no number")

@@ -61,9 +61,10 @@ def _with_nan(nodata: float, values: Array) -> Array:
 
 
 class _Sink(VolumeSink):
-    def __init__(self, kind: Format, is_part: bool, header: Header) -> None:
-        super().__init__(kind, header)
-        meta, self._offset = header.meta, 0
+    def __init__(self, file_format: Format, is_part: bool, header: Header) -> None:
+        super().__init__(file_format, header)
+        meta = header.meta
+        self._offset = 0
         if header.dtype in ("int8", "uint16", "uint32", "uint64"):
             self.dtype, offset = other_sign(self.dtype)
             self._offset = -offset
@@ -106,7 +107,9 @@ class _Sink(VolumeSink):
         return cards
 
     def start(self) -> bytes:
-        scaling, cards, meta = library().Header(), self._cards, self.header.meta
+        scaling = library().Header()
+        cards = self._cards
+        meta = self.header.meta
         scale = meta.scales[0] if len(meta.scales) == 1 else ValueScale()
         if self._offset or not scale.is_identity:
             is_plain = scale.is_identity  # Readers know unsigned integers only by exact whole numbers.
@@ -131,9 +134,9 @@ class _Sink(VolumeSink):
             image.path.unlink()
 
 
-def sink_for(kind: Format, header: Header, options: WriteOptions) -> Sink:
+def sink_for(file_format: Format, header: Header, options: WriteOptions) -> Sink:
     library()
-    return arranged(kind, header, "TCZ", partial(_Sink, kind, options.is_part))
+    return arranged(file_format, header, "TCZ", partial(_Sink, file_format, options.is_part))
 
 
 def _pad(file: IO[bytes], filler: bytes = b"\0") -> None:
@@ -193,7 +196,8 @@ def _needed_by(image: Written, units: Sequence[Unit], companions: Collection[int
 
 def _write_units(images: Mapping[int, Written], source: Path, path: Path, is_picked: bool) -> None:
     """Write the units of `source` in their order, with the `images` in place of those that were pooled."""
-    all_units, (first_number, first) = units_of(source), next(iter(images.items()))
+    all_units = units_of(source)
+    (first_number, first) = next(iter(images.items()))
     rewritten: dict[int, tuple[Rewritten | None, Path]] = {}
     for image in images.values():
         if companions := _companions(image.header):

@@ -44,7 +44,9 @@ def _has_unsigned_bytes(fields: Any) -> bool:
 
 
 def _describe(fields: Any, stored: bytes, axes: str, shape: tuple[int, ...]) -> Description:
-    map_axes, origin, spacing = mrc_header.map_axes(fields), mrc_header.first_voxel(fields), {}
+    map_axes = mrc_header.map_axes(fields)
+    origin = mrc_header.first_voxel(fields)
+    spacing = {}
     for role, axis in zip("WHZ", map_axes, strict=True):
         step = mrc_header.step_along(fields, axis)
         if step > 0 and role in spacing_roles(axes):
@@ -86,7 +88,8 @@ def open_source(path: Path, options: ReadOptions) -> Source:
         dtype = np.dtype("uint8")
     require_numbers(dtype)
     axes = "TYX" if len(shape) == 3 and _is_stack(fields, path) else "TZYX"[-len(shape) :]
-    header, offset = Header(shape, dtype.name, axes), HEADER_BYTES + int(fields.nsymbt)
+    header = Header(shape, dtype.name, axes)
+    offset = HEADER_BYTES + int(fields.nsymbt)
     source = source_of(header, "MRC", path, offset, dtype)
     require_memory("the header of this file", offset, options.budget)
     meta = _describe(fields, read_start(path, offset), axes, shape)

@@ -11,7 +11,8 @@ from .common import Move
 from .mrc_header import FIRST_VERSION, HEADER_BYTES
 
 _FEI_FIELDS = {"Pixel size X": 0, "Pixel size Y": 1, "Binning Width": 0, "Binning Height": 1}  # With their axes.
-_OLD_FEI_FLOATS, _OLD_FEI_PIXEL_SIZE = 32, 11  # A record's length, and the place of that number in it.
+_OLD_FEI_FLOATS = 32  # The length of a record.
+_OLD_FEI_PIXEL_SIZE = 11  # Where in a record it lies.
 _COUNTS_AT = 128  # Of the two numbers that describe the record of each section.
 _MONTAGE = 2  # SerialEM's flag for records that have the pixel coordinates of a piece.
 _HEXAGONAL = range(143, 195)  # These space groups translate by sixths of the cell, and all others by quarters.
@@ -22,8 +23,10 @@ class MovedHeader:
     """`moves` are those of the columns, rows and sections. `lost` names what no longer holds."""
 
     def __init__(self, stored: bytes, moves: Sequence[Move], keeps_sections: bool) -> None:
-        self._old, self._moves = mrc_header.parsed(stored), moves
-        self.fields, self.extended = mrc_header.parsed(stored), stored[HEADER_BYTES:]
+        self._old = mrc_header.parsed(stored)
+        self._moves = moves
+        self.fields = mrc_header.parsed(stored)
+        self.extended = stored[HEADER_BYTES:]
         self.lost: list[str] = []
         self.notes: tuple[str, ...] = ()
         self._axes = mrc_header.map_axes(self._old)
@@ -59,7 +62,8 @@ class MovedHeader:
         """Readers of CCP4 maps go by the start indices, which are whole numbers. The others go by the origin."""
         if not any(move.first_centre or move.size != 1 for move in self._moves):
             return
-        origin, miss = mrc_header.first_voxel(self._old), 0.0
+        origin = mrc_header.first_voxel(self._old)
+        miss = 0.0
         has_origin = any(self._old.origin.item())
         has_starts = any(self._old[axis.start_field] for axis in self._axes)
         for axis, move in zip(self._axes, self._moves, strict=True):
@@ -97,7 +101,8 @@ class MovedHeader:
 
     def _move_records(self, keeps_sections: bool) -> None:
         """An extended header that holds no symmetry has a record for each section."""
-        old, (across, down, _) = self._old, self._moves
+        old = self._old
+        (across, down, _) = self._moves
         if keeps_sections and across.is_unchanged and down.is_unchanged:
             return
         record_type = mrc_header.library().dtypes.get_ext_header_dtype(old.exttyp, old.mode.dtype.byteorder)
@@ -108,7 +113,8 @@ class MovedHeader:
         if not keeps_sections or is_montage or (is_old_fei and across.size != down.size):
             if any(extended):
                 self.lost.append("the extended header, which describes the old sections")
-            self.extended, self.fields.exttyp = b"", b""
+            self.extended = b""
+            self.fields.exttyp = b""
             return
         if record_type is not None:
             records = np.frombuffer(extended, record_type, min(len(extended) // record_type.itemsize, int(old.nz)))

@@ -25,9 +25,10 @@ _NO_STATISTICS = (0, -1, -2, -1)  # The standard's way to say so.
 
 
 class _Sink(VolumeSink):
-    def __init__(self, kind: Format, header: Header) -> None:
-        super().__init__(kind, header)
-        shape, self._extended = header.shape, b""
+    def __init__(self, file_format: Format, header: Header) -> None:
+        super().__init__(file_format, header)
+        shape = header.shape
+        self._extended = b""
         if not 2 <= len(shape) <= 4:
             raise PoolError(f"MRC has two to four axes, but the result is {show_shape(shape)}", "write .zarr or .npy")
         self.keeps = frozenset({Part.WORLD, Part.SPACING, Part.ORIGIN})
@@ -37,7 +38,8 @@ class _Sink(VolumeSink):
         self._fields = fields
         self.dtype = self.dtype.newbyteorder(fields.mode.dtype.byteorder)  # The extended header has that order too.
         fields.nx, fields.ny, fields.nz = shape[-1], shape[-2], math.prod(shape[:-2])
-        fields.mode, fields.nsymbt = mrc_header.library().utils.mode_from_dtype(self.dtype), len(self._extended)
+        fields.mode = mrc_header.library().utils.mode_from_dtype(self.dtype)
+        fields.nsymbt = len(self._extended)
         fields.map = b"MAP "
         fields.machst = mrc_header.library().utils.machine_stamp_from_byte_order(fields.mode.dtype.byteorder)
         if len(shape) == 4:
@@ -53,14 +55,17 @@ class _Sink(VolumeSink):
         if len(world.sizes) == 2:  # Single images that are stacked have no depth.
             sections = sections._replace(size=1, edge=0, length=1)
         moved = MovedHeader(world.header, [moves["W"], moves["H"], sections], keeps_sections)
-        self._extended, self.notes = moved.extended, moved.notes + not_kept(moved.lost)
+        self._extended = moved.extended
+        self.notes = moved.notes + not_kept(moved.lost)
         return moved.fields
 
     def _new(self) -> Any:
-        header, blank = self.header, mrc_header.library().mrcobject.MrcObject()
+        header = self.header
+        blank = mrc_header.library().mrcobject.MrcObject()
         blank._create_default_attributes()
         fields = blank.header.copy()
-        fields.label, fields.nlabl = b"", 0
+        fields.label = b""
+        fields.nlabl = 0
         fields.ispg = int("Z" in (header.axes or "") or len(header.shape) == 4)
         spacing = {role: axis for role in "WHZ" if (axis := in_unit(header.meta.spacing.get(role), _ANGSTROM))}
         if spacing.keys() != header.meta.spacing.keys() or any(axis.step <= 0 for axis in spacing.values()):
@@ -68,21 +73,26 @@ class _Sink(VolumeSink):
         counts = (header.shape[-1], header.shape[-2], header.shape[-3] if fields.ispg else 1)
         for role, edge, count in zip("WHZ", "xyz", counts, strict=True):
             axis = spacing.get(role, Spacing(0.0))
-            fields[f"m{edge}"], fields.cella[edge], fields.origin[edge] = count, abs(axis.step) * count, axis.origin
+            fields[f"m{edge}"] = count
+            fields.cella[edge] = abs(axis.step) * count
+            fields.origin[edge] = axis.origin
         return fields
 
     def _make_stack_of_volumes(self) -> None:
         """Readers take the depth of each volume from the cell."""
-        fields, depth = self._fields, self.header.shape[-3]
+        fields = self._fields
+        depth = self.header.shape[-3]
         fields.cella["z"] *= depth / max(int(fields.mz), 1)
-        fields.mz, fields.ispg = depth, STACK_OF_VOLUMES + max(mrc_header.space_group(fields), 1)
+        fields.mz = depth
+        fields.ispg = STACK_OF_VOLUMES + max(mrc_header.space_group(fields), 1)
 
     def start(self) -> bytes:
         return bytes(HEADER_BYTES) + self._extended  # The header needs the statistics of the values.
 
     def _statistics(self) -> tuple[float, ...]:
         """The least and largest value, the mean and the deviation."""
-        shape, rows = self.header.shape, []
+        shape = self.header.shape
+        rows = []
         for region in cut(whole(shape), [*[1] * (len(shape) - 2), max(BLOCK_BYTES // shape[-1], 1), shape[-1]]):
             cells = self.array.read(region).astype(np.float64)
             rows.append((cells.min(), cells.max(), cells.mean(), cells.var(), cells.size))
@@ -101,6 +111,6 @@ class _Sink(VolumeSink):
             file.write(fields.tobytes())
 
 
-def sink_for(kind: Format, header: Header, options: WriteOptions) -> Sink:
+def sink_for(file_format: Format, header: Header, options: WriteOptions) -> Sink:
     mrc_header.library()
-    return arranged(kind, header, "TCZ", partial(_Sink, kind))
+    return arranged(file_format, header, "TCZ", partial(_Sink, file_format))

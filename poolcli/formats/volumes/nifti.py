@@ -39,7 +39,8 @@ from .common import (
 from .nifti_extensions import NiftiExtension
 
 _AXES = "XYZTCIQ"
-_SPACE_UNITS, _TIME_UNITS = {1: "m", 2: "mm", 3: "um"}, {8: "s", 16: "ms", 24: "us"}
+_SPACE_UNITS = {1: "m", 2: "mm", 3: "um"}
+_TIME_UNITS = {8: "s", 16: "ms", 24: "us"}
 _SPACES = {1: "scanner", 3: "Talairach", 4: "MNI"}  # The other codes of a transform do not say which.
 # Codes of intent.
 _LABELS, _NEURONAMES = 1002, 1003
@@ -102,9 +103,12 @@ def _affine(fields: Any) -> Array:
 
 
 def _describe(fields: Any, stored: bytes, axes: str, shape: tuple[int, ...]) -> Description:
-    unit_codes, intent = int(fields["xyzt_units"]), int(fields["intent_code"])
-    space, time = _SPACE_UNITS.get(unit_codes & 0o7), _TIME_UNITS.get(unit_codes & 0o70)
-    affine, roles = _affine(fields), spacing_roles(axes)
+    unit_codes = int(fields["xyzt_units"])
+    intent = int(fields["intent_code"])
+    space = _SPACE_UNITS.get(unit_codes & 0o7)
+    time = _TIME_UNITS.get(unit_codes & 0o70)
+    affine = _affine(fields)
+    roles = spacing_roles(axes)
     if not np.isfinite(affine).all():
         raise damaged("NIfTI", "its orientation is not finite")
     is_placed = bool(fields["sform_code"] or fields["qform_code"])
@@ -125,7 +129,8 @@ def _describe(fields: Any, stored: bytes, axes: str, shape: tuple[int, ...]) -> 
     if _extensions(fields, stored):
         extras.append("the NIfTI extensions")
     slope, offset = fields.get_slope_inter()
-    scale, contrast = ValueScale(slope or 1.0, offset or 0.0), (float(fields["cal_min"]), float(fields["cal_max"]))
+    scale = ValueScale(slope or 1.0, offset or 0.0)
+    contrast = (float(fields["cal_min"]), float(fields["cal_max"]))
     return Description(
         axis_names=tuple(axes.lower()),
         spacing=spacing,
@@ -142,15 +147,18 @@ def _describe(fields: Any, stored: bytes, axes: str, shape: tuple[int, ...]) -> 
 def open_source(path: Path, options: ReadOptions) -> Source:
     header_file, values_file = _files(path)
     stored = read_start(header_file, _LONGEST_HEADER)
-    fields, is_single = _parsed(stored), header_file == values_file
+    fields = _parsed(stored)
+    is_single = header_file == values_file
     offset = max(fields.get_data_offset(), fields.single_vox_offset if is_single else 0)
-    shape, dtype = fields.get_data_shape()[::-1], fields.get_data_dtype()
+    shape = fields.get_data_shape()[::-1]
+    dtype = fields.get_data_dtype()
     if not 0 < fields["dim"][0] <= len(_AXES):
         raise damaged("NIfTI", f"its header gives {fields['dim'][0]} axes")
     axes = _AXES[: len(shape)][::-1]
     is_colour = dtype.names in (tuple("RGB"), tuple("RGBA"))
     if is_colour:
-        header, dtype = Header((*shape, len(dtype)), "uint8", axes + "S", len(shape)), np.dtype("uint8")
+        header = Header((*shape, len(dtype)), "uint8", axes + "S", len(shape))
+        dtype = np.dtype("uint8")
     else:
         require_numbers(dtype)
         header = Header(shape, dtype.name, axes)
@@ -201,26 +209,31 @@ def _place(fields: Any, header: Header) -> None:
     fields.set_xyzt_units(name if known_units else None, "sec" if time else None)
     time = time or spacing.get("T")
     if time:
-        fields["pixdim"][4], fields["toffset"] = time.step, time.origin
+        fields["pixdim"][4] = time.step
+        fields["toffset"] = time.origin
 
 
 class _Sink(VolumeSink):
-    def __init__(self, kind: Format, header: Header) -> None:
-        super().__init__(kind, header)
-        self._is_packed, self.dtype = kind.name.endswith(".gz"), self.dtype.newbyteorder("<")
+    def __init__(self, file_format: Format, header: Header) -> None:
+        super().__init__(file_format, header)
+        self._is_packed = file_format.name.endswith(".gz")
+        self.dtype = self.dtype.newbyteorder("<")
         kept = {Part.SPACING, Part.ORIGIN, Part.WORLD, Part.LABELS}
         if len(header.meta.scales) == 1:
             kept.add(Part.SCALE)
         if len(header.meta.channels) == 1:
             kept.add(Part.CONTRAST)
         self.keeps = frozenset(kept)
-        self._world, self._extensions = own_world(header.meta, NIFTI), list[NiftiExtension]()
+        self._world = own_world(header.meta, NIFTI)
+        self._extensions: list[NiftiExtension] = []
         if self._world:
             self.notes = not_kept(self._sort_out(self._world))
 
     def _sort_out(self, world: World) -> list[str]:
         """Take the extensions that still hold, and name all that does not."""
-        fields, moves, lost = _parsed(world.header), moves_of(self.header), []
+        fields = _parsed(world.header)
+        moves = moves_of(self.header)
+        lost = []
         for extension in _extensions(fields, world.header):
             if name := nifti_extensions.name_if_stale(extension, moves):
                 lost.append(f"the {name} extension, which describes the old voxels")
@@ -233,7 +246,9 @@ class _Sink(VolumeSink):
         return list(dict.fromkeys(lost))
 
     def start(self) -> bytes:
-        header, meta, library = self.header, self.header.meta, _library()
+        header = self.header
+        meta = self.header.meta
+        library = _library()
         sizes = dict(zip(header.axes or "", header.shape, strict=True))
         shape = [sizes.get(letter, 1) for letter in _AXES[: 1 + max(_AXES.find(letter) for letter in sizes)]]
         fields = (
@@ -251,7 +266,8 @@ class _Sink(VolumeSink):
             if fields.get_data_shape() != tuple(shape):
                 fields.set_data_shape(shape)
         extensions = nifti_extensions.packed(self._extensions)
-        fields["pixdim"], fields["magic"] = steps, fields.single_magic
+        fields["pixdim"] = steps
+        fields["magic"] = fields.single_magic
         fields["vox_offset"] = fields.sizeof_hdr + len(extensions)
         fields.set_data_dtype({3: "RGB", 4: "RGBA"}.get(sizes.get("S", 1), self.dtype))
         fields.set_slope_inter(*(meta.scales[0][:2] if len(meta.scales) == 1 else (1, 0)))
@@ -283,16 +299,16 @@ class _Sink(VolumeSink):
             shutil.copyfileobj(values, packed, BLOCK_BYTES)
 
 
-def sink_for(kind: Format, header: Header, options: WriteOptions) -> Sink:
+def sink_for(file_format: Format, header: Header, options: WriteOptions) -> Sink:
     _library()
     if "I" in (header.axes or "") and own_world(header.meta, NIFTI):  # Only NIfTI has a name for a sixth axis.
         if header.axes != _AXES[: len(header.shape)][::-1]:
             raise PoolError("NIfTI of over five axes is written only in its own order", "write .zarr or .npy")
-        sink = _Sink(kind, header)
+        sink = _Sink(file_format, header)
         sink.keeps |= {Part.AXES}
         return sink
     is_rgb = header.meta.colour == "rgb" and header.dtype == "uint8" and header.channels in (3, 4)
-    return arranged(kind, header, "CTZ", partial(_Sink, kind), is_rgb)
+    return arranged(file_format, header, "CTZ", partial(_Sink, file_format), is_rgb)
 
 
 CODEC = Codec(open_source, sink_for, survey)

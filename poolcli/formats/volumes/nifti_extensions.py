@@ -21,7 +21,8 @@ class NiftiExtension(NamedTuple):
 
 def unpacked(stored: bytes, byte_order: str) -> list[NiftiExtension]:
     """`stored` starts with the four bytes that announce extensions. What cannot be one is only a gap."""
-    extensions, start = [], 4
+    extensions = []
+    start = 4
     while any(stored[:1]) and start + 8 <= len(stored):
         size, code = struct.unpack_from(f"{byte_order}ii", stored, start)
         if not 8 <= size <= len(stored) - start:

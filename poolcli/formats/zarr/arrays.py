@@ -65,9 +65,11 @@ def create(
     is_image: bool,
     shared: bool,
 ) -> Canvas:
-    meta, is_plain_v2 = header.meta, storage.version == 2 and not is_image
+    meta = header.meta
+    is_plain_v2 = storage.version == 2 and not is_image
     # In version 2, xarray reads cells that equal the fill value as missing, so without nodata there must be none.
     fill = meta.nodata if is_plain_v2 and meta.axis_names else meta.nodata or 0
-    compression, separator = options.compress or _USUAL_COMPRESSION, "." if is_plain_v2 else "/"
+    compression = options.compress or _USUAL_COMPRESSION
+    separator = "." if is_plain_v2 else "/"
     array = ChunkedArray(path, header.shape, header.dtype, storage, compression, fill, separator, shared)
     return array.create(meta.axis_names, attributes)

@@ -28,7 +28,8 @@ def channel_count(header: Header) -> int:
 
 
 def is_wanted(header: Header) -> bool:
-    meta, count = header.meta, channel_count(header)
+    meta = header.meta
+    count = channel_count(header)
     has_own = len(meta.channels) == count and all(channel.contrast for channel in meta.channels)
     is_photo = meta.colour in ("rgb", "cmyk") and header.dtype == "uint8"
     return not (has_own or is_photo or meta.labels is not None or header.dtype == "bool" or count > _MOST_CHANNELS)
@@ -44,7 +45,8 @@ class Sampled:
 
     @property
     def _steps(self) -> list[int]:
-        names, steps = roles(self.header.axes or ""), [1] * len(self.header.shape)
+        names = roles(self.header.axes or "")
+        steps = [1] * len(self.header.shape)
         counts = [1 if role == "C" else size for role, size in zip(names, self.header.shape, strict=True)]
         while math.prod(counts) > _CELLS:
             axis = counts.index(max(counts))

@@ -50,7 +50,7 @@ def dimension_names(array: Any) -> tuple[str | None, ...] | None:
 
 
 def _number(value: Any) -> Any:
-    """In version 3, xarray writes a float as the base64 of its bytes."""
+    """A marker as a number. In version 3, xarray writes a float as the base64 of its bytes."""
     if isinstance(value, list):
         return list(map(_number, value))
     if isinstance(value, str) and value.endswith("="):

@@ -95,9 +95,11 @@ class Level(NamedTuple):
 
 
 def _spacing(level: Level, letters: str) -> dict[str, Spacing]:
-    steps, origins = np.ones(len(letters)), np.zeros(len(letters))
+    steps = np.ones(len(letters))
+    origins = np.zeros(len(letters))
     for move in level.moves:
-        steps, origins = steps * move.get("scale", 1), origins * move.get("scale", 1) + move.get("translation", 0)
+        steps = steps * move.get("scale", 1)
+        origins = origins * move.get("scale", 1) + move.get("translation", 0)
     axes = level.axes(len(letters)) or [{}] * len(letters)
     # An origin below half a cell is only the shift that downsampling gives the first centre, and not a real position.
     return {
@@ -111,7 +113,8 @@ def _whole_range(dtype: str) -> tuple[float, float]:
 
 
 def _channel(attrs: Mapping[str, Any], dtype: str) -> Channel:
-    colour, window = str(attrs.get("color", "")).lstrip("#")[:6], attrs.get("window") or {}
+    colour = str(attrs.get("color", "")).lstrip("#")[:6]
+    window = attrs.get("window") or {}
     is_chosen = {"start", "end"} <= window.keys() and _ESTIMATED not in attrs
     contrast = (window["start"], window["end"]) if is_chosen else None
     if contrast == _whole_range(dtype):
@@ -155,7 +158,8 @@ def describe(meta: Description, level: Level, letters: str | None, dtype: str, s
 
 
 def keeps(header: Header) -> set[Part]:
-    meta, kept = header.meta, {Part.ORIGIN, Part.LABELS, Part.CLASS_NAMES}
+    meta = header.meta
+    kept = {Part.ORIGIN, Part.LABELS, Part.CLASS_NAMES}
     if all(units.is_none(axis.unit) or units.find(axis.unit, role == "T") for role, axis in meta.spacing.items()):
         kept.add(Part.SPACING)
     if len(meta.channels) == channel_count(header):
@@ -216,7 +220,8 @@ def versioned(attrs: JsonObject, version: int) -> JsonObject:
 
 def attributes_of(levels: Sequence[Header], version: int, limits: Mapping[int, tuple[float, float]]) -> JsonObject:
     """The attributes of an image whose levels are the arrays 0, 1, 2..."""
-    first, meta = levels[0], levels[0].meta
+    first = levels[0]
+    meta = levels[0].meta
     names = spacing_roles(first.axes or "")
     old: JsonObject = {"version": "0.4"} if version == 2 else {}
 

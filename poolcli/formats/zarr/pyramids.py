@@ -18,11 +18,11 @@ _PLANE_CHUNK = {"Y": 1024, "X": 1024}
 _VOLUME_CHUNK = {"Z": 16, "Y": 256, "X": 256}
 
 
-def arrangement(kind: Format, header: Header) -> Arrangement:
+def arrangement(file_format: Format, header: Header) -> Arrangement:
     return Arrangement.of(header, "TCZ", keeps_samples=False)
 
 
-def sink_for(kind: Format, images: Sequence[MemberResult], options: WriteOptions) -> ContainerSink:
+def sink_for(file_format: Format, images: Sequence[MemberResult], options: WriteOptions) -> ContainerSink:
     given = images[0].levels[0].meta.storage
     if given and len(images[0].levels) == 1:  # It is no pyramid, so each image is stored as its input was.
         version = options.zarr_format or (3 if options.shards else given.version)
@@ -71,16 +71,23 @@ class Store(ContainerSink):
     def __init__(
         self, images: Sequence[MemberResult], storages: Sequence[Sequence[Storage]], options: WriteOptions
     ) -> None:
-        self._images, self._storages, self._options, first = images, storages, options, images[0].levels[0]
+        self._images = images
+        self._storages = storages
+        self._options = options
+        first = images[0].levels[0]
         self.blocks = [[storage.blocks for storage in of_levels] for of_levels in storages]
-        self.keeps, self.disk_bytes = keeps(first) | ome_image.keeps(first), first.nbytes // BEST_COMPRESSION
+        self.keeps = keeps(first) | ome_image.keeps(first)
+        self.disk_bytes = first.nbytes // BEST_COMPRESSION
 
     def open(self, path: Path, shared: bool) -> list[list[Canvas]]:
-        self._root, self._sampled, canvases = path, None, []
+        self._root = path
+        self._sampled = None
+        canvases = []
         for image, storages in zip(self._images, self._storages, strict=True):
             of_levels = []
             for index, (level, storage) in enumerate(zip(image.levels, storages, strict=True)):
-                attributes, folder = datasets.attributes_of(level, storage.version), path / _folder(image) / str(index)
+                attributes = datasets.attributes_of(level, storage.version)
+                folder = path / _folder(image) / str(index)
                 of_levels.append(arrays.create(folder, level, storage, self._options, attributes, True, shared))
             canvases.append(of_levels)
         first = self._images[0].levels[0]
