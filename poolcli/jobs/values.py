@@ -17,6 +17,7 @@ from ..formats.description import Description
 from ..formats.header import Header
 from ..formats.protocol import Source
 from ..formats.reading import View, described
+from ..planning.layout import channel_axis
 from ..planning.operations import Scale
 from ..planning.plan import Plan
 from ..planning.settings import SharedSettings
@@ -126,7 +127,8 @@ def _may_stay_packed(header: Header, plan: "Plan | RoiPlan", target: Target) -> 
         return False
     if plan.adds_zeros and any(scale.offset for scale in scales):
         return False
-    if plan.mixes_channels and len({(scale.factor, scale.offset) for scale in scales}) > 1:
+    are_bands_intact = channel_axis(plan.layout) == channel_axis(header.axes or "") and not plan.mixes_channels
+    if not are_bands_intact and len({(scale.factor, scale.offset) for scale in scales}) > 1:
         return False
     is_out_of_order = any(scale.factor < 0 for scale in scales) and not plan.is_mirrored
     return not (op.goes_by_order and is_out_of_order)

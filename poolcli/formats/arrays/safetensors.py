@@ -31,6 +31,7 @@ _DTYPES = {"BOOL": "bool", "BF16": dtypes.BFLOAT16} | {
 }
 _CODES = {name: code for code, name in _DTYPES.items()}
 _FORMAT = "safetensors"
+_METADATA = "__metadata__"
 _LARGEST_INDEX = 100_000_000  # The format's own limit.
 
 
@@ -39,7 +40,7 @@ def _index(path: Path) -> tuple[dict[str, Any], int, dict[str, str]]:
     with path.open("rb") as file:
         length = int.from_bytes(file.read(8), "little")
         index = json.loads(file.read(min(length, _LARGEST_INDEX)))
-    metadata = index.pop("__metadata__", None) or {}
+    metadata = index.pop(_METADATA, None) or {}
     return dict(sorted(index.items())), 8 + length, metadata
 
 
@@ -72,7 +73,9 @@ def sink_for(file_format: Format, header: Header, options: WriteOptions) -> Sink
 
 
 def _encoded(entries: Mapping[str, Any], metadata: Mapping[str, str]) -> bytes:
-    index = json.dumps({"__metadata__": metadata, **entries} if metadata else entries).encode()
+    if _METADATA in entries:
+        raise PoolError(f"safetensors cannot hold an array named {_METADATA}", "rename it, or write .npz")
+    index = json.dumps({_METADATA: metadata, **entries} if metadata else entries).encode()
     index += b" " * (-len(index) % 8)  # Readers map the arrays, so they must be aligned.
     return len(index).to_bytes(8, "little") + index
 

@@ -100,9 +100,10 @@ def as_bands(header: Header) -> Header:
     meta = with_named_bands(header).meta
     others = _other_axes(header)
     places = list(itertools.product(*(range(header.shape[axis]) for axis in others)))
-    if len(meta.scales) > 1:
-        meta = replace(meta, scales=[meta.scales[place[others.index(_channel_axis(header))]] for place in places])
-    if _channel_axis(header) < 0 or header.shape[_channel_axis(header)] != len(places):
+    channel_axis = _channel_axis(header)
+    if len(meta.scales) > 1 and channel_axis >= 0:
+        meta = replace(meta, scales=[meta.scales[place[others.index(channel_axis)]] for place in places])
+    if channel_axis < 0 or header.shape[channel_axis] != len(places):
         meta = replace(meta, colour=None, alpha=None)
     meta = replace(meta, axis_names=None, storage=None, spacing={})
     height, width = (header.shape[axis] for axis in _plane(header))

@@ -54,11 +54,19 @@ def _library() -> Any:
     return optional("nibabel", "NIfTI")
 
 
+def _with_suffix_in_either_case(path: Path, suffix: str) -> Path:
+    """The file of this stem and suffix. The case of the path's own suffix is tried first."""
+    spellings = (suffix.upper(), suffix) if path.suffix.isupper() else (suffix, suffix.upper())
+    candidates = [path.with_suffix(spelling) for spelling in spellings]
+    return next(filter(Path.exists, candidates), candidates[0])
+
+
 def _files(path: Path) -> tuple[Path, Path]:
     """The file with the header and that with the values, which are one unless they are named .hdr and .img."""
-    if path.suffix.lower() in (".hdr", ".img") and path.with_suffix(".hdr").exists():
-        return path.with_suffix(".hdr"), path.with_suffix(".img")
-    return path, path
+    if path.suffix.lower() not in (".hdr", ".img"):
+        return path, path
+    header_file = _with_suffix_in_either_case(path, ".hdr")
+    return (header_file, _with_suffix_in_either_case(path, ".img")) if header_file.exists() else (path, path)
 
 
 def survey(path: Path, options: ReadOptions) -> Survey:

@@ -132,3 +132,10 @@ def test_bfloat16_is_summed_in_float32_and_rounded_once():
     assert "bfloat16" in succeed("avg x.safetensors -k 8 -o y.npy").err
     floats = np.float32([[1 + 2**-8, 1 + 3 * 2**-8, np.nan, -np.inf, 3.4e38]])
     assert poolcli.max_pool(floats, 1, dtype="bfloat16").tobytes() == floats.astype(BFLOAT16).tobytes()
+
+
+@pytest.mark.parametrize("names", [["__metadata__"], ["a", "__metadata__"]])
+def test_safetensors_refuses_the_name_that_it_keeps_for_itself(names):
+    np.savez("x.npz", **dict.fromkeys(names, np.ones((4, 4))))
+    refuse("max x.npz -k 2 -o y.safetensors", "cannot hold an array named __metadata__", ".npz")
+    succeed("max x.npz -k 2 -o y.npz")

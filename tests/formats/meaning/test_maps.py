@@ -311,3 +311,22 @@ def test_a_stated_resolution_stays_on_the_earth(flags, rows):
     result = xarray.load_dataarray("y.nc")
     assert len(result.lat) == rows and result.lat.min() >= -90
     np.testing.assert_allclose(result, 1)
+
+
+def _save_bands_of_three_scales():
+    stored = noise((3, 8, 8), "int16") // 4
+    save_raster("x.tif", stored)
+    with rasterio.open("x.tif", "r+") as raster:
+        raster.scales = (1, 2, 3)
+        raster.units = ("m", "K", "s")
+    return stored * np.array([1.0, 2, 3])[:, None, None]
+
+
+@pytest.mark.parametrize("flags", ["HWT --axes HW -k 1", "HWT --axes T -k 3", "HWZ --out-layout ZHW --axes Z -k 3"])
+def test_bands_keep_their_own_scales_when_the_layout_calls_them_otherwise(flags):
+    physical = _save_bands_of_three_scales()
+    succeed(f"max x.tif --layout {flags} -o y.tif")
+    with rasterio.open("y.tif") as raster:
+        result = raster.read() * np.array(raster.scales)[:, None, None]
+        assert raster.units == (("m", "K", "s") if raster.count == 3 else (None,))
+    np.testing.assert_array_equal(result, physical if "-k 1" in flags else physical.max(axis=0, keepdims=True))

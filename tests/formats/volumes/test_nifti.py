@@ -105,3 +105,12 @@ def test_a_copy_replaces_no_file_unasked(diffusion):
     Path("y.json").write_text("notes")
     refuse("avg dwi.nii.gz -k 2 -o y.nii", "y.json exists", status=2)
     refuse("avg dwi.nii.gz -k 2 -o y.nii --report dwi.json --overwrite", "is an input", status=2)
+
+
+@pytest.mark.parametrize("name", ["SCAN.HDR", "SCAN.IMG"])
+def test_a_pair_may_be_named_in_capitals(name):
+    nibabel.Nifti1Pair(SERIES, np.eye(4)).to_filename("SCAN.IMG")
+    Path("SCAN.bval").write_text("0 1000 1000 1000\n")
+    succeed(f"max {name} -k 2 -o y.nii")
+    assert np.array_equal(nibabel.load("y.nii").dataobj, SERIES.reshape(4, 2, 3, 2, 4, 4).max(axis=(1, 3)))
+    assert Path("y.bval").read_text() == Path("SCAN.bval").read_text()
