@@ -17,7 +17,7 @@ PADDING_WORDS = ("valid", "same", "same-lower")
 LARGEST_SIZE = 2**40  # Keeps every product of two coordinates that the kernels form within 64 bits.
 _BYTE_UNITS = "kmgt"
 # Control characters, marks that reorder text, and the stand-ins for bytes that are no text.
-_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_UNSAFE = "[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
 
 
 def choice(flag: str, value: object, choices: Sequence[str], aliases: Mapping[str, str] | None = None) -> str:
@@ -126,7 +126,9 @@ def byte_count(flag: str, text: str) -> int:
 
 
 def printable(text: str) -> str:
-    return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text)
+    if text.isprintable():  # Most texts are, and the pattern is slow to compile.
+        return text
+    return re.sub(_UNSAFE, lambda match: ascii(match[0])[1:-1], text)
 
 
 def show_bytes(count: float) -> str:

@@ -1,7 +1,7 @@
 """The order of rows, and how to reverse it. A picture's first row is at the top, and a FITS image's at the bottom."""
 
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -50,8 +50,7 @@ class UpsideDown(Source):
         return np.flip(self._stored.read(mirrored), self._axis)
 
 
-@dataclass(frozen=True)
-class _Flipping:
+class _Flipping(NamedTuple):
     canvas: Canvas
     axis: int
     length: int

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -35,14 +36,13 @@ def holds_any(numbers: Array, markers: Sequence[float]) -> Array:
     return np.asarray(np.logical_or.reduce(matches)) if len(matches) != 1 else matches[0]
 
 
-@dataclass(frozen=True)
-class _Marking:
+class _Marking(NamedTuple):
     dtype: str
     marker: float
     others: Sequence[float]
     takes_mask: bool
 
-    def __call__(self, stored: Array, region: Region) -> Array:
+    def apply(self, stored: Array, region: Region) -> Array:
         numbers = np.asarray(stored)
         only_nan = all(map(math.isnan, self.others)) and not self.takes_mask
         if only_nan and not np.isnan(numbers.min(initial=0)):  # That takes no array of flags.
@@ -73,18 +73,17 @@ def with_markers(source: Source, markers: Sequence[float]) -> Source:
             dtype = f"int{16 * itemsize(dtype)}"
             marker = np.iinfo(dtype).min
         meta = replace(meta, nodata=marker, mask=None, is_mask_per_band=False)
-        return Converted(source, replace(header, dtype=dtype, meta=meta), _Marking(dtype, marker, markers, True))
+        return Converted(source, replace(header, dtype=dtype, meta=meta), _Marking(dtype, marker, markers, True).apply)
     if len(markers) == 1 and meta.nodata is None and math.isnan(markers[0]):
         meta = replace(meta, nodata=math.nan, is_nodata_given=True)
     elif len(markers) > 1:
         meta = replace(meta, nodata=markers[0])
     else:
         return source
-    return Converted(source, replace(header, meta=meta), _Marking(header.dtype, markers[0], markers[1:], False))
+    return Converted(source, replace(header, meta=meta), _Marking(header.dtype, markers[0], markers[1:], False).apply)
 
 
-@dataclass(frozen=True)
-class _Unpacking:
+class _Unpacking(NamedTuple):
     factors: Array
     offsets: Array
     axis: int | None  # That of the channels, if their scales differ.
@@ -92,7 +91,7 @@ class _Unpacking:
     takes_mask: bool
     are_labels: bool
 
-    def __call__(self, stored: Array, region: Region) -> Array:
+    def apply(self, stored: Array, region: Region) -> Array:
         numbers, factors, offsets = np.asarray(stored), self.factors, self.offsets
         if self.axis is not None:
             along = (region[self.axis], *[None] * (numbers.ndim - self.axis - 1))
@@ -141,5 +140,5 @@ def unpacked(
         palette=None,
         white=None,
     )
-    convert = _Unpacking(np.array(factors, float), np.array(offsets, float), axis, markers, takes_mask, are_labels)
-    return Converted(source, replace(header, dtype="float64", meta=meta), convert)
+    unpacking = _Unpacking(np.array(factors, float), np.array(offsets, float), axis, markers, takes_mask, are_labels)
+    return Converted(source, replace(header, dtype="float64", meta=meta), unpacking.apply)

@@ -7,6 +7,7 @@ kind of answer changes no other file.
 
 from dataclasses import dataclass
 from enum import Enum, auto
+from functools import cached_property
 
 from ..base.dtypes import INTEGER_RANGES, is_float, itemsize, narrowest
 from ..base.notation import choice
@@ -112,10 +113,10 @@ class Operation:
         """A cluster's worker gets its own row of this name, since rows are told apart by identity."""
         return any_operation_named, (self.name,)
 
-    @property
-    def own_flags(self) -> list[str]:
+    @cached_property
+    def own_flags(self) -> tuple[str, ...]:
         """The settings that it takes, and some other operations do not."""
-        return [name for name, owners in OWN_FLAGS.items() if self.name in owners]
+        return tuple(name for name, owners in OWN_FLAGS.items() if self.name in owners)
 
     @property
     def has_classes(self) -> bool:

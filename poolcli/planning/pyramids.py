@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from ..base.dtypes import BFLOAT16, is_float
-from ..base.errors import PoolError, UsageError
+from ..base.errors import PoolError, UsageError, counted
 from ..base.notation import LARGEST_SIZE, Sizes, choice, integer, show_shape
 from . import layout as layouts
-from .facts import LevelFacts, PyramidFacts
+from .facts import Facts, Row
 from .operations import ALIASES, AVG, OPERATIONS, PYRAMID_OPERATIONS, Operation
 from .plan import Plan, Traits
 from .planner import check, make_plan, per_axis, with_letters
@@ -67,6 +67,30 @@ def _reading_a_level(step: Plan) -> Plan:
     nodata = step.out_nodata
     skip_nan = is_float(step.out_dtype) and (step.skip_nan or (nodata is not None and math.isnan(nodata)))
     return replace(step, dtype=step.out_dtype, nodata=nodata, skip_nan=skip_nan, other_marker=None)
+
+
+@dataclass(frozen=True)
+class LevelFacts:
+    shape: Sizes
+    factors: Sizes  # How many cells of level 0 one of its cells covers, on each axis.
+
+
+@dataclass(frozen=True, kw_only=True)
+class PyramidFacts(Facts):
+    levels: Sequence[LevelFacts]
+
+    def phrases(self) -> list[str]:
+        return [f"pyramid by {self.op}"]
+
+    def detail_rows(self) -> list[Row]:
+        rows = []
+        for number, level in enumerate(self.levels):
+            window = f", each of {show_shape(level.factors)} cells" if number else ""
+            rows.append((f"level {number}", show_shape(level.shape) + window))
+        return rows
+
+    def remarks(self) -> list[str]:
+        return [counted(len(self.levels), "level")]
 
 
 @dataclass(frozen=True)

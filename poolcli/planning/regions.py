@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 from ..base.dtypes import BFLOAT16, carrier, is_float
 from ..base.errors import PoolError, UsageError
-from ..base.notation import Sizes, choice, integer, number, positive, sizes, tolerance
+from ..base.notation import Sizes, choice, integer, number, positive, show_shape, sizes, tolerance
 from . import layout as layouts
-from .facts import RoiFacts
+from .facts import Facts, Row
 from .fields import one_of, parse_fields, setting, switch
 from .frameworks import support
 from .operations import ALIASES, AVG, MAX, MODE, OPERATIONS, Operation
@@ -85,6 +85,32 @@ class RoiSettings(SharedSettings):
             needs.append("nodata")
         support.require_roi_features(settings.dialect, needs)
         return settings
+
+
+@dataclass(frozen=True, kw_only=True)
+class RoiFacts(Facts):
+    """What `roi` reports. The first axis of its output counts the boxes."""
+
+    size: Sizes | None  # None if each crop has its own.
+    method: str
+    reduce: str
+    spatial_scale: float
+    sampling_ratio: int
+    aligned: bool
+
+    def phrases(self) -> list[str]:
+        if self.size is None:
+            return ["each box at its own size", f"scale {self.spatial_scale:g}"]
+        phrases = [f"roi {show_shape(self.size)}", self.method]
+        if self.method == "align":
+            phrases.append(self.reduce)
+            if self.reduce != MODE.name:
+                phrases.append(f"sampling ratio {self.sampling_ratio or 'adaptive'}")
+            phrases.append("aligned" if self.aligned else "not aligned")
+        return [*phrases, f"scale {self.spatial_scale:g}"]
+
+    def detail_rows(self) -> list[Row]:
+        return [("boxes", str(self.output_shape[0]))]
 
 
 @dataclass(frozen=True)

@@ -200,9 +200,9 @@ class Settings(ValueSettings, SharedSettings):
 
     def require_values(self) -> None:
         """Refuse a call that lacks a setting which only the values need, and not the shape, such as --percent."""
-        for own in fields(ValueSettings):
-            if own.name in self.op.own_flags and own.metadata["if_absent"] and getattr(self, own.name) is None:
-                raise UsageError(f"{self.op} needs {flag(own.name)}", own.metadata["if_absent"])
+        for name, way_out in _REQUIRED.items():
+            if name in self.op.own_flags and getattr(self, name) is None:
+                raise UsageError(f"{self.op} needs {flag(name)}", way_out)
 
     def words(self) -> list[str]:
         """The command-line words that ask for these settings."""
@@ -232,6 +232,11 @@ _NO_FLAGS = ("op", "names", "horizontal", "listed", "counts_alike", "period")
 _OF_A_LAYER = ("like", "divisor", "accumulator", "quant_scale", "zero_point")
 _SHARED = frozenset(declared.name for declared in fields(SharedSettings))
 _OF_VALUES = frozenset(declared.name for declared in fields(ValueSettings))
+_REQUIRED = {
+    declared.name: declared.metadata["if_absent"]
+    for declared in fields(ValueSettings)
+    if declared.metadata["if_absent"]
+}
 _AS_GIVEN = [declared.name for declared in fields(Settings) if declared.metadata.get("as_given")]
 
 

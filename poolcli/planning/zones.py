@@ -1,12 +1,14 @@
-"""The settings of `zonal`."""
+"""The settings and facts of `zonal`."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from ..base.errors import UsageError
+from ..base.errors import UsageError, counted
 from ..base.notation import choice, integer, positive
 from . import layout as layouts
+from .facts import Facts
 from .fields import one_of, parse_fields, setting, share_of
 from .operations import (
     ALIASES,
@@ -98,3 +100,17 @@ class ZonalSettings:
     @property
     def needs_histogram(self) -> bool:
         return any(not own.op.mergeable for own in self.stats)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ZonalFacts(Facts):
+    """The result is a table, with a column for each statistic."""
+
+    stats: Sequence[str]
+
+    def output_words(self) -> str:
+        rows = self.output_shape[0]
+        return "a table" if rows is None else counted(rows, "row")
+
+    def phrases(self) -> list[str]:
+        return [f"{', '.join(self.stats)} of each label"]

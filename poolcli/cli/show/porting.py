@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from ...base.errors import counted, listed
 from ...base.notation import show_shape
 from ...base.serial import to_json
-from ...planning.summary import Row, padding_words
+from ...planning.facts import Row
 from . import terminal
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ def _match_rows(answer: "Explanation") -> list[Row]:
     best, *others = answer.matches
     rows = [
         ("frameworks", f"{listed(best.frameworks, 'and')} can compute it" if best.frameworks else "none in one call"),
-        ("padding", padding_words(best.facts)),
+        ("padding", best.facts.padding_words()),
         ("error", f"at most {best.max_error:.2g}" if best.max_error else "none, the values are equal"),
     ]
     if answer.differences:

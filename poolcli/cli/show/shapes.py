@@ -7,9 +7,9 @@ from ...api.layers import MemberShape
 from ...base.errors import PoolError
 from ...base.notation import Shape, show_padding, show_shape, show_sizes
 from ...base.serial import to_json
-from ...planning.facts import WindowFacts
+from ...planning.facts import WindowFacts, array_words
 from ...planning.layout import AmbiguousLayout
-from ...planning.summary import array_rows, array_words, layout_words, setting_rows
+from ...planning.summary import array_rows, layout_words, setting_rows
 from . import terminal
 
 if TYPE_CHECKING:

@@ -16,10 +16,12 @@ from ...formats.opening import open_source
 from ...formats.protocol import ReadOptions, WriteOptions
 from ...formats.reading import Reshaped, described
 from ...formats.rows import in_order_of
-from ...planning.facts import Facts, PyramidFacts, RoiFacts, WindowFacts
+from ...planning.facts import Facts, WindowFacts
 from ...planning.layout import find
 from ...planning.operations import Scale, any_operation_named
-from ...planning.summary import dropped_words, input_words, output_words, padding_words, window_words
+from ...planning.pyramids import PyramidFacts
+from ...planning.regions import RoiFacts
+from ...planning.summary import window_words
 from ..files.outputs import Output
 from ..opening import open_member
 from ..records import BoxRecord, Record
@@ -114,7 +116,7 @@ def _with_windows(task: Task, facts: WindowFacts, options: ReadOptions) -> _Pane
     else:
         own, painter = Painter([before], op.has_classes), Painter([after], False, stretch=True)
     frames = own.frames(before, before.extent, _SIDE)
-    notes = [f"padding: {padding_words(facts)}", f"dropped: {dropped_words(facts)}"]
+    notes = [f"padding: {facts.padding_words()}", f"dropped: {facts.dropped_words()}"]
     if before.channels > MOST_CHANNELS:
         notes.append(f"{MOST_CHANNELS} of {before.channels} channels")
     if math.prod(before.source.header.shape) > math.prod(before.extent) * before.channels:
@@ -176,11 +178,11 @@ def _with_zones(task: ZonalTask, record: Record, options: ReadOptions, key: str 
     painter = Painter([after], False, stretch=True, missing=BACKGROUND)
     left = input_painter.marked(before, input_painter.frames(before, before.extent, _SIDE))
     right = painter.marked(after, painter.frames(after, before.extent, _SIDE))
-    return _Panels(painter, {f"input  {input_words(pooling.facts)}": left, f"{statistic} of each label": right}, [])
+    return _Panels(painter, {f"input  {pooling.facts.input_words()}": left, f"{statistic} of each label": right}, [])
 
 
 def _before_and_after(facts: Facts, before: Image.Image, after: Image.Image) -> dict[str, Image.Image]:
-    return {f"input  {input_words(facts)}": before, f"result  {output_words(facts)}": after}
+    return {f"input  {facts.input_words()}": before, f"result  {facts.output_words()}": after}
 
 
 def _member_shown(record: Record) -> str | None:

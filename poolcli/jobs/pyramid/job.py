@@ -8,8 +8,7 @@ from pathlib import Path
 from ...base.errors import PoolError, UsageError
 from ...formats.catalog import TIFF, ZARR, Format, Holds, is_store
 from ...formats.protocol import ReadOptions
-from ...planning.facts import LevelFacts
-from ...planning.pyramids import PyramidSettings
+from ...planning.pyramids import LevelFacts, PyramidSettings
 from ..applying import TreeTask
 from ..companions import require_raster
 from ..files.inputs import Input

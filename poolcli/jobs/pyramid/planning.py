@@ -14,11 +14,10 @@ from ...formats.meaning import grids, spacing
 from ...formats.meaning.ome import spacing_of
 from ...formats.protocol import ReadOptions, Source
 from ...formats.rows import UpsideDown, flipped_axis
-from ...planning.facts import PyramidFacts
 from ...planning.layout import find, spacing_roles
 from ...planning.operations import MODE, Scale
 from ...planning.plan import Plan
-from ...planning.pyramids import PyramidPlan, PyramidSettings, base_plan, factors_for, nested_levels
+from ...planning.pyramids import PyramidFacts, PyramidPlan, PyramidSettings, base_plan, factors_for, nested_levels
 from ...planning.settings import Settings
 from .. import values
 from ..describing import meaning_notes, result_header

@@ -14,10 +14,9 @@ from ...formats.description import Coordinate, Description, Part
 from ...formats.header import Array, Header
 from ...formats.meaning import brightness, cf_staleness
 from ...formats.protocol import ReadOptions, Source
-from ...planning.facts import RoiFacts
 from ...planning.layout import channel_axis
 from ...planning.operations import AVG
-from ...planning.regions import RoiPlan, RoiSettings, make_roi_plan
+from ...planning.regions import RoiFacts, RoiPlan, RoiSettings, make_roi_plan
 from .. import describing, values
 from ..footprint import Room
 from ..refusals import require_amounts

@@ -7,12 +7,11 @@ from ...base.errors import PoolError
 from ...formats.header import Header
 from ...formats.protocol import Source
 from ...planning import layout as layouts
-from ...planning.facts import ZonalFacts
 from ...planning.frameworks.dialects import TENSOR
 from ...planning.operations import AVG
 from ...planning.planner import make_plan, require_axes
 from ...planning.settings import Settings
-from ...planning.zones import ZonalSettings
+from ...planning.zones import ZonalFacts, ZonalSettings
 from ..companions import Aligned, paired
 from ..footprint import Room
 from ..refusals import require_amounts, require_order
