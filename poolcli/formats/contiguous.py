@@ -67,7 +67,8 @@ class RawArray:
         return len(ranges[-1]) * steps[-1], (start + sum(corner) for corner in itertools.product(*ranges[:-1]))
 
     def require_whole(self, title: str) -> None:
-        if (size := self.path.stat().st_size) < self.end:
+        size = self.path.stat().st_size
+        if size < self.end:
             raise damaged(title, f"it has {size:,} of {self.end:,} bytes")
 
     def _opened(self) -> AbstractContextManager[io.RawIOBase | io.BufferedIOBase]:
@@ -95,7 +96,8 @@ class RawArray:
                 file.seek(start)
                 done = 0
                 while done < length:
-                    if not (count := file.readinto(run[done:].data)):
+                    count = file.readinto(run[done:].data)
+                    if not count:
                         raise damaged("input", "it ends early")
                     done += count
         return values

@@ -44,7 +44,8 @@ class Grid(NamedTuple):
                 even[role] = Spacing(size, meta.georeference.unit)
         even |= spacing_of(meta)
         steps = {role: Length.of(abs(spacing.step), spacing.unit) for role, spacing in even.items()}
-        if meta.georeference and (metres := meta.georeference.metres_per_unit):
+        metres = meta.georeference.metres_per_unit if meta.georeference else None
+        if metres:
             steps |= {role: steps[role]._replace(metres=metres) for role in "HW" if role in steps}
         header = grids.as_grid(header)
         stated = header.meta.spacing

@@ -194,7 +194,7 @@ class FileVariables(Variables):
         lost = []
         for key in filter(shapes.__contains__, self._tree.members):
             for name, size in zip(dimensions_of(self._tree.variables[key]), shapes[key], strict=False):
-                coordinate = name and self._tree.find(name, key)
+                coordinate = self._tree.find(name, key) if name else None
                 if coordinate and coordinate != key and shapes.get(coordinate, (size,)) != (size,):
                     lost.append(f"the coordinate {name} of {key}")
         return lost

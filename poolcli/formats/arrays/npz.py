@@ -39,7 +39,8 @@ def _shape(archive: zipfile.ZipFile, name: str) -> tuple[int, ...]:
 
 def open_source(path: Path, options: ReadOptions) -> Source:
     with zipfile.ZipFile(path) as archive:
-        if not (names := _names(archive)):
+        names = _names(archive)
+        if not names:
             raise PoolError(
                 "unsupported format: the file is a zip archive with no .npy array in it",
                 "save a tensor with numpy.save, and a spreadsheet as CSV",

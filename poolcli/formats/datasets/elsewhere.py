@@ -183,7 +183,7 @@ class Trail:
                 name.replace("%b", str(number)).replace("%%", "%") for name in (mapping.file_name, mapping.dset_name)
             )
             path = owner if file_name == "." else _find(file_name, owner, "HDF5_VDS_PREFIX")
-            file = path and self._opened(path)
+            file = self._opened(path) if path else None
             if number and not (file and key in file):
                 return
             if not file:

@@ -86,7 +86,7 @@ class VariableTree:
         """The bounds of a coordinate have the same formula, with the bounds of its terms."""
         pairs: dict[str, str] = {}
         for path, variable in self.variables.items():
-            bounds = cf.FORMULA in variable.attrs and self._named_bounds(path)
+            bounds = self._named_bounds(path) if cf.FORMULA in variable.attrs else None
             if bounds:
                 of_bounds = self._terms(bounds, cf.FORMULA)
                 pairs |= {

@@ -16,7 +16,7 @@ from ..header import Array, Header, require_numbers
 from ..meaning import gdal, offline
 from ..protocol import Codec, ReadOptions, Sink, Source, Survey, WriteOptions
 from ..reading import decoding
-from . import grib, vrt
+from . import bare, grib, vrt
 
 _COLOURS = {("red", "green", "blue"): "rgb", ("gray",): "gray"}
 
@@ -72,7 +72,7 @@ def open_source(file_format: Format, path: Path, options: ReadOptions) -> Source
         require_numbers(dtype)
         shape = (*dataset.shape, dataset.count)
         block = dataset.block_shapes[0]
-        vrt.require_whole(dataset)
+        bare.require_whole(dataset)
         raster = gdal.Raster.of(dataset, path, beside)
         roles = [role.name for role in dataset.colorinterp]
     palette = raster.palette if shape[2] == 1 else None
@@ -81,7 +81,7 @@ def open_source(file_format: Format, path: Path, options: ReadOptions) -> Source
         return raster.applied_to(
             _Bands(Header((*shape[:2], 3), "uint8", "HWC", 2, meta), path, file_format, block, palette)
         )
-    meta = Description(colour=_colour(roles), palette=palette, compressed=dataset.driver not in vrt.RAW_DRIVERS)
+    meta = Description(colour=_colour(roles), palette=palette, compressed=dataset.driver not in bare.DRIVERS)
     header = Header(shape, dtype.name, "HWC", 2, meta)
     if shape[2] == 1:
         header = replace(header, shape=shape[:2], axes="HW", samples=None)

@@ -4,10 +4,8 @@ import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from xml.etree.ElementTree import Element
-
-import numpy as np
 
 from ...base.errors import PoolError, errors_about
 from .. import markup, raw_files
@@ -16,8 +14,7 @@ from ..meaning import offline
 from ..neighbours import Listings
 from ..opening import detect
 from ..protocol import ReadOptions
-from ..reading import damaged
-from . import grib
+from . import bare, grib
 
 _SUBCLASSES = ("", "vrtwarpeddataset", "vrtpansharpeneddataset")
 _PATHS = ("sourcefilename", "sourcedataset", "dempath")
@@ -25,7 +22,6 @@ _NOT_FOLLOWED = ("geoloctransformer", "arraysource", "group", "vrtdataset", "roo
 _DEEPEST = 30  # GDAL's own limit.
 
 _NO = ("0", "no", "false", "off")
-RAW_DRIVERS = ("ENVI", "EHdr")
 
 
 def _attributes(element: Element) -> dict[str, str]:
@@ -76,18 +72,6 @@ def _raw_bytes(band: Element, root: Element) -> int:
     return int(_setting(band, "imageoffset", "0")) + max(across, 0) * (width - 1) + max(down, 0) * (height - 1) + cell
 
 
-def require_whole(dataset: Any) -> None:
-    """GDAL would fill up a file of bare values that ends early with zeros."""
-    if dataset.driver not in RAW_DRIVERS:
-        return
-    cell_bytes = np.dtype(dataset.dtypes[0].replace("complex_int16", "int32")).itemsize
-    needed = dataset.count * dataset.height * dataset.width * cell_bytes
-    needed += int(dataset.tags(ns="ENVI").get("header_offset", 0))
-    size = Path(dataset.name).stat().st_size
-    if size < needed:
-        raise damaged(dataset.driver, f"it has {size:,} of {needed:,} bytes")
-
-
 def _require_as_described(source: Element, extent: _Extent) -> None:
     """The cells that a source has lost since the VRT was made would be zeros."""
     band = _setting(source, "sourceband", "1").removeprefix("mask,")
@@ -136,7 +120,7 @@ def files_of(path: Path) -> list[Path]:
         if b"<VRTDataset" not in offline.start_of(path).partition(b"\0")[0]:
             _require_read_by_gdal(path)
             with offline.opened(path, DRIVERS, listings.neighbours(path)) as dataset:
-                require_whole(dataset)
+                bare.require_whole(dataset)
                 files.update(dict.fromkeys(map(Path, dataset.files)))
                 return _Extent(dataset.width, dataset.height, dataset.count)
         root = markup.parse(path.read_text("utf-8-sig", "replace"))

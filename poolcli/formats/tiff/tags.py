@@ -161,7 +161,8 @@ def _not_read(page: Any) -> Iterator[str]:
 def _display(page: Any, reading: Samples) -> list[Channel]:
     if reading is not Samples.MEASURED or page.samplesperpixel > 1:
         return []
-    if COLOUR_MAP in page.tags and len(table := palette_of(page)) >= 256:
+    table = palette_of(page) if COLOUR_MAP in page.tags else None
+    if table is not None and len(table) >= 256:
         return [Channel().shown_by(table[:: len(table) // 256][:256])]
     return [Channel(table=INVERTED_GRAY)] if page.photometric == PHOTOMETRIC.MINISWHITE else []
 

@@ -171,7 +171,8 @@ class VolumeSink(Sink):
     convert: Callable[[Array], Array] = staticmethod(np.asarray)
 
     def __init__(self, file_format: Format, header: Header) -> None:
-        if (other := file_format.nearest_dtype(header.dtype)) != header.dtype:
+        other = file_format.nearest_dtype(header.dtype)
+        if other != header.dtype:
             raise PoolError(f"{file_format.title} cannot hold {header.dtype}", f"use --dtype {other}")
         self.header = header
         self.disk_bytes = header.nbytes
