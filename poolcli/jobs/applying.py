@@ -126,7 +126,7 @@ def with_free_markers(attempt: Callable[[Counter[str]], Made]) -> Made:
             taken[collision.args[0]] += 1
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, init=False, repr=False, eq=False)
 class TreeTask(Task, ABC):
     """A task that takes this way. Its kinds differ in their regions, and in what they record."""
 

@@ -1,7 +1,7 @@
 """The sink for each form of tree. All are of one kind: they have blocks and a canvas for each result of each field."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -80,15 +80,14 @@ class InMemory(ContainerSink):
         ]
 
 
-@dataclass(frozen=True)
-class _Item:
+class _Item(NamedTuple):
     """One index on the first axis of a canvas."""
 
     canvas: Canvas
-    index: int
+    position: int
 
     def write(self, region: Region, values: Array) -> None:
-        self.canvas.write((slice(self.index, self.index + 1), *region), values[None])
+        self.canvas.write((slice(self.position, self.position + 1), *region), values[None])
 
 
 class Batch(OneArray):

@@ -137,7 +137,7 @@ class EarlyOutcome(NamedTuple):
     reason: str | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, init=False, repr=False, eq=False)
 class Task(ABC):
     """The work for one input, with every file that it reads and writes. It can be sent to another machine."""
 

@@ -18,7 +18,7 @@ def array_words(shape: Shape, dtype: str | None, layout: str) -> str:
     return " ".join(filter(None, [show_shape(shape), dtype, layout and f"({layout})"]))
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, init=False, repr=False, eq=False)
 class Facts(Inlining, ABC):
     """What every kind of job reports. A bare shape has no dtype."""
 

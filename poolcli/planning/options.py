@@ -161,7 +161,7 @@ class ValueKeywords(MissingCells, LayerArithmetic, total=False):
     ]
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, init=False, repr=False, eq=False)
 class ResultSettings:
     """Those that boxes take too."""
 
@@ -171,8 +171,10 @@ class ResultSettings:
     alpha: str | None = setting(one_of(ALPHA_RULES))
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, init=False, repr=False, eq=False)
 class ValueSettings:
+    """Those that only windows take."""
+
     divisor: int | None = setting(_divisor, as_given=True, only_for=("avg",))
     norm: float | None = setting(partial(positive, finite=False), only_for=("lp",))
     mean: bool = setting(switch, False, only_for=("lp",))

@@ -41,7 +41,7 @@ def _lengths(what: str, value: Any) -> tuple[Length, ...]:
     return tuple(Length.parse(what, word) for word in words)
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, init=False, repr=False, eq=False)
 class SharedSettings(ResultSettings):
     """What windows and boxes both take. None leaves a choice to the dialect or the file."""
 

@@ -24,7 +24,7 @@ from ..tree import Form, Tree, open_tree, weights_of
 from .planning import WindowPooling, WindowRegions, grid_of
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class WindowJob:
     settings: Settings
     values: Destination
@@ -55,7 +55,7 @@ class WindowJob:
         )
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class WindowTask(TreeTask):
     """Its outputs are the values, then the indices if they are wanted, and then the copies."""
 

@@ -138,7 +138,7 @@ def planned(
     return cells, plan
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class WindowPooling:
     field: Field
     cells: Source
