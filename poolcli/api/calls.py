@@ -51,9 +51,10 @@ def require_path(name: str, given: object) -> None:
 def read_options(keywords: Mapping[str, Any], op: Operation | None = None, layout: str | None = None) -> ReadOptions:
     key, palette, memory, spacing, raw = map(keywords.get, ("key", "palette", "max_memory", "spacing", "raw"))
     rule = notation.choice("--palette", palette, PALETTE_RULES) if palette else None
+    takes_labels = op is not None and (op.for_labels or op.has_classes)
     return ReadOptions(
         key=None if key is None else str(key),
-        indices=rule == "index" if rule else op is not None and (op.for_labels or op.has_classes),
+        indices=(rule == "index") if rule else takes_labels,
         budget=default_budget() if memory in (None, "") else notation.byte_count("--max-memory", str(memory)),
         expand=rule == "expand",
         ignores_labels=rule is not None,
@@ -99,9 +100,9 @@ def resources_of(keywords: Running, op: Operation | None) -> Resources:
 
 def _stack_axis(keywords: Running) -> str | None:
     stack = keywords.get("stack")
-    letters, keeps_order = str(stack or "").strip().upper(), keywords.get("keep_order")
+    letters = str(stack or "").strip().upper()
     is_grid = 1 < len(letters) == len(set(letters) & set("TZC"))
-    if keeps_order and (is_grid or not letters):
+    if keywords.get("keep_order") and (is_grid or not letters):
         raise UsageError(
             "--keep-order is for --stack with one letter", "with several, the numbers in the names place the files"
         )
@@ -112,9 +113,14 @@ def _stack_axis(keywords: Running) -> str | None:
 
 def stacked_layout(keywords: Running) -> str | None:
     """--layout may name the axes of one file of a stack, or of the whole stack."""
-    letter, layout = _stack_axis(keywords), keywords.get("layout")
-    given = layout and layouts.parse("--layout", layout)
-    return letter + given if letter and given and given not in layouts.SIDES and letter[0] not in given else given
+    letters = _stack_axis(keywords)
+    layout = keywords.get("layout")
+    if not layout:
+        return layout
+    layout = layouts.parse("--layout", layout)
+    if letters and layout not in layouts.SIDES and letters[0] not in layout:
+        return letters + layout
+    return layout
 
 
 def extra_output(
@@ -160,9 +166,12 @@ def boxes_of(boxes: object, keywords: BoxReading) -> "tuple[Path | Boxes, BoxOpt
     from .detections import box_options, boxes_in
 
     typed = words_for(keywords.get("box"))
-    if (boxes is None or (isinstance(boxes, str) and not boxes)) == (not typed):
+    has_boxes = boxes != "" if isinstance(boxes, str) else boxes is not None
+    if has_boxes == bool(typed):
         raise UsageError("roi takes its boxes from one of --boxes FILE and --box X1,Y1,X2,Y2")
     options = box_options(keywords)
     if typed:
         return typed_boxes(typed, options), options
-    return Path(boxes) if isinstance(boxes, str | os.PathLike) else boxes_in(boxes, options), options
+    if isinstance(boxes, str | os.PathLike):
+        return Path(boxes), options
+    return boxes_in(boxes, options), options

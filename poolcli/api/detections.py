@@ -25,28 +25,30 @@ def _is_one_image(entry: Any) -> bool:
     return isinstance(entry, Mapping) or getattr(entry, "ndim", 0) == 2
 
 
-def _with_own_format(array: Any, options: BoxOptions) -> BoxOptions:
+def _with_declared_format(array: Any, options: BoxOptions) -> BoxOptions:
     """torchvision's BoundingBoxes say what their numbers mean."""
     name = getattr(getattr(array, "format", None), "name", None)
     if name is None:
         return options
-    own = box_format_named(name)
-    if options.format not in (None, own):
-        raise PoolError(f"the boxes say that they are {own}, not {options.format}", "leave --box-format out")
-    return options._replace(format=own)
+    declared = box_format_named(name)
+    if options.format not in (None, declared):
+        raise PoolError(f"the boxes say that they are {declared}, not {options.format}", "leave --box-format out")
+    return options._replace(format=declared)
 
 
 def _listed(values: Any) -> list[Any] | None:
-    return None if values is None else values.tolist() if hasattr(values, "tolist") else list(values)
+    if values is None:
+        return None
+    return values.tolist() if hasattr(values, "tolist") else list(values)
 
 
-def _boxes_of_image(found: Any, options: BoxOptions) -> Boxes:
-    if not isinstance(found, Mapping):
-        return given_boxes(numbers(found), _with_own_format(found, options))
-    if "boxes" not in found:
+def _boxes_of_image(entry: Any, options: BoxOptions) -> Boxes:
+    if not isinstance(entry, Mapping):
+        return given_boxes(numbers(entry), _with_declared_format(entry, options))
+    if "boxes" not in entry:
         raise PoolError('the dict has no "boxes"')
-    boxes = _boxes_of_image(found["boxes"], options)
-    return with_detections(boxes, _listed(found.get("labels")), _listed(found.get("scores")))
+    boxes = _boxes_of_image(entry["boxes"], options)
+    return with_detections(boxes, _listed(entry.get("labels")), _listed(entry.get("scores")))
 
 
 def boxes_in(given: Any, options: BoxOptions) -> Boxes:
@@ -54,7 +56,7 @@ def boxes_in(given: Any, options: BoxOptions) -> Boxes:
     if not (isinstance(given, list | tuple) and any(map(_is_one_image, given))):
         return _boxes_of_image(given, options)
     images = []
-    for index, found in enumerate(given):
+    for index, entry in enumerate(given):
         with errors_about(f"boxes[{index}]"):
-            images.append(_boxes_of_image(found, options))
+            images.append(_boxes_of_image(entry, options))
     return joined(images)

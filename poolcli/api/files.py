@@ -34,7 +34,7 @@ from .file_keywords import (
 )
 from .keywords import Kernel, Sizes, Stats
 from .messages import public, require_known, warn
-from .parsing import settings_in, thread_count, tolerances
+from .parsing import settings_in, thread_count, tolerances, window_settings
 
 if TYPE_CHECKING:
     from ..jobs.inspecting import Info
@@ -85,7 +85,8 @@ def pool(
     calls.require_path("weights", keywords.get("weights"))
     overrules = variables.parse_overrules(keywords.get("op_for"))
     variables.require_usable(settings, overrules)
-    call, resources = calls.call_of(inputs, keywords), calls.resources_of(keywords, settings.op)
+    call = calls.call_of(inputs, keywords)
+    resources = calls.resources_of(keywords, settings.op)
     indices = None
     if place := keywords.get("indices"):
         if place == "-":
@@ -117,8 +118,10 @@ def roi(
 
     require_known(keywords, RoiFiles)
     given = settings_in(keywords, RoiSettings) | {"size": size, "layout": calls.stacked_layout(keywords)}
-    settings, (source, options) = RoiSettings.parse(False, **given), calls.boxes_of(boxes, keywords)
-    call, resources = calls.call_of(inputs, keywords), calls.resources_of(keywords, None)
+    settings = RoiSettings.parse(False, **given)
+    source, options = calls.boxes_of(boxes, keywords)
+    call = calls.call_of(inputs, keywords)
+    resources = calls.resources_of(keywords, None)
     reading = resources.read
     return _concluded(run(call, resources, lambda crops: RoiJob(settings, crops, source, options, reading), listener))
 
@@ -139,11 +142,10 @@ def pyramid(
 
     require_known(keywords, PyramidFiles)
     given = settings_in(keywords, Settings) | {"kernel": kernel, "layout": calls.stacked_layout(keywords)}
-    settings, labels = (
-        PyramidSettings.parse(op, keywords.get("levels"), **given),
-        calls.words_for(keywords.get("labels")),
-    )
-    call, resources = calls.call_of(inputs, keywords), calls.resources_of(keywords, settings.pooling.op)
+    settings = PyramidSettings.parse(op, keywords.get("levels"), **given)
+    labels = calls.words_for(keywords.get("labels"))
+    call = calls.call_of(inputs, keywords)
+    resources = calls.resources_of(keywords, settings.pooling.op)
     return _concluded(run(call, resources, lambda place: PyramidJob(settings, place, labels, resources.read), listener))
 
 
@@ -163,25 +165,25 @@ def zonal(
     from ..planning.zones import ZonalSettings
 
     require_known(keywords, ZonalFiles)
-    for name, given in (("labels", labels), ("weights", keywords.get("weights"))):
-        calls.require_path(name, given)
+    calls.require_path("labels", labels)
+    calls.require_path("weights", keywords.get("weights"))
     if not labels:
         raise UsageError("zonal needs --labels", "give it a label image, or a folder of them")
-    settings = ZonalSettings.parse(
-        **settings_in(keywords, ZonalSettings) | {"stats": stats, "layout": calls.stacked_layout(keywords)}
-    )
-    call, resources = calls.call_of(inputs, keywords), calls.resources_of(keywords, None)
-    table = calls.extra_output(
-        "-o", None if call.output == "-" else call.output, Role.RESULT, (".csv", ".tsv"), keywords
-    )
+    given = settings_in(keywords, ZonalSettings) | {"stats": stats, "layout": calls.stacked_layout(keywords)}
+    settings = ZonalSettings.parse(**given)
+    call = calls.call_of(inputs, keywords)
+    resources = calls.resources_of(keywords, None)
+    table_path = None if call.output == "-" else call.output
+    table = calls.extra_output("-o", table_path, Role.RESULT, (".csv", ".tsv"), keywords)
     if not table:
         listener.accept_table()
-    job = ZonalJob(settings, calls.word_for(labels), resources.read, table and str(table.label))
+    job = ZonalJob(settings, calls.word_for(labels), resources.read, str(table.label) if table else None)
     records = run(call._replace(output=None, table=table), resources, lambda _: job, listener)
     if not table:
         listener.on_table(records)
     for record in records:
-        record.table = record.table and plain_columns(record.table)
+        if record.table:
+            record.table = plain_columns(record.table)
     return _concluded(records)
 
 
@@ -236,7 +238,7 @@ def explain(
 
     require_known(keywords, ExplainFiles)
     operation = operation_named(op, "--op") if op else None
-    expected = Settings.parse(operation or MAX, kernel=kernel, **settings_in(keywords, Settings))
+    expected = window_settings(operation or MAX, kernel, keywords)
     question = Question(expected, operation, *tolerances(keywords), thread_count(keywords))
     input_word, output_word = calls.input_words([input, output])
     answer = explain_files(input_word, output_word, question, calls.read_options(keywords, operation))

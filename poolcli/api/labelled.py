@@ -19,7 +19,6 @@ from ..jobs.windows.lazy import converted_lazily, pooled_lazily
 from ..jobs.windows.planning import WindowPooling, WindowRegions, grid_of
 from ..planning import variables
 from ..planning.operations import any_operation_named
-from ..planning.settings import Settings
 from . import arrays
 from .keywords import Coarsening, Kernel, Resampling
 from .messages import public, require_known, warn
@@ -33,7 +32,7 @@ from .operands import (
     variable_source,
     weights_in,
 )
-from .parsing import settings_in, thread_count
+from .parsing import thread_count, window_settings
 
 if TYPE_CHECKING:
     from ..formats.variables import MemoryVariables
@@ -51,7 +50,7 @@ def coarsen(data: Any, op: str, kernel: Kernel = None, **keywords: Unpack[Coarse
     if not (is_dataset(data) or is_data_array(data) or is_dask_array(data)):
         variables.require_known(overrules, [])
         return arrays.pool(data, op, kernel, **cast(Resampling, keywords))
-    settings = Settings.parse(any_operation_named(op), kernel=kernel, **settings_in(keywords, Settings))
+    settings = window_settings(any_operation_named(op), kernel, keywords)
     variables.require_usable(settings, overrules)
     if is_dataset(data) and settings.op.has_classes:
         raise PoolError(f"{settings.op} takes one variable of a Dataset", "pass data[name]")
@@ -101,8 +100,9 @@ def _pooled_to_one(poolings: Sequence[WindowPooling]) -> list[str | None]:
     """The names of the pooled axes that have size 1."""
     names = set()
     for pooling in poolings:
-        plan, own = pooling.plan, pooling.cells.header.meta.axis_names or ()
-        names |= {own[axis] for axis in plan.pooled if plan.counts[axis] == 1}
+        plan = pooling.plan
+        axis_names = pooling.cells.header.meta.axis_names or ()
+        names |= {axis_names[axis] for axis in plan.pooled if plan.counts[axis] == 1}
     return list(names)
 
 

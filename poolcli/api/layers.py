@@ -18,7 +18,7 @@ from ..planning.settings import Settings
 from .file_keywords import Shape
 from .keywords import Kernel, OutputShape, Pooling
 from .messages import public, require_known, warn
-from .parsing import settings_in
+from .parsing import window_settings
 
 if TYPE_CHECKING:
     from ..porting.shape.chain import ChainAnswer
@@ -32,7 +32,7 @@ Dimensions = Sequence[int | None] | str
 
 
 def _settings(op: str | None, kernel: Kernel, keywords: Mapping[str, Any], what: str = "the operation") -> Settings:
-    return Settings.parse(operation_named(op, what) if op else MAX, kernel=kernel, **settings_in(keywords, Settings))
+    return window_settings(operation_named(op, what) if op else MAX, kernel, keywords)
 
 
 @public
@@ -95,7 +95,7 @@ def translate(
         nodes, warnings = translate_model(Path(op), target, dimensions)
         warn(warnings)
         return nodes
-    settings = Settings.parse(operation_named(op), kernel=kernel, **settings_in(keywords, Settings))
+    settings = window_settings(operation_named(op), kernel, keywords)
     return layers.translate(settings, target, dimensions)
 
 
@@ -152,9 +152,8 @@ def member_shapes(subject: str, op: str | None, kernel: Kernel, **keywords: Unpa
     options = read_options(keywords, settings.op)
     member = Member(Path(file), subject, key or options.key)
     with errors_about(subject):
-        tree = (
-            open_tree([member], options, set(Form)) if settings.period else open_container(member, options, set(Form))
-        )
+        forms = set(Form)
+        tree = open_tree([member], options, forms) if settings.period else open_container(member, options, forms)
         if tree is None:
             return []
         settings.require_whole_call()

@@ -158,8 +158,9 @@ def _dimensions(array: Any) -> Sequence[Hashable] | None:
 
 def aligned_with(output: Any, array: object) -> Any:
     """An output with its dimensions in the order of the input's, if both name the same ones."""
-    own, wanted = _dimensions(output), _dimensions(array)
-    return output.transpose(*wanted) if own and wanted and set(own) == set(wanted) else output
+    names = _dimensions(output)
+    wanted = _dimensions(array)
+    return output.transpose(*wanted) if names and wanted and set(names) == set(wanted) else output
 
 
 def require_fit(out: Array, plan: Plan | RoiPlan, shape: tuple[int, ...], array: Array) -> None:

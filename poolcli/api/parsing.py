@@ -11,7 +11,9 @@ from ..base.keys import split_key, without_key_flag
 from ..engine import backend
 from ..engine.threads import usable_cores
 from ..planning.fields import keywords_of
+from ..planning.operations import Operation
 from ..planning.places import TargetGrid
+from ..planning.settings import Settings
 
 ARRAY = "an array"  # The name of weights that are no file.
 
@@ -47,6 +49,10 @@ def settings_in(keywords: Mapping[str, Any], *owners: type) -> dict[str, Any]:
         except TypeError as error:
             raise UsageError(str(error)) from None
     return given
+
+
+def window_settings(op: Operation, kernel: object, keywords: Mapping[str, Any]) -> Settings:
+    return Settings.parse(op, kernel=kernel, **settings_in(keywords, Settings))
 
 
 def thread_count(keywords: Mapping[str, Any]) -> int:

@@ -18,7 +18,7 @@ from .detections import box_options, boxes_in
 from .keywords import Check, GivenBoxes, Kernel, Pooling, Tolerances
 from .messages import public, require_known
 from .operands import aligned_with, numbers, operand, source_of
-from .parsing import settings_in, thread_count, tolerances
+from .parsing import settings_in, thread_count, tolerances, window_settings
 
 
 class Explain(Pooling, Tolerances, total=False):
@@ -66,6 +66,6 @@ def explain(
     require_known(keywords, Explain)
     cells, traits = operand(array)
     operation = operation_named(op) if op else None
-    expected = Settings.parse(operation or MAX, kernel=kernel, **settings_in(keywords, Settings))
+    expected = window_settings(operation or MAX, kernel, keywords)
     question = Question(expected, operation, *tolerances(keywords), thread_count(keywords))
     return explain_arrays(cells, numbers(aligned_with(output, array)), traits, question)

@@ -9,7 +9,6 @@ from ..base import notation
 from ..base.errors import UsageError
 from ..planning import planner
 from ..planning.operations import operation_named
-from ..planning.settings import Settings
 from ..verify.trial import vector_files
 from ..verify.trial import vectors as making
 from ..verify.trial.trials import Program, Trial, try_on
@@ -18,13 +17,13 @@ from .calls import if_exists
 from .file_keywords import VECTOR_FORMATS, TrialFiles, VectorFiles
 from .keywords import Kernel, Vectors
 from .messages import public, require_known
-from .parsing import settings_in, tolerances
+from .parsing import tolerances, window_settings
 
 
 def _cases(op: str | None, kernel: Kernel, keywords: Mapping[str, Any]) -> list[Vector]:
     if op is None:
         raise UsageError("the operation is missing", "add --op, as in --op max")
-    settings = Settings.parse(operation_named(op, "--op"), kernel=kernel, **settings_in(keywords, Settings))
+    settings = window_settings(operation_named(op, "--op"), kernel, keywords)
     planner.check(settings)
     shapes = keywords.get("shape") or ()
     is_one_shape = isinstance(shapes, str) or (shapes and isinstance(shapes[0], int))

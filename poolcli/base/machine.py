@@ -23,11 +23,19 @@ def _lines(path: Path) -> list[str]:
 
 def _groups(controller: str) -> Iterator[Path]:
     """The folders of this process's control groups and of all above them, since each one's limit holds."""
-    entries = (line.split(":", 2) for line in _lines(_PROCESS / "cgroup"))
-    own = {name: Path(group) for _, names, group in entries for name in names.split(",")}
-    for words in (line.split(" ") for line in _lines(_PROCESS / "mountinfo") if " - cgroup" in line):
-        top, mount, kind, options = *words[3:5], words[-3], words[-1].split(",")
-        group = own.get("") if kind == "cgroup2" else own.get(controller) if controller in options else None
+    groups: dict[str, Path] = {}  # By controller. Version 2 has one group for all, under an empty name.
+    for line in _lines(_PROCESS / "cgroup"):
+        _, names, path = line.split(":", 2)
+        groups |= dict.fromkeys(names.split(","), Path(path))
+    for line in _lines(_PROCESS / "mountinfo"):
+        if " - cgroup" not in line:
+            continue
+        _, _, _, top, mount, *_, version, _, options = line.split(" ")
+        group = None
+        if version == "cgroup2":
+            group = groups.get("")
+        elif controller in options.split(","):
+            group = groups.get(controller)
         if group:
             below = group.relative_to(top) if group.is_relative_to(top) else Path()
             yield from (mount / folder for folder in (below, *below.parents))

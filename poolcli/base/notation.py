@@ -53,18 +53,18 @@ def number(flag: str, value: Any) -> int | float:
 
 
 def positive(flag: str, value: Any, *, finite: bool = True) -> float:
-    found = number(flag, value)
-    if not found > 0 or (finite and found == math.inf):
+    amount = number(flag, value)
+    if not amount > 0 or (finite and amount == math.inf):
         kind = "finite number" if finite else "number"
         raise UsageError(f"{flag} must be a {kind} above 0, not {value}")
-    return found
+    return amount
 
 
 def tolerance(flag: str, value: Any) -> float | None:
-    found = None if value is None else number(flag, value)
-    if found is not None and not 0 <= found < math.inf:
-        raise UsageError(f"{flag} must be a finite number of 0 or more, not {found}")
-    return found
+    amount = None if value is None else number(flag, value)
+    if amount is not None and not 0 <= amount < math.inf:
+        raise UsageError(f"{flag} must be a finite number of 0 or more, not {amount}")
+    return amount
 
 
 def _items(value: Any) -> list[Any]:
@@ -80,12 +80,12 @@ def _items(value: Any) -> list[Any]:
 def sizes(flag: str, value: Any) -> Sizes:
     """Read `3`, `3x2`, `3,2`, `(3, 2)` or a sequence."""
     try:
-        found = tuple(integer(flag, item, least=1) for item in _items(value))
+        values = tuple(integer(flag, item, least=1) for item in _items(value))
     except UsageError as error:
         raise UsageError(error.args[0], "give one value, or one per axis: 3, 3x2, 2x2x2") from None
-    if not found:
+    if not values:
         raise UsageError(f"{flag} is empty")
-    return found
+    return values
 
 
 def padding(value: Any) -> Padding:

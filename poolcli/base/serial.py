@@ -39,16 +39,16 @@ def to_json(answer: Any) -> JsonObject:
     """The keys of a dataclass or a dict."""
     if isinstance(answer, dict):
         return {key: _value(value) for key, value in answer.items()}
-    found: JsonObject = {}
+    keys: JsonObject = {}
     for declared in fields(answer):
         value = getattr(answer, declared.name)
         if declared.metadata and value is None:
             continue
         if declared.metadata.get("inline"):
-            found |= to_json(value)
+            keys |= to_json(value)
         else:
-            found[declared.name] = _value(value)
-    return found
+            keys[declared.name] = _value(value)
+    return keys
 
 
 def _value(value: Any) -> Json:

@@ -76,15 +76,19 @@ class Length(NamedTuple):
         if text.lower().startswith((DEGREES, "\u00b0")):
             return cls(size, DEGREES)
         unit = find(text, False) or find(text, True)
-        return cls(size, unit.short if unit else None if is_none(text) else text)
+        if unit:
+            return cls(size, unit.short)
+        return cls(size, None if is_none(text) else text)
 
     @classmethod
     def parse(cls, flag: str, value: Any) -> "Length":
-        digits, word = re.fullmatch(r"(.*?)\s*([^\d.]*)", str(value).strip(), re.DOTALL).groups()  # type: ignore[union-attr]
-        found = cls.of(positive(flag, digits or word), word)
-        if found.unit not in (None, DEGREES, *SHORT_NAMES):
+        match = re.fullmatch(r"(.*?)\s*([^\d.]*)", str(value).strip(), re.DOTALL)
+        assert match, "the pattern fits any text"
+        digits, word = match.groups()
+        length = cls.of(positive(flag, digits or word), word)
+        if length.unit not in (None, DEGREES, *SHORT_NAMES):
             raise UsageError(f"{flag} cannot have the unit {word!r}", suggestion(word, (*SHORT_NAMES, DEGREES)))
-        return found
+        return length
 
     def over(self, other: "Length") -> float | None:
         """How many of the other make this one. Without a unit, this has the other's. None if they do not compare."""

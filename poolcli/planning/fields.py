@@ -51,9 +51,9 @@ def share_of(whole: int) -> Parser:
 
     def parse(what: str, value: Any) -> float:
         is_percentage = isinstance(value, str) and value.endswith("%")
-        found = number(what, value[:-1]) / (100 // whole) if is_percentage else number(what, value)
-        if not 0 <= found <= whole:
+        share = number(what, value[:-1]) / (100 // whole) if is_percentage else number(what, value)
+        if not 0 <= share <= whole:
             raise UsageError(f"{what} must be from 0 to {whole}, not {value}")
-        return found
+        return share
 
     return parse

@@ -56,12 +56,13 @@ def parse_axes(flag: str, value: Any) -> str:
 
 def letters_for(names: Sequence[str | None], needs_plane: bool = True) -> str | None:
     """The layout that these dimension names mean. `height` is Y only if no other name is, since it may be altitude."""
-    lowered, letters = [str(name).lower() for name in names], dict[int, str]()
+    lowered = [str(name).lower() for name in names]
+    letters: dict[int, str] = {}
     for letter, usual in _USUAL_NAMES.items():
         words = sorted(usual.split(), key=lambda word: word == "height")
-        found = [lowered.index(word) for word in words if word in lowered]
-        if found:
-            letters[found[0]] = letter
+        axes = [lowered.index(word) for word in words if word in lowered]
+        if axes:
+            letters[axes[0]] = letter
     if needs_plane and not {"X", "Y"} <= set(letters.values()):
         return None
     spare = iter("IQABEFGJKMPRUV")
@@ -119,16 +120,16 @@ def _is_certain(layout: str, rival: str, shape: Sequence[int | None], may_be_tok
     return channels is not None and channels <= 4 < side and not is_strip
 
 
-def _explicit(given: str, shape: Sequence[int | None], own: str | None, samples: int | None) -> str:
+def _explicit(given: str, shape: Sequence[int | None], declared: str | None, samples: int | None) -> str:
     if len(given) != len(shape):
         raise PoolError(
             f"--layout {given} names {counted(len(given), 'axis', 'axes')}, "
             f"but the input {show_shape(shape)} has {len(shape)}",
-            f"leave --layout out: the file says that it is {own}" if own else "give one letter for each axis",
+            f"leave --layout out: the file says that it is {declared}" if declared else "give one letter for each axis",
         )
     if samples is not None and roles(given)[samples] in "HW":
         raise PoolError(
-            f"--layout {given} would take the colour channels of this {own} picture for space",
+            f"--layout {given} would take the colour channels of this {declared} picture for space",
             f"leave --layout out; --out-layout {given} transposes the result",
         )
     return given
@@ -178,7 +179,9 @@ def resolve(
     if hints.is_torch and ndim > 3:
         return first, "tensor"
     may_be_tokens = may_be_rows and hints.may_be_tokens
-    certain = [own for own, rival in ((first, last), (last, first)) if _is_certain(own, rival, shape, may_be_tokens)]
+    certain = [
+        layout for layout, rival in ((first, last), (last, first)) if _is_certain(layout, rival, shape, may_be_tokens)
+    ]
     if len(certain) == 1:
         return certain[0], "shape"
     raise _ambiguous(shape, [first, last, "NCL", "NLC"] if may_be_rows else [first, last], outcome)

@@ -13,15 +13,15 @@ PER_AXIS = ("kernel", "size", "resolution", "stride", "dilation", "padding")
 
 def by_name(keyword: str, value: Any) -> dict[str, Any] | None:
     if isinstance(value, Mapping):
-        pairs = [(str(name), own) for name, own in value.items()]
+        pairs = [(str(name), size) for name, size in value.items()]
     elif isinstance(value, str) and "=" in value:
-        pairs = [(name.strip(), own) for name, _, own in (entry.rpartition("=") for entry in value.split(","))]
+        pairs = [(name.strip(), size) for name, _, size in (entry.rpartition("=") for entry in value.split(","))]
     else:
         return None
-    found = dict(pairs)
-    if not found or "" in found or len(found) < len(pairs):
+    sizes = dict(pairs)
+    if not sizes or "" in sizes or len(sizes) < len(pairs):
         raise UsageError(f"{flag(keyword)} cannot be {value!r}", "name each axis once, as in lat=4,lon=4")
-    return found
+    return sizes
 
 
 def separated(given: Mapping[str, Any]) -> dict[str, Any]:
@@ -52,16 +52,16 @@ def _axes(value: Any) -> dict[str, Any]:
         return {"axes": None, "names": tuple(words)}
 
 
-def position(name: str, layout: str, own: Sequence[str | None]) -> int:
+def position(name: str, layout: str, declared: Sequence[str | None]) -> int:
     """The axis that has this name in the input, or else this letter in its layout."""
-    if name in own:
-        return own.index(name)
+    if name in declared:
+        return declared.index(name)
     if len(name) == 1:
         letter = name.upper()
         axis = max(layouts.find(layout, letter), layouts.spacing_roles(layout).find(layouts.spacing_roles(letter)))
         if axis >= 0:
             return axis
-    axes = listed([own_name or letter for own_name, letter in zip(own or layout, layout, strict=True)], "and")
+    axes = listed([known or letter for known, letter in zip(declared or layout, layout, strict=True)], "and")
     raise PoolError(f"the input has no axis {name}", f"its axes are {axes}")
 
 

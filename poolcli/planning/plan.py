@@ -26,6 +26,13 @@ class Packed(NamedTuple):
     nodata: float | None
 
 
+def stored_dtype(dtype: str, packed: Packed | None, is_bfloat16: bool) -> str:
+    """What a file holds, whose cells are read as `dtype`."""
+    if packed:
+        return packed.dtype
+    return BFLOAT16 if is_bfloat16 else dtype
+
+
 class Traits(NamedTuple):
     """What a file says about its array, as far as it bears on a plan."""
 
@@ -234,7 +241,7 @@ class Plan:
             defaults=self.defaults.name,
             layout=self.layout,
             layout_source=self.layout_source,
-            dtype=self.packed.dtype if self.packed else BFLOAT16 if self.from_bfloat16 else self.dtype,
+            dtype=stored_dtype(self.dtype, self.packed, self.from_bfloat16),
             input_shape=self.shape,
             output_layout="".join(self.squeezed(self.out_layout)),
             output_dtype=BFLOAT16 if self.to_bfloat16 else self.out_dtype,
@@ -280,7 +287,7 @@ class Plan:
         if self.skip_nan or self.settings.nan:
             rules["nan"] = "ignore" if self.skip_nan else "propagate"
         if self.nodata is not None:
-            rules["nodata"] = self.packed.nodata or 0 if self.packed else self.nodata
+            rules["nodata"] = (self.packed.nodata or 0) if self.packed else self.nodata
         if self.turn:
             rules["circular"] = True
         if self.mask:

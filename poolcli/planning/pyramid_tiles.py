@@ -34,17 +34,19 @@ class PyramidTiling(NamedTuple):
 
 
 def _aligned(plan: PyramidPlan, reach: int, blocks: Sequence[int], chunks: Sequence[int], target: int) -> PyramidTiling:
-    base, steps = plan.base, []
+    base = plan.base
+    steps = []
     for axis, (size, factor) in enumerate(zip(base.shape, plan.factors[reach], strict=True)):
-        unit, chunk = math.lcm(factor, blocks[axis]), chunks[axis]
+        unit = math.lcm(factor, blocks[axis])
+        chunk = chunks[axis]
         step = min(math.lcm(unit, chunk), -(-_CHUNKS_PER_TILE * chunk // unit) * unit)
         steps.append(size if axis == base.joint_axis else min(step, size))
     for axis in reversed(range(len(steps))):
         room = target / math.prod(steps)
-        # Whole rows are read and written in far fewer calls, which is worth a larger tile.
-        steps[axis] = (
-            base.shape[axis] if 2 * room * steps[axis] >= base.shape[axis] else steps[axis] * max(int(room), 1)
-        )
+        if 2 * room * steps[axis] >= base.shape[axis]:
+            steps[axis] = base.shape[axis]  # Whole rows take far fewer reads and writes, which is worth a larger tile.
+        else:
+            steps[axis] *= max(int(room), 1)
     group = (
         min(math.lcm(step, last), size) for step, last, size in zip(steps, plan.factors[-1], base.shape, strict=True)
     )
@@ -58,6 +60,7 @@ def candidates(
 
     In the first ones, no two tiles share one of the `blocks` in which level 0 is stored.
     """
-    ones, last = (1,) * len(blocks), len(plan.levels) - 1
+    ones = (1,) * len(blocks)
+    last = len(plan.levels) - 1
     reaches = range(last, min(last, 1) - 1, -1)
     return [_aligned(plan, reach, owned, chunks or ones, target) for owned in (blocks, ones) for reach in reaches]

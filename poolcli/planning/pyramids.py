@@ -1,7 +1,7 @@
 """Settings and plans for pyramids."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
@@ -12,9 +12,10 @@ from . import layout as layouts
 from .facts import Facts, Row
 from .operations import ALIASES, AVG, OPERATIONS, PYRAMID_OPERATIONS, Operation
 from .plan import Plan, Traits
-from .planner import check, make_plan, per_axis, with_letters
+from .planner import check, make_plan, with_letters
 from .settings import Settings
 from .tiles import Region
+from .windowing import per_axis
 from .windows import Windows
 
 _SMALL_ENOUGH = 256
@@ -127,15 +128,14 @@ class PyramidPlan:
 
     def with_results_of(self, last: Plan) -> "PyramidPlan":
         """The plan whose levels all have the dtype and the marker of this plan for the last one."""
-        levels, steps = (
-            [
-                replace(
-                    plan, out_dtype=last.out_dtype, other_marker=last.other_marker, guards_marker=last.guards_marker
-                )
-                for plan in plans
-            ]
-            for plans in (self.levels, self.steps)
-        )
+
+        def adapted(plan: Plan) -> Plan:
+            return replace(
+                plan, out_dtype=last.out_dtype, other_marker=last.other_marker, guards_marker=last.guards_marker
+            )
+
+        levels = list(map(adapted, self.levels))
+        steps = list(map(adapted, self.steps))
         if not self.base.op.mergeable:
             steps[2:] = map(_reading_a_level, steps[2:])
         return PyramidPlan(tuple(levels), tuple(steps))
@@ -193,36 +193,39 @@ def base_plan(settings: PyramidSettings, shape: Sequence[int], dtype: str, trait
     return plan
 
 
+def _step_after(settings: PyramidSettings, base: Plan, spacing: Mapping[str, float], factors: Sizes) -> list[int]:
+    """By how much each axis shrinks from the level with these factors to the next."""
+    if settings.pooling.kernel:
+        letters = "".join(base.layout[axis] for axis in base.pooled)
+        by_axis = dict(zip(base.pooled, per_axis("--kernel", settings.pooling.kernel, letters), strict=True))
+        return [by_axis.get(axis, 1) for axis in range(len(factors))]
+    roles = layouts.spacing_roles(base.layout)
+    sizes = {role: spacing[role] * factor for role, factor in zip(roles, factors, strict=True) if role in spacing}
+    is_thin = sizes.keys() >= set("ZHW") and sizes["Z"] < _NEARLY_TWO * min(sizes["H"], sizes["W"])
+    return [
+        2 if role in "HW" or (role == "Z" and is_thin and length > factor) else 1
+        for role, length, factor in zip(roles, base.shape, factors, strict=True)
+    ]
+
+
+def _is_small_enough(base: Plan, factors: Sizes, step: Sequence[int]) -> bool:
+    """Whether no side of a level is long, of those that another step would shorten."""
+    axes = zip(layouts.spacing_roles(base.layout), base.shape, factors, step, strict=True)
+    return all(length <= _SMALL_ENOUGH * factor for role, length, factor, by in axes if role in "HW" and by > 1)
+
+
 def factors_for(settings: PyramidSettings, base: Plan, spacing: Mapping[str, float]) -> list[Sizes]:
     """For each level, how many cells of level 0 one of its cells covers on each axis.
 
     `spacing` has the size of a cell on H, W and Z in one unit, as far as it is known.
     """
-    names, found = layouts.spacing_roles(base.layout), [(1,) * len(base.shape)]
-
-    def step() -> Iterator[int]:
-        if kernel := settings.pooling.kernel:
-            pooled = "".join(base.layout[axis] for axis in base.pooled)
-            by_axis = dict(zip(base.pooled, per_axis("--kernel", kernel, pooled), strict=True))
-            yield from (by_axis.get(axis, 1) for axis in range(len(names)))
-            return
-        sizes = {role: spacing[role] * factor for role, factor in zip(names, found[-1], strict=True) if role in spacing}
-        for role, length, factor in zip(names, base.shape, found[-1], strict=True):
-            is_thin = (
-                role == "Z" and sizes.keys() >= {*"ZHW"} and sizes["Z"] < _NEARLY_TWO * min(sizes["H"], sizes["W"])
-            )
-            yield 2 if role in "HW" or (is_thin and length > factor) else 1
-
-    def wants_more() -> bool:
-        if settings.levels:
-            return len(found) < settings.levels
-        axes = zip(names, base.shape, found[-1], step(), strict=True)
-        return any(role in "HW" and by > 1 and length > _SMALL_ENOUGH * factor for role, length, factor, by in axes)
-
-    while wants_more():
-        found.append(tuple(factor * by for factor, by in zip(found[-1], step(), strict=True)))
-        if max(found[-1]) > LARGEST_SIZE:
-            raise PoolError(
-                f"level {len(found) - 1} would have windows of {show_shape(found[-1])}", "give fewer --levels"
-            )
-    return found
+    levels = [(1,) * len(base.shape)]
+    while len(levels) != settings.levels:
+        step = _step_after(settings, base, spacing, levels[-1])
+        if not settings.levels and _is_small_enough(base, levels[-1], step):
+            break
+        factors = tuple(factor * by for factor, by in zip(levels[-1], step, strict=True))
+        if max(factors) > LARGEST_SIZE:
+            raise PoolError(f"level {len(levels)} would have windows of {show_shape(factors)}", "give fewer --levels")
+        levels.append(factors)
+    return levels

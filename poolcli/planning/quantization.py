@@ -12,9 +12,14 @@ from .plan import Plan, Quantization
 from .settings import Settings
 
 
+def _float32(value: float) -> float:
+    return array("f", [value])[0]
+
+
 def quantization_for(plan: Plan) -> Quantization | None:
     settings = plan.settings
-    given, offer = _of_the_input(plan, settings), settings.dialect.offers[plan.op]
+    given = _of_the_input(plan, settings)
+    offer = settings.dialect.offers[plan.op]
     if given and settings.out_scale:
         return _requantized(plan, given, offer.requantizes)
     return given if offer.knows_zero_point or dtypes.is_float(plan.out_dtype) else None
@@ -46,7 +51,7 @@ def _requantized(plan: Plan, given: Quantization, rule: str) -> Quantization:
         raise PoolError(f"--out-scale gives integers of up to 32 bits, and not {plan.out_dtype}")
     if not dtypes.holds(plan.out_dtype, settings.out_zero_point or 0):
         raise PoolError(f"--out-zero-point {settings.out_zero_point} is outside {plan.out_dtype}")
-    if not all(0 < scale < math.inf for scale in array("f", [given.scale, settings.out_scale or 0])):
+    if not all(0 < _float32(scale) < math.inf for scale in (given.scale, settings.out_scale or 0)):
         raise PoolError("the scales must be positive numbers in float32")
     return given._replace(shift=None, requantizes=rule)
 
@@ -61,7 +66,9 @@ def bounds_for(plan: Plan) -> tuple[float, float] | None:
         if any(math.isfinite(bound) and not dtypes.holds(plan.out_dtype, bound) for bound in (low, high)):
             raise PoolError(f"--clamp {settings.clamp} has a bound that {plan.out_dtype} cannot hold")
         low, high = max(low, limits[0]), min(high, limits[1])
-    return (min(max(fused[0], low), high), max(min(fused[1], high), low)) if fused else (low, high)
+    if not fused:
+        return low, high
+    return min(max(fused[0], low), high), max(min(fused[1], high), low)
 
 
 def _activation_bounds(plan: Plan, settings: Settings) -> tuple[float, float] | None:
@@ -71,14 +78,16 @@ def _activation_bounds(plan: Plan, settings: Settings) -> tuple[float, float] | 
     low, high = ACTIVATIONS[settings.activation]
     if dtypes.is_float(plan.out_dtype):
         return low, high
-    own = (settings.out_scale, settings.out_zero_point or 0) if settings.out_scale else None
-    step_size, zero = own or (settings.quant_scale, settings.zero_point)
+    step_size, zero = settings.quant_scale, settings.zero_point
+    if settings.out_scale:
+        step_size, zero = settings.out_scale, settings.out_zero_point or 0
     if step_size is None or zero is None:
         raise PoolError(
             f"--activation clamps to real numbers, so {plan.out_dtype} needs --quant-scale and --zero-point",
             "give the scale and zero point of the tensor",
         )
-    (scale,), (least, most) = array("f", [step_size]), dtypes.INTEGER_RANGES[plan.out_dtype]
-    steps = array("f", [min(max(bound / (scale or math.ulp(0)), -(2**64)), 2**64) for bound in (low, high)])
+    scale = _float32(step_size) or math.ulp(0)
+    least, most = dtypes.INTEGER_RANGES[plan.out_dtype]
+    steps = [_float32(min(max(bound / scale, -(2**64)), 2**64)) for bound in (low, high)]
     low, high = (zero + int(step + math.copysign(0.5, step)) for step in steps)
     return min(max(low, least), most), max(min(high, most), least)

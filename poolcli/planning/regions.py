@@ -12,7 +12,7 @@ from .facts import Facts, Row
 from .fields import one_of, parse_fields, setting, switch
 from .frameworks import support
 from .operations import ALIASES, AVG, MAX, MODE, OPERATIONS, Operation
-from .plan import Packed, Traits
+from .plan import Packed, Traits, stored_dtype
 from .planner import NO_TRAITS, outcome_of, require_axes, require_cells
 from .rules import resolve_mask, resolve_nodata, weighs_by_alpha
 from .settings import BOX_FORMATS, FITS, METHODS, REDUCTIONS, SharedSettings
@@ -216,7 +216,7 @@ class RoiPlan:
             defaults=self.defaults if settings.size else None,
             layout=self.layout,
             layout_source=self.layout_source,
-            dtype=self.packed.dtype if self.packed else BFLOAT16 if self.from_bfloat16 else self.dtype,
+            dtype=stored_dtype(self.dtype, self.packed, self.from_bfloat16),
             input_shape=self.shape,
             output_layout=self.out_layout,
             output_dtype=BFLOAT16 if self.to_bfloat16 else self.out_dtype,

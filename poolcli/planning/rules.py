@@ -18,10 +18,8 @@ from .settings import Settings, SharedSettings
 def with_rules(plan: Plan, traits: Traits) -> Plan:
     """Add the rules for values to a plan that has its windows."""
     settings = plan.settings
-    dialect, offer = plan.defaults, plan.defaults.offers[plan.op]
-    pads_like = AVG if settings.mean else plan.op
-    usual_pad_mode = dialect.offers[pads_like].pad_mode or ("zero" if isinstance(settings.padding, tuple) else "ignore")
-    pad_mode = settings.pad_mode or usual_pad_mode
+    dialect = plan.defaults
+    offer = dialect.offers[plan.op]
     nodata, notes = resolve_nodata(settings.nodata, settings.like, plan.dtype, traits)
     is_nan_the_marker = nodata is not None and math.isnan(nodata)
     if is_nan_the_marker and settings.nan == "propagate" and settings.nodata is None and not traits.packed:
@@ -32,14 +30,8 @@ def with_rules(plan: Plan, traits: Traits) -> Plan:
     quantization = quantization_for(plan)
     if settings.accumulator and dtypes.is_float(plan.dtype) != (settings.accumulator == "float16"):
         raise PoolError(f"--accumulator {settings.accumulator} cannot add up {plan.dtype} cells")
-    channel = layouts.channel_axis(plan.layout)
-    pools_channels = channel is not None and plan.windows[channel].kernel > 1 and not plan.op.has_classes
-    if traits.alpha and pools_channels and not (settings.alpha or settings.like):
-        raise PoolError("the last channel is alpha, and would be pooled with the colours", "--alpha channel allows it")
-    if settings.weights:  # Padding has no weight.
-        pad_mode = "ignore"
-    if nodata == (settings.zero_point or 0) and pads_like.zeros is not Zeros.DILUTE:
-        pad_mode = "ignore"  # The padding would hold the very value that is left out.
+    _require_alpha_apart(plan, traits)
+    pad_mode = _pad_mode(plan, nodata)
     pads_by_default = pad_mode == "zero" and not settings.pad_mode and any(w.is_padded for w in plan.windows)
     if pads_by_default and (nodata is not None or traits.mask):
         notes += ("missing cells are left out, but the padding counts as zeros; --pad-mode ignore leaves it out too",)
@@ -49,10 +41,7 @@ def with_rules(plan: Plan, traits: Traits) -> Plan:
         settings.nan == "ignore" or (offer.skips_nan and not settings.nan) or is_nan_the_marker
     )
     if settings.min_valid and nodata is None and not (skip_nan or traits.mask or settings.period):
-        idle = "no cell is marked as missing, so --min-valid changes nothing", "give --nodata or --nan ignore"
-        if not (traits.is_measurement or traits.names):  # Of other files, the next in a folder may have a marker.
-            raise PoolError(*idle)
-        notes += ("; ".join(idle),)
+        notes += _idle_min_valid(traits)
     return replace(
         plan,
         pad_mode=pad_mode,
@@ -69,9 +58,36 @@ def with_rules(plan: Plan, traits: Traits) -> Plan:
         is_mirrored=traits.is_reversed and plan.op.mirror is not None and not (settings.like or settings.quantized),
         packed=traits.packed,
         index_weights=_index_weights(plan, dialect) if settings.indices else None,
-        joint=_is_joint(replace(plan, nodata=nodata), settings, traits),
+        joint=_is_joint(plan, nodata, traits),
         notes=notes,
     )
+
+
+def _require_alpha_apart(plan: Plan, traits: Traits) -> None:
+    channel = layouts.channel_axis(plan.layout)
+    pools_channels = channel is not None and plan.windows[channel].kernel > 1 and not plan.op.has_classes
+    if traits.alpha and pools_channels and not (plan.settings.alpha or plan.settings.like):
+        raise PoolError("the last channel is alpha, and would be pooled with the colours", "--alpha channel allows it")
+
+
+def _pad_mode(plan: Plan, nodata: float | None) -> str:
+    settings = plan.settings
+    pads_like = AVG if settings.mean else plan.op
+    if settings.weights:  # Padding has no weight.
+        return "ignore"
+    if nodata == (settings.zero_point or 0) and pads_like.zeros is not Zeros.DILUTE:
+        return "ignore"  # The padding would hold the very value that is left out.
+    usual = "zero" if isinstance(settings.padding, tuple) else "ignore"
+    return settings.pad_mode or plan.defaults.offers[pads_like].pad_mode or usual
+
+
+def _idle_min_valid(traits: Traits) -> tuple[str, ...]:
+    """A bare array is refused. Any other file gets a note, since the next in a folder may have a marker."""
+    cause = "no cell is marked as missing, so --min-valid changes nothing"
+    way_out = "give --nodata or --nan ignore"
+    if not (traits.is_measurement or traits.names):
+        raise PoolError(cause, way_out)
+    return (f"{cause}; {way_out}",)
 
 
 def _counted(settings: Settings, pad_mode: str) -> str:
@@ -105,9 +121,8 @@ def resolve_nodata(
 def resolve_mask(settings: SharedSettings, traits: Traits) -> tuple[Traits, tuple[str, ...]]:
     """The traits without a mask that the call turns off, and any note about it."""
     is_alpha = traits.mask == "alpha"
-    if not traits.mask or not (
-        settings.like or settings.nodata == "none" or (is_alpha and settings.alpha == "channel")
-    ):
+    is_turned_off = settings.like or settings.nodata == "none" or (is_alpha and settings.alpha == "channel")
+    if not (traits.mask and is_turned_off):
         return traits, ()
     notes = (f"{settings.like} knows no {traits.mask}, so masked cells are pooled as values",) if settings.like else ()
     return traits._replace(mask=None, alpha=traits.alpha and not is_alpha), notes
@@ -143,13 +158,14 @@ def _index_weights(plan: Plan, dialect: Dialect) -> tuple[int, ...]:
     )
 
 
-def _is_joint(plan: Plan, settings: Settings, traits: Traits) -> bool:
+def _is_joint(plan: Plan, nodata: float | None, traits: Traits) -> bool:
+    settings = plan.settings
     channel = layouts.channel_axis(plan.layout)
     if plan.op.has_classes:
         return True
     if plan.op.channels is not Channels.BY_ALPHA:
         return plan.op.channels is Channels.AS_COLOUR and traits.colour and channel not in (None, *plan.pooled)
-    leaves_out = settings.nan == "ignore" or plan.nodata is not None
+    leaves_out = settings.nan == "ignore" or nodata is not None
     if settings.divisor or settings.quantized or leaves_out or channel in plan.pooled:
         if settings.alpha == "weight":
             raise PoolError(

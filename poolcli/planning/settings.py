@@ -117,6 +117,12 @@ class Settings(ValueSettings, SharedSettings):
             return 2
         return len(self.kernel or self.size or self.resolution or ()) or int(bool(self.max_side))
 
+    @property
+    def per_axis(self) -> dict[str, tuple[Any, ...]]:
+        """The settings that were given with one value, or with one for each pooled axis."""
+        given = {name: getattr(self, name) for name in named_axes.PER_AXIS}
+        return {name: values for name, values in given.items() if isinstance(values, tuple)}
+
     def with_size_for(self, lengths: Sequence[int]) -> "Settings":
         """Turn --max-side into the size that it means for pooled axes of these lengths."""
         if self.size or not self.max_side:
@@ -152,23 +158,8 @@ class Settings(ValueSettings, SharedSettings):
         return self.op.weighing is Weighing.BY_SIZE and not (self.counts_alike or self.layer_flags)
 
     def require_whole_call(self) -> None:
-        if self.cycle and (not self.period or self.period.word == "year"):
-            raise UsageError("--cycle pools like periods of all years", "give -k time=month, or season, day or hour")
-        if self.grid:
-            for name in ("kernel", "stride", "dilation", "padding", "ceil", "size", "resolution", "indices"):
-                if getattr(self, name):
-                    raise UsageError(f"{flag(name)} cannot be combined with --grid", "leave one of the two out")
-        elif self.size or self.resolution:
-            for name in ("kernel", "stride", "dilation", "padding", *(["ceil", "resolution"] if self.size else [])):
-                if getattr(self, name):
-                    raise UsageError(
-                        f"{flag(name)} cannot be combined with {'--size or --global' if self.size else '--resolution'}",
-                        "those choose the windows themselves; leave one of the two out",
-                    )
-        elif not (self.kernel or self.max_side):
-            raise UsageError(
-                "no window is given", "add a kernel (-k 2), an output size (--size 7x7, --max-side 640) or --global"
-            )
+        """Refuse a call without a window, or with settings that do not go together."""
+        self._require_one_window()
         for name in OWN_FLAGS:
             if name in self.given and name not in self.op.own_flags:
                 owners = [op for op in ALL_OPERATIONS.values() if name in op.own_flags]
@@ -176,16 +167,39 @@ class Settings(ValueSettings, SharedSettings):
         if self.split_cells and self.kernel:
             raise UsageError("the windows of a kernel hold whole cells", "--split-cells is for --size")
         self._require_plain_arithmetic()
-        if self.out_scale or self.out_zero_point is not None:
-            if not (self.out_scale and self.quant_scale):
-                raise UsageError("a result on its own grid needs both --quant-scale and --out-scale")
-            if self.accumulator or self.nodata not in (None, "none"):
-                raise UsageError("--out-scale cannot be combined with --accumulator or --nodata")
+        self._require_whole_result_grid()
         if self.min_valid and not self.op.can_be_missing:
             raise UsageError(f"--min-valid is not for {self.op}, which has a result for every window")
         if self.alpha == "weight" and self.op.channels is not Channels.BY_ALPHA:
             owners = [op for op in OPERATIONS.values() if op.channels is Channels.BY_ALPHA]
             raise UsageError(f"--alpha weight is for {listed(owners, 'and')}, not for {self.op}")
+
+    def _require_one_window(self) -> None:
+        if self.cycle and (not self.period or self.period.word == "year"):
+            raise UsageError("--cycle pools like periods of all years", "give -k time=month, or season, day or hour")
+        if self.grid:
+            self._refuse((*_SLIDING, "ceil", "size", "resolution", "indices"), "--grid", "leave one of the two out")
+        elif self.size:
+            self._refuse((*_SLIDING, "ceil", "resolution"), "--size or --global", _CHOOSE_WINDOWS)
+        elif self.resolution:
+            self._refuse(_SLIDING, "--resolution", _CHOOSE_WINDOWS)
+        elif not (self.kernel or self.max_side):
+            raise UsageError(
+                "no window is given", "add a kernel (-k 2), an output size (--size 7x7, --max-side 640) or --global"
+            )
+
+    def _refuse(self, names: Sequence[str], beside: str, way_out: str) -> None:
+        for name in names:
+            if getattr(self, name):
+                raise UsageError(f"{flag(name)} cannot be combined with {beside}", way_out)
+
+    def _require_whole_result_grid(self) -> None:
+        if not self.out_scale and self.out_zero_point is None:
+            return
+        if not (self.out_scale and self.quant_scale):
+            raise UsageError("a result on its own grid needs both --quant-scale and --out-scale")
+        if self.accumulator or self.nodata not in (None, "none"):
+            raise UsageError("--out-scale cannot be combined with --accumulator or --nodata")
 
     def _require_plain_arithmetic(self) -> None:
         """No framework's layer weights its cells."""
@@ -222,12 +236,13 @@ class Settings(ValueSettings, SharedSettings):
                 words += ["-p", notation.show_padding(value)]
             else:
                 words += [flag(name), str(value)]
-        for name in () if self.like else ("ceil", "split_cells"):
-            if getattr(self, name) is False:
-                words.append(flag(f"no_{name}"))
+        if not self.like:
+            words += [flag(f"no_{name}") for name in ("ceil", "split_cells") if getattr(self, name) is False]
         return [*words, "--weights", "none"] if self.counts_alike else words
 
 
+_SLIDING = ("kernel", "stride", "dilation", "padding")
+_CHOOSE_WINDOWS = "those choose the windows themselves; leave one of the two out"
 _NO_FLAGS = ("op", "names", "horizontal", "listed", "counts_alike", "period")
 _OF_A_LAYER = ("like", "divisor", "accumulator", "quant_scale", "zero_point")
 _SHARED = frozenset(declared.name for declared in fields(SharedSettings))

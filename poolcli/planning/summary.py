@@ -41,8 +41,12 @@ def array_rows(facts: Facts) -> list[Row]:
 
 
 def _rule_words(name: str, rule: object) -> str:
-    value = f"({some_of(rule, 12)})" if isinstance(rule, list) else "" if rule is True else rule
-    return f"{name.replace('_', ' ')} {value}".strip()
+    words = name.replace("_", " ")
+    if rule is True:
+        return words
+    if isinstance(rule, list):
+        return f"{words} ({some_of(rule, 12)})"
+    return f"{words} {rule}"
 
 
 def setting_rows(facts: Facts) -> list[Row]:

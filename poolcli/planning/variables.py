@@ -1,7 +1,7 @@
 """What one call asks of each variable of a dataset."""
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from enum import Enum, auto
@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from ..base.errors import PoolError, UsageError, listed, some_of
 from . import layout as layouts
 from . import named_axes, planner
+from .fields import flag
 from .operations import AVG, MAX, MODE, SUM, Operation, operation_named
 from .options import OWN_FLAGS
 from .settings import Settings
@@ -86,28 +87,37 @@ def parse_overrules(given: Any) -> dict[str, Operation]:
     return {str(name): operation_named(op, "--op-for") for name, op in pairs}
 
 
-def _named(settings: Settings, variables: Mapping[str, Outline]) -> dict[str, int]:
-    known = list(dict.fromkeys(name for own in variables.values() for name in own.dimensions))
+def _dimensions_of(variables: Collection[Outline]) -> list[str]:
+    return list(dict.fromkeys(name for variable in variables for name in variable.dimensions))
+
+
+def _lettered(letter: str, variables: Collection[Outline]) -> list[str]:
+    """The dimensions that have this letter in any variable."""
+    dimensions = []
+    for variable in variables:
+        with suppress(PoolError):
+            dimensions.append(variable.dimensions[named_axes.position(letter, variable.letters, ())])
+    return dimensions
+
+
+def _named(settings: Settings, variables: Collection[Outline]) -> dict[str, int]:
+    known = _dimensions_of(variables)
     names = settings.names or ()
-    if settings.axes and not set(names) & set(known):
-        as_letters = set(layouts.roles(settings.axes)) <= set(
-            layouts.roles("".join(own.letters for own in variables.values()))
-        )
-        names = tuple(settings.axes) if as_letters or not names else names
-    found: dict[str, int] = {}
+    if settings.axes and set(names).isdisjoint(known):
+        letters = layouts.roles("".join(variable.letters for variable in variables))
+        if not names or set(layouts.roles(settings.axes)) <= set(letters):
+            names = tuple(settings.axes)
+    places: dict[str, int] = {}
     for place, name in enumerate(names):
-        meant = [name] if name in known else []
-        for own in () if meant else variables.values():
-            with suppress(PoolError):
-                meant.append(own.dimensions[named_axes.position(name, own.letters, ())])
+        meant = [name] if name in known else _lettered(name, variables)
         if not meant:
             raise PoolError(f"the input has no axis {name}", f"its axes are {listed(known, 'and')}")
-        if twice := found.keys() & set(meant):
+        if twice := places.keys() & set(meant):
             raise PoolError(f"{listed(names, 'and')} name the axis {min(twice)} twice")
-        found |= dict.fromkeys(meant, place)
+        places |= dict.fromkeys(meant, place)
     if settings.window_values not in (1, len(names)):
         raise PoolError(f"the window has {settings.window_values} values, but --axes names {len(names)}")
-    return found
+    return places
 
 
 def advice(variables: Collection[Outline], relations: Relations) -> str:
@@ -125,10 +135,10 @@ def pooled_dimensions(settings: Settings, variables: Mapping[str, Outline], rela
     if not variables:
         raise PoolError("the dataset holds no array of numbers, apart from any coordinates")
     if settings.names or settings.axes:
-        return _named(settings, variables)
+        return _named(settings, variables.values())
     maps = sorted((each for each in variables.values() if each.layout), key=lambda each: -len(each.dimensions))
     if not maps:
-        known = list(dict.fromkeys(name for each in variables.values() for name in each.dimensions))
+        known = _dimensions_of(variables.values())
         raise PoolError(
             f"the dataset does not say which of its axes ({some_of(known, 8)}) are horizontal",
             advice(variables.values(), relations),
@@ -150,25 +160,29 @@ def lengths_of(dimensions: Collection[str], variables: Collection[Outline]) -> l
 
 def along(settings: Settings, places: Mapping[str, int]) -> Settings:
     """The settings for an array that has only these of the pooled axes."""
-    per_axis = {key: getattr(settings, key) for key in named_axes.PER_AXIS}
     picked: dict[str, Any] = {
         key: tuple(values[place] for place in places.values())
-        for key, values in per_axis.items()
-        if isinstance(values, tuple) and len(values) > 1
+        for key, values in settings.per_axis.items()
+        if len(values) > 1
     }
     return replace(settings, names=tuple(places), axes=None, **picked)
 
 
+def _without(settings: Settings, names: Iterable[str]) -> Settings:
+    unset = Settings(settings.op)
+    return replace(settings, **{name: getattr(unset, name) for name in names})
+
+
 def for_operation(settings: Settings, op: Operation) -> Settings:
     """The same windows with an operation, and without the flags that are for others. Labels keep their dtype."""
-    foreign: dict[str, Any] = {name: getattr(Settings(op), name) for name in OWN_FLAGS if name not in op.own_flags}
-    changed = replace(settings, op=op, **foreign)
-    if op is not settings.op and settings.op.weighing.multiplies and not op.weighing.multiplies:
-        changed = replace(changed, weights=None)
-    if op is not settings.op and op.for_labels:
-        changed = replace(changed, dtype=None)
-    if op is not settings.op and op.scale.counts_cells:
-        changed = replace(changed, min_valid=None)
+    changed = replace(_without(settings, OWN_FLAGS.keys() - op.own_flags), op=op)
+    if op is not settings.op:
+        if settings.op.weighing.multiplies and not op.weighing.multiplies:
+            changed = replace(changed, weights=None)
+        if op.for_labels:
+            changed = replace(changed, dtype=None)
+        if op.scale.counts_cells:
+            changed = replace(changed, min_valid=None)
     changed.require_values()
     return changed
 
@@ -176,7 +190,7 @@ def for_operation(settings: Settings, op: Operation) -> Settings:
 def require_usable(settings: Settings, overrules: Mapping[str, Operation]) -> None:
     """Refuse what no input could make right. A flag may be for the operation of a single variable."""
     for_others = {name for op in overrules.values() for name in op.own_flags} - set(settings.op.own_flags)
-    planner.check(replace(settings, **{name: getattr(Settings(settings.op), name) for name in for_others}))
+    planner.check(_without(settings, for_others))
     settings.require_no_idle_flag()
     for op in (settings.op, *overrules.values()):
         for_operation(settings, op)
@@ -190,15 +204,12 @@ def require_known(overrules: Mapping[str, Operation], names: list[str]) -> None:
 
 def require_plain(settings: Settings, whole: str) -> None:
     """Refuse what has no one meaning for the arrays of a dataset or plate."""
-    if settings.layout or settings.out_layout or settings.indices:
-        flag = "--layout" if settings.layout else "--out-layout" if settings.out_layout else "--indices"
-        raise PoolError(f"{flag} is for one array, and not for {whole}", "choose one with --key")
-    for key in named_axes.PER_AXIS:
-        values, most = (
-            getattr(settings, key),
-            len(settings.names or settings.axes or ()) or max(settings.window_values, 2),
-        )
-        if isinstance(values, tuple) and len(values) not in (1, most):
+    for name in ("layout", "out_layout", "indices"):
+        if getattr(settings, name):
+            raise PoolError(f"{flag(name)} is for one array, and not for {whole}", "choose one with --key")
+    most = len(settings.names or settings.axes or ()) or max(settings.window_values, 2)
+    for key, values in settings.per_axis.items():
+        if len(values) not in (1, most):
             raise PoolError(f"--{key} has {len(values)} values, but {most} axes are pooled")
 
 

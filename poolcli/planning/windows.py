@@ -96,13 +96,16 @@ class Windows(NamedTuple):
         count = len(listed.edges) - 1
         windows = cls(length, count, adaptive=True, listed=listed)
         widths = [len(windows.taps(index)) for index in range(count)]
-        widest, listed = max(widths), replace(listed, has_empty=0 in widths)
+        widest = max(widths)
+        listed = replace(listed, has_empty=0 in widths)
         return windows._replace(kernel=max(widest, 1), stride=max(widest - (listed.parts > 1), 1), listed=listed)
 
     @property
     def parts(self) -> int:
         """Into how many parts a cell is cut, so that each window holds whole ones."""
-        return self.listed.parts if self.listed else self.cell.denominator if self.cell else 1
+        if self.listed:
+            return self.listed.parts
+        return self.cell.denominator if self.cell else 1
 
     @property
     def span(self) -> int:

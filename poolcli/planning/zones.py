@@ -71,11 +71,12 @@ class ZonalSettings:
         settings = cls(counts_alike=given.get("weights") == "none", **parse_fields(cls, given))
         if not settings.stats:
             raise UsageError("--stats names no statistic", "give some, as in count,avg")
-        if settings.percent is None and any(own.op is PERCENTILE and own.percent is None for own in settings.stats):
+        needs_percent = any(statistic.op is PERCENTILE and statistic.percent is None for statistic in settings.stats)
+        if needs_percent and settings.percent is None:
             raise UsageError("percentile needs --percent", "or write the number into --stats, as in p95")
         if settings.weights == "area" and settings.takes_only_masks:
             raise UsageError(f"--weights area is not for {settings.takes_only_masks}", "leave one of the two out")
-        if settings.percent is not None and not any(s.op is PERCENTILE and s.percent is None for s in settings.stats):
+        if settings.percent is not None and not needs_percent:
             raise UsageError("--percent is for percentile", "add it to --stats")
         if settings.norm != cls.norm and not settings.has(LP):
             raise UsageError("--norm is for lp", "add it to --stats")
@@ -99,7 +100,7 @@ class ZonalSettings:
 
     @property
     def needs_histogram(self) -> bool:
-        return any(not own.op.mergeable for own in self.stats)
+        return any(not statistic.op.mergeable for statistic in self.stats)
 
 
 @dataclass(frozen=True, kw_only=True)

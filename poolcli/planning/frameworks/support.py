@@ -86,10 +86,7 @@ _LIMITS: dict[str, tuple[str, Callable[[_Call], bool]]] = {
     ),
     "requantized-bytes": (
         "takes --out-scale only for int8 and uint8, and without dilation",
-        lambda c: (
-            bool(c.settings.out_scale)
-            and (c.dtype not in (None, "int8", "uint8") or any(w.dilation > 1 for w in c.windows))
-        ),
+        lambda c: bool(c.settings.out_scale) and (c.dtype not in (None, "int8", "uint8") or c.dilated),
     ),
     "requantized-global": (
         "takes --out-scale only with --global, since that is its operator MEAN",
