@@ -137,6 +137,11 @@ def choose_member(container: str, members: list[str], key: str | None) -> str:
         return key or members[0]
     if not members:
         raise PoolError(f"the {container} holds no array")
+    # An error that this frame held would form a cycle with it, and so keep the caller's file open.
+    raise _key_needed(container, members, key)
+
+
+def _key_needed(container: str, members: list[str], key: str | None) -> KeyNeeded:
     names = some_of(members, 20)
     error: KeyNeeded
     if key is None:
@@ -144,4 +149,4 @@ def choose_member(container: str, members: list[str], key: str | None) -> str:
     else:
         error = KeyNeeded(f"the {container} has no array named {key!r}", f"give one of its keys instead: {names}")
     error.keys = members
-    raise error
+    return error
