@@ -2,8 +2,8 @@
 
 import json
 import re
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 _Object = Mapping[str, Any]
 _VOC_CORNERS = ("xmin", "ymin", "xmax", "ymax")
+_RECTANGLE = ("x", "y", "width", "height")  # In Label Studio.
 _DETECTRON_MODES = {0: "xyxy", 1: "xywh"}
 
 
@@ -63,25 +64,31 @@ def from_json(text: str, options: BoxOptions) -> Boxes:
             return _label_studio(document if isinstance(document, list) else [document], options)
         if isinstance(document, dict) and "annotations" in document:
             return _coco(document, options)
-        labels = scores = None
-        if isinstance(document, dict):
-            if "shapes" in document:
-                raise PoolError("the JSON is LabelMe's, which is not read", "export it as COCO, VOC or YOLO")
-            labels, scores = document.get("labels"), document.get("scores")
-            document = document.get("boxes", document.get("bboxes", [document]))
-        if document and isinstance(document[0], dict):
-            return _records(document, options)
-        rows = [document] if document and not isinstance(document[0], list) else document
-        entries = [
-            Entry(i + 1, _text(labels[i]) if labels else None, score=scores and score_of(scores[i]))
-            for i in range(len(rows))
-        ]
-        return from_numbers(_matrix(rows, entries, None), options, entries)
+        return _plain_list(document, options)
+    except PoolError:
+        raise
     except (LookupError, TypeError, AttributeError, OverflowError, ValueError) as error:
-        if isinstance(error, PoolError):
-            raise
         cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
         raise PoolError(f"the JSON is neither COCO nor a list of boxes: {cause}") from None
+
+
+def _plain_list(document: Any, options: BoxOptions) -> Boxes:
+    """One box or a list of them, which may lie in a detector's dict beside its labels and scores."""
+    labels = scores = None
+    if isinstance(document, dict):
+        if "shapes" in document:
+            raise PoolError("the JSON is LabelMe's, which is not read", "export it as COCO, VOC or YOLO")
+        labels = document.get("labels")
+        scores = document.get("scores")
+        document = document.get("boxes", document.get("bboxes", [document]))
+    if document and isinstance(document[0], dict):
+        return _records(document, options)
+    rows = [document] if document and not isinstance(document[0], list) else document
+    entries = [
+        Entry(i + 1, _text(labels[i]) if labels else None, score=score_of(scores[i]) if scores else None)
+        for i in range(len(rows))
+    ]
+    return from_numbers(_matrix(rows, entries, None), options, entries)
 
 
 def from_numbers(rows: Array, options: BoxOptions, entries: Sequence[Entry]) -> Boxes:
@@ -91,11 +98,11 @@ def from_numbers(rows: Array, options: BoxOptions, entries: Sequence[Entry]) -> 
     return from_table(Table([Row(line, row) for line, row in enumerate(cells, 1)], ","), options)
 
 
-def _fixed(kind: str, own: str, options: BoxOptions) -> str:
+def _fixed(whose: str, box_format: str, options: BoxOptions) -> str:
     """The box format that this kind of file always has. --box-format may not name another."""
-    if options.format not in (None, own):
-        raise PoolError(f"{kind} boxes are {own}, not {options.format}", "leave --box-format out")
-    return own
+    if options.format not in (None, box_format):
+        raise PoolError(f"{whose} boxes are {box_format}, not {options.format}", "leave --box-format out")
+    return box_format
 
 
 def _measure(options: BoxOptions) -> Measure:
@@ -112,15 +119,36 @@ def _declared_format(annotations: Sequence[_Object]) -> str | None:
     return _DETECTRON_MODES[modes.pop()] if modes else None
 
 
+def _coco_entry(row: int, annotation: _Object, label: object, file: str, image: _Object) -> Entry:
+    identifier = annotation.get("id")
+    has_size = image.get("width") and image.get("height")
+    entry = Entry(
+        row,
+        _text(label),
+        identifier if isinstance(identifier, int) else _text(identifier),
+        file,
+        size=(float(image["width"]), float(image["height"])) if has_size else None,
+        score=score_of(annotation.get("score")),
+        is_crowd=annotation.get("iscrowd") in (1, "1"),
+    )
+    _require_upright(annotation, entry)
+    unit = _text(annotation.get("unit", annotation.get("units")))
+    if not units.is_none(unit):
+        raise PoolError(f"{entry.name} has the unit {unit!r}, but COCO's boxes are in pixels")
+    return entry
+
+
 def _coco(document: _Object, options: BoxOptions) -> Boxes:
     if "images" not in document:
         return _records(document["annotations"], options)
     images = {str(image["id"]): image for image in document["images"]}
     names = {key: str(image.get("file_name") or image.get("coco_url") or key) for key, image in images.items()}
     labels = {category["id"]: category.get("name") for category in document.get("categories", ())}
-    entries, boxed, unboxed = [], [], Counter[str]()
+    entries = []
+    boxed = []
+    unboxed = Counter[str]()
     for row, annotation in enumerate(document["annotations"], 1):
-        key, category = str(annotation["image_id"]), annotation.get("category_id")
+        key = str(annotation["image_id"])
         if key not in images:
             raise PoolError(
                 f"annotation {annotation.get('id', row)} is for the image {key}, which the file does not list"
@@ -128,17 +156,8 @@ def _coco(document: _Object, options: BoxOptions) -> Boxes:
         if not annotation.get("bbox"):
             unboxed[names[key]] += 1
             continue
-        image, identifier = images[key], annotation.get("id")
-        size = (float(image["width"]), float(image["height"])) if image.get("width") and image.get("height") else None
-        identifier = identifier if isinstance(identifier, int) else _text(identifier)
-        entries.append(
-            Entry(row, _text(labels.get(category, category)), identifier, names[key], size)._replace(
-                score=score_of(annotation.get("score")), is_crowd=annotation.get("iscrowd") in (1, "1")
-            )
-        )
-        _require_upright(annotation, entries[-1])
-        if not units.is_none(unit := _text(annotation.get("unit", annotation.get("units")))):
-            raise PoolError(f"{entries[-1].name} has the unit {unit!r}, but COCO's boxes are in pixels")
+        category = annotation.get("category_id")
+        entries.append(_coco_entry(row, annotation, labels.get(category, category), names[key], images[key]))
         boxed.append(annotation)
     return Boxes(
         _matrix([annotation["bbox"] for annotation in boxed], entries),
@@ -154,32 +173,31 @@ def _coco(document: _Object, options: BoxOptions) -> Boxes:
     )
 
 
-def _rectangles(found: Any) -> Iterator[_Object]:
-    """Label Studio's rectangles, in its full export and in its short one."""
-    if isinstance(found, dict) and "original_width" in found:
-        if {"x", "y", "width", "height"} <= (merged := found | found.get("value", {})).keys():
-            yield merged
-    elif isinstance(found, dict) and "result" in found:  # The rest of an annotation may hold a copy of a prediction.
-        regions: dict[object, _Object] = {}  # A region's shape, label and text can be results with one id.
-        for number, part in enumerate(_rectangles([] if found.get("was_cancelled") else found["result"])):
-            key = part.get("id") or number
-            regions[key] = {**regions.get(key, {}), **part}
-        yield from regions.values()
-    elif isinstance(found, dict):  # The short export has no ids, and repeats a region in a list for each control.
-        seen: dict[object, _Object] = {}
-        for inner in (value for key, value in found.items() if key not in ("drafts", "predictions")):
-            own = list(_rectangles(inner))
-            places = [tuple(part[name] for name in ("x", "y", "width", "height")) for part in own]
-            for number, (place, part) in enumerate(zip(places, own, strict=True)):
-                seen[number, place] = {**seen.get((number, place), {}), **part}
-        yield from seen.values()
-    elif isinstance(found, list):
-        yield from (part for inner in found for part in _rectangles(inner))
+def _rectangles(node: Any) -> list[_Object]:
+    """Label Studio's rectangles anywhere below a node of its full export or its short one."""
+    if isinstance(node, list):
+        return [rectangle for child in node for rectangle in _rectangles(child)]
+    if not isinstance(node, dict):
+        return []
+    if "original_width" in node:
+        merged = node | node.get("value", {})
+        return [merged] if merged.keys() >= set(_RECTANGLE) else []
+    regions: dict[object, dict[str, Any]] = defaultdict(dict)
+    if "result" in node:  # The rest of an annotation may hold a copy of a prediction.
+        for number, part in enumerate([] if node.get("was_cancelled") else _rectangles(node["result"])):
+            regions[part.get("id") or number].update(part)  # A region's shape, label and text can share one id.
+    else:  # The short export has no ids, and repeats a region in a list for each control.
+        for child in (value for key, value in node.items() if key not in ("drafts", "predictions")):
+            for number, part in enumerate(_rectangles(child)):
+                place = tuple(part[name] for name in _RECTANGLE)
+                regions[number, place].update(part)
+    return list(regions.values())
 
 
 def _label_studio(tasks: Sequence[_Object], options: BoxOptions) -> Boxes:
     entries: list[Entry] = []
-    rows, files = [], []
+    rows = []
+    files = []
     for task in tasks:
         data = task.get("data", task)
         file = _text(next((data[key] for key in ("image", "img", "ocr", "url", "filename") if key in data), None))
@@ -193,7 +211,7 @@ def _label_studio(tasks: Sequence[_Object], options: BoxOptions) -> Boxes:
             label = next(iter(box.get("rectanglelabels") or box.get("labels") or ()), None)
             entries.append(Entry(len(entries) + 1, _text(label), None, file, score=score_of(box.get("score"))))
             _require_upright(box, entries[-1])
-            rows.append([box[name] for name in ("x", "y", "width", "height")])
+            rows.append([box[name] for name in _RECTANGLE])
     listed = [file for file in files if file] if all(files) else None
     per_cent = _matrix(rows, entries)
     return Boxes(per_cent / 100, None, _fixed("Label Studio's", "xywh", options), entries, Measure.FRACTIONS, listed)
@@ -215,8 +233,10 @@ def _records(records: Sequence[_Object], options: BoxOptions) -> Boxes:
         others = (
             {name: value for name, value in record.items() if name not in ("width", "height")} for record in records
         )
-        records = [own | dict(zip(names, own[key], strict=True)) for own in others]
-    heading = list({name: None for own in records for name, value in own.items() if not isinstance(value, list | dict)})
+        records = [record | dict(zip(names, record[key], strict=True)) for record in others]
+    heading = list(
+        {name: None for record in records for name, value in record.items() if not isinstance(value, list | dict)}
+    )
     rows = [Row(i, [_text(record.get(name)) or "" for name in heading]) for i, record in enumerate(records, 1)]
     return from_table(Table([Row(0, heading), *rows] if rows else [], ","), options._replace(columns=()))
 
@@ -246,15 +266,18 @@ def from_voc(text: str | bytes, options: BoxOptions) -> Boxes:
         except ValueError:
             return None
 
-    width, height = number(root, "size/width"), number(root, "size/height")
-    size, file = (width, height) if width and height else None, root.findtext("filename", "").strip() or None
+    width = number(root, "size/width")
+    height = number(root, "size/height")
+    size = (width, height) if width and height else None
+    file = root.findtext("filename", "").strip() or None
     objects = root.findall("object")
     entries = [
         Entry(row, item.findtext("name", "").strip() or None, None, file, size, score=number(item, "score"))
         for row, item in enumerate(objects, 1)
     ]
     for item, entry in zip(objects, entries, strict=True):
-        if angle := _voc_turn(item):
+        angle = _voc_turn(item)
+        if angle:
             raise turn_refusal(entry.name, "its angle", angle)
     numbers = _matrix([[number(item, f"bndbox/{name}") for name in _VOC_CORNERS] for item in objects], entries)
     return Boxes(numbers, None, _fixed("VOC", "xyxy", options), entries, _measure(options), [file] if file else None)

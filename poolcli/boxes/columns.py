@@ -16,7 +16,7 @@ from .rows import YOLO_FORMATS, from_array, from_yolo
 
 
 class _Scheme(NamedTuple):
-    """One way to name four coordinates. A name's named are separated by bars."""
+    """One way to name four coordinates. The spellings of one name are separated by bars."""
 
     names: tuple[str, str, str, str]
     formats: tuple[str, ...]  # What the columns can mean. The first holds unless --box-format picks another.
@@ -74,8 +74,8 @@ def _simplified(name: str) -> str:
     return name.removesuffix("px")
 
 
-def _column(names: list[str], named: str, prefixes: Sequence[str] = ("",)) -> int | None:
-    for word in (prefix + spelling for prefix in prefixes for spelling in named.split("|")):
+def _column(names: list[str], spellings: str, prefixes: Sequence[str] = ("",)) -> int | None:
+    for word in (prefix + spelling for prefix in prefixes for spelling in spellings.split("|")):
         if names.count(word) > 1:
             raise PoolError(f"the header has two columns named {word}", "rename or remove one of them")
         if word in names:
@@ -87,7 +87,8 @@ def _scheme(heading: Sequence[str]) -> tuple[_Scheme, list[int]] | None:
     """Which scheme a header follows, and its four columns."""
     names = list(map(_simplified, heading))
     for scheme in _SCHEMES:
-        columns = [i for named in scheme.names if (i := _column(names, named, _PREFIXES)) is not None]
+        places = (_column(names, spellings, _PREFIXES) for spellings in scheme.names)
+        columns = [place for place in places if place is not None]
         if len(columns) == 4:
             return scheme, columns
     return None
@@ -105,14 +106,16 @@ def from_table(table: Table, options: BoxOptions) -> Boxes:
     rows = table.rows
     start = next((i for i, row in enumerate(rows) if sum(map(is_number, row.cells)) >= 3), len(rows))
     if options.columns:
-        if not (scheme := _scheme(options.columns)):
+        scheme = _scheme(options.columns)
+        if not scheme:
             raise UsageError(
                 "--columns does not name the four numbers of a box", "use x1,y1,x2,y2 or x,y,w,h or cx,cy,w,h"
             )
         named = [Row(line, cells[: len(options.columns)]) for line, cells in rows[start:]]
         return _by_name(table, list(options.columns), named, *scheme, options.format)
     for index in reversed(range(min(start + 1, len(rows)))):
-        if scheme := _scheme(rows[index].cells):
+        scheme = _scheme(rows[index].cells)
+        if scheme:
             return _by_name(table, rows[index].cells, rows[index + 1 :], *scheme, options.format)
     if any("original_width" in cell for row in rows[:2] for cell in row.cells):
         raise PoolError("the file is Label Studio's CSV, with JSON in its cells", "export the project as JSON")
@@ -121,18 +124,27 @@ def from_table(table: Table, options: BoxOptions) -> Boxes:
     return _by_position(table, rows[start - 1].cells if start else [], rows[start:], options.format)
 
 
+def _unit_in(name: str) -> str:
+    bracketed = re.search(r"[(\[](.*?)[)\]]", name)
+    if bracketed:
+        return bracketed[1]
+    return "%" if "%" in name else ""
+
+
 def _unit(heading: Sequence[str], rows: Sequence[Row], columns: Sequence[int]) -> str:
     """The unit that the header gives the coordinates in brackets, or that a column of units gives them."""
     heading = list(map(_with_bracketed_unit, heading))
-    named = {next(iter(re.findall(r"[(\[](.*?)[)\]]", heading[i]) or re.findall("%", heading[i])), "") for i in columns}
+    stated = {_unit_in(heading[i]) for i in columns}
     names = list(map(_simplified, heading))
-    if (column := _column(names, "unit|units")) is not None:
-        named |= {row.cells[column] for row in rows}
+    unit_column = _column(names, "unit|units")
+    if unit_column is not None:
+        stated |= {row.cells[unit_column] for row in rows}
     if "originalwidth" in names and {names[i] for i in columns} == {"x", "y", "width", "height"}:
-        named.add("%")  # These are Label Studio's columns, which are in per cent.
-    if len(found := {unit.strip() for unit in named if not units.is_none(unit)}) > 1:
-        raise PoolError(f"the coordinates are in several units: {listed(sorted(found), 'and')}", "give all in pixels")
-    return found.pop() if found else ""
+        stated.add("%")  # These are Label Studio's columns, which are in per cent.
+    distinct = sorted({unit.strip() for unit in stated if not units.is_none(unit)})
+    if len(distinct) > 1:
+        raise PoolError(f"the coordinates are in several units: {listed(distinct, 'and')}", "give all in pixels")
+    return distinct[0] if distinct else ""
 
 
 def _in_unit(boxes: Boxes, unit: str) -> Boxes:
@@ -140,7 +152,8 @@ def _in_unit(boxes: Boxes, unit: str) -> Boxes:
         return replace(boxes, numbers=boxes.numbers / 100, measure=Measure.FRACTIONS)
     if unit.lower() in _FRACTIONS:
         return replace(boxes, measure=Measure.FRACTIONS)
-    if length := units.find(unit, is_time=False):
+    length = units.find(unit, is_time=False)
+    if length:
         return replace(boxes, measure=length)
     raise PoolError(f"the coordinates are in the unit {unit!r}, which is not known", "give them in pixels")
 
@@ -149,8 +162,41 @@ def _require_upright(heading: Sequence[str], rows: Sequence[Row], is_centred: bo
     for column, name in enumerate(heading):
         if not (is_angle_name(name) or (is_centred and _simplified(name) in _HEADINGS)):
             continue
-        if (turned := next((row for row in rows if is_turn(row.cells[column])), None)) is not None:
-            raise turn_refusal(Entry(turned.line).name, f"the column {name}", turned.cells[column])
+        for row in rows:
+            if is_turn(row.cells[column]):
+                raise turn_refusal(Entry(row.line).name, f"the column {name}", row.cells[column])
+
+
+def _under_heading(heading: list[str], rows: Sequence[Row]) -> list[Row]:
+    """The rows, each with a cell for every column. Files that were joined repeat their header, which is left out."""
+    for line, cells in rows:
+        if any(cells[len(heading) :]):
+            raise PoolError(
+                f"line {line} has {len(cells)} cells, but the header has {len(heading)}",
+                "put quotes around cells that hold the separator",
+            )
+    return [Row(line, cells + [""] * (len(heading) - len(cells))) for line, cells in rows if cells != heading]
+
+
+def _column_of_files(rows: Sequence[Row], columns: Iterable[int]) -> int | None:
+    """The first of these columns in which every cell looks like the name of a file."""
+    return next((i for i in columns if rows and all(_looks_like_file(row.cells[i]) for row in rows)), None)
+
+
+def _polygon_bounds(table: Table, names: Sequence[str], rows: list[Row], columns: Sequence[int]) -> Array | None:
+    """The box around each polygon, if the columns go on from x1, y1 to x3, y3 or further."""
+    points = [i for i, name in enumerate(names) if re.fullmatch(r"[xy]\d+", name)]
+    if len(points) <= 4 or not set(columns) <= set(points):
+        return None
+    xs = _floats(table, rows, [i for i in points if names[i][0] == "x"])
+    ys = _floats(table, rows, [i for i in points if names[i][0] == "y"])
+    return np.column_stack([xs.min(1), ys.min(1), xs.max(1), ys.max(1)])
+
+
+def _measure(scheme: _Scheme, given: str | None) -> Measure:
+    if given:
+        return Measure.FRACTIONS if given in YOLO_FORMATS else Measure.PIXELS
+    return Measure.PICTURE_UNIT if scheme is _IMAGEJ else Measure.UNSTATED
 
 
 def _by_name(
@@ -160,18 +206,12 @@ def _by_name(
         raise PoolError(
             f"the header names the columns as {scheme.formats[0]}, not as {given}", "leave --box-format out"
         )
+    box_format = given or scheme.formats[0]
     names = list(map(_simplified, heading))
-    item, label, file, identifier = (_column(names, named) for named in (_ITEM, _LABEL, _FILE, _ID))
-    rows = [row for row in rows if row.cells != heading]  # Files that were joined repeat their header.
-    if (long := next((row for row in rows if any(row.cells[len(heading) :])), None)) is not None:
-        raise PoolError(
-            f"line {long.line} has {len(long.cells)} cells, but the header has {len(heading)}",
-            "put quotes around cells that hold the separator",
-        )
-    rows = [Row(line, cells + [""] * (len(heading) - len(cells))) for line, cells in rows]
+    item, label, file, identifier = (_column(names, spellings) for spellings in (_ITEM, _LABEL, _FILE, _ID))
+    rows = _under_heading(heading, rows)
     if file is None:
-        others = (i for i in range(len(heading)) if rows and all(_looks_like_file(row.cells[i]) for row in rows))
-        file = next(others, None)
+        file = _column_of_files(rows, range(len(heading)))
     plane = _column(names, f"{_FRAME}|{_SLICE}")
     if file is None and item is None and plane is not None:
         is_frame = plane == _column(names, _FRAME)
@@ -180,30 +220,25 @@ def _by_name(
     files = None if file is None else [row.cells[file] for row in rows]
     if file is not None:  # A name alone lists an image with no boxes.
         rows = [row for row in rows if not row.cells[file] or any(row.cells[i] for i in columns)]
-    measure = Measure.PIXELS if given else Measure.PICTURE_UNIT if scheme is _IMAGEJ else Measure.UNSTATED
     if scheme is not _IMAGEJ:  # ImageJ's column Angle is that of a fitted ellipse, and not of the box.
-        _require_upright(heading, rows, (given or scheme.formats[0]) in ("cxcywh", "yolo"))
-    wanted = columns if item is None else [*columns, item]
-    numbers = _floats(table, rows, wanted)
-    corners = [i for i, name in enumerate(names) if re.fullmatch(r"[xy]\d+", name)]
-    if len(corners) > 4 and set(columns) <= set(corners):  # The bounds of a polygon.
-        by_axis = ([i for i in corners if names[i][0] == axis] for axis in "xy")
-        xs, ys = (_floats(table, rows, own).T for own in by_axis)
-        numbers[:, :4] = np.column_stack([xs.min(0), ys.min(0), xs.max(0), ys.max(0)])
+        _require_upright(heading, rows, is_centred=box_format in ("cxcywh", "yolo"))
+    numbers = _floats(table, rows, columns if item is None else [*columns, item])
+    bounds = _polygon_bounds(table, names, rows, columns)
     boxes = Boxes(
-        numbers[:, :4],
+        numbers[:, :4] if bounds is None else bounds,
         None if item is None else numbers[:, 4],
-        format=given or scheme.formats[0],
+        format=box_format,
         entries=[
             _scored(_entry(row, label, identifier, file), dict(zip(names, row.cells, strict=False))) for row in rows
         ],
-        measure=Measure.FRACTIONS if given in YOLO_FORMATS else measure,
+        measure=_measure(scheme, given),
         files=files,
         are_items_named=True,
         plane_column=plane_name(heading) if item is None else None,
         are_files_numbered=file is not None and (file == plane or names[file] == "imageid"),
     )
-    return _in_unit(boxes, unit) if (unit := _unit(heading, rows, columns)) else boxes
+    unit = _unit(heading, rows, columns)
+    return _in_unit(boxes, unit) if unit else boxes
 
 
 def _entry(row: Row, *columns: int | None) -> Entry:
@@ -227,7 +262,8 @@ def _by_position(table: Table, heading: list[str], rows: list[Row], box_format: 
         return from_array(np.empty((0, 4)), box_format)
     notes: tuple[str, ...] = ()
     if not rows[0].cells[0] and counts_up(rows[0].cells[1:]):
-        heading, rows = [], [Row(line, cells[1:]) for line, cells in rows[1:]]
+        heading = []  # pandas has numbered the columns and the rows.
+        rows = [Row(line, cells[1:]) for line, cells in rows[1:]]
     elif counts_up(rows[0].cells):
         notes = (f"line {rows[0].line} counts 0, 1, 2...; it is read as a box, so remove it if it is a header",)
     width = max((len(row.cells) for row in rows), default=0)
@@ -246,7 +282,7 @@ def _by_position(table: Table, heading: list[str], rows: list[Row], box_format: 
             f"the header ({', '.join(heading[:8])}) does not say which columns are the box",
             f"{NAME_COLUMNS}, or give --box-format to read them in order",
         )
-    file = next((i for i in texts if all(_looks_like_file(row.cells[i]) for row in rows)), None)
+    file = _column_of_files(rows, texts)
     label = next((i for i in texts if i != file), None)
     entries = [_entry(row, label, None, file) for row in rows]
     numbers = _floats(table, rows, numeric)

@@ -31,7 +31,9 @@ _BOXES = "boxes"
 
 
 def _as_told(boxes: Boxes, options: BoxOptions) -> Boxes:
-    return replace(boxes, measure=Measure.FRACTIONS) if options.fractions else boxes
+    if not options.fractions or boxes.measure is Measure.FRACTIONS:
+        return boxes
+    return replace(boxes, measure=Measure.FRACTIONS, are_fractions_asked=True)
 
 
 def with_detections(boxes: Boxes, labels: Sequence[object] | None, scores: Sequence[object] | None) -> Boxes:
@@ -149,7 +151,8 @@ class BoxLibrary:
     """The boxes of one call: the same for all inputs, tied to images by name, or a label file for each."""
 
     def __init__(self, source: Path | Boxes, options: BoxOptions, budget: int, inputs: Sequence[Path]) -> None:
-        self._options, self._budget = options, budget
+        self._options = options
+        self._budget = budget
         self._key: str | None = None
         if isinstance(source, Path):
             file, self._key = split_key(str(source))
@@ -160,8 +163,8 @@ class BoxLibrary:
         self._classes: dict[Path, dict[str | None, str]] = {}
         self.files: list[Path] = []  # Every file that boxes or class names may be read from.
         if self._folder:
-            found = (path for path in self._folder.rglob("*") if path.suffix.lower() in SUFFIXES and path.is_file())
-            self.files += sorted(path for path in found if not path.name.startswith("."))
+            listed = (path for path in self._folder.rglob("*") if path.suffix.lower() in SUFFIXES and path.is_file())
+            self.files += sorted(path for path in listed if not path.name.startswith("."))
             self._names = Names(
                 (str(path.relative_to(self._folder)) for path in self.files), inputs, are_label_files=True
             )
@@ -189,7 +192,8 @@ class BoxLibrary:
             for above in (folder, *folder.parents[:2]):
                 lists = [above / "classes.txt", above / "data.yaml", *sorted(above.glob("*.y*ml"))]
                 for path in (path for path in lists if path.is_file() and path.stat().st_size < _LARGEST_CLASS_LIST):
-                    if names := _listed_classes(path):
+                    names = _listed_classes(path)
+                    if names:
                         self._classes[folder] = names
                         self.files.append(path)
                         return names
@@ -222,8 +226,7 @@ class BoxLibrary:
 
     def only_image(self) -> Boxes | None:
         """The boxes of a file that lists just one image, with a note that they were drawn on that one."""
-        if self._boxes is None or len(names := set(self._boxes.files or ())) != 1:
+        if self._boxes is None or len(set(self._boxes.files or ())) != 1:
             return None
-        return replace(
-            self._boxes, notes=(*self._boxes.notes, f"the boxes were drawn on {names.pop()}, not on this file")
-        )
+        (name,) = set(self._boxes.files or ())
+        return replace(self._boxes, notes=(*self._boxes.notes, f"the boxes were drawn on {name}, not on this file"))

@@ -18,7 +18,8 @@ from ..planning.regions import RoiPlan
 # On an input of at least this many pixels each way, coordinates that all lie within 0..1 are unlikely to be pixels.
 _MUCH_LARGER = 16
 _FAR_OUTSIDE = 0.1  # Of the picture's size.
-_DIGITS, _MOST_SLACK = 2e-6, 0.05  # How far rounding moves a corner: as a share of the picture, and in pixels.
+_ROUNDING_SHARE = 2e-6  # How far the rounding of a fraction moves a corner, as a share of the picture.
+_MOST_ROUNDING = 0.05  # In pixels.
 NAME_COLUMNS = "name the columns with --columns, as in --columns label,score,x1,y1,x2,y2"
 
 
@@ -74,7 +75,8 @@ class Boxes:
     entries: Sequence[Entry] = ()
     measure: Measure | units.Unit = Measure.PIXELS
     files: Sequence[str] | None = None  # Every image that is listed, if boxes are tied to images.
-    are_items_named: bool = False  # A header says that they are batch indices.
+    are_items_named: bool = False  # A header or a list says what the numbers are, so any items are batch indices.
+    are_fractions_asked: bool = False  # Only --fractions says that they are fractions, and not the file.
     image_count: int | None = None  # If they came as a list with an entry for each image, its length.
     plane_column: str | None = None  # The column that ties each box to one frame or slice.
     are_files_numbered: bool = False  # A bare number in `files` is an id, and matches a file whose stem ends in it.
@@ -109,6 +111,7 @@ class Boxes:
     def require_stated_fractions(self, extent: Callable[[], float]) -> None:
         """Refuse what looks like fractions and is not said to be. `extent` gives the input's shorter side."""
         if self.measure is Measure.UNSTATED and look_like_fractions(self.numbers) and extent() >= _MUCH_LARGER:
+            self._require_no_confidence()
             raise self._fraction_refusal()
 
     @property
@@ -116,26 +119,34 @@ class Boxes:
         """YOLO's class stands where a batch index could."""
         return self.items is not None and not (self.format or self.are_items_named)
 
+    def _yolo_refusal(self) -> PoolError:
+        if self.is_inverted.any():
+            return yolo_refusal(
+                "if a batch index comes first, give --box-format xywh --fractions, or cxcywh for centres"
+            )
+        return yolo_refusal("if a batch index comes first, give --fractions, or --box-format xyxy for pixels")
+
     def _fraction_refusal(self) -> PoolError:
         if self._may_be_yolo:
-            return yolo_refusal("if a batch index comes first, give --fractions, or --box-format xyxy for pixels")
+            return self._yolo_refusal()
         yolo = "" if self.format else ", or --box-format yolo for YOLO's centres and sizes"
-        return PoolError(
-            "the boxes look like fractions of the image: every coordinate lies within 0..1",
-            f"add --fractions{yolo}; --box-format {self.format or 'xyxy'} reads them as pixels",
-        )
+        cause = "the boxes look like fractions of the image: every coordinate lies within 0..1"
+        if not self.format and self.is_inverted.any():  # They cannot be corners.
+            return PoolError(cause, f"add --box-format xywh --fractions{yolo}")
+        return PoolError(cause, f"add --fractions{yolo}; --box-format {self.format or 'xyxy'} reads them as pixels")
 
     def _corners(self) -> Array:
-        first, second = self.numbers[:, :2], self.numbers[:, 2:]
+        first, second = np.split(self.numbers, 2, axis=1)
         if self.format in ("yolo", "cxcywh"):
-            first, second = first - second / 2, first + second / 2
-        elif self.format == "xywh":
-            second = first + second
+            return np.column_stack([first - second / 2, first + second / 2])
+        if self.format == "xywh":
+            return np.column_stack([first, first + second])
         return np.column_stack([first, second])
 
     def placed(self, plan: RoiPlan, spacing: Mapping[str, Spacing] | None = None) -> Placed:
         self.require_stated_fractions(lambda: min(plan.extent) / plan.settings.spatial_scale)
         self._require_one_plane(plan)
+        self._require_items(plan)
         self._require_no_confidence()
         extent = np.tile(plan.extent[::-1], 2) / plan.settings.spatial_scale
         with np.errstate(all="ignore"):
@@ -146,16 +157,9 @@ class Boxes:
                 corners, notes = self._fitted(plan)
             else:
                 corners, notes = self._in_pixels(spacing or {})
-            if margin := plan.settings.margin:
-                sizes = corners[:, 2:] - corners[:, :2]
-                # An inverted box gets no margin, so that it stays inverted and is reported.
-                growth = (margin.pixels + margin.share * sizes) * (sizes >= 0)
-                corners = corners + np.column_stack([-growth, growth])
-            if plan.settings.fit == "square":
-                sizes, shape = corners[:, 2:] - corners[:, :2], np.array(plan.bins[::-1])
-                growth = ((sizes / shape).max(axis=1, keepdims=True) * shape - sizes) / 2 * (sizes >= 0)
-                corners = corners + np.column_stack([-growth, growth])
-        return Placed(np.column_stack([np.zeros(len(self)) if self.items is None else self.items, corners]), notes)
+            corners = _grown(corners, plan)
+        items = np.zeros(len(self)) if self.items is None else self.items
+        return Placed(np.column_stack([items, corners]), notes)
 
     @property
     def is_inverted(self) -> Array:
@@ -166,20 +170,20 @@ class Boxes:
     def require_ordered(self) -> None:
         """A box that ends before it starts shows that the numbers are not what they are taken for."""
         self._require_no_confidence()
-        if self.measure is Measure.FRACTIONS and self._may_be_yolo and self.is_inverted.any():
-            raise yolo_refusal()
-        if self.is_inverted.any() and not (self.measure is Measure.UNSTATED and look_like_fractions(self.numbers)):
-            way_out = "--min-size 1 leaves such boxes out"
-            if self.format is None or self.measure is Measure.PIXELS:  # No header has said what the numbers are.
-                way_out = f"if the boxes hold a width and height, give --box-format xywh; {way_out}"
-            raise PoolError(
-                f"{self.entries[int(self.is_inverted.argmax())].name} is inverted, with x2 < x1 or y2 < y1",
-                way_out,
-            )
+        if not self.is_inverted.any() or (self.measure is Measure.UNSTATED and look_like_fractions(self.numbers)):
+            return
+        if self.measure is Measure.FRACTIONS and self._may_be_yolo:
+            raise self._yolo_refusal()
+        way_out = "--min-size 1 leaves such boxes out"
+        if self.format is None or self.measure is Measure.PIXELS:  # No header has said what the numbers are.
+            way_out = f"if the boxes hold a width and height, give --box-format xywh; {way_out}"
+        first = self.entries[int(self.is_inverted.argmax())]
+        raise PoolError(f"{first.name} is inverted, with x2 < x1 or y2 < y1", way_out)
 
     def _fitted(self, plan: RoiPlan) -> tuple[Array, list[str]]:
         """The corners of boxes in pixels. Those that were drawn on another size of this picture are scaled."""
-        corners, notes = self._corners(), []
+        corners = self._corners()
+        notes = []
         height, width = plan.extent
         scale = plan.settings.spatial_scale
         for size in dict.fromkeys(entry.size for entry in self.entries):
@@ -199,16 +203,19 @@ class Boxes:
         return corners, notes
 
     def _require_one_plane(self, plan: RoiPlan) -> None:
-        given = f"the input {show_shape(plan.shape)} ({plan.layout})"
         is_stack = any(
             size > 1 and role not in "NCSHW" for role, size in zip(roles(plan.layout), plan.shape, strict=True)
         )
         if self.plane_column and is_stack and len(self):
             raise PoolError(
                 f"the column {self.plane_column} ties each box to one frame or slice, "
-                f"but roi cuts through all of {given}",
+                f"but roi cuts through all of {_input_words(plan)}",
                 "call that axis N in --layout and the column batch_index, counting from 0; or remove the column",
             )
+
+    def _require_items(self, plan: RoiPlan) -> None:
+        """Each box must belong to one item of the batch."""
+        given = _input_words(plan)
         if self.image_count not in (None, plan.items):
             raise PoolError(
                 f"the list has the boxes of {counted(self.image_count or 0, 'image')}, but {given} holds {plan.items}",
@@ -221,10 +228,13 @@ class Boxes:
 
     def _require_no_confidence(self) -> None:
         """Detectors give five numbers too, with a score at either end."""
-        if self.items is None or self.are_items_named or not len(self) or self.numbers.max() <= 2:
+        if self.items is None or self.are_items_named or not len(self):
             return
-        third, last = self.numbers[:, 1], self.numbers[:, -1]
-        if self.format in (None, "xyxy"):  # A detector's x2 would be a y1 below the box's end.
+        third = self.numbers[:, 1]
+        last = self.numbers[:, -1]
+        if self.numbers.max() <= 2:  # Among fractions, the last number could be anything.
+            ends_in_score = False
+        elif self.format in (None, "xyxy"):  # A detector's x2 would be a y1 below the box's end.
             ends_in_score = bool(((last >= 0) & (last <= 1) & (third > 1)).all())
         else:
             ends_in_score = look_like_fractions(last)
@@ -240,11 +250,12 @@ class Boxes:
         return np.asarray((np.abs(self._corners() - 0.5) > 0.5 + _FAR_OUTSIDE).any(axis=1))
 
     def _way_to_pixels(self) -> str:
-        if self.format == "yolo-polygon":
-            return "divide them by the width and the height"
-        if self.format != "yolo":
+        if self.are_fractions_asked:
             return "leave --fractions out"
-        if self.entries and self.entries[0].label is not None:  # As cxcywh, a class would be a batch index.
+        if self.format != "yolo":
+            return "divide them by the width and the height"
+        has_class_column = not self.are_items_named and self.entries and (self.entries[0].label or "").isdigit()
+        if has_class_column:  # As cxcywh, the class would be a batch index.
             return "give --box-format cxcywh --columns label,cx,cy,w,h"
         return "try --box-format cxcywh"
 
@@ -261,13 +272,13 @@ class Boxes:
         axes = [spacing[role] for role in "WH" if role in spacing]
         is_calibrated = len(axes) == 2 and any(axis.step != 1 or axis.is_placed for axis in axes)
         if isinstance(self.measure, units.Unit):
-            own = [unit for axis in axes if (unit := units.find(axis.unit, False))]
-            if len(own) < 2:
+            axis_units = list(filter(None, (units.find(axis.unit, is_time=False) for axis in axes)))
+            if len(axis_units) < 2:
                 raise PoolError(
                     f"the boxes are in the unit {self.measure.short}, but the input has no pixel size",
                     "give them in pixels",
                 )
-            steps = [axis.step * unit.size / self.measure.size for axis, unit in zip(axes, own, strict=True)]
+            steps = [axis.step * unit.size / self.measure.size for axis, unit in zip(axes, axis_units, strict=True)]
             note = f"the boxes are in {self.measure.short}, counted from the picture's corner"
             return self._corners() / np.tile(steps, 2), [note]
         if not is_calibrated:
@@ -281,9 +292,29 @@ class Boxes:
         return corners, [note]
 
 
+def _input_words(plan: RoiPlan) -> str:
+    return f"the input {show_shape(plan.shape)} ({plan.layout})"
+
+
+def _grown(corners: Array, plan: RoiPlan) -> Array:
+    """The corners under --margin and --fit square. An inverted box does not grow, so that it is still reported."""
+    margin = plan.settings.margin
+    if margin:
+        sizes = corners[:, 2:] - corners[:, :2]
+        growth = (margin.pixels + margin.share * sizes) * (sizes >= 0)
+        corners = corners + np.column_stack([-growth, growth])
+    if plan.settings.fit == "square":
+        sizes = corners[:, 2:] - corners[:, :2]
+        bins = np.array(plan.bins[::-1])
+        growth = ((sizes / bins).max(axis=1, keepdims=True) * bins - sizes) / 2 * (sizes >= 0)
+        corners = corners + np.column_stack([-growth, growth])
+    return corners
+
+
 def _snapped(corners: Array, extent: Array) -> Array:
     """Fractions are saved with few digits, so a box of 16 pixels comes back as 16.00001, and would get 17 samples."""
-    slack, halves = np.minimum(_DIGITS * extent, _MOST_SLACK), np.rint(2 * corners) / 2
+    slack = np.minimum(_ROUNDING_SHARE * extent, _MOST_ROUNDING)
+    halves = np.rint(2 * corners) / 2
     starts, ends = np.split(np.where(np.abs(corners - halves) <= slack, halves, corners), 2, axis=1)
     sizes = np.rint(ends - starts)
     is_whole = np.abs(ends - starts - sizes) <= slack[:2]

@@ -46,14 +46,14 @@ class _Tree:
             for depth in range(1, len(parts)):
                 self._within[parts[:depth]].append(name)
 
-    def closest(self, own: _Parts, in_subfolder: bool) -> list[str]:
+    def closest(self, parts: _Parts, in_subfolder: bool) -> list[str]:
         """The names that have the stem and the most folders in common with an input."""
-        for depth in range(len(own), 0, -1):
-            if own[:depth] in self._ending:
-                return self._ending[own[:depth]]
+        for depth in range(len(parts), 0, -1):
+            if parts[:depth] in self._ending:
+                return self._ending[parts[:depth]]
             # An input in one subfolder of a batch never takes the boxes of another.
-            if own[:depth] in self._within and (depth > 1 or not in_subfolder):
-                return self._within[own[:depth]]
+            if parts[:depth] in self._within and (depth > 1 or not in_subfolder):
+                return self._within[parts[:depth]]
         return []
 
 
@@ -67,11 +67,12 @@ class Names:
         are_label_files: bool = False,
         are_numbered: bool = False,
     ) -> None:
-        self._exact, self._loose = _Tree(), _Tree()
+        self._exact = _Tree()
+        self._loose = _Tree()  # Its stems ignore case, and how an accent is encoded.
         self._ignored = _ROLE_FOLDERS if are_label_files else ()
         self._numbered: dict[str, str] = {}  # A bare number is an image's id, and matches a stem that ends in it.
-        own_parts = (_parts(str(path), self._ignored) for path in inputs)
-        endings = {own[:depth] for own in own_parts for depth in range(2, len(own) + 1)}
+        input_parts = (_parts(str(path), self._ignored) for path in inputs)
+        endings = {parts[:depth] for parts in input_parts for depth in range(2, len(parts) + 1)}
         for name in dict.fromkeys(names):
             stem, *folders = parts = _parts(name, self._ignored)
             if are_numbered and name.isdigit():
@@ -81,12 +82,15 @@ class Names:
 
     def find(self, path: PurePath, relative: PurePath) -> str | None:
         """`path` is absolute, and `relative` is the input's place in the batch."""
-        own, in_subfolder = _parts(str(path), self._ignored), len(relative.parts) > 1
-        best = self._exact.closest(own, in_subfolder) or self._loose.closest((_loose(own[0]), *own[1:]), in_subfolder)
+        stem, *folders = _parts(str(path), self._ignored)
+        in_subfolder = len(relative.parts) > 1
+        best = self._exact.closest((stem, *folders), in_subfolder)
+        best = best or self._loose.closest((_loose(stem), *folders), in_subfolder)
         if 1 < len(best) <= _MOST_RIVALS:
             best = [name for name in best if name.endswith(path.name)] or best
         if len(best) > 1:
             raise PoolError(f"the boxes could be those of {listed(best[:_MOST_RIVALS])}", "keep only one of them")
-        if not best and (number := re.search(r"\d+$", own[0])):
-            return self._numbered.get(number[0].lstrip("0"))
-        return best[0] if best else None
+        if best:
+            return best[0]
+        number = re.search(r"\d+$", stem)
+        return self._numbered.get(number[0].lstrip("0")) if number else None

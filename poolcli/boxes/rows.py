@@ -19,7 +19,7 @@ def from_array(rows: Array, box_format: str | None, entries: Sequence[Entry] = (
     width = rows.shape[-1]
     if box_format in YOLO_FORMATS and rows.ndim == 2 and width > 4:
         return from_yolo(list(rows), box_format, entries)
-    if rows.ndim == 2 and width > 5 and not box_format and look_like_fractions(rows[:, 1:5]):
+    if rows.ndim == 2 and width > _BOX_END and not box_format and _look_like_yolo(rows):
         if width == _BOX_END + 1 or _are_poses(list(rows)):
             raise yolo_refusal()
         raise yolo_refusal("for poses, give --box-format yolo --columns class,cx,cy,w,h", "yolo-polygon")
@@ -38,6 +38,11 @@ def from_array(rows: Array, box_format: str | None, entries: Sequence[Entry] = (
     )
 
 
+def _look_like_yolo(rows: Array) -> bool:
+    classes = rows[:, 0]
+    return bool((classes == np.rint(classes)).all()) and look_like_fractions(rows[:, 1:_BOX_END])
+
+
 def _are_poses(rows: Sequence[Array]) -> bool:
     """Whether the rows go on with keypoints of x, y and visibility, and cannot be polygons."""
     if len({len(row) for row in rows}) > 1 or (len(rows[0]) - _BOX_END) % 3:
@@ -48,23 +53,23 @@ def _are_poses(rows: Sequence[Array]) -> bool:
 def _bounds(row: Array) -> Array:
     """The corners of a polygon's box. Files of polygons may hold plain boxes too."""
     if len(row) <= _BOX_END + 1:
-        centre, size = row[1:3], row[3:5]
+        centre, size = np.split(row[1:_BOX_END], 2)
         return np.concatenate([centre - size / 2, centre + size / 2])
     points = row[1 : len(row) - 1 + len(row) % 2].reshape(-1, 2)  # Without a confidence at the end.
     return np.concatenate([points.min(axis=0), points.max(axis=0)])
 
 
+def _yolo_entry(entry: Entry, row: Array, box_format: str | None) -> Entry:
+    """The entry with the row's class and, if a number is left over after the box or the polygon, its score."""
+    if len(row) < _BOX_END:
+        raise PoolError(f"{entry.name} has {len(row)} numbers, but YOLO's rows have a class and at least four")
+    entry = entry._replace(label=entry.label or f"{row[0]:g}")
+    is_scored = len(row) == _BOX_END + 1 or (box_format == "yolo-polygon" and len(row) % 2 == 0)
+    return entry._replace(score=float(row[-1])) if is_scored else entry
+
+
 def from_yolo(rows: Sequence[Array], box_format: str | None, entries: Sequence[Entry]) -> Boxes:
-    if short := [number for number, row in enumerate(rows) if len(row) < _BOX_END]:
-        name, count = entries[short[0]].name, len(rows[short[0]])
-        raise PoolError(f"{name} has {count} numbers, but YOLO's rows have a class and at least four")
-    entries = [entry._replace(label=entry.label or f"{row[0]:g}") for entry, row in zip(entries, rows, strict=False)]
-    # A number is left over after a box, or after the points of a polygon.
-    is_scored = (len(row) == _BOX_END + 1 or (box_format == "yolo-polygon" and len(row) % 2 == 0) for row in rows)
-    entries = [
-        entry._replace(score=float(row[-1])) if own else entry
-        for entry, row, own in zip(entries, rows, is_scored, strict=False)
-    ]
+    entries = [_yolo_entry(entry, row, box_format) for entry, row in zip(entries, rows, strict=False)]
     if box_format == "yolo-polygon":
         return Boxes(np.array(list(map(_bounds, rows))).reshape(-1, 4), None, box_format, entries, Measure.FRACTIONS)
     longest = max(map(len, rows), default=0)

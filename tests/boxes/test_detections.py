@@ -10,7 +10,7 @@ from PIL import Image
 import poolcli
 
 import reference
-from support import assert_same, files, noise, refuse, succeed
+from support import assert_same, files, noise, pooled, refuse, succeed
 
 BY_IMAGE = [np.array([[1.0, 1, 9, 9], [2, 3, 8, 12]]), np.empty((0, 4)), np.array([[0.0, 4, 7, 15]])]
 ROWS = [[0, 1, 1, 9, 9], [0, 2, 3, 8, 12], [2, 0, 4, 7, 15]]
@@ -69,6 +69,53 @@ def test_the_advice_for_yolo_works(row, flags):
     advice = re.search("give (.*)", refuse(f"{line} {flags}").err)[1]
     succeed(f"{line} {advice}")
     assert_same(np.asarray(Image.open(f"crops/{row[0]}/a_000.png")), picture[4:16, 6:14])
+
+
+@pytest.mark.parametrize(
+    ("text", "flags", "advice"),
+    [
+        ("0 0.3 0.2 0.7 0.8", "", "--fractions"),
+        ("0.3 0.2 0.7 0.8", "", "--fractions"),
+        ("label,w,h,cx,cy\n3,8,12,10,10", "--box-format yolo", "--box-format cxcywh\n"),
+        ("cat 10 10 8 12", "--box-format yolo", "--box-format cxcywh\n"),
+    ],
+)
+def test_advice_about_fractions_gives_the_box(text, flags, advice):
+    Image.fromarray(picture := noise((20, 20, 3))).save("a.png")
+    Path("a.txt").write_text(text)
+    refuse(f"roi a.png --boxes a.txt {flags}", advice)
+    assert_same(pooled(f"roi a.png --boxes a.txt {advice}").squeeze(), picture[4:16, 6:14])
+
+
+@pytest.mark.parametrize(
+    ("row", "flags"), [("0 0.5 0.5 0.25 0.4", ""), ("0 0.5 0.5 0.25 0.4", "--fractions"), ("0.5 0.5 0.25 0.4", "")]
+)
+def test_fractions_that_cannot_be_corners_are_not_advised_as_such(row, flags):
+    Image.fromarray(picture := noise((20, 20, 3))).save("a.png")
+    Path("a.txt").write_text(row)
+    advice = "--box-format xywh --fractions"
+    assert "xyxy" not in refuse(f"roi a.png --boxes a.txt {flags}", advice).err
+    assert_same(pooled(f"roi a.png --boxes a.txt {advice}").squeeze(), picture[10:18, 10:15])
+
+
+@pytest.mark.parametrize(
+    ("text", "wrong_advice"),
+    [
+        ("0.3 0.2 0.7 0.8 0.9", "give --box-format yolo\n"),
+        ("0.3 0.2 0.7 0.8 0.9 1", "give --box-format yolo\n"),
+        ("x1 (%),y1 (%),x2 (%),y2 (%)\n200,200,300,300", "--fractions"),
+    ],
+)
+def test_no_advice_is_given_that_the_numbers_rule_out(text, wrong_advice):
+    Image.fromarray(noise((20, 20))).save("a.png")
+    Path("a.csv").write_text(text)
+    assert wrong_advice not in refuse("roi a.png --boxes a.csv").err
+
+
+def test_an_empty_list_of_scores_is_none():
+    Image.fromarray(noise((20, 20))).save("a.png")
+    Path("a.json").write_text('{"boxes": [[1, 1, 9, 9]], "scores": []}')
+    refuse("roi a.png --boxes a.json --min-score 0.5", "needs scores")
 
 
 def test_no_format_is_advised_that_a_header_rules_out():
