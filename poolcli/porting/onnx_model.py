@@ -43,7 +43,7 @@ def inputs_of(graph: Any) -> list[Any]:
 
 
 def shape_of(value_type: Any) -> Shape | None:
-    """None if not even the number of axes is known."""
+    """The sizes of a tensor, or None if not even the number of its axes is known."""
     if not value_type.tensor_type.HasField("shape"):
         return None
     return [size.dim_value if size.dim_value > 0 else None for size in value_type.tensor_type.shape.dim]
@@ -96,6 +96,18 @@ def _prepare_functions(model: Any) -> None:
 
 def attributes_of(node: Any) -> Attributes:
     return {attribute.name: library().helper.get_attribute_value(attribute) for attribute in node.attribute}
+
+
+def as_text(name: str | bytes) -> str:
+    """Protobuf gives a name as bytes if it is no UTF-8."""
+    return name.decode(errors="backslashreplace") if isinstance(name, bytes) else name
+
+
+def numbers_of(constant: Any) -> Any:
+    """The flat list of a constant, which is a tensor or a list, or None if it is not known."""
+    if constant is None or isinstance(constant, list):
+        return constant
+    return library().numpy_helper.to_array(constant).ravel().tolist()
 
 
 def _as_padding(attributes: Attributes) -> Attributes:

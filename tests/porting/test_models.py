@@ -31,6 +31,14 @@ def save_model(shape=("batch", 3, 32, 32)):
     Path("weights").unlink()
 
 
+@pytest.mark.parametrize("name", [b"stem", b"plane"])
+def test_names_that_are_no_utf_8(name):
+    save_model()
+    Path("net.onnx").write_bytes(Path("net.onnx").read_bytes().replace(name, b"\xff" + name[1:]))
+    assert "head" in run("translate net.onnx --to torch").out
+    assert len(run("translate net.onnx --to torch --json").records) == 4
+
+
 def test_each_pooling_node_is_translated_without_the_weights():
     save_model()
     stem, mixed, ceiled, head = succeed("translate net.onnx --to tensorflow --json").records

@@ -46,6 +46,12 @@ def test_a_shape_is_asked_for_when_it_matters():
     assert "padding=1" in answer(f"{call} --shape 1x57x57x8")["code"]
 
 
+def test_code_for_one_size_where_others_have_no_equivalent():
+    call = "translate max -k 1 -s 2 --ceil --from modular --to tflite --shape"
+    assert "the code is for inputs whose pooled axes are 5x5" in answer(f"{call} 1x5x5x3")["notes"]
+    assert "no equivalent" in run(f"{call} 1x4x4x3").out
+
+
 def test_limits_are_stated():
     assert any("NaN" in note for note in answer("translate max -k 2 --from torch --to tensorflow")["notes"])
     done = run("translate median -k 2 --to onnx --json")

@@ -20,6 +20,7 @@ from ...planning.settings import Settings
 from ...planning.windows import Windows
 from . import layer_code
 from .layer_code import CONV, CodedLayer
+from .reach import plain_number
 
 _KEYS = {"k": "kernel", "s": "stride", "p": "padding", "d": "dilation", "c": "channels", "pad": "padding"}
 _KEYS |= {"kernel_size": "kernel", "strides": "stride", "ceil_mode": "ceil", "filters": "channels"}
@@ -160,7 +161,9 @@ def _step(layer: Layer, shape: Shape, layout: str) -> _Step:
         counts = [facts.output_shape[axis] for axis in kept]
         facts = replace(
             facts,
-            output_shape=[count and count * factor for count, factor in zip(counts, factors, strict=True)],
+            output_shape=[
+                None if count is None else count * factor for count, factor in zip(counts, factors, strict=True)
+            ],
             output_layout="".join(layout[axis] for axis in kept),
         )
     return _Step(layer, plan, facts)
@@ -189,7 +192,7 @@ def _answers(steps: Sequence[_Step], axes: Sequence[int]) -> list[LayerAnswer]:
             LayerAnswer(
                 layer=layer.text,
                 facts=facts,
-                cumulative_stride=[int(stride) if stride.denominator == 1 else float(stride) for stride in strides],
+                cumulative_stride=list(map(plain_number, strides)),
                 receptive_field=[math.ceil(field) for field in fields],
             )
         )

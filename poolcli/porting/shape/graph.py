@@ -14,7 +14,16 @@ from typing import Any
 from ...base.errors import PoolError, errors_about
 from ...base.notation import Shape, Sizes, show_shape
 from ...planning.windows import Windows
-from ..onnx_model import LARGEST_NEEDED, STANDARD_DOMAINS, Attributes, attributes_of, library, shape_of
+from ..onnx_model import (
+    LARGEST_NEEDED,
+    STANDARD_DOMAINS,
+    Attributes,
+    as_text,
+    attributes_of,
+    library,
+    numbers_of,
+    shape_of,
+)
 
 CONVOLUTIONS = {"Conv": 1, "ConvInteger": 1, "QLinearConv": 3}  # With the place of the weights among the inputs.
 POOLS = ("MaxPool", "AveragePool", "LpPool")
@@ -47,7 +56,7 @@ class Node:
     operator: str  # With its domain, unless that is ONNX's own.
     opset: int
     attributes: Attributes
-    inputs: Sequence[Value]  # Then those that its branches or its loop may read.
+    inputs: Sequence[Value]  # The values that its branches or its loop may read come last.
     outputs: Sequence[Value]
 
     def setting(self, name: str, place: int, default: Any = None) -> Any:
@@ -56,12 +65,11 @@ class Node:
             return self.attributes[name]
         if place >= len(self.inputs) or not self.inputs[place].name:
             return default
-        constant = self.inputs[place].constant
-        return None if constant is None else library().numpy_helper.to_array(constant).ravel().tolist()
+        return numbers_of(self.inputs[place].constant)
 
     @property
     def windows(self) -> list[Windows]:
-        """Those of a convolution or pool, on each axis after the channels. Other nodes have none."""
+        """The windows of a convolution or pool, on each axis after the channels. Other nodes have none."""
         sizes = self.inputs[0].sizes if self.inputs else None
         if sizes is None:
             return []
@@ -82,11 +90,6 @@ class Node:
             Windows.sliding(length, kernel[at], strides[at], dilations[at], word or (pads[at], pads[rank + at]), ceil)
             for at, length in enumerate(sizes[2:])
         ]
-
-
-def as_text(name: str | bytes) -> str:
-    """Protobuf gives a name as bytes if it is no UTF-8."""
-    return name.decode(errors="backslashreplace") if isinstance(name, bytes) else name
 
 
 def _require_fit(node: Node) -> None:

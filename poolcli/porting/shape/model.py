@@ -10,17 +10,17 @@ from ...base.notation import Pads, Shape, Sizes, show_shape
 from ...base.serial import Inlining, inline
 from ...planning.layout import SPACES
 from .. import onnx_model
-from .graph import Inference, Node, Value, as_text
+from .graph import Inference, Node, Value
 from .operators import is_spatial, passed
-from .reach import Reach, Untraceable, joined
+from .reach import Reach, Untraceable, joined, plain_number
 
 
 @dataclass(frozen=True, kw_only=True)
 class ValueFacts:
-    """Each spatial axis has an entry, None if unknown. A value that does not depend on the input has none."""
+    """A value's shape, and its stride and field on each spatial axis of the input that it depends on."""
 
     output_shape: Shape | None
-    cumulative_stride: Sequence[float | None]
+    cumulative_stride: Sequence[float | None]  # None stands for one that is not known.
     receptive_field: Sequence[int | None]
     is_global: bool  # A node on the way has combined all cells of each spatial axis.
 
@@ -59,7 +59,7 @@ class ModelAnswer(Inlining):
     notes: Sequence[str]
 
 
-def _readers(node: Node) -> list[tuple[int, str]]:
+def _inputs_read(node: Node) -> list[tuple[int, str]]:
     """The places and names of the inputs whose values matter to a node."""
     if node.operator in ("Shape", "Size"):
         return []
@@ -74,14 +74,13 @@ class _AxisTrace:
         self.axis = axis
         self.is_spatial = False
         self.ends: list[str] = []  # The nodes at which the reach is lost, with the reasons.
-        self.reaches: dict[str, Reach | None] = {
-            source: Reach(axis, length)
-        }  # Of each value that depends on the input.
+        # Each value that depends on the input has an entry, which is None once its reach is lost.
+        self.reaches: dict[str, Reach | None] = {source: Reach(axis, length)}
         for node in nodes:
             self._follow(node)
 
     def _follow(self, node: Node) -> None:
-        arriving = {place: self.reaches[name] for place, name in _readers(node) if name in self.reaches}
+        arriving = {place: self.reaches[name] for place, name in _inputs_read(node) if name in self.reaches}
         if not arriving:
             return
         known = {place: reach for place, reach in arriving.items() if reach}
@@ -103,15 +102,9 @@ class _AxisTrace:
 
 def _facts(value: Value, traces: Sequence[_AxisTrace]) -> ValueFacts:
     reaches = [trace.reaches[value.name] for trace in traces if value.name in trace.reaches]
-    strides: list[float | None] = []
-    for reach in reaches:
-        if reach is None:
-            strides.append(None)
-        else:
-            strides.append(int(reach.stride) if reach.stride.denominator == 1 else float(reach.stride))
     return ValueFacts(
         output_shape=value.shape,
-        cumulative_stride=strides,
+        cumulative_stride=[plain_number(reach.stride) if reach else None for reach in reaches],
         receptive_field=[reach.field if reach else None for reach in reaches],
         is_global=bool(reaches) and all(reach and reach.is_global for reach in reaches),
     )
@@ -122,7 +115,7 @@ def _layers(nodes: Sequence[Node], inputs: Sequence[Value], traces: Sequence[_Ax
     facts = {value.name: _facts(value, traces) for value in inputs}
     layers = []
     for node in nodes:
-        arriving = [facts[name] for _, name in _readers(node) if name in facts]
+        arriving = [facts[name] for _, name in _inputs_read(node) if name in facts]
         if not arriving:
             continue
         facts |= {value.name: _facts(value, traces) for value in node.outputs}
@@ -157,7 +150,7 @@ def _example(shape: Shape | None) -> str:
 
 
 def _require_sizes(shapes: Mapping[str, Shape | None]) -> None:
-    """All but the batch must be known."""
+    """Every size of every input must be known, but for the batch."""
     open_inputs = {name: shape for name, shape in shapes.items() if shape is None or None in shape[1:]}
     if not open_inputs:
         return
@@ -172,7 +165,7 @@ def _require_sizes(shapes: Mapping[str, Shape | None]) -> None:
 
 def _settle_inputs(graph: Any, given: Mapping[str, Shape]) -> list[str]:
     """Give each input all of its sizes, and return notes on them. The first input may be given without its name."""
-    inputs = {as_text(value.name): value for value in onnx_model.inputs_of(graph)}
+    inputs = {onnx_model.as_text(value.name): value for value in onnx_model.inputs_of(graph)}
     notes = []
     for name, shape in given.items():
         name = name or next(iter(inputs))

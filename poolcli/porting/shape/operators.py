@@ -37,11 +37,12 @@ class _Passage(NamedTuple):
         return numbers
 
     def axes(self, place: int) -> list[int]:
-        """Those that the node works on, which by default are all."""
+        """The axes that the node works on, which by default are all."""
         rank = len(self.before)
         return [axis % rank for axis in self.setting("axes", place, range(rank))]
 
-    def own_axis(self, default: int) -> int:
+    def node_axis(self, default: int) -> int:
+        """The one axis that the node works on."""
         return int(self.node.attributes.get("axis", default)) % len(self.before)
 
     def resampled(self, step: Fraction | int, taps: Callable[[int], Span]) -> Reach:
@@ -58,7 +59,7 @@ def _cell_by_cell(way: _Passage) -> Reach:
 
 
 def _across_channels(way: _Passage) -> Reach:
-    """The batch and the channels of a node that works on maps."""
+    """A node that works on maps keeps the batch, and mixes the channels."""
     if way.axis == 1 or way.before[0] != way.after[0]:
         raise Untraceable("it takes a spatial axis for channels")
     return way.reach
@@ -179,10 +180,10 @@ def _slice(way: _Passage) -> Reach:
 
 def _along_another_axis(way: _Passage) -> Reach:
     """Values are joined, split or picked along one axis."""
-    own_axis = way.own_axis(0)
-    if way.axis == own_axis:
+    node_axis = way.node_axis(0)
+    if way.axis == node_axis:
         raise Untraceable(_REARRANGES)
-    return way.reach if way.axis < own_axis else _cell_by_cell(way)
+    return way.reach if way.axis < node_axis else _cell_by_cell(way)
 
 
 def _transpose(way: _Passage) -> Reach:
@@ -204,7 +205,7 @@ def _reshape(way: _Passage) -> Reach:
 
 
 def _reduce(way: _Passage) -> Reach:
-    axes = [way.own_axis(0)] if way.node.operator.startswith("Arg") else way.axes(1)
+    axes = [way.node_axis(0)] if way.node.operator.startswith("Arg") else way.axes(1)
     if way.node.attributes.get("noop_with_empty_axes") and not way.setting("axes", 1, []):
         return way.reach
     keeps_axes = len(way.after) == len(way.before)
@@ -218,7 +219,7 @@ def _normalize(way: _Passage) -> Reach:
     if operator in ("InstanceNormalization", "GroupNormalization"):
         return _across_channels(way) if way.axis < 2 else way.reach.normalized()
     is_old_softmax = operator.endswith("max") and way.node.opset < 13
-    first = way.own_axis(1 if is_old_softmax else -1)
+    first = way.node_axis(1 if is_old_softmax else -1)
     takes_later_axes = is_old_softmax or operator in ("LayerNormalization", "RMSNormalization")
     is_mixed = way.axis >= first if takes_later_axes else way.axis == first
     return way.reach.normalized() if is_mixed else way.reach
@@ -228,7 +229,9 @@ def _matrix_product(way: _Passage) -> Reach:
     node = way.node
     if way.place > 1:
         return _cell_by_cell(way)
-    if node.attributes.get(("transA", "transB")[way.place]) or any(len(own.shape or ()) < 2 for own in node.inputs[:2]):
+    is_transposed = node.attributes.get("transB" if way.place else "transA")
+    has_vector = any(len(factor.shape or ()) < 2 for factor in node.inputs[:2])
+    if is_transposed or has_vector:
         raise Untraceable("it takes the input transposed, or as a vector")
     if way.axis == len(way.before) - 1 - way.place:
         return replace(way.reach.pooled(), axis=None)

@@ -20,6 +20,11 @@ class Untraceable(Exception):
     """A node does something to an axis that cannot be followed. The message says what."""
 
 
+def plain_number(stride: Fraction) -> float:
+    """A stride for an answer, which is an int if it is whole."""
+    return int(stride) if stride.denominator == 1 else float(stride)
+
+
 def _hull(spans: Sequence[Span]) -> Span:
     return min(first for first, _ in spans), max(last for _, last in spans)
 
@@ -113,5 +118,5 @@ def joined(reaches: Sequence[Reach]) -> Reach:
     tracks = _one_for_each_stride([track for reach in reaches for track in reach.tracks])
     # Where a branch was resized to fit another, the plainer stride is that of the other.
     strides = [reach.stride for reach in reaches if reach.stride]
-    stride = min(strides, key=lambda own: own.denominator, default=Fraction(0))
+    stride = min(strides, key=lambda stride: stride.denominator, default=Fraction(0))
     return replace(first, stride=stride, tracks=tracks, is_global=any(reach.is_global for reach in reaches))

@@ -46,13 +46,11 @@ def _plan_at(settings: Settings, lengths: Sequence[int]) -> Plan | None:
 
 def sample_plans(settings: Settings, rank: int) -> list[Plan]:
     """The layer at each size from the least that fits, until the pattern of its last window repeats."""
+    settings = replace(settings, layout="NC" + SPACES[rank - 1])
     if settings.size:
-        sizes = settings.size * (rank // len(settings.size))
-        return [
-            make_plan(replace(settings, layout="NC" + SPACES[rank - 1]), (1, 1, *(k * n + 1 for n in sizes)))
-            for k in (2, 3)
-        ]
-    large = make_plan(replace(settings, layout="NC" + SPACES[rank - 1]), (1, 1, *[2**30] * rank)).pooled_windows
+        counts = settings.size * (rank // len(settings.size))
+        return [make_plan(settings, (1, 1, *(factor * count + 1 for count in counts))) for factor in (2, 3)]
+    large = make_plan(settings, (1, 1, *[2**30] * rank)).pooled_windows
     reach = max(window.span + window.before + window.after + 2 * window.stride for window in large)
     if reach > _MOST_SIZES:
         raise UsageError("windows this large are translated for one size", "add --shape")
@@ -68,7 +66,7 @@ def sample_plans(settings: Settings, rank: int) -> list[Plan]:
 
 
 def _beyond_layers(settings: Settings) -> str | None:
-    """What the Python function can ask for, but no layer does."""
+    """Words for a setting that the Python function takes and no layer has, if there is one."""
     if settings.nodata not in (None, "none"):
         return "leave a nodata value out of its windows"
     if settings.nan == "ignore" and not settings.like:
@@ -374,6 +372,6 @@ def _holds_at_any_size(settings: Settings, rank: int, target: str, code: str) ->
     try:
         general = _Writer(settings, sample_plans(settings, rank), target, sized=False)
         general.write()
-    except PoolError:
+    except (PoolError, _NoEquivalent):
         return False
     return general.target.code() == code

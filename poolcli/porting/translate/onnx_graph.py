@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from ...base.notation import Shape
 from .. import onnx_model
-from ..onnx_model import STANDARD_DOMAINS, attributes_of, library, shape_of
+from ..onnx_model import STANDARD_DOMAINS, as_text, attributes_of, library, numbers_of, shape_of
 
 
 class Node(NamedTuple):
@@ -17,13 +17,6 @@ class Node(NamedTuple):
     outputs: int
     is_standard: bool = True  # It is one of ONNX's own operators.
     is_quantized: bool = False  # Its input was dequantized, or its result is quantized.
-
-
-def _as_list(constant: Any) -> Any:
-    """The numbers of a constant, which is a tensor or a list, or None if it is not known."""
-    if constant is None or isinstance(constant, list):
-        return constant
-    return library().numpy_helper.to_array(constant).ravel().tolist()
 
 
 def _walk(
@@ -43,14 +36,13 @@ def _walk(
             constants[node.output[0]] = attributes.get("value", attributes.get("value_ints"))
         elif node.op_type in ("Reshape", "Identity", "Cast", "Squeeze", "Unsqueeze"):  # They keep a list of axes.
             constants[node.output[0]] = constants.get(node.input[0])
-        axes_input = "".join(node.input[1:])
-        if node.op_type.startswith("Reduce") and axes_input:
-            attributes["axes"] = _as_list(constants.get(axes_input))
+        if node.op_type.startswith("Reduce") and any(node.input[1:]):
+            attributes["axes"] = numbers_of(constants.get(node.input[1]))
         for inner in (value for value in attributes.values() if isinstance(value, onnx.GraphProto)):
             yield from _walk(inner, dict(shapes), dict(constants), originals)
         if node.input:
             yield Node(
-                name=node.name or node.output[0],
+                name=as_text(node.name or node.output[0]),
                 operator=node.op_type,
                 attributes=attributes,
                 input_shape=shapes.get(node.input[0]),

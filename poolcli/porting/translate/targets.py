@@ -37,6 +37,10 @@ def _skips_cells(settings: Settings) -> bool:
     return any(step > side for step, side in zip(settings.stride or (), settings.kernel or (), strict=True))
 
 
+def _is_dilated(settings: Settings) -> bool:
+    return max(settings.dilation or (1,)) > 1
+
+
 def _norm(settings: Settings) -> float | None:
     return (settings.norm or 2) if "norm" in settings.op.own_flags else None
 
@@ -119,18 +123,19 @@ class Torch(_Python):
         kernel = settings.kernel or ()
         stride = settings.stride or ()
         dilation = settings.dilation or (1,)
-        if max(dilation) > 1 and not DIALECTS["torch"].has(settings.op, "dilation"):  # An average.
+        if _is_dilated(settings) and not DIALECTS["torch"].has(settings.op, "dilation"):  # An average.
             for axis, side, step, gap in zip(self.axes, kernel, stride, dilation, strict=True):
                 x = self.assign(to, f"{x}.unfold({axis}, {gap * (side - 1) + 1}, {step})[..., ::{gap}].mean(-1)")
             return x
+        paddings = [before for before, _ in settings.padding] if isinstance(settings.padding, tuple) else None
         options = {
             "norm_type": _norm(settings),
             "kernel_size": _values(kernel),
             "stride": _values(stride),
-            "padding": isinstance(settings.padding, tuple) and _values([before for before, _ in settings.padding]),
-            "dilation": max(dilation) > 1 and _values(dilation),
+            "padding": _values(paddings) if paddings else None,
+            "dilation": _values(dilation) if _is_dilated(settings) else None,
             "ceil_mode": settings.ceil,
-            "count_include_pad": _divides_with(settings, "ignore") and "False",
+            "count_include_pad": "False" if _divides_with(settings, "ignore") else None,
             "divisor_override": settings.divisor,
         }
         arguments = ", ".join(f"{key}={value}" for key, value in options.items() if value)
@@ -169,7 +174,7 @@ class TensorFlow(_Python):
         kernel = list(settings.kernel or ())
         stride = list(settings.stride or ())
         dilation = list(settings.dilation or ())
-        if max(dilation, default=1) > 1:  # It dilates only at stride 1.
+        if _is_dilated(settings):  # It dilates only at stride 1.
             picks = "".join(f", ::{s}" for s in stride)
             pooled = f'tf.nn.pool({x}, {kernel}, "{settings.op.name.upper()}", padding="VALID", dilations={dilation})'
             return self.assign(to, f"{pooled}[:{picks}]" if max(stride) > 1 else pooled)
@@ -195,7 +200,7 @@ class TensorFlow(_Python):
 
 
 def _pads_by_word(settings: Settings) -> bool:
-    return not isinstance(settings.padding, tuple) and max(settings.dilation or (1,)) == 1
+    return not isinstance(settings.padding, tuple) and not _is_dilated(settings)
 
 
 class TFLite(TensorFlow):
@@ -207,7 +212,7 @@ class TFLite(TensorFlow):
         return super().trusts(settings) and _pads_by_word(settings)
 
     def call(self, x: str, settings: Settings, to: str) -> str:
-        if max(settings.dilation or (1,)) == 1 and self.rank < 3:
+        if not _is_dilated(settings) and self.rank < 3:
             return super().call(x, settings, to)
         return _by_slices(self, x, settings, to, "tf.reduce_{}(tf.stack([{}]), 0)")
 
@@ -241,7 +246,7 @@ class Keras(_Python):
         return not (settings.size or is_shifted) and _pads_by_word(settings)
 
     def call(self, x: str, settings: Settings, to: str) -> str:
-        if max(settings.dilation or (1,)) > 1:
+        if _is_dilated(settings):
             return _by_slices(self, x, settings, to, "keras.ops.{}(keras.ops.stack([{}]), 0)")
         layer = {MAX: "Max", AVG: "Average"}[settings.op] + f"Pooling{self.rank}D"
         padding = settings.padding or "valid"
@@ -286,8 +291,7 @@ class Onnx(Target):
 
     def trusts(self, settings: Settings) -> bool:
         """ONNX Runtime's automatic padding is wrong with dilation, or with a stride beyond the kernel."""
-        is_dilated = max(settings.dilation or (1,)) > 1
-        return not (isinstance(settings.padding, str) and (is_dilated or _skips_cells(settings)))
+        return not (isinstance(settings.padding, str) and (_is_dilated(settings) or _skips_cells(settings)))
 
     def call(self, x: str, settings: Settings, to: str) -> str:
         operator = {MAX: "MaxPool", AVG: "AveragePool", LP: "LpPool"}[settings.op]
@@ -301,7 +305,7 @@ class Onnx(Target):
             x,
             kernel_shape=list(settings.kernel or ()),
             strides=list(settings.stride or ()),
-            dilations=list(settings.dilation) if settings.dilation and max(settings.dilation) > 1 else None,
+            dilations=list(settings.dilation or ()) if _is_dilated(settings) else None,
             pads=[pair[side] for side in (0, 1) for pair in padding] if isinstance(padding, tuple) else None,
             auto_pad=_AUTO_PADS[padding] if isinstance(padding, str) else None,
             ceil_mode=1 if settings.ceil else None,
