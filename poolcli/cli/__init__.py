@@ -1,1 +1,1 @@
-"""The commands, their reports and previews. Nothing else in the package prints."""
+"""The commands, and what they show. Nothing else in the package prints."""

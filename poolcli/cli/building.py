@@ -18,12 +18,12 @@ from .commands import Command
 
 def _flags(command: Command) -> dict[str, Flag]:
     """A command's flags by their keywords, in the order of the help."""
-    found: dict[str, Flag] = {}
+    flags: dict[str, Flag] = {}
     for name, parameter in inspect.signature(command.function).parameters.items():
-        kind = parameter.annotation
-        found |= flags_of(kind) if is_typeddict(kind) else {name: flag_of(kind)}
-    found |= {name: found[name]._replace(**changes) for name, changes in command.reworded.items()}
-    return dict(sorted(found.items(), key=lambda item: PANELS.index(item[1].panel)))
+        annotation = parameter.annotation
+        flags |= flags_of(annotation) if is_typeddict(annotation) else {name: flag_of(annotation)}
+    flags |= {name: flags[name]._replace(**changes) for name, changes in command.reworded.items()}
+    return dict(sorted(flags.items(), key=lambda item: PANELS.index(item[1].panel)))
 
 
 def _completions(flag: Flag) -> Callable[[str], list[str]]:
@@ -34,12 +34,14 @@ def _completions(flag: Flag) -> Callable[[str], list[str]]:
 
 
 def _parameter(keyword: str, flag: Flag, is_hidden: bool) -> inspect.Parameter:
-    """As Typer would find it in the signature of a function. Values stay text, since the library parses them."""
-    kind: Any = list[str] if flag.repeats else str if flag.metavar else bool
+    """A flag as Typer finds it in a function's signature. Values stay text, since the library parses them."""
+    value_type: Any = str if flag.metavar else bool
+    if flag.repeats:
+        value_type = list[str]
     declare = partial(inspect.Parameter, keyword, inspect.Parameter.KEYWORD_ONLY)
     if flag.is_argument:
         return declare(
-            annotation=Annotated[kind, typer.Argument(metavar=flag.metavar, help=flag.help, show_default=False)]
+            annotation=Annotated[value_type, typer.Argument(metavar=flag.metavar, help=flag.help, show_default=False)]
         )
     name = fields.flag(keyword)
     option = typer.Option(
@@ -53,7 +55,7 @@ def _parameter(keyword: str, flag: Flag, is_hidden: bool) -> inspect.Parameter:
         show_default=False,
         hidden=is_hidden,
     )
-    return declare(annotation=kind, default=option)
+    return declare(annotation=value_type, default=option)
 
 
 def _short_help_option(show: Callable[[], None]) -> inspect.Parameter:
@@ -73,8 +75,9 @@ def _flat_function(command: Command, flags: Mapping[str, Flag]) -> Callable[...,
         given = {name: value for name, value in values.items() if value is not None}
         arguments: dict[str, Any] = {}
         for name, parameter in inspect.signature(command.function).parameters.items():
-            if is_typeddict(group := parameter.annotation):
-                arguments[name] = {key: value for key, value in given.items() if key in group.__annotations__}
+            if is_typeddict(parameter.annotation):
+                keys = parameter.annotation.__annotations__
+                arguments[name] = {key: value for key, value in given.items() if key in keys}
             else:
                 arguments[name] = given.get(name)
         command.function(**arguments)
@@ -111,8 +114,9 @@ class _Subcommand(TyperCommand):
         except Exception as error:  # The class of this error lies in another module in each release of Typer.
             unknown = getattr(error, "option_name", "") if hasattr(error, "possibilities") else ""
             shown = {each.name for each in self.params if not getattr(each, "hidden", False)}
-            if way := our_way(unknown.lstrip("-").removeprefix("no-").replace("-", "_"), shown):
-                raise UsageError(f"there is no flag {unknown}", way) from None
+            advice = our_way(unknown.lstrip("-").removeprefix("no-").replace("-", "_"), shown)
+            if advice:
+                raise UsageError(f"there is no flag {unknown}", advice) from None
             raise
 
 

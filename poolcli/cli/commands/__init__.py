@@ -7,7 +7,9 @@ import inspect
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Annotated, Any, NamedTuple, TypedDict
 
+from ...base.errors import UsageError
 from ...base.flags import REPORT, Flag
+from ...planning.fields import flag
 
 
 class Command(NamedTuple):
@@ -32,3 +34,9 @@ AsJson = Annotated[bool | None, Flag(None, "Print JSON, one object a line.", REP
 class Display(TypedDict, total=False):
     json: AsJson
     quiet: Annotated[bool, Flag(None, "Print only warnings and errors.", REPORT, "-q")]
+
+
+def require_none_with_model(keywords: Sequence[str]) -> None:
+    """Refuse the flags of one layer, where the call names a model."""
+    if keywords:
+        raise UsageError(f"{flag(keywords[0])} does not go with a model, whose nodes have their own settings")

@@ -10,14 +10,16 @@ from ...base.flags import BOXES, Flag
 from ...planning.operations import OPERATIONS
 from . import Command, Display
 
-_Given = Annotated[str, Flag("INPUT", "The array or picture that went into the kernel.", is_argument=True)]
-_Found = Annotated[
+_Input = Annotated[str, Flag("INPUT", "The array or picture that went into the kernel.", is_argument=True)]
+_Output = Annotated[
     str, Flag("OUTPUT", "The kernel's output. A .bin, .raw or .hex is read in the expected shape.", is_argument=True)
 ]
 _Op = Annotated[str | None, Flag("OP", "The operation that the kernel should do, or roi.", values=(*OPERATIONS, "roi"))]
 
 
-def check(given: _Given, found: _Found, op: _Op, kernel: Kernel, keywords: CheckFiles, display: Display) -> None:
+def check(
+    input_file: _Input, output_file: _Output, op: _Op, kernel: Kernel, keywords: CheckFiles, display: Display
+) -> None:
     """Pass or fail a kernel's output, and say where it is wrong and why.
 
     The exit status is 0 if OUTPUT is what these settings give, 1 if it is not, 2 for any error, and 3 if rounding
@@ -26,7 +28,7 @@ def check(given: _Given, found: _Found, op: _Op, kernel: Kernel, keywords: Check
     from ...api import files
     from ..show.checking import show_verdict
 
-    verdict = files.check(given, found, op, kernel, **keywords)
+    verdict = files.check(input_file, output_file, op, kernel, **keywords)
     if display.get("json") or not (display.get("quiet") and verdict.ok):
         show_verdict(verdict, bool(display.get("json")))
     if not verdict.ok:

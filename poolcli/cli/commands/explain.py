@@ -10,12 +10,14 @@ from ...base.flags import Flag
 from ...planning.operations import OPERATIONS
 from . import AsJson, Command
 
-_Given = Annotated[str, Flag("INPUT", "The array or picture that went into the layer.", is_argument=True)]
-_Found = Annotated[str, Flag("OUTPUT", "The layer's output.", is_argument=True)]
+_Input = Annotated[str, Flag("INPUT", "The array or picture that went into the layer.", is_argument=True)]
+_Output = Annotated[str, Flag("OUTPUT", "The layer's output.", is_argument=True)]
 _Op = Annotated[str | None, Flag("OP", "The operation that you expected.", values=tuple(OPERATIONS))]
 
 
-def explain(given: _Given, found: _Found, op: _Op, kernel: Kernel, keywords: ExplainFiles, json: AsJson) -> None:
+def explain(
+    input_file: _Input, output_file: _Output, op: _Op, kernel: Kernel, keywords: ExplainFiles, json: AsJson
+) -> None:
     """Find the pooling that turned one file into another.
 
     Window flags say what you expected; the answer then tells what differs.
@@ -23,7 +25,7 @@ def explain(given: _Given, found: _Found, op: _Op, kernel: Kernel, keywords: Exp
     from ...api import files
     from ..show.porting import show_explanation
 
-    answer = files.explain(given, found, op, kernel, **keywords)
+    answer = files.explain(input_file, output_file, op, kernel, **keywords)
     show_explanation(answer, bool(json))
     if not answer.matches:
         raise typer.Exit(1)

@@ -6,11 +6,10 @@ from ...api.file_keywords import Shape
 from ...api.keywords import Kernel
 from ...base.errors import UsageError, listed
 from ...base.flags import QUESTIONS, Flag
-from ...planning.fields import flag
 from ...planning.frameworks.dialects import DIALECTS
 from ...planning.layout import AmbiguousLayout
 from ...planning.operations import OPERATIONS
-from . import AsJson, Command
+from . import AsJson, Command, require_none_with_model
 
 _Dims = Annotated[
     list[str],
@@ -72,9 +71,7 @@ def shape(dims: _Dims, kernel: Kernel, op: _Op, question: _Question, keywords: S
     input_shapes = question.pop("shape", None) or []
     if dims[0].lower().endswith(MODEL_SUFFIXES):
         given = {"kernel": kernel, "op": op, **question, **keywords}
-        extra = [name for name, value in given.items() if value and name != "key"]
-        if extra:
-            raise UsageError(f"{flag(extra[0])} does not go with a model, whose nodes have their own settings")
+        require_none_with_model([name for name, value in given.items() if value and name != "key"])
         key = keywords.get("key")
         _show_model(dims, input_shapes, None if key is None else str(key), bool(json))
         return
@@ -90,7 +87,8 @@ def shape(dims: _Dims, kernel: Kernel, op: _Op, question: _Question, keywords: S
     as_json = bool(json)
 
     def answer(keywords: Shape) -> None:
-        if not asked and (members := member_shapes(" ".join(dims), op, kernel, **keywords)):
+        members = None if asked else member_shapes(" ".join(dims), op, kernel, **keywords)
+        if members:
             shapes.show_members(members, as_json)
             return
         questions = ShapeQuestions(" ".join(dims), op, kernel, **keywords)

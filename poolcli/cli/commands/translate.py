@@ -7,11 +7,10 @@ from typing import Annotated
 import typer
 
 from ...api.keywords import Kernel, Layer
-from ...base.errors import PoolWarning, UsageError
+from ...base.errors import PoolWarning
 from ...base.flags import Flag
-from ...planning.fields import flag
 from ...planning.frameworks.dialects import ALIASES, DIALECTS
-from . import AsJson, Command
+from . import AsJson, Command, require_none_with_model
 
 _Op = Annotated[
     str, Flag("OP|MODEL.onnx", "max, avg, lp, min or sum; or a model, for all its pooling nodes.", is_argument=True)
@@ -33,9 +32,8 @@ def translate(op: _Op, kernel: Kernel, to: _Target, shape: _Shape, keywords: Lay
 
     if op.lower().endswith(layers.MODEL_SUFFIXES):
         like = (keywords.get("like") or "").lower()
-        given = [name for name in keywords if name != "like" or ALIASES.get(like, like) != "onnx"]
-        if extra := "kernel" if kernel else next(iter(given), None):
-            raise UsageError(f"{flag(extra)} does not go with a model, whose nodes have their own settings")
+        extra = [name for name in keywords if name != "like" or ALIASES.get(like, like) != "onnx"]
+        require_none_with_model(["kernel"] if kernel else extra)
         with warnings.catch_warnings():
             warnings.simplefilter("always", PoolWarning)
             nodes = layers.translate(Path(op), to=to, shape=shape or None)

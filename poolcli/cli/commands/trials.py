@@ -47,11 +47,11 @@ def trial(command: _Words, op: _Op, kernel: Kernel, keywords: TrialFiles, displa
     from ...api import trials
     from ..show.checking import show_trial
 
-    found = trials.trial(command, op, kernel, **keywords)
-    if display.get("json") or not (display.get("quiet") and found.ok):
-        show_trial(found, bool(display.get("json")))
-    if not found.ok:
-        raise typer.Exit(1 if found.conclusive else 3)
+    result = trials.trial(command, op, kernel, **keywords)
+    if display.get("json") or not (display.get("quiet") and result.ok):
+        show_trial(result, bool(display.get("json")))
+    if not result.ok:
+        raise typer.Exit(1 if result.conclusive else 3)
 
 
 COMMANDS = (

@@ -1,1 +1,1 @@
-"""What the user sees: lines on the terminal, saved reports, drawings and previews."""
+"""What the user sees: the answers, reports and drawings on the terminal."""

@@ -1,4 +1,4 @@
-"""The answer of `check`."""
+"""The answers of `check` and `trial`."""
 
 from typing import TYPE_CHECKING
 
@@ -9,7 +9,7 @@ from ...verify.check.verdict import Verdict
 from . import terminal
 
 if TYPE_CHECKING:
-    from ...verify.trial.trials import Trial
+    from ...verify.trial.trials import Failure, Trial
 
 
 def show_verdict(verdict: Verdict, as_json: bool) -> None:
@@ -28,12 +28,21 @@ def show_trial(trial: "Trial", as_json: bool) -> None:
         terminal.line(("inconclusive: ", "bold yellow"), f"none of {counted(trial.cases, 'case')} failed")
         shapes = some_of(list(map(show_shape, trial.open_shapes)), 8)
         terminal.fields([("note", f"rounding could hide a wrong output for {shapes}; try smaller windows, or --rtol")])
-    elif not (failure := trial.failed):
-        terminal.line(("ok: ", "bold green"), f"all {counted(trial.cases, 'case')} passed")
+    elif trial.failed:
+        _show_failure(trial.failed)
     else:
-        verdict = failure.verdict
-        terminal.line(("failed: ", "bold red"), failure.error or (verdict.headline if verdict is not None else ""))
-        rows = [("case", f"{failure.name}: {failure.purpose}"), ("input", show_shape(failure.input_shape))]
-        rows += [("kept in", failure.kept)] if failure.kept else []
-        rows += [("it said", failure.said)] if failure.said else []
-        terminal.fields([*rows, *(verdict.details if verdict is not None else ())])
+        terminal.line(("ok: ", "bold green"), f"all {counted(trial.cases, 'case')} passed")
+
+
+def _show_failure(failure: "Failure") -> None:
+    rows = [("case", f"{failure.name}: {failure.purpose}"), ("input", show_shape(failure.input_shape))]
+    if failure.kept:
+        rows.append(("kept in", failure.kept))
+    if failure.said:
+        rows.append(("it said", failure.said))
+    headline = failure.error or ""
+    if failure.verdict is not None:
+        headline = failure.verdict.headline
+        rows += failure.verdict.details
+    terminal.line(("failed: ", "bold red"), headline)
+    terminal.fields(rows)

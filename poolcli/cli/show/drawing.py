@@ -6,7 +6,8 @@ from ...planning.plan import Plan
 from ...planning.windows import Windows
 from . import terminal
 
-_MOST_COLUMNS, _MOST_ROWS = 33, 17
+_MOST_COLUMNS = 33
+_MOST_ROWS = 17
 _MARKS = {
     "F": ("first window", "bold green"),
     "L": ("last window", "bold blue"),
@@ -23,30 +24,34 @@ class _Line(NamedTuple):
     """One row or column of the drawing."""
 
     position: int
-    kind: str  # Its mark, outside the two windows.
-    first: bool
-    last: bool
+    mark: str  # What it shows outside the first and the last window.
+    in_first: bool
+    in_last: bool
 
 
-def _is_read(w: Windows, position: int) -> bool:
-    latest = min((position + w.before) // w.stride, w.count - 1)
-    return w.adaptive or any(position in w.taps(i) for i in range(latest, max(latest - w.dilation, -1), -1))
+def _is_read(window: Windows, position: int) -> bool:
+    latest = min((position + window.before) // window.stride, window.count - 1)
+    return window.adaptive or any(
+        position in window.taps(i) for i in range(latest, max(latest - window.dilation, -1), -1)
+    )
 
 
-def _lines(w: Windows, most: int) -> list[_Line | None]:
+def _lines(window: Windows, most: int) -> list[_Line | None]:
     """The rows or columns to draw for one axis. None stands for the middle of a long axis, which is left out."""
-    low, high, kept = -w.before, w.length + w.after + w.overhang, w.length - w.dropped
+    low = -window.before
+    high = window.length + window.after + window.overhang
+    kept = window.length - window.dropped
 
     def line(at: int) -> _Line:
-        if at >= w.length + w.after:
-            kind = "~"
-        elif not 0 <= at < w.length:
-            kind = "."
+        if at >= window.length + window.after:
+            mark = "~"
+        elif not 0 <= at < window.length:
+            mark = "."
         elif at >= kept:
-            kind = "x"
+            mark = "x"
         else:
-            kind = "o" if _is_read(w, at) else "-"
-        return _Line(at, kind, at in w.taps(0), at in w.taps(w.count - 1))
+            mark = "o" if _is_read(window, at) else "-"
+        return _Line(at, mark, at in window.taps(0), at in window.taps(window.count - 1))
 
     if high - low <= most:
         return list(map(line, range(low, high)))
@@ -58,11 +63,16 @@ def _mark(row: _Line | None, column: _Line | None) -> str:
         return "..." if row else "   "
     if row is None:
         return ":"
-    kind = max(row.kind, column.kind, key="o-x.~".index)
-    window = {(True, True): "B", (True, False): "F", (False, True): "L"}.get(
-        (row.first and column.first, row.last and column.last)
-    )
-    return kind if window is None else window.lower() if kind in ".~" else window
+    mark = max(row.mark, column.mark, key="o-x.~".index)
+    in_first = row.in_first and column.in_first
+    in_last = row.in_last and column.in_last
+    if in_first and in_last:
+        letter = "B"
+    elif in_first or in_last:
+        letter = "F" if in_first else "L"
+    else:
+        return mark
+    return letter.lower() if mark in ".~" else letter
 
 
 def draw(plan: Plan) -> None:
@@ -78,7 +88,7 @@ def draw(plan: Plan) -> None:
     for row in rows:
         marks = [_mark(row, column) for column in columns]
         used |= set(marks)
-        number = str(row.position) if row and others and row.kind not in ".~" else ""
+        number = str(row.position) if row and others and row.mark not in ".~" else ""
         cells = ((f" {mark}", _MARKS.get(mark.upper() if mark in "flb" else mark, ("", "dim"))[1]) for mark in marks)
         terminal.line((number.rjust(margin), "dim"), *cells)
     legend = [f"{mark} {name}" for mark, (name, _) in _MARKS.items() if {mark, mark.lower()} & used]

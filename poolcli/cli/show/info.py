@@ -18,42 +18,41 @@ def _numbers(values: Sequence[float] | None) -> str:
     return ", ".join(f"{value:.10g}" for value in values or ())
 
 
-def _show(found: Info, as_json: bool) -> None:
+def _show(info: Info, as_json: bool) -> None:
     if as_json:
-        terminal.print_json(to_json(found))
-    if found.error:
-        terminal.error(found.error, found.input)
-    if as_json or found.error:
+        terminal.print_json(to_json(info))
+    if info.error:
+        terminal.error(info.error, info.input)
+    if as_json or info.error:
         return
-    members = [f"{key} {show_shape(shape)}".strip() for key, shape in (found.member_shapes or {}).items()]
+    members = [f"{key} {show_shape(shape)}".strip() for key, shape in (info.member_shapes or {}).items()]
     rows = {
-        "format": found.format,
-        "shape": found.shape and f"{show_shape(found.shape)} {found.dtype}",
-        "layout": found.shape and (found.layout or "the file does not say; --layout names the axes"),
+        "format": info.format,
+        "shape": f"{show_shape(info.shape)} {info.dtype}" if info.shape else None,
+        "layout": (info.layout or "the file does not say; --layout names the axes") if info.shape else None,
         "spacing": ", ".join(
-            f"{axis} {step:g} {unit or ''}".strip() for axis, (step, unit) in (found.spacing or {}).items()
+            f"{axis} {step:g} {unit or ''}".strip() for axis, (step, unit) in (info.spacing or {}).items()
         ),
-        "origin": ", ".join(f"{axis} {place:g}" for axis, place in (found.origin or {}).items()),
-        "crs": found.crs,
-        "transform": _numbers(found.transform),
-        "coordinates": ", ".join(found.coordinates or ()),
-        "nodata": None if found.nodata is None else str(found.nodata),
-        "mask": _MASK_WORDS.get(found.mask or ""),
-        "scale": _numbers(found.scale),
-        "offset": _numbers(found.offset),
-        "unit": found.unit,
-        "values": found.labels and "labels, which mode keeps",
-        "classes": some_of([f"{code} {name}" for code, name in (found.classes or {}).items()], _MOST_NAMES),
-        "colour": found.colour,
-        "palette": PALETTE_WORDS.get(found.palette or ""),
-        "channels": some_of([name or "(no name)" for name in found.channels or ()], _MOST_NAMES),
-        "levels": ", ".join(map(show_shape, found.levels or ())),
-        "members": members and f"{some_of(members, _MOST_NAMES)} (--key picks one)",
+        "origin": ", ".join(f"{axis} {place:g}" for axis, place in (info.origin or {}).items()),
+        "crs": info.crs,
+        "transform": _numbers(info.transform),
+        "coordinates": ", ".join(info.coordinates or ()),
+        "nodata": None if info.nodata is None else str(info.nodata),
+        "mask": _MASK_WORDS.get(info.mask or ""),
+        "scale": _numbers(info.scale),
+        "offset": _numbers(info.offset),
+        "unit": info.unit,
+        "values": "labels, which mode keeps" if info.labels else None,
+        "classes": some_of([f"{code} {name}" for code, name in (info.classes or {}).items()], _MOST_NAMES),
+        "colour": info.colour,
+        "palette": PALETTE_WORDS.get(info.palette or ""),
+        "channels": some_of([name or "(no name)" for name in info.channels or ()], _MOST_NAMES),
+        "levels": ", ".join(map(show_shape, info.levels or ())),
+        "members": f"{some_of(members, _MOST_NAMES)} (--key picks one)" if members else None,
     }
-    terminal.line((found.input, "bold"))
-    terminal.fields(
-        [*((name, str(text)) for name, text in rows.items() if text), *(("note", note) for note in found.warnings)]
-    )
+    terminal.line((info.input, "bold"))
+    filled = [(name, text) for name, text in rows.items() if text]
+    terminal.fields([*filled, *(("note", note) for note in info.warnings)])
 
 
 class InfoPrinter(Listener):

@@ -17,7 +17,8 @@ from ...jobs.files.inputs import Selection
 from ...jobs.files.outputs import Output
 from ...jobs.records import MemberRecord, Record, Status
 from ...jobs.run import Listener
-from ...planning.summary import PALETTE_WORDS, array_rows, brief, layout_words, setting_rows, window_words
+from ...planning.facts import Facts
+from ...planning.summary import PALETTE_WORDS, Row, array_rows, brief, layout_words, setting_rows, window_words
 from . import terminal
 
 if TYPE_CHECKING:
@@ -38,7 +39,9 @@ class Reporter(Listener):
     """Records go to standard output, unless the result does. Warnings, errors and progress go to standard error."""
 
     def __init__(self, json: bool | None = False, quiet: bool = False) -> None:
-        self._stream, self._json, self._quiet = sys.stdout, json, quiet
+        self._stream = sys.stdout
+        self._json = json
+        self._quiet = quiet
         self._statuses = Counter[Status]()
         self._heading = ""
         self._failed: dict[Hashable, list[str]] = {}  # The inputs, by the mistake that they share.
@@ -80,7 +83,8 @@ class Reporter(Listener):
 
     @contextmanager
     def running(self, selection: Selection) -> Iterator[None]:
-        self._selection, self._started = selection, time.monotonic()
+        self._selection = selection
+        self._started = time.monotonic()
         try:
             with self._progress_bar():
                 yield
@@ -141,7 +145,8 @@ class Reporter(Listener):
             for warning in record.warnings:
                 terminal.warning(warning, record.input)
             return
-        inputs = self._failed.setdefault(_mistake(record.error) or self._statuses.total(), [])
+        mistake = _mistake(record.error) or object()  # An error that names no flag is shown by itself.
+        inputs = self._failed.setdefault(mistake, [])
         inputs.append(record.input)
         if len(inputs) == 1:
             terminal.error(record.error, record.input)
@@ -164,21 +169,8 @@ class Reporter(Listener):
                 terminal.paragraph(shared, stream=self._stream, style="cyan")
             terminal.row(title, (f"  {'; '.join([brief(facts), *_box_words(record)])}", "dim"), self._stream)
         else:
-            rows = array_rows(facts) + setting_rows(facts)
-            if record.inputs:
-                files = f"{counted(len(record.inputs), 'file')}, from {record.inputs[0]} to {record.inputs[-1]}"
-                rows.insert(0, ("stack", files))
-            if len(record.members or ()) > 1:
-                rows.append(("members", _by_operation(record.members or ())))
-            rows += [("note", "; ".join(words))] if (words := _box_words(record)) else []
-            if record.label_images:
-                rows.append(("labels", ", ".join(record.label_images)))
-            if record.palette:
-                rows.append(("palette", PALETTE_WORDS[record.palette]))
-            if record.indices:
-                rows.append(("indices", record.indices))
             terminal.line(*title, stream=self._stream)
-            terminal.fields(rows, self._stream)
+            terminal.fields(_detail_rows(record, facts), self._stream)
 
     def _summarize(self) -> None:
         for first, *others in self._failed.values():
@@ -198,6 +190,26 @@ class Reporter(Listener):
         )
 
 
+def _detail_rows(record: Record, facts: Facts) -> list[Row]:
+    """All that is shown of a lone input."""
+    rows = []
+    if record.inputs:
+        files = counted(len(record.inputs), "file")
+        rows.append(("stack", f"{files}, from {record.inputs[0]} to {record.inputs[-1]}"))
+    rows += array_rows(facts) + setting_rows(facts)
+    if record.members and len(record.members) > 1:
+        rows.append(("members", _by_operation(record.members)))
+    if record.box_counts:
+        rows.append(("note", "; ".join(_box_words(record))))
+    if record.label_images:
+        rows.append(("labels", ", ".join(record.label_images)))
+    if record.palette:
+        rows.append(("palette", PALETTE_WORDS[record.palette]))
+    if record.indices:
+        rows.append(("indices", record.indices))
+    return rows
+
+
 def _box_words(record: Record) -> list[str]:
     return [f"{counted(count, 'box', 'boxes')} {_BOX_WORDS[key]}" for key, count in (record.box_counts or {}).items()]
 
@@ -206,7 +218,7 @@ def _by_operation(members: Sequence[MemberRecord]) -> str:
     keys: dict[str, list[str]] = {}
     for member in members:
         keys.setdefault(f"by {member.op}" if member.op else "copied", []).append(member.key)
-    return "; ".join(f"{some_of(own, _NAMES_SHOWN)} {how}" for how, own in keys.items())
+    return "; ".join(f"{some_of(names, _NAMES_SHOWN)} {how}" for how, names in keys.items())
 
 
 def _mistake(error: str) -> Hashable:

@@ -24,11 +24,13 @@ def console(stream: TextIO) -> "Console":
     return Console(file=stream, markup=False, emoji=False, highlight=False)
 
 
+def _styled(part: Part) -> tuple[str, str]:
+    return (part, "") if isinstance(part, str) else part
+
+
 def line(*parts: Part, stream: TextIO | None = None) -> None:
     stream = stream or sys.stdout
-    styled = [
-        (_encodable(text, stream), style) for text, style in ((p, "") if isinstance(p, str) else p for p in parts)
-    ]
+    styled = [(_encodable(text, stream), style) for text, style in map(_styled, parts)]
     if stream.isatty():
         from rich.text import Text
 
@@ -39,7 +41,7 @@ def line(*parts: Part, stream: TextIO | None = None) -> None:
 
 def row(first: Sequence[Part], rest: Part, stream: TextIO) -> None:
     """One line, or two where the terminal would break it."""
-    length = sum(len(part if isinstance(part, str) else part[0]) for part in (*first, rest))
+    length = sum(len(text) for text, _ in map(_styled, (*first, rest)))
     if stream.isatty() and length > console(stream).width:
         line(*first, stream=stream)
         line(rest, stream=stream)
@@ -50,7 +52,7 @@ def row(first: Sequence[Part], rest: Part, stream: TextIO) -> None:
 def paragraph(text: str, indent: str = "  ", lead: Part = "", stream: TextIO | None = None, style: str = "") -> None:
     """A line that, on a terminal, wraps between words."""
     stream = stream or sys.stdout
-    start = lead if isinstance(lead, str) else lead[0]
+    start, _ = _styled(lead)
     lines = [start + printable(text)]
     if stream.isatty():
         import shutil

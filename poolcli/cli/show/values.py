@@ -11,7 +11,8 @@ from ...formats.header import Array
 from ...planning.layout import plane_axes
 from . import terminal
 
-_MOST_ROWS, _MOST_PLANES = 24, 6
+_MOST_ROWS = 24
+_MOST_PLANES = 6
 
 
 def _ends(size: int, most: int) -> list[int | None]:
@@ -29,7 +30,8 @@ def _print_plane(plane: Array, corner: str) -> bool:
         return f"{float(plane[row, column]):.6g}" if plane.dtype.kind == "f" else str(int(plane[row, column]))
 
     width = max(len(text(row, column)) for row in rows for column in _ends(plane.shape[1], 40))
-    width, margin = max(width, len(str(plane.shape[1] - 1))) + 2, max(len(corner), len(str(plane.shape[0])), 3)
+    width = max(width, len(str(plane.shape[1] - 1))) + 2
+    margin = max(len(corner), len(str(plane.shape[0])), 3)
     columns = _ends(plane.shape[1], max((shutil.get_terminal_size().columns - margin - 1) // width, 3))
     terminal.line((corner.rjust(margin) + "".join(str("" if i is None else i).rjust(width) for i in columns), "dim"))
     for row in rows:

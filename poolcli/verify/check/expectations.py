@@ -35,8 +35,7 @@ from ..tolerance import Tolerance
 
 _CROP_VALUES_AT_ONCE = 1 << 21
 _HALVES = ("float16", BFLOAT16)
-
-_LONG_SUM = 10_000
+_LONG_SUM = 10_000  # In cells.
 
 
 class Piece(NamedTuple):
@@ -76,16 +75,17 @@ class Expectation(ABC):
 
     def read(self, output: Source, region: Region, expected: Array) -> Array:
         """Part of the output. Where a result should be missing, it may say so in its own way or the input's."""
-        found, plan = output.read(region), self.plan
+        plan = self.plan
+        actual = output.read(region)
         marker = plan.out_nodata
         if marker is None and plan.mask:
             marker = math.nan if is_float(plan.out_dtype) else 0
         if marker is None:
-            return found
+            return actual
         input_marker = plan.packed.nodata if plan.packed else plan.nodata
         others = [other for other in (output.header.meta.nodata, input_marker) if other is not None]
-        is_marked = np.ma.getmaskarray(found) | holds_any(np.asarray(found), others)
-        return np.where(is_marked & holds_any(expected, [marker]), expected, found) if is_marked.any() else found
+        is_marked = np.ma.getmaskarray(actual) | holds_any(np.asarray(actual), others)
+        return np.where(is_marked & holds_any(expected, [marker]), expected, actual) if is_marked.any() else actual
 
     def tolerance(self, output_dtype: str) -> Tolerance:
         input_dtype = self.facts.dtype or ""

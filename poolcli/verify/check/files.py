@@ -44,8 +44,9 @@ def _one_input(word: str, scratch: Path, options: ReadOptions) -> Input:
 
 def _kernel_output(file: Input, key: str | None, options: ReadOptions) -> KernelOutput:
     with errors_about(file.label), without_key_flag(file.label):
-        if own_key := split_key(file.label).key:
-            return KernelOutput.at(file.path, with_key(file.path, own_key, options))
+        key_in_name = split_key(file.label).key
+        if key_in_name:
+            return KernelOutput.at(file.path, with_key(file.path, key_in_name, options))
         if options.key and not key:  # An output that lies alone in its file needs no name.
             with suppress(PoolError):
                 return KernelOutput.at(file.path, options._replace(key=None))

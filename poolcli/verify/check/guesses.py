@@ -23,7 +23,7 @@ from .expectations import Expectation, RoiExpectation, WindowExpectation
 from .mismatch import assess
 from .operands import KernelOutput, reinterpreted
 
-_HALF = 0.5001
+_HALF_STEP = 0.5001  # With room for the rounding of the step itself.
 
 
 class Case(NamedTuple):
@@ -77,7 +77,7 @@ class Guess:
         stated = self.case.output.source
         if stated and output.header.meta.packed and not is_float(stated.header.dtype):  # Packing rounds to a step.
             step = max(abs(scale.factor) for scale in stated.header.meta.scales)
-            usual = usual._replace(atol=usual.atol + _HALF * step)
+            usual = usual._replace(atol=usual.atol + _HALF_STEP * step)
         dtype = self.handling.result_precision
         if not dtype:
             return usual.overridden(self.case.rtol, self.case.atol)
@@ -95,8 +95,8 @@ class Guess:
             region = expectation.around(place)
             with np.errstate(all="ignore"):
                 piece = expectation.piece(region, 1)
-            found = expectation.read(output, region, piece.values)
-            if not compare(piece.values, found, region, tolerance, piece.cell_sizes).matches:
+            actual = expectation.read(output, region, piece.values)
+            if not compare(piece.values, actual, region, tolerance, piece.cell_sizes).matches:
                 return False
         precision = self.handling.result_precision
         if precision and not all(fits_precision(output.read(region), precision) for region in expectation.regions()):

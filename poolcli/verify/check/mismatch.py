@@ -49,7 +49,7 @@ class Mismatch:
     maps: dict[tuple[int, ...], Array] = field(default_factory=dict)  # For each of `map_axes`, the largest errors.
     drift: Drift = field(default_factory=Drift)
     is_sharp: bool = False  # Whether some value is held so tightly that an error of a few per cent would show.
-    # These two sums are kept only until one is.
+    # These two sums are kept only until a sharp value is met.
     squared_errors: float = 0
     squared_values: float = 0
     least_expected: float = math.inf

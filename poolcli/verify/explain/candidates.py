@@ -46,7 +46,9 @@ RANGES = (
 def oddness(window: Windows) -> float:
     """How unusual a window is. The plainest explanation is the likeliest."""
     centred = window.before in ((window.span - 1) // 2, window.span // 2)
-    padding = 0 if not window.before else 2 if centred else 5
+    padding = 0
+    if window.before:
+        padding = 2 if centred else 5
     return (
         window.kernel / 16
         + (window.stride != window.kernel) / 2

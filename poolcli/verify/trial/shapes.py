@@ -103,7 +103,10 @@ def _of_map(plan: Plan) -> Iterator[str]:
     yield from _among_vectors(_columns(plan), "columns")
     lengths = [window.length for window in plan.pooled_windows]
     if len(lengths) > 1:
-        yield "square" if lengths[0] == lengths[-1] else "tall" if lengths[0] > lengths[-1] else "wide"
+        if lengths[0] == lengths[-1]:
+            yield "square"
+        else:
+            yield "tall" if lengths[0] > lengths[-1] else "wide"
         if lengths[0] > 256:
             yield "rows pass 8 bits"
     if min(lengths) >= 32:
@@ -189,6 +192,7 @@ def _for_each(shapes: Sequence[Shape]) -> list[Shape]:
 
 
 def hard_shapes(settings: Settings, dtype: str) -> HardShapes:
+    # The plan on a huge input shows the windows, whatever a smaller one would make of them.
     roomy = make_plan(settings, [2**20] * len(layouts.roles(settings.layout or "")), dtype)
     one_window = math.prod(window.count if settings.size else window.span for window in roomy.pooled_windows)
     most_cells = max(_MOST_CELLS, min(64 * one_window, _MOST_CELLS_FOR_HUGE_WINDOWS), one_window)

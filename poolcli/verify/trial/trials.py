@@ -26,7 +26,7 @@ from .vectors import Vector
 
 _FIELD = re.compile(r"\{(input|output|[A-Z]{1,2})\}")
 _LAST_WORDS = 400  # Bytes.
-_TELLING = 50  # With fewer values than this, a cause may fit by chance.
+_ENOUGH_VALUES = 50  # With fewer values than this, a cause may fit by chance.
 
 
 class Program(NamedTuple):
@@ -148,10 +148,10 @@ def _failure(program: Program, vector: Vector, folder: Path) -> Failure | None:
 
 def _with_sure_causes(failure: Failure, program: Program, later: Sequence[Vector], folder: Path) -> Failure:
     """A tiny case keeps only those causes that a larger one confirms, or else takes over the larger one's."""
-    if failure.verdict is None or failure.verdict.values >= _TELLING:
+    if failure.verdict is None or failure.verdict.values >= _ENOUGH_VALUES:
         return failure
     for vector in later:
-        if vector.expected.size < _TELLING:
+        if vector.expected.size < _ENOUGH_VALUES:
             continue
         larger = _failure(program, vector, folder)
         if larger is None or larger.is_inconclusive:

@@ -48,13 +48,14 @@ def _layout(settings: Settings, shapes: Sequence[Sequence[int]]) -> str | None:
     if settings.layout and settings.layout not in layouts.SIDES:
         return settings.layout
     side = (settings.layout or "").removeprefix("channels_") or settings.dialect.channels or "first"
-    if shapes and len(shapes[0]) < 3:
+    if not shapes:
+        rank = max(settings.window_values, 2)
+    elif len(shapes[0]) < 3:
         return None
-    rank = settings.window_values if settings.window_values > 1 else 2
-    if shapes:
+    elif len(shapes[0]) == 3 and settings.window_values > 1:  # One picture, or one volume without channels.
+        return layouts.reading(side, 3, 2) if settings.window_values == 2 else None
+    else:
         rank = len(shapes[0]) - 2
-    if shapes and len(shapes[0]) == 3 and settings.window_values > 1:
-        return None if settings.window_values > 2 else layouts.reading(side, 3, 2)
     if rank > len(layouts.SPACES):
         raise UsageError("a layer pools at most three axes", "name the axes with --layout")
     return f"NC{layouts.SPACES[rank - 1]}" if side == "first" else f"N{layouts.SPACES[rank - 1]}C"
