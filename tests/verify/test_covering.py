@@ -1,5 +1,6 @@
 """The cases of `vectors` meet every pair of conditions, catch reported bugs, and pass real frameworks."""
 
+import functools
 import itertools
 import random
 
@@ -98,10 +99,15 @@ def test_nan_is_tried_last_and_only_where_its_result_is_promised(op, layer, patt
     assert all(np.isfinite(case.input).all() for case in cases[: len(cases) - len(others)])
 
 
+@functools.lru_cache(1)
+def cases_for(op, **layer):
+    return poolcli.vectors(op, **layer)
+
+
 def first_failure(kernel, op, layer, **more):
     settings = {name: value for name, value in layer.items() if name != "dtype"}
-    for case in poolcli.vectors(op, **layer, **more):
-        output = kernel(case.input)
+    for case in cases_for(op, **layer, **more):
+        output = kernel(case.input.copy())
         if not np.array_equal(output, case.expected, equal_nan=True):
             verdict = poolcli.check(case.input, output, op, **settings)
             if verdict.conclusive and not verdict.ok:
@@ -113,7 +119,7 @@ def first_failure(kernel, op, layer, **more):
 HINTS = {"only_nan_gives_the_lowest_float": {"nan": "ignore"}}
 
 
-@pytest.mark.parametrize("name", KERNELS)
+@pytest.mark.parametrize("name", sorted(KERNELS, key=lambda name: str(KERNELS[name][1:])))  # By their layers.
 def test_a_reported_bug_is_caught(name):
     assert first_failure(*KERNELS[name], **HINTS.get(name, {}))
 

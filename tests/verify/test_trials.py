@@ -6,11 +6,13 @@ import math
 import sys
 from pathlib import Path
 
+import ml_dtypes
 import numpy as np
 import pytest
 
 import poolcli
-from poolcli.verify.trial import vectors
+from poolcli.verify.check import verdict
+from poolcli.verify.trial import trials, vectors
 
 from support import ROOT, answer, assert_same, program, refuse, run, succeed
 
@@ -29,7 +31,6 @@ BUGS = {
     ("avg", "float32", "3 2 1"): "divides_by_kernel divisor_one_more repeats_edge pads_with_zero wraps_rows",
     ("avg", "float32", "0 1 0"): "divisor_one_more skips_last_cell",
 }
-REMEMBERED_CASES = functools.lru_cache(1)(vectors._of_hard_shapes)
 
 
 @pytest.fixture(scope="module")
@@ -40,9 +41,11 @@ def zoo(tmp_path_factory):
     return folder
 
 
-@pytest.fixture(autouse=True)
-def cases_made_once_for_each_layer(monkeypatch):
-    monkeypatch.setattr(vectors, "_of_hard_shapes", REMEMBERED_CASES)
+@pytest.fixture(scope="module", autouse=True)
+def cases_made_once_for_each_layer():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(vectors, "_of_hard_shapes", functools.cache(vectors._of_hard_shapes))
+        yield
 
 
 def tried(zoo, op, dtype, window, bug, flags=""):
@@ -53,7 +56,8 @@ def tried(zoo, op, dtype, window, bug, flags=""):
 @pytest.mark.parametrize(
     ("layer", "bug"), [(layer, bug) for layer, bugs in BUGS.items() for bug in bugs.split()], ids=str
 )
-def test_every_bug_is_caught_on_a_small_input(zoo, layer, bug):
+def test_every_bug_is_caught_on_a_small_input(zoo, monkeypatch, layer, bug):
+    monkeypatch.setattr(verdict, "causes", lambda *_: [])  # Their search takes most of the time, and has its own tests.
     done = tried(zoo, *layer, bug, "--json")
     assert done.status == 1, done
     assert math.prod(done.records[0]["failed"]["input_shape"]) < (300_000 if bug == "short_offset" else 20_000)
@@ -117,21 +121,18 @@ def test_no_case_overflows(op, dtype):
         assert case.input.dtype.name == dtype and np.isfinite(case.expected.astype(float)).all(), case.name
 
 
-KERNEL_IN_16_BITS = """
-import sys, ml_dtypes, numpy as np
-given, made, dtype, rows = sys.argv[1:]
-cells = np.fromfile(given, dtype).reshape(56, 56, 8)
-total = np.zeros(8, dtype)
-for cell in cells[: int(rows)].reshape(-1, 8):
-    total += cell
-(total.astype("float32") / 56**2).astype(dtype).tofile(made)
-"""
-
-
-@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+@pytest.mark.parametrize("dtype", [np.dtype("float16"), np.dtype(ml_dtypes.bfloat16)], ids=str)
 @pytest.mark.parametrize(("rows", "status"), [(56, 0), (55, 1), (0, 1)])
-def test_exact_sums_tell_a_right_kernel_from_a_wrong_one_in_16_bits(dtype, rows, status):
-    Path("kernel.py").write_text(KERNEL_IN_16_BITS)
-    layer = f"trial --op avg --global --like tensorflow --dtype {dtype} --shape 1x56x56x8 --"
-    done = run(layer, sys.executable, "kernel.py", "{input}", "{output}", dtype, rows)
+def test_exact_sums_tell_a_right_kernel_from_a_wrong_one_in_16_bits(monkeypatch, dtype, rows, status):
+    def kernel(words, *_):
+        _, input_path, output_path = words
+        cells = np.fromfile(input_path, dtype).reshape(-1, 8)
+        total = np.zeros(8, dtype)
+        with np.errstate(all="ignore"):
+            for cell in cells[: rows * 56]:
+                total += cell
+        (total.astype("float32") / 56**2).astype(dtype).tofile(output_path)
+
+    monkeypatch.setattr(trials, "_run", kernel)  # Starting Python for each case would take most of the time.
+    done = run(f"trial --op avg --global --like tensorflow --dtype {dtype} --shape 1x56x56x8 -- k {{input}} {{output}}")
     assert done.status == status, done.out
