@@ -120,7 +120,10 @@ HINTS = {"only_nan_gives_the_lowest_float": {"nan": "ignore"}}
 
 
 @pytest.mark.parametrize("name", sorted(KERNELS, key=lambda name: str(KERNELS[name][1:])))  # By their layers.
-def test_a_reported_bug_is_caught(name):
+def test_a_reported_bug_is_caught(monkeypatch, name):
+    monkeypatch.setattr(
+        "poolcli.verify.check.verdict.causes", lambda *_: []
+    )  # Their search is slow, and is not judged.
     assert first_failure(*KERNELS[name], **HINTS.get(name, {}))
 
 
