@@ -17,8 +17,8 @@ from ...jobs.files.inputs import Selection
 from ...jobs.files.outputs import Output
 from ...jobs.records import MemberRecord, Record, Status
 from ...jobs.run import Listener
-from ...planning.facts import Facts
-from ...planning.summary import PALETTE_WORDS, Row, array_rows, brief, layout_words, setting_rows, window_words
+from ...planning.facts import Facts, Row
+from ...planning.summary import PALETTE_WORDS, array_rows, brief, layout_words, setting_rows, window_words
 from . import terminal
 
 if TYPE_CHECKING:
