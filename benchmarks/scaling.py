@@ -1,4 +1,4 @@
-"""What ten times the pixels, files or boxes costs."""
+"""What ten times the pixels, files or boxes costs, and what a thousand times the frames does."""
 
 import shutil
 import tempfile
@@ -44,6 +44,14 @@ def _box_rows(factor: int) -> float:
         )
 
 
+def _frames(count: int) -> float:
+    """The same 41 million cells in so many frames, in each of which 16 labels lie as bands."""
+    side = round((10_000 * 64 * 64 / count) ** 0.5)
+    movie = noise((count, side, side))
+    labels = np.repeat(1 + 16 * np.arange(side) // side, side).reshape(side, side).astype("uint16")
+    return best_times({"": partial(poolcli.zonal, movie, labels, layout="TYX", jobs=THREADS)})[""]
+
+
 def run(only: str) -> None:
     heading("Ten times the work", "Work", "ms", "Ten times as much, ms", "Ratio")
     for name, cost in (
@@ -55,3 +63,7 @@ def run(only: str) -> None:
         if only in name:
             small, large = cost(1), cost(10)
             row(name, ms(small), ms(large), f"{large / small:.1f}")
+    if only in (name := "zonal of 41 million cells"):
+        heading("The same cells in more frames", "Work", "10 frames, ms", "10,000 frames, ms", "Ratio")
+        few, many = _frames(10), _frames(10_000)
+        row(name, ms(few), ms(many), f"{many / few:.1f}")

@@ -12,13 +12,12 @@ from ..formats.protocol import Source
 from ..formats.reading import Reshaped
 from ..planning.layout import channel_axis, roles
 from ..planning.plan import Plan
-from ..planning.tiles import cut, grown, whole
 from .describing import transposed
 from .findings import distinct
+from .footprint import scan
 
 MOST_CLASSES = 4096
 DIMENSION = "class"
-_CELLS_AT_ONCE = 1 << 21
 
 
 def require_few(count: int) -> None:
@@ -40,8 +39,9 @@ def whole_numbers(what: str, values: Array) -> Array:
 
 def classes_in(source: Source, plan: Plan) -> tuple[int, ...]:
     """The values of the valid cells."""
-    shape, missing, found = plan.shape, Missing.of(plan.nodata, plan.skip_nan, plan.dtype), set[int]()
-    for region in cut(whole(shape), grown(source.chunks, shape, _CELLS_AT_ONCE)):
+    missing = Missing.of(plan.nodata, plan.skip_nan, plan.dtype)
+    found: set[int] = set()
+    for region in scan(source.chunks, plan.shape):
         cells = source.read(region)
         values = distinct(np.ma.compressed(cells) if plan.mask else np.asarray(cells))
         found.update(

@@ -15,9 +15,10 @@ from ..formats.header import Array, Header
 from ..formats.protocol import Source
 from ..formats.rows import in_order_of
 from ..planning.layout import spacing_roles
-from ..planning.tiles import Region, cut, grown, shape_of, whole
+from ..planning.tiles import Region, shape_of
 from . import sizes
 from .findings import distinct
+from .footprint import scan
 from .lookups import OUTSIDE, Lookup
 from .places import RESAMPLE, Lookups, lookups_of
 
@@ -180,7 +181,7 @@ class Aligned(Source):
 
     def regions_once(self) -> list[Region]:
         shape = [size if axis in self.axes else 1 for axis, size in enumerate(self.header.shape)]
-        return list(cut(whole(shape), grown(self.chunks, shape, _CELLS_AT_ONCE)))
+        return scan(self.chunks, shape)
 
     def notes_on_lost_labels(self, background: Collection[float], present: Array | None = None) -> list[str]:
         """A warning that names the labels which get no cell. Those that are `present` are known to have one."""
@@ -190,7 +191,7 @@ class Aligned(Source):
             present = _labels_in(map(self.read_once, self.regions_once()))
         stored = self._stored
         shape, nodata = stored.header.shape, stored.header.meta.nodata
-        labels = _labels_in(map(stored.read, cut(whole(shape), grown(stored.chunks, shape, _CELLS_AT_ONCE))))
+        labels = _labels_in(map(stored.read, scan(stored.chunks, shape)))
         lost = labels[np.isfinite(labels) & ~np.isin(labels, present)].tolist()
         names = [str(int(label)) for label in lost if label != nodata and label not in background]
         if not names:

@@ -4,6 +4,7 @@ tests/jobs/test_memory.py holds these figures to what is measured.
 """
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..base.dtypes import itemsize
@@ -11,13 +12,16 @@ from ..formats.header import require_memory
 from ..formats.protocol import Source
 from ..planning.operations import Scale
 from ..planning.plan import Plan
+from ..planning.tiles import Region, cut, grown, whole
 
 CODEC_COPIES = 3  # Decoders and encoders hold a copy or two of what they work on.
 _USUAL_BLOCK = 8 << 20
 _STATE, _SPREAD_STATE = 16, 48  # A sum and a count, or what a deviation keeps for each window.
 _STATES_OF_PARTS = 3  # Those so far, those of the new part, and both merged.
+_SCAN_CELLS = 1 << 18  # Even as float64 and with some copies, so few need no room in the budget.
 
 ZONE_CELL_BYTES = 96  # At worst: its value and label, and the row or the pair that it makes.
+TABLE_CELL_BYTES = 32  # As it is worked out, with its mask, and in the order of the rows.
 CROP_VALUE_BYTES = 32  # As a float, rounded, and in the result.
 
 
@@ -46,9 +50,33 @@ def level_cell_bytes(base: Plan) -> int:
     return itemsize(base.dtype) + itemsize(base.out_dtype) + 8 + _shared_cell_bytes(base)
 
 
-def tile_bytes(cells: int, cell_bytes: int, source: Source) -> int:
-    """What one thread holds while it works on a tile: its cells, and the chunk that it decodes to get them."""
-    return cells * cell_bytes + (source.least_bytes if source.chunks else 0)
+def tile_bytes(cells: int, cell_bytes: int, *sources: Source) -> int:
+    """What one thread holds while it works on a tile: its cells, and the chunks that it decodes to get them."""
+    return cells * cell_bytes + sum(source.least_bytes for source in sources if source.chunks)
+
+
+def merge_bytes(tally_bytes: int, entries: int) -> int:
+    """For merging tallies of zones: as they are, joined and sorted, and the indices that sort their entries."""
+    return 3 * tally_bytes + 64 * entries
+
+
+def scan_steps(
+    chunks: Sequence[int] | None, shape: Sequence[int], target: int, limit: int, whole_axis: int | None = None
+) -> list[int]:
+    """A shape of whole chunks with about `target` cells, or a part of a chunk that has more than `limit`."""
+    grain = list(map(min, chunks or [1] * len(shape), shape))
+    if whole_axis is not None:
+        grain[whole_axis] = shape[whole_axis]
+    steps = grown(grain, shape, target)
+    for axis in range(len(shape)):
+        while math.prod(steps) > limit and steps[axis] > 1 and axis != whole_axis:
+            steps[axis] = math.ceil(steps[axis] / 2)
+    return steps
+
+
+def scan(chunks: Sequence[int] | None, shape: Sequence[int]) -> list[Region]:
+    """Small regions in which to look at each cell of an array once."""
+    return list(cut(whole(shape), scan_steps(chunks, shape, _SCAN_CELLS, 2 * _SCAN_CELLS)))
 
 
 class Claim(NamedTuple):

@@ -1,10 +1,9 @@
 """One pass over an input and its labels, tile by tile."""
 
-import itertools
 import math
 import threading
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,19 +17,18 @@ from ...formats.meaning.date_texts import MIDNIGHT, iso_dates
 from ...formats.protocol import Canvas, Source
 from ...planning import layout as layouts
 from ...planning.plan import Plan
-from ...planning.tiles import Region, cut, grown, whole
+from ...planning.tiles import Region, cut, whole
 from ...planning.zones import ZonalSettings
 from ..classes import MOST_CLASSES, whole_numbers
 from ..companions import Aligned
-from ..footprint import ZONE_CELL_BYTES, Claim, Room, tile_bytes
+from ..footprint import TABLE_CELL_BYTES, ZONE_CELL_BYTES, Room, merge_bytes, scan_steps, tile_bytes
 from ..runner import Outcome, Work
+from ..sizes import placed
 from .table import CHANNEL, DATE, FIXED_COLUMNS, Table
 
-_Plane = tuple[int, ...]  # A place on the axes that are measured apart.
 _TILE_CELLS = 1 << 20
 _LEAST_CELLS = 1 << 10
-_MERGE_COPIES = 4
-_FEW_BYTES = 1 << 20
+_FEW_BYTES = 4 << 20
 
 
 class Zones(NamedTuple):
@@ -39,6 +37,10 @@ class Zones(NamedTuple):
     labels: Aligned
     apart: Sequence[int]  # The axes that get a column.
     plan: Plan  # That of a mean over the other axes. It has the rules for values.
+
+    @property
+    def plane_counts(self) -> list[int]:
+        return [self.plan.shape[axis] for axis in self.apart]
 
     @property
     def plane_columns(self) -> list[str]:
@@ -70,16 +72,21 @@ class Zones(NamedTuple):
             return [date.removesuffix(MIDNIGHT) for date in dates]
         return dates
 
-    def table(self, by_plane: dict[_Plane, Tally]) -> Table:
+    def planes_in(self, region: Region) -> Array:
+        """The number of each cell's plane. A plane is one place on the axes that are measured apart."""
+        numbers = np.zeros([1] * len(region), np.int64)
+        for axis, count in zip(self.apart, self.plane_counts, strict=True):
+            numbers = numbers * count + placed(np.arange(region[axis].start, region[axis].stop), [axis], len(region))
+        return numbers
+
+    def table(self, tally: Tally, classes: Array) -> Table:
         """Its rows are in the order of their labels, and then of their planes."""
-        by_plane = dict(sorted(by_plane.items()))
-        sizes = [len(tally.moments.names) for tally in by_plane.values()]
-        labels = np.concatenate([tally.moments.names for tally in by_plane.values()])
+        labels = tally.moments.names
         table = {"label": labels}
         if (known := self.labels.header.meta.labels) and known.names:
             table["name"] = np.array([known.names.get(label, "") for label in labels.tolist()], object)
-        planes = np.repeat(np.array(list(by_plane), np.int64), sizes, axis=0)
-        places = dict(zip(self.plane_columns, planes.T, strict=True))
+        indices = np.unravel_index(tally.planes, self.plane_counts) if self.apart else ()
+        places = dict(zip(self.plane_columns, indices, strict=True))
         axes = dict(zip(self.plane_columns, self.apart, strict=True))
         for name in sorted(places, key=lambda name: name == CHANNEL):
             table[name] = places[name]
@@ -87,17 +94,14 @@ class Zones(NamedTuple):
                 table[DATE] = np.array(dates, object)[places[name]]
         if CHANNEL in table and (names := self.channel_names):
             table[CHANNEL] = np.array(names, object)[table[CHANNEL]]
-        classes = _classes(by_plane.values())
-        parts = [zones.columns(self.settings, tally, classes) for tally in by_plane.values()]
-        table |= {name: np.ma.hstack([part[name] for part in parts]) for name in parts[0]}
+        table |= zones.columns(self.settings, tally, classes)
         order = np.argsort(labels, kind="stable")
         return {name: column[order] for name, column in table.items()}
 
 
-def _classes(tallies: Iterable[Tally]) -> Array:
+def _classes(tally: Tally) -> Array:
     """Those that shares are given for."""
-    values = [tally.classes.values for tally in tallies if tally.classes]
-    classes = np.unique(np.concatenate(values)) if values else np.zeros(0, int)
+    classes = np.unique(tally.classes.values) if tally.classes else np.zeros(0, int)
     if len(whole_numbers("classes", classes)) > MOST_CLASSES:
         raise PoolError(f"there are more than {MOST_CLASSES:,} classes, which is the most columns that shares gives")
     return classes
@@ -117,13 +121,14 @@ class ZoneWork(Work):
         shape = zones.plan.shape
         if 0 in shape:
             raise PoolError("the input is empty")
-        grain = list(map(max, zones.cells.chunks or [1] * len(shape), zones.labels.chunks or ()))
-        if (channels := zones.plan.joint_axis) is not None:
-            grain[channels] = shape[channels]
         target = room.cells_per_tile(ZONE_CELL_BYTES, _TILE_CELLS, _LEAST_CELLS)
-        self._steps = grown(grain, shape, target)
-        claim = room.claim(tile_bytes(min(target, math.prod(shape)), ZONE_CELL_BYTES, zones.cells))
-        self.claim = Claim(claim.threads, min(claim.held_bytes + zones.labels.least_bytes, room.budget))
+        limit = max(room.budget // (2 * ZONE_CELL_BYTES), target)
+        grain = [min(pair) for pair in zip(zones.cells.chunks or [1] * len(shape), shape, strict=True)]
+        with_labels = list(map(max, grain, zones.labels.chunks or ()))
+        if math.prod(with_labels) <= target:  # No chunk of the labels is then read twice for a plane either.
+            grain = with_labels
+        self._steps = scan_steps(grain, shape, target, limit, zones.plan.joint_axis)
+        self.claim = room.claim(tile_bytes(math.prod(self._steps), ZONE_CELL_BYTES, zones.cells, zones.labels))
 
     def pieces(self) -> list[Region]:
         return list(cut(whole(self._zones.plan.shape), self._steps))
@@ -143,9 +148,7 @@ class ZoneWork(Work):
         numbers = np.where(unlabelled, numbers.dtype.type(0), numbers)
         return _Labels(whole_numbers("labels", numbers), np.asarray(unlabelled), left_out)
 
-    def run(
-        self, canvases: Sequence[Canvas], piece: Region, threads: int, advance: Callable[[float], None]
-    ) -> dict[_Plane, Tally]:
+    def run(self, canvases: Sequence[Canvas], piece: Region, threads: int, advance: Callable[[float], None]) -> Tally:
         settings, source, _, apart, plan = self._zones
         labels = self._labels(piece)
         stored = source.read(piece)
@@ -158,22 +161,20 @@ class ZoneWork(Work):
         if weights is not None and not weights.all():
             missing = (weights == 0) | (False if missing is None else missing)
         alphas = None if plan.joint_axis is None else _alphas(values, plan.joint_axis)
-        arrays = [
-            None if array is None else np.broadcast_to(array, values.shape)
-            for array in (labels.unlabelled, labels.numbers, values, missing, weights, alphas)
-        ]
-        tallies = {}
-        for plane in itertools.product(*(range(piece[axis].start, piece[axis].stop) for axis in apart)):
-            places = {axis: at - piece[axis].start for axis, at in zip(apart, plane, strict=True)}
-            index = tuple(places.get(axis, slice(None)) for axis in range(values.ndim))
-            unlabelled, *flat = (None if array is None else np.ravel(array[index]) for array in arrays)
-            with np.errstate(all="ignore"):
-                tallies[plane] = _tally(settings, flat, unlabelled, labels.left_out)
-        _classes(tallies.values())  # Measurements are refused before they fill the memory.
-        return tallies
+
+        # The cells of a plane lie side by side, so that its labels come in long runs.
+        order = [*apart, *(axis for axis in range(values.ndim) if axis not in apart)]
+        arrays = labels.numbers, values, missing, weights, alphas
+        cells = Cells._make(None if array is None else array.transpose(order) for array in arrays)
+        unlabelled = None if labels.unlabelled is None else labels.unlabelled.transpose(order)
+        planes = self._zones.planes_in(piece).transpose(order)
+        with np.errstate(all="ignore"):
+            tally = zones.tally(settings, cells, planes, unlabelled, labels.left_out)
+        _classes(tally)  # Measurements are refused before they fill the memory.
+        return tally
 
     def collector(self, canvases: Sequence[Canvas]) -> "_Pile":
-        return _Pile(self._zones, self._budget)
+        return _Pile(self._zones, self._budget, min(self.claim.held_bytes, self._budget // 2))
 
 
 def _alphas(pixels: Array, channels: int) -> Array:
@@ -183,48 +184,52 @@ def _alphas(pixels: Array, channels: int) -> Array:
     return alphas
 
 
-def _tally(settings: ZonalSettings, flat: Sequence[Any], unlabelled: Array | None, left_out: Sequence[float]) -> Tally:
-    if unlabelled is None:
-        return zones.tally(settings, Cells(*flat), left_out)
-    kept = ~unlabelled
-    if not kept.any():  # A tally needs a cell, so it gets one that is left out.
-        kept[0] = True
-        left_out = [flat[0][0]]
-    return zones.tally(settings, Cells._make(None if array is None else array[kept] for array in flat), left_out)
-
-
 class _Pile:
     """Merges tallies in the order of their tiles, so that float sums are the same in every run."""
 
-    def __init__(self, zones: Zones, budget: int) -> None:
-        self._zones, self._budget = zones, budget
-        self._tallies: dict[_Plane, list[Tally]] = {}
-        self._waiting: dict[int, dict[_Plane, Tally]] = {}
+    def __init__(self, zones: Zones, budget: int, tile_bytes: int) -> None:
+        self._zones = zones
+        self._budget = budget
+        self._tile_bytes = tile_bytes  # What the tiles hold meanwhile.
+        self._tallies: list[Tally] = []
+        self._waiting: dict[int, Tally] = {}
         self._lock = threading.Lock()
-        self._next = self._bytes = self._merged_bytes = 0
+        self._next = 0
+        self._bytes = 0  # What merging all tallies would take.
+        self._merged_bytes = 0  # The same, just after the last merge.
 
-    def add(self, index: int, made: dict[_Plane, Tally]) -> None:
-        with self._lock, np.errstate(all="ignore"):
+    def add(self, index: int, made: Tally) -> None:
+        with self._lock:
             self._waiting[index] = made
             while self._next in self._waiting:
-                for plane, tally in self._waiting.pop(self._next).items():
-                    self._tallies.setdefault(plane, []).append(tally)
-                    self._bytes += tally.nbytes
+                tally = self._waiting.pop(self._next)
                 self._next += 1
+                self._tallies.append(tally)
+                self._bytes += merge_bytes(tally.nbytes, tally.entries)
+                self._require_room()
                 if self._bytes > 2 * self._merged_bytes + min(_FEW_BYTES, self._budget // 16):
                     self._merge()
 
-    def _merge(self) -> None:
-        self._tallies = {plane: [zones.merged(tallies)] for plane, tallies in self._tallies.items()}
-        self._bytes = self._merged_bytes = sum(tally.nbytes for (tally,) in self._tallies.values())
+    def _require_room(self) -> None:
         what, way_out = "a row for each label", ""
         if self._zones.settings.needs_histogram:
             what, way_out = "counting each value of each label", "leave median, mode and percentiles out of --stats"
-        require_memory(what, _MERGE_COPIES * self._bytes, self._budget, way_out)
+        require_memory(what, self._bytes + self._tile_bytes, self._budget, way_out)
+
+    def _merge(self) -> Tally:
+        with np.errstate(all="ignore"):
+            tally = zones.merged(self._tallies)
+        self._tallies = [tally]
+        self._bytes = self._merged_bytes = merge_bytes(tally.nbytes, tally.entries)
+        return tally
 
     def finish(self) -> Outcome:
+        tally = self._merge()
+        classes = _classes(tally)
+        cells = len(tally.planes) * (len(self._zones.settings.stats) + len(classes))
+        require_memory("the table", tally.nbytes + cells * TABLE_CELL_BYTES, self._budget)
         with np.errstate(all="ignore"):
-            table = self._zones.table({plane: zones.merged(tallies) for plane, tallies in self._tallies.items()})
+            table = self._zones.table(tally, classes)
         background = self._zones.settings.background
         notes = self._zones.labels.notes_on_lost_labels(
             [] if isinstance(background, str) else [background], table["label"]
