@@ -1,8 +1,10 @@
 """What each format implements. Its module has a `Codec`, which opens a `Source` and makes a `Sink`."""
 
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from functools import lru_cache
 from importlib import import_module
 from pathlib import Path
 from typing import Any, Final, NamedTuple, Protocol
@@ -18,8 +20,17 @@ UNLIMITED = 2**62
 class Opened(dict[Path, Any]):
     """The datasets that a task has opened, so that their variables need not each parse the whole file."""
 
-    def __reduce__(self) -> tuple[type, tuple[()]]:
-        return Opened, ()  # A cluster's worker opens its own.
+    def __init__(self, task: bytes | None = None) -> None:
+        self._task = task or os.urandom(16)  # A later task may find other values in the files.
+
+    def __reduce__(self) -> tuple[Callable[[bytes], "Opened"], tuple[bytes]]:
+        return _opened_on_worker, (self._task,)
+
+
+@lru_cache(maxsize=2)
+def _opened_on_worker(task: bytes) -> Opened:
+    """A cluster's worker opens its own, once for all the pieces of a task that it is sent."""
+    return Opened(task)
 
 
 class ReadOptions(NamedTuple):

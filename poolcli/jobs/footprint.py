@@ -16,6 +16,7 @@ from ..planning.tiles import Region, cut, grown, whole
 
 CODEC_COPIES = 3  # Decoders and encoders hold a copy or two of what they work on.
 _USUAL_BLOCK = 8 << 20
+_LARGEST_HELD = 16 << 20
 _STATE, _SPREAD_STATE = 16, 48  # A sum and a count, or what a deviation keeps for each window.
 _STATES_OF_PARTS = 3  # Those so far, those of the new part, and both merged.
 _SCAN_CELLS = 1 << 18  # Even as float64 and with some copies, so few need no room in the budget.
@@ -58,6 +59,11 @@ def tile_bytes(cells: int, cell_bytes: int, *sources: Source) -> int:
 def merge_bytes(tally_bytes: int, entries: int) -> int:
     """For merging tallies of zones: as they are, joined and sorted, and the indices that sort their entries."""
     return 3 * tally_bytes + 64 * entries
+
+
+def shelf_bytes(budget: int) -> int:
+    """The size of the largest weights that are read only once. Reading them takes three times as much."""
+    return min(budget // 8, _LARGEST_HELD)
 
 
 def scan_steps(

@@ -1,4 +1,4 @@
-"""The memory budget: its default, and sharing it between the files of a batch."""
+"""The memory budget: its default, and sharing it between the files of a batch and the fields of a file."""
 
 import threading
 from collections.abc import Iterator
@@ -8,6 +8,9 @@ from functools import cache
 import numpy as np
 
 from ..base.machine import memory_limit
+from ..formats.header import Array
+from ..formats.protocol import UNLIMITED
+from .footprint import shelf_bytes
 
 _FALLBACK = 8 << 30
 
@@ -35,6 +38,21 @@ class Budget:
             with self._changed:
                 self._free += size
                 self._changed.notify_all()
+
+
+class Shelf:
+    """The weights that stay in memory while an input is pooled. Fields with equal ones share a single array."""
+
+    def __init__(self, budget: int = UNLIMITED) -> None:
+        self.largest_bytes = shelf_bytes(budget)
+        self._arrays: list[Array] = []
+
+    def shared(self, values: Array) -> Array:
+        for known in self._arrays:
+            if np.array_equal(known, values):
+                return known
+        self._arrays.append(values)
+        return values
 
 
 @cache

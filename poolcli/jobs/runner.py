@@ -94,6 +94,11 @@ def _flush(waiting: tuple[BlockBuffer, Region]) -> None:
     buffer.flush(region)
 
 
+def _bundle(held_bytes: int) -> int:
+    """How many pieces of this size a worker is sent at a time."""
+    return max(_SMALLEST_TASK // max(held_bytes, 1), 1)
+
+
 def _run_pieces(work: Work, canvases: Sequence[Canvas], scheduler: Scheduler, threads: int) -> Outcome:
     pieces, collector = work.pieces(), work.collector(canvases)
     at_once = 1 if work.is_serial else min(threads, max(len(pieces), 1))
@@ -116,8 +121,7 @@ def _run_pieces(work: Work, canvases: Sequence[Canvas], scheduler: Scheduler, th
         collector.add(index, made)
 
     function = partial(_without_progress, work, canvases) if scheduler.cluster else here
-    bundle = max(_SMALLEST_TASK // max(work.claim.held_bytes, 1), 1)
-    scheduler.map(function, pieces, at_once, gather, bundle)
+    scheduler.map(function, pieces, at_once, gather, _bundle(work.claim.held_bytes))
     return collector.finish()
 
 
@@ -179,7 +183,9 @@ def run_fields(
         fields = [assignments[number] for number in small]
         claim = room.claim(max(item.work.claim.for_one_thread(item.source) for item in fields))
         with scheduler.reserve(CODEC_COPIES * sink_bytes + claim.held_bytes):
-            scheduler.map(_run_alone, fields, claim.threads, gather)
+            scheduler.map(
+                _run_alone, fields, claim.threads, gather, _bundle(max(item.work.claim.held_bytes for item in fields))
+            )
     for number in large:
         _, source, work, _, _ = assignments[number]
         with scheduler.reserve(CODEC_COPIES * sink_bytes + work.claim.with_source(source)):

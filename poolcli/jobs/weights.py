@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
-from typing import NamedTuple
 from uuid import uuid4
 
 import numpy as np
@@ -21,21 +20,23 @@ from ..planning.tiles import Region, whole
 from ..planning.variables import Outline
 from . import sizes
 from .companions import Aligned, paired
+from .memory import Shelf
 from .places import RESAMPLE
 from .unpacking import unpacked
 
 AREA = "area"
-_LARGEST_HELD = 1 << 21  # Up to this many weights are read only once.
 _MANY_DEGREES = 10
 
 
-class WeightSources(NamedTuple):
+@dataclass(frozen=True)
+class WeightSources:
     """Where the weights of an input can come from."""
 
     given: Source | None = None
     find: Callable[[str], Source | None] = lambda name: None  # Another variable of its dataset.
     labels: Aligned | None = None  # The zones, if those are pooled and not the windows.
     masks_for: Operation | None = None  # A statistic of theirs that takes no weights but 0 and 1.
+    shelf: Shelf = field(default_factory=Shelf)
 
     def applies_to(self, variable: Outline) -> bool:
         """Among the variables of a dataset, a series in time has no area and no use for a map of weights."""
@@ -114,14 +115,15 @@ class _Product:
 
 
 def _from_source(
-    source: Source, header: Header, plan: Plan, has_gaps: bool, masks_for: Operation | None = None
+    source: Source, header: Header, plan: Plan, shelf: Shelf, has_gaps: bool, masks_for: Operation | None = None
 ) -> _Held | _Stored:
     roles, every = spacing_roles(plan.layout), range(len(plan.layout))
     choices = [every, [axis for axis in every if roles[axis] not in "CS"], plan.pooled]
     choices += [[axis for axis in every if roles[axis] in space] for space in ("ZHW", "HW")]
     aligned = paired("weights", unpacked(source), header, plan.layout, choices)
     stored = _Stored(aligned, has_gaps, masks_for)
-    return _Held(stored.read(whole(header.shape))) if aligned.size_once <= _LARGEST_HELD else stored
+    is_small = aligned.size_once * np.dtype(np.float64).itemsize <= shelf.largest_bytes
+    return _Held(stored.read(whole(header.shape))) if is_small else stored
 
 
 def _measures(header: Header) -> dict[str, str]:
@@ -132,7 +134,7 @@ def _measures(header: Header) -> dict[str, str]:
 
 def _declared(name: str | None, header: Header, plan: Plan, sources: WeightSources) -> Readable | None:
     if name and (source := sources.find(name)):
-        return _from_source(source, header, plan, has_gaps=True)
+        return _from_source(source, header, plan, sources.shelf, has_gaps=True)
     for coordinate in header.meta.coordinates:
         if coordinate.name == name and coordinate.role is Role.MEASURE:
             values = coordinate.values.astype(np.float64)
@@ -196,7 +198,7 @@ def with_weights(plan: Plan, header: Header, sources: WeightSources) -> Plan:
     counts_by_size = settings.counts_by_size
     if settings.weights and sources.given:
         masks_for = plan.op if plan.op.weighing is Weighing.ONLY_MASKS else sources.masks_for
-        given = _from_source(sources.given, header, plan, has_gaps=False, masks_for=masks_for)
+        given = _from_source(sources.given, header, plan, sources.shelf, has_gaps=False, masks_for=masks_for)
         factors = [given]
         meta = header.meta
         sizes_may_be_known = bool(meta.coordinates or meta.georeference or _measures(header))
@@ -214,4 +216,7 @@ def with_weights(plan: Plan, header: Header, sources: WeightSources) -> Plan:
             factors = [_Held(areas) if isinstance(areas, np.ndarray) else areas]
     if counts_by_size:
         factors += _sizes(header, plan, sources)
+    factors = [
+        _Held(sources.shelf.shared(factor.values)) if isinstance(factor, _Held) else factor for factor in factors
+    ]
     return replace(plan, weights=_Product(factors) if factors else None, notes=notes)

@@ -229,8 +229,8 @@ def read_once(read: Callable[[Path], VariableTree], path: Path, options: ReadOpt
     """A file's variables, which a task reads only once for all of them."""
     if options.opened is None:
         return read(path)
-    if path not in options.opened:
+    tree: VariableTree | None = options.opened.get(path)
+    if tree is None:
         options.opened.clear()  # A stack may have more files than can be open at once.
-        options.opened[path] = read(path)
-    tree: VariableTree = options.opened[path]
+        tree = options.opened[path] = read(path)
     return tree

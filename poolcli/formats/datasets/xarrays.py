@@ -1,5 +1,6 @@
 """Making and reading xarray's variables. xarray is imported only when one is made, since that takes long."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -15,7 +16,8 @@ if TYPE_CHECKING:
 
 Dimensions = Sequence[str | None]
 
-_SLAB_CELLS = 1 << 21
+_SLAB_CELLS = 1 << 19
+_MOST_CHUNKS = 256  # In one call. HDF5 takes about 7 kB for each, however small they are.
 
 
 @dataclass(frozen=True)
@@ -71,15 +73,32 @@ def is_poolable(variable: "Variable") -> bool:
     return variable.ndim > 0 and len(set(variable.dims)) == variable.ndim and variable.dtype.kind in "biuf"
 
 
+def _read_at_once(variable: "Variable") -> Array:
+    with quietly():
+        return np.asarray(variable.values)
+
+
 def read(variable: "Variable", region: Region | None = None) -> Array:
     """Some values of a variable, or all. The variable does not keep them."""
+    chunks = chunks_of(variable) or ()
     with quietly():
-        return np.asarray((variable[region] if region else variable).values)
+        wanted = variable[region] if region else variable
+    if len(chunks) != wanted.ndim or wanted.dtype.kind not in "biuf":
+        return _read_at_once(wanted)
+    counts = [math.ceil(size / chunk) for size, chunk in zip(wanted.shape, chunks, strict=True)]
+    if math.prod(counts) <= _MOST_CHUNKS:
+        return _read_at_once(wanted)
+    steps = [count * chunk for count, chunk in zip(grown(None, counts, _MOST_CHUNKS), chunks, strict=True)]
+    values = np.empty(wanted.shape, wanted.dtype)
+    for part in cut(whole(wanted.shape), steps):
+        values[part] = _read_at_once(wanted[part])
+    return values
 
 
 def slabs(variable: "Variable", chunks: Sequence[int] | None) -> Iterator[tuple[Region, Array]]:
     """A variable's values in pieces of whole chunks."""
-    for region in cut(whole(variable.shape), grown(chunks, variable.shape, _SLAB_CELLS)):
+    cells = min(_SLAB_CELLS, _MOST_CHUNKS * math.prod(chunks)) if chunks else _SLAB_CELLS
+    for region in cut(whole(variable.shape), grown(chunks, variable.shape, cells)):
         yield region, read(variable, region)
 
 

@@ -92,7 +92,8 @@ class WindowTask(TreeTask):
 
     def regions(self, tree: Tree, context: Context) -> WindowRegions:
         weights = weights_of(self.input, context.budget)
-        return WindowRegions(tree, self.settings, self.overrules, weights, context.resources.read.ignores_labels)
+        ignores_labels = context.resources.read.ignores_labels
+        return WindowRegions(tree, self.settings, self.overrules, weights, ignores_labels, context.budget)
 
     def savings(self, tree: Tree, poolings: Sequence[WindowPooling], context: Context) -> list[Saving]:
         record = context.record

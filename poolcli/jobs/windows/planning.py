@@ -10,7 +10,7 @@ import numpy as np
 from ...base.errors import PoolError
 from ...formats.description import Description
 from ...formats.header import Header
-from ...formats.protocol import Source
+from ...formats.protocol import UNLIMITED, Source
 from ...planning import layout as layouts
 from ...planning import variables
 from ...planning.facts import WindowFacts
@@ -23,6 +23,7 @@ from ...planning.variables import Quantity
 from .. import values
 from ..describing import meaning_notes, result_header
 from ..footprint import Room
+from ..memory import Shelf
 from ..refusals import require_amounts, require_like_columns, require_order
 from ..tree import Field, Form, Tree
 from ..unpacking import unpacked
@@ -121,6 +122,11 @@ def _by_class(source: Source, settings: Settings) -> tuple[Source, Settings]:
     return classes.with_class_axis(source, plain.layout), settings
 
 
+def _may_be_weighted(meta: Description, settings: Settings) -> bool:
+    may_have_sizes = meta.coordinates or meta.georeference or "cell_measures" in meta.attributes
+    return bool(settings.weights or (settings.counts_by_size and may_have_sizes))
+
+
 def planned(
     source: Source, settings: Settings, target: Target = _IN_MEMORY, weighing: "WeightSources | None" = None
 ) -> tuple[Source, Plan]:
@@ -129,9 +135,7 @@ def planned(
         source, settings = _by_class(source, settings)
     source, settings = _reordered(source, settings)
     cells, plan = values.planned(source, settings, _plan, target)
-    meta = source.header.meta
-    may_have_sizes = meta.coordinates or meta.georeference or "cell_measures" in meta.attributes
-    if settings.weights or (settings.counts_by_size and may_have_sizes):
+    if _may_be_weighted(source.header.meta, settings):
         from ..weights import WeightSources, with_weights
 
         plan = with_weights(plan, source.header, weighing or WeightSources())
@@ -190,11 +194,13 @@ class WindowRegions:
         overrules: Mapping[str, Operation],
         weights: Source | None = None,
         ignores_labels: bool = False,
+        budget: int = UNLIMITED,
     ) -> None:
         self._tree = tree
         self._settings = settings
         self._overrules = overrules
         self._weights = weights
+        self._shelf = Shelf(budget)
         self._ignores_labels = ignores_labels
         self._shared: SharedWindows | None = None
         is_dataset = tree.form is Form.DATASET and tree.variables is not None and tree.variables.share_dimensions
@@ -279,10 +285,10 @@ class WindowRegions:
             require_amounts(meta, settings.op)
             require_order(meta, settings.op, _ways_round(self._name(field), settings.op))
         weighing = None
-        if settings.weights or "cell_measures" in meta.attributes:
+        if _may_be_weighted(meta, settings):
             from ..weights import WeightSources
 
-            weighing = WeightSources(self._weights, field.find)
+            weighing = WeightSources(self._weights, field.find, shelf=self._shelf)
         cells, plan = planned(source, settings, target, weighing)
         require_like_columns(meta, plan)
         # A marker that only the call gave goes into no format that would have to be told of it.

@@ -14,6 +14,7 @@ from ..companions import require_raster
 from ..files.inputs import Input, with_weights
 from ..files.labels import with_labels
 from ..files.outputs import Destination
+from ..memory import Shelf
 from ..records import Record, Status
 from ..runner import Outcome
 from ..saving import Saving
@@ -80,7 +81,9 @@ class ZonalTask(TreeTask):
             )
 
         weights = weights_of(self.input, context.budget)
-        return ZoneRegions(self.settings, labels_for, weights, context.resources.read.ignores_labels)
+        return ZoneRegions(
+            self.settings, labels_for, weights, context.resources.read.ignores_labels, Shelf(context.budget)
+        )
 
     def savings(self, tree: Tree, poolings: Sequence[ZonePooling], context: Context) -> list[Saving]:
         context.record.label_images = [self.own_labels or self.input.members[-1].label]

@@ -1,7 +1,7 @@
 """The zones of each field of a tree."""
 
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from ...base.errors import PoolError
 from ...formats.header import Header
@@ -14,6 +14,7 @@ from ...planning.settings import Settings
 from ...planning.zones import ZonalFacts, ZonalSettings
 from ..companions import Aligned, paired
 from ..footprint import Room
+from ..memory import Shelf
 from ..refusals import require_amounts, require_order
 from ..tree import Field
 from ..unpacking import unpacked
@@ -43,6 +44,7 @@ class ZoneRegions:
     labels_for: Callable[[Field], Source]
     weights: Source | None
     ignores_labels: bool = False
+    shelf: Shelf = field(default_factory=Shelf)
 
     def plan(self, field: Field, target: Target, image: ZonePooling | None) -> ZonePooling | None:
         if field.image is not None:
@@ -72,7 +74,7 @@ class ZoneRegions:
             weights=settings.weights,
             counts_alike=not settings.counts_by_size,
         )
-        sources = WeightSources(self.weights, field.find, aligned, settings.takes_only_masks)
+        sources = WeightSources(self.weights, field.find, aligned, settings.takes_only_masks, self.shelf)
         cells, plan = planned(field.source, mean, weighing=sources)
         notes = list(plan.notes)
         if header.meta.curve:
