@@ -1,11 +1,14 @@
 """--max-memory holds: random jobs, each measured by the resident memory that it adds to this process."""
 
 import ctypes
+import math
 import os
 import random
 import re
 from pathlib import Path
 
+import h5py
+import netCDF4
 import numpy as np
 import pytest
 import tifffile
@@ -14,7 +17,7 @@ from PIL import Image
 
 import poolcli
 
-from support import noise
+from support import noise, save_raster
 
 pytestmark = [
     pytest.mark.skipif(not os.access("/proc/self/clear_refs", os.W_OK), reason="needs Linux"),
@@ -37,15 +40,42 @@ def added_bytes(call):
     return status("VmHWM") - before
 
 
-def saved(chance, x):
+def awkward_chunks(chance, shape):
+    """Planes, columns through all planes, tiny ones, or ones that divide nothing."""
+    chunks = chance.choice([(1, 512, 1024), (1, 1500, 1500), (9999, 40, 40), (1, 4, 700), (3, 333, 77)])
+    return tuple(map(min, chunks, shape))
+
+
+def save_netcdf(path, variables, chunks):
+    with netCDF4.Dataset(path, "w") as file:
+        for key, values in variables.items():
+            names = "zyx"[-values.ndim :]
+            for name, size in zip(names, values.shape, strict=True):
+                if name not in file.dimensions:
+                    file.createDimension(name, size)
+            file.createVariable(key, values.dtype, tuple(names), chunksizes=chunks[-values.ndim :])[:] = values
+
+
+def saved_array(chance, x):
     """The input's name and keywords."""
-    kind = chance.choice(["npy", "tiles", "strips", "zarr", "slices"])
+    kind = chance.choice(["npy", "tiles", "strips", "zarr", "slices", "nc", "h5", "geotiff"])
+    chunks = awkward_chunks(chance, x.shape)
     if kind == "npy":
         np.save("x.npy", x)
         return "x.npy", {"layout": "ZYX"}
-    if kind == "zarr":
-        zarr.create_array("x.zarr", data=x, chunks=(1, 512, 1024), compressors=None, dimension_names="zyx")
+    if kind == "zarr" and math.prod(chunks) > 9999:  # Tiny ones take long to write.
+        zarr.create_array("x.zarr", data=x, chunks=chunks, compressors=None, dimension_names="zyx")
         return "x.zarr", {}
+    if kind == "nc":
+        save_netcdf("x.nc", {"v": x}, chunks)
+        return "x.nc", {}
+    if kind == "h5":
+        with h5py.File("x.h5", "w") as file:
+            file.create_dataset("v", data=x, chunks=chunks)
+        return "x.h5", {"layout": "ZYX"}
+    if kind == "geotiff" and len(x) == 1:
+        save_raster("x.tif", x, tiled=chance.random() < 0.5)
+        return "x.tif", {}
     if kind == "slices" and x.dtype.kind == "u" and x[0].nbytes < 3 * MB:
         Path("x").mkdir()
         for index, plane in enumerate(x):
@@ -56,19 +86,93 @@ def saved(chance, x):
     return "x.tif", {}
 
 
+def saved_container(chance, x):
+    """A file with up to ten arrays, among which the planes are shared out."""
+    arrays = {f"v{number}": part for number, part in enumerate(np.split(x, min(len(x), 10)))}
+    name = chance.choice(["x.nc", "x.h5", "x.zarr", "x.npz"])
+    chunks = awkward_chunks(chance, arrays["v0"].shape)
+    if name == "x.nc":
+        save_netcdf(name, arrays, chunks)
+    elif name == "x.npz":
+        np.savez(name, **arrays)
+    elif name == "x.h5":
+        with h5py.File(name, "w") as file:
+            for key, values in arrays.items():
+                file.create_dataset(key, data=values, chunks=chunks)
+    else:
+        group = zarr.open_group(name, mode="w")
+        for key, values in arrays.items():
+            group.create_array(key, data=values, chunks=(1, 512, 1024), compressors=None, dimension_names="zyx")
+    return name, {"layout": "ZYX"} if name in ("x.h5", "x.npz") else {}
+
+
+def saved_companion(chance, stem, plane):
+    """Labels or weights: as they are, in one chunk, or in a picture that is decoded whole."""
+    name = stem + chance.choice([".npy", ".h5", ".png" if plane.dtype == "uint8" else ".npy"])
+    if name.endswith(".npy"):
+        np.save(name, plane)
+    elif name.endswith(".png"):
+        Image.fromarray(plane).save(name, compress_level=0)
+    else:
+        with h5py.File(name, "w") as file:
+            file.create_dataset("v", data=plane, chunks=plane.shape, compression="lzf")
+    return name
+
+
+def random_weights(chance, shape):
+    return saved_companion(chance, "w", noise(shape[1:], "uint8", seed=1) % chance.choice([2, 9]))
+
+
+def windows(chance, shape):
+    choices = [{"kernel": 2}, {"kernel": 1}, {"kernel": 3, "stride": 1}, {"size": 1}, {"kernel": 13, "stride": (1, 3)}]
+    choices += [{"size": 1, "axes": "Z"}] * 2 * (shape[0] > 1)
+    if chance.random() < 0.15:
+        return {"op": chance.choice(["avg", "sum"]), "size": (101, 203), "split_cells": True}
+    if chance.random() < 0.3:
+        weights = random_weights(chance, shape)
+        return chance.choice(choices) | {"op": chance.choice(["avg", "sum", "std"]), "weights": weights}
+    op = chance.choice(OPS)
+    return chance.choice(choices) | {"op": op} | ({"percent": 90} if op == "percentile" else {})
+
+
+def levels(chance, shape):
+    keywords = {"op": chance.choice(["avg", "max", "mode"]), "chunks": chance.choice([None, 256, 2048])}
+    return keywords | {"output": chance.choice(["y.tif", "y.zarr"])}
+
+
+def zones(chance, shape):
+    side = chance.choice([1, 8, 100])
+    rows, columns = np.ogrid[: shape[1], : shape[2]]
+    labels = (rows // side * shape[2] + columns // side).astype(chance.choice(["uint8", "uint32"]))
+    keywords = {"labels": saved_companion(chance, "l", labels), "output": "y.csv"}
+    if chance.random() < 0.3:
+        return keywords | {"stats": "avg,std,sum", "weights": random_weights(chance, shape)}
+    return keywords | {"stats": chance.choice(["count,avg,std,min,max", "median,mode", "shares"])}
+
+
+def boxes(chance, shape):
+    side = chance.choice([20, 120, 1000])
+    corners = np.random.default_rng(0).random((chance.choice([3, 100]), 2)) * (shape[2] - 1, shape[1] - 1)
+    keywords = {"boxes": np.hstack([corners, corners + side]), "aligned": True}
+    return keywords | chance.choice([{"size": 7}, {"size": 40}])
+
+
 def random_job(chance):
-    shape = chance.choice([(1, 3500, 3500), (1, 130, 90_000), (10, 1100, 1100), (150, 280, 280)])
+    function, draw = chance.choice(
+        [(poolcli.files.pool, windows)] * 3
+        + [(poolcli.files.pyramid, levels), (poolcli.files.zonal, zones)] * 2
+        + [(poolcli.files.roi, boxes)]
+    )
+    shape = chance.choice([(1, 3501, 3499), (1, 130, 90_000), (10, 1100, 1100), (150, 280, 280)])
     x = noise(shape, "uint8").astype(chance.choice(["uint8", "uint16", "float32"]))
-    name, keywords = saved(chance, x)
-    keywords |= chance.choice([{}, {}, {"nodata": 3}, {"dtype": "float64"}]) | {"jobs": chance.choice([1, 2, 4])}
-    keywords |= {"output": chance.choice(["y.npy", "y.tif", "y.zarr"]), "overwrite": True}
-    if keywords["output"] != "y.npy" and chance.random() < 0.5:
-        keywords |= {"op": chance.choice(["avg", "max", "mode"]), "chunks": chance.choice([None, 256, 2048])}
-        return poolcli.files.pyramid, name, keywords
-    windows = [{"kernel": 2}, {"kernel": 1}, {"kernel": 3, "stride": 1}, {"size": 1}, {"size": 1, "axes": "Z"}]
-    windows += [{"size": 1, "axes": "Z"}, {"kernel": 13, "stride": (1, 3)}]
-    keywords |= chance.choice(windows) | {"op": chance.choice(OPS)}
-    return poolcli.files.pool, name, keywords | ({"percent": 90} if keywords["op"] == "percentile" else {})
+    if draw in (windows, zones) and chance.random() < 0.35:
+        name, keywords = saved_container(chance, x)
+        keywords["output"] = name.replace("x", "y")
+    else:
+        name, keywords = saved_array(chance, x)
+        keywords["output"] = chance.choice(["y.npy", "y.tif", "y.zarr", "y.h5"])
+    keywords |= chance.choice([{}, {}, {"nodata": 3}, {} if draw is zones else {"dtype": "float64"}])
+    return function, name, keywords | draw(chance, shape) | {"jobs": chance.choice([1, 2, 4]), "overwrite": True}
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("POOLCLI_EXAMPLES", 24))))

@@ -82,7 +82,7 @@ def test_agreement_with_a_plain_loop(engine, random):
     np.save("x.npy", values)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("poolcli.jobs.windows.tiling.TILE_BYTES", random.choice([16, 64, 1 << 20]))
-        patch.setattr("poolcli.jobs.weights._LARGEST_HELD", random.choice([0, 999]))
+        patch.setattr("poolcli.jobs.footprint._LARGEST_HELD", random.choice([0, 9999]))
         got = pooled(f"{op} x.npy {' '.join(flags)} --dtype float64")
     if op == "shares":
         want = np.stack(
