@@ -92,10 +92,13 @@ def run_poolings(
 ) -> list[Outcome]:
     """Write each pooling's results. Those of one field may go to several sinks, as values and their indices do."""
     blocks = [[shape for saving in savings for shape in saving.sink.blocks[number]] for number in range(len(poolings))]
+    held_bytes = sum(saving.sink.held_bytes for saving in savings)
     works = []
     for pooling, shapes in zip(poolings, blocks, strict=True):
+        source = pooling.field.source
+        decoded_bytes = 0 if source.chunks else source.least_bytes
         with errors_about(pooling.field.key):
-            works.append(pooling.work(shapes, room))
+            works.append(pooling.work(shapes, room.beside(held_bytes + decoded_bytes)))
     if is_dry:
         return []
     paths = [saving.path() for saving in savings]
@@ -109,7 +112,6 @@ def run_poolings(
         assignments.append(
             Assignment(field.key, field.source, work, places, scratch.parent / f"{scratch.stem}-{number}")
         )
-    held_bytes = sum(saving.sink.held_bytes for saving in savings)
     outcomes = run_fields(assignments, scheduler, room, held_bytes)
     for saving in savings:
         saving.sink.finish()

@@ -15,21 +15,27 @@ from ..planning.plan import Plan
 from ..planning.tiles import Region, cut, grown, whole
 
 CODEC_COPIES = 3  # Decoders and encoders hold a copy or two of what they work on.
+_CHUNK_COPIES = 2  # As it is stored, and decoded.
 _USUAL_BLOCK = 8 << 20
 _LARGEST_HELD = 16 << 20
 _STATE, _SPREAD_STATE = 16, 48  # A sum and a count, or what a deviation keeps for each window.
 _STATES_OF_PARTS = 3  # Those so far, those of the new part, and both merged.
 _SCAN_CELLS = 1 << 18  # Even as float64 and with some copies, so few need no room in the budget.
 
-ZONE_CELL_BYTES = 96  # At worst: its value and label, and the row or the pair that it makes.
+ZONE_CELL_BYTES = 192  # At worst: its value and label, and the row or the pair that it makes.
 TABLE_CELL_BYTES = 32  # As it is worked out, with its mask, and in the order of the rows.
+COUNTED_CELL_BYTES = 112  # At worst, for a value that no other cell of its zone has. See `merge_bytes`.
 CROP_VALUE_BYTES = 32  # As a float, rounded, and in the result.
 
 
 def _shared_cell_bytes(plan: Plan) -> int:
     size = 3 if plan.mask else 0  # As it is read, and its share of the result's.
     if plan.weights:
-        size += 16  # As read, and as float64.
+        size += 40  # As read, as float64, with the missing cells at 0, and times the value.
+    if plan.splits_cells:
+        size += 16  # As a float, and in the sums along the first axis.
+    if plan.op.scale is Scale.MAGNITUDE:
+        size += 16  # As a float, and its power.
     if plan.turn:
         size += 64  # Its weight, its angle and the parts of its arrow, as float64.
     if not plan.op.mergeable:
@@ -53,7 +59,7 @@ def level_cell_bytes(base: Plan) -> int:
 
 def tile_bytes(cells: int, cell_bytes: int, *sources: Source) -> int:
     """What one thread holds while it works on a tile: its cells, and the chunks that it decodes to get them."""
-    return cells * cell_bytes + sum(source.least_bytes for source in sources if source.chunks)
+    return cells * cell_bytes + sum(_CHUNK_COPIES * source.least_bytes for source in sources if source.chunks)
 
 
 def merge_bytes(tally_bytes: int, entries: int) -> int:
@@ -90,13 +96,14 @@ class Claim(NamedTuple):
 
     threads: int
     held_bytes: int
+    kept_bytes: int = 0  # What outlasts their tiles, however many they are.
 
     def with_source(self, source: Source) -> int:
         """With the memory of a file that must be decoded whole."""
-        return self.held_bytes + (0 if source.chunks else CODEC_COPIES * source.least_bytes)
+        return self.held_bytes + self.kept_bytes + (0 if source.chunks else CODEC_COPIES * source.least_bytes)
 
     def for_one_thread(self, source: Source) -> int:
-        return Claim(1, self.held_bytes // self.threads).with_source(source)
+        return Claim(1, self.held_bytes // self.threads, self.kept_bytes).with_source(source)
 
 
 class Room(NamedTuple):
@@ -105,14 +112,23 @@ class Room(NamedTuple):
     budget: int
     threads: int
     is_remote: bool = False
+    taken_bytes: int = 0  # By weights, and by an input or a result that is in memory whole.
+
+    def beside(self, taken_bytes: int) -> "Room":
+        return self._replace(taken_bytes=self.taken_bytes + taken_bytes)
+
+    @property
+    def spare(self) -> int:
+        """The bytes for tiles. They keep some, since the manual lets each thing that is held whole fill the budget."""
+        return max(self.budget - self.taken_bytes, self.budget // 4)
 
     def cells_per_tile(self, cell_bytes: int, wanted: int, least: int) -> int:
-        """So many that all threads together take half of the budget, which leaves room for halos and chunks."""
-        return max(min(wanted, max(self.budget // (2 * self.threads * cell_bytes), least)), 1)
+        """So many that all threads together take half of what is spare, which leaves room for halos and chunks."""
+        return max(min(wanted, max(self.spare // (2 * self.threads * cell_bytes), least)), 1)
 
     def claim(self, tile_bytes: int) -> Claim:
         """As many threads as have room for a tile each."""
-        threads = max(min(self.threads, self.budget // max(tile_bytes, 1)), 1)
+        threads = max(min(self.threads, self.spare // max(tile_bytes, 1)), 1)
         return Claim(threads, threads * tile_bytes)
 
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from ..base.machine import memory_limit
 from ..formats.header import Array
-from ..formats.protocol import UNLIMITED
-from .footprint import shelf_bytes
+from ..formats.protocol import UNLIMITED, Source
+from .footprint import CODEC_COPIES, shelf_bytes
 
 _FALLBACK = 8 << 30
 
@@ -46,6 +46,15 @@ class Shelf:
     def __init__(self, budget: int = UNLIMITED) -> None:
         self.largest_bytes = shelf_bytes(budget)
         self._arrays: list[Array] = []
+        self._decoded_bytes = 0
+
+    @property
+    def nbytes(self) -> int:
+        return sum(values.nbytes for values in self._arrays) + self._decoded_bytes
+
+    def keep_room_for(self, source: Source) -> None:
+        """Weights that stay in their file take what even the smallest read of it decodes."""
+        self._decoded_bytes = max(self._decoded_bytes, CODEC_COPIES * source.least_bytes)
 
     def shared(self, values: Array) -> Array:
         for known in self._arrays:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from ..formats.catalog import FITS, ZARR, Format
 from ..formats.containers import ArrangedPyramid, ContainerSink, MemberResult
 from ..formats.description import Part
-from ..formats.header import Array, Header
+from ..formats.header import Array, Header, require_memory
 from ..formats.protocol import Canvas, Sink, WriteOptions, Written, codec_of
 from ..formats.writing import buffer_for, sink_for
 from ..planning.tiles import Region, whole
@@ -140,6 +140,7 @@ class Archive(_Several):
         super().__init__({key: OneArray(sink) for key, sink in sinks.items()})
         self._kind, self._headers = kind, {key: sink.stored or results[key] for key, sink in sinks.items()}
         self.disk_bytes *= 2
+        require_memory(f"the result as .{kind.name}", self.held_bytes, options.budget, "choose one array with --key")
 
     def open(self, path: Path, shared: bool) -> list[Sequence[Canvas]]:
         self._path = path

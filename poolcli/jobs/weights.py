@@ -122,8 +122,10 @@ def _from_source(
     choices += [[axis for axis in every if roles[axis] in space] for space in ("ZHW", "HW")]
     aligned = paired("weights", unpacked(source), header, plan.layout, choices)
     stored = _Stored(aligned, has_gaps, masks_for)
-    is_small = aligned.size_once * np.dtype(np.float64).itemsize <= shelf.largest_bytes
-    return _Held(stored.read(whole(header.shape))) if is_small else stored
+    if aligned.size_once * np.dtype(np.float64).itemsize <= shelf.largest_bytes:
+        return _Held(stored.read(whole(header.shape)))
+    shelf.keep_room_for(source)
+    return stored
 
 
 def _measures(header: Header) -> dict[str, str]:

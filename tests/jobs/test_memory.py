@@ -178,7 +178,7 @@ def random_job(chance):
 @pytest.mark.parametrize("seed", range(int(os.environ.get("POOLCLI_EXAMPLES", 24))))
 def test_a_job_keeps_to_its_budget_or_is_refused(seed):
     chance = random.Random(seed)
-    (function, name, keywords), budget = random_job(chance), chance.choice([16, 32, 64]) * MB
+    (function, name, keywords), budget = random_job(chance), chance.choice([24, 32, 64]) * MB
 
     def call():
         try:

@@ -35,7 +35,7 @@ def by_loop(op, values, valid, weights, spans, least):
             if share and valid[cell] and weights[cell]:
                 weight = share * Fraction(weights[cell].item())
                 total, mass, extent = total + weight * Fraction(values[cell].item()), mass + weight, extent + share
-        if extent and extent >= least * whole:
+        if extent and extent >= Fraction(least) * whole:
             result[place] = total if op == "sum" else total / mass
     return result
 

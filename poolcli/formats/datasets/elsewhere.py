@@ -22,7 +22,8 @@ def library() -> Any:
 
 
 def open_file(path: Path) -> Any:
-    return library().File(path, "r", locking=False)
+    # Tiles take whole chunks, so a cache for each array would only hold memory.
+    return library().File(path, "r", locking=False, rdcc_nbytes=0)
 
 
 def _file_of(node: Any) -> Path:

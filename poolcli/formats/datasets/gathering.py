@@ -39,6 +39,7 @@ class GatheringSink(ContainerSink):
         self._encodings = {key: _encoding(header, options) for key, header in result.pooled.items()}
         size = sum(header.nbytes for header in result.pooled.values())
         self._on_disk = waits_on_disk(size, options)
+        self.held_bytes = 0 if self._on_disk else size
         self.blocks = [[()] for _ in result.pooled]
         self.disk_bytes = size * self._on_disk + size // BEST_COMPRESSION
 

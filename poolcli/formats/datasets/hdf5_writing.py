@@ -66,7 +66,9 @@ def _created(path: Path, source: Nodes | None) -> Iterator[tuple[Any, _PatientFi
     tracks_order = _tracks_order(source.by_path[""] if source else None)
     with _PatientFile(path, "w+") as raw:
         try:
-            with library().File(raw, "w", track_order=tracks_order, userblock_size=preamble_bytes) as file:
+            with library().File(
+                raw, "w", track_order=tracks_order, userblock_size=preamble_bytes, rdcc_nbytes=0
+            ) as file:
                 yield file, raw
             if source and preamble_bytes:
                 raw.seek(0)

@@ -121,6 +121,7 @@ class OneVariableSink(Sink):
         self._container = container
         self.keeps = keeps(header) | OF_A_DATASET
         self.blocks = container.blocks[0][0] or None
+        self.held_bytes = container.held_bytes
         self.disk_bytes = container.disk_bytes
 
     def open(self, path: Path, shared: bool = False) -> Canvas:

@@ -66,11 +66,11 @@ class StretchedWork(LevelWork):
         for level in range(nested, len(plan.levels)):
             step = plan.stretched_step(level)
             before = _Waiting(Header(step.shape, step.dtype))
-            tiling = Tiling.choose(step, before, list(blocks[level]), room.budget, work.claim.threads, room.is_remote)
+            tiling = Tiling.choose(step, before, list(blocks[level]), room._replace(threads=work.claim.threads))
             steps.append(_Step(step, tiling))
         claim = Claim(
-            min(work.claim.threads, *(step.tiling.threads for step in steps)),
-            max(work.claim.held_bytes, *(step.tiling.held_bytes for step in steps)),
+            min(work.claim.threads, *(step.tiling.claim.threads for step in steps)),
+            max(work.claim.held_bytes, *(step.tiling.claim.held_bytes for step in steps)),
         )
         return cls(work.plan, source, work.blocks, work.tiling, claim, steps)
 

@@ -150,6 +150,7 @@ class WindowPooling:
     target: Target
     marks_missing: bool = True  # Whether the result says what its marker is.
     faces: Sequence[tuple[int, Sequence[int]]] = ()  # The indices to take of staggered or reordered axes.
+    weights_bytes: int = 0
 
     @property
     def facts(self) -> WindowFacts:
@@ -180,7 +181,7 @@ class WindowPooling:
             sizes = np.lcm.reduce([shape for shape in blocks if shape]).tolist()
             by_axis = dict(zip(self.plan.squeezed(self.plan.out_order), sizes, strict=True))
             shared = [by_axis.get(axis, 1) for axis in range(len(self.plan.shape))]
-        tiling = Tiling.choose(self.plan, self.cells, shared, room.budget, room.threads, room.is_remote)
+        tiling = Tiling.choose(self.plan, self.cells, shared, room.beside(self.weights_bytes))
         return TileWork(self.plan, tiling, self.cells)
 
 
@@ -294,7 +295,9 @@ class WindowRegions:
         # A marker that only the call gave goes into no format that would have to be told of it.
         is_given = settings.nodata is not None and meta.nodata is None
         order = list(_order(source.header, settings).items())
-        return WindowPooling(field, cells, plan, target, target.marks_missing or not is_given, order)
+        return WindowPooling(
+            field, cells, plan, target, target.marks_missing or not is_given, order, self._shelf.nbytes
+        )
 
 
 def _ways_round(name: str, op: Operation) -> str:

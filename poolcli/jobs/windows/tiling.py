@@ -33,22 +33,20 @@ class Tiling(NamedTuple):
     steps: list[int]
     target: int  # Cells that are read at a time.
     chunks: tuple[int, ...] | None  # Those of the input.
-    threads: int
-    held_bytes: int
+    claim: Claim
     owns_blocks: bool  # Whether each block of the result is made by one tile.
 
     @classmethod
-    def choose(
-        cls, plan: Plan, source: Source, blocks: list[int] | None, budget: int, threads: int, remote: bool = False
-    ) -> "Tiling":
-        wanted, grain = (CLUSTER_TILE_BYTES if remote else TILE_BYTES) // np.dtype(plan.dtype).itemsize, source.chunks
+    def choose(cls, plan: Plan, source: Source, blocks: list[int] | None, room: Room) -> "Tiling":
+        budget, threads = room.budget, room.threads
+        wanted = (CLUSTER_TILE_BYTES if room.is_remote else TILE_BYTES) // np.dtype(plan.dtype).itemsize
+        grain = source.chunks
         if grain is None and plan.op.mergeable:  # Cutting between a pixel's channels would read it several times.
             grain = (*[1] * (len(plan.shape) - 1), _SHORTEST_RUN)
-        room = Room(budget, threads)
         for is_in_parts in (False, True):
             cell = window_cell_bytes(plan, is_in_parts)
             target = room.cells_per_tile(cell, wanted, _SMALLEST_TILE)
-            limit = max(budget // cell, 2 * target)
+            limit = max((room.spare - tile_bytes(0, cell, source)) // cell, 2 * target)
             steps = tiles.tile_steps(plan, plan.counts, target, grain, blocks, limit)
             held = tiles.held(plan, steps, target, source.chunks)
             if held == tiles.load(plan.held_windows, steps) or _FEW_RESULTS * math.prod(steps) < held:
@@ -57,13 +55,13 @@ class Tiling(NamedTuple):
         is_swollen = held > max(_MOST_SWELLING * target, _FEW_RESULTS * math.prod(steps))
         if blocks and (held > limit or is_swollen):
             require_block(math.prod(blocks) * np.dtype(plan.out_dtype).itemsize, budget)
-            return cls.choose(plan, source, None, budget, threads, remote)
+            return cls.choose(plan, source, None, room)
         if held > limit:
             unsplit = f"a {plan.op} cannot be split, and one window of {plan.area:,} cells"
             require_memory("one tile" if plan.op.mergeable else unsplit, held * cell, budget, "use smaller windows")
         each = tile_bytes(held, cell, source)
         claim = room.claim(each) if held > target or source.chunks else Claim(threads, threads * each)
-        return cls(steps, target, source.chunks, claim.threads, claim.held_bytes, bool(blocks))
+        return cls(steps, target, source.chunks, claim, bool(blocks))
 
     def parts(self, plan: Plan, tile: Tile) -> list[Tile]:
         return tiles.parts(plan, tile, self.target, self.chunks)
@@ -74,7 +72,7 @@ class TileWork(Work):
 
     def __init__(self, plan: Plan, tiling: Tiling, source: Source) -> None:
         self._plan, self._tiling, self._source = plan, tiling, source
-        self.claim = Claim(tiling.threads, tiling.held_bytes)
+        self.claim = tiling.claim
 
     def pieces(self) -> list[Region]:
         return list(tiles.cut(tiles.whole(self._plan.counts), self._tiling.steps))

@@ -21,7 +21,7 @@ from ...planning.tiles import Region, cut, whole
 from ...planning.zones import ZonalSettings
 from ..classes import MOST_CLASSES, whole_numbers
 from ..companions import Aligned
-from ..footprint import TABLE_CELL_BYTES, ZONE_CELL_BYTES, Room, merge_bytes, scan_steps, tile_bytes
+from ..footprint import COUNTED_CELL_BYTES, TABLE_CELL_BYTES, ZONE_CELL_BYTES, Room, merge_bytes, scan_steps, tile_bytes
 from ..runner import Outcome, Work
 from ..sizes import placed
 from .table import CHANNEL, DATE, FIXED_COLUMNS, Table
@@ -107,6 +107,17 @@ def _classes(tally: Tally) -> Array:
     return classes
 
 
+class Tables:
+    """The memory of the tables of all fields of an input, which are kept until the last is made."""
+
+    def __init__(self) -> None:
+        self._sizes: list[int] = []
+
+    def add(self, nbytes: int, budget: int) -> None:
+        self._sizes.append(nbytes)
+        require_memory("the table", sum(self._sizes), budget)
+
+
 class _Labels(NamedTuple):
     numbers: Array
     unlabelled: Array | None
@@ -116,19 +127,23 @@ class _Labels(NamedTuple):
 class ZoneWork(Work):
     """Its pieces are regions of the input."""
 
-    def __init__(self, zones: Zones, room: Room) -> None:
-        self._zones, self._budget = zones, room.budget
+    def __init__(self, zones: Zones, room: Room, tables: Tables) -> None:
+        self._zones = zones
+        self._budget = room.budget
+        self._tables = tables
         shape = zones.plan.shape
         if 0 in shape:
             raise PoolError("the input is empty")
         target = room.cells_per_tile(ZONE_CELL_BYTES, _TILE_CELLS, _LEAST_CELLS)
-        limit = max(room.budget // (2 * ZONE_CELL_BYTES), target)
+        limit = max(room.spare // (2 * ZONE_CELL_BYTES), target)
         grain = [min(pair) for pair in zip(zones.cells.chunks or [1] * len(shape), shape, strict=True)]
         with_labels = list(map(max, grain, zones.labels.chunks or ()))
         if math.prod(with_labels) <= target:  # No chunk of the labels is then read twice for a plane either.
             grain = with_labels
         self._steps = scan_steps(grain, shape, target, limit, zones.plan.joint_axis)
         self.claim = room.claim(tile_bytes(math.prod(self._steps), ZONE_CELL_BYTES, zones.cells, zones.labels))
+        if zones.settings.needs_histogram:
+            self.claim = self.claim._replace(kept_bytes=min(math.prod(shape) * COUNTED_CELL_BYTES, room.budget))
 
     def pieces(self) -> list[Region]:
         return list(cut(whole(self._zones.plan.shape), self._steps))
@@ -174,7 +189,7 @@ class ZoneWork(Work):
         return tally
 
     def collector(self, canvases: Sequence[Canvas]) -> "_Pile":
-        return _Pile(self._zones, self._budget, min(self.claim.held_bytes, self._budget // 2))
+        return _Pile(self._zones, self._budget, min(self.claim.held_bytes, self._budget // 2), self._tables)
 
 
 def _alphas(pixels: Array, channels: int) -> Array:
@@ -187,7 +202,8 @@ def _alphas(pixels: Array, channels: int) -> Array:
 class _Pile:
     """Merges tallies in the order of their tiles, so that float sums are the same in every run."""
 
-    def __init__(self, zones: Zones, budget: int, tile_bytes: int) -> None:
+    def __init__(self, zones: Zones, budget: int, tile_bytes: int, tables: Tables) -> None:
+        self._tables = tables
         self._zones = zones
         self._budget = budget
         self._tile_bytes = tile_bytes  # What the tiles hold meanwhile.
@@ -226,8 +242,8 @@ class _Pile:
     def finish(self) -> Outcome:
         tally = self._merge()
         classes = _classes(tally)
-        cells = len(tally.planes) * (len(self._zones.settings.stats) + len(classes))
-        require_memory("the table", tally.nbytes + cells * TABLE_CELL_BYTES, self._budget)
+        cells = len(tally.planes) * (1 + len(self._zones.apart) + len(self._zones.settings.stats) + len(classes))
+        self._tables.add(cells * TABLE_CELL_BYTES, self._budget)
         with np.errstate(all="ignore"):
             table = self._zones.table(tally, classes)
         background = self._zones.settings.background

@@ -21,7 +21,7 @@ from ..unpacking import unpacked
 from ..values import Target
 from ..weights import WeightSources
 from ..windows.planning import planned
-from .measuring import Zones, ZoneWork
+from .measuring import Tables, Zones, ZoneWork
 
 _MEASURED_APART = "TNCS"  # Label 1 of one frame, item or channel gets a row of its own.
 
@@ -32,10 +32,12 @@ class ZonePooling:
     zones: Zones
     facts: ZonalFacts
     notes: Sequence[str]
+    tables: Tables
+    weights_bytes: int
     results: Sequence[Header] = ()  # It gives a table, and writes nothing.
 
     def work(self, blocks: Sequence[Sequence[int]], room: Room) -> ZoneWork:
-        return ZoneWork(self.zones, room)
+        return ZoneWork(self.zones, room.beside(self.weights_bytes), self.tables)
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,7 @@ class ZoneRegions:
     weights: Source | None
     ignores_labels: bool = False
     shelf: Shelf = field(default_factory=Shelf)
+    tables: Tables = field(default_factory=Tables)
 
     def plan(self, field: Field, target: Target, image: ZonePooling | None) -> ZonePooling | None:
         if field.image is not None:
@@ -95,7 +98,7 @@ class ZoneRegions:
             rules={"background": settings.background, **rules},
         )
         zones = Zones(replace(settings, turn=plan.turn), cells, aligned, apart, plan)
-        return ZonePooling(field, zones, facts, notes)
+        return ZonePooling(field, zones, facts, notes, self.tables, self.shelf.nbytes)
 
 
 def _layout(header: Header, labels: Header, given: str | None) -> tuple[str, str]:

@@ -16,6 +16,7 @@ from ...engine.reducers import reducer_for
 from ...engine.roi import check_boxes, pool_boxes
 from ...formats.header import Array, Header
 from ...formats.protocol import Source
+from ...jobs.footprint import Room
 from ...jobs.unpacking import holds_any
 from ...jobs.values import Target
 from ...jobs.values import planned as planned_values
@@ -153,8 +154,8 @@ class WindowExpectation(Expectation):
 
     def __init__(self, settings: Settings, source: Source, budget: int, threads: int) -> None:
         self.source, self.plan = planned(source, settings)
-        self._tiling = Tiling.choose(self.plan, self.source, None, budget, threads)
-        self.threads = self._tiling.threads
+        self._tiling = Tiling.choose(self.plan, self.source, None, Room(budget, threads))
+        self.threads = self._tiling.claim.threads
         self.facts = self.plan.facts()
         self.shape = self.plan.out_shape
         self.notes = self.plan.notes
