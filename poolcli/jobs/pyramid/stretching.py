@@ -8,9 +8,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import numpy as np
-
-from ...formats.contiguous import run_shape
 from ...formats.header import Array, Header
 from ...formats.protocol import Canvas, Source
 from ...formats.writing import Buffer, buffer_for
@@ -27,10 +24,10 @@ _SHARE_OF_NESTED = 0.7  # Of the progress bar.
 
 
 class _Waiting(Source):
-    """A level that the next one reads."""
+    """A level that the next one reads. It states no chunks, which would only make the tiles of that one larger."""
 
     def __init__(self, header: Header, buffer: Buffer | None = None) -> None:
-        super().__init__(header, run_shape(header.shape, np.dtype(header.dtype).itemsize))
+        super().__init__(header)
         self._buffer = buffer
 
     def read(self, region: Region) -> Array:

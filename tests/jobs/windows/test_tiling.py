@@ -15,7 +15,7 @@ from PIL import Image
 
 import poolcli
 from poolcli.formats import contiguous
-from poolcli.formats.tiff import flavours, writing
+from poolcli.formats.tiff import flavours
 from poolcli.formats.tiff.pages import Page
 from poolcli.jobs.windows import tiling
 
@@ -62,7 +62,7 @@ def test_tiled_results_equal_whole_ones(engine, monkeypatch, random):
 
 def test_a_turned_tiff_in_tiles_to_a_tiled_tiff(monkeypatch):
     monkeypatch.setattr(tiling, "TILE_BYTES", 20_000)
-    monkeypatch.setattr(writing, "_LARGEST_HELD", 1)
+    monkeypatch.setattr("poolcli.formats.writing._LARGEST_HELD", 1)
     monkeypatch.setattr(flavours, "_LARGEST_PAGE", 1)
     x = noise((600, 530, 3), "uint16")
     tifffile.imwrite("a.tif", x, tile=(64, 64), extratags=[(274, "H", 1, 6)])
