@@ -38,9 +38,14 @@ lint: $(VENV)/.test
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict poolcli
 
+format: $(VENV)/.test
+	$(BIN)/ruff check -q --fix-only .
+	$(BIN)/ruff format -q .
+	$(BIN)/clang-format -i $(NATIVE)/*.[ch]pp
+
 lint-clang: | $(BIN)/python
 	for source in $(NATIVE)/*.cpp; do \
-		clang++ -std=c++17 -fsyntax-only -Wall -Werror -Wno-psabi -mavx2 -mfma -mf16c -mavx512bw -mavx512vl $$source \
+		clang++ -std=c++17 -fsyntax-only -Wall -Werror -Wno-psabi -mavx2 -mfma -mf16c $$source \
 			-I"$$($(BIN)/python -c 'import sysconfig; print(sysconfig.get_path("include"))')" || exit 1; \
 	done
 

@@ -22,7 +22,6 @@ if PLATFORM.endswith(("x86_64", "amd64")) and sys.maxsize > 2**32:
         "avx2_folds": AVX2,
         "baseline": ["-O1"],  # Few processors since 2013 need it, and this shortens the time to compile it.
         "avx2": AVX2,
-        "avx512": ["-mavx2", "-mfma", "-mavx512bw", "-mavx512vl"],
     }
 else:
     MODULES = {"baseline": []}

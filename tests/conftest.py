@@ -43,7 +43,9 @@ if sys.platform == "win32" and hasattr(ctypes.windll.ntdll, "wine_get_version"):
 def engine(request, monkeypatch):
     """Runs a test on each set of kernels that is installed."""
     monkeypatch.setenv(backend.VARIABLE, request.param)
-    return request.param
+    backend.current.cache_clear()
+    yield request.param
+    backend.current.cache_clear()
 
 
 @pytest.fixture(autouse=True)

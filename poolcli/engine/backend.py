@@ -14,9 +14,7 @@ if TYPE_CHECKING:
     from .portable import Kernels
 
 VARIABLE = "POOLCLI_ENGINE"
-_VECTOR_BITS = {"baseline": 128, "avx2": 256, "avx512": 512}
-# A function of a later module replaces that of an earlier one.
-_MODULES = {"baseline": ["baseline"], "avx2": ["avx2", "avx2_folds"], "avx512": ["avx2", "avx2_folds", "avx512"]}
+_MODULES = {"baseline": ["baseline"], "avx2": ["avx2", "avx2_folds"]}
 
 
 class EngineWarning(UserWarning):
@@ -37,10 +35,10 @@ class _Engines(NamedTuple):
 def _engines() -> _Engines:
     names: tuple[str, ...] = ("numpy",)
     try:
-        bits = _native("baseline").cpu_vector_bits()
-        for name, needed in _VECTOR_BITS.items():
-            if needed <= bits and _native(name):
-                names = (name, *names)
+        baseline = _native("baseline")
+        names = ("baseline", *names)
+        if baseline.can_run_avx2() and _native("avx2"):
+            names = ("avx2", *names)
     except ImportError as error:
         if any(Path(__file__).with_name("native").glob("_[!_]*")):
             return _Engines(names, f"the C++ kernels were built but do not load ({error})")
@@ -61,7 +59,9 @@ def _fastest() -> str:
     return names[0]
 
 
+@cache
 def current() -> str:
+    """The variable is read only once, since that takes a good part of a small call."""
     name = os.environ.get(VARIABLE, "").lower() or _fastest()
     if name not in available():
         raise UsageError(f"{VARIABLE} cannot be {name!r} here", f"unset it, or choose {listed(available())}")

@@ -20,9 +20,7 @@
 
 using i64 = std::int64_t;
 
-#if defined(__AVX512BW__)
-constexpr int kVectorBytes = 64;
-#elif defined(__AVX2__)
+#ifdef __AVX2__
 constexpr int kVectorBytes = 32;
 #else
 constexpr int kVectorBytes = 16;
@@ -97,13 +95,18 @@ template <class To, int N, class From> INLINE inline Vector<To, N> load_as(const
     return convert<To>(load<N>(from));
 }
 
+// These lanes of two neighbouring vectors.
+template <int... Lanes, class V> INLINE inline V shuffled(V low, V high) {
+#if defined(__clang__)
+    return __builtin_shufflevector(low, high, Lanes...);
+#else
+    return __builtin_shuffle(low, high, decltype(low < high){Lanes...});
+#endif
+}
+
 template <int First, int Step, class V, std::size_t... I>
 INLINE inline V lanes_from(V low, V high, std::index_sequence<I...>) {
-#if defined(__clang__)
-    return __builtin_shufflevector(low, high, (First + Step * I)...);
-#else
-    return __builtin_shuffle(low, high, decltype(low < high){(First + Step * I)...});
-#endif
+    return shuffled<(First + Step * I)...>(low, high);
 }
 
 // Lanes of two neighbouring vectors, from lane `First` on.
@@ -239,10 +242,6 @@ template <class V> INLINE inline V larger(V a, V b) {
     if constexpr (std::is_same_v<V, Vector<float, 1>>) return V{_mm_max_ss(_mm_set1_ps(b[0]), _mm_set1_ps(a[0]))[0]};
     if constexpr (std::is_same_v<V, Vector<double, 4>>) return _mm256_max_pd(b, a);
 #endif
-#ifdef __AVX512BW__
-    if constexpr (std::is_same_v<V, Vector<float, 16>>) return _mm512_max_ps(b, a);
-    if constexpr (std::is_same_v<V, Vector<double, 8>>) return _mm512_max_pd(b, a);
-#endif
     return a < b ? b : a;
 }
 
@@ -252,20 +251,15 @@ template <class V> INLINE inline V smaller(V a, V b) {
     if constexpr (std::is_same_v<V, Vector<float, 4>>) return _mm_min_ps(b, a);
     if constexpr (std::is_same_v<V, Vector<double, 4>>) return _mm256_min_pd(b, a);
 #endif
-#ifdef __AVX512BW__
-    if constexpr (std::is_same_v<V, Vector<float, 16>>) return _mm512_min_ps(b, a);
-    if constexpr (std::is_same_v<V, Vector<double, 8>>) return _mm512_min_pd(b, a);
-#endif
     return b < a ? b : a;
 }
 
-INLINE inline Vector<double, kLanes<double>> square_root(Vector<double, kLanes<double>> vector) {
-#if defined(__AVX2__) && !defined(__AVX512BW__)
-    return _mm256_sqrt_pd(vector);
-#else
-    for (int i = 0; i < kLanes<double>; ++i) vector[i] = __builtin_sqrt(vector[i]);
-    return vector;
+template <class V> INLINE inline V square_root(V vector) {
+#ifdef __AVX2__
+    if constexpr (std::is_same_v<V, Vector<double, 4>>) return _mm256_sqrt_pd(vector);
 #endif
+    for (int i = 0; i < kWidth<V>; ++i) vector[i] = __builtin_sqrt(vector[i]);
+    return vector;
 }
 
 struct Max {
@@ -276,6 +270,11 @@ struct Max {
 // The same in a third of the steps, where there is no NaN.
 struct MaxOfNumbers : Max {
     template <class V> INLINE static V apply(V a, V b) { return larger(a, b); }
+};
+
+struct MinOfNumbers {
+    template <class T> static constexpr T identity() { return kHighest<T>; }
+    template <class V> INLINE static V apply(V a, V b) { return smaller(a, b); }
 };
 
 struct Sum {
@@ -298,9 +297,6 @@ template <class Op, class V> INLINE inline Lane<V> across(V vector) {
 template <class V> INLINE inline bool any_lane(V mask) {
 #ifdef __AVX2__
     if constexpr (sizeof(V) == 32) return !_mm256_testz_si256(__m256i(mask), __m256i(mask));
-#endif
-#ifdef __AVX512BW__
-    if constexpr (sizeof(V) == 64) return _mm512_test_epi32_mask(__m512i(mask), __m512i(mask));
 #endif
     return across<Max>(mask & 1);
 }
