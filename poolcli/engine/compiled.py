@@ -58,6 +58,12 @@ def _rows(slab: Array, tile: Tile) -> Array:
     return slab
 
 
+def _averaged(outcome: int) -> Averaged:
+    if outcome & (_OVERFLOWED | _NOT_DONE):
+        return Averaged.NOT_DONE
+    return Averaged.LOOKS_MISSING if outcome & _LOOKS_MISSING else Averaged.DONE
+
+
 def _taps(tile: Tile) -> int:
     return math.prod(most_taps(w, inputs) for w, _, inputs in tile.axes())
 
@@ -159,19 +165,30 @@ class CompiledKernels(Kernels):
             raise FloatingPointError
         return out
 
-    def average(
-        self, slab: Array, tile: Tile, division: Division, missing: Missing, out: Array, mask: Array | None = None
-    ) -> Averaged:
+    def average(self, slab: Array, tile: Tile, division: Division, missing: Missing, out: Array) -> Averaged:
         if not _covers(slab) or not slab.size or self._strip_axis(tile) is not None:
             return Averaged.NOT_DONE
-        if mask is not None:
-            slab = _rows(slab, tile)
-            if min(mask.strides) <= 0 or slab.strides != tuple(step * slab.itemsize for step in mask.strides):
-                slab, mask = np.ascontiguousarray(slab), np.ascontiguousarray(mask)
-        outcome = self._averaging(tile, division, missing, mask)(input=_rows(slab, tile), output=out)
-        if outcome & (_OVERFLOWED | _NOT_DONE):
+        return _averaged(self._averaging(tile, division, missing, None)(input=_rows(slab, tile), output=out))
+
+    def average_under_mask(
+        self, slab: Array, mask: Array, tile: Tile, division: Division, out: Array, blank: Array
+    ) -> bool:
+        if not slab.size or self._strip_axis(tile) is not None:
+            return False
+        slab = _rows(slab, tile)
+        if min(mask.strides) <= 0 or slab.strides != tuple(step * slab.itemsize for step in mask.strides):
+            slab, mask = np.ascontiguousarray(slab), np.ascontiguousarray(mask)
+        outcome = self._averaging(tile, division, NOTHING_MISSING, mask)(input=slab, output=out)
+        if outcome & _HAD_EMPTY:
+            self.fold(Fold.MIN, mask, tile, mask.dtype, out=blank.view(np.uint8))
+        return not outcome & (_OVERFLOWED | _NOT_DONE)
+
+    def running(
+        self, op: str, slab: Array, tile: Tile, counted: str, missing: Missing, blank: float, out: Array
+    ) -> Averaged:
+        if not slab.size:
             return Averaged.NOT_DONE
-        return Averaged.LOOKS_MISSING if outcome & _LOOKS_MISSING else Averaged.DONE
+        return _averaged(self._call(self._native.run, slab, tile, out, missing, counted, op=op, blank=blank))
 
     def weigh(self, slab: Array, axis: int, overlaps: Overlaps, dtype: DType) -> Array:
         cells = np.ascontiguousarray(slab, None if slab.dtype.char in "BHhfd" else dtype)
@@ -247,10 +264,11 @@ class CompiledKernels(Kernels):
         self, op: str, slab: Array, tile: Tile, missing: Missing, results: Sequence[Array], share: Fraction = _HALF
     ) -> bool:
         """Pick cells by histograms that follow the windows. Wider cells are first numbered in their order."""
-        if slab.itemsize <= 2:
-            return self._ranks(op, slab, tile, missing, results, share)
+        if self._ranks(op, slab, tile, missing, results, share):
+            return True
         if (
-            not _slides(tile)
+            slab.itemsize <= 2
+            or not _slides(tile)
             or math.prod(w.reach(1) for w in tile.windows) > _MOST_CODES // 2
             or any(w.may_be_empty for w in tile.windows)
         ):

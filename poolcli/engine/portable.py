@@ -74,13 +74,20 @@ class Kernels:
         out[...] = values
         return out
 
-    def average(
-        self, slab: Array, tile: Tile, division: Division, missing: Missing, out: Array, mask: Array | None = None
-    ) -> Averaged:
-        """Sum and divide in one step, if these kernels can. A window of only missing cells gives their blank.
+    def average(self, slab: Array, tile: Tile, division: Division, missing: Missing, out: Array) -> Averaged:
+        """Sum and divide in one step, if these kernels can. A window of only missing cells gives their blank."""
+        return Averaged.NOT_DONE
 
-        A `mask` marks the missing cells in place of `missing`.
-        """
+    def average_under_mask(
+        self, slab: Array, mask: Array, tile: Tile, division: Division, out: Array, blank: Array
+    ) -> bool:
+        """The same where a mask marks the missing cells. `blank` is clear, and gets the windows without any other."""
+        return False
+
+    def running(
+        self, op: str, slab: Array, tile: Tile, counted: str, missing: Missing, blank: float, out: Array
+    ) -> Averaged:
+        """The "sum", "avg" or "std" of running windows as floats, if these kernels can make them in one step."""
         return Averaged.NOT_DONE
 
     def weigh(self, slab: Array, axis: int, overlaps: Overlaps, dtype: DType) -> Array:

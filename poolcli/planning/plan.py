@@ -205,6 +205,15 @@ class Plan:
         """The most taps that a window has."""
         return math.prod(w.kernel for w in self.windows)
 
+    @cached_property
+    def is_running(self) -> bool:
+        """Whether the windows move cell by cell along just one axis, as those of a running mean do."""
+        moving = [w for w in self.windows if not w.is_identity]
+        if len(moving) != 1:
+            return False
+        (w,) = moving
+        return w.stride == w.dilation == 1 and w.count > 1 and not w.adaptive
+
     @property
     def joint_axis(self) -> int | None:
         return channel_axis(self.layout) if self.joint else None

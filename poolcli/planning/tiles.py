@@ -158,7 +158,7 @@ def tile_steps(
             break
         per_chunk = -(-chunk // w.stride)
         grain = per_chunk if unit == 1 else unit
-        halo = max(w.span - w.stride, 0) if plan.op.mergeable else 0
+        halo = max(w.span - w.stride, 0) if plan.op.mergeable or plan.is_running else 0
         least = max(per_chunk, -(-_HALOS_PER_TILE * halo // w.stride))
         step = -(-steps[axis] // math.ceil(excess))
         if excess * step / steps[axis] > _NEAR_ENOUGH:  # A later axis would be cut too.

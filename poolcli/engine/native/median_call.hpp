@@ -1,10 +1,11 @@
-// The function for medians and sliding ranks, which is also all that the AVX-512 module has.
+// The function for medians and sliding ranks.
 #pragma once
 
 #include "call.hpp"
-#include "histograms.hpp"
+#include "running_ranks.hpp"
 
 template <class K> bool pick_ranks(const Grid& grid, const Picks<K>& picks, bool may_sort) {
+    if (RunningRanks<K>::run(grid, picks)) return true;
     if (may_sort &&
         (square_medians<3>(grid, picks.cells, picks.midpoint) || square_medians<5>(grid, picks.cells, picks.midpoint)))
         return true;

@@ -5,6 +5,7 @@
 
 #include "deviation.hpp"
 #include "pairs.hpp"
+#include "running.hpp"
 #include "select.hpp"
 
 // `output` and `second` get the value and its tap for the `op` "max" or "min", and for "rank" the two values around
@@ -52,4 +53,27 @@ inline int standard_deviations(const Arguments& arguments) {
     return 0;
 }
 
-inline Methods stack_methods() { return {method<select_cells>("select"), method<standard_deviations>("deviations")}; }
+// The `op` "sum", "avg" or "std" of windows that run along one axis, into floats.
+inline int running_windows(const Arguments& arguments) {
+    const Call call(arguments);
+    const std::string_view op = arguments.text("op");
+    const Statistic statistic = op == "sum" ? Statistic::sum : op == "avg" ? Statistic::mean : Statistic::deviation;
+    const auto cells = read_cells<double>(arguments);
+    const double blank = arguments.number<double>("blank");
+    int outcome = 0;
+    call.input.among<uint8_t, int8_t, uint16_t, int16_t, int32_t, float, double>([&](auto type) {
+        call.output.among<float, double>([&](auto result) {
+            using Runner = abreast::Runner<typename decltype(type)::type, typename decltype(result)::type>;
+            outcome = run(call.grid, call.threads, [&](const Grid& grid) {
+                const auto series = Series::of(grid);
+                if (!series) return kNotDone;
+                return Runner::run(*series, cells, statistic, blank) ? kLooksMissing : 0;
+            });
+        });
+    });
+    return outcome;
+}
+
+inline Methods stack_methods() {
+    return {method<select_cells>("select"), method<standard_deviations>("deviations"), method<running_windows>("run")};
+}

@@ -1,10 +1,11 @@
 """What each operation computes, written once on top of either set of kernels."""
 
-from ...planning.operations import Scale
+from ...planning.operations import AVG, STD, SUM, Scale
 from ...planning.plan import Plan
 from . import averages, extremes, norms, ranks, statistics, sums
 from .base import Reducer
 from .coverage import MinValid
+from .running import Running
 
 REDUCERS = extremes.REDUCERS | sums.REDUCERS | averages.REDUCERS | norms.REDUCERS | ranks.REDUCERS | statistics.REDUCERS
 
@@ -35,6 +36,8 @@ def reducer_for(plan: Plan) -> Reducer:
         reducer = RequantizedExtreme(plan, make) if plan.op.is_extreme else RequantizedAverage(plan)
     else:
         reducer = make(plan)
+    if plan.is_running and plan.op in (SUM, AVG, STD) and Running.suits(reducer):
+        reducer = Running(reducer)
     if plan.settings.grid and reducer.may_be_empty and not plan.op.scale.counts_cells:
         return MinValid(reducer, least_share or 0)
     return MinValid(reducer, least_share) if least_share and (reducer.missing or plan.settings.period) else reducer
