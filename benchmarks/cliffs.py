@@ -1,17 +1,10 @@
 """Every reducer, dtype and option on one size, to show any that is far behind its neighbours."""
 
-from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
 import poolcli
-from poolcli.engine.pooling import Schedule
-from poolcli.planning.operations import AVG
-from poolcli.planning.plan import Traits
-from poolcli.planning.planner import make_plan
-from poolcli.planning.settings import Settings
-from poolcli.planning.tiles import Tile
 
 from .measure import THREADS, best_times, heading, noise, row
 
@@ -61,22 +54,14 @@ def _cost(x: np.ndarray, **options: object) -> str:
     return f"{best_times({'': call}, 2, 0.1)[''] / x.size * 1e9:.2f}"
 
 
-def _with_mask(x: np.ndarray, window: dict[str, int]) -> Callable[[], object]:
-    """Only files have masks, so this calls the engine as a command does."""
-    plan = make_plan(Settings.parse(AVG, layout="HW", **window), x.shape, x.dtype.name, Traits(mask="mask"))
-    return partial(
-        Schedule(plan, Tile.of(plan.windows), THREADS).run, np.ma.MaskedArray(x, noise(x.shape, "uint8") < 1)
-    )
-
-
 def _options() -> None:
     heading("An average with an option, as a multiple of the plain one", "Input and option", *WINDOWS)
     for name, dtype, shape, options in OPTIONS:
         x, cells = noise(shape, dtype), []
+        marked = np.ma.MaskedArray(x, noise(shape, "uint8") < 1) if name == "a mask" else x
         for window in WINDOWS.values():
-            plain = partial(poolcli.avg_pool, x, layout="HWC"[: x.ndim], jobs=THREADS, **window)
-            option = _with_mask(x, window) if name == "a mask" else partial(plain, **options)
-            times = best_times({"plain": plain, "option": option}, 2, 0.1)
+            average = partial(poolcli.avg_pool, layout="HWC"[: x.ndim], jobs=THREADS, **window)
+            times = best_times({"plain": partial(average, x), "option": partial(average, marked, **options)}, 2, 0.1)
             cells.append(f"{times['option'] / times['plain']:.1f}")
         row(f"{'x'.join(map(str, shape))} {dtype}, {name}", *cells)
 

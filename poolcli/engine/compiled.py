@@ -1,6 +1,7 @@
 """The kernels in C++: this hands them their arguments, and leaves to NumPy what they do not cover."""
 
 import math
+import struct
 from collections.abc import Callable, Sequence
 from fractions import Fraction
 from functools import lru_cache, partial
@@ -23,7 +24,8 @@ _HALF = Fraction(1, 2)
 _MOST_CODES = 2**16 - 1
 _LARGE_PIXEL = 256  # Bytes.
 _LEAST_IN_STRIPS = 2 << 20  # Cells.
-_NOT_DONE, _OVERFLOWED, _LOOKS_MISSING = 1, 2, 4  # The bits of a kernel's outcome.
+_NOT_DONE, _OVERFLOWED, _LOOKS_MISSING, _HAD_EMPTY = 1, 2, 4, 8  # The bits of a kernel's outcome.
+_AXIS = struct.Struct("11q")
 _ROI_DTYPES = ("uint8", "uint16", "float32", "float64")
 
 
@@ -36,12 +38,12 @@ def _window_fields(w: Windows, counted: str) -> tuple[int, ...]:
     return w.length, w.count * w.adaptive, w.kernel, w.stride, w.dilation, w.before, *w.counted(counted)
 
 
-def _axes(tile: Tile, counted: str = "real", weights: Sequence[int] = ()) -> list[tuple[int, ...]]:
+def _axes(tile: Tile, counted: str = "real", weights: Sequence[int] = ()) -> bytes:
     """The fields of `Axis` in native/grid.hpp."""
-    return [
-        (inputs.start, outputs.start, *_window_fields(w, counted), weight)
+    return b"".join(
+        _AXIS.pack(inputs.start, outputs.start, *_window_fields(w, counted), weight)
         for w, outputs, inputs, weight in zip(*tile, weights or repeat(0), strict=False)
-    ]
+    )
 
 
 def _rows(slab: Array, tile: Tile) -> Array:
@@ -140,6 +142,9 @@ class CompiledKernels(Kernels):
         if isinstance(how, Fold):
             return self._bind(self._native.fold, tile, op=how.value, only_finite=only_finite)
         return self._averaging(tile, how, NOTHING_MISSING, None)
+
+    def bound_to_mask(self, op: str, tile: Tile) -> Callable[..., int] | None:
+        return self._bind(self._native.pool_kept, tile, op=op)
 
     def fold(
         self,

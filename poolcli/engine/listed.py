@@ -74,10 +74,8 @@ class ListedKernels(Kernels):
             out[result] = self._usual.fold(fold, slab[cells], plain, dtype, missing) if plain else fold.identity(dtype)
         return out
 
-    def average(
-        self, slab: Array, tile: Tile, division: Division, missing: Missing, out: Array, mask: Array | None = None
-    ) -> Averaged:
-        if mask is not None or not _has_few_long_windows(slab, tile):
+    def average(self, slab: Array, tile: Tile, division: Division, missing: Missing, out: Array) -> Averaged:
+        if not _has_few_long_windows(slab, tile):
             return Averaged.NOT_DONE
         outcomes = set()
         for cells, result, plain in _singles(tile):

@@ -1,7 +1,7 @@
 """The kernels in NumPy. They serve where nothing was compiled, and for what the compiled ones leave out."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from fractions import Fraction
 from typing import Literal
 
@@ -46,6 +46,10 @@ class Kernels:
 
         With `only_finite`, a fold fails if it gives an infinity or NaN.
         """
+        return None
+
+    def bound_to_mask(self, op: str, tile: Tile) -> Callable[..., int] | None:
+        """Like `bound`, for a global "max" or "avg" that also takes `kept`: a flag for each pixel."""
         return None
 
     def fold(

@@ -4,6 +4,7 @@
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 
+#include <cstddef>
 #include <new>
 #include <string_view>
 
@@ -88,12 +89,19 @@ template <class T> T read_number(PyObject* number) {
 // The arguments of a call from Python, which are all given by name.
 class Arguments {
   public:
-    Arguments(PyObject* const* values, PyObject* names) : values_(values), names_(names) {}
+    explicit Arguments(PyObject* keywords) {
+        PyObject *name, *value;
+        for (Py_ssize_t place = 0, size; keywords && PyDict_Next(keywords, &place, &name, &value);) {
+            const char* const letters = PyUnicode_AsUTF8AndSize(name, &size);
+            require(letters && count_ < kMost, "a kernel has too many arguments");
+            given_[count_++] = {{letters, size_t(size)}, value};
+        }
+    }
 
     PyObject* operator[](const char* name) const {
-        const Py_ssize_t count = names_ ? PyTuple_Size(names_) : 0;
-        for (Py_ssize_t i = 0; i < count; ++i) {
-            if (!PyUnicode_CompareWithASCIIString(PyTuple_GetItem(names_, i), name)) return values_[i];
+        const std::string_view wanted = name;
+        for (int i = 0; i < count_; ++i) {
+            if (given_[i].first == wanted) return given_[i].second;
         }
         PyErr_Format(PyExc_TypeError, "the argument %s is missing", name);
         throw PythonError{};
@@ -114,38 +122,37 @@ class Arguments {
     }
 
   private:
-    PyObject* const* const values_;
-    PyObject* const names_;
+    static constexpr int kMost = 16;
+    std::pair<std::string_view, PyObject*> given_[kMost];
+    int count_ = 0;
 };
 
 // A function's entry in a module. Each gives an integer.
 template <int (*function)(const Arguments&)> PyMethodDef method(const char* name) {
-    const auto guarded = +[](PyObject*, PyObject* const* values, Py_ssize_t unnamed, PyObject* names) -> PyObject* {
+    const auto guarded = +[](PyObject*, PyObject* unnamed, PyObject* keywords) -> PyObject* {
         try {
-            require(!unnamed, "a kernel takes its arguments by name");
-            return PyLong_FromLong(function(Arguments(values, names)));
+            require(!PyTuple_Size(unnamed), "a kernel takes its arguments by name");
+            return PyLong_FromLong(function(Arguments(keywords)));
         } catch (const PythonError&) {
             return nullptr;
         } catch (const std::exception&) {  // Only allocations throw.
             return PyErr_NoMemory();
         }
     };
-    return {name, reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(guarded)), METH_FASTCALL | METH_KEYWORDS,
+    return {name, reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(guarded)), METH_VARARGS | METH_KEYWORDS,
             nullptr};
 }
 
-// `windows` has a tuple for each axis, with the fields of Axis from `origin` on.
+// `windows` has the bytes of each Axis from `origin` on.
 inline Grid read_grid(const Array& input, const Array& output, PyObject* windows) {
-    require(windows && PyList_Size(windows) == input.ndim() && output.ndim() == input.ndim(), "the ranks differ");
+    constexpr i64 kGiven = sizeof(Axis) - offsetof(Axis, origin);
+    require(PyBytes_Size(windows) == input.ndim() * kGiven && output.ndim() == input.ndim(), "the ranks differ");
     std::vector<Axis> axes;
+    axes.reserve(input.ndim());
     for (int i = 0; i < input.ndim(); ++i) {
         Axis axis{input.size(i), input.step(i), output.size(i), output.step(i)};
         require(axis.cells && axis.outputs, "a tile is empty");
-        Py_ssize_t place = 0;
-        for (i64* field : {&axis.origin, &axis.first_output, &axis.length, &axis.bins, &axis.kernel, &axis.stride,
-                           &axis.dilation, &axis.before, &axis.counted_low, &axis.counted_high, &axis.weight}) {
-            *field = read_number<i64>(PyTuple_GetItem(PyList_GetItem(windows, i), place++));
-        }
+        std::memcpy(reinterpret_cast<char*>(&axis + 1) - kGiven, PyBytes_AsString(windows) + i * kGiven, kGiven);
         axes.push_back(axis);
     }
     return Grid(input.data(), output.data(), std::move(axes), input.item(), output.item());

@@ -8,13 +8,13 @@
 #include "crew.hpp"
 
 // The bits of a kernel's outcome. compiled.py has them too.
-constexpr int kNotDone = 1, kOverflowed = 2, kLooksMissing = 4;
+constexpr int kNotDone = 1, kOverflowed = 2, kLooksMissing = 4, kHadEmpty = 8;
 
 // Runs a kernel without the GIL, and adds to its outcome whether a float overflowed in it.
 template <class Kernel> int run(const Grid& grid, int threads, Kernel kernel) {
     const WithoutGil released;
     return spread(grid, threads, [&](const Grid& part) {
-        std::feclearexcept(FE_OVERFLOW);
+        if (std::fetestexcept(FE_OVERFLOW)) std::feclearexcept(FE_OVERFLOW);  // Clearing takes far longer than asking.
         const int outcome = kernel(part);
         return std::fetestexcept(FE_OVERFLOW) ? outcome | kOverflowed : outcome;
     });

@@ -14,11 +14,17 @@ struct Mask {
 
     explicit operator bool() const { return bytes; }
 
-    // The bytes for a vector of cells from this one on. Cells outside the input stand in for padding.
+    // The bytes from this cell on. Null for a row outside the input, which stands in for padding.
+    template <class T> INLINE const uint8_t* of_row(const T* cell) const {
+        const uintptr_t index = (reinterpret_cast<uintptr_t>(cell) - input) / sizeof(T);
+        return index < size ? bytes + index : nullptr;
+    }
+
+    // The same for just one vector of cells, which may be padding.
     template <class T> INLINE const uint8_t* at(const T* cell) const {
         static constexpr uint64_t kAll = ~0ull, kPadding[] = {kAll, kAll, kAll, kAll};
-        const uintptr_t index = (reinterpret_cast<uintptr_t>(cell) - input) / sizeof(T);
-        return index < size ? bytes + index : reinterpret_cast<const uint8_t*>(kPadding);
+        const uint8_t* const row = of_row(cell);
+        return row ? row : reinterpret_cast<const uint8_t*>(kPadding);
     }
 };
 

@@ -32,7 +32,7 @@ class Crew {
     static constexpr std::chrono::microseconds kAwake{200};
 
     void lead(int helpers, int count, const std::function<void(int)>& work) {
-        work_ = &work, unfinished_ = count;
+        work_ = &work, unfinished_ = count, last_ = count;
         {
             const std::lock_guard lock(mutex_);
             wanted_ = helpers, waiting_ = count;
@@ -42,31 +42,40 @@ class Crew {
         } catch (const std::system_error&) {  // Those that there are do the work.
         }
         wake_.notify_all();
-        take_work();
-        while (unfinished_) std::this_thread::yield();
+        // The helpers work from the other end. In a loop of calls, each thread so finds its cells in its own cache.
+        for (int first = 0; claim(); --unfinished_) work(first++);
+        spin_until([&] { return !unfinished_; });
     }
 
-    void take_work() {
-        for (int left = waiting_; left > 0; left = waiting_)
-            if (waiting_.compare_exchange_weak(left, left - 1)) (*work_)(left - 1), --unfinished_;
+    // True if a piece of work was left, which is then this thread's.
+    bool claim() {
+        for (int left = waiting_; left > 0;)
+            if (waiting_.compare_exchange_weak(left, left - 1)) return true;
+        return false;
+    }
+
+    // To yield takes a call to the system, which would be noticed if it came between any two looks.
+    template <class Condition> static void spin_until(Condition is_met) {
+        for (unsigned looks = 1; !is_met(); ++looks)
+            if (looks % 256 == 0) std::this_thread::yield();
     }
 
     void help(int number) {
         const auto has_work = [&] { return waiting_ > 0 && number < wanted_; };
         while (true) {
             const auto until = std::chrono::steady_clock::now() + kAwake;
-            while (!has_work() && std::chrono::steady_clock::now() < until) std::this_thread::yield();
+            spin_until([&] { return has_work() || std::chrono::steady_clock::now() > until; });
             if (!has_work()) {
                 std::unique_lock lock(mutex_);
                 wake_.wait(lock, has_work);
             }
-            take_work();
+            for (; claim(); --unfinished_) (*work_)(--last_);
         }
     }
 
     const pid_t process_ = getpid();
     std::atomic<bool> is_busy_ = false;
-    std::atomic<int> waiting_ = 0, unfinished_ = 0, wanted_ = 0;
+    std::atomic<int> waiting_ = 0, unfinished_ = 0, wanted_ = 0, last_ = 0;
     const std::function<void(int)>* work_ = nullptr;
     int started_ = 0;
     std::mutex mutex_;
@@ -76,14 +85,17 @@ class Crew {
 // kernel(part) for parts of a grid that together have all its results. Gives the bits that any of them gave.
 inline int spread(const Grid& grid, int threads, const std::function<int(const Grid&)>& kernel) {
     if (threads < 2) return kernel(grid);
-    constexpr i64 kShortestRow = 256;
+    constexpr i64 kShortestRow = 256, kSmallJob = 1 << 20;
     const size_t height = grid.outer.size(), width = height + 1;
     const auto axis_of = [&](auto& whole, size_t i) -> auto& {
         return i < height ? whole.outer[i] : i == height ? whole.height : whole.width;
     };
     const auto pieces = [&](size_t i) {
-        const i64 outputs = axis_of(grid, i).outputs;
-        return i == width ? std::min(outputs, outputs * grid.channels / kShortestRow) : outputs;
+        const Axis& axis = axis_of(grid, i);
+        // Neighbouring parts both read the cells that their windows share.
+        const i64 shared = axis.bins ? 1 : std::max<i64>(axis.span() / axis.stride / 2, 1);
+        const i64 most = std::max<i64>(axis.outputs / shared, 1);
+        return i == width ? std::min(most, axis.outputs * grid.channels / kShortestRow) : most;
     };
     // The first axis that has results enough, or else the longest.
     size_t cut = 0;
@@ -91,8 +103,9 @@ inline int spread(const Grid& grid, int threads, const std::function<int(const G
         if (pieces(i) > pieces(cut)) cut = i;
     const Axis& axis = axis_of(grid, cut);
     // A large job gets more parts, so that a slow thread holds up less, and a part's results stay in the cache.
-    const i64 wanted = std::clamp<i64>(axis.outputs * std::abs(axis.out_step) >> 19, 2 * threads, 16 * threads);
-    const int parts = std::min(pieces(cut), cut < height ? wanted : 2 * threads);
+    const i64 fewest = axis.cells * std::abs(axis.step) < kSmallJob && cut != width ? threads : 2 * threads;
+    const i64 wanted = std::clamp<i64>(axis.outputs * std::abs(axis.out_step) >> 19, fewest, 16 * threads);
+    const int parts = std::min(pieces(cut), cut < height ? wanted : fewest);
     std::atomic<int> bits = 0;
     std::atomic<bool> has_failed = false;
     Crew::run(threads, parts, [&](int i) {

@@ -28,6 +28,15 @@ inline i64 pixels_per_lap(const Grid& grid, i64 pixel_bytes) {
     return width.dilation == 1 && are_apart && are_wide ? std::max<i64>(kBandBytes / pixel_bytes, 1) : 0;
 }
 
+template <class A> bool has_nan(const A* values, i64 n) {
+    constexpr int N = kLanes<A>;
+    if (n < 2 * N) return std::any_of(values, values + n, [](A value) { return value != value; });
+    const auto is_nan = [=](i64 i) INLINE { return unordered(load<N>(values + i), load<N>(values + i + N)); };
+    auto nan = is_nan(n - 2 * N);
+    for (i64 i = 0; i < n - 2 * N; i += 2 * N) nan |= is_nan(i);
+    return any_lane(nan);
+}
+
 // The vertical and the horizontal step for one way of reading the cells.
 template <class Op, class A> class Pipeline {
   public:
@@ -60,19 +69,12 @@ template <class Op, class A> class Pipeline {
     // The windows of the rows that were added to the folder.
     Lines<A> flush(i64 rows) {
         folder.flush();
-        if (kMindsNan && !has_nan(rows * slider_.pitch())) return quick_.slide(lines_, rows);
+        if (kMindsNan && !has_nan(lines_, rows * slider_.pitch())) return quick_.slide(lines_, rows);
         return slider_.slide(lines_, rows);
     }
 
   private:
     static constexpr bool kMindsNan = std::is_same_v<Op, Max> && std::is_same_v<A, float>;
-
-    bool has_nan(i64 n) const {
-        constexpr int N = kLanes<A>;
-        Vector<Bits<A>, N> nan{};
-        for (i64 i = 0; i < n; i += 2 * N) nan |= unordered(load<N>(lines_ + i), load<N>(lines_ + i + N));
-        return any_lane(nan);
-    }
 
     const Grid& grid_;
     const i64 item_;
@@ -82,7 +84,8 @@ template <class Op, class A> class Pipeline {
     A* lines_ = nullptr;
 };
 
-// A `counter` reads the same rows again while they are in the cache, and its windows go to the finisher too.
+// With a `counter`, the finisher also gets the number of cells in each sum. Where the reader cannot count as it goes,
+// the counter reads the same rows again.
 template <class Op, class A>
 void fold(const Grid& grid, const Reader<A>& reader, i64 out_item, Finisher<A>& finisher,
           const Reader<A>* counter = nullptr) {
@@ -91,6 +94,7 @@ void fold(const Grid& grid, const Reader<A>& reader, i64 out_item, Finisher<A>& 
     Pipeline<Op, A> values(grid, reader);
     std::optional<Pipeline<Op, A>> counts;
     if (counter) counts.emplace(grid, *counter);
+    const bool counts_at_once = counter && values.folder.is_direct() && !values.lap;
     std::vector<Destination> pending;
     std::vector<Window> bins;  // Finding one takes two divisions.
     for (i64 y = 0; height.bins && y < height.outputs; ++y) bins.push_back(height.window(y));
@@ -99,6 +103,7 @@ void fold(const Grid& grid, const Reader<A>& reader, i64 out_item, Finisher<A>& 
     for (i64 first = 0; first < width.outputs; first += piece) {
         const i64 count = std::min(piece, width.outputs - first), band = values.aim(first, count);
         if (counts) counts->aim(first, count);
+        if (counts_at_once) values.folder.count_into(counts->folder.lines());
         finisher.aim(width, channels, first, count);
         pending.resize(band);
 
@@ -114,7 +119,7 @@ void fold(const Grid& grid, const Reader<A>& reader, i64 out_item, Finisher<A>& 
             for (i64 y = 0; y < height.outputs; ++y) {
                 const Window window = height.bins ? bins[y] : height.window(y);
                 values.folder.add(planes, y, window);
-                if (counts) counts->folder.add(planes, y, window);
+                if (counts && !counts_at_once) counts->folder.add(planes, y, window);
                 pending[rows++] = {result + y * height.out_step, counted * window.counted, real_planes * window.taps};
                 if (rows == band) flush();
             }

@@ -5,10 +5,12 @@
 
 #include "alpha.hpp"
 #include "fold.hpp"
+#include "global.hpp"
 #include "halve.hpp"
-#include "maps.hpp"
+#include "layers.hpp"
 #include "pairs.hpp"
 #include "pixels.hpp"
+#include "strided.hpp"
 
 // body(Type<A>) if sums of T may be kept in the type A of `sums`.
 template <class T, class Body> void with_accumulator(const Array& sums, Body body) {
@@ -19,11 +21,32 @@ template <class T, class Body> void with_accumulator(const Array& sums, Body bod
     else sums.among<int64_t>(body);
 }
 
+// True if the windows are of a kind that networks have, and are done. Sums are kept as A.
+template <class Op, class T, class A = T> bool pool_layer(const Grid& grid, bool is_flipped = false) {
+    if constexpr (std::is_same_v<T, float>) {
+        if (is_flipped) return LayerPooler<MinOfNumbers>::suits(grid) && LayerPooler<MinOfNumbers>::run(grid);
+        if (const auto runs = runs_of(grid); runs && runs->channels == 1) {
+            const T* const input = reinterpret_cast<const T*>(grid.input);
+            pool_runs<Op, A>(input, reinterpret_cast<T*>(grid.output), runs->count, runs->length);
+            return true;
+        }
+        using Layers = LayerPooler<std::conditional_t<std::is_same_v<Op, Max>, MaxOfNumbers, Op>>;
+        if (std::is_same_v<A, float>) return Layers::suits(grid) ? Layers::run(grid) : pool_strided<Op>(grid);
+    }
+    return false;
+}
+
 // Sets `are_finite` if it has seen that the results are.
 template <class K> void maximum(const Grid& grid, const Cells<K>& cells, bool& are_finite) {
-    if (!cells.can_be_missing() && (halve<Max, K, K>(grid, cells) || (!cells.flip && pool_small_maps<Max, K>(grid)) ||
-                                    pool_wide_pixels<Max>(grid, cells, &are_finite)))
-        return;
+    if (!cells.can_be_missing()) {
+        const auto as_layer = [&] { return pool_layer<Max, K>(grid, cells.flip); };
+        const auto at_once = [&] {
+            return halve<Max, K, K>(grid, cells) || pool_wide_pixels<Max>(grid, cells, &are_finite);
+        };
+        // To read each tap of each window is quicker, unless the windows share most of their cells.
+        const bool share_cells = grid.planes() > 2 || grid.width.kernel > 2 * grid.width.stride;
+        if (share_cells ? as_layer() || at_once() : at_once() || as_layer()) return;
+    }
     const auto read = cells.can_be_missing() ? combine<Max, K, K, Reading::masked>
                       : cells.flip           ? combine<Max, K, K, Reading::keys>
                                              : combine<Max, K, K, Reading::plain>;
@@ -32,7 +55,7 @@ template <class K> void maximum(const Grid& grid, const Cells<K>& cells, bool& a
 }
 
 template <class T, class A> Reader<A> summing(const Cells<A>& cells) {
-    if (cells.can_be_missing()) return {combine<Sum, T, A, Reading::masked>, cells, T(cells.absent())};
+    if (cells.can_be_missing()) return {combine_present<T, A>, cells, T(cells.absent())};
     Reader<A> reader{combine<Sum, T, A, Reading::plain>, cells, T(0)};
     if constexpr (std::is_same_v<T, uint8_t> && sizeof(A) > 2 && __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__)
         reader.combine = combine_bytes<A>;
@@ -112,15 +135,15 @@ template <class T, class A, class F> int average(const Grid& grid, const Cells<A
         if constexpr (sizeof(T) <= 2 && std::is_same_v<F, float>)
             is_done = halve_present<T>(grid, cells, rule, divider.means);
         if (!is_done) fold<Sum, A>(grid, summing<T>(cells), sizeof(T), divider, &counter);
-        return divider.means.look_blank() ? kLooksMissing : 0;
+        return (divider.means.look_blank() ? kLooksMissing : 0) | (divider.means.had_empty() ? kHadEmpty : 0);
     }
     if constexpr (sizeof(A) == (kIsFloat<T> ? 1 : 2) * sizeof(T)) {
         if (halve<Sum, T, A>(grid, {}, rule)) return 0;
     }
-    if (pool_small_maps<Sum, T, A>(grid)) return 0;
     if constexpr (std::is_same_v<T, A> && kIsFloat<T>) {
         if (pool_wide_pixels<Sum>(grid, cells)) return 0;
     }
+    if (pool_layer<Sum, T, A>(grid)) return 0;
     Divider<A, T, F> divider(rule);
     fold<Sum, A>(grid, summing<T>(cells), sizeof(T), divider);
     return 0;
@@ -154,6 +177,20 @@ inline int average_windows(const Arguments& arguments) {
         });
     });
     return outcome;
+}
+
+// The `op` "max" or "avg" of whole runs of float32 pixels, such as the tokens of a sentence, under a mask of pixels.
+inline int pool_kept_pixels(const Arguments& arguments) {
+    const Call call(arguments);
+    const Array kept(arguments["kept"], kFlat);
+    const auto runs = runs_of(call.grid);
+    if (!call.input.holds<float>() || !runs || runs->count * runs->length != kept.count()) return kNotDone;
+    call.output.as<float>();
+    const bool is_max = arguments.text("op") == std::string_view("max");
+    const uint8_t* const marks = kept.as<uint8_t>();
+    const WithoutGil released;
+    return (is_max ? PixelRunPooler<Max>::run : PixelRunPooler<Sum>::run)(call.grid, call.threads, marks) ? 0
+                                                                                                          : kNotDone;
 }
 
 // Sums are kept as A, and divided as F.
@@ -208,5 +245,6 @@ inline int locate_in_planes(const Arguments& arguments) {
 
 inline Methods fold_methods() {
     return {method<fold_windows>("fold"), method<average_windows>("average"),
-            method<average_by_alpha>("average_by_alpha"), method<locate_in_planes>("locate")};
+            method<average_by_alpha>("average_by_alpha"), method<locate_in_planes>("locate"),
+            method<pool_kept_pixels>("pool_kept")};
 }

@@ -66,30 +66,32 @@ template <class Op, class A> void pool_runs(const float* from, float* to, i64 ru
 template <class Op> class PixelRunPooler {
   public:
     // False if the windows are of another kind, or if a result is not finite, which the general method then settles.
-    static bool run(const Grid& grid, int threads) {
+    // `kept` may have a byte for each pixel, which is 0 for those to leave out.
+    static bool run(const Grid& grid, int threads, const uint8_t* kept = nullptr) {
         const auto runs = runs_of(grid);
-        if (!runs || runs->channels < N || runs->channels > kMostChannels || runs->length <= kBlock + 1) return false;
+        if (!runs || runs->channels < N || runs->channels > kMostChannels) return false;
+        if (!kept && runs->length <= kBlock + 1) return false;
         const i64 count = runs->count, length = runs->length, channels = runs->channels;
         const float* const input = reinterpret_cast<const float*>(grid.input);
         float* const output = reinterpret_cast<float*>(grid.output);
         threads = std::clamp<i64>(count * length * channels / kLeastShare, 1, threads);
         const int parts = count < 2 * threads ? threads : std::min<i64>(count, 4 * threads);
-        std::vector<PixelRunPooler> poolers(parts, PixelRunPooler(channels));
+        std::vector<PixelRunPooler> poolers(parts, PixelRunPooler(input, channels, kept));
         if (count < 2 * threads) {  // Each thread takes some blocks of each run.
             const i64 share = ((length - 1) / (kBlock * parts) + 1) * kBlock;
             for (i64 run = 0; run < count; ++run) {
                 Crew::run(threads, parts, [&](int i) {
                     const i64 first = std::min(i * share, length);
-                    poolers[i].fold(input + (run * length + first) * channels, std::min(share, length - first));
+                    poolers[i].fold(run * length + first, std::min(share, length - first));
                 });
                 for (int i = 1; i < parts; ++i) poolers[0].merge(poolers[i]);
-                poolers[0].finish(output + run * channels, length);
+                poolers[0].finish(output + run * channels);
             }
         } else {
             Crew::run(threads, parts, [&](int i) {
                 for (i64 run = count * i / parts; run < count * (i + 1) / parts; ++run) {
-                    poolers[i].fold(input + run * length * channels, length);
-                    poolers[i].finish(output + run * channels, length);
+                    poolers[i].fold(run * length, length);
+                    poolers[i].finish(output + run * channels);
                 }
             });
         }
@@ -102,11 +104,25 @@ template <class Op> class PixelRunPooler {
     static constexpr int N = kLanes<float>, M = kLanes<A>, kBlock = 8, kMostChannels = 4096, kLeastShare = 16 << 10;
     static constexpr int kLongPixel = 512;  // From this many channels on, the hardware's prefetcher follows each pixel.
 
-    explicit PixelRunPooler(i64 channels) : channels_(channels), totals_((channels + N - 1) / N * N / M) {}
+    PixelRunPooler(const float* input, i64 channels, const uint8_t* kept)
+        : input_(input), kept_(kept), channels_(channels), totals_((channels + N - 1) / N * N / M) {}
 
-    void fold(const float* from, i64 length) {
-        const i64 channels = channels_, ahead = std::max<i64>(kBlock * channels * sizeof(float), kPrefetchBytes);
+    // Begin anew, with so many pixels from this one on.
+    void fold(i64 first, i64 length) {
         std::fill(totals_.begin(), totals_.end(), splat<M>(Op::template identity<A>()));
+        pixels_ = 0;
+        if (!kept_) return take(first, length);
+        for (const uint8_t *at = kept_ + first, *const end = at + length, *gap; at < end; at = gap) {
+            at = std::find_if(at, end, [](uint8_t is_kept) { return is_kept; });
+            gap = std::find(at, end, 0);
+            take(at - kept_, gap - at);
+        }
+    }
+
+    void take(i64 first, i64 length) {
+        const i64 channels = channels_, ahead = std::max<i64>(kBlock * channels * sizeof(float), kPrefetchBytes);
+        const float* from = input_ + first * channels;
+        pixels_ += length;
         const auto add = [&](auto pixels) INLINE {
             Vector<A, M>* total = totals_.data();
             for (i64 next = 0; next < channels; next += N) {
@@ -127,20 +143,24 @@ template <class Op> class PixelRunPooler {
 
     void merge(const PixelRunPooler& other) {
         for (size_t i = 0; i < totals_.size(); ++i) totals_[i] = Op::apply(totals_[i], other.totals_[i]);
+        pixels_ += other.pixels_;
     }
 
-    void finish(float* to, i64 length) {
+    void finish(float* to) {
         const Vector<A, M>* total = totals_.data();
         Vector<Bits<A>, M> is_odd{};
         for (i64 next = 0; next < channels_; next += N)
             for (int i = 0; i < N; i += M, ++total) {
                 is_odd |= *total * 0 != 0;  // An infinity or NaN times 0 is NaN.
-                store(to + std::min(next, channels_ - N) + i, convert<float>(kIsMax ? *total : *total / A(length)));
+                store(to + std::min(next, channels_ - N) + i, convert<float>(kIsMax ? *total : *total / A(pixels_)));
             }
-        are_finite_ &= !any_lane(is_odd);
+        are_finite_ &= pixels_ && !any_lane(is_odd);
     }
 
+    const float* const input_;
+    const uint8_t* const kept_;
     const i64 channels_;
+    i64 pixels_ = 0;
     std::vector<Vector<A, M>> totals_;
     bool are_finite_ = true;
 };

@@ -109,17 +109,18 @@ template <class T, class F> class PresentMeans {
     template <class V> INLINE V operator()(V sums, V counts, V padding = V{}) {
         V means = quotient_(sums, larger(counts + padding, splat<kWidth<V>>(F(1))));
         if constexpr (kIsFloat<T>) means = convert<F>(convert<T>(means));
-        const auto hits = (means == blank_) & (counts > 0);
-        if constexpr (kWidth<V> == kLanes<F>) hits_ |= hits;
-        else hits_[0] |= any_lane(hits);
-        return counts > 0 ? means : splat<kWidth<V>>(blank_);
+        const auto is_empty = counts == 0, hits = (means == blank_) & ~is_empty;
+        if constexpr (kWidth<V> == kLanes<F>) hits_ |= hits, empties_ |= is_empty;
+        else hits_[0] |= any_lane(hits), empties_[0] |= any_lane(is_empty);
+        return is_empty ? splat<kWidth<V>>(blank_) : means;
     }
 
     // Whether a true mean came out as `blank`.
     bool look_blank() const { return any_lane(hits_); }
+    bool had_empty() const { return any_lane(empties_); }
 
   private:
     Quotient<T, F> quotient_;
     F blank_;
-    Vector<Bits<F>, kLanes<F>> hits_{};
+    Vector<Bits<F>, kLanes<F>> hits_{}, empties_{};
 };

@@ -15,6 +15,7 @@ template <class A> struct Combination {
     i64 count, n;
     i64 lines = 1, pitch = 0;
     i64 ahead = kPrefetchBytes;  // How far it is to the cells that are read next.
+    A* counts = nullptr;         // Lines like those at `to`, for how many cells went into each sum.
 };
 
 template <class A> using Combine = void (*)(Combination<A>, Cells<A>);
@@ -75,6 +76,50 @@ void combine(const Combination<A> job, const Cells<A> cells = {}) {
     const i64 most = passes > 1 ? (job.count + passes - 1) / passes : kRowsPerPass;
     for (i64 first = 0; first < job.count; first += most)
         pass(first, std::min(job.count - first, most), first ? job.to : job.seed);
+}
+
+// Sums of the cells that are not missing. If their counts are wanted too, one reading gives both.
+template <class T, class A> void combine_present(const Combination<A> job, const Cells<A> cells) {
+    if (!job.counts) return combine<Sum, T, A, Reading::masked>(job, cells);
+    const auto pass = [&](i64 line, i64 first, auto taken, auto has_mask) INLINE {
+        const T* rows[kRowsPerPass];
+        const uint8_t* marks[kRowsPerPass];
+        repeat(0, taken, [&](i64 r) INLINE {
+            rows[r] = reinterpret_cast<const T*>(job.rows[line * job.count + first + r]);
+            if (has_mask) marks[r] = cells.mask.of_row(rows[r]);
+        });
+        A *const sums = job.to + line * job.pitch, *const counts = job.counts + line * job.pitch;
+        const auto make = [&](auto width, i64 i) INLINE {
+            Vector<A, width> sum{};
+            Vector<Bits<A>, width> count{};
+            count += Bits<A>(taken);
+            repeat(0, taken, [&](i64 r) INLINE {
+                const auto x = load_as<A, width>(rows[r] + i);
+                auto is_gone = cells.missing(x);
+                if constexpr (has_mask)
+                    is_gone = marks[r] ? load_as<Bits<A>, width>(marks[r] + i) > 0 : ~decltype(is_gone){};
+                prefetch_beyond(rows[r] + i, job.ahead);
+                sum += decltype(sum)(decltype(is_gone)(x) & ~is_gone), count += is_gone;
+            });
+            const auto present = convert<A>(convert<std::conditional_t<sizeof(A) == 8, int32_t, Bits<A>>>(count));
+            store(sums + i, first ? sum + load<width>(sums + i) : sum);
+            store(counts + i, first ? present + load<width>(counts + i) : present);
+        };
+        i64 i = 0;
+        for (; i + kLanes<A> <= job.n; i += kLanes<A>) make(Constant<kLanes<A>>{}, i);
+        for (; i < job.n; ++i) make(Constant<1>{}, i);
+    };
+    const auto each_pass = [&](auto has_mask) INLINE {
+        for (i64 line = 0; line < job.lines; ++line) {
+            if (job.count == 2) pass(line, 0, Constant<2>{}, has_mask);
+            else if (job.count == 3) pass(line, 0, Constant<3>{}, has_mask);
+            else
+                for (i64 first = 0; first < job.count; first += kRowsPerPass)
+                    pass(line, first, std::min(job.count - first, kRowsPerPass), has_mask);
+        }
+    };
+    if (cells.mask) each_pass(std::true_type{});
+    else each_pass(std::false_type{});
 }
 
 // Sums of very many rows of bytes. Each pair of bytes is added up as one 16-bit number, and so is its upper byte
@@ -173,6 +218,11 @@ template <class Op, class A> class RowFolder {
         queue_pitch_ = (n + kLanes<A> - 1) / kLanes<A> * kLanes<A>;
         if (queued_) queue_ = scratch_.reserve(depth() * queue_pitch_);
     }
+
+    // From now on, a direct folder of one lap also writes how many cells went into each sum.
+    void count_into(A* lines) { job_.counts = lines; }
+
+    A* lines() const { return job_.to; }
 
     // The windows of a plane must come in order, from y = 0.
     INLINE void add(const Rows& planes, i64 y, const Window& window) {

@@ -10,7 +10,7 @@ from ...planning.plan import Plan
 from ...planning.tiles import Tile
 from ..arithmetic import EXACT_IN_FLOAT32, EXACT_IN_FLOAT64, divide_integers, largest_size, peak
 from ..cells import as_numbers
-from ..taps import NOTHING_MISSING, Array, Averaged, Division, DType, Fold
+from ..taps import Array, Averaged, Division, DType
 from .base import Reducer, Reducers, Result, State
 from .sums import Sum
 
@@ -73,11 +73,8 @@ class Average(Sum):
         cells = as_numbers(np.asarray(slab), self.kernels)
         mask = np.ma.getmaskarray(slab).view(np.uint8)
         division = self.division(cells.dtype, largest_size(cells.dtype))
-        if self.kernels.average(cells, tile, division, NOTHING_MISSING, out.values, mask) is Averaged.NOT_DONE:
-            return False
         assert out.blank is not None
-        self.kernels.fold(Fold.MIN, mask, tile, mask.dtype, out=out.blank.view(np.uint8))
-        return True
+        return self.kernels.average_under_mask(cells, mask, tile, division, out.values, out.blank)
 
     def finish(self, state: State, tile: Tile, out: Result) -> None:
         present = state[1] if self.missing else None

@@ -96,6 +96,11 @@ class Weighted(Reducer):
             alike = [axis for axis, w in enumerate(tile.windows) if weights.shape[axis] == 1 and not w.is_identity]
             if alike and not self.plan.splits_cells:
                 return self._fold_in_two_steps(slab, tile, weights, alike)
+            if not (self.missing or self.plan.splits_cells):  # The weights need not be repeated for each channel.
+                totals = self._total(weights * slab, tile)
+                if np.isnan(totals).any():
+                    totals = self._total(_weighted(slab, weights), tile)
+                return totals, self._sparse_total(weights, tile), self._sparse_total(weights > 0, tile)
         gone, weights, extent = self._cells(slab, tile)
         if (axis := self.plan.joint_axis) is not None:  # Each colour also counts by its pixel's alpha.
             weights = np.ones(slab.shape) * (1 if weights is None else weights) * (1 if gone is None else ~gone)
