@@ -3,9 +3,9 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 BUILD_INPUTS = pyproject.toml setup.py $(wildcard poolcli/engine/native/*.[ch]pp)
-PEERS = torch torchvision onnxruntime onnxscript tensorflow ai-edge-litert tflite openvino opencv-python-headless tinybrain acquire-zarr tensorstore pyvips pyvips-binary SimpleITK scikit-image
+PEERS = torch torchvision onnxruntime onnxscript tensorflow ai-edge-litert tflite openvino opencv-python-headless tinybrain acquire-zarr tensorstore pyvips pyvips-binary SimpleITK scikit-image bottleneck numbagg
 
-KERNEL_TESTS = tests/engine/test_windows.py tests/engine/test_kernels.py tests/engine/test_roi.py tests/planning/test_frameworks.py
+KERNEL_TESTS = $(addprefix tests/engine/test_,windows.py kernels.py layers.py running.py roi.py) tests/planning/test_frameworks.py
 NATIVE = poolcli/engine/native
 # The packages of some extras, or the plain `dependencies`. Installing those by name does not compile the kernels again.
 extras = $$($(or $(2),$(BIN))/python -c 'import sys, tomllib; \

@@ -1,33 +1,26 @@
 """The functions that pool an array, and give a NumPy array."""
 
-import math
-from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import lru_cache
-from typing import Any, Literal, Unpack, overload
+from typing import Literal, Unpack, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..base import notation
 from ..base.errors import PoolError
-from ..engine import backend
 from ..engine.cascade import Cascade
 from ..engine.pooling import Schedule
 from ..engine.roi import check_boxes, pool_boxes
-from ..engine.taps import Array, DType
+from ..engine.taps import Array
 from ..formats.header import Header
 from ..formats.meaning import spacing as spacings
 from ..formats.protocol import UNLIMITED
-from ..planning.operations import AVG, SHARES, any_operation_named
-from ..planning.plan import Plan, Traits
-from ..planning.planner import make_plan
+from ..planning.operations import AVG
 from ..planning.pyramids import PyramidSettings, base_plan, factors_for
 from ..planning.regions import RoiPlan, RoiSettings, make_roi_plan
 from ..planning.settings import Settings
-from ..planning.tiles import Tile, whole
+from ..planning.tiles import whole
 from .keywords import GivenBoxes, Kernel, Pyramid, Resampling, Roi, Sampling, Sizes, Stats, Zonal
-from .messages import public, require_known
+from .messages import name_keywords, public, require_known
 from .operands import (
     delivered,
     has_meaning,
@@ -37,8 +30,7 @@ from .operands import (
     weights_in,
 )
 from .parsing import settings_in, thread_count
-
-_MOST_VALUES = 2**37  # A larger result is refused at once, since even cutting it into blocks would take long.
+from .schedules import pool_under_mask, schedule_for, too_large
 
 
 @overload
@@ -61,7 +53,6 @@ def pool(
     out: Array | None = None,
     **keywords: Unpack[Resampling],
 ) -> tuple[Array, Array]: ...
-@public
 def pool(
     array: ArrayLike,
     op: str,
@@ -77,30 +68,30 @@ def pool(
     `return_indices`, max and min also return where each value came from. The values are written to
     `out` if it is given, which must have their shape and dtype.
     """
-    if (
-        has_meaning(array)
-        or keywords.get("weights") is not None
-        or "resolution" in keywords
-        or "grid" in keywords
-        or op == SHARES.name
-    ):
-        values, schedule = _by_description(array, _settings(op, kernel, return_indices, keywords), keywords)
-    else:
-        values, traits = operand(array)
-        call = (op, kernel, return_indices, values.shape, values.dtype, traits, backend.current())
-        try:
-            schedule = _remembered_schedule(*call, **keywords)
-        except TypeError:  # An argument such as a list cannot be a key of the cache.
-            schedule = _schedule(*call, **keywords)
+    try:  # The decorator `public` would take a tenth of a small call.
+        return _pool(array, op, kernel, return_indices, out, keywords)
+    except PoolError as error:
+        name_keywords(error)
+        raise
+
+
+def _pool(
+    array: ArrayLike, op: str, kernel: Kernel, indices: bool, out: Array | None, keywords: Resampling
+) -> Array | tuple[Array, Array]:
+    if "weights" in keywords and out is None and not indices:
+        pooled = pool_under_mask(array, op, kernel, keywords)
+        if pooled is not None:
+            return pooled
+    values, schedule = schedule_for(array, op, kernel, indices, keywords)
     plan = schedule.plan
     if out is not None:
         require_fit(out, plan, plan.final_shape, values)
     if not plan.squeezed_axes:
         return _run(schedule, values, out)
     made = _run(schedule, values, None if out is None else np.expand_dims(out, plan.squeezed_axes))
-    pooled, *indices = (each.reshape(plan.final_shape) for each in (made if isinstance(made, tuple) else [made]))
+    pooled, *places = (each.reshape(plan.final_shape) for each in (made if isinstance(made, tuple) else [made]))
     pooled = pooled if out is None else out
-    return (pooled, indices[0]) if indices else pooled
+    return (pooled, places[0]) if places else pooled
 
 
 def _run(schedule: Schedule, values: Array, out: Array | None) -> Array | tuple[Array, Array]:
@@ -109,7 +100,7 @@ def _run(schedule: Schedule, values: Array, out: Array | None) -> Array | tuple[
             return pooled
         result = schedule.run_whole(values, None if schedule.plan.to_bfloat16 else out)
     except MemoryError:
-        raise _too_large(schedule.plan.out_shape) from None
+        raise too_large(schedule.plan.out_shape) from None
     pooled = delivered(result.masked, schedule.plan, out)
     return pooled if result.indices is None else (pooled, result.indices)
 
@@ -230,54 +221,6 @@ def zonal(array: ArrayLike, labels: ArrayLike, stats: Stats = None, **keywords: 
     return plain_columns(outcome.table or {})
 
 
-def _settings(op: str, kernel: Any, indices: bool, keywords: Mapping[str, Any]) -> Settings:
-    require_known(keywords, Resampling)
-    settings = Settings.parse(
-        any_operation_named(op), kernel=kernel, indices=indices, **settings_in(keywords, Settings)
-    )
-    settings.require_no_idle_flag()
-    return settings
-
-
-def _by_description(array: ArrayLike, settings: Settings, keywords: Resampling) -> tuple[Array, Schedule]:
-    """For a plan that depends on more than a shape: on missing cells, weights, coordinates or classes."""
-    from ..jobs.weights import WeightSources
-    from ..jobs.windows.planning import planned
-
-    cells, plan = planned(source_of(array), settings, weighing=WeightSources(weights_in(keywords)))
-    return cells.read(whole(plan.shape)), _scheduled(plan, keywords)
-
-
-def _scheduled(plan: Plan, keywords: Mapping[str, Any]) -> Schedule:
-    if math.prod(plan.counts) > _MOST_VALUES:
-        raise _too_large(plan.out_shape)
-    return Schedule(plan, Tile.of(plan.windows), thread_count(keywords))
-
-
-def _schedule(
-    op: str,
-    kernel: Any,
-    indices: bool,
-    shape: tuple[int, ...],
-    stored: DType,
-    traits: Traits,
-    engine: str,
-    /,
-    **keywords: Any,
-) -> Schedule:
-    """`engine` is here only to be a key of the cache, since a schedule holds the kernels of one engine."""
-    settings = _settings(op, kernel, indices, keywords)
-    return _scheduled(make_plan(settings, shape, stored.name, traits), keywords)
-
-
-# Planning takes as long as pooling a small feature map, and a loop repeats the same call.
-_remembered_schedule: Callable[..., Schedule] = lru_cache(maxsize=64)(_schedule)
-
-
-def _too_large(shape: Sequence[int]) -> PoolError:
-    return PoolError(f"there is not enough memory for a result of {notation.show_shape(shape)}")
-
-
 def _roi_operand(array: ArrayLike, settings: RoiSettings) -> tuple[Array, RoiPlan]:
     if not has_meaning(array):
         values, traits = operand(array)
@@ -304,4 +247,4 @@ def _roi(method: str, array: ArrayLike, boxes: GivenBoxes, size: Sizes, out: Arr
     try:
         return delivered(pool_boxes(plan, rows, values.__getitem__, jobs), plan, out)
     except MemoryError:
-        raise _too_large(plan.out_shape(len(rows))) from None
+        raise too_large(plan.out_shape(len(rows))) from None

@@ -49,15 +49,20 @@ def as_keywords(text: str) -> str:
     return _FLAG_AND_WORD.sub(_as_keyword, text)
 
 
+def name_keywords(error: PoolError) -> None:
+    """Its `lines` keep the flags, for the command line."""
+    error.args = tuple(map(as_keywords, error.lines))
+
+
 def public(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """Make a function's errors name keywords. Their `lines` keep the flags, for the command line."""
+    """Make a function's errors name keywords."""
 
     @wraps(function)
     def call(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
         try:
             return function(*arguments, **keywords)
         except PoolError as error:
-            error.args = tuple(map(as_keywords, error.lines))
+            name_keywords(error)
             raise
 
     return call

@@ -11,16 +11,17 @@ import numpy as np
 from ..planning import tiles
 from ..planning.plan import Plan
 from ..planning.tiles import Region, Tile
+from . import spare
 from .reducers import reducer_for
 from .reducers.base import Reducer, Result, State
-from .taps import Array, Bound
+from .taps import Array, Bound, DType
 from .threads import run_all
 
 Read = Callable[[Region], Array]
 
 BLOCK_BYTES = 2 << 20  # With its temporaries, a block should stay in the cache.
 _LARGEST_BLOCK = 32 << 20
-_LEAST_SHARED = 128 << 10
+_LEAST_SHARED = 72 << 10
 _MOST_HALVES = 1 << 20  # More float16 cells are better widened block by block.
 _BLOCKS_PER_THREAD = 2
 SHORTEST_ROW = 1024
@@ -53,6 +54,8 @@ class Schedule:
     def __init__(self, plan: Plan, tile: Tile, jobs: int, reducer: Reducer | None = None) -> None:
         self.plan, self.tile, self.jobs = plan, tile, jobs
         self._shape = tile.shape
+        self._is_large = math.prod(tile.shape) * np.dtype(plan.out_dtype).itemsize in spare.SIZES
+        self._has_run = False
         self._reducer = reducer = reducer or reducer_for(plan)
         size, item = float(BLOCK_BYTES), reducer.dtype.itemsize
         self._threads = jobs  # Python's, for the blocks.
@@ -113,11 +116,18 @@ class Schedule:
         run_all(run, self._blocks, self._threads)
         return result
 
+    def _new_values(self, dtype: DType) -> Array:
+        """A call that is repeated gets the memory that its last large result has freed."""
+        if self._is_large and self._has_run:
+            return spare.empty(self._shape, dtype)
+        self._has_run = True
+        return np.empty(self._shape, dtype)
+
     def run_at_once(self, array: Array, out: Array | None) -> Array | None:
         """The values of `run_whole` from a single call of a kernel, or None if that cannot be done."""
         if not (self._kernel and _is_plain(array) and (out is None or _is_plain(out))):
             return None
-        values = np.empty(self._shape, array.dtype) if out is None else out
+        values = self._new_values(array.dtype) if out is None else out
         if array.dtype.char == "e":
             kernels, floats = self._reducer.kernels, np.empty(self._shape, np.float32)
             is_done = not self._kernel(input=kernels.widen(array), output=floats) and kernels.narrow(floats, values)
@@ -136,7 +146,8 @@ class Schedule:
         # The kernels write in place only where the memory has the order in which they work.
         turned = None if out is None else out.transpose([plan.out_order.index(axis) for axis in range(array.ndim)])
         is_direct = turned is not None and turned.flags.c_contiguous and turned.flags.aligned
-        values, indices, blank = schedule.run(array[schedule.tile.inputs], out=turned if is_direct else None)
+        target = turned if is_direct else schedule._new_values(np.dtype(plan.out_dtype))
+        values, indices, blank = schedule.run(array[schedule.tile.inputs], out=target)
         if turned is not None and not is_direct:
             turned[...] = values
         values = values.transpose(plan.out_order) if out is None else out

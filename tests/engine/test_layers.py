@@ -1,0 +1,90 @@
+"""Float32 layers of any shape, tokens under a mask, and the memory of large results."""
+
+import gc
+
+import numpy as np
+import pytest
+from hypothesis import given
+from numpy.lib.stride_tricks import sliding_window_view
+
+import poolcli
+from poolcli.engine import spare
+
+from strategies import randoms
+from support import assert_same, noise
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+
+@pytest.mark.parametrize("op", ["max", "min", "avg"])
+@given(randoms)
+def test_drawn_layers(engine, op, random):
+    rank = random.choice([1, 2, 2, 3])
+    kernels = [random.randint(1, 9 if rank < 3 else 4) for _ in range(rank)]
+    strides = [random.randint(1, 4) for _ in range(rank)]
+    pads = [random.randint(0, kernel // 2) for kernel in kernels]
+    sizes = [kernel + random.randrange(12) for kernel in kernels]
+    sizes[-1] += random.choice([0, 30, 600, 9000] if rank == 1 else [0, 0, 30, 60])
+    shape = random.choice([1, 2]), random.choice([1, 3, 9, 20]), *sizes
+    x = np.random.default_rng(random.getrandbits(32)).integers(-40, 40, shape).astype("float32")
+    x.flat[random.randrange(x.size)] = random.choice([1, 1, np.nan, np.inf, -np.inf])
+
+    def taps(values, fill):
+        padded = np.pad(values.astype(float), [(0, 0), (0, 0), *((pad, pad) for pad in pads)], constant_values=fill)
+        views = sliding_window_view(padded, kernels, range(2, 2 + rank))
+        return views[:, :, *(slice(None, None, stride) for stride in strides)]
+
+    each, pad_mode = tuple(range(-rank, 0)), random.choice(["ignore", "zero"]) if op == "avg" else "ignore"
+    if op == "max":
+        want = taps(x, -np.inf).max(each)
+    elif op == "min":
+        want = taps(x, np.inf).min(each)
+    else:
+        want = taps(x, 0).sum(each) / taps(np.ones_like(x), pad_mode == "zero").sum(each)
+    axes, place = ["L", "HW", "DHW"][rank - 1], random.choice([1, -1])
+    cells = np.moveaxis(x, 1, place).copy()
+    if random.random() < 0.3:  # Its planes do not lie back to back.
+        cells = np.repeat(cells, 2, 0)[::2]
+    options = {"stride": tuple(strides), "padding": tuple(pads), "pad_mode": pad_mode, "jobs": random.choice([1, 2, 3])}
+    got = poolcli.pool(cells, op, tuple(kernels), layout=f"NC{axes}" if place == 1 else f"N{axes}C", **options)
+    assert_same(np.moveaxis(got, place, 1), want.astype("float32"))
+
+
+@pytest.mark.parametrize("op", ["max", "avg"])
+@given(randoms)
+def test_tokens_under_a_mask(engine, op, random):
+    shape = random.choice([1, 3, 9]), random.choice([2, 9, 40, 300]), random.choice([3, 8, 13, 96])
+    x = noise(shape, "float32", random.getrandbits(32))
+    mask = noise(shape[:2], "uint8", random.getrandbits(32)) < random.choice([30, 128, 255])
+    x[~mask] = random.choice([np.nan, np.inf, 1e30])
+    x.flat[random.randrange(x.size)] = random.choice([1, 1, np.nan])
+    kept = mask[..., None]
+    want = x.max(1, where=kept, initial=-np.inf) if op == "max" else x.mean(1, float, where=kept)
+    want[~mask.any(1)] = np.nan
+    weights, jobs = mask.astype(random.choice(["bool", "int64", "float32"])), random.choice([1, 2, 5])
+    got = poolcli.pool(x, op, size=1, layout="NLC", weights=weights, squeeze=True, jobs=jobs)
+    np.testing.assert_allclose(got, want, atol=1e-6)
+
+
+def test_a_repeated_call_heeds_its_new_weights(engine):
+    x = noise((2, 5, 16), "float32")
+    for weights in np.array([[1, 1, 0, 0, 0], [0, 1, 1, 1, 1], [0.5, 2, 0, 0, 1]]):
+        got = poolcli.avg_pool(x, size=1, layout="NLC", weights=np.stack([weights] * 2))
+        np.testing.assert_allclose(got, np.average(x, 1, weights, keepdims=True), atol=1e-6)
+    with pytest.raises(poolcli.PoolError, match="negative"):
+        poolcli.avg_pool(x, size=1, layout="NLC", weights=-np.ones((2, 5)))
+
+
+def test_memory_is_reused_only_when_no_view_of_a_result_is_left(monkeypatch):
+    monkeypatch.setattr(spare, "SIZES", range(1 << 20))
+    x = noise((37, 41), "float32")
+    results = [poolcli.max_pool(x + step, 1, layout="HW") for step in range(3)]
+    address, view = results[2].ctypes.data, results.pop()[5:]
+    assert poolcli.max_pool(x, 1, layout="HW").ctypes.data != address
+    assert_same(view, x[5:] + 2)
+    del view
+    gc.collect()
+    again = poolcli.max_pool(x, 1, layout="HW")
+    assert again.ctypes.data == address
+    assert_same(again, x)
+    assert_same(results[1], x + 1)
