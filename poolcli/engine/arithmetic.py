@@ -136,7 +136,8 @@ def accumulated(totals: Array, accumulator: str) -> Array:
     name = accumulator.removeprefix("saturating-")
     if totals.dtype.kind == "f":
         return totals.astype(name).astype(totals.dtype)
-    low, high = int(np.iinfo(name).min), int(np.iinfo(name).max)
+    low = int(np.iinfo(name).min)
+    high = int(np.iinfo(name).max)
     wide = totals if totals.dtype == object else totals.astype(np.int64)
     kept: Array = (wide - low) % (high - low + 1) + low if name == accumulator else wide.clip(low, high)
     return kept.astype(np.int64)

@@ -69,7 +69,8 @@ def current() -> str:
 
 
 def description() -> str:
-    name, (names, failure) = current(), _engines()
+    name = current()
+    names, failure = _engines()
     text = name if name == "numpy" else f"compiled, {name}"
     if failure:
         return f"{text}; {failure}"

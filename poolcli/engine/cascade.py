@@ -24,7 +24,9 @@ class Cascade:
     """
 
     def __init__(self, plan: PyramidPlan, jobs: int = 1) -> None:
-        self._plan, self._jobs, self._is_exact = plan, jobs, plan.base.op.mergeable
+        self._plan = plan
+        self._jobs = jobs
+        self._is_exact = plan.base.op.mergeable
         self._reducers = list(map(reducer_for, plan.levels if self._is_exact else plan.steps))
         # Its states are wide enough for the last level, and precise enough to hide the order of additions.
         self._widest = reducer_for(replace(plan.levels[-1], out_dtype="float64"))
@@ -50,14 +52,18 @@ class Cascade:
         """A level's values over an area of level 0, and what it hands on. Level 0 is handed the input."""
         if not level:
             return self._first(previous[0]), previous
-        plan, step, reducer = self._plan, self._plan.steps[level], self._reducers[level]
-        below, here = plan.region(level - 1, area), plan.region(level, area)
+        plan = self._plan
+        step = self._plan.steps[level]
+        reducer = self._reducers[level]
+        below = plan.region(level - 1, area)
+        here = plan.region(level, area)
         result = Result.empty(step, tiles.shape_of(here))
         rows = [1] * (len(here) - 1) + [SHORTEST_ROW]
         blocks = list(tiles.cut(here, tiles.tile_steps(step, result.values.shape, BLOCK_BYTES // 2, rows)))
 
         def make(block: Region) -> State:
-            tile, out = Tile.of(step.windows, block), result.part(tiles.within(block, here))
+            tile = Tile.of(step.windows, block)
+            out = result.part(tiles.within(block, here))
             given = tuple(array[tiles.within(tile.inputs, below)] for array in previous)
             with np.errstate(all="ignore"):
                 if not self._is_exact:

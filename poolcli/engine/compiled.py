@@ -114,15 +114,15 @@ class CompiledKernels(Kernels):
         missing: Missing = NOTHING_MISSING,
         counted: str = "real",
         weights: Sequence[int] = (),
-        **own: object,
+        **others: object,
     ) -> Bound:
         windows = _axes(tile, counted, weights)
         return partial(
-            kernel, windows=windows, threads=self._threads, nodata=missing.value, skip_nan=missing.nan, **own
+            kernel, windows=windows, threads=self._threads, nodata=missing.value, skip_nan=missing.nan, **others
         )
 
-    def _call(self, kernel: Callable[..., int], slab: Array, tile: Tile, out: Array, *rest: Any, **own: Any) -> int:
-        return self._bind(kernel, tile, *rest, **own)(input=_rows(slab, tile), output=out)
+    def _call(self, kernel: Callable[..., int], slab: Array, tile: Tile, out: Array, *rest: Any, **others: Any) -> int:
+        return self._bind(kernel, tile, *rest, **others)(input=_rows(slab, tile), output=out)
 
     def _averaging(self, tile: Tile, division: Division, missing: Missing, mask: Array | None) -> Bound:
         return self._bind(
@@ -182,7 +182,8 @@ class CompiledKernels(Kernels):
             return False
         slab = _rows(slab, tile)
         if min(mask.strides) <= 0 or slab.strides != tuple(step * slab.itemsize for step in mask.strides):
-            slab, mask = np.ascontiguousarray(slab), np.ascontiguousarray(mask)
+            slab = np.ascontiguousarray(slab)
+            mask = np.ascontiguousarray(mask)
         outcome = self._averaging(tile, division, NOTHING_MISSING, mask)(input=slab, output=out)
         if outcome & _HAD_EMPTY:
             self.fold(Fold.MIN, mask, tile, mask.dtype, out=blank.view(np.uint8))
@@ -211,7 +212,8 @@ class CompiledKernels(Kernels):
     def zones(self, labels: Array, values: Array, missing: Array | None, with_spread: bool) -> Moments:
         if values.dtype.char not in "bBhHiIfd":
             return super().zones(labels, values, missing, with_spread)
-        unsigned, total = f"u{labels.itemsize}", "f8" if values.dtype.kind == "f" else "i8"
+        unsigned = f"u{labels.itemsize}"
+        total = "f8" if values.dtype.kind == "f" else "i8"
         # Only the pages that are written take memory.
         columns = Moments(
             *(np.empty(len(labels), dtype) for dtype in (unsigned, "i8", total, *[values.dtype] * 2, "f8", "f8"))
@@ -219,9 +221,10 @@ class CompiledKernels(Kernels):
         given = columns if with_spread else columns._replace(squares=np.empty(0))
         marks = np.empty(0, bool) if missing is None else missing
         rows = self._native.zones(labels=labels.view(unsigned), values=values, missing=marks, **given._asdict())
-        found = Moments(*(column[:rows].copy() for column in columns))
-        found = found if with_spread else found._replace(above=np.zeros(rows), squares=np.zeros(rows))
-        return found._replace(names=found.names.view(labels.dtype))
+        moments = Moments(*(column[:rows].copy() for column in columns))
+        if not with_spread:
+            moments = moments._replace(above=np.zeros(rows), squares=np.zeros(rows))
+        return moments._replace(names=moments.names.view(labels.dtype))
 
     def average_by_alpha(self, slab: Array, tile: Tile, division: Division, out: Array) -> bool:
         if slab.dtype.char not in "BH" or not slab.size:
@@ -281,18 +284,20 @@ class CompiledKernels(Kernels):
         for piece in _pieces(tile):
             cells = slab[within(piece.inputs, tile.inputs)]
             values, places = np.unique(cells, return_inverse=True)
-            codes, gone = places.reshape(cells.shape).astype(np.uint16), Missing(len(values))
+            codes = places.reshape(cells.shape).astype(np.uint16)
+            gone = Missing(len(values))
             if missing:
                 codes[missing.mask(cells)] = len(values)
-            found = [np.empty(piece.shape, np.uint16) for _ in results]
-            if not self._ranks(op, codes, piece, gone, found, share):
+            picks = [np.empty(piece.shape, np.uint16) for _ in results]
+            if not self._ranks(op, codes, piece, gone, picks, share):
                 return False
-            table, spoiled = np.append(values, slab.dtype.type(missing.blank)), None
+            table = np.append(values, slab.dtype.type(missing.blank))
+            spoiled = None
             if np.isnan(values[-1]) and not missing.nan:
                 spoiled = self.fold(Fold.MAX, codes, piece, codes.dtype, gone) == len(values) - 1
-                spoiled &= found[0] < len(values)
-            for result, own in zip(results, found, strict=True):
-                picked = table[own]
+                spoiled &= picks[0] < len(values)
+            for result, pick in zip(results, picks, strict=True):
+                picked = table[pick]
                 result[within(piece.outputs, tile.outputs)] = (
                     picked if spoiled is None else np.where(spoiled, np.nan, picked)
                 )
@@ -314,12 +319,14 @@ class CompiledKernels(Kernels):
     def locate(self, fold: Fold, slab: Array, tile: Tile, missing: Missing) -> tuple[Array, Array]:
         if not _stackable(slab, tile):
             return super().locate(fold, slab, tile, missing)
-        values, places = np.empty(tile.shape, slab.dtype), np.empty(tile.shape, np.int32)
+        values = np.empty(tile.shape, slab.dtype)
+        places = np.empty(tile.shape, np.int32)
         self._call(self._native.select, slab, tile, values, missing, op=fold.value, second=places, blank=0)
         return values, places
 
     def ranked(self, slab: Array, tile: Tile, missing: Missing, share: Fraction) -> tuple[Array, Array]:
-        lows, highs = np.empty(tile.shape, slab.dtype), np.empty(tile.shape, slab.dtype)
+        lows = np.empty(tile.shape, slab.dtype)
+        highs = np.empty(tile.shape, slab.dtype)
         if self._slid("rank", slab, tile, missing, (lows, highs), share):
             return lows, highs
         if not _stackable(slab, tile):

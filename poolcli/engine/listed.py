@@ -32,13 +32,17 @@ def _has_few_long_windows(slab: Array, tile: Tile) -> bool:
 
 def _singles(tile: Tile) -> Iterator[_Single]:
     axis = _listed_axes(tile)[0]
-    w, outputs, inputs = tile.windows[axis], tile.outputs[axis], tile.inputs[axis]
+    w = tile.windows[axis]
+    outputs = tile.outputs[axis]
+    inputs = tile.inputs[axis]
     before = (slice(None),) * axis
     for place, index in enumerate(range(outputs.start, outputs.stop)):
         taps = w.taps_within(index, inputs.start, inputs.stop)
         plain = None
         if taps:
-            windows, runs, reads = list(tile.windows), list(tile.outputs), list(tile.inputs)
+            windows = list(tile.windows)
+            runs = list(tile.outputs)
+            reads = list(tile.inputs)
             windows[axis] = Windows.fitted(len(taps), 1)
             runs[axis] = slice(0, 1)
             reads[axis] = slice(0, len(taps))

@@ -52,16 +52,20 @@ class Schedule:
     """One tile, cut into blocks for threads. It can run on any slab of the input that the tile names."""
 
     def __init__(self, plan: Plan, tile: Tile, jobs: int, reducer: Reducer | None = None) -> None:
-        self.plan, self.tile, self.jobs = plan, tile, jobs
+        self.plan = plan
+        self.tile = tile
+        self.jobs = jobs
         self._shape = tile.shape
         self._is_large = math.prod(tile.shape) * np.dtype(plan.out_dtype).itemsize in spare.SIZES
         self._has_run = False
         self._reducer = reducer = reducer or reducer_for(plan)
-        size, item = float(BLOCK_BYTES), reducer.dtype.itemsize
+        size = float(BLOCK_BYTES)
+        item = reducer.dtype.itemsize
         self._threads = jobs  # Python's, for the blocks.
         if reducer.can_use_native_threads and reducer.kernels.compiled and _suits_native_threads(plan, tile, item):
             reducer.kernels = reducer.kernels.on_threads(jobs if tiles.cells(tile.inputs) * item > _LEAST_SHARED else 1)
-            size, self._threads = _LARGEST_BLOCK * jobs, 1
+            size = _LARGEST_BLOCK * jobs
+            self._threads = 1
         elif reducer.is_one_pass and reducer.kernels.compiled:
             blocks = jobs if math.prod(tile.shape) < SHORTEST_ROW else jobs * _BLOCKS_PER_THREAD
             size = min(max(tiles.cells(tile.inputs) * item / blocks, size), _LARGEST_BLOCK)
@@ -92,14 +96,16 @@ class Schedule:
             return None
         if plan.bounds or plan.to_bfloat16 or plan.out_layout != plan.layout or not tiles.cells(self.tile.inputs):
             return None
-        how, tile = reducer.single_step, self.tile._replace(inputs=tiles.whole(plan.shape))
+        how = reducer.single_step
+        tile = self.tile._replace(inputs=tiles.whole(plan.shape))
         return reducer.kernels.bound(how, tile, reducer.dtype, only_finite=bool(self.plan.floor)) if how else None
 
     def run(
         self, slab: Array, advance: Callable[[float], None] = lambda share: None, out: Array | None = None
     ) -> Result:
         """`advance` hears of each block as it starts, and may raise to stop the work. The values go to any `out`."""
-        reducer, result = self._reducer, Result.empty(self.plan, self.tile.shape, out)
+        reducer = self._reducer
+        result = Result.empty(self.plan, self.tile.shape, out)
 
         def read(region: Region) -> Array:
             return slab[tiles.within(region, self.tile.inputs)]
@@ -129,19 +135,22 @@ class Schedule:
             return None
         values = self._new_values(array.dtype) if out is None else out
         if array.dtype.char == "e":
-            kernels, floats = self._reducer.kernels, np.empty(self._shape, np.float32)
+            kernels = self._reducer.kernels
+            floats = np.empty(self._shape, np.float32)
             is_done = not self._kernel(input=kernels.widen(array), output=floats) and kernels.narrow(floats, values)
             return values if is_done else None
         return None if self._kernel(input=array, output=values) else values
 
     def run_whole(self, array: Array, out: Array | None = None) -> Result:
         """Pool the whole array, to the plan's output layout."""
-        plan, schedule = self.plan, self
+        plan = self.plan
+        schedule = self
         if not array.flags.c_contiguous and not plan.weights:
             # A transposed view is pooled in the order that it has in memory, unless that would move a tie.
             order = sorted(range(array.ndim), key=lambda axis: -abs(array.strides[axis]))
             if not plan.index_weights or [axis for axis in order if axis in plan.pooled] == list(plan.pooled):
-                plan, array = plan.transposed(order), array.transpose(order)
+                plan = plan.transposed(order)
+                array = array.transpose(order)
                 schedule = Schedule(plan, Tile.of(plan.windows), self.jobs)
         # The kernels write in place only where the memory has the order in which they work.
         turned = None if out is None else out.transpose([plan.out_order.index(axis) for axis in range(array.ndim)])

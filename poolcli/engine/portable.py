@@ -96,9 +96,11 @@ class Kernels:
 
     def weigh(self, slab: Array, axis: int, overlaps: Overlaps, dtype: DType) -> Array:
         """The weighted sums of windows along one axis."""
-        counts, shape = np.diff(overlaps.starts), list(slab.shape)
+        counts = np.diff(overlaps.starts)
+        shape = list(slab.shape)
         shape[axis] = len(counts)
-        sums, (some,) = np.zeros(shape, dtype), counts.nonzero()
+        sums = np.zeros(shape, dtype)
+        (some,) = counts.nonzero()
         cells = np.repeat(overlaps.firsts - overlaps.starts[:-1], counts) + np.arange(overlaps.starts[-1])
         terms = np.multiply(slab.take(cells, axis), along(axis, slab.ndim, overlaps.weights), dtype=dtype)
         if some.size:
@@ -109,7 +111,8 @@ class Kernels:
         """The moments of each label, from flat arrays. Integer sums are exact. The spread is 0 unless it is wanted."""
         order = np.argsort(labels, kind="stable")
         names, starts, sizes = np.unique(labels[order], return_index=True, return_counts=True)
-        cells, kept = values[order], np.ones(len(order), bool) if missing is None else ~missing[order]
+        cells = values[order]
+        kept = np.ones(len(order), bool) if missing is None else ~missing[order]
         wide = np.float64 if cells.dtype.kind == "f" else np.int64 if cells.itemsize < 8 else object
         counts = np.add.reduceat(kept, starts, dtype=np.int64)
         sums = np.add.reduceat(np.where(kept, cells, cells.dtype.type(0)).astype(wide), starts)
@@ -140,7 +143,8 @@ class Kernels:
 
     def locate(self, fold: Fold, slab: Array, tile: Tile, missing: Missing) -> tuple[Array, Array]:
         """Each window's extreme and its tap: the first of equals, the last NaN, or -1 if it has none."""
-        values, places = np.empty(tile.shape, slab.dtype), np.empty(tile.shape, np.int64)
+        values = np.empty(tile.shape, slab.dtype)
+        places = np.empty(tile.shape, np.int64)
         worst = slab.dtype.type(fold.identity(slab.dtype))
         for region, cells, kept in _stacks(slab, tile, missing):
             cells = cells if kept is None else np.where(kept, cells, worst)
@@ -149,12 +153,14 @@ class Kernels:
             place = np.where(hits.any(-1), hits.argmax(-1), -1)
             if (spoiled := best[..., 0] != best[..., 0]).any():
                 place = np.where(spoiled, cells.shape[-1] - 1 - np.isnan(cells)[..., ::-1].argmax(-1), place)
-            values[region], places[region] = best[..., 0], place
+            values[region] = best[..., 0]
+            places[region] = place
         return values, places
 
     def ranked(self, slab: Array, tile: Tile, missing: Missing, share: Fraction) -> tuple[Array, Array]:
         """The cells on either side of this share of each window's sorted cells. One with no cell gives a blank."""
-        lows, highs = np.empty(tile.shape, slab.dtype), np.empty(tile.shape, slab.dtype)
+        lows = np.empty(tile.shape, slab.dtype)
+        highs = np.empty(tile.shape, slab.dtype)
         for region, cells, kept in _stacks(slab, tile, missing):
             if kept is None and cells.itemsize > 1:
                 lows[region], highs[region] = _around(cells, (cells.shape[-1] - 1) * share)
@@ -183,7 +189,8 @@ class Kernels:
         """Pool boxes from a CHW slab with its corner at (top, left) into out[boxes]. Empty bins are left open."""
         with np.errstate(invalid="ignore", over="ignore"):
             for box in boxes:
-                ys, xs = rows.of_box(box, top), columns.of_box(box, left)
+                ys = rows.of_box(box, top)
+                xs = columns.of_box(box, left)
                 if len(ys[1]) and len(xs[1]):
                     crop = _pool_box(rule, slab, out.dtype, ys, xs)
                     out[box] = crop / out.dtype.type(rows.grid[box] * columns.grid[box]) if rule == "mean" else crop
@@ -220,7 +227,8 @@ def _fold_axis(
     else:
         for start in w.taps(outputs.start):
             start -= inputs.start
-            low, high = max(-(start // w.stride), 0), min(-((start - len(x)) // w.stride), count)
+            low = max(-(start // w.stride), 0)
+            high = min(-((start - len(x)) // w.stride), count)
             if low < high:
                 cells = x[start + low * w.stride :: w.stride][: high - low]
                 ufunc(result[low:high], cells, out=result[low:high], dtype=dtype, casting="unsafe")
@@ -258,7 +266,9 @@ def _stacks(slab: Array, tile: Tile, missing: Missing) -> Iterator[tuple[Region,
         kept: Array | None = None
         # Going backwards, each axis becomes two, (window, tap), without moving those before it.
         for axis in reversed(range(slab.ndim)):
-            w, inputs, lead = tile.windows[axis], tile.inputs[axis], (slice(None),) * axis
+            w = tile.windows[axis]
+            inputs = tile.inputs[axis]
+            lead = (slice(None),) * axis
             first, sizes = clipped(w, outputs[axis], inputs.start, inputs.stop)
             first -= inputs.start
             if w.is_identity:
@@ -273,7 +283,8 @@ def _stacks(slab: Array, tile: Tile, missing: Missing) -> Iterator[tuple[Region,
                     kept = real if kept is None else kept & real
         if missing:
             kept = ~missing.mask(cells) if kept is None else kept & ~missing.mask(cells)
-        order, shape = [*range(0, cells.ndim, 2), *range(1, cells.ndim, 2)], (*cells.shape[::2], -1)
+        order = [*range(0, cells.ndim, 2), *range(1, cells.ndim, 2)]
+        shape = (*cells.shape[::2], -1)
         if kept is not None:
             kept = np.broadcast_to(kept, cells.shape).transpose(order).reshape(shape)
         yield within(outputs, tile.outputs), cells.transpose(order).reshape(shape), kept
@@ -292,7 +303,7 @@ def _sorted(cells: Array, kept: Array | None) -> tuple[Array, Array]:
 
 def _taken(cells: Array, count: Array, place: Array, missing: Missing) -> Array:
     value = np.where(count, np.take_along_axis(cells, place, -1), cells.dtype.type(missing.blank))[..., 0]
-    return np.where(cells[..., -1] != cells[..., -1], cells[..., -1], value)  # NaN sorts last.
+    return np.where(np.isnan(cells[..., -1]), cells[..., -1], value)  # NaN sorts last.
 
 
 def _around(cells: Array, place: Fraction) -> tuple[Array, Array]:
@@ -300,7 +311,7 @@ def _around(cells: Array, place: Fraction) -> tuple[Array, Array]:
     upper = math.ceil(place)
     cells = np.partition(cells, upper)
     top = cells[..., upper:].max(-1)
-    high = np.where(top != top, top, cells[..., upper])
+    high = np.where(np.isnan(top), top, cells[..., upper])
     return high if place == upper else cells[..., :upper].max(-1), high
 
 
@@ -317,8 +328,8 @@ def _longest_run(cells: Array, count: Array) -> Array:
     start = np.zeros(cells.shape, place.dtype)
     np.multiply(cells[..., 1:] != cells[..., :-1], place[1:], out=start[..., 1:])
     length = (place - np.maximum.accumulate(start, axis=-1)) * (place < count)
-    found: Array = length.argmax(-1, keepdims=True)
-    return found
+    longest: Array = length.argmax(-1, keepdims=True)
+    return longest
 
 
 _BoxTaps = tuple[Array, Array, Array]
@@ -326,8 +337,11 @@ _BoxTaps = tuple[Array, Array, Array]
 
 def _pool_box(rule: str, slab: Array, dtype: DType, ys: _BoxTaps, xs: _BoxTaps) -> Array:
     (y_starts, y_cells, y_weights), (x_starts, x_cells, x_weights) = ys, xs
-    left, together = x_cells.min(), 2 if rule == "sample" else 1
-    slab, x_cells, x_weights = slab[:, :, left : x_cells.max() + 1], x_cells - left, x_weights.astype(dtype)
+    left = x_cells.min()
+    together = 2 if rule == "sample" else 1
+    slab = slab[:, :, left : x_cells.max() + 1]
+    x_cells = x_cells - left
+    x_weights = x_weights.astype(dtype)
     how = Fold.SUM if rule == "mean" else Fold.MAX
     fold = how.ufunc
     width = len(x_cells) if rule in ("term", "sample") else slab.shape[2]

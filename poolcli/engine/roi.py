@@ -43,9 +43,11 @@ def letterboxed(plan: RoiPlan, boxes: Array) -> tuple[Array, list[Array]]:
     """Under --fit pad: what each whole result spans, and for its rows and columns which of them its box fills."""
     if plan.settings.fit != "pad":
         return boxes, []
-    bins, sizes = np.array(plan.bins[::-1]), np.maximum(boxes[:, 3:] - boxes[:, 1:3], 1e-9)
+    bins = np.array(plan.bins[::-1])
+    sizes = np.maximum(boxes[:, 3:] - boxes[:, 1:3], 1e-9)
     inner = np.clip(np.rint(sizes / (sizes / bins).max(axis=1, keepdims=True)), 1, bins)
-    before, step = (bins - inner) // 2, sizes / inner
+    before = (bins - inner) // 2
+    step = sizes / inner
     starts = boxes[:, 1:3] - before * step
     filled = [
         (place >= 0) & (place < inner[:, [axis]])
@@ -76,7 +78,9 @@ class _Cropper:
     """Pools some boxes, seeing the input as channels, height and width."""
 
     def __init__(self, plan: RoiPlan, boxes: Array, jobs: int) -> None:
-        self.plan, self.boxes, self.jobs = plan, boxes, jobs
+        self.plan = plan
+        self.boxes = boxes
+        self.jobs = jobs
         self.kernels = backend.kernels()
         self.missing = self.declared = Missing.of(plan.nodata, False, plan.dtype)
         self.marking = Marking.of(plan.dtype) if plan.mask else None
@@ -85,7 +89,8 @@ class _Cropper:
         self.extents = np.stack([*self.rows.extents(), *self.columns.extents()], axis=1)
         self.dtype = working_dtype(plan.dtype)
         if self.marking:
-            self.dtype, self.missing = self.marking.dtype, Missing(self.marking.value)
+            self.dtype = self.marking.dtype
+            self.missing = Missing(self.marking.value)
         if not plan.picks_cells and self.dtype.kind != "f":
             self.dtype = np.dtype(np.float64)
         # A picture's own channels go last among the others, so that alpha is easy to find.
@@ -109,7 +114,8 @@ class _Cropper:
 
     def _new_crops(self) -> Array:
         """An NCHW array that is stored like the input."""
-        count, channels = len(self.boxes), math.prod(self.depth)
+        count = len(self.boxes)
+        channels = math.prod(self.depth)
         if self.others and self.others[0] > max(self.plan.plane):
             return np.empty((count, *self.plan.bins, channels), self.dtype).transpose(0, 3, 1, 2)
         return np.empty((count, channels, *self.plan.bins), self.dtype)

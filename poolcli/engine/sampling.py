@@ -26,8 +26,8 @@ class AxisTaps(NamedTuple):
 
     @property
     def empty(self) -> Array:
-        found: Array = (self.starts[1:] == self.starts[:-1]).reshape(self.outside.shape)
-        return found
+        is_empty: Array = (self.starts[1:] == self.starts[:-1]).reshape(self.outside.shape)
+        return is_empty
 
     def of_box(self, box: int, origin: int) -> tuple[Array, Array, Array]:
         bins = self.outside.shape[1]
@@ -38,7 +38,9 @@ class AxisTaps(NamedTuple):
     def extents(self) -> tuple[Array, Array]:
         """The cells that each box reads, as start and stop. Both are 0 if it reads none."""
         edges = self.starts[:: self.outside.shape[1]]
-        low, high, some = np.zeros(len(edges) - 1, np.int64), np.zeros(len(edges) - 1, np.int64), edges[:-1] < edges[1:]
+        low = np.zeros(len(edges) - 1, np.int64)
+        high = np.zeros(len(edges) - 1, np.int64)
+        some = edges[:-1] < edges[1:]
         if some.any():
             low[some] = np.minimum.reduceat(self.cells, edges[:-1][some])
             high[some] = np.maximum.reduceat(self.cells, edges[:-1][some]) + 1
@@ -62,7 +64,8 @@ def _sides(plan: "RoiPlan", corners: Array, axis: int) -> _Sides:
         size = np.maximum(end - start + 1, 1).astype(real) / bins
         return _Sides(start, size, np.minimum(np.ceil(size), plan.extent[axis]))
     if plan.aligned:
-        start, end = start - real(0.5), end - real(0.5)
+        start = start - real(0.5)
+        end = end - real(0.5)
     size = (end - start if plan.aligned else np.maximum(end - start, 1)) / bins
     ratio = plan.settings.sampling_ratio
     return _Sides(start, size, np.full_like(size, ratio) if ratio else np.maximum(np.ceil(size), 0))
@@ -128,7 +131,8 @@ def _covered_cells(sides: _Sides, bins: int, length: int) -> AxisTaps:
     """Each cell that a bin covers, weighted by how much of it. A cell reaches half a step each way from its place."""
     edges = sides.start[:, None] + 0.5 + np.arange(bins + 1) * np.maximum(sides.bin, 0)[:, None]
     edges = np.clip(edges.round(9), 0, length)
-    low, high = edges[:, :-1].ravel(), edges[:, 1:].ravel()
+    low = edges[:, :-1].ravel()
+    high = edges[:, 1:].ravel()
     first = np.floor(low).astype(np.int64)
     counts = np.where(high > low, np.ceil(high).astype(np.int64) - first, 0)
     run, place = _spread(counts)

@@ -30,8 +30,10 @@ class Missing(NamedTuple):
         return self.value if self.value is not None else math.nan if self.nan else 0
 
     def mask(self, values: Array) -> Array:
-        found: Array = np.isnan(values) if self.value is None else values == self.value
-        return found | np.isnan(values) if self.nan and self.value is not None else found
+        is_missing: Array = np.isnan(values) if self.value is None else values == self.value
+        if self.nan and self.value is not None:
+            is_missing |= np.isnan(values)
+        return is_missing
 
     @classmethod
     def of(cls, nodata: float | None, skip_nan: bool, dtype: str) -> "Missing":

@@ -26,7 +26,9 @@ def winners(cells: Array, is_valid: Array, rows: Taps, columns: Taps) -> tuple[A
         return bins, pixels
 
     order = np.lexsort([*pixels[::-1], bins])
-    bins, areas, pixels = bins[order], areas[order], pixels[:, order]
+    bins = bins[order]
+    areas = areas[order]
+    pixels = pixels[:, order]
     is_new = (np.diff(bins) != 0) | (pixels[:, 1:] != pixels[:, :-1]).any(axis=0)
     runs = np.flatnonzero(np.concatenate([[True], is_new]))
     totals = np.add.reduceat(areas, runs).round(6)  # Noise must not decide a tie.

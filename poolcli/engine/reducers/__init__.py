@@ -29,7 +29,8 @@ def reducer_for(plan: Plan) -> Reducer:
             return WeightedDeviation(plan)
         return Shares(plan) if plan.op.has_classes else Weighted(plan)
     reducer: Reducer
-    make, least_share = REDUCERS[plan.op], plan.settings.min_valid
+    make = REDUCERS[plan.op]
+    least_share = plan.settings.min_valid
     if plan.settings.out_scale:
         from .requantized import RequantizedAverage, RequantizedExtreme
 

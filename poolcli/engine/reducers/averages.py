@@ -29,7 +29,8 @@ class Average(Sum):
     @cached_property
     def passes_mask_on(self) -> bool:
         """Whether the input has a mask that the kernels can read as it is."""
-        plan, dtype = self.plan, np.dtype(self.plan.dtype)
+        plan = self.plan
+        dtype = np.dtype(self.plan.dtype)
         if not plan.mask or plan.nodata is not None or plan.skip_nan or plan.joint:
             return False
         is_usual = dtype.char in "bBhHf" and largest_size(dtype) * plan.area < EXACT_IN_FLOAT64
@@ -131,7 +132,9 @@ class AlphaAverage(Average):
         return self.total(weighted, tile), *counts
 
     def finish(self, state: State, tile: Tile, out: Result) -> None:
-        totals, axis, present = self.totals(state), self.plan.joint_axis or 0, state[1] if self.missing else None
+        totals = self.totals(state)
+        axis = self.plan.joint_axis or 0
+        present = state[1] if self.missing else None
         divisors = np.empty_like(totals)
         *colours, alpha = np.moveaxis(divisors, axis, 0)
         for colour in colours:

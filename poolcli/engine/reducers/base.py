@@ -62,7 +62,8 @@ class Reducer(ABC):
         self.missing = self._declared = Missing.of(plan.nodata, plan.skip_nan, plan.dtype)
         self._marking = Marking.of(plan.dtype) if plan.mask else None
         if self._marking:
-            self.dtype, self.missing = self._marking.dtype, Missing(self._marking.value)
+            self.dtype = self._marking.dtype
+            self.missing = Missing(self._marking.value)
         self._marker = Missing.of(plan.out_nodata, False, plan.out_dtype).value  # As the result holds it.
         self.zero = plan.quantization.zero_point if plan.quantization else 0
         self.hit_nodata = False  # Whether a true result came out as the nodata value.
@@ -164,7 +165,8 @@ class Reducer(ABC):
 
     def converted(self, slab: Array) -> Array:
         """The cells themselves in the result's dtype, with those that are missing marked as it marks them."""
-        values, result = as_numbers(np.asarray(slab), self.kernels), Result.empty(self.plan, slab.shape)
+        values = as_numbers(np.asarray(slab), self.kernels)
+        result = Result.empty(self.plan, slab.shape)
         blank = np.ma.getmaskarray(slab) if self.plan.mask else np.zeros(slab.shape, bool)
         self.deliver(values, result, blank | self._declared.mask(values) if self._declared else blank)
         return result.masked

@@ -20,7 +20,9 @@ class Extreme(Reducer):
 
     def __init__(self, plan: Plan, how: Fold) -> None:
         super().__init__(plan)
-        self.how, self.best, self.worst = how, how.ufunc, how.identity(self.dtype)
+        self.how = how
+        self.best = how.ufunc
+        self.worst = how.identity(self.dtype)
         self.beats = np.greater if how is Fold.MAX else np.less
         self.has_finite_floor = plan.floor == "finite" and self.dtype.kind == "f"
         self.is_plain = self.unconverted and not (self.missing or self.pads_with_zero or self.has_finite_floor)
@@ -64,15 +66,16 @@ class Extreme(Reducer):
 
     @staticmethod
     def touches_padding(tile: Tile) -> Array:
-        found: Array = tap_counts(tile, "padded") > tap_counts(tile, "real")
-        return found
+        is_padded: Array = tap_counts(tile, "padded") > tap_counts(tile, "real")
+        return is_padded
 
 
 class LocatedExtreme(Extreme):
     """The state is the best value and its index, which is -1 if no cell of the input gave it."""
 
     def shortcut(self, slab: Array, tile: Tile, out: Result) -> bool:
-        weights, indices = self.plan.index_weights or (), out.indices
+        weights = self.plan.index_weights or ()
+        indices = out.indices
         assert indices is not None
         is_in_plane = all(
             max(w.kernel, w.stride) > 1 for w, weight in zip(tile.windows, weights, strict=True) if weight
@@ -113,11 +116,13 @@ class LocatedExtreme(Extreme):
     def _by_rank(self, slab: Array, tile: Tile) -> Array | None:
         """With each cell's rank in the upper bits of a number and its index in the lower, a plain max finds both."""
         places = self._indices([np.arange(inputs.start, inputs.stop) for inputs in tile.inputs])
-        first, (ranks, rank_bits) = int(places.min()), _ranks(slab, self.how)
+        first = int(places.min())
+        ranks, rank_bits = _ranks(slab, self.how)
         bits = int(places.max() - first).bit_length()
         if rank_bits + bits > 63:
             return None
-        dtype, last = np.dtype(np.int32 if rank_bits + bits <= 31 else np.int64), (1 << bits) - 1
+        dtype = np.dtype(np.int32 if rank_bits + bits <= 31 else np.int64)
+        last = (1 << bits) - 1
         codes = ranks.astype(dtype) << bits
         codes |= (last + first - places).astype(dtype)  # The first of equals wins.
         has_nan = slab.dtype.kind == "f" and (nan := np.isnan(slab)).any()
@@ -135,7 +140,7 @@ class LocatedExtreme(Extreme):
 
     def merge(self, first: State, second: State) -> State:
         (a, at), (b, bt) = first, second
-        later_nan = (b != b) & ((a == a) | (bt > at))
+        later_nan = np.isnan(b) & (~np.isnan(a) | (bt > at))
         wins = (bt >= 0) & ((at < 0) | self.beats(b, a) | later_nan | ((a == b) & (bt < at)))
         return np.where(wins, b, a), np.where(wins, bt, at)
 

@@ -47,7 +47,8 @@ class Norm(Sum):
         return np.where(missing.mask(slab), 0, slab) if missing else slab, counts
 
     def fold(self, slab: Array, tile: Tile) -> State:
-        (cells, counts), p = self._cells(slab, tile), self.plan.norm
+        cells, counts = self._cells(slab, tile)
+        p = self.plan.norm
         if p == math.inf:
             sizes = _magnitudes(cells)
             return np.maximum(self.kernels.fold(Fold.MAX, sizes, tile, sizes.dtype), 0), *counts
@@ -78,7 +79,8 @@ class Norm(Sum):
         """The sums for cells that are divided by 2^e, and each window's e. Windows has no float wider than float64."""
         step = int(_EXPONENTS / self.plan.norm)
         _, exponents = np.frexp(self.kernels.fold(Fold.MAX, np.abs(cells), tile, cells.dtype))
-        exponents, sums = -(-exponents // step) * step, np.empty(tile.shape)
+        exponents = -(-exponents // step) * step
+        sums = np.empty(tile.shape)
         for exponent in np.unique(exponents):
             scaled = np.ldexp(cells, -exponent)
             scaled[np.isfinite(cells) & (np.abs(scaled) > 1)] = 0  # Those lie in other windows.
@@ -90,7 +92,8 @@ class Norm(Sum):
         return (np.maximum(first[0], second[0]), *merged[1:]) if self.plan.norm == math.inf else merged
 
     def finish(self, state: State, tile: Tile, out: Result, exponents: Array | None = None) -> None:
-        norms, p = state[0], self.plan.norm
+        norms = state[0]
+        p = self.plan.norm
         if p != math.inf and self.plan.scaled_norm and any(w.overhang for w in tile.windows):
             norms = norms * (self.plan.area / tap_counts(tile, "padded"))
         is_empty = np.zeros((), bool)

@@ -162,14 +162,17 @@ class Percentile(Ranking):
 
     def between(self, lows: Array, highs: Array, rests: Array) -> Array:
         """The points that lie `rests` parts of the share's denominator from the lows towards the highs."""
-        parts, result = self.share.denominator, np.dtype(self.plan.out_dtype)
+        parts = self.share.denominator
+        result = np.dtype(self.plan.out_dtype)
         if lows.dtype.kind == "f" or result.kind == "f":
             real = np.result_type(lows, result, np.float32)
-            up, down = (rests / parts).astype(real), ((parts - rests) / parts).astype(real)
+            up = (rests / parts).astype(real)
+            down = ((parts - rests) / parts).astype(real)
             return formulas.between(lows, highs, up, down)
         gaps = distance(lows, highs)
         wide = np.promote_types(gaps.dtype, np.min_scalar_type(parts**2))
-        gaps, rests = gaps.astype(wide, copy=False), rests.astype(wide)
+        gaps = gaps.astype(wide, copy=False)
+        rests = rests.astype(wide)
         whole = gaps // parts  # Divided first, so that no product can overflow.
         small = (gaps - whole * parts) * rests
         carried = small // parts

@@ -19,14 +19,17 @@ from .base import Reducer, Result, State
 
 class _Grids:
     def __init__(self, plan: Plan) -> None:
-        settings, self._plan = plan.settings, plan
-        self.scale, self.out_scale = np.float32(settings.quant_scale), np.float32(settings.out_scale)
+        settings = plan.settings
+        self._plan = plan
+        self.scale = np.float32(settings.quant_scale)
+        self.out_scale = np.float32(settings.out_scale)
         self.out_zero = settings.out_zero_point or 0
 
     def exact(self, totals: Array, counts: Array) -> Array:
         """The means of centred cells, rounded once."""
         ratio = Fraction(float(self.scale)) / Fraction(float(self.out_scale))
-        sums, divisors = totals.astype(object) * ratio.numerator, counts.astype(object) * ratio.denominator
+        sums = totals.astype(object) * ratio.numerator
+        divisors = counts.astype(object) * ratio.denominator
         return divide_integers(sums, divisors, self._plan.rounding) + self.out_zero
 
     def fixed(self, totals: Array, count: int) -> Array:
@@ -34,9 +37,11 @@ class _Grids:
         fraction, shift = math.frexp(float(self.scale) / float(self.out_scale))
         multiplier = math.floor(fraction * 2**31 + 0.5)
         if multiplier == 2**31:
-            multiplier, shift = 2**30, shift + 1
+            multiplier = 2**30
+            shift = shift + 1
         spare = max(min(count.bit_length() - 1, 32, 31 + shift), 0)
-        multiplier, shift = (multiplier << spare) // count, shift - spare
+        multiplier = (multiplier << spare) // count
+        shift = shift - spare
         high = ((totals.astype(object) << max(shift, 0)) * multiplier + 2**30) >> 31
         return divide_integers(high, np.array([2 ** max(-shift, 0)], object), "away") + self.out_zero
 
@@ -48,7 +53,8 @@ class _Grids:
 class RequantizedAverage(Average):
     def __init__(self, plan: Plan) -> None:
         super().__init__(plan)
-        self._grids, self._rule = _Grids(plan), plan.quantization and plan.quantization.requantizes
+        self._grids = _Grids(plan)
+        self._rule = plan.quantization and plan.quantization.requantizes
         is_global = all(w.kernel == w.length and not w.is_padded for w in plan.pooled_windows)
         self._adds_floats = self._rule == "float32" and not is_global
 
@@ -56,7 +62,8 @@ class RequantizedAverage(Average):
         """ONNX Runtime adds the real values of a sliding window one by one."""
         if not self._adds_floats:
             return super().fold(slab, tile)
-        sums, cells = np.zeros(tile.shape, np.float32), self.centred(slab)[0].astype(np.float32) * self._grids.scale
+        sums = np.zeros(tile.shape, np.float32)
+        cells = self.centred(slab)[0].astype(np.float32) * self._grids.scale
         by_axis = []
         for w, outputs, inputs in tile.axes():
             firsts = np.arange(outputs.start, outputs.stop) * w.stride - w.before - inputs.start
@@ -73,7 +80,8 @@ class RequantizedAverage(Average):
         return (sums,)
 
     def finish(self, state: State, tile: Tile, out: Result) -> None:
-        grids, totals = self._grids, state[0]
+        grids = self._grids
+        totals = state[0]
         counts = self.divisors(tile, state[1] if self.missing and not self._adds_floats else None)
         counts = counts + (counts == 0)
         if self._adds_floats:
@@ -95,7 +103,8 @@ class RequantizedExtreme(Reducer):
 
     def __init__(self, plan: Plan, make: Callable[[Plan], Reducer]) -> None:
         super().__init__(plan)
-        self._inner, self._grids = make(replace(plan, out_dtype=plan.dtype, bounds=None)), _Grids(plan)
+        self._inner = make(replace(plan, out_dtype=plan.dtype, bounds=None))
+        self._grids = _Grids(plan)
 
     def fold(self, slab: Array, tile: Tile) -> State:
         return self._inner.fold(slab, tile)

@@ -3,7 +3,6 @@
 import math
 
 from ...planning.operations import Scale
-from ...planning.plan import Plan
 from ...planning.tiles import Tile
 from ..taps import Array, Averaged
 from .base import Reducer, Result, State
@@ -23,7 +22,7 @@ class Running(Reducer):
 
     @staticmethod
     def suits(usual: Reducer) -> bool:
-        plan: Plan = usual.plan
+        plan = usual.plan
         if not (plan.is_running and plan.area <= _LONGEST and usual.kernels.compiled):
             return False
         if plan.out_dtype not in ("float32", "float64") or usual.dtype.char not in "bBhHifd":

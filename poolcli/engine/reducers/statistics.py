@@ -84,7 +84,7 @@ class Deviation(Sum):
 
         # With this much left after the cancellation, the result still has nearly all the digits of its dtype.
         least = 1e-2 if self.plan.out_dtype not in ("float16", "float32") else 1e-7
-        doubtful = ~((spreads >= least * squares) & (spreads < math.inf)) & (means == means)
+        doubtful = ~((spreads >= least * squares) & (spreads < math.inf)) & ~np.isnan(means)
         if doubtful.sum() * self.plan.area > _MOST_OVERLAP * slab.size:
             lows, highs = (self.kernels.fold(how, slab, tile, slab.dtype, self.missing) for how in (Fold.MIN, Fold.MAX))
             is_flat = doubtful & (lows == highs) & np.isfinite(lows)
@@ -103,8 +103,9 @@ class Deviation(Sum):
             return counts, pivot, means, spreads
         pivots = np.full(tile.shape, pivot)
         for windows, cells, kept in _gathered(slab, tile, np.flatnonzero(doubtful), self.missing):
-            pivots[windows] = own = cells[np.arange(len(cells)), kept.argmax(1)]
-            offsets = np.where(kept, _minus(cells, own[:, None]), 0)
+            firsts = cells[np.arange(len(cells)), kept.argmax(1)]
+            pivots[windows] = firsts
+            offsets = np.where(kept, _minus(cells, firsts[:, None]), 0)
             means[windows] = offsets.sum(1) / kept.sum(1)
             spreads[windows] = np.where(kept, np.square(offsets - means[windows][:, None]), 0).sum(1)
         return counts, pivots, means, spreads
@@ -117,19 +118,24 @@ class Deviation(Sum):
         for axis, (w, outputs, inputs) in enumerate(tile.axes()):
             if w.is_identity:
                 continue
-            start, reach = w.taps(outputs.start).start - inputs.start, (outputs.stop - outputs.start - 1) * w.stride + 1
-            runs = tuple(_span(own.swapaxes(0, axis), start, reach + w.span - 1) for own in state)
-            parts, taken = [], 0
+            start = w.taps(outputs.start).start - inputs.start
+            reach = (outputs.stop - outputs.start - 1) * w.stride + 1
+            runs = tuple(_span(column.swapaxes(0, axis), start, reach + w.span - 1) for column in state)
+            parts = []
+            taken = 0
             for bit in range(w.kernel.bit_length()):
                 length = w.dilation << bit
                 if bit:
                     runs = self.merge(
-                        *(tuple(own[half] for own in runs) for half in (np.s_[: -length // 2], np.s_[length // 2 :]))
+                        *(
+                            tuple(column[half] for column in runs)
+                            for half in (np.s_[: -length // 2], np.s_[length // 2 :])
+                        )
                     )
                 if w.kernel >> bit & 1:
-                    parts.append(tuple(own[taken : taken + reach : w.stride] for own in runs))
+                    parts.append(tuple(column[taken : taken + reach : w.stride] for column in runs))
                     taken += length
-            state = tuple(own.swapaxes(0, axis) for own in reduce(self.merge, parts))
+            state = tuple(column.swapaxes(0, axis) for column in reduce(self.merge, parts))
         return state
 
     def merge(self, first: State, second: State) -> State:
@@ -147,7 +153,8 @@ class Deviation(Sum):
     def finish(self, state: State, tile: Tile, out: Result) -> None:
         blank = state[0] == 0
         if self.plan.pad_mode == "zero":
-            pads, nothing = tap_counts(tile, "padded") - tap_counts(tile, "real"), np.zeros(1)
+            pads = tap_counts(tile, "padded") - tap_counts(tile, "real")
+            nothing = np.zeros(1)
             state = self.merge(state, (pads, np.array([self.zero], self.dtype), nothing, nothing))
             blank = blank if self.missing else state[0] == 0
         deviations = formulas.deviation(state[3], state[0])
@@ -156,10 +163,8 @@ class Deviation(Sum):
 
 def _span(values: Array, start: int, length: int) -> Array:
     """So many rows from this one on, with zeros for those that lie outside."""
-    rows, real = (
-        np.zeros_like(values, shape=(length, *values.shape[1:])),
-        values[max(start, 0) : max(start + length, 0)],
-    )
+    rows = np.zeros_like(values, shape=(length, *values.shape[1:]))
+    real = values[max(start, 0) : max(start + length, 0)]
     rows[max(-start, 0) :][: len(real)] = real
     return rows
 
@@ -187,9 +192,11 @@ def _gathered(
     step = max(_GATHERED_CELLS // math.prod(box), 1)
     for start in range(0, len(chosen), step):
         windows = np.unravel_index(chosen[start : start + step], tile.shape)
-        positions, kept = [], np.array(True)
+        positions = []
+        kept = np.array(True)
         for axis, ((w, _, inputs), (firsts, sizes), at) in enumerate(zip(tile.axes(), spans, windows, strict=True)):
-            taps, at = along(axis, len(box), np.arange(box[axis])), along(0, len(box) + 1, at)
+            taps = along(axis, len(box), np.arange(box[axis]))
+            at = along(0, len(box) + 1, at)
             is_real = taps < sizes[at]
             positions.append(np.where(is_real, firsts[at] - inputs.start + taps * w.dilation, 0))
             kept = kept & is_real

@@ -34,7 +34,8 @@ def _overlaps(w: Windows, first: int, stop: int, low: int, high: int) -> Overlap
     edges = np.clip(edges_of(w, slice(first, stop)), low * unit, high * unit)
     firsts = edges[:-1] // unit
     counts = np.where(edges[1:] > edges[:-1], -(-edges[1:] // unit) - firsts, 0)
-    starts, window = np.concatenate([[0], np.cumsum(counts)]), np.repeat(np.arange(stop - first), counts)
+    starts = np.concatenate([[0], np.cumsum(counts)])
+    window = np.repeat(np.arange(stop - first), counts)
     cells = firsts[window] + np.arange(starts[-1]) - starts[window]
     weights = np.minimum((cells + 1) * unit, edges[window + 1]) - np.maximum(cells * unit, edges[window])
     return Overlaps(firsts - low, starts, weights, np.diff(edges))
@@ -73,7 +74,9 @@ class Weighted(Reducer):
         """The extent of all cells of each window."""
         if not self.plan.splits_cells:
             return cell_counts(tile).astype(np.float64)
-        extents = (along(axis, len(tile.windows), own.extents) for axis, own in self._split_axes(tile).items())
+        extents = (
+            along(axis, len(tile.windows), overlaps.extents) for axis, overlaps in self._split_axes(tile).items()
+        )
         dtype = np.float32 if self._extent < EXACT_IN_FLOAT32 else np.float64
         return reduce(np.multiply, (extent.astype(dtype) for extent in extents))
 
@@ -213,9 +216,10 @@ class Votes(Weighted):
 
     def fold(self, slab: Array, tile: Tile) -> State:
         gone, _, extent = self._cells(slab, tile)
-        winners, most = np.zeros(tile.shape, slab.dtype), np.zeros(tile.shape)
+        winners = np.zeros(tile.shape, slab.dtype)
+        most = np.zeros(tile.shape)
         for label in np.unique(slab if gone is None else slab[~gone]):  # Of two that tie, the lesser wins.
-            is_label = slab == label if label == label else np.isnan(slab)
+            is_label = np.isnan(slab) if np.isnan(label) else slab == label
             votes = self._total(is_label.view(np.uint8), tile, 1)
             winners[votes > most] = label
             most = np.maximum(most, votes)
@@ -233,17 +237,24 @@ class Shares(Weighted):
         return tile.with_one_cell_on([self.plan.joint_axis or 0])
 
     def fold(self, slab: Array, tile: Tile) -> State:
-        totals, one = np.zeros(tile.shape), self._of_one_class(tile)
+        totals = np.zeros(tile.shape)
+        one = self._of_one_class(tile)
         if not slab.size:
             return totals, np.zeros(one.shape), np.zeros(one.shape)
         gone, weights, extent = self._cells(slab, one)
-        least, most = np.fmin.reduce(slab, None).item(), np.fmax.reduce(slab, None).item()
+        least = np.fmin.reduce(slab, None).item()
+        most = np.fmax.reduce(slab, None).item()
         classes = self.plan.settings.classes or ()
         for code, total in zip(classes, np.split(totals, len(classes), self.plan.joint_axis or 0), strict=True):
-            if least <= code <= most and (found := slab == code if gone is None else (slab == code) & ~gone).any():
-                total[...] = (
-                    self._total(found.view(np.uint8), one, 1) if weights is None else self._total(found * weights, one)
-                )
+            if not least <= code <= most:
+                continue
+            is_member = slab == code if gone is None else (slab == code) & ~gone
+            if not is_member.any():
+                continue
+            if weights is None:
+                total[...] = self._total(is_member.view(np.uint8), one, 1)
+            else:
+                total[...] = self._total(is_member * weights, one)
         return totals, extent if weights is None else self._total(weights, one), extent
 
     def finish(self, state: State, tile: Tile, out: Result) -> None:
