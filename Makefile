@@ -24,7 +24,7 @@ WINDOWS_PIP = $(WHEEL_PIP) install --target $(WINDOWS)/Lib/site-packages --upgra
 CLEAR_BUILD = mkdir -p build && find build -path 'build/lib.*.py' -delete
 PHOTO = avg samples/photos/coffee.jpg -k 2 -o
 
-.PHONY: demo test lint lint-clang test-frameworks test-lowest test-arm sanitize sanitize-memory sanitize-threads bench
+.PHONY: demo test test-quick format lint lint-clang test-frameworks test-lowest test-arm sanitize sanitize-memory sanitize-threads bench
 .PHONY: wheels wheel-linux wheel-windows test-windows
 
 demo: $(VENV)/.run
