@@ -33,6 +33,10 @@ demo: $(VENV)/.run
 test: $(VENV)/.test
 	$(BIN)/pytest -q -n auto $(ARGS)
 
+# With a prime step, the sample does not keep to one engine or dtype.
+test-quick: $(VENV)/.test
+	POOLCLI_EXAMPLES=40 $(BIN)/pytest -q -n auto --every 11 $(ARGS)
+
 lint: $(VENV)/.test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .

@@ -39,6 +39,15 @@ if sys.platform == "win32" and hasattr(ctypes.windll.ntdll, "wine_get_version"):
             pytest.skip("a local Dask cluster hangs under Wine 8")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--every", type=int, default=1, metavar="N", help="run only every Nth test, as a quick sample")
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(config, items):
+    items[:] = items[:: config.getoption("every")]
+
+
 @pytest.fixture(params=backend.available())
 def engine(request, monkeypatch):
     """Runs a test on each set of kernels that is installed."""
