@@ -9,6 +9,7 @@ import numpy as np
 from ..base.units import Length
 from ..planning.layout import letters_for, spacing_roles
 from .description import Coordinate, Spacing
+from .georeference import Georeference
 from .header import Header
 from .meaning import grids
 from .meaning.ome import spacing_of
@@ -96,16 +97,19 @@ def _lists_differ(mine: Coordinate, theirs: Coordinate) -> bool:
     return not np.allclose(mine.values, theirs.values, 0, slack, equal_nan=True)
 
 
+def systems_differ(mine: Georeference, theirs: Georeference) -> bool:
+    """Those of one name are the same, however they are written. An unstated one is only in degrees or not."""
+    if mine.wkt and theirs.wkt:
+        return bool(mine.system != theirs.system and mine.crs != theirs.crs)
+    return mine.is_geographic != theirs.is_geographic
+
+
 def other_system(header: Header, other: Header) -> str | None:
     """The names of both coordinate systems, if they differ."""
     mine, theirs = header.meta.georeference, other.meta.georeference
     if not (mine and theirs and (mine.wkt or mine.is_in_degrees) and (theirs.wkt or theirs.is_in_degrees)):
         return None
-    if mine.wkt and theirs.wkt:
-        differ = mine.system != theirs.system and mine.crs != theirs.crs
-    else:
-        differ = mine.is_geographic != theirs.is_geographic
-    return f"{mine.crs or 'degrees'}, and not {theirs.crs or 'degrees'}" if differ else None
+    return f"{mine.crs or 'degrees'}, and not {theirs.crs or 'degrees'}" if systems_differ(mine, theirs) else None
 
 
 def _other_georeference(header: Header, other: Header) -> str | None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..base.errors import MarkerTaken, counted, some_of
 from ..engine.cells import packed_colours
-from ..formats.header import Array
+from ..formats.header import Array, Header
 from ..planning.plan import Plan
 
 MOST_LABELS = 1 << 20  # With more distinct values than this, they are measurements and not labels.
@@ -60,6 +60,11 @@ class Findings:
     labels: dict[int, Array | None] = field(default_factory=dict)  # By level. None if they cannot be counted.
     hit_nodata: bool = False
 
+    @classmethod
+    def about(cls, header: Header) -> "Findings":
+        """Nothing yet. The values of a bit field are sets of flags, so one that a result lacks is no lost label."""
+        return cls({0: None}) if "flag_masks" in header.meta.attributes else cls()
+
     def see(self, level: int, values: Array, plan: Plan) -> None:
         is_dequantized = plan.quantization and plan.out_dtype != plan.dtype
         if plan.op.for_labels and not is_dequantized:
@@ -89,19 +94,21 @@ class Findings:
             if level and first is not None and labels is not None:
                 count, names = _lost(first, labels, plan)
                 if count > most:
-                    yield level, (most := count), names
+                    most = count
+                    yield level, count, names
 
     def warnings(self, plan: Plan, names_levels: bool = False) -> list[str]:
-        found, losses = [], list(self._losses(plan))
+        warnings = []
+        losses = list(self._losses(plan))
         if losses and names_levels:
             by_level = (f"{count:,} from level {level} ({names})" for level, count, names in losses)
-            found.append(f"labels are lost: {'; '.join(by_level)}")
+            warnings.append(f"labels are lost: {'; '.join(by_level)}")
         elif losses:
             _, count, names = losses[0]
             way_out = "a smaller kernel keeps more"
             if plan.nodata is None:
                 way_out = "--nodata 0 keeps thin structures on a background of 0"
-            found.append(f"{counted(count, 'label')} of the input missing from the result: {names}; {way_out}")
+            warnings.append(f"{counted(count, 'label')} of the input missing from the result: {names}; {way_out}")
         if self.hit_nodata:
-            found.append(f"some true results equal the nodata value {plan.out_nodata}, and will look missing")
-        return found
+            warnings.append(f"some true results equal the nodata value {plan.out_nodata}, and will look missing")
+        return warnings

@@ -15,6 +15,8 @@ from ..planning.windows import Windows
 
 _EARTH_RADIUS = 6_371_000.0  # In metres, as CDO takes it.
 _ALIKE = 1e-3  # Cells whose sizes differ by no more than this share count alike.
+_POLE = 90.001  # In degrees, with room for rounding.
+_LEAST_FILL = 1000  # A larger latitude is a fill value.
 _USUAL_NAMES = {"y": ("lat", "latitude", "nav_lat", "xlat"), "x": ("lon", "longitude", "nav_lon", "xlong")}
 
 
@@ -47,21 +49,26 @@ def angles(meta: Description, direction: str) -> list[Coordinate]:
         values = (coordinate.values.astype(np.float64) * factor + offset) * scale
         bounds = coordinate.bounds
         bounds = bounds and bounds._replace(values=bounds.values.astype(np.float64) * scale)
-        if (
-            direction == "x" or not (np.abs(values[np.abs(values) < 1000]) > 90.001).any()
-        ):  # Larger ones are fill values.
+        sizes = np.abs(values)
+        passes_a_pole = ((sizes > _POLE) & (sizes < _LEAST_FILL)).any()
+        if direction == "x" or not passes_a_pole:
             chosen.append(coordinate._replace(values=values, bounds=bounds))
     return sorted(chosen, key=lambda coordinate: len(coordinate.axes))
+
+
+def edges_around(centres: Array) -> Array:
+    """Edges halfway between these centres, and as far beyond the outer ones. A lone cell is 1 wide."""
+    if len(centres) < 2:
+        return np.concatenate([centres - 0.5, centres + 0.5])
+    middles = (centres[:-1] + centres[1:]) / 2
+    return np.concatenate([[2 * centres[0] - middles[0]], middles, [2 * centres[-1] - middles[-1]]])
 
 
 def _edges(coordinate: Coordinate) -> Array:
     """The two edges of each cell: its bounds, or else halfway to its neighbours."""
     if coordinate.bounds and coordinate.bounds.values.shape[-1] == 2:
         return coordinate.bounds.values
-    centres = np.unwrap(coordinate.values, period=360)
-    steps = np.diff(centres) if len(centres) > 1 else np.ones(1)
-    inner = centres[:-1] + steps[: len(centres) - 1] / 2
-    edges = np.concatenate([centres[:1] - steps[0] / 2, inner, centres[-1:] + steps[-1] / 2])
+    edges = edges_around(np.unwrap(coordinate.values, period=360))
     return np.column_stack([edges[:-1], edges[1:]])
 
 
@@ -160,7 +167,7 @@ def unsized_latitudes(header: Header) -> Array | None:
     along = (coordinate for coordinate in meta.coordinates if coordinate.axes == curved.axes[:1])
     if any((spacing := grids.even(coordinate)) and spacing.unit in ("m", "km") for coordinate in along):
         return None
-    return placed(np.where(np.abs(curved.values) > 90.001, np.nan, curved.values), curved.axes, len(header.shape))
+    return placed(np.where(np.abs(curved.values) > _POLE, np.nan, curved.values), curved.axes, len(header.shape))
 
 
 def differ_within(factor: Array, windows: Sequence[Windows]) -> bool:

@@ -89,7 +89,7 @@ class Settings(ValueSettings, SharedSettings):
     names: tuple[str, ...] | None = setting(lambda _, names: names)
     # In a dataset, the axes of any variable's map. They get the same windows in the variables that are no maps.
     horizontal: tuple[Horizontal, ...] = ()
-    listed: tuple[tuple[int, Windows], ...] = ()  # The windows of --grid by axis, once the input is known.
+    listed: tuple[tuple[int, Windows], ...] = ()  # The windows of --grid by axis, if it reorders the columns.
     counts_alike: bool = False  # The call says `--weights none`.
 
     @classmethod

@@ -142,3 +142,13 @@ def test_check_reads_a_packed_output_as_physical_values():
 def test_a_flag_that_would_change_nothing_is_refused(line, flag):
     np.save("x.npy", ZONES)
     refuse(line, flag, status=(1, 2))
+
+
+@pytest.mark.parametrize("line", ["mode x.nc -k 2 -o y.nc", "pyramid x.nc --op mode --levels 2 -o y.zarr"])
+@pytest.mark.parametrize(("attribute", "warns"), [("flag_values", True), ("flag_masks", False)])
+def test_a_bit_field_has_no_labels_to_lose(line, attribute, warns):
+    attributes = {attribute: np.array([1, 2], "uint8"), "flag_meanings": "cloud snow"}
+    values = np.array([[1, 1], [1, 2]], "uint8")
+    xarray.Dataset({"quality": (("y", "x"), values, attributes)}).to_netcdf("x.nc")
+    said = succeed(line).err
+    assert ("missing from the result" in said or "labels are lost" in said) == warns

@@ -50,7 +50,7 @@ def test_agreement_with_a_plain_loop(engine, random):
         values = (noise(values.shape, "uint8", seed) % 4).astype(dtype) + np.array(
             min(10**17, np.abs(values).max() // 2), dtype
         )
-    names = random.choice([[0, 1, 2, 3], [-5, 0, 7, 2**40], [0.0, 1.0, 3e6, 5.0]])
+    names = random.choice([[0, 1, 2, 3], [-5, 0, 7, 2**40], [0.0, 1.0, 3e6, 5.0], [-(2**63), 0, 1, 2**63 - 1]])
     labels = np.array(names)[noise([sizes[letter] for letter in own], "uint8", seed) % 4]
     nodata = values.flat[0].item() if random.random() < 0.5 else None
     with pytest.MonkeyPatch.context() as patch:
@@ -198,6 +198,23 @@ def test_dates_stand_beside_the_steps(unit, calendar, dates):
     assert list(rows[0])[-3:] == ["T", "date", "avg"]
     assert [row["date"] for row in rows] == dates
     assert poolcli.zonal(xarray.load_dataset("x.nc").v, np.load("l.npy"))["date"].tolist() == dates
+
+
+@pytest.mark.parametrize("budget", ["4MB", "1GB"])
+def test_frames_with_labels_of_their_own_and_unlabelled_tiles(engine, budget):
+    values = noise((40, 3, 20, 20), "int16")
+    labels = (noise((40, 20, 20)) % 3).astype("float32")
+    labels[5:30] = -1
+    np.save("x.npy", values)
+    xarray.DataArray(labels, dims=("time", "y", "x"), attrs={"_FillValue": -1}).to_netcdf("l.nc")
+    rows = rows_of(f"zonal x.npy --layout TCYX --labels l.nc --stats sum,median --max-memory {budget}")
+    zones = [
+        (label, frame, channel) for label in (1, 2) for frame in (*range(5), *range(30, 40)) for channel in range(3)
+    ]
+    assert [(int(row["label"]), int(row["T"]), int(row["channel"])) for row in rows] == zones
+    for row, (label, frame, channel) in zip(rows, zones, strict=True):
+        cells = values[frame, channel][labels[frame] == label]
+        assert (int(row["sum"]), float(row["median"])) == (cells.sum(), np.median(cells))
 
 
 def test_a_median_that_needs_too_much_memory_says_so():

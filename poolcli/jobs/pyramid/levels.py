@@ -90,7 +90,7 @@ class _Groups:
     def __init__(self, work: LevelWork, canvases: Sequence[Canvas]) -> None:
         self._work, self._canvases = work, canvases
         self._lock = threading.Lock()
-        self._findings = Findings()
+        self._findings = Findings.about(work.source.header)
         self._groups = list(work.tiling.groups(work.plan.base.shape))
         self._places = [(number, i) for number, (_, areas) in enumerate(self._groups) for i in range(len(areas))]
         self._states: dict[int, dict[int, State]] = {}

@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import TYPE_CHECKING
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from ...planning.plan import Plan
 from ...planning.planner import make_plan, unnamed_plane, with_letters
 from ...planning.settings import Settings
 from ...planning.variables import Quantity
+from ...planning.windows import Windows
 from .. import values
 from ..describing import meaning_notes, result_header
 from ..footprint import Room
@@ -35,7 +36,6 @@ if TYPE_CHECKING:
     from ...formats.variables import Variables
     from ..weights import WeightSources
     from .datasets import SharedWindows
-    from .periods import Periods
 
 _IN_MEMORY = Target()
 _WHOLES = {Form.DATASET: "a dataset", Form.PLATE: "a plate", Form.IMAGE: "an image with label images"}
@@ -45,37 +45,32 @@ def _layout_named(header: Header, settings: Settings) -> str | None:
     return settings.layout if len(settings.layout or "") == len(header.shape) and not header.axes else None
 
 
-def _periods(header: Header, settings: Settings) -> "Periods | None":
-    if not settings.period:
-        return None
-    from .periods import periods_of
+class _Listing(NamedTuple):
+    """The windows of a field that have edges of their own: its periods, or the cells of --grid."""
 
-    return periods_of(header, settings)
+    windows: tuple[tuple[int, Windows], ...] = ()  # With their axes.
+    # The cells of an axis in the order that puts each window's side by side: under --cycle, or round the earth.
+    order: Mapping[int, list[int]] = {}
+    notes: tuple[str, ...] = ()
 
+    @classmethod
+    def of(cls, header: Header, settings: Settings) -> "_Listing":
+        if settings.grid:
+            from .regridding import placings
 
-def _onto_grid(header: Header, settings: Settings) -> Settings:
-    from .regridding import placings
+            by_axis = placings(header, settings.grid)
+            windows = tuple((axis, placing.windows) for axis, placing in by_axis.items())
+            return cls(windows, {axis: placing.order for axis, placing in by_axis.items() if placing.order})
+        if settings.period:
+            from .periods import periods_of
 
-    assert settings.grid
-    return replace(
-        settings, listed=tuple((axis, placing.windows) for axis, placing in placings(header, settings.grid).items())
-    )
-
-
-def _order(header: Header, settings: Settings) -> dict[int, list[int]]:
-    """The cells of an axis in the order that puts each window's side by side: under --cycle, or round the earth."""
-    if settings.grid:
-        from .regridding import placings
-
-        return {axis: placing.order for axis, placing in placings(header, settings.grid).items() if placing.order}
-    periods = _periods(header, settings) if settings.cycle else None
-    return {periods.axis: periods.order} if periods and periods.order else {}
+            if periods := periods_of(header, settings):
+                order = {periods.axis: periods.order} if periods.order else {}
+                return cls(((periods.axis, periods.windows),), order, periods.notes)
+        return cls()
 
 
-def _reordered(source: Source, settings: Settings) -> tuple[Source, Settings]:
-    order = _order(source.header, settings)
-    if not order:
-        return source, settings
+def _reordered(source: Source, settings: Settings, order: Mapping[int, list[int]]) -> Source:
     from .datasets import on_faces
 
     if settings.grid:
@@ -83,26 +78,24 @@ def _reordered(source: Source, settings: Settings) -> tuple[Source, Settings]:
 
         if settings.weights not in (None, "area"):
             raise PoolError("a file of weights cannot follow a --grid that counts longitudes from elsewhere")
-        source, settings = with_column_bounds(source), _onto_grid(source.header, settings)
-    return on_faces(source, order), settings
+        source = with_column_bounds(source)
+    return on_faces(source, order)
 
 
-def _plan(header: Header, settings: Settings) -> Plan:
+def _plan(header: Header, settings: Settings, listing: _Listing | None = None) -> Plan:
+    listing = listing or _Listing.of(header, settings)
     traits = header.traits
     if settings.resolution:
         from ...formats.grid import Grid
 
         traits = traits._replace(steps=tuple(Grid.of(header, _layout_named(header, settings)).steps.items()))
-    notes: tuple[str, ...] = ()
-    if settings.grid:
-        traits = traits._replace(listed=settings.listed or _onto_grid(header, settings).listed)
-    elif periods := _periods(header, settings):
-        traits, notes = traits._replace(listed=((periods.axis, periods.windows),)), periods.notes
+    if listing.windows:
+        traits = traits._replace(listed=listing.windows)
     elif settings.period and settings.period.axis not in (settings.names or ()):  # A variable may lack the time.
         settings = replace(settings, period=None, cycle=False)
     try:
         plan = make_plan(settings, header.shape, header.dtype, traits)
-        return replace(plan, notes=(*plan.notes, *notes)) if notes else plan
+        return replace(plan, notes=(*plan.notes, *listing.notes)) if listing.notes else plan
     except layouts.AmbiguousLayout:
         if header.meta.is_variable and all(traits.names or ()):  # Its names say more than a network's layout could.
             raise unnamed_plane(traits.names or (), header.shape) from None
@@ -128,13 +121,22 @@ def _may_be_weighted(meta: Description, settings: Settings) -> bool:
 
 
 def planned(
-    source: Source, settings: Settings, target: Target = _IN_MEMORY, weighing: "WeightSources | None" = None
+    source: Source,
+    settings: Settings,
+    target: Target = _IN_MEMORY,
+    weighing: "WeightSources | None" = None,
+    listing: _Listing | None = None,
 ) -> tuple[Source, Plan]:
     """The cells of one array as they are pooled, and their plan."""
     if settings.op.has_classes:
         source, settings = _by_class(source, settings)
-    source, settings = _reordered(source, settings)
-    cells, plan = values.planned(source, settings, _plan, target)
+        listing = None  # The axes have moved.
+    listing = listing or _Listing.of(source.header, settings)
+    if listing.order:
+        source = _reordered(source, settings, listing.order)
+        if settings.grid:
+            settings = replace(settings, listed=listing.windows)
+    cells, plan = values.planned(source, settings, partial(_plan, listing=listing), target)
     if _may_be_weighted(source.header.meta, settings):
         from ..weights import WeightSources, with_weights
 
@@ -290,11 +292,12 @@ class WindowRegions:
             from ..weights import WeightSources
 
             weighing = WeightSources(self._weights, field.find, shelf=self._shelf)
-        cells, plan = planned(source, settings, target, weighing)
+        listing = _Listing.of(source.header, settings)
+        cells, plan = planned(source, settings, target, weighing, listing)
         require_like_columns(meta, plan)
         # A marker that only the call gave goes into no format that would have to be told of it.
         is_given = settings.nodata is not None and meta.nodata is None
-        order = list(_order(source.header, settings).items())
+        order = list(listing.order.items())
         return WindowPooling(
             field, cells, plan, target, target.marks_missing or not is_given, order, self._shelf.nbytes
         )

@@ -11,6 +11,7 @@ from ...base import units
 from ...base.errors import PoolError
 from ...formats.description import Bounds, Coordinate
 from ...formats.georeference import Georeference
+from ...formats.grid import systems_differ
 from ...formats.header import Array, Header
 from ...formats.meaning import cf, grids
 from ...formats.protocol import Source
@@ -18,6 +19,7 @@ from ...formats.reading import described
 from ...planning.layout import letters_for, roles
 from ...planning.places import GridAxis, TargetGrid
 from ...planning.windows import Listed, Windows
+from ..sizes import edges_around
 
 _PARTS = 1 << 20  # Of a cell, unless fewer give the edges.
 _FEW_PARTS = 1000
@@ -46,8 +48,7 @@ def _listed_axis(coordinate: Coordinate, factor: float) -> _Axis:
         centres = spacing.origin + spacing.step * np.arange(len(centres))
     if len(centres) < 2 or not ((np.diff(centres) > 0).all() or (np.diff(centres) < 0).all()):
         raise PoolError(f"the coordinate {coordinate.name} neither rises nor falls, so it makes no grid")
-    middles = (centres[:-1] + centres[1:]) / 2
-    edges = np.concatenate([[2 * centres[0] - middles[0]], middles, [2 * centres[-1] - middles[-1]]])
+    edges = edges_around(centres)
     if bounds and bounds.values.shape[1:] == (2,) and not spacing:
         ends = np.sort(bounds.values.astype(np.float64))[:, :: 1 if centres[1] > centres[0] else -1]
         edges = np.append(ends[:, 0], ends[-1, 1])
@@ -93,7 +94,7 @@ def target_grid(name: str, header: Header) -> TargetGrid:
 
 def _require_one_system(plane: _Plane, grid: TargetGrid) -> None:
     mine, theirs = Georeference(wkt=plane.wkt), Georeference(wkt=grid.wkt)
-    differ = mine.wkt and theirs.wkt and mine.system != theirs.system and mine.crs != theirs.crs
+    differ = mine.wkt and theirs.wkt and systems_differ(mine, theirs)
     are_plain_degrees = all(
         not place.wkt or place.system.to_dict().get("proj") == "longlat" for place in (mine, theirs)
     )

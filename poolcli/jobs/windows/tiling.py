@@ -106,12 +106,14 @@ class TileWork(Work):
         return findings
 
     def collector(self, canvases: Sequence[Canvas]) -> "_AllFindings":
-        return _AllFindings(self._plan)
+        return _AllFindings(self._plan, Findings.about(self._source.header))
 
 
 class _AllFindings:
-    def __init__(self, plan: Plan) -> None:
-        self._plan, self._findings, self._lock = plan, Findings(), threading.Lock()
+    def __init__(self, plan: Plan, findings: Findings) -> None:
+        self._plan = plan
+        self._findings = findings
+        self._lock = threading.Lock()
 
     def add(self, index: int, made: Findings) -> None:
         with self._lock:
