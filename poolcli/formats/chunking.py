@@ -5,13 +5,21 @@ import math
 from ..base.errors import PoolError
 from ..base.notation import show_shape
 from ..planning.layout import spacing_roles
-from .header import Header
+from .header import Header, require_memory
 
+CODEC_COPIES = 3  # Decoders and encoders hold a copy or two of what they work on.
+_USUAL_BLOCK = 8 << 20
 _CHUNK_CELLS = 1 << 20
 _CHUNK_SIDE = 1024
 _TINY_CELLS = 128 * 128  # A file of fewer cells costs more to open than to read.
 _SHARED_CELLS = 512 * 512
 _FEW_FILES = 32
+
+
+def require_block(size: int, budget: int) -> None:
+    """A chunk or tile of a result is encoded whole. Those of the usual size are never refused."""
+    if size > _USUAL_BLOCK:
+        require_memory("one chunk of the result", CODEC_COPIES * size, budget, "give smaller --chunks")
 
 
 def default_chunks(shape: tuple[int, ...]) -> tuple[int, ...]:

@@ -8,15 +8,13 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..base.dtypes import itemsize
-from ..formats.header import require_memory
+from ..formats.chunking import CODEC_COPIES as CODEC_COPIES
 from ..formats.protocol import Source
 from ..planning.operations import Scale
 from ..planning.plan import Plan
 from ..planning.tiles import Region, cut, grown, whole
 
-CODEC_COPIES = 3  # Decoders and encoders hold a copy or two of what they work on.
 _CHUNK_COPIES = 2  # As it is stored, and decoded.
-_USUAL_BLOCK = 8 << 20
 _LARGEST_HELD = 16 << 20
 _STATE, _SPREAD_STATE = 16, 48  # A sum and a count, or what a deviation keeps for each window.
 _STATES_OF_PARTS = 3  # Those so far, those of the new part, and both merged.
@@ -130,9 +128,3 @@ class Room(NamedTuple):
         """As many threads as have room for a tile each."""
         threads = max(min(self.threads, self.spare // max(tile_bytes, 1)), 1)
         return Claim(threads, threads * tile_bytes)
-
-
-def require_block(size: int, budget: int) -> None:
-    """A chunk or tile of a result is encoded whole. Those of the usual size are never refused."""
-    if size > _USUAL_BLOCK:
-        require_memory("one chunk of the result", CODEC_COPIES * size, budget, "give smaller --chunks")

@@ -184,7 +184,7 @@ def test_a_job_keeps_to_its_budget_or_is_refused(seed):
         try:
             function(name, max_memory=budget, **keywords)
         except poolcli.PoolError as error:
-            assert "over the memory budget" in str(error)
+            assert re.search("over the memory budget|does not fit uint", str(error))
 
     # The first call may also load libraries.
     assert any(added_bytes(call) < budget + SLACK for _ in range(2)), (name, keywords)

@@ -1,13 +1,14 @@
 """Only one thread of one process can write a NetCDF or HDF5 file, so its results are gathered and then stored."""
 
 import json
+import math
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ..chunking import asked_shape, default_chunks
+from ..chunking import asked_shape, default_chunks, require_block
 from ..containers import ContainerSink
 from ..header import Header
 from ..meaning import cf
@@ -79,6 +80,7 @@ def _encoding(header: Header, options: WriteOptions) -> dict[str, Any]:
         chunks = default_chunks(header.shape)
     if chunks:
         encoding["chunksizes"] = tuple(max(min(pair), 1) for pair in zip(chunks, header.shape, strict=True))
+        require_block(math.prod(encoding["chunksizes"]) * np.dtype(header.dtype).itemsize, options.budget)
     return encoding
 
 

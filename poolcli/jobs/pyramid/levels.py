@@ -10,13 +10,14 @@ import numpy as np
 
 from ...engine.cascade import Cascade, joined
 from ...engine.reducers.base import State
+from ...formats.chunking import require_block
 from ...formats.header import require_memory
 from ...formats.protocol import Canvas, Source
 from ...planning.pyramid_tiles import PyramidTiling, candidates
 from ...planning.pyramids import PyramidPlan
 from ...planning.tiles import Region
 from ..findings import Findings
-from ..footprint import CODEC_COPIES, Claim, Room, level_cell_bytes, require_block, tile_bytes
+from ..footprint import CODEC_COPIES, Claim, Room, level_cell_bytes, tile_bytes
 from ..runner import Outcome, Work
 
 _TILE_BYTES = 8 << 20

@@ -10,13 +10,14 @@ import numpy as np
 
 from ...engine.pooling import pool_tile
 from ...engine.reducers import reducer_for
+from ...formats.chunking import require_block
 from ...formats.header import Array, require_memory
 from ...formats.protocol import Canvas, Source
 from ...planning import tiles
 from ...planning.plan import Plan
 from ...planning.tiles import Region, Tile
 from ..findings import Findings
-from ..footprint import Claim, Room, require_block, tile_bytes, window_cell_bytes
+from ..footprint import Claim, Room, tile_bytes, window_cell_bytes
 from ..runner import Outcome, Work
 
 TILE_BYTES = 8 << 20  # A tile should still be in the cache when it is pooled.
