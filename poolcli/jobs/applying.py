@@ -146,7 +146,8 @@ class TreeTask(Task, ABC):
         """Record what the work gave."""
 
     def plan(self, context: Context) -> tuple[Tree, list[Any]]:
-        record, refit = context.record, context.refit
+        record = context.record
+        refit = context.refit
         tree = self.open(context.resources.read)
         if tree.fields:
             record.note_input(self.input.main, tree.fields[0].header)
@@ -164,7 +165,8 @@ class TreeTask(Task, ABC):
         return tree, poolings
 
     def run(self, context: Context) -> None:
-        resources, record = context.resources, context.record
+        resources = context.resources
+        record = context.record
         tree, poolings = self.plan(context)
         savings = self.savings(tree, poolings, context)
         is_packed = any(result.meta.is_packed for pooling in poolings for result in pooling.results)

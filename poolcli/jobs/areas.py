@@ -69,7 +69,8 @@ def _sampled(georeference: Georeference, shape: tuple[int, ...], axes: tuple[int
 def plane_areas(header: Header, layout: str) -> SampledAreas | Array:
     """The areas of evenly spaced cells: in square metres on a map, and otherwise in the unit of their spacing."""
     grid = Grid.of(header, layout)
-    georeference, steps = grid.header.meta.georeference, grid.steps
+    georeference = grid.header.meta.georeference
+    steps = grid.steps
     if georeference and georeference.transform and georeference.wkt:
         return _sampled(georeference, header.shape, (find(layout, "H"), find(layout, "W")))
     if not {"H", "W"} <= steps.keys() or steps["H"].unit == "deg":

@@ -70,7 +70,8 @@ def _is_done(task: Task) -> bool:
 
 def _run_until_it_fits(resources: Resources, task: Task, scheduler: Scheduler, record: Record) -> None:
     """Only the work shows whether a marker is free, and only the sink whether it holds a scale."""
-    refit, warnings = Refit(), record.warnings
+    refit = Refit()
+    warnings = record.warnings
     while True:
         record.warnings = list(warnings)
         try:
@@ -91,7 +92,8 @@ def run_task(resources: Resources, task: Task, scheduler: Scheduler = _ALONE) ->
         if record.status is Status.FAILED:
             return record.fail(reason or "")
         if reason:
-            record.output, record.warnings = None, [reason]
+            record.output = None
+            record.warnings = [reason]
         if reason or not task.reports_when_skipped:
             return record
         resources = resources._replace(dry_run=True)
@@ -119,10 +121,13 @@ class Batch:
         on_record: Callable[[Record], None],
         on_progress: Callable[[float], None],
     ) -> None:
-        self._tasks, self._resources = tasks, resources
-        self._on_record, self._on_progress = on_record, on_progress
+        self._tasks = tasks
+        self._resources = resources
+        self._on_record = on_record
+        self._on_progress = on_progress
         self._budget = Budget(resources.read.budget)
-        self._stopped, self._lock = threading.Event(), threading.Lock()
+        self._stopped = threading.Event()
+        self._lock = threading.Lock()
         self._shares = [0.0] * len(tasks)
         self._finished: dict[int, Record] = {}
         self._reported = 0

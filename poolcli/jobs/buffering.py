@@ -26,7 +26,8 @@ class BlockBuffer(NamedTuple):
     @classmethod
     def to(cls, target: Canvas, header: Header, blocks: tuple[int, ...], path: Path, budget: int) -> "BlockBuffer":
         """A buffer in front of `target`. Its files take the name of `path`, with other suffixes."""
-        cells, steps = min(_BYTES_AT_ONCE, budget) // np.dtype(header.dtype).itemsize, list(blocks)
+        cells = min(_BYTES_AT_ONCE, budget) // np.dtype(header.dtype).itemsize
+        steps = list(blocks)
         order = tuple(sorted(range(len(blocks)), key=lambda axis: blocks[axis] > 1))
         for axis in reversed(order):
             steps[axis] = min(steps[axis] * max(cells // math.prod(steps), 1), max(header.shape[axis], 1))

@@ -68,12 +68,14 @@ def class_axis(header: Header, layout: str) -> int | None:
 
 
 def with_class_axis(source: Source, layout: str) -> Source:
-    header, meta = source.header, source.header.meta
+    header = source.header
+    meta = source.header.meta
     if (axis := class_axis(header, layout)) is None:
         return Reshaped(source, replace(header, axes=layout.replace("S", "C")))
     storage = meta.storage and meta.storage._replace(chunks=(*meta.storage.chunks, 1), shards=None)
     meta = replace(meta, axis_names=meta.axis_names and (*meta.axis_names, DIMENSION), storage=storage)
     order = list(range(len(layout)))
     order.insert(axis, len(layout))
-    shape, axes = tuple((*header.shape, 1)[at] for at in order), "".join((layout + "C")[at] for at in order)
+    shape = tuple((*header.shape, 1)[at] for at in order)
+    axes = "".join((layout + "C")[at] for at in order)
     return Reshaped(source, Header(shape, header.dtype, axes, None, transposed(meta, order), header.notes))

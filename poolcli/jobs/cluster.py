@@ -54,7 +54,8 @@ class Cluster:
 
         finished: SimpleQueue[Any] = SimpleQueue()
         running: dict[Any, int] = {}
-        submitted, last_worker = 0, time.monotonic()
+        submitted = 0
+        last_worker = time.monotonic()
         # The function is sent once, since it may hold the names of all files of a stack.
         shared = _uninterrupted(self._client.submit, _Wrapped.unwrap, _Wrapped(function), pure=False)
         try:
@@ -63,7 +64,8 @@ class Cluster:
                     more = list(map(_Wrapped, items[submitted : submitted + _TASKS_IN_FLIGHT // 2]))
                     futures = _uninterrupted(self._client.map, _Wrapped.given_to, more, function=shared, pure=False)
                     for future in futures:
-                        running[future], submitted = submitted, submitted + 1
+                        running[future] = submitted
+                        submitted = submitted + 1
                         future.add_done_callback(finished.put)
                 try:
                     future = finished.get(timeout=2)

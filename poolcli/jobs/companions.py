@@ -41,7 +41,9 @@ def _places_by_index(
     """The input's axis for each axis of a companion that has several cells and no lookup."""
     real = [axis for axis, size in enumerate(own.shape) if size != 1 and axis not in lookups]
     taken = {axis for lookup in lookups.values() for axis in lookup.axes}
-    names, theirs, roles = own.meta.axis_names, image.meta.axis_names or (), spacing_roles(layout)
+    names = own.meta.axis_names
+    theirs = image.meta.axis_names or ()
+    roles = spacing_roles(layout)
     own_roles = spacing_roles(own.axes or "")
     if not real:
         return {}
@@ -115,7 +117,8 @@ class Aligned(Source):
         self.has_same_cells = is_separable and all(lookup.has_same_cells for lookup in lookups.values())
         self._reaches_all = is_separable and all(lookup.reaches_all for lookup in lookups.values())
         plain = {axis: lookup.axes[0] for axis, lookup in lookups.items() if is_separable and lookup.is_identity}
-        self._stored, self._places = stored, {**places, **plain}
+        self._stored = stored
+        self._places = {**places, **plain}
         self._lookups: Mapping[int, Lookup] = {axis: lookups[axis] for axis in lookups.keys() - plain.keys()}
         grain = {place: stored.chunks[axis] for axis, place in self._places.items() if stored.chunks}
         meta = stored.header.meta
@@ -190,7 +193,8 @@ class Aligned(Source):
         if present is None:
             present = _labels_in(map(self.read_once, self.regions_once()))
         stored = self._stored
-        shape, nodata = stored.header.shape, stored.header.meta.nodata
+        shape = stored.header.shape
+        nodata = stored.header.meta.nodata
         labels = _labels_in(map(stored.read, scan(stored.chunks, shape)))
         lost = labels[np.isfinite(labels) & ~np.isin(labels, present)].tolist()
         names = [str(int(label)) for label in lost if label != nodata and label not in background]

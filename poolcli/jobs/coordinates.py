@@ -236,7 +236,8 @@ def picked(old: Coordinate, axis: int, indices: Sequence[int]) -> Coordinate:
 
 def within_box(old: Coordinate, spans: Mapping[int, tuple[float, float, int]]) -> Coordinate | None:
     """The coordinate of a crop. For each axis of the box, `spans` has the size of a bin, the edge and the bins."""
-    values, bounds = old.values, old.bounds
+    values = old.values
+    bounds = old.bounds
     for place, axis in enumerate(old.axes):
         if axis not in spans:
             continue
@@ -253,5 +254,6 @@ def within_box(old: Coordinate, spans: Mapping[int, tuple[float, float, int]]) -
         first = np.clip(np.floor(centres), 0, length - 2).astype(int)
         before, after = (values.take(cells, place).astype(np.float64) for cells in (first, first + 1))
         beyond = (centres - first).reshape(-1, *[1] * (values.ndim - place - 1))
-        values, bounds = before + _shortest(after - before, _period(old)) * beyond, None
+        values = before + _shortest(after - before, _period(old)) * beyond
+        bounds = None
     return old._replace(values=values, bounds=bounds)

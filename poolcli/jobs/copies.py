@@ -44,7 +44,8 @@ class CopySink(ContainerSink):
         from ..formats.writing import not_kept
 
         self._content, lost = copy_for(path, result) if result.meta.world else Copy(None, [])
-        self.notes, self.disk_bytes = not_kept(lost), len(self._content or b"")
+        self.notes = not_kept(lost)
+        self.disk_bytes = len(self._content or b"")
 
     def open(self, path: Path, shared: bool) -> list[list[Canvas]]:
         self._path = path

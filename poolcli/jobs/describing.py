@@ -64,15 +64,19 @@ def resampled(meta: Description, axes: str, grid: Grid) -> Description:
             scaled(old.step, size), old.unit, old.origin + old.step * (edge + (size - 1) / 2), old.is_placed
         )
     resolution = meta.resolution
+    if resolution:
+        resolution = Resolution(resolution.x / across[0], resolution.y / down[0], resolution.unit)
+    world = meta.world
+    if world:
+        world = world._replace(
+            grid={role: _composed(old, by_role.get(role, UNCHANGED)) for role, old in world.grid.items()}
+        )
     same_planes = all(cell == UNCHANGED for role, cell in by_role.items() if role not in "HW")
     result = replace(
         meta,
-        resolution=resolution and Resolution(resolution.x / across[0], resolution.y / down[0], resolution.unit),
+        resolution=resolution,
         spacing=spacing,
-        world=meta.world
-        and meta.world._replace(
-            grid={role: _composed(old, by_role.get(role, UNCHANGED)) for role, old in meta.world.grid.items()}
-        ),
+        world=world,
         georeference=meta.georeference and meta.georeference.resampled(down, across),
         items=meta.items if grid[0] == UNCHANGED else (),
         storage=meta.storage and _rechunked(meta.storage, grid),
@@ -108,14 +112,16 @@ def transposed(meta: Description, order: Sequence[int]) -> Description:
     def moved(values: tuple[int, ...]) -> tuple[int, ...]:
         return tuple(values[axis] for axis in order)
 
-    storage, names = meta.storage, meta.axis_names
+    storage = meta.storage
+    if storage:
+        storage = storage._replace(chunks=moved(storage.chunks), shards=storage.shards and moved(storage.shards))
+    names = meta.axis_names
     return replace(
         meta,
         axis_names=names and tuple(names[axis] for axis in order),
         items=() if order[0] else meta.items,
         coordinates=[c._replace(axes=tuple(map(order.index, c.axes))) for c in meta.coordinates],
-        storage=storage
-        and storage._replace(chunks=moved(storage.chunks), shards=storage.shards and moved(storage.shards)),
+        storage=storage,
     )
 
 
@@ -169,7 +175,7 @@ def _by_class(meta: Description, labels: Labels | None, classes: Sequence[int], 
         return replace(meta, channels=channels)
     axis = plan.layout.index("C")
     listed = Coordinate(str(meta.axis_names[axis]), (axis,), np.array(classes), {})
-    others = [own for own in meta.coordinates if axis not in own.axes]
+    others = [other for other in meta.coordinates if axis not in other.axes]
     return replace(meta, channels=channels if meta.georeference else (), coordinates=[*others, listed])
 
 
@@ -213,14 +219,14 @@ def result_header(header: Header, plan: Plan, as_grid: bool = False) -> Header:
     if meta.resolution and before != after:
         meta = replace(meta, resolution=meta.resolution.swapped())
     # The file's own names stay, unless --layout gave the plane or the channels another place.
-    own = header.axes and all(
+    keeps_names = header.axes and all(
         (a in "HWYX", a in "CS") == (b in "HWYX", b in "CS") for a, b in zip(header.axes, plan.layout, strict=True)
     )
-    if not own and meta.world:
+    if not keeps_names and meta.world:
         meta = meta.without_world()
-    if not own and not meta.storage and meta.group_attributes is None:
+    if not keeps_names and not meta.storage and meta.group_attributes is None:
         meta = replace(meta, axis_names=None)
-    axes = "".join((header.axes if own and header.axes else plan.layout)[axis] for axis in plan.out_order)
+    axes = "".join((header.axes if keeps_names and header.axes else plan.layout)[axis] for axis in plan.out_order)
     return Header(plan.out_shape, plan.out_dtype, axes, channel_axis(axes), meta)
 
 

@@ -89,7 +89,8 @@ class Findings:
 
     def _losses(self, plan: Plan) -> Iterator[tuple[int, int, str]]:
         """Each level that lacks more labels than the one before, their number, and the first of them."""
-        first, most = self.labels.get(0), 0
+        first = self.labels.get(0)
+        most = 0
         for level, labels in sorted(self.labels.items()):
             if level and first is not None and labels is not None:
                 count, names = _lost(first, labels, plan)

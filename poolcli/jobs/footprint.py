@@ -16,7 +16,8 @@ from ..planning.tiles import Region, cut, grown, whole
 
 _CHUNK_COPIES = 2  # As it is stored, and decoded.
 _LARGEST_HELD = 16 << 20
-_STATE, _SPREAD_STATE = 16, 48  # A sum and a count, or what a deviation keeps for each window.
+_STATE = 16  # A sum and a count for each window.
+_SPREAD_STATE = 48  # What a deviation keeps for each.
 _STATES_OF_PARTS = 3  # Those so far, those of the new part, and both merged.
 _SCAN_CELLS = 1 << 18  # Even as float64 and with some copies, so few need no room in the budget.
 

@@ -55,7 +55,8 @@ def _step(role: str, axis: Spacing) -> tuple[float, str | None]:
 
 
 def _described(found: Info, header: Header, others: Contents) -> Info:
-    meta, geo = header.meta, header.meta.georeference
+    meta = header.meta
+    geo = header.meta.georeference
     spacing = {role: meta.spacing[role] for role in "TZDHW" if role in meta.spacing}
     steps = {_LETTERS.get(role, role): _step(role, axis) for role, axis in spacing.items()}
     if geo and geo.transform and not steps:
@@ -88,7 +89,8 @@ def _described(found: Info, header: Header, others: Contents) -> Info:
 
 
 def _inspect(item: Input, options: ReadOptions) -> Info:
-    found, options = Info(input=item.label), options._replace(key=item.main.key, opened=Opened())
+    found = Info(input=item.label)
+    options = options._replace(key=item.main.key, opened=Opened())
     try:
         found = replace(found, format=detect(item.path, options).name)
         others = contents(item.path, with_key(item.path, options.key, options))

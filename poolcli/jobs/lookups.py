@@ -59,7 +59,8 @@ class Ruler(NamedTuple):
 
     def find(self, positions: Array) -> Array:
         """The index of the cell at each position, or `OUTSIDE`."""
-        nudged, slack = self._nudged(positions), 2 * abs(self.nudge)
+        nudged = self._nudged(positions)
+        slack = 2 * abs(self.nudge)
         is_inside = (nudged >= self.edges[0] - slack) & (nudged <= self.edges[-1] + slack)
         return np.where(is_inside, self.indices[self._ranks(nudged)], OUTSIDE)
 

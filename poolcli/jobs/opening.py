@@ -73,7 +73,8 @@ class MemberSource(Source):
     def __init__(self, member: Member, options: ReadOptions) -> None:
         stored = open_member(member, options)
         super().__init__(stored.header, stored.chunks, stored.least_bytes)
-        self.member, self._options = member, options
+        self.member = member
+        self._options = options
         self._stored: Source | None = stored
         if member.stack and not member.is_series:  # Its files were compared, so a worker opens only those it reads.
             self._opening = _Opening(partial(_known_stack, member, options, self.header, self.chunks, self.least_bytes))
@@ -136,7 +137,10 @@ def _stacked(member: Member, options: ReadOptions, unpacks: bool = False) -> Sou
     from ..formats.stacks import Stacked, stacked_header, with_dates
     from .files.dates import dates_in
 
-    files, headers, grains, least_bytes = _files_of(member, options, unpacks), [], [], 0
+    files = _files_of(member, options, unpacks)
+    headers = []
+    grains = []
+    least_bytes = 0
     for part, file in zip(member.parts, files, strict=True):
         with errors_about("" if part.stack else part.label):
             source = file.open()

@@ -112,12 +112,16 @@ def _affine(grid: Grid) -> Array | None:
     affine = np.eye(4)
     for row, role in enumerate("WHZ"):
         if spacing := meta.spacing.get(role):
-            affine[row, row], affine[row, 3] = spacing.step, spacing.origin
+            affine[row, row] = spacing.step
+            affine[row, 3] = spacing.origin
     return affine
 
 
 def _in_a_volume(what: str, own: Grid, wanted: Grid) -> Lookups:
-    companion, image, mine, theirs = own.header, wanted.header, _affine(own), _affine(wanted)
+    companion = own.header
+    image = wanted.header
+    mine = _affine(own)
+    theirs = _affine(wanted)
     assert mine is not None and theirs is not None
     stored, axes = (
         [roles.index(role) for role in "WHZ" if role in roles]
@@ -164,9 +168,12 @@ def _is_tilted(grid: Grid) -> bool:
 
 
 def _on_a_tilted_map(what: str, mine: Grid, theirs: Grid) -> Lookups:
-    matrices, planes = [], []
+    matrices = []
+    planes = []
     for grid in (mine, theirs):
-        transform, columns, rows = _transform(grid), _axis_of(grid, "W"), _axis_of(grid, "H")
+        transform = _transform(grid)
+        columns = _axis_of(grid, "W")
+        rows = _axis_of(grid, "H")
         if transform is None and any(axis.listed for axis in grid.axes if axis.role in ("H", "W")):
             raise PoolError(f"the {what} and the input are a tilted map and a list of coordinates", RESAMPLE)
         if transform is None or columns is None or rows is None:
@@ -206,7 +213,9 @@ def _mapped_line(georeference: Georeference, transform: Transform, role: str, le
 
 
 def _line(grid: Grid, number: int) -> _Line | None:
-    axis, length, georeference = grid.axes[number], grid.header.shape[number], grid.header.meta.georeference
+    axis = grid.axes[number]
+    length = grid.header.shape[number]
+    georeference = grid.header.meta.georeference
     listed = _listed_line(axis.listed) if axis.listed else None
     if georeference and georeference.transform and axis.role in ("H", "W"):
         mapped = _mapped_line(georeference, georeference.transform, axis.role, length)
@@ -228,9 +237,11 @@ def _partner(mine: Grid, number: int, theirs: Grid) -> int | None:
 
 
 def _axis_by_axis(what: str, mine: Grid, theirs: Grid) -> Lookups:
-    lookups, rank = {}, len(theirs.axes)
+    lookups = {}
+    rank = len(theirs.axes)
     for number, axis in enumerate(mine.axes):
-        place, length = _partner(mine, number, theirs), mine.header.shape[number]
+        place = _partner(mine, number, theirs)
+        length = mine.header.shape[number]
         is_mapped = _transform(mine) and axis.role in ("H", "W") and not axis.listed
         if place is None or (length == 1 and not is_mapped):  # One plane or step serves for all.
             continue
@@ -299,7 +310,8 @@ def _positions(what: str, own: _Line, wanted: _Line, has_one_origin: bool) -> Ar
         raise _other_system(what, f"it is in {own.unit.unit}, and not in {wanted.unit.unit}")
     if factor is None:
         return None
-    centres, step = wanted.centres * factor, wanted.step * factor
+    centres = wanted.centres * factor
+    step = wanted.step * factor
     if own.is_placed and wanted.is_placed:
         return centres
     # Without positions, two grids of one extent show the same field.
@@ -319,7 +331,9 @@ def _places_of_cells(grid: Grid) -> tuple[Coordinate, Coordinate] | None:
 
 
 def _on_a_curved_grid(what: str, mine: Grid, theirs: Grid, known: Lookups) -> Lookups:
-    own, wanted, rank = _places_of_cells(mine), _places_of_cells(theirs), len(theirs.axes)
+    own = _places_of_cells(mine)
+    wanted = _places_of_cells(theirs)
+    rank = len(theirs.axes)
     if own and wanted:
         return {} if known.keys() >= set(own[0].axes) else _turned(what, own, wanted, rank)
     if own and _transform(theirs):
@@ -340,7 +354,8 @@ def _on_a_curved_grid(what: str, mine: Grid, theirs: Grid, known: Lookups) -> Lo
 
 def _turned(what: str, own: Sequence[Coordinate], wanted: Sequence[Coordinate], rank: int) -> Lookups:
     """Two curved grids can be paired only if one is the other, flipped or transposed."""
-    stored, axes = own[0].axes, wanted[0].axes
+    stored = own[0].axes
+    axes = wanted[0].axes
     mine, theirs = (np.stack([coordinate.values for coordinate in pair], axis=-1) for pair in (own, wanted))
     for order in itertools.permutations(range(len(stored))):
         for signs in itertools.product((1, -1), repeat=len(stored)):

@@ -98,11 +98,15 @@ class Record(Inlining):
             raise
 
     def note_input(self, member: Member, header: Header) -> None:
-        self.dtype, self.input_shape, self.palette = header.stored_dtype, header.shape, header.meta.palette_rule
-        self.key, self.inputs = member.key, member.stacked_files or None
+        self.dtype = header.stored_dtype
+        self.input_shape = header.shape
+        self.palette = header.meta.palette_rule
+        self.key = member.key
+        self.inputs = member.stacked_files or None
 
     def fail(self, error: str) -> "Record":
-        self.status, self.error = Status.FAILED, error
+        self.status = Status.FAILED
+        self.error = error
         return self
 
     def to_json(self) -> JsonObject:

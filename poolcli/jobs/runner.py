@@ -100,7 +100,8 @@ def _bundle(held_bytes: int) -> int:
 
 
 def _run_pieces(work: Work, canvases: Sequence[Canvas], scheduler: Scheduler, threads: int) -> Outcome:
-    pieces, collector = work.pieces(), work.collector(canvases)
+    pieces = work.pieces()
+    collector = work.collector(canvases)
     at_once = 1 if work.is_serial else min(threads, max(len(pieces), 1))
 
     def here(piece: Any) -> Any:
@@ -183,9 +184,8 @@ def run_fields(
         fields = [assignments[number] for number in small]
         claim = room.claim(max(item.work.claim.for_one_thread(item.source) for item in fields))
         with scheduler.reserve(CODEC_COPIES * sink_bytes + claim.held_bytes):
-            scheduler.map(
-                _run_alone, fields, claim.threads, gather, _bundle(max(item.work.claim.held_bytes for item in fields))
-            )
+            bundle = _bundle(max(item.work.claim.held_bytes for item in fields))
+            scheduler.map(_run_alone, fields, claim.threads, gather, bundle)
     for number in large:
         _, source, work, _, _ = assignments[number]
         with scheduler.reserve(CODEC_COPIES * sink_bytes + work.claim.with_source(source)):

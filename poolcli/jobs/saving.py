@@ -49,8 +49,11 @@ def forms_held(kind: Format, source: Format) -> set[Form]:
 class OneArray(ContainerSink):
     def __init__(self, sink: Sink) -> None:
         self._sink = sink
-        self.keeps, self.notes, self.stored = sink.keeps, sink.notes, sink.stored
-        self.held_bytes, self.disk_bytes = sink.held_bytes, sink.disk_bytes
+        self.keeps = sink.keeps
+        self.notes = sink.notes
+        self.stored = sink.stored
+        self.held_bytes = sink.held_bytes
+        self.disk_bytes = sink.disk_bytes
         self.blocks = [[sink.blocks or ()]]
 
     def open(self, path: Path, shared: bool) -> list[list[Canvas]]:
@@ -95,7 +98,8 @@ class Batch(OneArray):
 
     def __init__(self, kind: Format, header: Header, options: WriteOptions) -> None:
         super().__init__(sink_for(kind, header, options))
-        self._header, self._budget = header, options.budget
+        self._header = header
+        self._budget = options.budget
         self.blocks = [[()]] * header.shape[0]
 
     def open(self, path: Path, shared: bool) -> list[list[Canvas]]:
@@ -138,7 +142,8 @@ class Archive(_Several):
         options = options._replace(is_part=True)
         sinks = {key: sink_for(kind, header, options) for key, header in results.items()}
         super().__init__({key: OneArray(sink) for key, sink in sinks.items()})
-        self._kind, self._headers = kind, {key: sink.stored or results[key] for key, sink in sinks.items()}
+        self._kind = kind
+        self._headers = {key: sink.stored or results[key] for key, sink in sinks.items()}
         self.disk_bytes *= 2
         require_memory(f"the result as .{kind.name}", self.held_bytes, options.budget, "choose one array with --key")
 
@@ -158,7 +163,8 @@ class _Plate(_Several):
     def __init__(self, plate: "Plate", images: Mapping[str, Sequence[MemberResult]], options: WriteOptions) -> None:
         self._plate = plate
         self._version = options.zarr_format or (3 if options.shards else plate.version)
-        kind, options = ZARR._replace(is_ome=True), options._replace(zarr_format=self._version)
+        kind = ZARR._replace(is_ome=True)
+        options = options._replace(zarr_format=self._version)
         sinks = {key: ArrangedPyramid(kind, results, options) for key, results in images.items()}
         super().__init__(sinks)
         self.arrangement = next(iter(sinks.values())).arrangement

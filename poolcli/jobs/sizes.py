@@ -35,7 +35,8 @@ def angles(meta: Description, direction: str) -> list[Coordinate]:
     """The latitudes, for the direction y, or the longitudes, in degrees. Those of an axis come first."""
     chosen = []
     for coordinate in meta.coordinates:
-        attributes, scale = coordinate.attributes, _degrees_per_unit(coordinate)
+        attributes = coordinate.attributes
+        scale = _degrees_per_unit(coordinate)
         is_stated = cf.direction(attributes) == direction and str(attributes.get(cf.UNIT)).startswith("deg")
         is_named = (
             coordinate.name.lower() in _USUAL_NAMES[direction]
@@ -87,7 +88,8 @@ def _polygon_areas(latitudes: Array, longitudes: Array) -> Array:
     """Those of cells with these corners, whose sides are great circles. They are cut into triangles."""
     north, east = np.radians(latitudes), np.radians(longitudes)
     points = np.stack([np.cos(north) * np.cos(east), np.cos(north) * np.sin(east), np.sin(north)], axis=-1)
-    first, excess = points[..., 0, :], np.zeros(latitudes.shape[:-1])
+    first = points[..., 0, :]
+    excess = np.zeros(latitudes.shape[:-1])
     for corner in range(1, latitudes.shape[-1] - 1):
         second, third = points[..., corner, :], points[..., corner + 1, :]
         volume = np.vecdot(first, np.cross(second - first, third - first))
@@ -107,7 +109,8 @@ def _is_an_axis(coordinate: Coordinate, others: Sequence[Coordinate]) -> bool:
 
 def areas_on_earth(header: Header, layout: str) -> list[Array]:
     """In square metres on a sphere, by the latitudes or the corners of the cells. Without those, there are none."""
-    meta, rank = header.meta, len(header.shape)
+    meta = header.meta
+    rank = len(header.shape)
     latitudes, longitudes = angles(meta, "y"), angles(meta, "x")
     if rows := next((latitude for latitude in latitudes if _is_an_axis(latitude, longitudes)), None):
         factors = [placed(_heights(_edges(rows)), rows.axes, rank)]
@@ -122,7 +125,8 @@ def areas_on_earth(header: Header, layout: str) -> list[Array]:
             and latitude.bounds.values.shape[-1] > 2
         ):
             return [placed(_polygon_areas(latitude.bounds.values, longitude.bounds.values), latitude.axes, rank)]
-    georeference, axis = meta.georeference, find(layout, "H")
+    georeference = meta.georeference
+    axis = find(layout, "H")
     transform = georeference and georeference.transform
     if not (georeference and transform and axis >= 0 and not transform.y_across and georeference.is_geographic):
         return []
@@ -135,7 +139,8 @@ def areas_on_earth(header: Header, layout: str) -> list[Array]:
 
 def lengths(header: Header) -> dict[int, Array]:
     """The thickness or duration of the cells on each axis that has bounds."""
-    meta, by_axis = header.meta, {}
+    meta = header.meta
+    by_axis = {}
     for coordinate in meta.coordinates:
         bounds = coordinate.bounds
         # The bounds of a climatology span all its years, and say nothing of how long its months are.

@@ -116,7 +116,8 @@ class Context(NamedTuple):
     def accept(self, output: Output, sink: ContainerSink) -> None:
         """Check that the disk has room for a result, and record what it will lack."""
         folder = next(parent for parent in output.path.parents if parent.is_dir())
-        free, needed = shutil.disk_usage(folder).free, sink.disk_bytes
+        free = shutil.disk_usage(folder).free
+        needed = sink.disk_bytes
         if 0 < free < needed:  # File systems that cannot tell say 0. A disk that is truly full fails the write.
             raise PoolError(
                 f"the result needs {show_bytes(needed)}, but the disk has {show_bytes(free)} free",

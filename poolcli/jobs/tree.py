@@ -188,7 +188,8 @@ def _plate(main: Member, plate: "Plate", options: ReadOptions) -> Tree:
 
 
 def _images(form: Form, images: Mapping[str, Sequence[Member]], options: ReadOptions) -> Tree:
-    fields, notes = [], []
+    fields = []
+    notes = []
     for key, (image, *others) in images.items():
         fields.append(_field(key, image, options))
         for member in (member for member in others if member.is_labels):

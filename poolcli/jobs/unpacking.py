@@ -24,7 +24,8 @@ class Converted(Source):
 
     def __init__(self, stored: Source, header: Header, convert: Callable[[Array, Region], Array]) -> None:
         super().__init__(header, stored.chunks, stored.least_bytes)
-        self.stored, self.convert = stored, convert
+        self.stored = stored
+        self.convert = convert
 
     def read(self, region: Region) -> Array:
         return self.convert(self.stored.read(region), region)
@@ -68,7 +69,8 @@ def with_markers(source: Source, markers: Sequence[float]) -> Source:
     meta = header.meta
     markers = list({str(float(marker)): marker for marker in markers}.values())  # As text, NaN equals NaN.
     if meta.is_mask_per_band and (is_float(header.dtype) or itemsize(header.dtype) < 8):
-        dtype, marker = header.dtype, math.nan
+        dtype = header.dtype
+        marker = math.nan
         if not is_float(dtype):
             dtype = f"int{16 * itemsize(dtype)}"
             marker = np.iinfo(dtype).min
@@ -92,7 +94,9 @@ class _Unpacking(NamedTuple):
     are_labels: bool
 
     def apply(self, stored: Array, region: Region) -> Array:
-        numbers, factors, offsets = np.asarray(stored), self.factors, self.offsets
+        numbers = np.asarray(stored)
+        factors = self.factors
+        offsets = self.offsets
         if self.axis is not None:
             along = (region[self.axis], *[None] * (numbers.ndim - self.axis - 1))
             factors, offsets = factors[along], offsets[along]

@@ -76,7 +76,8 @@ def planned(
 
 
 def _cells(source: Source, plan: "Plan | RoiPlan", target: Target) -> Source:
-    header, settings = source.header, plan.settings
+    header = source.header
+    settings = plan.settings
     meta = header.meta
     heeds_file = settings.nodata != "none" and not settings.like
     markers = []
@@ -112,7 +113,9 @@ def _keeps_masked_values(meta: Description, plan: "Plan | RoiPlan", target: Targ
 
 
 def _may_stay_packed(header: Header, plan: "Plan | RoiPlan", target: Target) -> bool:
-    op, settings, scales = plan.op, plan.settings, header.meta.scales
+    op = plan.op
+    settings = plan.settings
+    scales = header.meta.scales
     if isinstance(plan, Plan) and plan.turn:
         return False
     if plan.takes_stored_numbers or (op.scale.counts_cells and not op.has_classes):

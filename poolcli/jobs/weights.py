@@ -70,8 +70,10 @@ class _Stored:
     masks_for: Operation | None = None  # An operation that takes no weights but 0 and 1.
 
     def read(self, region: Region) -> Array:
-        stored, meta = self.source.read_once(region), self.source.header.meta
-        cells, gone = np.asarray(stored), np.ma.getmaskarray(stored) if meta.mask else np.False_
+        stored = self.source.read_once(region)
+        meta = self.source.header.meta
+        cells = np.asarray(stored)
+        gone = np.ma.getmaskarray(stored) if meta.mask else np.False_
         if meta.nodata is not None:
             gone = gone | (cells == meta.nodata)
         if self.has_gaps or meta.packed or meta.is_variable:
@@ -117,7 +119,8 @@ class _Product:
 def _from_source(
     source: Source, header: Header, plan: Plan, shelf: Shelf, has_gaps: bool, masks_for: Operation | None = None
 ) -> _Held | _Stored:
-    roles, every = spacing_roles(plan.layout), range(len(plan.layout))
+    roles = spacing_roles(plan.layout)
+    every = range(len(plan.layout))
     choices = [every, [axis for axis in every if roles[axis] not in "CS"], plan.pooled]
     choices += [[axis for axis in every if roles[axis] in space] for space in ("ZHW", "HW")]
     aligned = paired("weights", unpacked(source), header, plan.layout, choices)
@@ -195,7 +198,8 @@ def _require_narrow(header: Header, plan: Plan, labels: Aligned | None) -> None:
 
 def with_weights(plan: Plan, header: Header, sources: WeightSources) -> Plan:
     """The plan with the weights of its cells, unless they all count alike."""
-    settings, notes = plan.settings, plan.notes
+    settings = plan.settings
+    notes = plan.notes
     factors: list[Readable] = []
     counts_by_size = settings.counts_by_size
     if settings.weights and sources.given:
@@ -207,7 +211,8 @@ def with_weights(plan: Plan, header: Header, sources: WeightSources) -> Plan:
         # A mask says which cells count, and not by how much.
         counts_by_size = counts_by_size and sizes_may_be_known and _is_all_mask(given)
     elif settings.weights:
-        factors, counts_by_size = _areas(header, plan, sources), False
+        factors = _areas(header, plan, sources)
+        counts_by_size = False
         name = _measures(header).get(AREA)
         if name and not _declared(name, header, plan, sources):
             notes += (f"the areas {name} are not in the file, so those of the grid are taken",)

@@ -77,7 +77,8 @@ def _require_even(letter: str, names: Sequence[str]) -> None:
 
 def _grid(letters: str, names: Sequence[str]) -> dict[tuple[Fraction, ...], int]:
     """The place of each name, by its counters. Every combination of those must occur once."""
-    columns, way_out = counters(names), "select one set of files with --include"
+    columns = counters(names)
+    way_out = "select one set of files with --include"
     if len(columns) != len(letters):
         raise PoolError(
             f"--stack {letters} needs {len(letters)} numbers that vary in the names, but {names[0]} and the others "

@@ -83,7 +83,8 @@ class Selection:
         """Add the inputs that these words name. Streams are copied into `scratch`, because formats need to seek."""
         if list(words).count("-") > 1:
             raise UsageError("standard input (-) can be read only once")
-        self._avoided, self._is_raw = set(map(resolved, self.output_folders)), options.raw is not None
+        self._avoided = set(map(resolved, self.output_folders))
+        self._is_raw = options.raw is not None
         keyed = [split_key(word, self._names_any) for word in words]
         folders = {number for number, (name, _) in enumerate(keyed) if _is_folder(Path(name))}
         files: dict[tuple[Path, str | None], _Found] = {}
@@ -92,10 +93,13 @@ class Selection:
                 files[_absolute(file.path), key or options.key] = file._replace(word=number, key=key)
         arrays_taken = Counter(path for path, _ in files)
 
-        images, listings = dict[tuple[Path, str | None], str](), Listings()
+        images: dict[tuple[Path, str | None], str] = {}
+        listings = Listings()
         parts: set[Path] = set()
         for (path, key), file in files.items():
-            label, relative, beside = file.label or str(file.path), file.relative, listings.neighbours(path)
+            label = file.label or str(file.path)
+            relative = file.relative
+            beside = listings.neighbours(path)
             if file.key:
                 label = f"{label}:{file.key}"
             if file.key and arrays_taken[path] > 1:
@@ -178,7 +182,8 @@ class Selection:
         members = [part.main._replace(name=part.relative.as_posix()) for part in parts]
         whole = counters.stack_of(letters, members, keeps_order or is_series or bool(named_dates))
         whole = whole._replace(label=label, name="", is_series=is_series)
-        self.inputs, self.is_batch = [Input([whole], PurePath(name + kind.suffix), files, kind)], False
+        self.inputs = [Input([whole], PurePath(name + kind.suffix), files, kind)]
+        self.is_batch = False
         return self
 
     def _require_no_output(self, folder: Path) -> None:
@@ -290,7 +295,8 @@ def _named_after(key: str, relative: PurePath) -> PurePath:
     """A name for one of several arrays of a file, such as x_tokens.npz."""
     stem, suffix = split_name(relative)
     if stem.endswith(".ome"):
-        stem, suffix = stem.removesuffix(".ome"), f".ome{suffix}"
+        stem = stem.removesuffix(".ome")
+        suffix = f".ome{suffix}"
     safe_key = re.sub(r"[^\w-]", "_", key.strip("/"))
     return relative.with_name(f"{stem}_{safe_key}{suffix}")
 

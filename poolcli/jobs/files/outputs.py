@@ -83,9 +83,11 @@ class Destination:
     def parse(
         cls, flag: str, text: str, role: Role, if_exists: IfExists, format_name: str | None = None
     ) -> "Destination":
-        label, asked = Path(text), catalog.named(format_name) if format_name else None
+        label = Path(text)
+        asked = catalog.named(format_name) if format_name else None
         require_allowed(Path(*(part for part in label.parts if "{" not in part)))  # A template may hold a colon.
-        path, kind = resolved(label), catalog.by_suffix(label)
+        path = resolved(label)
+        kind = catalog.by_suffix(label)
         is_store = kind is not None and kind.is_store
         if not is_store and (path.is_dir() or text.endswith(("/", os.sep)) or not label.suffix):
             if path.exists() and not path.is_dir():
@@ -125,7 +127,8 @@ class Destination:
         single = self.output_for(item)
         if count == 1 and not self.is_folder:
             return [single]
-        label, digits = single.label, max(len(str(count - 1)), 3)
+        label = single.label
+        digits = max(len(str(count - 1)), 3)
         stem, suffix = catalog.split_name(label)
         names = (label.with_name(f"{stem}_{index:0{digits}}{suffix}") for index in range(count))
         return [Output.at(name, single.kind, self.role, self.if_exists) for name in names]

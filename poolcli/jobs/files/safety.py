@@ -112,7 +112,8 @@ def _is_read_only(path: Path) -> bool:
 
 def require_replaceable(output: Output) -> None:
     """Refuse what exists at an output's place, unless it is of the kind that the output is."""
-    path, is_store = output.path, output.kind is not None and output.kind.is_store
+    path = output.path
+    is_store = output.kind is not None and output.kind.is_store
     if output.if_exists is not IfExists.KEEP and _is_read_only(path):
         raise UsageError(f"{output.label} is read-only, so it is not replaced", "choose another name")
     if path.is_dir():

@@ -67,7 +67,8 @@ def _new_folder(parent: Path, naming: _Naming) -> tuple[Path, int | None]:
     """A folder that only this user can enter, and its lock."""
     tries = 0
     while True:
-        folder, tries = Path(tempfile.mkdtemp(naming.suffix, naming.prefix, parent)), tries + 1
+        folder = Path(tempfile.mkdtemp(naming.suffix, naming.prefix, parent))
+        tries = tries + 1
         try:
             return folder, _lock(folder)
         except (BlockingIOError, FileNotFoundError, PermissionError):
@@ -111,8 +112,10 @@ def scratch_folder() -> Iterator[Path]:
     if sys.platform == "win32":
         host, owner = "", None  # Each user has their own temporary folder.
     else:  # The nodes of a cluster can share one, and yet not see each other's locks.
-        host, owner = f"{os.uname().nodename}-", os.geteuid()
-    parent, naming = Path(tempfile.gettempdir()), _Naming(f"poolcli-{host}", ".scratch")
+        host = f"{os.uname().nodename}-"
+        owner = os.geteuid()
+    parent = Path(tempfile.gettempdir())
+    naming = _Naming(f"poolcli-{host}", ".scratch")
     sweep(parent, naming, owner)
     folder, lock = _new_folder(parent, naming)
     try:

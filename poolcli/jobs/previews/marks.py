@@ -31,7 +31,8 @@ def draw_scale_bar(draw: ImageDraw.ImageDraw, place: tuple[int, int, int, int], 
     left, top, width, height = place
     if not 0 < span < math.inf or units.is_none(unit):
         return
-    length, known = round_length(span / 3), units.find(unit, False)
+    length = round_length(span / 3)
+    known = units.find(unit, False)
     x, y = left + 8, top + height - 8
     draw.rectangle((x - 1, y - 5, x + round(width * length / span), y), fill="white", outline="black")
     draw_tag(draw, (x + 1, y - 22), f"{length:g} {known.short if known else unit}", "black", width)

@@ -38,7 +38,8 @@ class Sample(NamedTuple):
 def take_sample(source: Source, layout: str, side: int, item: int = 0) -> Sample:
     """The nearest cells on an even grid, read a piece at a time. A stack shows its middle plane."""
     source = unpacked(source, layout)
-    shape, names = source.header.shape, roles(layout)
+    shape = source.header.shape
+    names = roles(layout)
     plane = plane_axes(layout)
     channel = channel_axis(layout)
     picks = [np.array([item if name == "N" else size // 2]) for name, size in zip(names, shape, strict=True)]
@@ -71,7 +72,8 @@ class Painter:
     def __init__(
         self, samples: Sequence[Sample], labels: bool, stretch: bool = False, missing: Colour = _MISSING
     ) -> None:
-        first, self._missing = samples[0], missing
+        first = samples[0]
+        self._missing = missing
         self._meta = first.source.header.meta
         self.is_photo = self._meta.colour is not None and first.source.header.samples is not None
         self.is_labels = (labels or self._meta.palette is not None) and not self.is_photo
@@ -155,7 +157,8 @@ class Painter:
 
     def marked(self, sample: Sample, frames: Sequence[tuple[int, int, int, int]]) -> Image.Image:
         """Painted, with the names of the channels and a scale bar, where the file has them."""
-        panel, meta = self.paint(sample, frames), sample.source.header.meta
+        panel = self.paint(sample, frames)
+        meta = sample.source.header.meta
         draw = ImageDraw.Draw(panel)
         for number, (left, top, width, _) in enumerate(() if self.is_photo else frames[: len(sample.values)]):
             words = [meta.channels[number].name or ""] if number < len(meta.channels) else []

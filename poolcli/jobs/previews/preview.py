@@ -35,7 +35,8 @@ from .panels import BACKGROUND, MOST_CHANNELS, Painter, Sample, take_sample
 from .sheet import ColourScale, save_sheet
 
 _SIDE = 512
-_MOST_CROPS, _MOST_LEVELS = 16, 8
+_MOST_CROPS = 16
+_MOST_LEVELS = 8
 _BOX_COLOURS = ("#e6194b", "#0082c8", "#f58230", "#3cb44b", "#911eb4", "#008080", "#f032e6", "#aa6e28")
 
 
@@ -49,7 +50,8 @@ def _result_sample(
     path: Path, layout: str, facts: Facts, options: ReadOptions, side: int, item: int = 0, before: Sample | None = None
 ) -> Sample:
     """Its rows are in the order of those of `before`."""
-    kind, shape = by_suffix(path), tuple(size or 1 for size in facts.output_shape[-len(layout) :])
+    kind = by_suffix(path)
+    shape = tuple(size or 1 for size in facts.output_shape[-len(layout) :])
     raw = (shape, facts.output_dtype or "") if kind and kind.is_headerless else None  # The call's is the input's.
     source = open_source(path, options._replace(raw=raw))
     if before:
@@ -67,7 +69,9 @@ def _result_sample(
 
 def _with_regions(task: Task, facts: RoiFacts, boxes: Sequence[BoxRecord], options: ReadOptions) -> _Panels:
     """The boxes on the first item that has any, and their crops, in the first channel of a map."""
-    item, layout, side = boxes[0].batch_index, facts.output_layout, _SIDE // 2
+    item = boxes[0].batch_index
+    layout = facts.output_layout
+    side = _SIDE // 2
     regions = [region for region in boxes if region.batch_index == item][:_MOST_CROPS]
     before = take_sample(open_member(task.input.main, options), facts.layout, _SIDE, item)
     if isinstance(task, RoiTask) and task.file_per_box:
@@ -114,7 +118,8 @@ def _with_windows(task: Task, facts: WindowFacts, options: ReadOptions) -> _Pane
     if op.scale is Scale.KEPT:
         own = painter = Painter([before, after], op.for_labels)
     else:
-        own, painter = Painter([before], op.has_classes), Painter([after], False, stretch=True)
+        own = Painter([before], op.has_classes)
+        painter = Painter([after], False, stretch=True)
     frames = own.frames(before, before.extent, _SIDE)
     notes = [f"padding: {facts.padding_words()}", f"dropped: {facts.dropped_words()}"]
     if before.channels > MOST_CHANNELS:
@@ -128,7 +133,9 @@ def _with_windows(task: Task, facts: WindowFacts, options: ReadOptions) -> _Pane
 
 def _with_levels(task: Task, facts: PyramidFacts, options: ReadOptions) -> _Panels:
     """All levels at one size, so that their cells grow from left to right."""
-    op, side, count = any_operation_named(facts.op), _SIDE // 2, len(facts.levels)
+    op = any_operation_named(facts.op)
+    side = _SIDE // 2
+    count = len(facts.levels)
     shown = sorted({0, *range(max(count - _MOST_LEVELS + 1, 0), count)})
     options = options._replace(indices=op.for_labels)
     samples = [
@@ -149,7 +156,9 @@ def _with_zones(task: ZonalTask, record: Record, options: ReadOptions, key: str 
     resources = Resources(options, WriteOptions())
     _, poolings = task.plan(Context(resources, Scheduler(), task.new_record(), lambda output: output.path, Refit()))
     pooling = next(pooling for pooling in poolings if key in (None, pooling.field.key))
-    zones, layout, statistic = pooling.zones, pooling.facts.layout, pooling.facts.stats[0]
+    zones = pooling.zones
+    layout = pooling.facts.layout
+    statistic = pooling.facts.stats[0]
     table = record.table or {}
     if statistic not in table:  # Of the shares, that of the first class is shown.
         statistic = next(filter(is_share, table), "label")
@@ -187,14 +196,16 @@ def _before_and_after(facts: Facts, before: Image.Image, after: Image.Image) -> 
 
 def _member_shown(record: Record) -> str | None:
     """The key of the member that the record's facts are about, if it has several."""
-    members, facts = record.members or (), record.facts
+    members = record.members or ()
+    facts = record.facts
     if facts is None or len(members) < 2:
         return None
     return next(member.key for member in members if (member.op, member.input_shape) == (facts.op, facts.input_shape))
 
 
 def save_preview(output: Output, task: Task, record: Record, options: ReadOptions) -> None:
-    facts, key = record.facts, _member_shown(record)
+    facts = record.facts
+    key = _member_shown(record)
     assert facts
     options = options._replace(key=None)
     if isinstance(task, ZonalTask):

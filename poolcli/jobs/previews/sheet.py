@@ -15,7 +15,8 @@ from ..files.staging import staged
 from .marks import font
 from .panels import BACKGROUND
 
-_MARGIN, _LINE = 16, 22
+_MARGIN = 16
+_LINE = 22
 _INK = (30, 30, 30)
 _BAR = 200
 
@@ -32,7 +33,8 @@ def save_sheet(
     """The keys of `pictures` are their titles."""
     panels = pictures.values()
     column = max(*(panel.width for panel in panels), 640 // len(panels), 200)
-    width, top = len(panels) * (column + _MARGIN) + _MARGIN, _MARGIN + _LINE + 4
+    width = len(panels) * (column + _MARGIN) + _MARGIN
+    top = _MARGIN + _LINE + 4
     lines = textwrap.wrap(printable(caption), width // 8)
     bottom = top + max(panel.height for panel in panels) + _MARGIN // 2
     sheet = Image.new("RGB", (width, bottom + _LINE * (len(lines) + bool(scale)) + _MARGIN // 2), BACKGROUND)
@@ -44,7 +46,8 @@ def save_sheet(
     for number, text in enumerate(lines):
         draw.text((_MARGIN, bottom + number * _LINE), text, _INK, font())
     if scale:
-        y, low = bottom + len(lines) * _LINE, f"{scale.low:.4g}"
+        y = bottom + len(lines) * _LINE
+        low = f"{scale.low:.4g}"
         start = _MARGIN + int(draw.textlength(low, font())) + 8
         draw.text((_MARGIN, y), low, _INK, font())
         bar = scale.ramp(np.tile(np.linspace(0, 1, _BAR), (12, 1)))

@@ -100,12 +100,15 @@ class PyramidTask(TreeTask):
         return LevelRegions(self.settings, self.kind, context.resources.read)
 
     def savings(self, tree: Tree, poolings: Sequence[LevelPooling], context: Context) -> list[Saving]:
-        output, image, kind = self.outputs[0], poolings[0], self.kind
+        output = self.outputs[0]
+        image = poolings[0]
+        kind = self.kind
         if not (kind.is_store or is_for_gdal(kind, image.header)):
             kind = kind._replace(is_ome=True)
         results = [(pooling.field, pooling.results) for pooling in poolings]
         sink = images_sink(kind, tree.plate, results, context.options_for(output))
-        facts, moved = image.facts, sink.arrangement.moved
+        facts = image.facts
+        moved = sink.arrangement.moved
         context.record.op = facts.op
         context.record.facts = replace(
             facts,

@@ -70,7 +70,8 @@ class _OnImage(Source):
     """Labels on the cells of their image, without the channels and times that they lack."""
 
     def __init__(self, aligned: Aligned, stored: Description, layout: str) -> None:
-        roles, shape = spacing_roles(layout), aligned.header.shape
+        roles = spacing_roles(layout)
+        shape = aligned.header.shape
         self._aligned = aligned
         self._kept = [axis for axis, role in enumerate(roles) if axis in aligned.axes or role in "ZHW"]
         meta = replace(stored, spacing={}, axis_names=tuple(roles[axis] for axis in self._kept))

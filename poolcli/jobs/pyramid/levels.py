@@ -73,7 +73,8 @@ class LevelWork(Work):
         return self.make_levels(canvases, (self.source.read(piece),), piece, range(self.tiling.reach + 1))
 
     def make_levels(self, canvases: Sequence[Canvas], state: State, area: Region, levels: range) -> _Levels:
-        cascade, findings = Cascade(self.plan), Findings()
+        cascade = Cascade(self.plan)
+        findings = Findings()
         for level in levels:
             values, state = cascade.make(level, state, area)
             findings.see(level, values, self.plan.base)
@@ -89,7 +90,8 @@ class _Groups:
     """Keeps what tiles hand on until their group is complete, and then makes its remaining levels."""
 
     def __init__(self, work: LevelWork, canvases: Sequence[Canvas]) -> None:
-        self._work, self._canvases = work, canvases
+        self._work = work
+        self._canvases = canvases
         self._lock = threading.Lock()
         self._findings = Findings.about(work.source.header)
         self._groups = list(work.tiling.groups(work.plan.base.shape))
@@ -106,7 +108,8 @@ class _Groups:
                 return
             states = [state for _, state in sorted(self._states.pop(number).items())]
         if made.state:
-            plan, reach = self._work.plan, self._work.tiling.reach
+            plan = self._work.plan
+            reach = self._work.tiling.reach
             state = joined(states, [plan.region(reach, area) for area in areas], plan.region(reach, group))
             rest = self._work.make_levels(self._canvases, state, group, range(reach + 1, len(plan.levels)))
             with self._lock:

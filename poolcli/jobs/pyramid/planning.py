@@ -84,7 +84,8 @@ def _as_gdal_expects(cells: Source, header: Header) -> tuple[Source, Header]:
     if not bands.needs_bands(header):
         return cells, header
     if bands.runs_north(header):
-        cells, header = UpsideDown(cells, find(header.axes or "", "H")), bands.north_up(header)
+        cells = UpsideDown(cells, find(header.axes or "", "H"))
+        header = bands.north_up(header)
     return cells, bands.with_named_bands(header)
 
 
@@ -107,7 +108,8 @@ class LevelRegions:
         return _following(image, field, target)
 
     def _image(self, field: Field, target: Target) -> LevelPooling:
-        settings, header = self.settings, _on_grid(field.header)
+        settings = self.settings
+        header = _on_grid(field.header)
         if header.meta.labels is not None and not (settings.is_op_given or self.options.expand):
             settings = settings.by(MODE)
         if not self.options.ignores_labels:
@@ -148,7 +150,8 @@ class LevelRegions:
 
 def _following(image: LevelPooling, labels: Field, target: Target) -> LevelPooling:
     """The plan that gives a label image the levels of its image."""
-    cells, notes = unpacked(labels.source, are_labels=True), list[str]()
+    cells = unpacked(labels.source, are_labels=True)
+    notes: list[str] = []
     if not labels.is_optional:  # Those that the image itself lists keep their grid.
         cells, notes = label_images.on_image(cells, image.field.header, image.plan.base.layout)
     header = label_images.fitted(cells.header, image.header, labels.is_optional)

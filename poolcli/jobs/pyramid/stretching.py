@@ -73,7 +73,8 @@ class StretchedWork(LevelWork):
 
     def in_stages(self, assignment: Assignment, run_stage: Callable[[Assignment, float], Outcome]) -> Outcome:
         nested = len(self.plan.levels)
-        places, waiting = list(assignment.places), {}
+        places = list(assignment.places)
+        waiting = {}
         for level in range(nested - 1, len(places) - 1):
             canvas, header, blocks = places[level]
             path = assignment.scratch.with_name(f"{assignment.scratch.name}-level{level}.waiting")

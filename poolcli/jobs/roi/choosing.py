@@ -14,7 +14,8 @@ _NOISE = 1e-6  # In pixels.
 
 def covered(plan: RoiPlan, rows: Array) -> Array:
     """The same rows, with the edges of the input's pixels that each box touches."""
-    corners, limits = rows[:, 1:] * plan.settings.spatial_scale, np.tile(plan.extent[::-1], 2)
+    corners = rows[:, 1:] * plan.settings.spatial_scale
+    limits = np.tile(plan.extent[::-1], 2)
     edges = np.column_stack([np.floor(corners[:, :2] + _NOISE), np.ceil(corners[:, 2:] - _NOISE)])
     return np.column_stack([rows[:, 0], np.clip(edges, 0, limits)])
 
@@ -37,7 +38,8 @@ def chosen(boxes: Boxes, settings: RoiSettings, header_of: Callable[[], Header])
         if not settings.size:
             edges = covered(plan, boxes.placed(plan, header.meta.spacing).rows)
             reasons["empty"] = (edges[:, 3:] - edges[:, 1:3]).min(axis=1) <= 0
-    kept, counts = np.ones(len(boxes), bool), {}
+    kept = np.ones(len(boxes), bool)
+    counts = {}
     for reason, found in reasons.items():
         counts[reason] = int((kept & found).sum())
         kept &= ~found

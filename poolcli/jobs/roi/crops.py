@@ -30,7 +30,9 @@ class ResampleWork(Work):
     def __init__(
         self, plan: RoiPlan, source: Source, rows: Array, file_per_box: bool, boxes_in_block: int, room: Room
     ) -> None:
-        self._plan, self._source, self._rows = plan, source, rows
+        self._plan = plan
+        self._source = source
+        self._rows = rows
         self._file_per_box = file_per_box
         self._budget = room.budget
         crop_bytes = math.prod(plan.crop_shape) * CROP_VALUE_BYTES
@@ -57,7 +59,9 @@ class CutWork(Work):
     """It copies the pixels of each box. Its pieces are the numbers of the boxes."""
 
     def __init__(self, plan: RoiPlan, source: Source, rows: Array, crops: Sequence[Header], room: Room) -> None:
-        self._plan, self._source, self._rows = plan, source, rows
+        self._plan = plan
+        self._source = source
+        self._rows = rows
         self._order = [axis - 1 for axis in plan.out_order[1:]]
         held_bytes = CODEC_COPIES * max((crop.nbytes for crop in crops), default=0)
         require_memory("the crop of one box", held_bytes, room.budget)
@@ -96,8 +100,10 @@ class CropFiles(ContainerSink):
     """A file for each box. The first is where the sink is opened, and `other_paths` gives the rest."""
 
     def __init__(self, sinks: Sequence[Sink], other_paths: Callable[[], list[Path]]) -> None:
-        self._sinks, self._other_paths = sinks, other_paths
-        self.keeps, self.notes = sinks[0].keeps, sinks[0].notes
+        self._sinks = sinks
+        self._other_paths = other_paths
+        self.keeps = sinks[0].keeps
+        self.notes = sinks[0].notes
         self.held_bytes = sinks[0].held_bytes
         self.disk_bytes = sum(sink.disk_bytes for sink in sinks)
         self.blocks = [[()] * len(sinks)]

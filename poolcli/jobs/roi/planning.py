@@ -51,7 +51,8 @@ class BoxPooling:
     @cached_property
     def results(self) -> list[Header]:
         """One for each box, or one for all."""
-        header, plan = self.cells.header, self.plan
+        header = self.cells.header
+        plan = self.plan
         if self.as_grid and header.meta.coordinates:
             from ...formats.meaning import grids
 
@@ -83,7 +84,9 @@ class BoxRegions:
         return make_roi_plan(settings, header.shape, header.dtype, header.traits._replace(is_labels=is_labels))
 
     def plan(self, field: Field, target: Target, image: BoxPooling | None) -> BoxPooling:
-        settings, boxes, meta = self.settings, self.boxes, field.header.meta
+        settings = self.settings
+        boxes = self.boxes
+        meta = field.header.meta
         cells, plan = values.planned(field.source, settings, self._plan, target)
         if not (plan.picks_cells or settings.like or self.options.ignores_labels):
             require_amounts(meta, AVG, "--reduce")
@@ -102,7 +105,8 @@ class BoxRegions:
 
 
 def _warnings(plan: RoiPlan, boxes: Boxes, rows: Array) -> list[str]:
-    scale, (height, width) = plan.settings.spatial_scale, plan.extent
+    scale = plan.settings.spatial_scale
+    height, width = plan.extent
     x1, y1, x2, y2 = rows[:, 1:].T * scale
     inverted = (x2 < x1) | (y2 < y1)
     outside = ~inverted & ((x2 < 0) | (y2 < 0) | (x1 > width) | (y1 > height))

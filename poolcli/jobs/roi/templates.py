@@ -67,7 +67,8 @@ class Template:
         return cls(Destination(place.flag, fixed, True, place.kind, place.role, place.if_exists), pattern)
 
     def outputs(self, item: Input, entries: Sequence[Entry]) -> list[Output]:
-        place, relative = self.destination, Path(item.relative)
+        place = self.destination
+        relative = Path(item.relative)
         kind = place.kind_for(item)
         stem = catalog.bare_stem(relative)
         if not stem.strip("."):  # Alone in a part of the name, it would lead to another folder.

@@ -66,7 +66,8 @@ class WindowTask(TreeTask):
     reports_when_skipped = False
 
     def new_record(self) -> Record:
-        output, settings = self.outputs[0], self.settings
+        output = self.outputs[0]
+        settings = self.settings
         return Record(input=self.input.label, output=str(output.label), op=settings.op.name, like=settings.like)
 
     @property
@@ -77,7 +78,8 @@ class WindowTask(TreeTask):
         return self.input.main.stack == "N" and not (settings.op.has_classes or settings.weights or moves_files)
 
     def open(self, options: ReadOptions) -> Tree:
-        kind, settings = self.outputs[0].kind, self.settings
+        kind = self.outputs[0].kind
+        settings = self.settings
         assert kind
         forms = forms_held(kind, self.input.lossless)
         if not self.pools_files_apart:
@@ -112,7 +114,8 @@ class WindowTask(TreeTask):
 
     def _sink(self, tree: Tree, poolings: Sequence[WindowPooling], number: int, context: Context) -> ContainerSink:
         """That of the values, or for the `number` 1 that of the indices."""
-        kind, options = self.outputs[number].kind, context.options_for(self.outputs[number])
+        kind = self.outputs[number].kind
+        options = context.options_for(self.outputs[number])
         assert kind
         results = {pooling.field.key: pooling.results[number] for pooling in poolings}
         if tree.form is Form.BATCH:
@@ -155,7 +158,8 @@ def _header_of_batch(poolings: Sequence[WindowPooling], number: int) -> Header:
 
 def _facts_of_batch(poolings: Sequence[WindowPooling]) -> WindowFacts:
     """The files may differ in size, as long as their results do not."""
-    first, result = poolings[0].plan, _header_of_batch(poolings, 0)
+    first = poolings[0].plan
+    result = _header_of_batch(poolings, 0)
     by_axis = zip(*(pooling.plan.shape for pooling in poolings), strict=True)
     common = [sizes[0] if len(set(sizes)) == 1 else None for sizes in by_axis]
     facts = replace(

@@ -30,7 +30,8 @@ _Task = tuple[Any, ...]  # A function, and the keys of its arguments.
 
 def _runs(w: Windows, edges: Sequence[int]) -> list[slice]:
     """The windows of an axis, in runs that read the same chunks."""
-    windows, cuts = range(w.count), {0, w.count}
+    windows = range(w.count)
+    cuts = {0, w.count}
     for edge in edges[1:-1]:
         cuts.add(bisect_right(windows, edge, key=lambda index: w.taps(index).stop))
         cuts.add(bisect_left(windows, edge, key=lambda index: w.taps(index).start))
@@ -84,7 +85,10 @@ class _Graph:
     def __init__(self, array: Any, plan: Plan, name: str, jobs: int) -> None:
         self.tasks: dict[Any, _Task] = {}
         self.edges = [[0, *itertools.accumulate(sizes)] for sizes in array.chunks]
-        self._input, self._plan, self._name, self._jobs = array.name, plan, name, jobs
+        self._input = array.name
+        self._plan = plan
+        self._name = name
+        self._jobs = jobs
 
     def _step(self, function: Callable[..., object], *keys: object) -> object:
         """Add a task that leads to a result, and give its key."""
@@ -114,7 +118,8 @@ class _Graph:
         return _Piece(self._step(partial(_copy, piece.within_chunk), piece.key), piece.cells, piece.cells)
 
     def task_for(self, tile: Tile) -> _Task:
-        plan, pieces = self._plan, self._pieces(tile.inputs)
+        plan = self._plan
+        pieces = self._pieces(tile.inputs)
         if len(pieces) == 1:
             return partial(_pool_chunk, plan, tile, self._jobs, pieces[0].within_chunk), pieces[0].key
         if len(tiles.parts(plan, tile, TILE_BYTES // np.dtype(plan.dtype).itemsize)) == 1:

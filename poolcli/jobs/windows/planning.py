@@ -234,7 +234,8 @@ class WindowRegions:
         headers = {self._name(field): field.header for field in self._tree.fields}
         outlines = self._tree.variables.outlines(headers)
         relations = self._tree.variables.relations
-        settings, overrules = self._settings, self._overrules
+        settings = self._settings
+        overrules = self._overrules
         if picked:
             name = self._name(picked.field)
             pooled = {outlines[name].dimensions[axis]: place for place, axis in enumerate(picked.plan.pooled)}

@@ -43,7 +43,8 @@ class _Plane(NamedTuple):
 
 
 def _listed_axis(coordinate: Coordinate, factor: float) -> _Axis:
-    centres, bounds = coordinate.values.astype(np.float64), coordinate.bounds
+    centres = coordinate.values.astype(np.float64)
+    bounds = coordinate.bounds
     if spacing := grids.even(coordinate):
         centres = spacing.origin + spacing.step * np.arange(len(centres))
     if len(centres) < 2 or not ((np.diff(centres) > 0).all() or (np.diff(centres) < 0).all()):
@@ -61,7 +62,8 @@ def _plane(header: Header) -> _Plane:
     letters = roles(header.axes or letters_for(names, needs_plane=False) or "")
     positions = {role: letters.index(role) for role in "HW" if role in letters}
     georeference = grids.as_grid(header).meta.georeference or Georeference()
-    wkt, is_geographic = georeference.wkt, georeference.is_geographic
+    wkt = georeference.wkt
+    is_geographic = georeference.is_geographic
     axes = {}
     for coordinate in meta.coordinates:
         for role, position in positions.items():
@@ -137,7 +139,8 @@ def _runs(axis: _Axis, edges: Array, is_longitude: bool) -> list[_Run]:
 def _places(runs: list[_Run], edges: Array) -> Array:
     """Where these edges lie among the cells of the runs, and beyond them. The gap between two runs has no cells."""
     sign = np.sign(edges[-1] - edges[0])
-    known, sought = np.maximum.accumulate(sign * np.concatenate([run.edges for run in runs])), sign * edges
+    known = np.maximum.accumulate(sign * np.concatenate([run.edges for run in runs]))
+    sought = sign * edges
     starts = np.cumsum([0, *(len(run.cells) for run in runs)])
     numbers = np.concatenate([start + np.arange(len(run.edges)) for start, run in zip(starts, runs, strict=False)])
     before = np.minimum(sought - known[0], 0) / (known[1] - known[0])
@@ -195,7 +198,8 @@ def placings(header: Header, grid: TargetGrid) -> dict[int, Placing]:
 
 def with_column_bounds(source: Source) -> Source:
     """Once its columns are reordered, their neighbours no longer tell how wide they are."""
-    axis, meta = _plane(source.header).axes["W"], source.header.meta
+    axis = _plane(source.header).axes["W"]
+    meta = source.header.meta
     columns = axis.coordinate
     if not columns or columns.bounds:
         return source

@@ -24,7 +24,8 @@ def _has_places(header: Header) -> bool:
 
 def squeezed_header(header: Header, plan: Plan, kind: Format | None) -> Header:
     """The header without the axes that the plan drops, and without what it says about them."""
-    meta, axes = header.meta, header.axes or plan.out_layout
+    meta = header.meta
+    axes = header.axes or plan.out_layout
     roles_gone = {spacing_roles(axes)[axis] for axis in plan.squeezed_axes}
     if kind:
         _require_held(header, kind, roles_gone)

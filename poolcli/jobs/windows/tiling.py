@@ -39,7 +39,8 @@ class Tiling(NamedTuple):
 
     @classmethod
     def choose(cls, plan: Plan, source: Source, blocks: list[int] | None, room: Room) -> "Tiling":
-        budget, threads = room.budget, room.threads
+        budget = room.budget
+        threads = room.threads
         wanted = (CLUSTER_TILE_BYTES if room.is_remote else TILE_BYTES) // np.dtype(plan.dtype).itemsize
         grain = source.chunks
         if grain is None and plan.op.mergeable:  # Cutting between a pixel's channels would read it several times.
@@ -72,7 +73,9 @@ class TileWork(Work):
     """Its pieces are regions of the result. The canvases are for the values, and for the indices if there are any."""
 
     def __init__(self, plan: Plan, tiling: Tiling, source: Source) -> None:
-        self._plan, self._tiling, self._source = plan, tiling, source
+        self._plan = plan
+        self._tiling = tiling
+        self._source = source
         self.claim = tiling.claim
 
     def pieces(self) -> list[Region]:
@@ -84,7 +87,8 @@ class TileWork(Work):
     def run(
         self, canvases: Sequence[Canvas], piece: Region, threads: int, advance: Callable[[float], None]
     ) -> Findings:
-        plan, findings = self._plan, Findings()
+        plan = self._plan
+        findings = Findings()
         tile = Tile.of(plan.windows, piece)
         if plan.op.for_labels:  # A label is also lost if no window reads it.
             tile = tile.covering()

@@ -44,7 +44,8 @@ class Zones(NamedTuple):
 
     @property
     def plane_columns(self) -> list[str]:
-        names, layout = self.cells.header.meta.axis_names, self.plan.layout
+        names = self.cells.header.meta.axis_names
+        layout = self.plan.layout
         roles = layouts.spacing_roles(layout)
         taken = {*FIXED_COLUMNS, *(statistic.name for statistic in self.settings.stats)}
         columns = []
@@ -149,8 +150,10 @@ class ZoneWork(Work):
         return list(cut(whole(self._zones.plan.shape), self._steps))
 
     def _labels(self, region: Region) -> _Labels:
-        source, background = self._zones.labels, self._zones.settings.background
-        stored, meta = source.read_once(region), source.header.meta
+        source = self._zones.labels
+        background = self._zones.settings.background
+        stored = source.read_once(region)
+        meta = source.header.meta
         numbers = as_numbers(np.asarray(stored), backend.kernels())
         unlabelled = np.ma.getmaskarray(stored) if meta.mask else np.False_
         left_out: list[float] = [] if isinstance(background, str) else [background]
@@ -203,9 +206,9 @@ class _Pile:
     """Merges tallies in the order of their tiles, so that float sums are the same in every run."""
 
     def __init__(self, zones: Zones, budget: int, tile_bytes: int, tables: Tables) -> None:
-        self._tables = tables
         self._zones = zones
         self._budget = budget
+        self._tables = tables
         self._tile_bytes = tile_bytes  # What the tiles hold meanwhile.
         self._tallies: list[Tally] = []
         self._waiting: dict[int, Tally] = {}

@@ -52,7 +52,8 @@ class ZoneRegions:
     def plan(self, field: Field, target: Target, image: ZonePooling | None) -> ZonePooling | None:
         if field.image is not None:
             return None
-        settings, header = self.settings, field.header
+        settings = self.settings
+        header = field.header
         for statistic in () if self.ignores_labels else settings.stats:
             require_amounts(header.meta, statistic.op, "--stats")
             require_order(header.meta, statistic.op, "--stats avg,std gives their circular mean and spread")
@@ -103,12 +104,15 @@ class ZoneRegions:
 
 def _layout(header: Header, labels: Header, given: str | None) -> tuple[str, str]:
     """The labels' shape tells where the channels of a bare array lie."""
-    shape, own = header.shape, labels.shape
+    shape = header.shape
+    labelled = labels.shape
     if not (given or header.axes):
         spaces = (*layouts.SPACES, "TZYX", "NTZYX")
-        space = spaces[min(len(own), len(spaces)) - 1]
+        space = spaces[min(len(labelled), len(spaces)) - 1]
         fitting = [
-            axes for axes, rest in ((space, shape), ("C" + space, shape[1:]), (space + "C", shape[:-1])) if rest == own
+            axes
+            for axes, rest in ((space, shape), ("C" + space, shape[1:]), (space + "C", shape[:-1]))
+            if rest == labelled
         ]
         if len(fitting) == 1 and len(fitting[0]) == len(shape):
             return fitting[0], "shape"

@@ -15,7 +15,8 @@ from ..files.staging import staged
 from ..records import Record
 
 Table = dict[str, Array]
-CHANNEL, DATE = "channel", "date"
+CHANNEL = "channel"
+DATE = "date"
 _FIRST_COLUMNS = ("variable", "field", "label", "name")
 FIXED_COLUMNS = ("input", *_FIRST_COLUMNS, DATE, CHANNEL, "error")
 _ROWS_AT_ONCE = 1 << 14
