@@ -134,7 +134,7 @@ class _Cropper:
         channels = math.prod(self.depth)
         needed = tall * wide * channels * _BYTES_PER_CELL
         dense = tall * wide * channels <= max(2 * ((bottom - top) * (right - left)).sum() * channels, _CHEAP_READ)
-        if len(group) > 1 and not (dense and needed <= min(budget, 1 << 28)):
+        if len(group) > 1 and not (dense and needed <= min(budget // 2, 1 << 28)):
             ordered = group[np.argsort(top + bottom if tall > wide else left + right, kind="stable")]
             for half in np.array_split(ordered, 2):
                 yield from self._groups(half, budget)

@@ -213,7 +213,7 @@ def _write_values(target: Any, variable: "Variable") -> None:
         created = target.get_array()
         chunks = created.chunking() if isinstance(created.chunking(), list) else None
         if chunks:
-            created.set_var_chunk_cache(0)
+            created.set_var_chunk_cache(1)  # For a new variable, 0 would mean the default size.
     for region, values in xarrays.slabs(variable, chunks):  # The store takes the lock for each.
         target[region or ...] = xarrays.as_strings(values) if xarrays.is_text(variable) else values
 

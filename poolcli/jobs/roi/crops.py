@@ -37,7 +37,7 @@ class ResampleWork(Work):
         self._budget = room.budget
         crop_bytes = math.prod(plan.crop_shape) * CROP_VALUE_BYTES
         require_memory("the result of one box", crop_bytes, room.budget, "use a smaller --size")
-        fitting = min(_RESULT_BYTES_AT_ONCE, room.budget // 2) // max(crop_bytes, 1)
+        fitting = min(_RESULT_BYTES_AT_ONCE, room.spare // 3) // max(crop_bytes, 1)
         self._step = max(fitting // boxes_in_block, 1) * boxes_in_block
         reading = min(source.header.nbytes * 4, room.budget) if source.chunks else 0
         self.claim = Claim(room.threads, min(self._step, len(rows)) * crop_bytes + reading)
