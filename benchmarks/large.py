@@ -57,10 +57,10 @@ def run(only: str) -> None:
     block = noise((_SIDE, _SIDE), "uint16") >> 4
     want = np.rint(block[:128, :128].reshape(64, 2, 64, 2).mean((1, 3)))
     for name, suffix, write, size, flags in (
-        (".npy", "npy", _write_npy, 8e9, ""),
+        (".npy", "npy", _write_npy, 8e9, "--layout CHW"),
         ("tiled BigTIFF", "tif", _write_tiff, 4e9, ""),
-        ("sharded Zarr", "zarr", _write_zarr, 2e9, ""),
-        ("sharded Zarr, --cluster local", "zarr", _write_zarr, 2e9, "--cluster local"),
+        ("sharded Zarr", "zarr", _write_zarr, 2e9, "--layout CHW"),
+        ("sharded Zarr, --cluster local", "zarr", _write_zarr, 2e9, "--layout CHW --cluster local"),
     ):
         for share in (0.1, 1) if only in name else ():
             with tempfile.TemporaryDirectory() as scratch:
