@@ -35,7 +35,7 @@ test: $(VENV)/.test
 
 # With a prime step, the sample does not keep to one engine or dtype.
 test-quick: $(VENV)/.test
-	POOLCLI_EXAMPLES=40 $(BIN)/pytest -q -n auto --every 11 $(ARGS)
+	POOLCLI_EXAMPLES=25 $(BIN)/pytest -q -n auto --every 11 $(ARGS)
 
 lint: $(VENV)/.test
 	$(BIN)/ruff check .

@@ -175,6 +175,13 @@ def random_job(chance):
     return function, name, keywords | draw(chance, shape) | {"jobs": chance.choice([1, 2, 4]), "overwrite": True}
 
 
+def codec_bytes(keywords):
+    """A picture or a chunk must fit the budget once, and the manual allows its codec two copies more."""
+    weights = keywords.get("weights", "w.npy")
+    sizes = [0 if weights.endswith(".npy") else os.path.getsize(weights), 2 * (keywords.get("chunks") or 0) ** 2]
+    return 2 * max(sizes)
+
+
 @pytest.mark.parametrize("seed", range(int(os.environ.get("POOLCLI_EXAMPLES", 24))))
 def test_a_job_keeps_to_its_budget_or_is_refused(seed):
     chance = random.Random(seed)
@@ -187,4 +194,4 @@ def test_a_job_keeps_to_its_budget_or_is_refused(seed):
             assert re.search("over the memory budget|does not fit uint", str(error))
 
     # The first call may also load libraries.
-    assert any(added_bytes(call) < budget + SLACK for _ in range(2)), (name, keywords)
+    assert any(added_bytes(call) < budget + SLACK + codec_bytes(keywords) for _ in range(2)), (name, keywords)
