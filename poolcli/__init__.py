@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from .api.porting import check, explain
     from .api.trials import trial, vectors
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = [
     "PoolError",
     "PoolWarning",
