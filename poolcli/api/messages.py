@@ -39,7 +39,7 @@ def _as_keyword(match: re.Match[str]) -> str:
         return f"{keyword}={not name.startswith('--no-')}{as_keywords(rest)}"
     if re.fullmatch(r"-?[\d.]+", word):
         return f"{keyword}={word}"
-    if word in (*own.values, "none", "-") or re.fullmatch(r"[A-Z]+|\d.*|.*[./].*", word):
+    if word in (*own.values, "none", "-") or re.fullmatch(r"[A-Z]+|\d.*|.*[./,].*", word):
         return f'{keyword}="{word}"'
     return f"{keyword}={as_keywords(rest)}"
 

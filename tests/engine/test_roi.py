@@ -94,7 +94,8 @@ def test_no_boxes():
     [
         ([0, 0, 0, np.nan, 1], "row 2 has a coordinate that is not finite"),
         ([2, 0, 0, 1, 1], "row 2 has the batch index 2"),
-        ([0.5, 0, 0, 1, 1], "row 2 has the batch index 0.5"),
+        ([1.5, 0, 0, 1, 1], "row 2 has the batch index 1.5"),
+        ([0.5, 0, 0, 1, 1], 'confidence(.|\n)*columns="label,score,x1,y1,x2,y2"'),
         ([0, 0, 0, 1e9, 1e9], "row 2 needs too many samples"),
         ([0, 0, 0, 1e300, 1], "row 2 needs too many samples"),
     ],

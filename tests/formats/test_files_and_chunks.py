@@ -2,6 +2,7 @@
 
 import gc
 import os
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -49,7 +50,7 @@ def open_inputs():
     return [target for target in targets if target.startswith(os.getcwd())]
 
 
-@pytest.mark.skipif(not Path("/proc/self/fd").is_dir(), reason="needs Linux's list of open files")
+@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's list of open files")
 @pytest.mark.parametrize(
     "suffix", "png gif jpg webp avif bmp pgm tif ome.tif zarr ome.zarr npy npz safetensors csv".split()
 )

@@ -133,7 +133,8 @@ def test_one_variable_brings_those_that_it_names(made):
     data = observed()
     data.to_netcdf("x.nc")
     record = answer(f"max x.nc --key v -k 2 -o {made} --preview p.png")
-    result, windows = xarray.load_dataset(made), data.coarsen(lat=2, lon=2)
+    result = xarray.load_dataset(made, engine="zarr" if made == "y.zarr" else None)
+    windows = data.coarsen(lat=2, lon=2)
     assert not record["warnings"] and set(result.variables) == set(data.variables) - {"other"}
     operations = {member["key"]: member["op"] for member in record["members"]}
     assert operations == {"v": "max", "ps": "avg", "area": "sum", "seen": "sum", "state": "mode"}

@@ -142,8 +142,8 @@ def test_an_uncertainty_that_does_not_follow_is_named_and_a_crop_cuts_it():
     assert "UNCERT" in succeed("median x.fits -k 3 -s 1 -o y.fits").err
     result = CCDData.read("y.fits")
     assert result.uncertainty is None and np.argwhere(result.mask).tolist() == [[0, 0]]
-    assert not succeed("roi x.fits --box 2,1,7,5 -o y.fits").err
-    crop = CCDData.read("y.fits")
+    assert not succeed("roi x.fits --box 2,1,7,5 -o crop.fits").err
+    crop = CCDData.read("crop.fits")
     np.testing.assert_equal([crop.data, crop.uncertainty.array], [IMAGE[1:5, 2:7], IMAGE[1:5, 2:7] / 7])
     np.testing.assert_equal(crop.mask, mask[1:5, 2:7])
     np.testing.assert_allclose(pooled("avg x.fits -k 2 --nodata none"), blocks(IMAGE).mean(axis=(1, 3)))
