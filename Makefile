@@ -14,8 +14,9 @@ extras = $$($(or $(2),$(BIN))/python -c 'import sys, tomllib; \
 
 WINDOWS = .venv-windows/python
 # Under Wine, Python does not start if a standard stream is a file, so they all are pipes.
+# The plugins of netCDF4's wheel do not load there, and after some thousand attempts the process aborts.
 WINE = WINEPREFIX="$(CURDIR)/.venv-windows/wine" WINEDEBUG=-all WINEDLLOVERRIDES='ucrtbase=n,b;mscoree,mshtml=' \
-	bash -o pipefail -c ': | wine "$$@" 2>&1 | cat' wine
+	HDF5_PLUGIN_PATH=none bash -o pipefail -c ': | wine "$$@" 2>&1 | cat' wine
 WINDOWS_TESTS = $(KERNEL_TESTS) tests/formats tests/jobs/files tests/jobs/roi tests/jobs/test_batches.py tests/base tests/cli
 WHEEL_PIP = .venv-wheels/bin/pip -q --disable-pip-version-check
 WINDOWS_PIP = $(WHEEL_PIP) install --target $(WINDOWS)/Lib/site-packages --upgrade --no-compile \
