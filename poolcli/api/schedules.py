@@ -99,11 +99,15 @@ def schedule_for(
 
 
 @lru_cache(maxsize=256)  # Batches of sentences have many lengths.
-def _masked_pixels(engine: str, op: str, kernel: Any, shape: Shape, mask: Shape, *items: Any) -> MaskedPixels | None:
-    keywords = dict(items, weights=np.ones(mask, bool))
-    _, schedule = _by_description(
-        np.broadcast_to(np.float32(0), shape), _settings(op, kernel, False, keywords), keywords
-    )
+def _masked_pixels(
+    engine: str, op: str, kernel: Any, shape: Shape, dtype: DType, mask_shape: Shape, mask_dtype: DType, *items: Any
+) -> MaskedPixels | None:
+    is_number = mask_dtype.isnative and (mask_dtype.kind in "biu" or mask_dtype.char in "fd")
+    if dtype != np.float32 or not is_number or math.prod(mask_shape) >= math.prod(shape):
+        return None
+    keywords = dict(items, weights=np.ones(mask_shape, bool))
+    zeros = np.broadcast_to(np.float32(0), shape)
+    _, schedule = _by_description(zeros, _settings(op, kernel, False, keywords), keywords)
     return MaskedPixels.of(schedule.plan, schedule.jobs)
 
 
@@ -111,12 +115,11 @@ def pool_under_mask(array: Any, op: str, kernel: Any, keywords: Mapping[str, Any
     """The result, if the call is one that `MaskedPixels` can make without planning it again."""
     others = dict(keywords)
     mask = others.pop("weights")
-    if type(array) is not np.ndarray or type(mask) is not np.ndarray or mask.dtype.kind not in "biuf":
+    if type(array) is not np.ndarray or type(mask) is not np.ndarray:
         return None
-    if array.dtype != np.float32 or mask.size >= array.size:
-        return None
+    engine = backend.current()
     try:
-        masked = _masked_pixels(backend.current(), op, kernel, array.shape, mask.shape, *others.items())
+        masked = _masked_pixels(engine, op, kernel, array.shape, array.dtype, mask.shape, mask.dtype, *others.items())
     except TypeError:  # As above.
         return None
     return masked.run(array, mask) if masked else None

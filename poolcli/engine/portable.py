@@ -49,7 +49,7 @@ class Kernels:
         return None
 
     def bound_to_mask(self, op: str, tile: Tile) -> Callable[..., int] | None:
-        """Like `bound`, for a global "max" or "avg" that also takes `kept`: a flag for each pixel."""
+        """Like `bound`, for a global "max" or "avg" that also takes `weights`: 0 or 1 for each pixel."""
         return None
 
     def fold(

@@ -38,8 +38,9 @@ class MaskedPixels(NamedTuple):
 
     def run(self, array: Array, weights: Array) -> Array | None:
         """None if the weights are no mask, or if the result needs more care: with a NaN, or an empty sentence."""
-        kept = np.ascontiguousarray(weights, bool)
-        if not (array.flags.aligned and (kept is weights or (kept == weights).all())):
+        if not (array.flags.aligned and weights.flags.aligned):
             return None
         values = np.empty(self.counts, np.float32)
-        return None if self.kernel(input=array, output=values, kept=kept) else values.reshape(self.final_shape)
+        if self.kernel(input=array, output=values, weights=np.ascontiguousarray(weights)):
+            return None
+        return values.reshape(self.final_shape)

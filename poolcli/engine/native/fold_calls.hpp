@@ -180,17 +180,23 @@ inline int average_windows(const Arguments& arguments) {
 }
 
 // The `op` "max" or "avg" of whole runs of float32 pixels, such as the tokens of a sentence, under a mask of pixels.
+// Weights other than 0 and 1 count as not done.
 inline int pool_kept_pixels(const Arguments& arguments) {
     const Call call(arguments);
-    const Array kept(arguments["kept"], kFlat);
+    const Array weights(arguments["weights"], kFlat);
     const auto runs = runs_of(call.grid);
-    if (!call.input.holds<float>() || !runs || runs->count * runs->length != kept.count()) return kNotDone;
+    if (!call.input.holds<float>() || !runs || runs->count * runs->length != weights.count()) return kNotDone;
     call.output.as<float>();
+    std::vector<uint8_t> kept(weights.count());
+    bool is_mask = true;
+    weights.dispatch([&](auto type) {
+        const auto* weight = weights.data<typename decltype(type)::type>();
+        for (uint8_t& is_kept : kept) is_kept = *weight != 0, is_mask &= *weight++ == is_kept;
+    });
     const bool is_max = arguments.text("op") == std::string_view("max");
-    const uint8_t* const marks = kept.as<uint8_t>();
+    const auto pool = is_max ? PixelRunPooler<Max>::run : PixelRunPooler<Sum>::run;
     const WithoutGil released;
-    return (is_max ? PixelRunPooler<Max>::run : PixelRunPooler<Sum>::run)(call.grid, call.threads, marks) ? 0
-                                                                                                          : kNotDone;
+    return is_mask && pool(call.grid, call.threads, kept.data()) ? 0 : kNotDone;
 }
 
 // Sums are kept as A, and divided as F.

@@ -101,7 +101,7 @@ template <class Op> class PixelRunPooler {
   private:
     static constexpr bool kIsMax = std::is_same_v<Op, Max>;
     using A = std::conditional_t<kIsMax, float, double>;
-    static constexpr int N = kLanes<float>, M = kLanes<A>, kBlock = 8, kMostChannels = 4096, kLeastShare = 16 << 10;
+    static constexpr int N = kLanes<float>, M = kLanes<A>, kBlock = 8, kMostChannels = 4096, kLeastShare = 48 << 10;
     static constexpr int kLongPixel = 512;  // From this many channels on, the hardware's prefetcher follows each pixel.
 
     PixelRunPooler(const float* input, i64 channels, const uint8_t* kept)

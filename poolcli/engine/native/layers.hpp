@@ -42,7 +42,14 @@ template <class Op> class LayerPooler {
     static constexpr int N = kLanes<float>;
     static constexpr i64 kMostTaps = 8, kLargestMergedPlane = 256 << 10, kMostRows = 64, kLongRow = 512;
     using Floats = Vector<float, N>;
-    using Marks = Vector<int32_t, N>;
+
+    // The lanes in which an extreme has met NaN, for each width of vector.
+    struct Marks {
+        Vector<int32_t, N> whole;
+        Vector<int32_t, N / 2> half;
+
+        bool any() const { return any_lane(whole) || any_lane(half); }
+    };
 
     // One row of results, and the first of the rows of cells that it is made from.
     struct Row {
@@ -80,6 +87,9 @@ template <class Op> class LayerPooler {
                     std::fill_n(factors_ + x * channels, channels, width_.window(x).counted);
         }
         std::tie(top_, bottom_) = height_.whole_windows();
+        Window* edge = edges_;
+        for (i64 y = 0; y < top_; ++y) *edge++ = height_.window(y);
+        for (i64 y = bottom_; y < height_.outputs; ++y) *edge++ = height_.window(y);
     }
 
     static void fill(float* to, i64 n, float value) {
@@ -107,14 +117,17 @@ template <class Op> class LayerPooler {
 
     INLINE void add_plane(const char* plane, char* result, i64 counted) {
         const Axis height = height_;
-        const i64 top = top_, bottom = bottom_;
+        const i64 top = top_, bottom = bottom_, band = band_;
+        const Window* edge = edges_;
+        i64 count = count_;
         for (i64 y = 0; y < height.outputs; ++y, result += height.out_step) {
-            const bool is_whole = y >= top && y < bottom;
-            const Window window = is_whole ? Window{height.start(y), height.kernel, height.kernel} : height.window(y);
-            rows_[count_++] = {plane + window.first * height.step, reinterpret_cast<float*>(result),
-                               int32_t(window.taps), float(counted * window.counted)};
-            if (count_ == band_) flush();
+            const Window window =
+                y >= top && y < bottom ? Window{height.start(y), height.kernel, height.kernel} : *edge++;
+            rows_[count++] = {plane + window.first * height.step, reinterpret_cast<float*>(result),
+                              int32_t(window.taps), float(counted * window.counted)};
+            if (count == band) count_ = std::exchange(count, 0), flush();
         }
+        count_ = count;
     }
 
     // The planes of one window as one, of which only the rows that are needed are made.
@@ -129,7 +142,7 @@ template <class Op> class LayerPooler {
             const auto cells = [&](i64 tap) INLINE { return reinterpret_cast<const float*>(real[tap]) + first; };
             fold_rows(plane + first, (last.first + last.taps) * row - first, cells, taps, kPrefetchBytes, nan);
         });
-        is_sound_ &= !any_lane(nan);
+        is_sound_ &= !nan.any();
         return reinterpret_cast<char*>(plane);
     }
 
@@ -148,7 +161,7 @@ template <class Op> class LayerPooler {
 
     const float* cells_of(const Row& row) const { return reinterpret_cast<const float*>(row.cells) + first_cell_; }
 
-    // n values from each of some rows become one line. `nan` learns whether an extreme met any.
+    // n values from each of some rows become one line.
     template <class Cells, class Taps>
     INLINE static void fold_rows(float* to, i64 n, Cells cells, Taps taps, i64 ahead, Marks& nan) {
         const auto make = [&](auto width, i64 i) INLINE {
@@ -160,8 +173,9 @@ template <class Op> class LayerPooler {
                 total = Op::apply(total, next);
             });
             prefetch_beyond(cells(taps - 1) + i, ahead);
-            if constexpr (!kIsMean && width == N) nan |= is_nan;
-            else if (!kIsMean && any_lane(is_nan)) nan = ~Marks{};
+            if constexpr (!kIsMean && width == N) nan.whole |= is_nan;
+            else if constexpr (!kIsMean && width == N / 2) nan.half |= is_nan;
+            else if constexpr (!kIsMean) nan.half |= is_nan[0];
             store(to + i, total);
         };
         if (n >= N) {
@@ -185,7 +199,7 @@ template <class Op> class LayerPooler {
             if (row->taps == taps) fold_rows(line, n, cells, taps, ahead, nan);
             else fold_rows(line, n, cells, i64(row->taps), ahead, nan);
         }
-        is_sound_ &= !any_lane(nan);
+        is_sound_ &= !nan.any();
     }
 
     template <class Taps> INLINE static Floats window_at(const float* from, Taps taps, i64 step) {
@@ -259,6 +273,7 @@ template <class Op> class LayerPooler {
     i64 first_cell_, cells_, results_;  // The values of a row that are read, and that are made.
     i64 margin_, pitch_, band_;         // The padding before a line, the step to the next, and how many there are.
     i64 top_, bottom_;                  // The rows of results between these have whole windows.
+    Window edges_[2 * kMostTaps];       // Those of the other rows.
     Scratch<float> memory_, plane_memory_;
     float *lines_, *factors_;
     float* end_ = nullptr;  // Of the results that follow each other without a gap, if more than a row does.
