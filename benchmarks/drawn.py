@@ -17,7 +17,7 @@ from scipy import ndimage
 
 import poolcli
 
-from .measure import THREADS, best_times, heading, noise, row
+from .measure import THREADS, best_times, heading, ms, noise, row
 from .peers import Call, window_peers
 
 cv2.setNumThreads(THREADS)
@@ -149,7 +149,7 @@ def run(only: str, seed: int) -> None:
             times = best_times({"poolcli": ours, **peers}, 2, 0.1)
             peer = min(peers, key=times.get)
             ratios.append(times[peer] / times["poolcli"])
-            row(name, f"{times['poolcli'] * 1e3:.3g}", f"{times[peer] * 1e3:.3g} {peer}", f"{ratios[-1]:.2f}x")
+            row(name, ms(times["poolcli"]), f"{ms(times[peer])} {peer}", f"{ratios[-1]:.2f}x")
         mean = statistics.geometric_mean(ratios)
         print(f"\nGeometric mean {mean:.2f}x (goal {group.mean_goal}x);", end=" ")
         print(f"worst row {min(ratios):.2f}x (goal {group.least_goal}x).")

@@ -25,7 +25,8 @@ def _model(nodes: list, feeds: dict[str, np.ndarray]) -> bytes:
         helper.make_tensor_value_info(k, helper.np_dtype_to_tensor_dtype(v.dtype), v.shape) for k, v in feeds.items()
     ]
     graph = helper.make_graph(nodes, "peer", inputs, [helper.make_empty_tensor_value_info("y")])
-    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 19)], ir_version=9).SerializeToString()
+    # From opset 19 on, ONNX Runtime averages in one and three dimensions by a far slower kernel.
+    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=9).SerializeToString()
 
 
 def _session(nodes: list, feeds: dict[str, np.ndarray]) -> Call:
