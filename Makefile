@@ -23,13 +23,13 @@ WINDOWS_PIP = $(WHEEL_PIP) install --target $(WINDOWS)/Lib/site-packages --upgra
 	--platform win_amd64 --python-version 3.11 --only-binary :all:
 # The build folders keep the kernels from one wheel to the next, but would also keep modules that are gone.
 CLEAR_BUILD = mkdir -p build && find build -path 'build/lib.*.py' -delete
-PHOTO = avg samples/photos/coffee.jpg -k 2 -o
+PHOTO = avg samples/photos/coffee.jpg -k 2 --overwrite -o
 
 .PHONY: demo test test-quick format lint lint-clang test-frameworks test-lowest test-arm sanitize sanitize-memory sanitize-threads bench
 .PHONY: wheels wheel-linux wheel-windows test-windows
 
 demo: $(VENV)/.run
-	$(BIN)/poolcli max samples/stacks/cells.ome.tif -k 4 -o pooled/cells.ome.tif --preview pooled/preview.png
+	$(BIN)/poolcli max samples/stacks/cells.ome.tif -k 4 -o pooled/cells.ome.tif --preview pooled/preview.png --overwrite
 
 test: $(VENV)/.test
 	$(BIN)/pytest -q -n auto $(ARGS)
