@@ -30,7 +30,6 @@ from .parsing import settings_in, thread_count
 
 Shape = tuple[int, ...]
 
-_NEED_DESCRIPTION = frozenset({"weights", "resolution", "grid"})
 _MOST_VALUES = 2**37  # A larger result is refused at once, since even cutting it into blocks would take long.
 
 
@@ -78,7 +77,9 @@ def schedule_for(
 ) -> tuple[Array, Schedule]:
     """The cells to pool, and how."""
     is_bare = type(array) is np.ndarray and array.dtype.kind in "biuf"
-    if (not is_bare and has_meaning(array)) or op == SHARES.name or not _NEED_DESCRIPTION.isdisjoint(keywords):
+    asks_for_places = "resolution" in keywords or "grid" in keywords
+    is_weighted = keywords.get("weights") is not None
+    if is_weighted or asks_for_places or op == SHARES.name or (not is_bare and has_meaning(array)):
         return _by_description(array, _settings(op, kernel, indices, keywords), keywords)
     values: Any
     values, traits = (array, None) if is_bare else operand(array)
