@@ -1,14 +1,15 @@
 """The shapes of the chunks that a result is stored in."""
 
 import math
+from collections.abc import Sequence
 
+from ..base.dtypes import itemsize
 from ..base.errors import PoolError
 from ..base.notation import show_shape
 from ..planning.layout import spacing_roles
 from .header import Header, require_memory
 
-CODEC_COPIES = 3  # Decoders and encoders hold a copy or two of what they work on.
-_USUAL_BLOCK = 8 << 20
+_ENCODING_COPIES = 5  # As it is gathered, predicted and padded, in the encoder's buffer, and as bytes.
 _CHUNK_CELLS = 1 << 20
 _CHUNK_SIDE = 1024
 _TINY_CELLS = 128 * 128  # A file of fewer cells costs more to open than to read.
@@ -16,10 +17,15 @@ _SHARED_CELLS = 512 * 512
 _FEW_FILES = 32
 
 
-def require_block(size: int, budget: int) -> None:
-    """A chunk or tile of a result is encoded whole. Those of the usual size are never refused."""
-    if size > _USUAL_BLOCK:
-        require_memory("one chunk of the result", CODEC_COPIES * size, budget, "give smaller --chunks")
+def encoding_bytes(block: Sequence[int], dtype: str) -> int:
+    """The memory for encoding one chunk or tile of a result."""
+    return _ENCODING_COPIES * math.prod(block) * itemsize(dtype)
+
+
+def require_block(block: Sequence[int], dtype: str, budget: int) -> None:
+    """A chunk or tile is encoded whole. Those of the usual size are never refused."""
+    if math.prod(block) > _CHUNK_CELLS:
+        require_memory("one chunk of the result", encoding_bytes(block, dtype), budget, "give smaller --chunks")
 
 
 def default_chunks(shape: tuple[int, ...]) -> tuple[int, ...]:

@@ -20,7 +20,7 @@ from .reading import damaged
 
 # One system call costs about as much as copying this many bytes.
 _CALL_BYTES = 8 << 10
-_LARGEST_DETOUR = 4 << 20  # A read that includes the gaps between its runs may always take this many bytes.
+_LARGEST_DETOUR = 1 << 20  # A read that includes the gaps between its runs may always take this many bytes.
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 

@@ -8,13 +8,14 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..base.dtypes import itemsize
-from ..formats.chunking import CODEC_COPIES as CODEC_COPIES
+from ..formats.header import require_memory
 from ..formats.protocol import Source
 from ..planning.operations import Scale
 from ..planning.plan import Plan
 from ..planning.tiles import Region, cut, grown, whole
 
-_CHUNK_COPIES = 2  # As it is stored, and decoded.
+CODEC_COPIES = 3  # Decoders and encoders hold a copy or two of what they work on.
+_DECODING_COPIES = 2  # As it is stored, and decoded.
 _LARGEST_HELD = 16 << 20
 _STATE = 16  # A sum and a count for each window.
 _SPREAD_STATE = 48  # What a deviation keeps for each.
@@ -56,9 +57,14 @@ def level_cell_bytes(base: Plan) -> int:
     return itemsize(base.dtype) + itemsize(base.out_dtype) + 8 + _shared_cell_bytes(base)
 
 
+def decoding_bytes(source: Source) -> int:
+    """What even the smallest read takes."""
+    return _DECODING_COPIES * source.least_bytes
+
+
 def tile_bytes(cells: int, cell_bytes: int, *sources: Source) -> int:
     """What one thread holds while it works on a tile: its cells, and the chunks that it decodes to get them."""
-    return cells * cell_bytes + sum(_CHUNK_COPIES * source.least_bytes for source in sources if source.chunks)
+    return cells * cell_bytes + sum(decoding_bytes(source) for source in sources if source.chunks)
 
 
 def merge_bytes(tally_bytes: int, entries: int) -> int:
@@ -114,12 +120,18 @@ class Room(NamedTuple):
     taken_bytes: int = 0  # By weights, and by an input or a result that is in memory whole.
 
     def beside(self, taken_bytes: int) -> "Room":
-        return self._replace(taken_bytes=self.taken_bytes + taken_bytes)
+        taken_bytes += self.taken_bytes
+        require_memory("what cannot be read or written in parts", taken_bytes, self.budget, "use .npy, TIFF or Zarr")
+        return self._replace(taken_bytes=taken_bytes)
+
+    def beside_decoders(self, *sources: Source) -> "Room":
+        """What is left for a tile's cells while one thread decodes a chunk of each source."""
+        return self.beside(tile_bytes(0, 0, *sources))
 
     @property
     def spare(self) -> int:
-        """The bytes for tiles. They keep some, since the manual lets each thing that is held whole fill the budget."""
-        return max(self.budget - self.taken_bytes, self.budget // 4)
+        """The bytes for tiles. They always keep a few, since tiny tiles would take very long."""
+        return max(self.budget - self.taken_bytes, self.budget // 16)
 
     def cells_per_tile(self, cell_bytes: int, wanted: int, least: int) -> int:
         """So many that all threads together take half of what is spare, which leaves room for halos and chunks."""

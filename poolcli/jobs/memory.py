@@ -10,7 +10,7 @@ import numpy as np
 from ..base.machine import memory_limit
 from ..formats.header import Array
 from ..formats.protocol import UNLIMITED, Source
-from .footprint import CODEC_COPIES, shelf_bytes
+from .footprint import decoding_bytes, shelf_bytes
 
 _FALLBACK = 8 << 30
 
@@ -54,7 +54,7 @@ class Shelf:
 
     def keep_room_for(self, source: Source) -> None:
         """Weights that stay in their file take what even the smallest read of it decodes."""
-        self._decoded_bytes = max(self._decoded_bytes, CODEC_COPIES * source.least_bytes)
+        self._decoded_bytes = max(self._decoded_bytes, decoding_bytes(source))
 
     def shared(self, values: Array) -> Array:
         for known in self._arrays:

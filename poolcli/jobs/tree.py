@@ -13,6 +13,7 @@ from ..formats.opening import contents, detect, open_variables, survey, with_key
 from ..formats.protocol import Member, ReadOptions, Source
 from ..formats.reading import decoding
 from .files.inputs import Input
+from .footprint import decoding_bytes
 from .opening import MemberSource
 
 if TYPE_CHECKING:
@@ -61,9 +62,9 @@ def open_checked(member: Member, options: ReadOptions) -> MemberSource:
     """Open a member, unless reading it would pass the memory budget."""
     source = MemberSource(member, options)
     if source.chunks:
-        require_memory("one chunk of this file", source.least_bytes, options.budget)
+        require_memory("one chunk of this file", decoding_bytes(source), options.budget)
     else:
-        require_memory("decoding this file", source.least_bytes, options.budget, "convert it to .npy, TIFF or Zarr")
+        require_memory("decoding this file", decoding_bytes(source), options.budget, "convert it to .npy, TIFF or Zarr")
     return source
 
 

@@ -301,7 +301,7 @@ def test_a_bomb_is_refused_from_its_header():
     Path("a.png").write_bytes(b"\x89PNG\r\n\x1a\n" + header + chunk(b"IDAT", b"") + chunk(b"IEND", b""))
     refuse("max a.png -k 2", "57 bytes cannot hold")
     Image.new("1", (8000, 8000)).save("a.png")
-    refuse("max a.png -k 2 --max-memory 32M", "64 MB", "--max-memory")
+    refuse("max a.png -k 2 --max-memory 32M", "128 MB", "--max-memory")
     assert answer("shape a.png -k 2")["output_shape"] == [4000, 4000]
 
 

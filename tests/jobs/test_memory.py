@@ -58,7 +58,7 @@ def save_netcdf(path, variables, chunks):
 
 def saved_array(chance, x):
     """The input's name and keywords."""
-    kind = chance.choice(["npy", "tiles", "strips", "zarr", "slices", "nc", "h5", "geotiff"])
+    kind = chance.choice(["npy", "tiles", "strips", "zarr", "slices", "nc", "h5", "geotiff", "png"])
     chunks = awkward_chunks(chance, x.shape)
     if kind == "npy":
         np.save("x.npy", x)
@@ -76,6 +76,9 @@ def saved_array(chance, x):
     if kind == "geotiff" and len(x) == 1:
         save_raster("x.tif", x, tiled=chance.random() < 0.5)
         return "x.tif", {}
+    if kind == "png" and len(x) == 1 and x.dtype.kind == "u":
+        Image.fromarray(x[0]).save("x.png", compress_level=0)
+        return "x.png", {}
     if kind == "slices" and x.dtype.kind == "u" and x[0].nbytes < 3 * MB:
         Path("x").mkdir()
         for index, plane in enumerate(x):
@@ -136,7 +139,7 @@ def windows(chance, shape):
 
 
 def levels(chance, shape):
-    keywords = {"op": chance.choice(["avg", "max", "mode"]), "chunks": chance.choice([None, 256, 2048])}
+    keywords = {"op": chance.choice(["avg", "max", "mode"]), "chunks": chance.choice([None, 256, 1280, 2048])}
     return keywords | {"output": chance.choice(["y.tif", "y.zarr"])}
 
 
@@ -171,21 +174,16 @@ def random_job(chance):
     else:
         name, keywords = saved_array(chance, x)
         keywords["output"] = chance.choice(["y.npy", "y.tif", "y.zarr", "y.h5"])
+        if draw is windows and keywords["output"] != "y.npy":
+            keywords["chunks"] = chance.choice([None, None, 1280, 2048])
     keywords |= chance.choice([{}, {}, {"nodata": 3}, {} if draw is zones else {"dtype": "float64"}])
     return function, name, keywords | draw(chance, shape) | {"jobs": chance.choice([1, 2, 4]), "overwrite": True}
-
-
-def codec_bytes(keywords):
-    """A picture or a chunk must fit the budget once, and the manual allows its codec two copies more."""
-    weights = keywords.get("weights", "w.npy")
-    sizes = [0 if weights.endswith(".npy") else os.path.getsize(weights), 2 * (keywords.get("chunks") or 0) ** 2]
-    return 2 * max(sizes)
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("POOLCLI_EXAMPLES", 24))))
 def test_a_job_keeps_to_its_budget_or_is_refused(seed):
     chance = random.Random(seed)
-    (function, name, keywords), budget = random_job(chance), chance.choice([24, 32, 64]) * MB
+    (function, name, keywords), budget = random_job(chance), chance.choice([24, 32, 40, 48, 64]) * MB
 
     def call():
         try:
@@ -193,5 +191,7 @@ def test_a_job_keeps_to_its_budget_or_is_refused(seed):
         except poolcli.PoolError as error:
             assert re.search("over the memory budget|does not fit uint", str(error))
 
-    # The first call may also load libraries.
-    assert any(added_bytes(call) < budget + SLACK + codec_bytes(keywords) for _ in range(2)), (name, keywords)
+    peak = added_bytes(call)
+    if peak >= budget + SLACK:  # The first call may also load libraries.
+        peak = added_bytes(call)
+    assert peak < budget + SLACK, (name, keywords)

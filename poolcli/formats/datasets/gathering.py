@@ -1,7 +1,6 @@
 """Only one thread of one process can write a NetCDF or HDF5 file, so its results are gathered and then stored."""
 
 import json
-import math
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -80,7 +79,7 @@ def _encoding(header: Header, options: WriteOptions) -> dict[str, Any]:
         chunks = default_chunks(header.shape)
     if chunks:
         encoding["chunksizes"] = tuple(max(min(pair), 1) for pair in zip(chunks, header.shape, strict=True))
-        require_block(math.prod(encoding["chunksizes"]) * np.dtype(header.dtype).itemsize, options.budget)
+        require_block(encoding["chunksizes"], header.dtype, options.budget)
     return encoding
 
 

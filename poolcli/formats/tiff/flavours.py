@@ -13,6 +13,7 @@ from ...base.dtypes import NAMES
 from ...base.errors import PoolError, listed
 from ...base.notation import show_shape
 from ...planning.layout import roles
+from ..chunking import require_block
 from ..description import COMMENT, INVERTED_GRAY, Part
 from ..header import Array, Header
 from ..protocol import WriteOptions
@@ -86,6 +87,8 @@ class TiffImage:
             self._require_picture()
         if header.dtype not in NAMES:
             raise PoolError(f"TIFF cannot hold {header.dtype}", "use .npy, or --dtype float64")
+        if self.tile:
+            require_block((*self.tile, self.samples), self.dtype, self.options.budget)
 
     def _require_picture(self) -> None:
         """Refuse a result that a lossy compression cannot hold, or would spoil."""

@@ -12,6 +12,7 @@ from ...base.errors import PoolError
 from ...planning.layout import find
 from ...planning.tiles import cut, whole
 from ..catalog import Format
+from ..chunking import encoding_bytes
 from ..description import Part
 from ..header import Array, Header
 from ..meaning.ome import Arranged, Arrangement
@@ -69,6 +70,14 @@ def _sink(options: WriteOptions, header: Header) -> Sink:
 
 def _at_once(image: TiffImage) -> int:
     return min(_BYTES_AT_ONCE, image.options.budget // 8)
+
+
+def _encoders(image: TiffImage) -> int:
+    """As many threads as have room for a tile each. Strips are small."""
+    if not image.tile:
+        return image.options.threads
+    each = encoding_bytes((*image.tile, image.samples), image.dtype)
+    return max(min(image.options.threads, image.options.budget // each), 1)
 
 
 def _pieces(image: TiffImage, values: Readable) -> Iterator[Array]:
@@ -156,7 +165,7 @@ def _write(image: TiffImage, path: Path, values: Readable) -> None:
         writer.write(
             (np.asarray(piece, dtype) for piece in pieces),
             buffersize=_at_once(image),
-            maxworkers=image.options.threads,
+            maxworkers=_encoders(image),
             **page_arguments(image),
             **describing_arguments(image),
         )

@@ -1,6 +1,5 @@
 """Making one image's levels tile by tile, here or on a cluster's workers."""
 
-import math
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -10,14 +9,14 @@ import numpy as np
 
 from ...engine.cascade import Cascade, joined
 from ...engine.reducers.base import State
-from ...formats.chunking import require_block
+from ...formats.chunking import encoding_bytes, require_block
 from ...formats.header import require_memory
 from ...formats.protocol import Canvas, Source
 from ...planning.pyramid_tiles import PyramidTiling, candidates
 from ...planning.pyramids import PyramidPlan
 from ...planning.tiles import Region
 from ..findings import Findings
-from ..footprint import CODEC_COPIES, Claim, Room, level_cell_bytes, tile_bytes
+from ..footprint import Claim, Room, level_cell_bytes, tile_bytes
 from ..runner import Outcome, Work
 
 _TILE_BYTES = 8 << 20
@@ -45,10 +44,10 @@ class LevelWork(Work):
         result_bytes = np.dtype(plan.base.out_dtype).itemsize
         value_bytes = max(np.dtype(plan.base.dtype).itemsize, result_bytes)
         cell_bytes = level_cell_bytes(plan.base)
-        block_bytes = math.prod(blocks[0]) * result_bytes
-        require_block(block_bytes, room.budget)
-        target = room.cells_per_tile(cell_bytes, _TILE_BYTES // value_bytes, _SMALLEST_TILE // 2)
-        most = 2 * room.cells_per_tile(cell_bytes, _LARGEST_USUAL_TILE // (2 * value_bytes), _SMALLEST_TILE // 2)
+        require_block(blocks[0], plan.base.out_dtype, room.budget)
+        for_cells = room.beside_decoders(source)
+        target = for_cells.cells_per_tile(cell_bytes, _TILE_BYTES // value_bytes, _SMALLEST_TILE // 2)
+        most = 2 * for_cells.cells_per_tile(cell_bytes, _LARGEST_USUAL_TILE // (2 * value_bytes), _SMALLEST_TILE // 2)
 
         def held(tiling: PyramidTiling) -> int:
             return tiling.held_cells(plan)
@@ -60,8 +59,8 @@ class LevelWork(Work):
             tiling = min(candidates(plan, blocks[0], None, target), key=held)
         if held(tiling) > _SMALLEST_TILE:
             require_memory("one tile", held(tiling) * cell_bytes, room.budget, "use a smaller step")
-        claim = room.claim(max(tile_bytes(held(tiling), cell_bytes, source), CODEC_COPIES * block_bytes))
-        return cls(plan, source, blocks, tiling, claim)
+        each = max(tile_bytes(held(tiling), cell_bytes, source), encoding_bytes(blocks[0], plan.base.out_dtype))
+        return cls(plan, source, blocks, tiling, room.claim(each))
 
     def pieces(self) -> list[Region]:
         return [area for _, areas in self.tiling.groups(self.plan.base.shape) for area in areas]

@@ -10,7 +10,7 @@ import numpy as np
 
 from ...engine.pooling import pool_tile
 from ...engine.reducers import reducer_for
-from ...formats.chunking import require_block
+from ...formats.chunking import encoding_bytes, require_block
 from ...formats.header import Array, require_memory
 from ...formats.protocol import Canvas, Source
 from ...planning import tiles
@@ -45,10 +45,11 @@ class Tiling(NamedTuple):
         grain = source.chunks
         if grain is None and plan.op.mergeable:  # Cutting between a pixel's channels would read it several times.
             grain = (*[1] * (len(plan.shape) - 1), _SHORTEST_RUN)
+        for_cells = room.beside_decoders(source)
         for is_in_parts in (False, True):
             cell = window_cell_bytes(plan, is_in_parts)
-            target = room.cells_per_tile(cell, wanted, _SMALLEST_TILE)
-            limit = max((room.spare - tile_bytes(0, cell, source)) // cell, 2 * target)
+            target = for_cells.cells_per_tile(cell, wanted, _SMALLEST_TILE)
+            limit = max(for_cells.spare // cell, 2 * target)
             steps = tiles.tile_steps(plan, plan.counts, target, grain, blocks, limit)
             held = tiles.held(plan, steps, target, source.chunks)
             if held == tiles.load(plan.held_windows, steps) or _FEW_RESULTS * math.prod(steps) < held:
@@ -56,8 +57,9 @@ class Tiling(NamedTuple):
         # A small result is better gathered on the disk than made by huge tiles that each own a block of it.
         is_swollen = held > max(_MOST_SWELLING * target, _FEW_RESULTS * math.prod(steps))
         if blocks and (held > limit or is_swollen):
-            require_block(math.prod(blocks) * np.dtype(plan.out_dtype).itemsize, budget)
-            return cls.choose(plan, source, None, room)
+            require_block(blocks, plan.out_dtype, budget)
+            encoders = room.claim(encoding_bytes(blocks, plan.out_dtype)).threads
+            return cls.choose(plan, source, None, room._replace(threads=encoders))
         if held > limit:
             unsplit = f"a {plan.op} cannot be split, and one window of {plan.area:,} cells"
             require_memory("one tile" if plan.op.mergeable else unsplit, held * cell, budget, "use smaller windows")

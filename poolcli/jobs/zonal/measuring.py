@@ -135,8 +135,9 @@ class ZoneWork(Work):
         shape = zones.plan.shape
         if 0 in shape:
             raise PoolError("the input is empty")
-        target = room.cells_per_tile(ZONE_CELL_BYTES, _TILE_CELLS, _LEAST_CELLS)
-        limit = max(room.spare // (2 * ZONE_CELL_BYTES), target)
+        for_cells = room.beside_decoders(zones.cells, zones.labels)
+        target = for_cells.cells_per_tile(ZONE_CELL_BYTES, _TILE_CELLS, _LEAST_CELLS)
+        limit = max(for_cells.spare // (2 * ZONE_CELL_BYTES), target)
         grain = [min(pair) for pair in zip(zones.cells.chunks or [1] * len(shape), shape, strict=True)]
         with_labels = list(map(max, grain, zones.labels.chunks or ()))
         if math.prod(with_labels) <= target:  # No chunk of the labels is then read twice for a plane either.

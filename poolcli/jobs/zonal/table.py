@@ -19,7 +19,7 @@ CHANNEL = "channel"
 DATE = "date"
 _FIRST_COLUMNS = ("variable", "field", "label", "name")
 FIXED_COLUMNS = ("input", *_FIRST_COLUMNS, DATE, CHANNEL, "error")
-_ROWS_AT_ONCE = 1 << 14
+_CELLS_AT_ONCE = 1 << 16
 
 
 def is_share(name: str) -> bool:
@@ -77,14 +77,15 @@ def write_table(file: IO[str], records: Sequence[Record], delimiter: str = ",") 
         heading.append("error")
     writer = csv.writer(file, delimiter=delimiter, lineterminator="\n")
     writer.writerow(["input", *map(as_text, heading)])
+    at_once = max(_CELLS_AT_ONCE // max(len(heading), 1), 64)
     for record in records:
         name = as_text(record.input)
         if record.error:
             writer.writerow([name, *[None] * (len(heading) - 1), as_text(record.error.replace("\n", "; "))])
             continue
         table = record.table or {"label": np.empty(0)}
-        for start in range(0, len(table["label"]), _ROWS_AT_ONCE):
-            rows = {key: column[start : start + _ROWS_AT_ONCE] for key, column in table.items()}
+        for start in range(0, len(table["label"]), at_once):
+            rows = {key: column[start : start + at_once] for key, column in table.items()}
             columns = (_cells(_column(rows, key)) for key in heading)
             writer.writerows(zip([name] * len(rows["label"]), *columns, strict=True))
 

@@ -223,7 +223,7 @@ def test_chunks_of_a_result_that_no_tile_can_own(call):
     [
         "roi x.tif --boxes b.csv --size 4",
         "pyramid x.tif --max-memory 2M --chunks 64",
-        "median x.tif -k 3 --max-memory 1M",
+        "median x.tif -k 3 --max-memory 2M",
     ],
 )
 def test_one_strip_is_not_decoded_again_and_again(monkeypatch, call, has_mask):
