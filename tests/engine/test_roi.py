@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -41,6 +43,18 @@ def test_align_matches_reference(engine, random):
     tolerance = {"float32": 2e-5, "float64": 1e-12, "float16": 2e-3}.get(dtype, 0.500001)
     np.testing.assert_allclose(
         got, reference.roi_align(x, boxes, size, scale, ratio, aligned, reduce), atol=tolerance, rtol=0
+    )
+
+
+@given(randoms)
+def test_many_planes_give_what_each_gives_alone(engine, random):
+    shape = 1, random.choice([4, 9, 18, 35]), random.randint(1, 9), random.randint(1, 9)
+    x = noise(shape, random.choice(["float32", "float64", "uint8", "uint16"]), random.getrandbits(32))
+    boxes, size = [[0, 0, shape[3], shape[2]], [0.5, 0.2, 5, 3]] * 8, (random.randint(1, 4), random.randint(1, 4))
+    function = random.choice([poolcli.roi_pool, partial(poolcli.roi_align, aligned=True)])
+    alone = [function(x[:, [channel]], boxes, size, layout="NCHW") for channel in range(shape[1])]
+    np.testing.assert_allclose(
+        function(awkward_storage(random, x), boxes, size, layout="NCHW"), np.hstack(alone), atol=1e-6
     )
 
 

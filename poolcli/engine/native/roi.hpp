@@ -59,13 +59,31 @@ template <class W> struct Taps {
     }
 };
 
+// The rows of one matrix become the columns of another. The steps between rows count values.
+template <class T> void copy_transposed(const T* from, i64 from_step, T* to, i64 to_step, i64 rows, i64 columns) {
+    if (rows < 4 || columns < 4) {
+        for (i64 y = 0; y < rows; ++y)
+            for (i64 x = 0; x < columns; ++x) to[x * to_step + y] = from[y * from_step + x];
+        return;
+    }
+    // The last square of a row or column overlaps the one before it.
+    for (i64 left = 0; left < columns; left += 4)
+        for (i64 top = 0; top < rows; top += 4) {
+            const i64 x = std::min(left, columns - 4), y = std::min(top, rows - 4);
+            Vector<T, 4> square[4];
+            repeat(0, Constant<4>{}, [&](i64 i) INLINE { square[i] = load<4>(from + (y + i) * from_step + x); });
+            transpose(square);
+            repeat(0, Constant<4>{}, [&](i64 i) INLINE { store(to + (x + i) * to_step + y, square[i]); });
+        }
+}
+
 template <Rule rule, class T> class RoiKernel {
   public:
     using W = std::conditional_t<std::is_same_v<T, float>, float, double>;
     using A = std::conditional_t<rule == Rule::pool, T, W>;
 
     static void run(const RoiJob& job) {
-        if (job.steps[0] != sizeof(T) && worth_packing(job)) return RoiKernel(job, kGroup * sizeof(T)).packed();
+        if (has_planes(job) && worth_packing(job)) return RoiKernel(job, kGroup * sizeof(T)).packed();
         RoiKernel(job, 0).in_place();
     }
 
@@ -73,10 +91,21 @@ template <Rule rule, class T> class RoiKernel {
     using Tap = typename Taps<W>::Tap;
     static constexpr int N = kLanes<A>, kGroup = 2 * N, kWide = rule == Rule::mean || rule == Rule::pool ? 8 : 2;
 
+    struct Bin {
+        const Tap *top, *bottom, *left, *right;
+        W divisor;
+    };
+
     // `pixel` is the size of a packed pixel, or 0 to read the input where it is.
     RoiKernel(const RoiJob& job, i64 pixel)
         : job_(job), rows_(job, job.rows, pixel ? pixel * job.width : job.steps[1], rule == Rule::mean),
           columns_(job, job.columns, pixel ? pixel : job.steps[2], rule == Rule::mean) {}
+
+    // Whether the cells of a row lie side by side, and so do the bins of a crop.
+    static bool has_planes(const RoiJob& job) {
+        return job.steps[0] != sizeof(T) && job.steps[2] == sizeof(T) && job.out_steps[3] == sizeof(A) &&
+               job.out_steps[2] == job.columns.bins * job.out_steps[3];
+    }
 
     static bool worth_packing(const RoiJob& job) {
         double reads = 0;
@@ -91,60 +120,70 @@ template <Rule rule, class T> class RoiKernel {
 
     void in_place() const {
         const bool contiguous = job_.steps[0] == sizeof(T);
-        each_bin([&](i64 box, i64 row_bin, i64 column_bin, char* to) INLINE {
-            i64 c = 0;
-            const auto take = [&](auto width, auto vectors) INLINE {
-                for (; c + width * vectors <= job_.channels; c += width * vectors)
-                    pool_bin(width, vectors, job_.input + c * job_.steps[0], box, row_bin, column_bin,
-                             to + c * job_.out_steps[1], width * vectors);
-            };
-            if (contiguous) take(Constant<N>{}, Constant<kWide>{}), take(Constant<N>{}, Constant<1>{});
-            take(Constant<1>{}, Constant<1>{});
-        });
-    }
-
-    // Planes are interleaved a few channels at a time, into a buffer that stays in the cache.
-    void packed() const {
-        Scratch<T> scratch;
-        T* const pixels = scratch.reserve(job_.height * job_.width * kGroup);
-        for (i64 first = 0; first < job_.channels; first += kGroup) {
-            const i64 count = std::min<i64>(kGroup, job_.channels - first), width = job_.width, step = job_.steps[2];
-            for (i64 y = 0; y < job_.height; ++y)
-                for (i64 c = 0; c < count; ++c) {
-                    const char* from = job_.input + (first + c) * job_.steps[0] + y * job_.steps[1];
-                    T* to = pixels + y * width * kGroup + c;
-                    for (i64 x = 0; x < width; ++x) to[x * kGroup] = *reinterpret_cast<const T*>(from + x * step);
-                }
-            each_bin([&](i64 box, i64 row_bin, i64 column_bin, char* to) INLINE {
-                pool_bin(Constant<N>{}, Constant<2>{}, reinterpret_cast<char*>(pixels), box, row_bin, column_bin,
-                         to + first * job_.out_steps[1], count);
+        const i64* const steps = job_.out_steps;
+        for (i64 box = 0; box < job_.box_count; ++box)
+            each_bin(box, [&](i64 y, i64 x, const Bin& bin) INLINE {
+                char* const to = crop_of(box) + y * steps[2] + x * steps[3];
+                i64 c = 0;
+                const auto take = [&](auto width, auto vectors) INLINE {
+                    for (; c + width * vectors <= job_.channels; c += width * vectors)
+                        pool_bin(width, vectors, job_.input + c * job_.steps[0], bin, to + c * steps[1], steps[1]);
+                };
+                if (contiguous) take(Constant<N>{}, Constant<kWide>{}), take(Constant<N>{}, Constant<1>{});
+                take(Constant<1>{}, Constant<1>{});
             });
+    }
+
+    // A few planes at a time are interleaved in a buffer that stays in the cache, and so are the bins of one crop.
+    void packed() const {
+        const i64 width = job_.width, wide = job_.columns.bins, bins = job_.rows.bins * wide;
+        const i64 plane = job_.steps[0] / i64(sizeof(T)), out_plane = job_.out_steps[1] / i64(sizeof(A));
+        Scratch<T> pixel_memory;
+        Scratch<A> crop_memory;
+        T* const pixels = pixel_memory.reserve(job_.height * width * kGroup);
+        A* const crop = crop_memory.reserve(bins * kGroup);
+        for (i64 first = 0; first < job_.channels; first += kGroup) {
+            const i64 count = std::min<i64>(kGroup, job_.channels - first);
+            for (i64 y = 0; y < job_.height; ++y) {
+                const T* const row = reinterpret_cast<const T*>(job_.input + y * job_.steps[1]) + first * plane;
+                copy_transposed(row, plane, pixels + y * width * kGroup, kGroup, count, width);
+            }
+            for (i64 box = 0; box < job_.box_count; ++box) {
+                each_bin(box, [&](i64 y, i64 x, const Bin& bin) INLINE {
+                    char* const to = reinterpret_cast<char*>(crop + (y * wide + x) * kGroup);
+                    pool_bin(Constant<N>{}, Constant<2>{}, reinterpret_cast<char*>(pixels), bin, to, sizeof(A));
+                });
+                A* const to = reinterpret_cast<A*>(crop_of(box)) + first * out_plane;
+                copy_transposed(crop, kGroup, to, out_plane, bins, count);
+            }
         }
     }
 
-    template <class Visit> INLINE void each_bin(Visit visit) const {
+    char* crop_of(i64 box) const { return job_.output + job_.boxes[box] * job_.out_steps[0]; }
+
+    // visit(y, x, bin) for each of one box.
+    template <class Visit> INLINE void each_bin(i64 box, Visit visit) const {
         const i64 tall = job_.rows.bins, wide = job_.columns.bins;
-        for (i64 box = 0; box < job_.box_count; ++box) {
-            char* const crop = job_.output + job_.boxes[box] * job_.out_steps[0];
-            for (i64 y = 0; y < tall; ++y)
-                for (i64 x = 0; x < wide; ++x)
-                    visit(box, box * tall + y, box * wide + x, crop + y * job_.out_steps[2] + x * job_.out_steps[3]);
-        }
+        const W divisor = job_.divisors[job_.boxes[box]];
+        for (i64 y = 0, row = box * tall; y < tall; ++y, ++row)
+            for (i64 x = 0, column = box * wide; x < wide; ++x, ++column)
+                visit(y, x,
+                      {rows_.begin(row), rows_.begin(row + 1), columns_.begin(column), columns_.begin(column + 1),
+                       divisor});
     }
 
-    // One bin, for some vectors of channels, of which the first `count` channels are written.
+    // One bin, for some vectors of channels whose results are `step` bytes apart.
     template <int width, int vectors>
-    INLINE void pool_bin(Constant<width>, Constant<vectors> all, const char* pixels, i64 box, i64 row_bin,
-                         i64 column_bin, char* to, i64 count) const {
+    INLINE void pool_bin(Constant<width>, Constant<vectors> all, const char* pixels, const Bin& bin, char* to,
+                         i64 step) const {
         constexpr int kTogether = rule == Rule::sample ? 2 : 1;
         const auto cell = [&](const Tap* y, const Tap* x, i64 v) INLINE {
             return load_as<A, width>(reinterpret_cast<const T*>(pixels + y->offset + x->offset) + v * width);
         };
         Vector<A, width> result[vectors];
         repeat(0, all, [&](i64 v) INLINE { result[v] = splat<width>(rule == Rule::mean ? A(0) : kLowest<A>); });
-        const Tap *const left = columns_.begin(column_bin), *const right = columns_.begin(column_bin + 1);
-        for (const Tap *y = rows_.begin(row_bin), *bottom = rows_.begin(row_bin + 1); y < bottom; y += kTogether)
-            for (const Tap* x = left; x < right; x += kTogether)
+        for (const Tap* y = bin.top; y < bin.bottom; y += kTogether)
+            for (const Tap* x = bin.left; x < bin.right; x += kTogether)
                 repeat(0, all, [&](i64 v) INLINE {
                     if constexpr (rule == Rule::pool) {
                         result[v] = Max::apply(result[v], cell(y, x, v));
@@ -156,14 +195,13 @@ template <Rule rule, class T> class RoiKernel {
                         result[v] = rule == Rule::mean ? result[v] + value : Max::apply(result[v], value);
                     }
                 });
-        const i64 step = job_.out_steps[1];
-        const bool together = step == sizeof(A) && count == width * vectors;
+        const bool together = step == sizeof(A);
         A values[width * vectors];
         repeat(0, all, [&](i64 v) INLINE {
-            if constexpr (rule == Rule::mean) result[v] /= W(job_.divisors[job_.boxes[box]]);
+            if constexpr (rule == Rule::mean) result[v] /= bin.divisor;
             store((together ? reinterpret_cast<A*>(to) : values) + v * width, result[v]);
         });
-        for (i64 c = 0; c < count && !together; ++c) *reinterpret_cast<A*>(to + c * step) = values[c];
+        for (i64 c = 0; c < width * vectors && !together; ++c) *reinterpret_cast<A*>(to + c * step) = values[c];
     }
 
     const RoiJob& job_;

@@ -89,13 +89,6 @@ template <Statistic statistic> void slide(double* rows, i64 outputs, i64 kernel,
     }
 }
 
-INLINE inline void transpose(Numbers (&v)[N]) {
-    const Numbers a = shuffled<0, 4, 2, 6>(v[0], v[1]), b = shuffled<1, 5, 3, 7>(v[0], v[1]);
-    const Numbers c = shuffled<0, 4, 2, 6>(v[2], v[3]), d = shuffled<1, 5, 3, 7>(v[2], v[3]);
-    v[0] = shuffled<0, 1, 4, 5>(a, c), v[1] = shuffled<0, 1, 4, 5>(b, d);
-    v[2] = shuffled<2, 3, 6, 7>(a, c), v[3] = shuffled<2, 3, 6, 7>(b, d);
-}
-
 // Brings pieces of series of T abreast, slides the windows, and writes the results as R.
 template <class T, class R> class Runner {
   public:

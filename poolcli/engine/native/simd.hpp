@@ -123,6 +123,21 @@ template <int First, int Step = 1, class V> INLINE inline V lanes_from(V low, V 
 // Every second lane.
 template <int First, class V> INLINE inline V alternate_lanes(V low, V high) { return lanes_from<First, 2>(low, high); }
 
+// Four vectors of four lanes, as their columns. Each way suits the instructions for its width.
+template <class V> INLINE inline void transpose(V (&v)[4]) {
+    if constexpr (sizeof(V) > 16) {
+        const V a = shuffled<0, 4, 2, 6>(v[0], v[1]), b = shuffled<1, 5, 3, 7>(v[0], v[1]);
+        const V c = shuffled<0, 4, 2, 6>(v[2], v[3]), d = shuffled<1, 5, 3, 7>(v[2], v[3]);
+        v[0] = shuffled<0, 1, 4, 5>(a, c), v[1] = shuffled<0, 1, 4, 5>(b, d);
+        v[2] = shuffled<2, 3, 6, 7>(a, c), v[3] = shuffled<2, 3, 6, 7>(b, d);
+    } else {
+        const V a = shuffled<0, 4, 1, 5>(v[0], v[1]), b = shuffled<2, 6, 3, 7>(v[0], v[1]);
+        const V c = shuffled<0, 4, 1, 5>(v[2], v[3]), d = shuffled<2, 6, 3, 7>(v[2], v[3]);
+        v[0] = shuffled<0, 1, 4, 5>(a, c), v[1] = shuffled<2, 3, 6, 7>(a, c);
+        v[2] = shuffled<0, 1, 4, 5>(b, d), v[3] = shuffled<2, 3, 6, 7>(b, d);
+    }
+}
+
 // The sums of neighbouring integers, as a type A of twice their width.
 template <class A, class V> INLINE inline auto sums_of_pairs(V vector) {
     constexpr int N = kWidth<V> / 2, kBits = 4 * sizeof(A);
