@@ -95,7 +95,6 @@ class CompiledKernels(Kernels):
 
     def __init__(self, native: SimpleNamespace, threads: int = 1) -> None:
         self._native, self._threads = native, threads
-        self._convert_halves = getattr(native, "convert_halves", None)
 
     def on_threads(self, threads: int) -> Kernels:
         return CompiledKernels(self._native, threads)
@@ -367,6 +366,8 @@ class CompiledKernels(Kernels):
             return super().regions(rule, slab, out, boxes, rows, columns, top, left)
         if slab.dtype.name not in _ROI_DTYPES:
             slab = slab.astype(out.dtype, copy=False)
+        if slab.itemsize not in (slab.strides[0], slab.strides[2]):  # Neither channels nor columns lie side by side.
+            slab = np.ascontiguousarray(slab)
         self._native.regions(
             rule=rule,
             input=slab,
@@ -380,18 +381,14 @@ class CompiledKernels(Kernels):
         )
 
     def widen(self, halves: Array) -> Array:
-        if not self._convert_halves:
-            return super().widen(halves)
         floats = np.empty(halves.shape, np.float32)
-        self._convert_halves(input=np.ascontiguousarray(halves), output=floats)
+        self._native.convert_halves(input=np.ascontiguousarray(halves), output=floats)
         return floats
 
     def narrow(self, floats: Array, out: Array) -> bool:
-        if not self._convert_halves:
-            return False
         is_direct = out.shape == floats.shape and out.flags.c_contiguous
         halves = out if is_direct else np.empty(floats.shape, np.float16)
-        overflowed = self._convert_halves(input=np.ascontiguousarray(floats), output=halves)
+        overflowed = self._native.convert_halves(input=np.ascontiguousarray(floats), output=halves)
         if not is_direct:
             out[...] = halves
         return not overflowed

@@ -22,7 +22,6 @@ Read = Callable[[Region], Array]
 BLOCK_BYTES = 2 << 20  # With its temporaries, a block should stay in the cache.
 _LARGEST_BLOCK = 32 << 20
 _LEAST_SHARED = 72 << 10
-_MOST_HALVES = 1 << 20  # More float16 cells are better widened block by block.
 _BLOCKS_PER_THREAD = 2
 SHORTEST_ROW = 1024
 
@@ -88,7 +87,7 @@ class Schedule:
         """On a small array, the usual steps around a kernel would take longer than it does."""
         # The frameworks that give a max a floor differ from the plain one only where that is not finite.
         plan = replace(self.plan, skip_nan=False, floor=None) if self.plan.floor else self.plan
-        if plan.dtype == plan.out_dtype == "float16" and tiles.cells(self.tile.inputs) <= _MOST_HALVES:
+        if plan.dtype == plan.out_dtype == "float16":  # The kernel widens and narrows as it goes.
             plan = replace(plan, dtype="float32", out_dtype="float32")
         plain = self if plan is self.plan else Schedule(plan, self.tile, self.jobs)
         reducer, blocks = plain._reducer, plain._blocks
@@ -134,11 +133,6 @@ class Schedule:
         if not (self._kernel and _is_plain(array) and (out is None or _is_plain(out))):
             return None
         values = self._new_values(array.dtype) if out is None else out
-        if array.dtype.char == "e":
-            kernels = self._reducer.kernels
-            floats = np.empty(self._shape, np.float32)
-            is_done = not self._kernel(input=kernels.widen(array), output=floats) and kernels.narrow(floats, values)
-            return values if is_done else None
         return None if self._kernel(input=array, output=values) else values
 
     def run_whole(self, array: Array, out: Array | None = None) -> Result:

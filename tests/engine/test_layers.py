@@ -1,4 +1,4 @@
-"""Float32 layers of any shape, tokens under a mask, and the memory of large results."""
+"""Float32 and float16 layers of any shape, tokens under a mask, and the memory of large results."""
 
 import gc
 
@@ -8,7 +8,7 @@ from hypothesis import given
 from numpy.lib.stride_tricks import sliding_window_view
 
 import poolcli
-from poolcli.engine import spare
+from poolcli.engine import backend, spare
 
 from strategies import randoms
 from support import assert_same, noise
@@ -25,8 +25,11 @@ def test_drawn_layers(engine, op, random):
     pads = [random.randint(0, kernel // 2) for kernel in kernels]
     sizes = [kernel + random.randrange(12) for kernel in kernels]
     sizes[-1] += random.choice([0, 30, 600, 9000] if rank == 1 else [0, 0, 30, 60])
-    shape = random.choice([1, 2]), random.choice([1, 3, 9, 20]), *sizes
-    x = np.random.default_rng(random.getrandbits(32)).integers(-40, 40, shape).astype("float32")
+    if rank == 2 and random.random() < 0.4:  # Small maps that keep their size.
+        pads = [random.randrange(7), random.randrange(7)]
+        kernels, strides, sizes = [2 * pad + 1 for pad in pads], [1, 1], [random.randint(1, 36) for _ in pads]
+    shape, dtype = (random.choice([1, 2]), random.choice([1, 3, 9, 20]), *sizes), random.choice(["f4", "f4", "f2"])
+    x = np.random.default_rng(random.getrandbits(32)).integers(-40, 40, shape).astype(dtype)
     x.flat[random.randrange(x.size)] = random.choice([1, 1, np.nan, np.inf, -np.inf])
 
     def taps(values, fill):
@@ -47,7 +50,41 @@ def test_drawn_layers(engine, op, random):
         cells = np.repeat(cells, 2, 0)[::2]
     options = {"stride": tuple(strides), "padding": tuple(pads), "pad_mode": pad_mode, "jobs": random.choice([1, 2, 3])}
     got = poolcli.pool(cells, op, tuple(kernels), layout=f"NC{axes}" if place == 1 else f"N{axes}C", **options)
-    assert_same(np.moveaxis(got, place, 1), want.astype("float32"))
+    assert_same(np.moveaxis(got, place, 1), want.astype("float32").astype(dtype))
+
+
+@given(randoms)
+def test_float16_is_pooled_as_float32_and_rounded_once(engine, random):
+    shape = random.choice([(1, 1, 3, 70_000), (2, 1, 900, 50), (2, 3, 150, 150), (3, 200, 9, 9), (1, 40, 30, 20)])
+    x = np.random.default_rng(random.getrandbits(32)).integers(-40, 40, shape).astype("float16")
+    options = random.choice(
+        [
+            {"kernel": random.randint(1, 3), "stride": random.choice([1, 2, 7]), "ceil": random.random() < 0.5},
+            {"kernel": 3, "stride": random.choice([1, 3]), "dilation": 2, "padding": "same"},
+            {"kernel": (1, 2), "stride": 1, "padding": "same"},
+            {"size": (random.choice([1, 2, 7, 200]), random.choice([1, 5, 33]))},
+        ]
+    )
+    op = random.choice(["max", "min", "avg"])
+    layout = "NHWC" if shape[1] > 3 and random.random() < 0.5 else "NCHW"
+    options |= {"layout": layout, "jobs": random.choice([1, 2, 3])}
+    assert_same(poolcli.pool(x, op, **options), poolcli.pool(x.astype("float32"), op, **options).astype("float16"))
+
+
+def test_every_float16_is_converted_as_by_numpy(engine):
+    halves = np.arange(1 << 16, dtype="uint16").view("float16")
+    kernels = backend.kernels()
+    assert_same(kernels.widen(halves), halves.astype("float32"))
+    finite = np.unique(halves[np.isfinite(halves)]).astype("float32")
+    ties = (finite[1:] + finite[:-1]) / 2
+    ends = np.float32([np.nan, np.inf, -np.inf, -0.0, 1e-40, 65519.99])
+    floats = np.concatenate([finite, ties, np.nextafter(ties, np.inf), np.nextafter(ties, -np.inf), ends])
+    for some in (floats, ends, ends[3:]):
+        out = np.empty(len(some), "float16")
+        assert kernels.narrow(some, out) == kernels.compiled
+        assert out.tobytes() == some.astype("float16").tobytes() or not kernels.compiled
+    for count in (1, 5, 20):
+        assert not kernels.narrow(np.full(count, -65520, "float32"), np.empty(count, "float16"))
 
 
 @pytest.mark.parametrize("op", ["max", "avg"])

@@ -53,9 +53,12 @@ class Array {
     i64 count() const { return view_.len / view_.itemsize; }
 
     template <class T> bool holds() const {
-        const char code = view_.format[std::strlen(view_.format) - 1];
-        return item() == sizeof(T) && std::strchr(kIsFloat<T> ? "fd" : std::is_signed_v<T> ? "bhilq" : "?BHILQ", code);
+        const char* const codes = kIsFloat<T> ? "fd" : std::is_signed_v<T> ? "bhilq" : "?BHILQ";
+        return item() == sizeof(T) && std::strchr(codes, code());
     }
+
+    bool holds_halves() const { return code() == 'e'; }
+    bool is_flat() const { return PyBuffer_IsContiguous(&view_, 'C'); }
 
     template <class T> T* as() const {
         require(holds<T>(), "an array has the wrong dtype");
@@ -72,6 +75,8 @@ class Array {
     }
 
   private:
+    char code() const { return view_.format[std::strlen(view_.format) - 1]; }
+
     Py_buffer view_;
 };
 

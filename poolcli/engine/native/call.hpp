@@ -10,14 +10,17 @@
 // The bits of a kernel's outcome. compiled.py has them too.
 constexpr int kNotDone = 1, kOverflowed = 2, kLooksMissing = 4, kHadEmpty = 8;
 
-// Runs a kernel without the GIL, and adds to its outcome whether a float overflowed in it.
-template <class Kernel> int run(const Grid& grid, int threads, Kernel kernel) {
+// The outcome of a kernel on this thread, and whether a float overflowed in it.
+template <class Work> int noting_overflow(Work work) {
+    if (std::fetestexcept(FE_OVERFLOW)) std::feclearexcept(FE_OVERFLOW);  // Clearing takes far longer than asking.
+    const int outcome = work();
+    return std::fetestexcept(FE_OVERFLOW) ? outcome | kOverflowed : outcome;
+}
+
+// Runs a kernel without the GIL.
+inline int run(const Grid& grid, int threads, const Kernel& kernel) {
     const WithoutGil released;
-    return spread(grid, threads, [&](const Grid& part) {
-        if (std::fetestexcept(FE_OVERFLOW)) std::feclearexcept(FE_OVERFLOW);  // Clearing takes far longer than asking.
-        const int outcome = kernel(part);
-        return std::fetestexcept(FE_OVERFLOW) ? outcome | kOverflowed : outcome;
-    });
+    return spread(grid, threads, [&](const Grid& part) { return noting_overflow([&] { return kernel(part); }); });
 }
 
 // The arguments that each function for windows has.

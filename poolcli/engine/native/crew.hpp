@@ -82,16 +82,30 @@ class Crew {
     std::condition_variable wake_;
 };
 
-// kernel(part) for parts of a grid that together have all its results. Gives the bits that any of them gave.
-inline int spread(const Grid& grid, int threads, const std::function<int(const Grid&)>& kernel) {
+using Kernel = std::function<int(const Grid&)>;
+
+// work(i) for each i below `count`. Gives the bits that any of them gave.
+inline int share_out(int threads, int count, const std::function<int(int)>& work) {
+    std::atomic<int> bits = 0;
+    std::atomic<bool> has_failed = false;
+    Crew::run(threads, count, [&](int i) {
+        try {
+            bits |= work(i);
+        } catch (const std::exception&) {
+            has_failed = true;
+        }
+    });
+    if (has_failed) throw std::bad_alloc();
+    return bits;
+}
+
+// The same for parts of a grid that together have all its results.
+inline int spread(const Grid& grid, int threads, const Kernel& kernel) {
     if (threads < 2) return kernel(grid);
     constexpr i64 kShortestRow = 256, kSmallJob = 1 << 20;
     const size_t height = grid.outer.size(), width = height + 1;
-    const auto axis_of = [&](auto& whole, size_t i) -> auto& {
-        return i < height ? whole.outer[i] : i == height ? whole.height : whole.width;
-    };
     const auto pieces = [&](size_t i) {
-        const Axis& axis = axis_of(grid, i);
+        const Axis& axis = grid.axis(i);
         // Neighbouring parts both read the cells that their windows share.
         const i64 shared = axis.bins ? 1 : std::max<i64>(axis.span() / axis.stride / 2, 1);
         const i64 most = std::max<i64>(axis.outputs / shared, 1);
@@ -101,25 +115,17 @@ inline int spread(const Grid& grid, int threads, const std::function<int(const G
     size_t cut = 0;
     for (size_t i = 1; i <= width && pieces(cut) < 4 * threads; ++i)
         if (pieces(i) > pieces(cut)) cut = i;
-    const Axis& axis = axis_of(grid, cut);
+    const Axis& axis = grid.axis(cut);
     // A large job gets more parts, so that a slow thread holds up less, and a part's results stay in the cache.
     const i64 fewest = axis.cells * std::abs(axis.step) < kSmallJob && cut != width ? threads : 2 * threads;
     const i64 wanted = std::clamp<i64>(axis.outputs * std::abs(axis.out_step) >> 19, fewest, 16 * threads);
     const int parts = std::min(pieces(cut), cut < height ? wanted : fewest);
-    std::atomic<int> bits = 0;
-    std::atomic<bool> has_failed = false;
-    Crew::run(threads, parts, [&](int i) {
-        try {
-            const i64 first = axis.outputs * i / parts, end = axis.outputs * (i + 1) / parts;
-            Grid part = grid;
-            Axis& own = axis_of(part, cut) = axis.part(first, end);
-            part.output += first * axis.out_step;
-            if (axis.is_identity()) part.input += first * axis.step, own.origin += first, own.cells = own.outputs;
-            bits |= kernel(part);
-        } catch (const std::exception&) {
-            has_failed = true;
-        }
+    return share_out(threads, parts, [&](int i) {
+        const i64 first = axis.outputs * i / parts, end = axis.outputs * (i + 1) / parts;
+        Grid part = grid;
+        Axis& own = part.axis(cut) = axis.part(first, end);
+        part.output += first * axis.out_step;
+        if (axis.is_identity()) part.input += own.keep_only_cells_in_reach() * axis.step;
+        return kernel(part);
     });
-    if (has_failed) throw std::bad_alloc();
-    return bits;
 }

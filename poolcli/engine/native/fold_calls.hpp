@@ -7,9 +7,11 @@
 #include "fold.hpp"
 #include "global.hpp"
 #include "halve.hpp"
+#include "halves.hpp"
 #include "layers.hpp"
 #include "pairs.hpp"
 #include "pixels.hpp"
+#include "shifts.hpp"
 #include "strided.hpp"
 
 // body(Type<A>) if sums of T may be kept in the type A of `sums`.
@@ -21,17 +23,24 @@ template <class T, class Body> void with_accumulator(const Array& sums, Body bod
     else sums.among<int64_t>(body);
 }
 
+template <class Op> bool pool_small_windows(const Grid& grid) {
+    if (ShiftPooler<Op>::suits(grid)) return ShiftPooler<Op>::run(grid);
+    if (LayerPooler<Op>::suits(grid)) return LayerPooler<Op>::run(grid);
+    if constexpr (std::is_same_v<Op, MinOfNumbers>) return false;
+    else return pool_strided<std::conditional_t<std::is_same_v<Op, Sum>, Sum, Max>>(grid);
+}
+
 // True if the windows are of a kind that networks have, and are done. Sums are kept as A.
 template <class Op, class T, class A = T> bool pool_layer(const Grid& grid, bool is_flipped = false) {
     if constexpr (std::is_same_v<T, float>) {
-        if (is_flipped) return LayerPooler<MinOfNumbers>::suits(grid) && LayerPooler<MinOfNumbers>::run(grid);
+        if (is_flipped) return pool_small_windows<MinOfNumbers>(grid);
         if (const auto runs = runs_of(grid); runs && runs->channels == 1) {
             const T* const input = reinterpret_cast<const T*>(grid.input);
             pool_runs<Op, A>(input, reinterpret_cast<T*>(grid.output), runs->count, runs->length);
             return true;
         }
-        using Layers = LayerPooler<std::conditional_t<std::is_same_v<Op, Max>, MaxOfNumbers, Op>>;
-        if (std::is_same_v<A, float>) return Layers::suits(grid) ? Layers::run(grid) : pool_strided<Op>(grid);
+        using Quick = std::conditional_t<std::is_same_v<Op, Max>, MaxOfNumbers, Op>;
+        if (std::is_same_v<A, float>) return pool_small_windows<Quick>(grid);
     }
     return false;
 }
@@ -85,11 +94,29 @@ template <class T> bool has_finite_results(const Grid& grid) {
     return !any_lane(zeros != 0);
 }
 
-// Whether a kernel that shares out its own work has done the whole call.
-template <class Op, class T, class A> bool pool_globally(const Call& call, const Cells<A>& cells) {
-    if (!std::is_same_v<T, float> || cells.flip || cells.can_be_missing()) return false;
+inline int run_on_halves(const Call& call, const Kernel& kernel) {
+    require(call.output.holds_halves() && call.input.is_flat() && call.output.is_flat(), "the arrays do not match");
     const WithoutGil released;
-    return PixelRunPooler<Op>::run(call.grid, call.threads);
+    const HalfBlocks blocks(call.grid);
+    if (!blocks.are_small()) return kNotDone;
+    const i64 count = blocks.count(), parts = std::min<i64>(count, call.threads > 1 ? 2 * call.threads : 1);
+    return share_out(call.threads, parts, [&](int i) {
+        return noting_overflow([&] { return blocks.pool(count * i / parts, count * (i + 1) / parts, kernel); });
+    });
+}
+
+// Runs a kernel whose results have the type T of its cells. For float16, T is float32.
+template <class Op, class T, class A> int run_fold(const Call& call, const Cells<A>& cells, const Kernel& kernel) {
+    // Whether a kernel that shares out its own work has done it all.
+    const auto pool_globally = [&](const Grid& grid, int threads) {
+        return std::is_same_v<T, float> && !cells.flip && !cells.can_be_missing() &&
+               PixelRunPooler<Op>::run(grid, threads);
+    };
+    if (call.input.holds_halves())
+        return run_on_halves(call, [&](const Grid& block) { return pool_globally(block, 1) ? 0 : kernel(block); });
+    call.output.as<T>();
+    if (const WithoutGil released; pool_globally(call.grid, call.threads)) return 0;
+    return run(call.grid, call.threads, kernel);
 }
 
 // `op` is "max", "min", "sum" or "count". With `only_finite`, any other result of the first two counts as not done.
@@ -97,14 +124,12 @@ inline int fold_windows(const Arguments& arguments) {
     const Call call(arguments);
     const std::string_view op = arguments.text("op");
     int outcome = 0;
-    call.input.dispatch([&](auto type) {
+    const auto pool = [&](auto type) {
         using T = typename decltype(type)::type;
         if (op == "max" || op == "min") {
-            call.output.as<T>();
             const auto cells = read_cells<Key<T>>(arguments, flip_for<T>(op == "min"));
             const bool only_finite = arguments.flag("only_finite");
-            if (pool_globally<Max, T>(call, cells)) return;
-            outcome = run(call.grid, call.threads, [&](const Grid& grid) {
+            outcome = run_fold<Max, T>(call, cells, [&](const Grid& grid) {
                 bool are_finite = false;
                 maximum(grid, cells, are_finite);
                 if constexpr (kIsFloat<T>)
@@ -122,7 +147,9 @@ inline int fold_windows(const Arguments& arguments) {
                 return 0;
             });
         });
-    });
+    };
+    if (call.input.holds_halves() && op != "sum" && op != "count") pool(Type<float>{});
+    else call.input.dispatch(pool);
     return outcome;
 }
 
@@ -160,9 +187,8 @@ inline int average_windows(const Arguments& arguments) {
     std::optional<Array> marks;
     const Mask mask = mask_object == Py_None ? Mask{} : read_mask(call.input, marks.emplace(mask_object, kRead));
     int outcome = kNotDone;
-    call.input.among<uint8_t, int8_t, uint16_t, int16_t, uint32_t, int32_t, int64_t, float, double>([&](auto type) {
+    const auto pool = [&](auto type) {
         using T = typename decltype(type)::type;
-        call.output.as<T>();
         with_accumulator<T>(sums, [&](auto accumulator) {
             using A = typename decltype(accumulator)::type;
             // Windows that need sums so much wider than their cells give few results, which the caller can divide.
@@ -171,11 +197,13 @@ inline int average_windows(const Arguments& arguments) {
                 cells.mask = mask;
                 auto kernel = average<T, A, std::conditional_t<sizeof(A) == 8, double, float>>;
                 if constexpr (std::is_same_v<A, int32_t>) kernel = small ? kernel : average<T, A, double>;
-                const auto on_part = [&](const Grid& grid) { return kernel(grid, cells, rounding); };
-                outcome = pool_globally<Sum, T>(call, cells) ? 0 : run(call.grid, call.threads, on_part);
+                outcome =
+                    run_fold<Sum, T>(call, cells, [&](const Grid& grid) { return kernel(grid, cells, rounding); });
             }
         });
-    });
+    };
+    if (call.input.holds_halves() && !mask) pool(Type<float>{});
+    else call.input.among<uint8_t, int8_t, uint16_t, int16_t, uint32_t, int32_t, int64_t, float, double>(pool);
     return outcome;
 }
 
@@ -249,8 +277,22 @@ inline int locate_in_planes(const Arguments& arguments) {
     return outcome;
 }
 
+// Between float16 and float32.
+inline int convert_halves(const Arguments& arguments) {
+    const Array input(arguments["input"], kFlat), output(arguments["output"], kWrite | kFlat);
+    require(input.count() == output.count() && input.holds_halves() != output.holds_halves(),
+            "the arrays do not match");
+    float* const floats = (input.holds_halves() ? output : input).as<float>();
+    const WithoutGil released;
+    if (input.holds_halves()) return widen(input.data<Half>(), floats, input.count()), 0;
+    return noting_overflow([&] { return narrow(floats, output.data<Half>(), input.count()), 0; });
+}
+
 inline Methods fold_methods() {
-    return {method<fold_windows>("fold"), method<average_windows>("average"),
-            method<average_by_alpha>("average_by_alpha"), method<locate_in_planes>("locate"),
-            method<pool_kept_pixels>("pool_kept")};
+    return {method<fold_windows>("fold"),
+            method<average_windows>("average"),
+            method<average_by_alpha>("average_by_alpha"),
+            method<locate_in_planes>("locate"),
+            method<pool_kept_pixels>("pool_kept"),
+            method<convert_halves>("convert_halves")};
 }

@@ -60,6 +60,15 @@ struct Axis {
         return axis;
     }
 
+    // Leave out the cells before the first window and after the last. Gives how many lay before.
+    i64 keep_only_cells_in_reach() {
+        const Window last = window(outputs - 1);
+        const i64 first = std::clamp<i64>(bins ? window(0).first : start(0), 0, cells - 1);
+        const i64 end = std::clamp(bins ? last.first + last.taps : start(outputs - 1) + span(), first + 1, cells);
+        origin += first, cells = end - first;
+        return first;
+    }
+
     // The run of outputs whose sliding windows have all their taps.
     std::pair<i64, i64> whole_windows() const {
         i64 left = 0, right = bins ? 0 : outputs;
@@ -140,6 +149,10 @@ struct Grid {
         }
         if (!outer.empty()) height = outer.back(), outer.pop_back();
     }
+
+    // The outer axes come first, then the height and the width.
+    Axis& axis(size_t i) { return i < outer.size() ? outer[i] : i == outer.size() ? height : width; }
+    const Axis& axis(size_t i) const { return const_cast<Grid&>(*this).axis(i); }
 
     // The outputs from `top` and `left` on, up to `bottom` and `right`, of each plane.
     Grid part(i64 top, i64 bottom, i64 left, i64 right) const {
