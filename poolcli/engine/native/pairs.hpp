@@ -23,55 +23,61 @@ inline bool has_one_or_two_planes(const Grid& grid) {
 template <class T, class S>
 bool halve_present(const Grid& grid, const Cells<S>& cells, Rounding rule, PresentMeans<T, float>& means) {
     using A = std::conditional_t<sizeof(T) == 1, int16_t, int32_t>;  // A lane holds a pair of cells, or a sum.
-    constexpr int N = kLanes<A>, kBits = 8 * sizeof(T);
-    constexpr A kMask = (1 << kBits) - 1, kBias = std::is_signed_v<T> ? 1 << (kBits - 1) : 0;
+    using Marks = Vector<std::make_unsigned_t<T>, kLanes<T>>;
+    constexpr int N = kLanes<A>;
     const Axis width = grid.width, height = grid.height;
     if (!has_paired_rows(grid, 1, N) || !has_one_or_two_planes(grid)) return false;
-    const auto make_plane = [&](auto tall, const Rows& planes, char* result) INLINE {
+    if (!cells.mask && T(cells.nodata) != cells.nodata) return false;
+    const auto make_plane = [&](auto tall, auto has_mask, const Rows& planes, char* result) INLINE {
         auto divide = means;  // No store can alias these copies, so they stay in registers.
-        const A nodata = cells.nodata;
-        const Mask mask = cells.mask;
+        const T nodata = cells.nodata;
         const Shifter<T, A> shift(rule, tall == 4 ? 3 : 2);
         for (i64 y = 0, n = width.outputs; y < height.outputs; ++y) {
-            const char* rows[tall];
+            const T* rows[tall];
+            const uint8_t* marks[tall];
             repeat(0, tall, [&](i64 r) INLINE {
-                rows[r] = planes[r / 2] + (height.start(y) + r % 2) * height.step + width.start(0) * sizeof(T);
+                rows[r] = reinterpret_cast<const T*>(planes[r / 2] + (height.start(y) + r % 2) * height.step) +
+                          width.start(0);
+                marks[r] = cells.mask.of_row(rows[r]);
             });
             T* const to = reinterpret_cast<T*>(result + y * height.out_step);
             for (i64 next = 0; next < n; next += N) {
                 const i64 i = std::min(next, n - N);
-                Vector<A, N> sums{}, gone{};
+                Vector<A, N> sums{};
+                Marks present{};
                 repeat(0, tall, [&](i64 r) INLINE {
-                    const T* const from = reinterpret_cast<const T*>(rows[r]) + 2 * i;
-                    prefetch_beyond(from);
-                    const auto pair = Vector<A, N>(load<2 * N>(from));
-                    const auto one = ((pair & kMask) ^ kBias) - kBias,
-                               other = (((pair >> kBits) & kMask) ^ kBias) - kBias;
-                    auto lacks_one = one == nodata, lacks_other = other == nodata;
-                    if (mask) {
-                        prefetch_beyond(mask.at(from));
-                        const auto marks = load_as<A, N>(reinterpret_cast<const int16_t*>(mask.at(from)));
-                        lacks_one = (marks & 255) > 0, lacks_other = (marks >> 8) != 0;
+                    prefetch_beyond(rows[r] + 2 * i);
+                    const auto x = load<2 * N>(rows[r] + 2 * i);
+                    auto is_kept = x != nodata;
+                    if constexpr (has_mask) {
+                        prefetch_beyond(marks[r] + 2 * i);
+                        is_kept = load_as<T, 2 * N>(marks[r] + 2 * i) == 0;
                     }
-                    sums += (one & ~lacks_one) + (other & ~lacks_other), gone -= lacks_one + lacks_other;
+                    sums += sums_of_pairs<A>(x & decltype(x)(is_kept)), present -= Marks(is_kept);
                 });
-                const auto whole = shift(sums);
-                if (!any_lane((gone > 0) | (whole == nodata))) {
+                const auto whole = shift(sums), counts = sums_of_pairs<A>(present);
+                auto is_unusual = counts != A(2 * tall);
+                if (!has_mask) is_unusual |= whole == A(nodata);
+                if (!any_lane(is_unusual)) {
                     store(to + i, convert<T>(whole));
                     continue;
                 }
-                A totals[N], counts[N];
-                store(totals, sums), store(counts, A(2 * tall) - gone);
+                A totals[N], divisors[N];
+                store(totals, sums), store(divisors, counts);
                 fill_by_whole_vectors<kLanes<float>>(to + i, N, [&](auto lanes, i64 at) INLINE {
-                    return convert<T>(divide(load_as<float, lanes>(totals + at), load_as<float, lanes>(counts + at)));
+                    return convert<T>(divide(load_as<float, lanes>(totals + at), load_as<float, lanes>(divisors + at)));
                 });
             }
         }
         means = divide;
     };
     grid.each_plane([&](const Rows& planes, char* result, i64) {
-        if (planes.size() == 2) make_plane(Constant<4>{}, planes, result);
-        else make_plane(Constant<2>{}, planes, result);
+        const auto make = [&](auto tall) INLINE {
+            if (cells.mask) make_plane(tall, std::true_type{}, planes, result);
+            else make_plane(tall, std::false_type{}, planes, result);
+        };
+        if (planes.size() == 2) make(Constant<4>{});
+        else make(Constant<2>{});
     });
     return true;
 }

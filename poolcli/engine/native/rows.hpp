@@ -96,8 +96,10 @@ template <class T, class A> void combine_present(const Combination<A> job, const
             repeat(0, taken, [&](i64 r) INLINE {
                 const auto x = load_as<A, width>(rows[r] + i);
                 auto is_gone = cells.missing(x);
-                if constexpr (has_mask)
+                if constexpr (has_mask) {
                     is_gone = marks[r] ? load_as<Bits<A>, width>(marks[r] + i) > 0 : ~decltype(is_gone){};
+                    prefetch_beyond(marks[r], i + job.ahead / sizeof(T));
+                }
                 prefetch_beyond(rows[r] + i, job.ahead);
                 sum += decltype(sum)(decltype(is_gone)(x) & ~is_gone), count += is_gone;
             });
