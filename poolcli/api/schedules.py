@@ -25,7 +25,7 @@ from ..planning.settings import Settings
 from ..planning.tiles import Tile, whole
 from .keywords import Resampling
 from .messages import require_known
-from .operands import has_meaning, operand, source_of, weights_in
+from .operands import has_meaning, is_masked, operand, source_of, weights_in
 from .parsing import settings_in, thread_count
 
 Shape = tuple[int, ...]
@@ -72,16 +72,40 @@ def _by_shape(
 _remembered = lru_cache(maxsize=64)(_by_shape)
 
 
+@lru_cache(maxsize=64)
+def _by_masked_shape(
+    engine: str, op: str, kernel: Any, indices: bool, shape: Shape, dtype: DType, *items: Any
+) -> Schedule | None:
+    """For any masked array of this shape. None if its cells must be changed before they are pooled."""
+    from ..jobs.windows.planning import planned
+
+    keywords = dict(items)
+    source = source_of(np.ma.MaskedArray(np.broadcast_to(np.zeros((), dtype), shape)))
+    cells, plan = planned(source, _settings(op, kernel, indices, keywords))
+    return _scheduled(plan, keywords) if cells is source and plan.dtype == dtype else None
+
+
+def _of_masked(array: Any, op: str, kernel: Any, indices: bool, keywords: Mapping[str, Any]) -> tuple[Array, Schedule]:
+    try:
+        schedule = _by_masked_shape(backend.current(), op, kernel, indices, array.shape, array.dtype, *keywords.items())
+    except TypeError:  # As below.
+        schedule = None
+    if schedule is None:
+        return _by_description(array, _settings(op, kernel, indices, keywords), keywords)
+    return np.ma.MaskedArray(np.asarray(array), np.ma.getmaskarray(array)), schedule
+
+
 def schedule_for(
-    array: ArrayLike, op: str, kernel: Any, indices: bool, keywords: Mapping[str, Any]
+    array: Any, op: str, kernel: Any, indices: bool, keywords: Mapping[str, Any]
 ) -> tuple[Array, Schedule]:
     """The cells to pool, and how."""
     is_bare = type(array) is np.ndarray and array.dtype.kind in "biuf"
     asks_for_places = "resolution" in keywords or "grid" in keywords
-    is_weighted = keywords.get("weights") is not None
-    if is_weighted or asks_for_places or op == SHARES.name or (not is_bare and has_meaning(array)):
+    needs_more = asks_for_places or keywords.get("weights") is not None or op == SHARES.name
+    if needs_more or (not is_bare and has_meaning(array)):
+        if is_masked(array) and not needs_more:
+            return _of_masked(array, op, kernel, indices, keywords)
         return _by_description(array, _settings(op, kernel, indices, keywords), keywords)
-    values: Any
     values, traits = (array, None) if is_bare else operand(array)
     call: tuple[Any, ...] = (
         backend.current(),

@@ -112,6 +112,18 @@ def test_a_repeated_call_heeds_its_new_weights(engine):
         poolcli.avg_pool(x, size=1, layout="NLC", weights=-np.ones((2, 5)))
 
 
+@pytest.mark.parametrize("dtype", ["uint8", "int16", ">i2", "float32"])
+@pytest.mark.parametrize("options", [{}, {"nodata": 7}])
+def test_a_repeated_call_heeds_its_new_mask(engine, dtype, options):
+    x = (noise((6, 80), "uint8") % 9 * 7).astype(dtype)
+    for mask in (noise(x.shape, "uint8") < 150, np.ma.nomask, noise(x.shape, "uint8", seed=1) < 30):
+        cells = np.ma.MaskedArray(x, mask)
+        want = np.ma.masked_equal(cells, options.get("nodata", 1)).reshape(3, 2, 40, 2).mean((1, 3))
+        got = poolcli.avg_pool(cells, 2, layout="HW", **options)
+        assert_same(np.ma.getmaskarray(got), np.ma.getmaskarray(want))
+        np.testing.assert_allclose(got.compressed(), want.compressed(), atol=1e-5 if dtype == "float32" else 0.5)
+
+
 def test_memory_is_reused_only_when_no_view_of_a_result_is_left(monkeypatch):
     monkeypatch.setattr(spare, "SIZES", range(1 << 20))
     x = noise((37, 41), "float32")
