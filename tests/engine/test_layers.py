@@ -20,7 +20,7 @@ pytestmark = pytest.mark.filterwarnings("ignore")
 @given(randoms)
 def test_drawn_layers(engine, op, random):
     rank = random.choice([1, 2, 2, 3])
-    kernels = [random.randint(1, 9 if rank < 3 else 4) for _ in range(rank)]
+    kernels = [random.randint(1, 14 if rank < 3 else 4) for _ in range(rank)]
     strides = [random.randint(1, 4) for _ in range(rank)]
     pads = [random.randint(0, kernel // 2) for kernel in kernels]
     sizes = [kernel + random.randrange(12) for kernel in kernels]

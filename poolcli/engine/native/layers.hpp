@@ -14,6 +14,8 @@ template <class Op> class LayerPooler {
         const Axis &width = grid.width, &height = grid.height;
         const bool can_merge_planes = height.step == width.cells * width.step && grid.planes() <= kMostTaps &&
                                       height.cells * height.step <= kLargestMergedPlane;
+        // The general method shares the rows of tall windows, which pays once the rows are long.
+        if (height.kernel > 9 * height.stride && width.cells * grid.channels >= kLongRow) return false;
         return is_small(width) && is_small(height) && std::all_of(grid.outer.begin(), grid.outer.end(), is_small) &&
                (grid.channels > 1 || width.stride <= 4) && (grid.pools_planes_apart() || can_merge_planes);
     }
@@ -40,7 +42,7 @@ template <class Op> class LayerPooler {
   private:
     static constexpr bool kIsMean = std::is_same_v<Op, Sum>;
     static constexpr int N = kLanes<float>;
-    static constexpr i64 kMostTaps = 8, kLargestMergedPlane = 256 << 10, kMostRows = 64, kLongRow = 512;
+    static constexpr i64 kMostTaps = 13, kLargestMergedPlane = 256 << 10, kMostRows = 64, kLongRow = 512;
     using Floats = Vector<float, N>;
 
     // The lanes in which an extreme has met NaN, for each width of vector.
@@ -58,6 +60,13 @@ template <class Op> class LayerPooler {
         int32_t taps;
         float counted;
     };
+
+    // Filters are often 7 or 9 wide, and a loop that is not unrolled takes a third longer.
+    template <class Body> INLINE static void with_taps(i64 taps, Body body) {
+        if (taps == 7) body(Constant<7>{});
+        else if (taps == 9) body(Constant<9>{});
+        else with_count(taps, body);
+    }
 
     static bool is_sequence(const Grid& grid) {
         return grid.height.kernel == 1 && grid.planes() == 1 && grid.width.cells >= kLongRow;
@@ -147,9 +156,9 @@ template <class Op> class LayerPooler {
     }
 
     __attribute__((noinline)) void flush() {
-        if (!is_in_place_) with_count(height_.kernel, [&](auto taps) INLINE { down(taps); });
+        if (!is_in_place_) with_taps(height_.kernel, [&](auto taps) INLINE { down(taps); });
         for (i64 i = 0; is_in_place_ && !kIsMean && i < count_; ++i) is_sound_ &= !has_nan(cells_of(rows_[i]), cells_);
-        with_count(width_.kernel, [&](auto taps) INLINE {
+        with_taps(width_.kernel, [&](auto taps) INLINE {
             if (width_.stride == 1) across<1>(taps);
             else if (grid_.channels > 1) across_pixels(taps);
             else if (width_.stride == 2) across<2>(taps);
