@@ -235,12 +235,13 @@ def _roi_operand(array: ArrayLike, settings: RoiSettings) -> tuple[Array, RoiPla
 
 
 def _roi(method: str, array: ArrayLike, boxes: GivenBoxes, size: Sizes, out: Array | None, keywords: Roi) -> Array:
+    from ..boxes.placing import placed
     from .detections import box_options, boxes_in
 
     settings = RoiSettings.parse(method=method, size=size, **settings_in(keywords, RoiSettings))
     values, plan = _roi_operand(array, settings)
     jobs = thread_count(keywords)
-    rows = boxes_in(boxes, box_options(keywords)).placed(plan).rows
+    rows = placed(boxes_in(boxes, box_options(keywords)), plan).rows
     check_boxes(plan, rows)
     if out is not None:
         require_fit(out, plan, plan.out_shape(len(rows)), values)

@@ -6,6 +6,7 @@ import numpy as np
 
 from ...base.errors import PoolError
 from ...boxes.model import NAME_COLUMNS, Boxes
+from ...boxes.placing import placed
 from ...formats.header import Array, Header
 from ...planning.regions import RoiPlan, RoiSettings, make_roi_plan
 
@@ -33,10 +34,10 @@ def chosen(boxes: Boxes, settings: RoiSettings, header_of: Callable[[], Header])
         header = header_of()
         plan = make_roi_plan(settings, header.shape, header.dtype, header.traits)
         if settings.min_size:
-            rows = boxes.placed(plan.as_drawn, header.meta.spacing).rows * settings.spatial_scale
+            rows = placed(boxes, plan.as_drawn, header.meta.spacing).rows * settings.spatial_scale
             reasons["small"] = (rows[:, 3:] - rows[:, 1:3]).min(axis=1) < settings.min_size - _NOISE
         if not settings.size:
-            edges = covered(plan, boxes.placed(plan, header.meta.spacing).rows)
+            edges = covered(plan, placed(boxes, plan, header.meta.spacing).rows)
             reasons["empty"] = (edges[:, 3:] - edges[:, 1:3]).min(axis=1) <= 0
     kept = np.ones(len(boxes), bool)
     counts = {}

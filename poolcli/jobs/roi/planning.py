@@ -9,6 +9,7 @@ import numpy as np
 
 from ...base.errors import PoolError, counted
 from ...boxes.model import Boxes
+from ...boxes.placing import placed
 from ...engine.roi import check_boxes, letterboxed
 from ...formats.description import Coordinate, Description, Part
 from ...formats.header import Array, Header
@@ -95,7 +96,7 @@ class BoxRegions:
                     "the values are directions, which roi would mix wrongly where they pass 0",
                     "crop them without --size, and then give avg the --size; --reduce mode picks one for each bin",
                 )
-        rows, notes = boxes.placed(plan, meta.spacing)
+        rows, notes = placed(boxes, plan, meta.spacing)
         check_boxes(plan, rows, lambda box: boxes.entries[box].name)
         warnings = [*plan.notes, *notes, *_warnings(plan, boxes, rows)]
         if meta.labels is not None and settings.like and not plan.picks_cells:

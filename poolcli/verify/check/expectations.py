@@ -11,6 +11,7 @@ import numpy as np
 
 from ...base.dtypes import BFLOAT16, is_float
 from ...boxes.model import Boxes
+from ...boxes.placing import placed
 from ...engine.pooling import Read, pool_tile
 from ...engine.reducers import reducer_for
 from ...engine.roi import check_boxes, pool_boxes
@@ -242,7 +243,7 @@ class RoiExpectation(Expectation):
         self.source = source
         self.threads = threads
         self._budget = budget // threads
-        self._rows, box_notes = boxes.placed(plan, header.meta.spacing)
+        self._rows, box_notes = placed(boxes, plan, header.meta.spacing)
         check_boxes(plan, self._rows)
         self.facts = plan.facts(len(boxes))
         self.shape = plan.out_shape(len(boxes))
