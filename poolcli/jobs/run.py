@@ -102,6 +102,8 @@ def run(call: Call, resources: Resources, job_for: Callable[[Destination], Job],
     with ExitStack() as stack:
         scratch = stack.enter_context(scratch_folder())
         job = job_for(_destination(call, scratch, listener))
+        for place in job.destinations:
+            place.require_no_field()
         _require_lossy(job.destinations, resources.write)
         folders = [place.label for place in job.destinations if place.is_folder]
         selection = Selection(call.recursive, call.include, folders).gather(call.inputs, scratch, resources.read)

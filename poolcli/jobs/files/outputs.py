@@ -1,6 +1,7 @@
 """Naming the files that a call writes. Each path is resolved here, once, and is used as it is from then on."""
 
 import os
+import re
 from dataclasses import dataclass
 from enum import Enum, auto
 from pathlib import Path
@@ -103,6 +104,16 @@ class Destination:
                 f"write {flag} {other}, or leave --format out",
             )
         return cls(flag, label, False, asked or kind, role, if_exists)
+
+    def require_no_field(self) -> None:
+        """Only roi fills in fields, and it has taken them out by now. In a name that exists, braces are plain."""
+        for path in (self.label, *self.label.parents):
+            field = re.search(r"\{[a-z]+\}", path.name)
+            if field and not path.exists():
+                raise UsageError(
+                    f"{self.flag} {self.label} has the field {field[0]}, which only roi fills in",
+                    "give a folder, in which each result takes the name of its input",
+                )
 
     def kind_for(self, item: Input) -> Format:
         return self.kind or item.lossless

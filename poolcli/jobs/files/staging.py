@@ -68,7 +68,7 @@ def _new_folder(parent: Path, naming: _Naming) -> tuple[Path, int | None]:
     tries = 0
     while True:
         folder = Path(tempfile.mkdtemp(naming.suffix, naming.prefix, parent))
-        tries = tries + 1
+        tries += 1
         try:
             return folder, _lock(folder)
         except (BlockingIOError, FileNotFoundError, PermissionError):

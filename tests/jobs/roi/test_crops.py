@@ -93,3 +93,12 @@ def test_names_that_cannot_be_made():
     refuse(f"{label('cat')} -o 'crops/{{stem}}{{label:.>2}}.png'", "only the index", status=2)
     refuse(f"{label('cat')} -o '{{stem}}.png' --overwrite", "is an input", status=2)
     refuse(f"roi a.png --box 1,1,5,5 --size 2 {BY_CLASS}", "has no label")
+
+
+def test_other_commands_refuse_a_field_unless_such_a_folder_exists():
+    np.save("x.npy", np.ones((2, 2)))
+    for name in ("out/{name}", "{stem}.npy", "{stem}/y.npy"):
+        refuse(f"avg x.npy -k 2 -o '{name}'", "only roi", status=2)
+    Path("{stem}").mkdir()
+    succeed("avg x.npy -k 2 -o '{stem}/y.npy'")
+    assert np.load("{stem}/y.npy").tolist() == [[1]]
