@@ -6,9 +6,10 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, Unpack, cast
 
-from ..base.errors import PoolError, errors_about, listed
+from ..base.errors import PoolError, errors_about
 from ..formats.header import Array
 from ..formats.protocol import UNLIMITED, Source
+from ..formats.writing import not_kept
 from ..jobs.applying import plan_fields, run_poolings, warnings_of, with_free_markers
 from ..jobs.footprint import Room
 from ..jobs.saving import InMemory, Saving
@@ -35,7 +36,7 @@ from .operands import (
 from .parsing import thread_count, window_settings
 
 if TYPE_CHECKING:
-    from ..formats.variables import MemoryVariables
+    from ..formats.arrays.xarray_variables import MemoryVariables
 
 
 @public
@@ -64,7 +65,7 @@ def coarsen(data: Any, op: str, kernel: Kernel = None, **keywords: Unpack[Coarse
         warn(pooling.notes)
         return _lazily(data, None, pooling, lazy_threads)
 
-    from ..formats.variables import MemoryVariables
+    from ..formats.arrays.xarray_variables import MemoryVariables
 
     held = MemoryVariables(data)
     tree, decoders = _tree_of(held)
@@ -88,8 +89,7 @@ def coarsen(data: Any, op: str, kernel: Kernel = None, **keywords: Unpack[Coarse
         result, lost = held.rebuilt(results, grid_of(poolings, held))
         if settings.squeeze:
             result = result.squeeze(_pooled_to_one(poolings))
-        losses = [f"the result does not keep {listed(lost)}"] if lost else []
-        return result, [*warnings_of(poolings), *losses, *warnings]
+        return result, [*warnings_of(poolings), *not_kept(lost), *warnings]
 
     result, warnings = with_free_markers(attempt)
     warn(warnings)

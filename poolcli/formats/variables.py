@@ -1,7 +1,7 @@
-"""A dataset as a whole, in a file or in memory: which variables can be pooled, and how the results are put together."""
+"""A dataset as a whole: which variables can be pooled, and how the results are put together."""
 
 import posixpath
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -13,8 +13,6 @@ from .containers import ContainerSink
 from .datasets.assembling import (
     NewGrid,
     coordinate_variables,
-    in_order_of_change,
-    other_coordinates,
     with_attributes,
     with_links,
     without_broken_links,
@@ -26,8 +24,8 @@ from .datasets.relations import relations_of
 from .datasets.results import OF_A_DATASET, DatasetResult, Fitted, dataset_codec, keeps
 from .datasets.tree import VariableTree
 from .datasets.xarrays import dimensions_of, is_poolable
-from .description import Coordinate, Part, Role
-from .header import Array, Header
+from .description import Part
+from .header import Header
 from .meaning import cf
 from .meaning.cf_staleness import Sifted, moved_of_groups
 from .protocol import WriteOptions
@@ -37,12 +35,12 @@ if TYPE_CHECKING:
     from xarray import Variable
 
 
-def _moved_groups(tree: VariableTree, results: Mapping[str, Header]) -> dict[str, Sifted]:
+def moved_groups(tree: VariableTree, results: Mapping[str, Header]) -> dict[str, Sifted]:
     groups = {group: cf.without_chunk_note(attributes) for group, attributes in tree.groups.items()}
     return moved_of_groups(groups, {str(key): header.meta.changes for key, header in results.items()})
 
 
-def _unpoolable(keys: list[str]) -> list[str]:
+def unpoolable(keys: list[str]) -> list[str]:
     return [f"the variables that cannot be pooled ({some_of(keys, 20)})"] if keys else []
 
 
@@ -132,7 +130,7 @@ class FileVariables(Variables):
         tree = self._tree
         codec = dataset_codec(file_format)
         fitted = {key: codec.fit(header) for key, header in results.items()}
-        groups = _moved_groups(tree, results)
+        groups = moved_groups(tree, results)
         changes = {key: header.meta.changes for key, header in results.items()}
         others = {key: followed(variable, changes) for key, variable in self.copied(results, grid).items()}
         copied = {key: variable for key, variable in others.items() if variable is not None}
@@ -183,7 +181,7 @@ class FileVariables(Variables):
         named = {other for key in result.pooled for other in tree.describing(key)}
         named |= set(filter(None, map(tree.bounds_of, named)))
         unread = [key for key in tree.unread if key not in links]
-        lost += _unpoolable([*(key for key in absent if key not in named), *unread])
+        lost += unpoolable([*(key for key in absent if key not in named), *unread])
         # The file may hold one that does not fit a result.
         kept = {f"the {part} {posixpath.basename(key)}" for key in result.copied for part in ("coordinate", "bounds")}
         return [words for words in dict.fromkeys(lost) if words not in kept]
@@ -198,81 +196,3 @@ class FileVariables(Variables):
                 if coordinate and coordinate != key and shapes.get(coordinate, (size,)) != (size,):
                     lost.append(f"the coordinate {name} of {key}")
         return lost
-
-
-class MemoryVariables(Variables):
-    """The variables of an xarray Dataset, or a DataArray as the only one."""
-
-    def __init__(self, data: Any) -> None:
-        from .arrays import data_array
-
-        self._data = data
-        self.is_one_array = not hasattr(data, "data_vars")
-        if self.is_one_array:
-            self.keys = [str(data.name)]
-            self._arrays = {self.keys[0]: data}
-            super().__init__(data_array.tree_around(data))
-            return
-        tree = data_array.tree_of(data.variables, data.attrs, data.coords)
-        super().__init__(tree)
-        measures = [key for key in data.coords if tree.role(key) is Role.MEASURE and key not in data.dims]
-        fields = {*data.data_vars, *measures}
-        self.keys = [key for key in tree.members if key in fields and is_poolable(tree.variables[key])]
-        placed = data.reset_coords(measures).set_coords([other for key in self.keys for other in tree.describing(key)])
-        self._arrays = {key: placed[key] for key in self.keys}
-
-    def array(self, key: str) -> Any:
-        """A DataArray, with the coordinates that describe it."""
-        return self._arrays[key]
-
-    def describe(self, key: str) -> tuple[Header, Callable[[Array], Array]]:
-        """A variable's header, and the function that its values must pass through."""
-        from .arrays import data_array
-
-        return data_array.describe(self._arrays[key], self._tree)
-
-    def find(self, name: str) -> Any:
-        """Another variable or a coordinate as a DataArray, or None."""
-        known = self._data.coords if self.is_one_array else self._data.variables
-        return self._data[name] if name in known else None
-
-    def rebuilt(self, results: Mapping[str, tuple[Header, Any]], grid: NewGrid) -> tuple[Any, list[str]]:
-        """The same kind of xarray object, made of each result's header and values, and in words what it lacks."""
-        from .arrays import data_array
-
-        data = self._data
-        tree = self._tree
-        headers = {key: header for key, (header, _) in results.items()}
-        lost = [words for header in headers.values() for words in header.meta.lost]
-        made: dict[str, Any] = {}
-        coordinates: dict[str, Coordinate] = {}
-        for key in in_order_of_change(headers):
-            result = data_array.rebuilt(self._arrays[key], *results[key], grid.changed)
-            if self.is_one_array:
-                return result, lost
-            made |= {key: result.variable, **result.coords.variables}
-            coordinates |= {coordinate.name: coordinate for coordinate in headers[key].meta.coordinates}
-        for name in other_coordinates(tree, coordinates, grid):
-            moved = grid.move(data_array.coordinate(name, data.variables[name], tree), data.variables[name].dims)
-            if moved:
-                made[name] = data_array.decoded(moved, data.variables[name])
-                coordinates[name] = moved
-        added = {}
-        for name, coordinate in coordinates.items():
-            bounds = coordinate.bounds
-            if bounds and bounds.name in data.variables:
-                made[bounds.name] = data_array.decoded(bounds, data.variables[bounds.name])
-            elif bounds:  # Periods have bounds, whether or not their steps had.
-                added[bounds.name] = data_array.new_bounds(coordinate, data.variables[name])
-            has_new_link = bounds and (bounds.name in added or bounds.key == "climatology")
-            if bounds and has_new_link and bounds.key not in made[name].encoding:
-                made[name].attrs = cf.without(made[name].attrs, *cf.BOUNDS) | {bounds.key: bounds.name}
-
-        attributes = _moved_groups(tree, headers)[""]
-        variables = {name: made.get(name, grid.copy_of(variable)) for name, variable in data.variables.items()}
-        kept = {name: variable for name, variable in variables.items() if variable is not None}
-        lost += attributes.lost
-        lost += _unpoolable([name for name in data.variables if name not in kept])
-        of_coordinates = {name: kept.pop(name) for name in data.coords if name in kept}
-        dataset = type(data)(kept | added, of_coordinates, cf.without(attributes.kept, "coordinates"))
-        return dataset, list(dict.fromkeys(lost))

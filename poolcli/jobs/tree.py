@@ -12,6 +12,7 @@ from ..formats.header import Header, require_memory
 from ..formats.opening import contents, detect, open_variables, survey, with_key
 from ..formats.protocol import Member, ReadOptions, Source
 from ..formats.reading import decoding
+from ..formats.writing import not_kept
 from .files.inputs import Input
 from .footprint import decoding_bytes
 from .opening import MemberSource
@@ -161,7 +162,7 @@ def open_container(main: Member, options: ReadOptions, forms: Collection[Form]) 
         if len(shapes) > 1:
             keys = [key for key, shape in shapes.items() if shape]
             numbers = [key for key, shape in shapes.items() if not shape]
-            notes = [f"the result does not keep the single values ({some_of(numbers, 8)})"] if numbers else []
+            notes = not_kept([f"the single values ({some_of(numbers, 8)})"] if numbers else [])
             try:
                 fields = [_field(key, main._replace(key=key), options) for key in keys]
             except PoolError as error:
@@ -184,7 +185,7 @@ def _plate(main: Member, plate: "Plate", options: ReadOptions) -> Tree:
         raise PoolError("the plate lists no image")
     images = {key: [Member(main.path / key, key), *survey(main.path / key, options)[0].members] for key in plate.images}
     tree = _images(Form.PLATE, images, options)
-    unread = [f"the result does not keep {some_of(plate.unread, 8)} (not read)"] if plate.unread else []
+    unread = not_kept([f"{some_of(plate.unread, 8)} (not read)"] if plate.unread else [])
     return tree._replace(plate=plate, notes=[*tree.notes, *unread])
 
 

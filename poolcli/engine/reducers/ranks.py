@@ -16,7 +16,7 @@ from ..taps import NOTHING_MISSING, Array, Missing, tap_counts
 from .base import Reducer, Reducers, Result, State
 
 _SORTED_TAPS, _MOST_TAPS = 121, 1024  # The kernel for medians takes so many wide cells, and so many narrow ones.
-_FEW_TAPS = 19  # From one more on, running windows have a kernel of their own.
+_SHORTEST_RUNNING = 20  # From this length on, running windows have a kernel of their own: native/running_ranks.hpp.
 
 
 class Ranking(Reducer):
@@ -109,7 +109,7 @@ def _numbered_colours(planes: Array) -> tuple[Array, Array]:
 class Median(Ranking):
     @cached_property
     def is_one_pass(self) -> bool:
-        if self.plan.is_running and self.plan.area > _FEW_TAPS:
+        if self.plan.is_running and self.plan.area >= _SHORTEST_RUNNING:
             return self.is_plain and self.dtype.char in "bBhHiIfd"
         is_covered = self.dtype.char in "bBhH" or (self.dtype.char in "iIfd" and self.plan.area <= _SORTED_TAPS)
         return self.is_plain and is_covered and self.plan.area <= _MOST_TAPS and not self.missing

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from ...base.dtypes import is_float
-from ...base.errors import PoolError, listed
+from ...base.errors import PoolError
 from ...base.notation import Sizes
 from ...formats.catalog import Format
 from ...formats.description import Spacing
@@ -14,6 +14,7 @@ from ...formats.meaning import grids, spacing
 from ...formats.meaning.ome import spacing_of
 from ...formats.protocol import ReadOptions, Source
 from ...formats.rows import UpsideDown, flipped_axis
+from ...formats.writing import not_kept
 from ...planning.layout import find, spacing_roles
 from ...planning.operations import MODE, Scale
 from ...planning.plan import Plan
@@ -159,6 +160,5 @@ def _following(image: LevelPooling, labels: Field, target: Target) -> LevelPooli
     base = base_plan(PyramidSettings(by_mode, None, True), header.shape, header.dtype, header.traits)
     by_role = (dict(zip(spacing_roles(image.plan.base.layout), level, strict=True)) for level in image.plan.factors)
     factors = [tuple(level.get(role, 1) for role in header.axes or "") for level in by_role]
-    lost = labels.header.meta.lost
-    notes += [f"the result does not keep {listed(lost)}"] if lost else []
+    notes += not_kept(labels.header.meta.lost)
     return LevelPooling(labels, cells, header, PyramidPlan.of(base, header.traits, factors), notes)
