@@ -19,7 +19,7 @@ from .taps import NOTHING_MISSING, Array, Averaged, Bound, Division, DType, Fold
 
 # Beyond this many taps, sorting each window alone beats a sorting network across windows.
 _LARGEST_STACK = 1024
-_FEW_TAPS = 121  # Up to this many, sorting beats a histogram that slides.
+_FEW_TAPS = 128  # Up to this many, sorting beats a histogram that slides.
 _HALF = Fraction(1, 2)
 _MOST_CODES = 2**16 - 1
 _LARGE_PIXEL = 256  # Bytes.

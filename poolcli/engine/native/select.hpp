@@ -2,6 +2,7 @@
 // They work on keys, with one window in each lane of a vector.
 #pragma once
 
+#include "sorting.hpp"
 #include "stack.hpp"
 
 // The first of the largest keys, or the last NaN. A window with no cell gives the lowest key and tap -1.
@@ -29,31 +30,6 @@ template <class T> void locate(const Grid& grid, const Cells<T> cells, T* values
     });
 }
 
-// exchange(i, j) for each comparison of Batcher's merge sort of n values.
-template <class Exchange> constexpr void sorting_network(int n, Exchange exchange) {
-    for (int run = 1; run < n; run *= 2)
-        for (int gap = run; gap >= 1; gap /= 2)
-            for (int start = gap % run; start + gap < n; start += 2 * gap)
-                for (int i = start; i < start + gap && i + gap < n; ++i)
-                    if (i / (2 * run) == (i + gap) / (2 * run)) exchange(i, i + gap);
-}
-
-template <int n> struct FixedNetwork {
-    int size = 0, low[n * n] = {}, high[n * n] = {};
-    constexpr FixedNetwork() {
-        sorting_network(n, [this](int i, int j) { low[size] = i, high[size++] = j; });
-    }
-};
-
-template <int n, class V> INLINE inline void sort_lanes(V (&keys)[n]) {
-    static constexpr FixedNetwork<n> kNetwork;
-#pragma GCC unroll 256
-    for (int step = 0; step < kNetwork.size; ++step) {
-        const V a = keys[kNetwork.low[step]], b = keys[kNetwork.high[step]];
-        keys[kNetwork.low[step]] = smaller(a, b), keys[kNetwork.high[step]] = larger(b, a);
-    }
-}
-
 // A place among sorted cells, from 0 for the first to 1 for the last. The median's is 1/2.
 struct Share {
     i64 numerator, denominator;
@@ -72,13 +48,12 @@ template <class T> class Ranker {
             needs[tap].high = std::min<i64>((tap - 1) * share.denominator / share.numerator + 1, stack.taps);
         }
         const Ranker ranker{cells, blank, needs.data(), lows, highs};
-        std::vector<std::pair<int, int>> network;
-        sorting_network(stack.taps, [&](int i, int j) { network.emplace_back(i, j); });
+        const RowSorter<T> sorter(stack.tap(0), stack.pitch(), stack.taps);
         stack.each_batch([&](i64 done) {
             const i64 place = take ? 0 : done;
             if (stack.taps == 4) ranker.in_registers<4>(stack, place);
             else if (stack.taps == 9) ranker.in_registers<9>(stack, place);
-            else ranker.in_memory(stack, network, place);
+            else ranker.in_memory(stack, sorter, place);
             if (take) take(stack.lanes);
         });
     }
@@ -110,7 +85,7 @@ template <class T> class Ranker {
         });
     }
 
-    void in_memory(Stack<T>& stack, const std::vector<std::pair<int, int>>& network, i64 done) const {
+    void in_memory(Stack<T>& stack, const RowSorter<T>& sorter, i64 done) const {
         const Ranker self = *this;
         T* const first = stack.tap(0);
         const i64 pitch = stack.pitch(), taps = stack.taps;
@@ -121,14 +96,7 @@ template <class T> class Ranker {
                 store(first + tap * pitch + i, keys);
             }));
         });
-        for (const auto& [one, other] : network) {
-            T *const low = first + one * pitch, *const high = first + other * pitch;
-            for (i64 i = 0, n = stack.lanes; i < n; i += kLanes<T>) {
-                const auto a = load<kLanes<T>>(low + i), b = load<kLanes<T>>(high + i);
-                store(low + i, smaller(a, b));
-                store(high + i, larger(b, a));
-            }
-        }
+        sorter.sort(stack.lanes);
         stack.each_vector([&](i64 i, Counts kept, auto write) INLINE {
             self.pick(taps, kept, [&](i64 tap) INLINE { return load<N>(first + tap * pitch + i); }, done, write);
         });

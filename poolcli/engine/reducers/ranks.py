@@ -15,7 +15,7 @@ from ..cells import packed_colours
 from ..taps import NOTHING_MISSING, Array, Missing, tap_counts
 from .base import Reducer, Reducers, Result, State
 
-_SORTED_TAPS, _MOST_TAPS = 121, 1024  # The kernel for medians takes so many wide cells, and so many narrow ones.
+_SORTED_TAPS, _MOST_TAPS = 128, 1024  # The kernel for medians takes so many wide cells, and so many narrow ones.
 _SHORTEST_RUNNING = 20  # From this length on, running windows have a kernel of their own: native/running_ranks.hpp.
 
 
