@@ -1,4 +1,4 @@
-"""Float32 and float16 layers of any shape, tokens under a mask, and the memory of large results."""
+"""Layers and filters of any shape, tokens under a mask, and the memory of large results."""
 
 import gc
 
@@ -51,6 +51,32 @@ def test_drawn_layers(engine, op, random):
     options = {"stride": tuple(strides), "padding": tuple(pads), "pad_mode": pad_mode, "jobs": random.choice([1, 2, 3])}
     got = poolcli.pool(cells, op, tuple(kernels), layout=f"NC{axes}" if place == 1 else f"N{axes}C", **options)
     assert_same(np.moveaxis(got, place, 1), want.astype("float32").astype(dtype))
+
+
+@pytest.mark.parametrize("op", ["max", "min", "avg"])
+@given(randoms)
+def test_drawn_filters(engine, op, random):
+    rank = random.choice([1, 2, 2, 3])
+    kernels = [random.randint(1, 14 if rank < 3 else 5) for _ in range(rank)]
+    pads = [random.randint(0, kernel // 2) for kernel in kernels]
+    sizes = [kernel + random.randrange(6) for kernel in kernels]
+    sizes[-1] += random.choice([10, 30, 600, 20_000] if rank == 1 else [10, 30, 70])
+    dtype = "float64" if op == "avg" else random.choice(["uint8", "uint16", "float64"])
+    x = noise((*sizes, random.choice([1, 1, 3])), dtype, random.getrandbits(32))
+    if dtype == "float64":
+        x.flat[random.randrange(x.size)] = random.choice([1, np.nan, np.inf])
+    padded = np.pad(x.astype(float), [*((pad, pad) for pad in pads), (0, 0)])
+    is_real = np.pad(np.ones(x.shape, bool), [*((pad, pad) for pad in pads), (0, 0)])
+    taps, where = (sliding_window_view(array, kernels, range(rank)) for array in (padded, is_real))
+    each = tuple(range(-rank, 0))
+    if op == "avg":
+        want = taps.mean(each, where=where)
+    else:
+        want = getattr(taps, op)(each, where=where, initial=-np.inf if op == "max" else np.inf)
+    options = {"stride": 1, "padding": tuple(pads), "pad_mode": "ignore", "jobs": random.choice([1, 2, 3])}
+    got = poolcli.pool(x, op, tuple(kernels), layout=["LC", "HWC", "DHWC"][rank - 1], **options)
+    assert got.dtype == dtype
+    np.testing.assert_allclose(got, want, rtol=0, atol=1e-12)
 
 
 @given(randoms)

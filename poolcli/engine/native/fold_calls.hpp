@@ -25,30 +25,36 @@ template <class T, class Body> void with_accumulator(const Array& sums, Body bod
 
 template <class Op> bool pool_small_windows(const Grid& grid) {
     if (ShiftPooler<Op>::suits(grid)) return ShiftPooler<Op>::run(grid);
-    if (LayerPooler<Op>::suits(grid)) return LayerPooler<Op>::run(grid);
+    if (LayerPooler<Op, float>::suits(grid)) return LayerPooler<Op, float>::run(grid);
     if constexpr (std::is_same_v<Op, MinOfNumbers>) return false;
     else return pool_strided<std::conditional_t<std::is_same_v<Op, Sum>, Sum, Max>>(grid);
 }
 
-// True if the windows are of a kind that networks have, and are done. Sums are kept as A.
-template <class Op, class T, class A = T> bool pool_layer(const Grid& grid, bool is_flipped = false) {
+// True if the windows are of a kind that networks and filters have, and are done. Sums are kept as A.
+template <class Op, class T, class A = T> bool pool_layer(const Grid& grid, bool is_min = false) {
+    using Quick = std::conditional_t<std::is_same_v<Op, Max>, MaxOfNumbers, Op>;
     if constexpr (std::is_same_v<T, float>) {
-        if (is_flipped) return pool_small_windows<MinOfNumbers>(grid);
+        if (is_min) return pool_small_windows<MinOfNumbers>(grid);
         if (const auto runs = runs_of(grid); runs && runs->channels == 1) {
             const T* const input = reinterpret_cast<const T*>(grid.input);
             pool_runs<Op, A>(input, reinterpret_cast<T*>(grid.output), runs->count, runs->length);
             return true;
         }
-        using Quick = std::conditional_t<std::is_same_v<Op, Max>, MaxOfNumbers, Op>;
         if (std::is_same_v<A, float>) return pool_small_windows<Quick>(grid);
+    } else if constexpr (std::is_same_v<T, A> &&
+                         (std::is_same_v<T, double> || (std::is_unsigned_v<T> && sizeof(T) <= 2))) {
+        if constexpr (std::is_same_v<Op, Max>) {
+            if (is_min) return LayerPooler<MinOfNumbers, T>::suits(grid) && LayerPooler<MinOfNumbers, T>::run(grid);
+        }
+        return LayerPooler<Quick, T>::suits(grid) && LayerPooler<Quick, T>::run(grid);
     }
     return false;
 }
 
 // Sets `are_finite` if it has seen that the results are.
-template <class K> void maximum(const Grid& grid, const Cells<K>& cells, bool& are_finite) {
+template <class T, class K> void maximum(const Grid& grid, const Cells<K>& cells, bool& are_finite) {
     if (!cells.can_be_missing()) {
-        const auto as_layer = [&] { return pool_layer<Max, K>(grid, cells.flip); };
+        const auto as_layer = [&] { return pool_layer<Max, T>(grid, cells.flip != flip_for<T>(false)); };
         const auto at_once = [&] {
             return halve<Max, K, K>(grid, cells) || pool_wide_pixels<Max>(grid, cells, &are_finite);
         };
@@ -131,7 +137,7 @@ inline int fold_windows(const Arguments& arguments) {
             const bool only_finite = arguments.flag("only_finite");
             outcome = run_fold<Max, T>(call, cells, [&](const Grid& grid) {
                 bool are_finite = false;
-                maximum(grid, cells, are_finite);
+                maximum<T>(grid, cells, are_finite);
                 if constexpr (kIsFloat<T>)
                     return only_finite && !are_finite && !has_finite_results<T>(grid) ? kNotDone : 0;
                 else return 0;

@@ -1,10 +1,10 @@
-// Max, min and mean of small float32 windows, as the layers of networks have them, in any rank and layout.
+// Max, min and mean of small windows, as the layers of networks and filters have them, in any rank and layout.
 // It is the general method without its stages: each axis takes one pass, and the last writes the results.
 #pragma once
 
 #include "fold.hpp"
 
-template <class Op> class LayerPooler {
+template <class Op, class T> class LayerPooler {
   public:
     static bool suits(const Grid& grid) {
         const auto is_small = [](const Axis& axis) {
@@ -14,6 +14,7 @@ template <class Op> class LayerPooler {
         const Axis &width = grid.width, &height = grid.height;
         const bool can_merge_planes = height.step == width.cells * width.step && grid.planes() <= kMostTaps &&
                                       height.cells * height.step <= kLargestMergedPlane;
+        if (!kTakesStrides && (width.stride > 1 || width.outputs * grid.channels < N)) return false;
         // The general method shares the rows of tall windows, which pays once the rows are long.
         if (height.kernel > 9 * height.stride && width.cells * grid.channels >= kLongRow) return false;
         return is_small(width) && is_small(height) && std::all_of(grid.outer.begin(), grid.outer.end(), is_small) &&
@@ -41,14 +42,18 @@ template <class Op> class LayerPooler {
 
   private:
     static constexpr bool kIsMean = std::is_same_v<Op, Sum>;
-    static constexpr int N = kLanes<float>;
-    static constexpr i64 kMostTaps = 13, kLargestMergedPlane = 256 << 10, kMostRows = 64, kLongRow = 512;
-    using Floats = Vector<float, N>;
+    static constexpr bool kMindsNan = kIsFloat<T> && !kIsMean;
+    // Networks have float32. Other types take only the dense windows of filters, which keeps the code small.
+    static constexpr bool kTakesStrides = std::is_same_v<T, float>;
+    static constexpr int N = kLanes<T>;
+    static constexpr i64 kMostTaps = sizeof(T) > 4 ? 9 : 13, kLargestMergedPlane = 256 << 10, kMostRows = 64,
+                         kLongRow = 512;
+    using Values = Vector<T, N>;
 
     // The lanes in which an extreme has met NaN, for each width of vector.
     struct Marks {
-        Vector<int32_t, N> whole;
-        Vector<int32_t, N / 2> half;
+        Vector<Bits<T>, N> whole;
+        Vector<Bits<T>, N / 2> half;
 
         bool any() const { return any_lane(whole) || any_lane(half); }
     };
@@ -56,9 +61,9 @@ template <class Op> class LayerPooler {
     // One row of results, and the first of the rows of cells that it is made from.
     struct Row {
         const char* cells;
-        float* results;
+        T* results;
         int32_t taps;
-        float counted;
+        T counted;
     };
 
     // Filters are often 7 or 9 wide, and a loop that is not unrolled takes a third longer.
@@ -81,12 +86,12 @@ template <class Op> class LayerPooler {
         margin_ = first_cell_ - low * channels;
         results_ = width_.outputs * channels;
         pitch_ = ((high - low) * channels + N - 1) / N * N;
-        band_ = std::clamp<i64>(kBandBytes / sizeof(float) / pitch_, 1, kMostRows);
+        band_ = std::clamp<i64>(kBandBytes / sizeof(T) / pitch_, 1, kMostRows);
 
         // Rows are only ever written between the margins, which so keep this padding.
         const i64 lines = is_in_place ? N : band_ * pitch_ + 5 * N;
         lines_ = memory_.reserve(kIsMean ? lines + results_ + N : lines);
-        fill(lines_, lines, Op::template identity<float>());
+        fill(lines_, lines, Op::template identity<T>());
         factors_ = lines_ + lines;
         if (kIsMean) {
             const auto [left, right] = width_.whole_windows();
@@ -101,23 +106,23 @@ template <class Op> class LayerPooler {
         for (i64 y = bottom_; y < height_.outputs; ++y) *edge++ = height_.window(y);
     }
 
-    static void fill(float* to, i64 n, float value) {
+    static void fill(T* to, i64 n, T value) {
         fill_by_whole_vectors<N>(to, n, [=](auto, i64) INLINE { return splat<N>(value); });
     }
 
     bool pool() {
-        if (const i64 planes = grid_.packed_planes(sizeof(float))) {
+        if (const i64 planes = grid_.packed_planes(sizeof(T))) {
             const i64 step = height_.cells * width_.cells * width_.step;
-            const i64 out_step = height_.outputs * results_ * sizeof(float);
-            end_ = reinterpret_cast<float*>(grid_.output + planes * out_step);
+            const i64 out_step = height_.outputs * results_ * sizeof(T);
+            end_ = reinterpret_cast<T*>(grid_.output + planes * out_step);
             for (i64 plane = 0; plane < planes && is_sound_; ++plane)
                 add_plane(grid_.input + plane * step, grid_.output + plane * out_step, 1);
             return flush(), is_sound_;
         }
         grid_.each_plane([&](const Rows& planes, char* result, i64 counted) {
             if (!is_sound_) return;
-            const bool is_packed = height_.out_step == i64(results_ * sizeof(float));
-            end_ = is_packed ? reinterpret_cast<float*>(result) + height_.outputs * results_ : nullptr;
+            const bool is_packed = height_.out_step == i64(results_ * sizeof(T));
+            end_ = is_packed ? reinterpret_cast<T*>(result) + height_.outputs * results_ : nullptr;
             add_plane(planes.size() == 1 ? planes[0] : merged(planes), result, counted);
             flush();
         });
@@ -132,8 +137,8 @@ template <class Op> class LayerPooler {
         for (i64 y = 0; y < height.outputs; ++y, result += height.out_step) {
             const Window window =
                 y >= top && y < bottom ? Window{height.start(y), height.kernel, height.kernel} : *edge++;
-            rows_[count++] = {plane + window.first * height.step, reinterpret_cast<float*>(result),
-                              int32_t(window.taps), float(counted * window.counted)};
+            rows_[count++] = {plane + window.first * height.step, reinterpret_cast<T*>(result), int32_t(window.taps),
+                              T(counted * window.counted)};
             if (count == band) count_ = std::exchange(count, 0), flush();
         }
         count_ = count;
@@ -144,11 +149,11 @@ template <class Op> class LayerPooler {
         const char* real[kMostTaps];
         const i64 count = std::copy_if(planes.begin(), planes.end(), real, [](auto plane) { return plane; }) - real;
         const Window last = height_.window(height_.outputs - 1);
-        const i64 row = height_.step / sizeof(float), first = height_.window(0).first * row;
-        float* const plane = plane_memory_.reserve(height_.cells * row);
+        const i64 row = height_.step / sizeof(T), first = height_.window(0).first * row;
+        T* const plane = plane_memory_.reserve(height_.cells * row);
         Marks nan{};
         with_count(count, [&](auto taps) INLINE {
-            const auto cells = [&](i64 tap) INLINE { return reinterpret_cast<const float*>(real[tap]) + first; };
+            const auto cells = [&](i64 tap) INLINE { return reinterpret_cast<const T*>(real[tap]) + first; };
             fold_rows(plane + first, (last.first + last.taps) * row - first, cells, taps, kPrefetchBytes, nan);
         });
         is_sound_ &= !nan.any();
@@ -157,9 +162,10 @@ template <class Op> class LayerPooler {
 
     __attribute__((noinline)) void flush() {
         if (!is_in_place_) with_taps(height_.kernel, [&](auto taps) INLINE { down(taps); });
-        for (i64 i = 0; is_in_place_ && !kIsMean && i < count_; ++i) is_sound_ &= !has_nan(cells_of(rows_[i]), cells_);
+        for (i64 i = 0; is_in_place_ && kMindsNan && i < count_; ++i) is_sound_ &= !has_nan(cells_of(rows_[i]), cells_);
         with_taps(width_.kernel, [&](auto taps) INLINE {
-            if (width_.stride == 1) across<1>(taps);
+            if constexpr (!kTakesStrides) across<1>(taps);
+            else if (width_.stride == 1) across<1>(taps);
             else if (grid_.channels > 1) across_pixels(taps);
             else if (width_.stride == 2) across<2>(taps);
             else if (width_.stride == 3) across<3>(taps);
@@ -168,11 +174,11 @@ template <class Op> class LayerPooler {
         count_ = 0;
     }
 
-    const float* cells_of(const Row& row) const { return reinterpret_cast<const float*>(row.cells) + first_cell_; }
+    const T* cells_of(const Row& row) const { return reinterpret_cast<const T*>(row.cells) + first_cell_; }
 
     // n values from each of some rows become one line.
     template <class Cells, class Taps>
-    INLINE static void fold_rows(float* to, i64 n, Cells cells, Taps taps, i64 ahead, Marks& nan) {
+    INLINE static void fold_rows(T* to, i64 n, Cells cells, Taps taps, i64 ahead, Marks& nan) {
         const auto make = [&](auto width, i64 i) INLINE {
             auto total = load<width>(cells(0) + i);
             auto is_nan = total != total;
@@ -182,9 +188,9 @@ template <class Op> class LayerPooler {
                 total = Op::apply(total, next);
             });
             prefetch_beyond(cells(taps - 1) + i, ahead);
-            if constexpr (!kIsMean && width == N) nan.whole |= is_nan;
-            else if constexpr (!kIsMean && width == N / 2) nan.half |= is_nan;
-            else if constexpr (!kIsMean) nan.half |= is_nan[0];
+            if constexpr (kMindsNan && width == N) nan.whole |= is_nan;
+            else if constexpr (kMindsNan && width == N / 2) nan.half |= is_nan;
+            else if constexpr (kMindsNan) nan.half |= is_nan[0];
             store(to + i, total);
         };
         if (n >= N) {
@@ -200,35 +206,35 @@ template <class Op> class LayerPooler {
     template <class Taps> __attribute__((noinline)) void down(Taps taps) {
         const i64 n = cells_, step = height_.step, pitch = pitch_, offset = first_cell_;
         const i64 ahead = std::max<i64>(height_.stride * step, kPrefetchBytes);
-        float* line = lines_ + margin_;
+        T* line = lines_ + margin_;
         Marks nan{};
         for (const Row *row = rows_, *end = row + count_; row < end; ++row, line += pitch) {
             const auto cells = [=, first = row->cells](i64 tap)
-                                   INLINE { return reinterpret_cast<const float*>(first + tap * step) + offset; };
+                                   INLINE { return reinterpret_cast<const T*>(first + tap * step) + offset; };
             if (row->taps == taps) fold_rows(line, n, cells, taps, ahead, nan);
             else fold_rows(line, n, cells, i64(row->taps), ahead, nan);
         }
         is_sound_ &= !nan.any();
     }
 
-    template <class Taps> INLINE static Floats window_at(const float* from, Taps taps, i64 step) {
-        Floats total = load<N>(from);
+    template <class Taps> INLINE static Values window_at(const T* from, Taps taps, i64 step) {
+        Values total = load<N>(from);
         repeat(1, taps, [&](i64 tap) INLINE { total = Op::apply(total, load<N>(from + tap * step)); });
         return total;
     }
 
     // The windows that start at every Stride-th column from this one on.
-    template <int Stride, class Taps> INLINE static Floats windows_from(const float* from, Taps taps) {
+    template <int Stride, class Taps> INLINE static Values windows_from(const T* from, Taps taps) {
         if constexpr (Stride % 2) {  // No two of them then have the same lane in their vectors.
             const auto lanes = lane_numbers<int32_t, N>();
-            Floats kept = window_at(from, taps, 1);
+            Values kept = window_at(from, taps, 1);
             repeat(1, Constant<Stride>{}, [&](i64 i) INLINE {
                 kept = (lanes + int32_t(i * N)) % Stride == 0 ? window_at(from + i * N, taps, 1) : kept;
             });
             return Stride == 1 ? kept : pick_lanes(kept, lanes * Stride % N);
         } else if constexpr (std::is_same_v<Taps, Constant<Stride>>) {  // Each is two of half the size.
-            const Floats low = windows_from<Stride / 2>(from, Constant<Stride / 2>{});
-            const Floats high = windows_from<Stride / 2>(from + N * Stride / 2, Constant<Stride / 2>{});
+            const Values low = windows_from<Stride / 2>(from, Constant<Stride / 2>{});
+            const Values high = windows_from<Stride / 2>(from + N * Stride / 2, Constant<Stride / 2>{});
             return Op::apply(alternate_lanes<0>(low, high), alternate_lanes<1>(low, high));
         } else {
             return alternate_lanes<0>(windows_from<Stride / 2>(from, taps),
@@ -239,28 +245,28 @@ template <class Op> class LayerPooler {
     // pool(line, write) for each row. It calls write(place, totals) in the order of the places, so a vector may run
     // on into what is written next.
     template <class Pool> INLINE void each_line(Pool pool) const {
-        const float *line = lines_, *const factors = factors_;
+        const T *line = lines_, *const factors = factors_;
         const i64 n = results_, pitch = pitch_;
-        float* const last = end_;
+        T* const last = end_;
         for (const Row *row = rows_, *end = row + count_; row < end; ++row, line += pitch) {
-            float* const to = row->results;
+            T* const to = row->results;
             const i64 room = last ? last - to : n;
-            const Floats counted = splat<N>(row->counted);
-            pool(is_in_place_ ? cells_of(*row) : line, [&](i64 place, Floats totals) INLINE {
-                if (kIsMean) totals /= load<N>(factors + place) * counted;
+            const Values counted = splat<N>(row->counted);
+            pool(is_in_place_ ? cells_of(*row) : line, [&](i64 place, Values totals) INLINE {
+                if constexpr (kIsMean) totals /= load<N>(factors + place) * counted;
                 if (__builtin_expect(place + N <= room, 1)) store(to + place, totals);
                 else store_first(to + place, totals, room - place);
             });
         }
     }
 
-    __attribute__((noinline)) static void store_first(float* to, Floats values, i64 count) {
-        std::memcpy(to, &values, count * sizeof(float));
+    __attribute__((noinline)) static void store_first(T* to, Values values, i64 count) {
+        std::memcpy(to, &values, count * sizeof(T));
     }
 
     template <int Stride, class Taps> __attribute__((noinline)) void across(Taps taps) const {
         const i64 n = results_, channels = grid_.channels;
-        each_line([=](const float* line, auto write) INLINE {
+        each_line([=](const T* line, auto write) INLINE {
             for (i64 i = 0; i < n; i += N) {
                 if constexpr (Stride == 1) write(i, window_at(line + i, taps, channels));
                 else write(i, windows_from<Stride>(line + i * Stride, taps));
@@ -270,7 +276,7 @@ template <class Op> class LayerPooler {
 
     template <class Taps> __attribute__((noinline)) void across_pixels(Taps taps) const {
         const i64 n = results_, channels = grid_.channels, hop = width_.stride * channels;
-        each_line([=](const float* line, auto write) INLINE {
+        each_line([=](const T* line, auto write) INLINE {
             for (i64 place = 0; place < n; place += channels, line += hop)
                 for (i64 c = 0; c < channels; c += N) write(place + c, window_at(line + c, taps, channels));
         });
@@ -283,9 +289,9 @@ template <class Op> class LayerPooler {
     i64 margin_, pitch_, band_;         // The padding before a line, the step to the next, and how many there are.
     i64 top_, bottom_;                  // The rows of results between these have whole windows.
     Window edges_[2 * kMostTaps];       // Those of the other rows.
-    Scratch<float> memory_, plane_memory_;
-    float *lines_, *factors_;
-    float* end_ = nullptr;  // Of the results that follow each other without a gap, if more than a row does.
+    Scratch<T> memory_, plane_memory_;
+    T *lines_, *factors_;
+    T* end_ = nullptr;  // Of the results that follow each other without a gap, if more than a row does.
     Row rows_[kMostRows];
     i64 count_ = 0;
     bool is_sound_ = true;
