@@ -176,17 +176,25 @@ template <class Op, class T> class LayerPooler {
 
     const T* cells_of(const Row& row) const { return reinterpret_cast<const T*>(row.cells) + first_cell_; }
 
+    // Rounded up.
+    static i64 halved(i64 taps) { return (taps + 1) / 2; }
+    template <int Taps> static Constant<(Taps + 1) / 2> halved(Constant<Taps>) { return {}; }
+
     // n values from each of some rows become one line.
     template <class Cells, class Taps>
     INLINE static void fold_rows(T* to, i64 n, Cells cells, Taps taps, i64 ahead, Marks& nan) {
+        const auto pairs = halved(taps);
         const auto make = [&](auto width, i64 i) INLINE {
+            // Rows are taken in pairs, since one comparison finds a NaN in either.
             auto total = load<width>(cells(0) + i);
-            auto is_nan = total != total;
-            repeat(1, taps, [&](i64 tap) INLINE {
-                const auto next = load<width>(cells(tap) + i);
-                is_nan |= next != next;
-                total = Op::apply(total, next);
+            const auto last = load<width>(cells(taps - 1) + i);
+            auto is_nan = unordered(total, last);
+            repeat(1, pairs, [&](i64 pair) INLINE {
+                const auto one = load<width>(cells(2 * pair - 1) + i), other = load<width>(cells(2 * pair) + i);
+                is_nan |= unordered(one, other);
+                total = Op::apply(Op::apply(total, one), other);
             });
+            if (taps % 2 == 0) total = Op::apply(total, last);
             prefetch_beyond(cells(taps - 1) + i, ahead);
             if constexpr (kMindsNan && width == N) nan.whole |= is_nan;
             else if constexpr (kMindsNan && width == N / 2) nan.half |= is_nan;
