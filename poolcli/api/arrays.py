@@ -1,7 +1,7 @@
 """The functions that pool an array, and give a NumPy array."""
 
 from dataclasses import replace
-from typing import Literal, Unpack, overload
+from typing import Literal, Unpack, cast, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -68,8 +68,15 @@ def pool(
     `return_indices`, max and min also return where each value came from. The values are written to
     `out` if it is given, which must have their shape and dtype.
     """
-    try:  # The decorator `public` would take a tenth of a small call.
-        return _pool(array, op, kernel, return_indices, out, keywords)
+    return _public_pool(array, op, kernel, return_indices, out, keywords)
+
+
+def _public_pool(
+    array: ArrayLike, op: str, kernel: Kernel, indices: bool, out: Array | None, keywords: Resampling
+) -> Array | tuple[Array, Array]:
+    """The decorator `public` would take a tenth of a small call, and so would spreading the keywords again."""
+    try:
+        return _pool(array, op, kernel, indices, out, keywords)
     except PoolError as error:
         name_keywords(error)
         raise
@@ -132,16 +139,14 @@ def max_pool(
     **keywords: Unpack[Resampling],
 ) -> Array | tuple[Array, Array]:
     """The largest value of each window. See `pool`."""
-    if return_indices:
-        return pool(array, "max", kernel, return_indices=True, out=out, **keywords)
-    return pool(array, "max", kernel, out=out, **keywords)
+    return _public_pool(array, "max", kernel, return_indices, out, keywords)
 
 
 def avg_pool(
     array: ArrayLike, kernel: Kernel = None, *, out: Array | None = None, **keywords: Unpack[Resampling]
 ) -> Array:
     """The mean of each window. See `pool`."""
-    return pool(array, "avg", kernel, out=out, **keywords)
+    return cast("Array", _public_pool(array, "avg", kernel, False, out, keywords))
 
 
 class Align(Roi, Sampling, total=False):

@@ -15,11 +15,8 @@ class Crew {
   public:
     // work(i) for each i below `count`, on this thread and up to `threads - 1` others. It must not throw.
     static void run(int threads, int count, const std::function<void(int)>& work) {
-        static std::atomic<Crew*> shared = nullptr;  // Never freed, since its threads outlive the interpreter.
-        Crew* crew = shared;
-        // A forked child has none of its parent's threads.
-        if (!crew || crew->process_ != getpid()) shared = crew = new Crew;
-        if (threads > 1 && count > 1 && !crew->is_busy_.exchange(true)) {
+        Crew* const crew = threads > 1 && count > 1 ? of_this_process() : nullptr;
+        if (crew && !crew->is_busy_.exchange(true)) {
             crew->lead(std::min(threads, count) - 1, count, work);
             crew->is_busy_ = false;
         } else {
@@ -30,6 +27,14 @@ class Crew {
   private:
     // A loop of calls finds the helpers awake.
     static constexpr std::chrono::microseconds kAwake{200};
+
+    // A forked child has none of its parent's threads.
+    static Crew* of_this_process() {
+        static std::atomic<Crew*> shared = nullptr;  // Never freed, since its threads outlive the interpreter.
+        Crew* crew = shared;
+        if (!crew || crew->process_ != getpid()) shared = crew = new Crew;
+        return crew;
+    }
 
     void lead(int helpers, int count, const std::function<void(int)>& work) {
         work_ = &work, unfinished_ = count, last_ = count;

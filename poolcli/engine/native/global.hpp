@@ -76,7 +76,8 @@ template <class Op> class PixelRunPooler {
         float* const output = reinterpret_cast<float*>(grid.output);
         threads = std::clamp<i64>(count * length * channels / kLeastShare, 1, threads);
         const int parts = count < 2 * threads ? threads : std::min<i64>(count, 4 * threads);
-        std::vector<PixelRunPooler> poolers(parts, PixelRunPooler(input, channels, kept));
+        std::vector<PixelRunPooler> poolers;
+        for (int i = 0; i < parts; ++i) poolers.push_back({input, channels, kept});
         if (count < 2 * threads) {  // Each thread takes some blocks of each run.
             const i64 share = ((length - 1) / (kBlock * parts) + 1) * kBlock;
             for (i64 run = 0; run < count; ++run) {
