@@ -120,8 +120,9 @@ class Room(NamedTuple):
     taken_bytes: int = 0  # By weights, and by an input or a result that is in memory whole.
 
     def beside(self, taken_bytes: int) -> "Room":
+        """What is left by something that is held whole. All such things must fit the budget together."""
         taken_bytes += self.taken_bytes
-        require_memory("what cannot be read or written in parts", taken_bytes, self.budget, "use .npy, TIFF or Zarr")
+        require_memory("holding the pictures and chunks of this job together", taken_bytes, self.budget)
         return self._replace(taken_bytes=taken_bytes)
 
     def beside_decoders(self, *sources: Source) -> "Room":

@@ -195,3 +195,15 @@ def test_a_job_keeps_to_its_budget_or_is_refused(seed):
     if peak >= budget + SLACK:  # The first call may also load libraries.
         peak = added_bytes(call)
     assert peak < budget + SLACK, (name, keywords)
+
+
+def test_what_is_held_whole_adds_up():
+    for name in ("x.png", "w.png"):
+        Image.fromarray(noise((1000, 1000), "uint8")).save(name)
+    keywords = {"op": "avg", "kernel": 2, "weights": "w.png", "output": "y.tif", "dtype": "float32"}
+    with pytest.raises(poolcli.PoolError, match="together needs 3 MB"):
+        poolcli.files.pool("x.png", max_memory=2_500_000, **keywords)
+    with pytest.raises(poolcli.PoolError, match=r"one chunk of the result needs 83\.9 MB"):
+        poolcli.files.pool("x.png", max_memory=80 * MB, chunks=2048, **keywords)
+    poolcli.files.pool("x.png", max_memory=3 * MB, **keywords)
+    assert tifffile.imread("y.tif").shape == (500, 500)

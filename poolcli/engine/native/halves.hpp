@@ -50,7 +50,9 @@ inline void narrow(const float* from, Half* to, i64 n) {
 // A contiguous grid of float16, cut along one axis into blocks that are contiguous too.
 class HalfBlocks {
   public:
-    explicit HalfBlocks(const Grid& grid) : whole_(grid), wide_(grid) {
+    explicit HalfBlocks(const Grid& grid)
+        : input_(reinterpret_cast<const Half*>(grid.input)), output_(reinterpret_cast<Half*>(grid.output)),
+          wide_(grid) {
         const size_t width = grid.outer.size() + 1;
         cells_ = results_ = grid.channels;
         for (size_t i = 0; i <= width; ++i) {
@@ -86,14 +88,13 @@ class HalfBlocks {
             const i64 item = block / each_item_, first = block % each_item_ * outputs_;
             Axis& own = part.axis(cut_) = axis.part(first, std::min(first + outputs_, axis.outputs));
             const i64 skipped = own.keep_only_cells_in_reach();
-            float *const input = cells.reserve(own.cells * cells_), *const output =
-                                                                        results.reserve(own.outputs * results_);
+            const i64 reads = own.cells * cells_, writes = own.outputs * results_;
+            float* const input = cells.reserve(reads);
+            float* const output = results.reserve(writes);
             part.input = reinterpret_cast<char*>(input), part.output = reinterpret_cast<char*>(output);
-            widen(reinterpret_cast<const Half*>(whole_.input) + (item * axis.cells + skipped) * cells_, input,
-                  own.cells * cells_);
+            widen(input_ + (item * axis.cells + skipped) * cells_, input, reads);
             bits |= kernel(part);
-            narrow(output, reinterpret_cast<Half*>(whole_.output) + (item * axis.outputs + first) * results_,
-                   own.outputs * results_);
+            narrow(output, output_ + (item * axis.outputs + first) * results_, writes);
         }
         return bits;
     }
@@ -101,7 +102,8 @@ class HalfBlocks {
   private:
     static constexpr i64 kCells = 16 << 10, kMostCells = 4 << 20, kShare = 8;
 
-    const Grid& whole_;
+    const Half* const input_;
+    Half* const output_;
     Grid wide_;                // With the steps of float32, and one cell on each axis before the cut.
     size_t cut_ = 0;           // The axis.
     i64 items_ = 1;            // The cells of the axes before it, which are not pooled.

@@ -39,8 +39,8 @@ template <class Op> class ShiftPooler {
 
     explicit ShiftPooler(const Grid& grid)
         : width_(grid.width), height_(grid.height), map_(height_.cells * width_.cells) {
-        const i64 table = (map_ + 2 * N) / N * N,
-                  margin = (height_.kernel * width_.cells + width_.kernel + 2 * N) / N * N;
+        const i64 table = (map_ + 2 * N) / N * N;
+        const i64 margin = (height_.kernel * width_.cells + width_.kernel + 2 * N) / N * N;
         columns_ = place_memory_.reserve(2 * table), rows_ = columns_ + table;
         divisors_ = memory_.reserve(table + 2 * kLine + 3 * margin);
         cells_ = divisors_ + table + margin, slid_ = cells_ + kLine + margin;
