@@ -198,7 +198,7 @@ template <class Op, class T> class LayerPooler {
             prefetch_beyond(cells(taps - 1) + i, ahead);
             if constexpr (kMindsNan && width == N) nan.whole |= is_nan;
             else if constexpr (kMindsNan && width == N / 2) nan.half |= is_nan;
-            else if constexpr (kMindsNan) nan.half |= is_nan[0];
+            else if constexpr (kMindsNan) nan.half |= Bits<T>(is_nan[0]);
             store(to + i, total);
         };
         if (n >= N) {
