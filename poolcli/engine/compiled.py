@@ -15,11 +15,23 @@ from ..planning.tiles import Tile, load, shape_of, within
 from ..planning.windows import Windows
 from .portable import Kernels
 from .sampling import AxisTaps
-from .taps import NOTHING_MISSING, Array, Averaged, Bound, Division, DType, Fold, Missing, Moments, Overlaps, most_taps
+from .taps import (
+    MOST_SORTED_TAPS,
+    NOTHING_MISSING,
+    Array,
+    Averaged,
+    Bound,
+    Division,
+    DType,
+    Fold,
+    Missing,
+    Moments,
+    Overlaps,
+    most_taps,
+)
 
 # Beyond this many taps, sorting each window alone beats a sorting network across windows.
 _LARGEST_STACK = 1024
-_FEW_TAPS = 128  # Up to this many, sorting beats a histogram that slides.
 _HALF = Fraction(1, 2)
 _MOST_CODES = 2**16 - 1
 _LARGE_PIXEL = 256  # Bytes.
@@ -78,7 +90,7 @@ def _slides(tile: Tile) -> bool:
     """Whether the windows are large, and share most of their cells with the next in their row."""
     last = next((w for w in reversed(tile.windows) if not w.is_identity), tile.windows[-1])
     is_dense = not last.adaptive and last.dilation == 1 and 4 * last.stride <= last.kernel + 1
-    return is_dense and _taps(tile) > _FEW_TAPS
+    return is_dense and _taps(tile) > MOST_SORTED_TAPS
 
 
 def _pieces(tile: Tile) -> list[Tile]:

@@ -14,6 +14,8 @@ from ..planning.windows import Windows
 Array = NDArray[Any]
 DType = np.dtype[Any]
 
+MOST_SORTED_TAPS = 128  # Up to this many, sorting beats a histogram that slides.
+
 
 class Missing(NamedTuple):
     """The cells that windows leave out."""

@@ -236,7 +236,7 @@ template <class K> bool slide_histograms(const Grid& grid, const Picks<K>& picks
         if (width.stride == 1 && taps > 25 && !picks.is_mode && ByteRanks::suits(grid, picks.cells))
             return ByteRanks::run(grid, picks), true;
     }
-    if (taps <= 128) return false;  // Sorting is quicker. engine/compiled.py has this number too.
+    if (taps <= 128) return false;  // Sorting is quicker. engine/taps.py has this number too.
     SlidingRanks<K>::run(grid, picks);
     return true;
 }

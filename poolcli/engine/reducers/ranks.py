@@ -12,10 +12,10 @@ from ...planning.tiles import Tile, shape_of
 from .. import formulas
 from ..arithmetic import distance, round_quotient
 from ..cells import packed_colours
-from ..taps import NOTHING_MISSING, Array, Missing, tap_counts
+from ..taps import MOST_SORTED_TAPS, NOTHING_MISSING, Array, Missing, tap_counts
 from .base import Reducer, Reducers, Result, State
 
-_SORTED_TAPS, _MOST_TAPS = 128, 1024  # The kernel for medians takes so many wide cells, and so many narrow ones.
+_MOST_TAPS = 1024  # The kernel for medians takes so many narrow cells. Wider ones it can only sort.
 _SHORTEST_RUNNING = 20  # From this length on, running windows have a kernel of their own: native/running_ranks.hpp.
 
 
@@ -111,7 +111,7 @@ class Median(Ranking):
     def is_one_pass(self) -> bool:
         if self.plan.is_running and self.plan.area >= _SHORTEST_RUNNING:
             return self.is_plain and self.dtype.char in "bBhHiIfd"
-        is_covered = self.dtype.char in "bBhH" or (self.dtype.char in "iIfd" and self.plan.area <= _SORTED_TAPS)
+        is_covered = self.dtype.char in "bBhH" or (self.dtype.char in "iIfd" and self.plan.area <= MOST_SORTED_TAPS)
         return self.is_plain and is_covered and self.plan.area <= _MOST_TAPS and not self.missing
 
     def shortcut(self, slab: Array, tile: Tile, out: Result) -> bool:
